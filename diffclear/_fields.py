@@ -1,0 +1,325 @@
+"""Fields that are declared once, with their unit and valid range.
+
+Python construction, config files, dotted keys and error messages all read these
+declarations, so a new part needs no schema of its own.
+"""
+
+import dataclasses
+import inspect
+import math
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ._errors import InputError, located, suggest
+
+Real: TypeAlias = Any
+"""A real number in SI units: a float, or a NumPy or JAX scalar, which may be traced."""
+
+REQUIRED: Any = dataclasses.MISSING
+
+
+def is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
+
+
+def _as_real(value: Any) -> Real:
+    """An array scalar, because `jit` traces those and recompiles for each Python float."""
+    if is_traced(value) and value.ndim == 0:
+        return jnp.asarray(value, dtype=float)
+    if isinstance(value, str):
+        raise InputError(f"expected a number in SI units, not the text {value!r}.")
+    if _is_list(value) or np.asarray(value).dtype.kind not in "iuf":
+        raise InputError(f"expected one number, not {value!r}.")
+    if not math.isfinite(value):
+        raise InputError(f"expected a finite number, not {value}.")
+    return np.float64(value)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+class Requirement(NamedTuple):
+    """A condition on a part's numbers. `holds` may be traced."""
+
+    key: str
+    holds: Any
+    problem: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """What a field may hold."""
+
+    static: ClassVar[bool] = False
+
+    def convert(self, value: Any) -> Any:
+        raise NotImplementedError
+
+    def field(self, default: Any = REQUIRED) -> Any:
+        """The dataclass field. A default of None makes the value optional."""
+        metadata = {"spec": self}
+        if isinstance(default, dict):
+            return eqx.field(default_factory=dict, kw_only=True, metadata=metadata)
+        return eqx.field(default=default, kw_only=True, static=self.static, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Number(Spec):
+    """A scalar. In `unit`, `{name}` is a sibling field and `{signal}` the owner's unit."""
+
+    unit: str = ""
+    above: float | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def convert(self, value: Any) -> Any:
+        return _as_real(value)
+
+    def requirements(self, key: str, value: Any) -> Iterator[Requirement]:
+        for number in value if isinstance(value, tuple) else (value,):
+            found = "" if is_traced(number) else f", not {number}"
+            if self.above is not None:
+                problem = f"must be greater than {self.above:g}{found}."
+                yield Requirement(key, number > self.above, problem)
+            if self.at_least is not None:
+                problem = f"must be at least {self.at_least:g}{found}."
+                yield Requirement(key, number >= self.at_least, problem)
+            if self.at_most is not None:
+                problem = f"must be at most {self.at_most:g}{found}."
+                yield Requirement(key, number <= self.at_most, problem)
+
+
+@dataclasses.dataclass(frozen=True)
+class Vector(Number):
+    """A tuple of scalars, so that each can be traced alone. Size 1 admits a bare number."""
+
+    sizes: tuple[int, ...] = (2, 3)
+
+    def components(self, size: int) -> tuple[str, ...]:
+        return ("x", "y", "z", "xy", "xz", "yz")[:size]
+
+    def convert(self, value: Any) -> Any:
+        if not _is_list(value) and 1 in self.sizes:
+            return _as_real(value)
+        sizes = [size for size in self.sizes if size > 1]
+        if not _is_list(value) or len(value) not in sizes:
+            alone = "one number or " if 1 in self.sizes else ""
+            counts = " or ".join(map(str, sizes))
+            raise InputError(f"expected {alone}a list of {counts} numbers, not {value!r}.")
+        return tuple(_as_real(entry) for entry in value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Series(Vector):
+    """An array of any length, whose entries have the keys `.0`, `.1`, ..."""
+
+    def components(self, size: int) -> tuple[str, ...]:
+        return tuple(str(index) for index in range(size))
+
+    def convert(self, value: Any) -> Any:
+        if is_traced(value) and value.ndim == 1:
+            return jnp.asarray(value, dtype=float)
+        if not _is_list(value) or len(value) < 2:
+            raise InputError(f"expected a list of at least two numbers, not {value!r}.")
+        entries = [_as_real(entry) for entry in value]
+        return jnp.stack(entries) if any(map(is_traced, entries)) else np.array(entries)
+
+
+class Axis(eqx.Module):
+    """A coordinate axis. Being structure and not a value, it costs no arithmetic."""
+
+    index: int = eqx.field(static=True)
+    sign: float = eqx.field(static=True)
+
+
+_AXES = {
+    prefix + name: Axis(index, sign)
+    for prefix, sign in (("", 1.0), ("-", -1.0))
+    for index, name in enumerate("xyz")
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Direction(Vector):
+    """An axis by name, or a vector of any length. One along an axis becomes that axis."""
+
+    def convert(self, value: Any) -> Any:
+        if isinstance(value, Axis):
+            return value
+        if isinstance(value, str):
+            return _AXES[Text(tuple(_AXES)).convert(value)]
+        vector = super().convert(value)
+        if any(map(is_traced, vector)):
+            return vector
+        (used,) = np.nonzero(vector)
+        if len(used) == 0:
+            raise InputError("a direction cannot be zero. Give a vector, or 'x', 'y' or 'z'.")
+        return Axis(int(used[0]), float(np.sign(vector[used[0]]))) if len(used) == 1 else vector
+
+
+@dataclasses.dataclass(frozen=True)
+class Text(Spec):
+    """A name; one of `choices`, if any are listed. `or_function` admits a callable too."""
+
+    static = True
+    choices: tuple[str, ...] = ()
+    or_function: bool = False
+
+    def convert(self, value: Any) -> Any:
+        if self.or_function and callable(value):
+            return value
+        if not isinstance(value, str):
+            raise InputError(f"expected text in quotes, not {value!r}.")
+        if self.choices and value not in self.choices:
+            raise InputError(f"{value!r} is not known. {suggest(value, self.choices)}")
+        return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Flag(Spec):
+    static = True
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, bool):
+            raise InputError(f"expected true or false, not {value!r}.")
+        return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Count(Spec):
+    static = True
+
+    def convert(self, value: Any) -> Any:
+        whole = isinstance(value, int | float | np.integer) and value % 1 == 0
+        if not whole or isinstance(value, bool) or value < 1:
+            raise InputError(f"expected a whole number above zero, not {value!r}.")
+        return int(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Nested(Spec):
+    """Another part, of class `family` or one of its subclasses.
+
+    `or_function` admits a user's own function or module in its place. With a `unit`, the part
+    is a signal in that unit, and a plain number stands for a constant.
+    """
+
+    family: type["Part"]
+    or_function: bool = False
+    unit: str | None = None
+
+    def convert(self, value: Any) -> Any:
+        if isinstance(value, self.family):
+            return value
+        if isinstance(value, Mapping):
+            cls, fields = self.family.choose(value)
+            return cls(**fields)
+        if self.or_function and callable(value) and not isinstance(value, Part | type):
+            is_leaf = jax.tree_util.all_leaves([value])
+            return jax.tree_util.Partial(value) if is_leaf else value
+        if self.unit is not None:
+            return _as_real(value)
+        raise InputError(f"expected a table such as {self.family.sketch()}, not {value!r}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Named(Spec):
+    """Parts by name. An `OrderedDict`, because JAX sorts the keys of a plain one."""
+
+    family: type["Part"]
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            raise InputError(f"expected one table for each name, not {value!r}.")
+        parts = OrderedDict()
+        for name, part in value.items():
+            if not isinstance(name, str) or not name or "." in name:
+                raise InputError(f"{name!r} cannot be a name. Use text without a dot.")
+            with located(name):
+                parts[name] = Nested(self.family).convert(part)
+        return parts
+
+
+class Part(eqx.Module):
+    """A piece of a model, checked when it is made.
+
+    A family of parts names its `tag`, the config key that picks a member (`type`, `law`), and
+    each member names its `kind`. Defining the class is all it takes to register it.
+    """
+
+    tag: ClassVar[str] = ""
+    kind: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if "spec" in field.metadata and not (value is None and field.default is None):
+                with located(field.name):
+                    object.__setattr__(self, field.name, field.metadata["spec"].convert(value))
+
+    def __check_init__(self) -> None:
+        for key, holds, problem in self.all_requirements():
+            if not is_traced(holds) and not np.all(holds):
+                raise InputError(problem, key)
+
+    def requirements(self) -> Iterator[Requirement]:
+        """Conditions that involve several fields."""
+        yield from ()
+
+    def all_requirements(self) -> Iterator[Requirement]:
+        for name, spec in self.specs().items():
+            if isinstance(spec, Number) and getattr(self, name) is not None:
+                yield from spec.requirements(name, getattr(self, name))
+        yield from self.requirements()
+
+    @classmethod
+    def specs(cls) -> dict[str, Spec]:
+        return {f.name: f.metadata["spec"] for f in dataclasses.fields(cls) if "spec" in f.metadata}
+
+    @classmethod
+    def members(cls) -> dict[str, type["Part"]]:
+        found: dict[str, type[Part]] = {}
+        if "kind" in vars(cls) and cls.kind and not inspect.isabstract(cls):
+            found[cls.kind] = cls
+        for subclass in cls.__subclasses__():
+            found |= subclass.members()
+        return found
+
+    @classmethod
+    def sketch(cls) -> str:
+        if cls.tag:
+            return f'{{ {cls.tag} = "{next(iter(cls.members()))}", ... }}'
+        return f"{{ {next(iter(cls.specs()))} = ... }}"
+
+    @classmethod
+    def choose(cls, table: Mapping[str, Any]) -> tuple[type["Part"], dict[str, Any]]:
+        """The member that `table` describes and its fields, none unknown and none missing."""
+        fields = dict(table)
+        chosen = cls
+        if cls.tag:
+            members = cls.members()
+            if cls.tag not in fields:
+                every = {name for member in members.values() for name in member.specs()}
+                _refuse_unknown(fields, [cls.tag, *sorted(every)])
+                raise InputError(f"is missing. {suggest('', members)}", cls.tag)
+            with located(cls.tag):
+                chosen = members[Text(tuple(members)).convert(fields.pop(cls.tag))]
+        _refuse_unknown(fields, list(chosen.specs()))
+        for field in dataclasses.fields(chosen):
+            required = field.default is REQUIRED and field.default_factory is REQUIRED
+            if required and field.name not in fields:
+                raise InputError("is missing. Add it.", field.name)
+        return chosen, fields
+
+
+def _refuse_unknown(table: Mapping[str, Any], known: list[str]) -> None:
+    for name in table:
+        if name not in known:
+            raise InputError(f"unknown key. {suggest(str(name), known)}", str(name))

@@ -1,0 +1,141 @@
+"""Dotted keys: the one name that a number has in configs, fits, Python and results."""
+
+import dataclasses
+import re
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ._errors import InputError, join_key, located, suggest
+from ._fields import Axis, Nested, Number, Part, Real, Spec, Vector, is_traced
+
+
+class Entry(NamedTuple):
+    """A number of a model. Its value is None where an optional field is left out."""
+
+    value: Real | None
+    unit: str
+
+
+def resolve_unit(template: str, siblings: Mapping[str, Any], signal: str) -> str:
+    """Fill in a unit that depends on another field, or on what a signal drives."""
+
+    def fill(match: re.Match[str]) -> str:
+        if match[1] == "signal":
+            return signal
+        return "n" if is_traced(siblings[match[1]]) else f"{siblings[match[1]]:g}"
+
+    return re.sub(r"\{(\w+)\}", fill, template)
+
+
+def _children(node: Any) -> dict[str, tuple[Any, Spec | None]]:
+    """What lies one key below `node`. A user's own module has fields but no specs."""
+    if isinstance(node, Mapping):
+        return {name: (value, None) for name, value in node.items()}
+    if not isinstance(node, eqx.Module) or isinstance(node, Axis):
+        return {}
+    children = {}
+    for field in dataclasses.fields(node):
+        value, spec = getattr(node, field.name), field.metadata.get("spec")
+        if not field.metadata.get("static"):
+            if isinstance(spec, Nested) and spec.unit is not None and _is_scalar(value):
+                spec = Number(spec.unit)
+            children[field.name] = (value, spec or (Number() if _is_scalar(value) else None))
+    return children
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, float) or (eqx.is_inexact_array(value) and value.ndim == 0)
+
+
+def _components(value: Any, spec: Vector) -> dict[str, Any]:
+    """A vector's components by name; those that are left out but could be given are None."""
+    if isinstance(value, Axis) or _is_scalar(value):
+        return {}
+    given = [] if value is None else list(value)
+    size = max(len(given), min(3, max(spec.sizes)) if isinstance(value, tuple | None) else 0)
+    return dict(zip(spec.components(size), given + [None] * (size - len(given)), strict=True))
+
+
+def entries(node: Any, prefix: str = "", signal: str = "") -> Iterator[tuple[str, Entry]]:
+    """Every number below `node` that has a key."""
+    for name, (value, spec) in _children(node).items():
+        key = join_key(prefix, name)
+        if not isinstance(spec, Number):
+            inherited = spec.unit if isinstance(spec, Nested) else None
+            yield from entries(value, key, inherited or signal)
+            continue
+        unit = resolve_unit(spec.unit, vars(node), signal)
+        if not isinstance(spec, Vector) or _is_scalar(value) or (value is None and 1 in spec.sizes):
+            yield key, Entry(value, unit)
+        if isinstance(spec, Vector):
+            for component, entry in _components(value, spec).items():
+                yield join_key(key, component), Entry(entry, unit)
+
+
+def entry(node: Any, key: str) -> Entry:
+    """The number called `key`."""
+    known = dict(entries(node))
+    if key in known:
+        return known[key]
+    if f"{key}.x" in known:
+        raise InputError(f"is a vector. Name one component, such as '{key}.x'.", key)
+    raise InputError(f"no number of the model has this key. {suggest(key, known)}", key)
+
+
+def replace(node: Any, values: Mapping[str, Any]) -> Any:
+    """A copy of `node` with new values. Each part is rebuilt once, and so checked once."""
+    grouped: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in values.items():
+        name, _, rest = key.partition(".")
+        grouped[name][rest] = value
+    children = _children(node)
+    changed = {}
+    for name, below in grouped.items():
+        with located(name):
+            if name not in children:
+                raise InputError(f"no number has this key. {suggest(name, children)}")
+            value, spec = children[name]
+            value = below.pop("", value)
+            if below and isinstance(spec, Vector):
+                value = _replace_components(value, spec, below)
+            elif below:
+                value = replace(value, below)
+            elif not isinstance(node, Part) and isinstance(spec, Number):
+                value = spec.convert(value)
+            changed[name] = value
+    if isinstance(node, Mapping):
+        return OrderedDict({**node, **changed})
+    if isinstance(node, Part):
+        return dataclasses.replace(node, **changed)
+    return eqx.tree_at(lambda n: [getattr(n, name) for name in changed], node, [*changed.values()])
+
+
+def _replace_components(value: Any, spec: Vector, values: Mapping[str, Any]) -> list[Any]:
+    components = _components(value, spec)
+    for name in values:
+        if name not in components:
+            cure = suggest(name, components) if components else "Give it as a list first."
+            raise InputError(f"no such component. {cure}", name)
+    merged = list({**components, **values}.values())
+    while merged[-1] is None and len(merged) - 1 in set(spec.sizes) - {1}:
+        merged.pop()
+    return [0.0 if component is None else component for component in merged]
+
+
+def is_valid(node: Any) -> jax.Array:
+    """Whether every requirement below `node` holds: the check for values that are traced."""
+    checks = [jnp.all(need.holds) for part in _parts(node) for need in part.all_requirements()]
+    return jnp.all(jnp.stack([np.True_, *checks]))
+
+
+def _parts(node: Any) -> Iterator[Part]:
+    if isinstance(node, Part):
+        yield node
+    for value, _ in _children(node).values():
+        yield from _parts(value)

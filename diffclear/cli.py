@@ -1,0 +1,136 @@
+"""The command line. Exit status: 0 done, 1 the computation failed, 2 bad input."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._errors import ComputationError, InputError, located
+from .files.config import Config
+from .files.document import parse_setting
+from .files.examples import copy_example
+from .files.recordings import write_run
+from .files.results import FITTED, RESULT, write_fit
+from .files.storage import make_folder
+from .identification.fit import fit as fit_study
+from .report.text import describe_fit, describe_study
+from .simulation.run import simulate as simulate_mechanism
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML config.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the config. Repeatable."),
+]
+Data = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A recording, in place of the config's. Repeatable."),
+]
+
+
+@contextmanager
+def _reported(config: Path | None = None) -> Iterator[None]:
+    try:
+        with located(file=config):
+            yield
+    except (InputError, ComputationError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+
+
+def _open(config: Path, settings: list[str] | None) -> Config:
+    return Config(config, dict(map(parse_setting, settings or [])))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"diffclear {version('diffclear')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find how loose, bouncy and rough a machine's joints are, from a recording of it moving."""
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An example, such as manipulator.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")],
+) -> None:
+    """Write a shipped example and its recording."""
+    with _reported():
+        config, *data = copy_example(name, folder)
+    typer.echo(f"Wrote {', '.join(map(str, (config, *data)))}")
+    typer.echo(f"Next: diffclear fit {shlex.quote(str(config))}{'' if data else ' --data FILE'}")
+
+
+@app.command()
+def check(config: ConfigPath, data: Data = None, settings: Settings = None) -> None:
+    """Validate, assemble and describe a mechanism and its data."""
+    with _reported(config):
+        study = _open(config, settings).study(data or None)
+        initial = simulate_mechanism(study.mechanism, [0.0, 1e-9], study.solver)
+        if not initial.status.ok:
+            raise InputError(f"the mechanism cannot start: {initial.status.message}")
+    typer.echo(describe_study(study, initial))
+
+
+@app.command()
+def simulate(
+    config: ConfigPath,
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the sensors.")],
+    settings: Settings = None,
+) -> None:
+    """Simulate a mechanism and write its sensors in the layout that fit reads."""
+    with _reported(config):
+        study = _open(config, settings).study(data=[])
+        if study.times is None:
+            raise InputError(
+                'is missing. Add it, with duration = "1 s" and rate = "1 kHz".', "simulate"
+            )
+        if out.resolve() == config.resolve():
+            raise InputError("is the config itself. Choose another file.", "--out")
+        run = simulate_mechanism(study.mechanism, study.times, study.solver)
+        if not run.status.ok:
+            raise ComputationError(f"{config}: {run.status.message}")
+        write_run(out, study.mechanism, run)
+    typer.echo(f"Wrote {len(study.times)} simulated samples to {out}")
+
+
+@app.command()
+def fit(
+    config: ConfigPath,
+    data: Data = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the search.")] = 0,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write the results. By default, ./NAME-fit."),
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Fit a mechanism's parameters to a recording."""
+    folder = out or Path(f"{config.stem}-fit")
+    with _reported(config):
+        source = _open(config, settings)
+        study = source.study(data or None)
+        study.require_fit()
+        make_folder(folder)  # Before the work, not after it.
+        result = fit_study(study, seed=seed)
+        typer.secho(describe_fit(result), fg=None if result.status == "ok" else "yellow")
+        write_fit(folder, result, source, source.data_files(data or None))
+    typer.echo(f"Wrote {folder / RESULT} and {folder / FITTED}")

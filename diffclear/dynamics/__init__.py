@@ -1,0 +1,1 @@
+"""Kinematics, accelerations and reactions of a mechanism at one instant."""

@@ -1,0 +1,65 @@
+"""Six-vectors (angular part first) and their inertias, in world axes about a chosen point."""
+
+from collections.abc import Callable
+
+from .._fields import Real
+from ..mechanism.algebra import Mat, Vec, add, mul, sub
+
+ZERO6 = Vec((0.0,) * 6)
+NO_INERTIA = Mat((ZERO6,) * 6)
+
+IN_PLANE = (2, 3, 4)
+"""The entries that a planar mechanism uses: turning about z and moving along x and y."""
+
+
+def join(angular: Vec, linear: Vec) -> Vec:
+    return Vec((*angular, *linear))
+
+
+def split(six: Vec) -> tuple[Vec, Vec]:
+    return Vec(six.entries[:3]), Vec(six.entries[3:])
+
+
+def motion_at(motion: Vec, arm: Vec) -> Vec:
+    """The same rigid motion, seen at the point `arm` away."""
+    angular, linear = split(motion)
+    return join(angular, linear + angular.cross(arm))
+
+
+def wrench_from(wrench: Vec, arm: Vec) -> Vec:
+    """A wrench that acts at the point `arm` away, taken about this point."""
+    torque, force = split(wrench)
+    return join(torque + arm.cross(force), force)
+
+
+def symmetric(entry: Callable[[int, int], Real]) -> Mat:
+    """A symmetric 6 by 6 matrix, with each pair of entries computed once."""
+    upper = {(i, j): entry(i, j) for i in range(6) for j in range(i, 6)}
+    return Mat([upper[min(i, j), max(i, j)] for j in range(6)] for i in range(6))
+
+
+def inertia_from(inertia: Mat, arm: Vec) -> Mat:
+    """An inertia given about the point `arm` away, taken about this point."""
+    half = Mat(wrench_from(row, arm) for row in inertia.rows).transpose()
+    full = [wrench_from(row, arm) for row in half.rows]
+    return symmetric(lambda i, j: full[i][j])
+
+
+def inertia_sum(a: Mat, b: Mat) -> Mat:
+    return symmetric(lambda i, j: add(a.rows[i][j], b.rows[i][j]))
+
+
+def without(inertia: Mat, column: Vec, gain: Vec) -> Mat:
+    """`inertia` less the outer product of two parallel vectors."""
+    return symmetric(lambda i, j: sub(inertia.rows[i][j], mul(column[i], gain[j])))
+
+
+def central_inertia(mass: Real, tensor: Mat, used: tuple[int, ...]) -> Mat:
+    """A body's inertia about its centre of mass, kept only for the `used` entries."""
+
+    def entry(i: int, j: int) -> Real:
+        if i not in used or j not in used:
+            return 0.0
+        return tensor.rows[i][j] if j < 3 else mass if i == j else 0.0
+
+    return symmetric(entry)

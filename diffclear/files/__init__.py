@@ -1,0 +1,1 @@
+"""Configs, instrument files and results."""

@@ -1,0 +1,74 @@
+"""A config as TOML text that can be edited by key, keeping its comments."""
+
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from .._errors import InputError
+from .storage import read_text
+
+_COMPONENTS = ("x", "y", "z", "xy", "xz", "yz")
+_TABLE_OF_KEYS = "fit.parameters."
+
+
+def read_document(path: Path) -> tomlkit.TOMLDocument:
+    try:
+        return tomlkit.parse(read_text(path))
+    except TOMLKitError as error:
+        problem = f'is not valid TOML: {error}. Text and numbers with units need "quotes".'
+        raise InputError(problem, file=path) from None
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """`KEY=VALUE` from the command line. A value that is not TOML is text, such as `0.2 mm`."""
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not (key and equals and text):
+        problem = f'expected KEY=VALUE, such as "joints.elbow.clearance=0.2 mm", not {setting!r}.'
+        raise InputError(problem, "--set")
+    try:
+        return key, tomlkit.parse(f"value = {text}").unwrap()["value"]
+    except TOMLKitError:
+        return key, text
+
+
+def set_value(document: tomlkit.TOMLDocument, key: str, value: Any) -> None:
+    if key.startswith(_TABLE_OF_KEYS):
+        path = ["fit", "parameters", key.removeprefix(_TABLE_OF_KEYS).strip("\"'")]
+    else:
+        path = key.split(".")
+    node: Any = document
+    for depth, name in enumerate(path):
+        last = depth == len(path) - 1
+        if isinstance(node, list) and last:
+            _set_component(node, name, value, key)
+        elif not isinstance(node, MutableMapping):
+            problem = f"cannot be set, since {'.'.join(path[:depth])} holds one value. Set that."
+            raise InputError(problem, key)
+        elif last:
+            node[name] = _inline(value)
+        else:
+            if name not in node:
+                node[name] = tomlkit.table() if depth == 0 else tomlkit.inline_table()
+            node = node[name]
+
+
+def _inline(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update({name: _inline(item) for name, item in value.items()})
+    return table
+
+
+def _set_component(vector: list[Any], name: str, value: Any, key: str) -> None:
+    if name.isdecimal() and int(name) < len(vector):
+        vector[int(name)] = value
+    elif name in _COMPONENTS:
+        index = _COMPONENTS.index(name)
+        vector.extend([0.0] * ((6 if index > 2 else index + 1) - len(vector)))
+        vector[index] = value
+    else:
+        raise InputError("no such component. Use .x, .y or .z, or an index from 0.", key)

@@ -1,0 +1,39 @@
+"""The files that a fit leaves behind."""
+
+import copy
+import json
+import os
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import tomlkit
+
+from ..identification.result import FitResult
+from .config import Config
+from .document import set_value
+from .storage import write_text
+
+RESULT, FITTED = "result.json", "fitted.toml"
+
+
+def write_fit(folder: Path, result: FitResult, config: Config, data: Sequence[Path]) -> None:
+    """Write the estimates, and the config with them filled in, which can be run as it is."""
+    document = copy.deepcopy(config.document)
+    values = result.mechanism.values()
+    for key in dict.fromkeys(name.partition("[")[0] for name in result.parameters):
+        set_value(document, key, float(values[key]))
+    set_value(document, "solver.tolerance", float(f"{result.solver.tolerance:.3g}"))
+    files = [_relative(file, folder) for file in data]
+    set_value(document, "fit.data", files[0] if len(files) == 1 else files)
+    heading = f"# Fitted by diffclear. Status: {result.status}; see {RESULT}.\n"
+    write_text(folder / FITTED, heading + tomlkit.dumps(document))
+    contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}
+    write_text(folder / RESULT, json.dumps(contents, indent=2, allow_nan=False) + "\n")
+
+
+def _relative(file: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # On another Windows drive.
+        return file.resolve().as_posix()

@@ -1,0 +1,1 @@
+"""Fitting the numbers of a mechanism to recordings of it."""

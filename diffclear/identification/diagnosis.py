@@ -1,0 +1,106 @@
+"""Reasons not to trust a fit, each as a warning that says what to do."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .descent import Candidate
+from .finish import GRADIENT_ERROR
+from .parameters import Unknowns
+from .result import FitWarning, SensorFit
+from .uncertainty import Z95, Uncertainty
+
+
+def about_parameters(
+    names: Sequence[str], point: np.ndarray, spread: Uncertainty
+) -> Iterator[FitWarning]:
+    for index, name in enumerate(names):
+        if not Z95 * spread.alone[index] < 0.5:
+            message = (
+                f"{name} has no measurable effect on these sensors, so its value means nothing. "
+                "Record a motion that exercises it, add a sensor, or stop fitting it."
+            )
+            yield FitWarning("no_effect", name, message)
+        elif not spread.determined[index]:
+            likeness = np.abs(spread.correlations[index]) * (np.arange(len(names)) != index)
+            message = (
+                f"{name} cannot be told apart from {names[np.argmax(likeness)]}. Fix one of "
+                "them, or add a sensor or a recording that separates them."
+            )
+            yield FitWarning("inseparable", name, message)
+        else:
+            gap = min(point[index], 1 - point[index])
+            beyond = not 0 <= point[index] + spread.newton_step[index] <= 1
+            if gap < 1e-6 or (beyond and gap < spread.deviations[index]):
+                message = (
+                    f"{name} sits on its {'lower' if point[index] < 0.5 else 'upper'} bound, so "
+                    "the true value may lie beyond it. Widen the bounds."
+                )
+                yield FitWarning("on_bound", name, message)
+
+
+def about_gradients(names: Sequence[str], errors: np.ndarray) -> Iterator[FitWarning]:
+    for name, error in zip(names, errors, strict=True):
+        if not error < 20 * GRADIENT_ERROR:
+            message = (
+                f"The gradient for {name} still changes by {error:.0%} when the tolerance is "
+                "tightened, so its interval is unreliable. Look for a force that jumps, or set "
+                "the contact's onset_width."
+            )
+            yield FitWarning("gradient_unconverged", name, message)
+
+
+def about_rivals(
+    unknowns: Unknowns, candidates: Sequence[Candidate], spread: Uncertainty
+) -> Iterator[FitWarning]:
+    best = candidates[0]
+    for rival in candidates[1:]:
+        distance = np.abs(rival.point - best.point) / spread.deviations
+        index = int(np.argmax(distance))
+        if rival.loss < best.loss + 10 and distance[index] > 2 * Z95:
+            name, value = unknowns.names[index], unknowns.scaling.values(rival.point)[index]
+            message = (
+                f"Another optimum, with {name} = {value:.4g}, fits about as well. Narrow the "
+                "bounds, or add data that tell the two apart."
+            )
+            yield FitWarning("rival_optimum", name, message)
+            return
+
+
+def about_sensor(
+    name: str, fit: SensorFit, count: int, size: float, sway: float
+) -> Iterator[FitWarning]:
+    """`size` is the signal's standard deviation, and `sway` how much the bounds let it change."""
+    excess = np.sqrt(max(fit.rms**2 - fit.noise**2, 0.0))
+    beyond_noise = fit.rms**2 > fit.noise**2 * (1.3 + 6 / np.sqrt(count)) and excess > 1e-3 * size
+    ratio = f"{fit.rms / fit.noise:.3g} times its noise" if fit.noise else "not noise"
+    if beyond_noise and excess > 0.1 * min(size, sway):
+        message = (
+            f"The model does not follow sensor {name}: its residual is {ratio}. Check the "
+            "model, the column and its unit, and that the bounds hold the true values."
+        )
+        yield FitWarning("poor_fit", None, message)
+    elif beyond_noise:
+        message = (
+            f"The residual of sensor {name} is small, but {ratio}, so the model leaves "
+            "something out. The intervals allow for scatter of that size, but not for bias."
+        )
+        yield FitWarning("model_error", None, message)
+
+
+def about_signals(fits: Sequence[SensorFit], sizes: Sequence[float]) -> Iterator[FitWarning]:
+    if all(fit.rms > 0.9 * size for fit, size in zip(fits, sizes, strict=True)):
+        message = (
+            "The model explains the recording no better than a constant does. Check that the "
+            "columns hold the motion, and not just noise."
+        )
+        yield FitWarning("no_signal", None, message)
+
+
+def about_horizon(horizon: float, duration: float) -> Iterator[FitWarning]:
+    if horizon < duration:
+        message = (
+            f"Only the first {horizon:.3g} s of {duration:.3g} s were fitted. After that the "
+            "motion is so sensitive that no single run can follow it."
+        )
+        yield FitWarning("partial_record", None, message)

@@ -1,0 +1,74 @@
+"""The public objective, for users' own training loops."""
+
+from collections.abc import Mapping
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from .._errors import InputError
+from .._fields import Real
+from .landscape import Linearization, Point
+from .problem import Problem
+from .scan import sobol_points
+from .study import Study
+
+
+class Objective:
+    """The loss that `fit` descends.
+
+    `objective(point, horizon)` is a JAX function of a point in the unit cube, which has one
+    coordinate for each of `names`; clip the point to the cube after each update. Only the first
+    `horizon` seconds of each recording are simulated (at most `duration`), and a new horizon does
+    not recompile. The loss is a robust mean square in units of each sensor's `noise`: about 1.1
+    for a perfect model, and infinite where the solve fails.
+    """
+
+    def __init__(self, study: Study) -> None:
+        self._problem = Problem(study)
+        self.names: tuple[str, ...] = self._problem.unknowns.names
+        self.duration: float = self._problem.duration
+        self.noise: dict[str, float] = dict(self._problem.noise)
+
+    def __call__(self, point: Point, horizon: Real | None = None) -> Float[Array, ""]:
+        return self._problem.landscape(horizon).loss(self._checked(point)) / self._count(horizon)
+
+    def residuals(self, point: Point, horizon: Real | None = None) -> Float[Array, "times sensors"]:
+        """Model less measurement over `noise`, the recordings end to end.
+
+        It is zero in gaps and beyond the horizon, and NaN where the solve fails.
+        """
+        return self._problem.landscape(horizon).residuals(self._checked(point))
+
+    def linearize(self, point: Point, horizon: Real | None = None) -> Linearization:
+        """The `loss`, its `gradient`, and the `curvature` matrix with which to precondition it."""
+        summed = self._problem.landscape(horizon).linearize(self._checked(point))
+        return Linearization(*(part / self._count(horizon) for part in summed))
+
+    def scan(
+        self, count: int, horizon: Real | None = None, seed: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`count` Sobol points and their losses, best first."""
+        points = sobol_points(count, len(self.names), np.random.default_rng(seed))
+        losses = self._problem.landscape(horizon).losses(points) / int(self._count(horizon))
+        order = np.argsort(losses, kind="stable")
+        return points[order], losses[order]
+
+    def values(self, point: Point) -> dict[str, Real]:
+        """The values, in SI units, that a point stands for."""
+        values = self._problem.unknowns.scaling.values(self._checked(point))
+        return dict(zip(self.names, values, strict=True))
+
+    def point(self, values: Mapping[str, Real] | None = None) -> np.ndarray:
+        """The point for these values; any that are left out are the mechanism's own."""
+        return self._problem.point(values or {})
+
+    def _checked(self, point: Point) -> Array:
+        point = jnp.asarray(point, dtype=float)
+        if point.shape != (len(self.names),):
+            raise InputError(f"a point needs one coordinate for each of {self.names}.")
+        return point
+
+    def _count(self, horizon: Real | None) -> Array:
+        horizon = self.duration if horizon is None else horizon
+        return jnp.maximum(jnp.searchsorted(self._problem.ages, horizon, side="right"), 1)

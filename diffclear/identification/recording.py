@@ -1,0 +1,60 @@
+"""Measured signals, and how noisy they look."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Recording:
+    """Samples at `times` (s) of `signals`, by sensor name, in SI units. NaN marks a gap.
+
+    `start` (s) is when the mechanism was in its initial state: by default, the first sample.
+    """
+
+    times: Any
+    signals: Mapping[str, Any]
+    name: str = "recording"
+    start: float | None = None
+
+    def __post_init__(self) -> None:
+        times = np.asarray(self.times, dtype=float)
+        if times.ndim != 1 or len(times) < 2 or not np.isfinite(times).all():
+            raise InputError("must be a list of at least two finite times.", "times")
+        if np.any(np.diff(times) < 0) or times[-1] == times[0]:
+            raise InputError("must increase. Sort the samples by time.", "times")
+        if self.start is not None and self.start > times[0]:
+            raise InputError(f"must not be after the first sample, at {times[0]:g} s.", "start")
+        signals = {name: np.asarray(signal, dtype=float) for name, signal in self.signals.items()}
+        for name, signal in signals.items():
+            if signal.shape != times.shape:
+                raise InputError(f"needs one value for each of the {len(times)} times.", name)
+            if np.isinf(signal).any() or np.isnan(signal).all():
+                raise InputError("must hold finite values, with NaN only for gaps.", name)
+        object.__setattr__(self, "times", times)
+        object.__setattr__(self, "signals", signals)
+
+    @property
+    def origin(self) -> float:
+        """The time of the initial state."""
+        return float(self.times[0] if self.start is None else self.start)
+
+
+def noise_level(signal: np.ndarray) -> float:
+    """The standard deviation of the white noise in a well-sampled signal.
+
+    Fourth differences cancel the smooth part. Stretches where they stand well above those of
+    the quietest hold impacts, and are left out.
+    """
+    order, block = 4, 32
+    squares = np.diff(signal[np.isfinite(signal)], order) ** 2 / math.comb(2 * order, order)
+    if len(squares) == 0:
+        return 0.0
+    levels = np.array([part.mean() for part in np.array_split(squares, -(-len(squares) // block))])
+    quiet = levels[levels <= 3.5 * np.quantile(levels, 0.1)]
+    return float(np.sqrt(quiet.mean()))

@@ -1,0 +1,94 @@
+"""The covariance of the estimates, allowing for correlated residuals and for solver error."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, linalg
+
+from .finish import Linear
+
+Z95 = 1.96
+
+
+class Uncertainty(NamedTuple):
+    """In the coordinates of the unit cube."""
+
+    covariance: np.ndarray
+    alone: np.ndarray
+    """Each coordinate's standard deviation if all the others were known."""
+    newton_step: np.ndarray
+    """Where the estimates would go next, were there no bounds."""
+
+    @property
+    def deviations(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.covariance))
+
+    @property
+    def determined(self) -> np.ndarray:
+        """Whether each interval is any narrower than the bounds."""
+        return Z95 * self.deviations < 0.5
+
+    @property
+    def correlations(self) -> np.ndarray:
+        return self.covariance / np.outer(self.deviations, self.deviations)
+
+
+def noise_spectrum(residuals: np.ndarray, length: int) -> np.ndarray:
+    """The power spectrum of the autoregression that Schwarz's criterion picks; flat, if white."""
+    count = len(residuals)
+    lags = fft.irfft(np.abs(fft.rfft(residuals, length)) ** 2, length)[:count] / count
+    lags[0] = lags[0] * (1 + 1e-12) + 1e-300
+    best, variance, weights = count * np.log(lags[0]), lags[0], np.zeros(0)
+    for order in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
+        if 10 * order > count:
+            break
+        trial = linalg.solve_toeplitz(lags[:order], lags[1 : order + 1])
+        left = max(lags[0] - trial @ lags[1 : order + 1], 1e-14 * lags[0])
+        score = count * np.log(left) + order * np.log(count)
+        if score < best:
+            best, variance, weights = score, left, trial
+    return variance / np.abs(fft.rfft(np.r_[1.0, -weights], length)) ** 2
+
+
+def _gradient_covariance(residuals: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+    """The covariance of `jacobian.T @ residuals` for noise with the residuals' spectrum."""
+    length = fft.next_fast_len(2 * len(residuals))
+    shaped = (
+        fft.rfft(jacobian, length, axis=0) * np.sqrt(noise_spectrum(residuals, length))[:, None]
+    )
+    coloured = fft.irfft(shaped, length, axis=0)
+    return coloured.T @ coloured
+
+
+def uncertainty(fitted: list[Linear], tighter: list[Linear], unknowns: int) -> Uncertainty:
+    """From the optimum as the fit saw it, and as a much tighter solve sees it.
+
+    `unknowns` counts everything that was fitted, with any states already projected out.
+    """
+    pairs = [(a, b) for a, b in zip(fitted, tighter, strict=True) if len(a.residuals)]
+    weights = [1 / np.sqrt(max(np.mean(a.residuals**2), 1e-6)) for a, _ in pairs]
+
+    def stacked(side: int, part: int) -> np.ndarray:
+        return np.concatenate([p[side][part] * w for p, w in zip(pairs, weights, strict=True)])
+
+    residuals, jacobian, tight_residuals, tight_jacobian = (
+        stacked(side, part) for side in (0, 1) for part in (0, 1)
+    )
+    sizes = np.maximum(np.linalg.norm(jacobian, axis=0), 1e-6)
+    scaled = jacobian / sizes
+    strengths, axes = np.linalg.eigh(scaled.T @ scaled)
+    # Information no greater than the Jacobian's own error is no information.
+    doubt = np.sum(((tight_jacobian - jacobian) / sizes @ axes) ** 2, axis=0)
+    seen = strengths > np.maximum(4 * np.nan_to_num(doubt), 1e-13)
+    inverse = (axes[:, seen] / strengths[seen]) @ axes[:, seen].T / np.outer(sizes, sizes)
+
+    scatter = sum(
+        _gradient_covariance(a.residuals * w, a.jacobian * w)
+        for (a, _), w in zip(pairs, weights, strict=True)
+    ) * (len(residuals) / max(len(residuals) - unknowns, 1))
+    shift = inverse @ (jacobian.T @ np.nan_to_num(tight_residuals - residuals))
+    unseen = axes[:, ~seen] * (np.abs(axes[:, ~seen]) > 0.02) * 1e3
+    covariance = inverse @ scatter @ inverse + np.outer(shift, shift) + unseen @ unseen.T
+    covariance += np.finfo(float).eps ** 2 * np.eye(len(sizes))
+    alone = np.where(sizes > 1e-6, np.sqrt(np.diag(scatter)) / sizes**2, np.inf)
+    return Uncertainty(covariance, alone, -inverse @ (jacobian.T @ residuals))

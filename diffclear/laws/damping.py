@@ -1,0 +1,59 @@
+"""Hysteresis damping: force = elastic force * (1 + factor * penetration rate / impact speed).
+
+Each law is a way to get the factor from a coefficient of restitution. The rebound ratio of a
+free impact depends on the factor alone, whatever the elastic law, mass or speed.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import lax
+
+from .._fields import Real
+
+
+def hunt_crossley_damping(restitution: Real) -> Real:
+    """Hunt and Crossley's factor. It rebounds too fast: 0.909 for 0.9, and 0.66 for 0.5."""
+    return 1.5 * (1 - restitution)
+
+
+def lankarani_nikravesh_damping(restitution: Real) -> Real:
+    """Lankarani and Nikravesh's factor. It rebounds too fast: 0.913 for 0.9, 0.73 for 0.5."""
+    return 0.75 * (1 - restitution**2)
+
+
+def bai_zhao_damping(restitution: Real) -> Real:
+    """The factor of Bai and Zhao's hybrid. It rebounds within 0.03 of any value above 0.3."""
+    return lankarani_nikravesh_damping(restitution) * jnp.exp(2 * (1 - restitution))
+
+
+def exact_damping(restitution: Real) -> Real:
+    """The factor a whose rebound ratio r equals `restitution`.
+
+    It solves a (1 + r) = ln((1 + a) / (1 - a r)), which has the false root a = 0.
+    """
+    nearly_elastic = restitution > 0.999
+    r = jnp.where(nearly_elastic, 0.5, restitution)
+
+    def newton(w: Real, r: Real) -> Real:
+        # The unknown is w = -ln(1 - a r), which stays well scaled as a r approaches one.
+        a = -jnp.expm1(-w) / r
+        mismatch = w + jnp.log1p(a) - a * (1 + r)
+        slope = 1 + (1 / (1 + a) - 1 - r) * jnp.exp(-w) / r
+        return w - mismatch / slope
+
+    fixed = lax.stop_gradient(r)
+    w = lax.fori_loop(0, 8, lambda _, w: newton(w, fixed), (1 - fixed) * (1 + 1 / fixed))
+    # Two more steps from the root carry its first and second derivatives.
+    solved = -jnp.expm1(-newton(newton(w, r), r)) / r
+    # The two roots merge at r = 1, where a series is the accurate way.
+    loss = 1 - restitution
+    return jnp.where(nearly_elastic, 1.5 * loss * (1 + loss + 0.9 * loss**2), solved)
+
+
+DAMPING_LAWS: dict[str, Callable[[Real], Real]] = {
+    "exact": exact_damping,
+    "hunt-crossley": hunt_crossley_damping,
+    "lankarani-nikravesh": lankarani_nikravesh_damping,
+    "bai-zhao": bai_zhao_damping,
+}

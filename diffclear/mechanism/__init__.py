@@ -1,0 +1,1 @@
+"""What a mechanism is: bodies, joints, forces and sensors."""

@@ -1,0 +1,163 @@
+"""Vectors and matrices of separate scalars, in which structural zeros and ones cost nothing.
+
+A Python float is structure and is folded while tracing; anything else is a value. So a planar
+mechanism runs through the spatial formulas and compiles to planar arithmetic.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import Any
+
+import jax.numpy as jnp
+
+from .._fields import Axis, Real
+
+
+def _is(value: Real, constant: float) -> bool:
+    return type(value) is float and value == constant
+
+
+def is_zero(value: Real) -> bool:
+    """Whether `value` is zero by structure, whatever the parameters."""
+    return _is(value, 0.0)
+
+
+def add(a: Real, b: Real) -> Real:
+    return b if is_zero(a) else a if is_zero(b) else a + b
+
+
+def sub(a: Real, b: Real) -> Real:
+    return a if is_zero(b) else -b if is_zero(a) else a - b
+
+
+def mul(a: Real, b: Real) -> Real:
+    for one, other in ((a, b), (b, a)):
+        if is_zero(one):
+            return 0.0
+        if _is(one, 1.0):
+            return other
+    return a * b
+
+
+def total(terms: Iterable[Real]) -> Real:
+    return reduce(add, terms, 0.0)
+
+
+class Vec:
+    """A vector of any length. `a @ b` is the dot product and `a * s` scales."""
+
+    __slots__ = ("entries",)
+
+    def __init__(self, entries: Iterable[Real]) -> None:
+        self.entries = tuple(entries)
+
+    def __iter__(self) -> Iterator[Real]:
+        return iter(self.entries)
+
+    def __getitem__(self, index: int) -> Real:
+        return self.entries[index]
+
+    def __add__(self, other: "Vec") -> "Vec":
+        return Vec(map(add, self, other))
+
+    def __sub__(self, other: "Vec") -> "Vec":
+        return Vec(map(sub, self, other))
+
+    def __neg__(self) -> "Vec":
+        return Vec(sub(0.0, entry) for entry in self)
+
+    def __mul__(self, scale: Real) -> "Vec":
+        return Vec(mul(entry, scale) for entry in self)
+
+    def __matmul__(self, other: "Vec") -> Real:
+        return total(map(mul, self, other))
+
+    def cross(self, other: "Vec") -> "Vec":
+        return Vec(
+            sub(mul(self[i], other[j]), mul(self[j], other[i])) for i, j in ((1, 2), (2, 0), (0, 1))
+        )
+
+
+class Mat:
+    """A matrix, held as rows. `m @ v` applies it to a vector."""
+
+    __slots__ = ("rows",)
+
+    def __init__(self, rows: Iterable[Iterable[Real]]) -> None:
+        self.rows = tuple(Vec(row) for row in rows)
+
+    def __add__(self, other: "Mat") -> "Mat":
+        return Mat(a + b for a, b in zip(self.rows, other.rows, strict=True))
+
+    def __mul__(self, scale: Real) -> "Mat":
+        return Mat(row * scale for row in self.rows)
+
+    def __matmul__(self, vector: Vec) -> Vec:
+        return Vec(row @ vector for row in self.rows)
+
+    def transpose(self) -> "Mat":
+        return Mat(zip(*self.rows, strict=True))
+
+    def compose(self, other: "Mat") -> "Mat":
+        """The matrix product."""
+        columns = other.transpose()
+        return Mat(columns @ row for row in self.rows)
+
+
+ZERO = Vec((0.0, 0.0, 0.0))
+IDENTITY = Mat(((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)))
+X, Y, Z = IDENTITY.rows
+
+
+def vector(components: Iterable[Real] | None) -> Vec:
+    """A field's value in three dimensions. Components that are left out are structural zeros."""
+    return ZERO if components is None else Vec((*components, 0.0)[:3])
+
+
+def direction(axis: Any) -> Vec:
+    """The unit vector of a `Direction` field."""
+    if isinstance(axis, Axis):
+        return IDENTITY.rows[axis.index] * axis.sign
+    along = vector(axis)
+    return along * (1 / jnp.sqrt(along @ along))
+
+
+def plane_axes(axis: Any) -> tuple[Vec, Vec]:
+    """Two unit vectors that make a right-handed frame with `axis`: x and y, for z."""
+    normal = direction(axis)
+    if isinstance(axis, Axis):
+        first = IDENTITY.rows[(axis.index + 1) % 3]
+    else:
+        # The part of x that lies in the plane, or of y where x is nearly the normal.
+        use_x = jnp.where(jnp.abs(normal[0]) < 0.9, 1.0, 0.0)
+        seed = Vec((use_x, 1 - use_x, 0.0))
+        first = direction(seed - normal * (seed @ normal))
+    return first, normal.cross(first)
+
+
+def skew(v: Vec) -> Mat:
+    """The matrix that takes the cross product with `v` from the left."""
+    return Mat(axis.cross(v) for axis in IDENTITY.rows)
+
+
+def rotation_about(axis: Vec, angle: Real) -> Mat:
+    """Rodrigues' rotation about a unit vector, arranged so that a coordinate axis folds."""
+    along = Mat(axis * entry for entry in axis)
+    return along + (IDENTITY + along * -1.0) * jnp.cos(angle) + skew(axis) * jnp.sin(angle)
+
+
+def quaternion(rotation_vector: Vec) -> tuple[Real, ...]:
+    """The unit quaternion, scalar first, with finite derivatives at zero rotation."""
+    square = rotation_vector @ rotation_vector
+    small = square < 1e-8
+    angle = jnp.sqrt(jnp.where(small, 1.0, square))
+    scalar = jnp.where(small, 1 - square / 8, jnp.cos(angle / 2))
+    scale = jnp.where(small, 0.5 - square / 48, jnp.sin(angle / 2) / angle)
+    return (scalar, *(rotation_vector * scale))
+
+
+def rotation_of(quaternion: tuple[Real, ...]) -> Mat:
+    """The rotation of a quaternion of any length, so that drift in its norm is harmless."""
+    scalar, part = quaternion[0], Vec(quaternion[1:])
+    cross = skew(part)
+    return IDENTITY + (cross * scalar + cross.compose(cross)) * (2 / (scalar**2 + part @ part))

@@ -1,0 +1,1 @@
+"""One joint type a file. `base` has what a joint must provide."""

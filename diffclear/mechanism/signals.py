@@ -1,0 +1,83 @@
+"""Functions of time for forces and torques. Each takes its unit from what it drives."""
+
+import abc
+from collections.abc import Iterator
+from typing import Any
+
+import jax.numpy as jnp
+
+from .._fields import Number, Part, Real, Requirement, Series
+
+
+class AbstractSignal(Part):
+    """A function of time (s)."""
+
+    tag = "signal"
+
+    @abc.abstractmethod
+    def __call__(self, time: Real) -> Real: ...
+
+    @abc.abstractmethod
+    def next_break(self, time: Real) -> Real | None:
+        """The first jump or corner after `time`, or infinity. None if it never has any."""
+
+
+class Sine(AbstractSignal):
+    """`offset + amplitude * sin(2 pi frequency t + phase)`, with `frequency` in Hz."""
+
+    kind = "sine"
+
+    amplitude: Real = Number("{signal}").field()
+    frequency: Real = Number("Hz", at_least=0).field()
+    phase: Real = Number("rad").field(0.0)
+    offset: Real = Number("{signal}").field(0.0)
+
+    def __call__(self, time: Real) -> Real:
+        angle = 2 * jnp.pi * self.frequency * time + self.phase
+        return self.offset + self.amplitude * jnp.sin(angle)
+
+    def next_break(self, time: Real) -> None:
+        return None
+
+
+class Step(AbstractSignal):
+    """`amplitude` from `start` (s) and zero before it. With a `duration` (s) it is a pulse."""
+
+    kind = "step"
+
+    amplitude: Real = Number("{signal}").field()
+    start: Real = Number("s").field()
+    duration: Real | None = Number("s", above=0).field(None)
+
+    def _end(self) -> Real:
+        return jnp.inf if self.duration is None else self.start + self.duration
+
+    def __call__(self, time: Real) -> Real:
+        return jnp.where((time >= self.start) & (time < self._end()), self.amplitude, 0.0)
+
+    def next_break(self, time: Real) -> Real:
+        return jnp.where(
+            time < self.start, self.start, jnp.where(time < self._end(), self._end(), jnp.inf)
+        )
+
+
+class Table(AbstractSignal):
+    """Straight lines through `values` at `times` (s), held level beyond either end."""
+
+    kind = "table"
+
+    times: Any = Series("s").field()
+    values: Any = Series("{signal}").field()
+
+    def requirements(self) -> Iterator[Requirement]:
+        problem = f"needs one entry for each of the {len(self.times)} times."
+        yield Requirement("values", len(self.values) == len(self.times), problem)
+        yield Requirement("times", self.times[1:] > self.times[:-1], "must increase.")
+
+    def __call__(self, time: Real) -> Real:
+        return jnp.interp(time, self.times, self.values)
+
+    def next_break(self, time: Real) -> Real:
+        times = jnp.asarray(self.times)
+        later = times[jnp.minimum(jnp.searchsorted(times, time, side="right"), len(times) - 1)]
+        return jnp.where(later > time, later, jnp.inf)

@@ -1,0 +1,101 @@
+"""Studies and fits as text for a terminal."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from .. import _keys
+from ..identification.recording import noise_level
+from ..identification.result import Estimate, FitResult
+from ..identification.study import Study
+from ..simulation.run import Run
+
+
+def _table(title: str, rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    rows = list(rows)
+    if not rows:
+        return
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield title
+    for row in rows:
+        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+    yield ""
+
+
+def _amount(value: float, unit: str) -> str:
+    return f"{value:.4g} {unit}".strip()
+
+
+def describe_study(study: Study, initial: Run) -> str:
+    """`initial` is the mechanism at its start."""
+    mechanism = study.mechanism
+    freedoms = sum(len(joint.initial_state().velocity) for joint in mechanism.joints.values())
+    plural = "" if freedoms == 1 else "s"
+    kind = "planar" if mechanism.planar else "spatial"
+    lines = [f"A {kind} mechanism with {freedoms} degree{plural} of freedom.", ""]
+
+    def place(body: str) -> str:
+        position = np.round(initial[f"bodies.{body}.position"][0], 12) + 0.0
+        return f"centre of mass at ({', '.join(f'{x:.4g}' for x in position)}) m"
+
+    bodies = mechanism.bodies.items()
+    lines += _table("Bodies", ((n, _amount(b.mass, "kg"), place(n)) for n, b in bodies))
+    lines += _table(
+        "Joints",
+        ((n, j.kind, f"{j.parent} -> {j.child}", j.remark()) for n, j in mechanism.joints.items()),
+    )
+    lines += _table("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
+    units = mechanism.sensor_units()
+    lines += _table("Sensors", ((n, s.measures, units[n]) for n, s in mechanism.sensors.items()))
+    for recording in study.recordings:
+        span = f"{recording.times[0]:g} to {recording.times[-1]:g} s"
+        lines += _table(
+            f"Recording {recording.name}, {span}",
+            (
+                (
+                    name,
+                    f"{np.isfinite(signal).sum()} samples",
+                    f"{np.nanmin(signal):.4g} to {_amount(np.nanmax(signal), units[name])}",
+                    f"noise about {noise_level(signal):.2g}",
+                )
+                for name, signal in recording.signals.items()
+            ),
+        )
+    lines += _table(
+        "To fit",
+        (
+            (key, f"{p.bounds[0]:g} to {_amount(p.bounds[1], _keys.entry(mechanism, key).unit)}")
+            for key, p in study.parameters.items()
+        ),
+    )
+    if study.parameters and not study.recordings:
+        lines += ["No recording is named: pass one to fit with --data.", ""]
+    return "\n".join(lines).rstrip()
+
+
+def _estimate(estimate: Estimate) -> tuple[str, str]:
+    """The value and its interval, with as many digits as the interval warrants."""
+    value, unit, interval = estimate
+    scale = 1e-3 if unit == "m" and abs(value) < 0.1 else 1.0
+    unit = "mm" if scale != 1 else unit
+    if interval is None:
+        return _amount(value / scale, unit), "not determined"
+    width = max(interval[1] - interval[0], 1e-9 * abs(value), 1e-300)
+    digits = max(3, math.ceil(math.log10(max(abs(value), width) / width)) + 2)
+    middle, low, high = (f"{number / scale:#.{digits}g}" for number in (value, *interval))
+    return f"{middle} {unit}".strip(), f"{low} to {high}"
+
+
+def describe_fit(result: FitResult) -> str:
+    estimates = [(name, *_estimate(found)) for name, found in result.parameters.items()]
+    lines = list(_table("Estimates", [("", "value", "95 % interval"), *estimates]))
+    sensors = [
+        (name, _amount(found.rms, found.unit), _amount(found.noise, found.unit))
+        for name, found in result.sensors.items()
+    ]
+    lines += _table("Residuals", [("", "rms", "noise"), *sensors])
+    lines += [f"Warning ({warning.code}): {warning.message}" for warning in result.warnings]
+    doubtful = "DOUBTFUL. Do not use these values before dealing with the warnings above."
+    lines.append(f"Status: {'ok' if result.status == 'ok' else doubtful}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Time integration, and the runs that it produces."""

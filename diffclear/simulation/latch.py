@@ -1,0 +1,58 @@
+"""The impact speed that hysteresis damping remembers, kept as a state with zero rate."""
+
+from typing import Any
+
+import diffrax
+import equinox as eqx
+import jax.numpy as jnp
+
+from ..dynamics.system import State, System
+from ..laws.smooth import root
+
+
+class LatchingSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSolver):
+    """After each step in free flight, stores the speed at which each contact will next touch."""
+
+    solver: diffrax.AbstractSolver
+    system: System = eqx.field(static=True)
+
+    @property
+    def term_structure(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.solver.term_structure
+
+    @property
+    def interpolation_cls(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.solver.interpolation_cls
+
+    @property
+    def scan_kind(self) -> Any:
+        return getattr(self.solver, "scan_kind", None)
+
+    def order(self, terms: Any) -> int | None:
+        return self.solver.order(terms)
+
+    def error_order(self, terms: Any) -> Any:
+        return self.solver.error_order(terms)
+
+    def init(self, terms: Any, t0: Any, t1: Any, y0: State, args: Any) -> Any:
+        return self.solver.init(terms, t0, t1, y0, args)
+
+    def func(self, terms: Any, t0: Any, y0: State, args: Any) -> State:
+        return self.solver.func(terms, t0, y0, args)
+
+    def step(
+        self, terms: Any, t0: Any, t1: Any, y0: State, args: Any, solver_state: Any, made_jump: Any
+    ) -> Any:
+        y1, *rest = self.solver.step(terms, t0, t1, y0, args, solver_state, made_jump)
+        first = len(y1) - self.system.gap_count
+        duration = jnp.where(t1 > t0, t1 - t0, 1.0)
+        speeds = []
+        for before, after, held in zip(
+            self.system.gaps(y0), self.system.gaps(y1), y1[first:], strict=True
+        ):
+            bend = (after.rate - before.rate) / duration
+            at_touch = root(after.rate**2 - 2 * bend * after.overlap)
+            # A step aimed at the touch may end just past it, and still counts as flight.
+            in_flight = after.overlap < 0.1 * jnp.maximum(-before.overlap, 0.0)
+            speeds.append(jnp.where(in_flight, at_touch, held))
+        return (jnp.concatenate([y1[:first], jnp.array(speeds)]), *rest)

@@ -1,0 +1,65 @@
+"""How a run ended. Failure is a value, so that one bad run does not end a batch."""
+
+import enum
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+
+class Outcome(enum.IntEnum):
+    OK = 0
+    TOO_MANY_STEPS = 1
+    STEP_TOO_SMALL = 2
+    NOT_FINITE = 3
+    INVALID_VALUE = 4
+    INVALID_TIMES = 5
+
+
+_MESSAGES = {
+    Outcome.OK: "ok",
+    Outcome.TOO_MANY_STEPS: (
+        "the solver ran out of steps at t = {time:.6g} s. Raise solver.max_steps or "
+        "solver.tolerance, or make the model less stiff: a softer contact, or a larger "
+        "slip_speed, friction_speed or minimum_speed."
+    ),
+    Outcome.STEP_TOO_SMALL: (
+        "the step shrank to nothing at t = {time:.6g} s. Either the motion grows without limit "
+        "or a force jumps there. Check the loads and laws, or raise solver.tolerance."
+    ),
+    Outcome.NOT_FINITE: (
+        "the accelerations are not finite at t = {time:.6g} s. Check that every joint moves some "
+        "mass or inertia, and that your own laws and loads return finite values."
+    ),
+    Outcome.INVALID_VALUE: (
+        "a traced value is outside its valid range. Pass the same numbers to with_values "
+        "outside jit and vmap to see which."
+    ),
+    Outcome.INVALID_TIMES: "the times must be finite, in order, and not before the start.",
+}
+
+
+class Status(eqx.Module):
+    """Whether a run succeeded, how far it got (`time`, s), and the `steps` that it tried."""
+
+    code: Int[Array, "..."]
+    time: Float[Array, "..."]
+    steps: Int[Array, "..."]
+
+    @property
+    def ok(self) -> Bool[Array, "..."]:
+        """True for each run that succeeded. It works under `jit` and `vmap`."""
+        return self.code == Outcome.OK.value
+
+    @property
+    def message(self) -> str:
+        """Why the run failed and what to change, or "ok". For a batch, its first failure."""
+        codes, times = np.ravel(self.code), np.ravel(self.time)
+        first = np.argmax(codes != Outcome.OK)
+        text = _MESSAGES[Outcome(codes[first])].format(time=times[first])
+        if len(codes) > 1 and codes.any():
+            return f"{np.count_nonzero(codes)} of {len(codes)} runs failed. In run {first}, {text}"
+        return text
+
+    def __str__(self) -> str:
+        return self.message
