@@ -254,8 +254,8 @@ class Part(eqx.Module):
     each member names its `kind`. Defining the class is all it takes to register it.
     """
 
-    tag: ClassVar[str] = ""
-    kind: ClassVar[str] = ""
+    tag = ""
+    kind = ""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

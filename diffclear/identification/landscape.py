@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from .._fields import Real
 from ..mechanism.mechanism import Mechanism
 from ..simulation.batch import over_rows
+from ..simulation.compilation import scalar_jit
 from ..simulation.run import simulate_until
 from ..simulation.solver import Solver
 from ..simulation.status import Status
@@ -51,7 +52,7 @@ class _Misfit(NamedTuple):
     status: Status
 
 
-@jax.jit
+@scalar_jit
 def _misfit(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> _Misfit:
     values = dict(zip(trial.keys, trial.scaling.values(point), strict=True))
     solver = dataclasses.replace(trial.solver, tolerance=tolerance)
@@ -69,7 +70,7 @@ def _misfit(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> _Misf
     )
 
 
-@jax.jit
+@scalar_jit
 def _linearized(
     trial: Trial, point: Point, horizon: Real, tolerance: Real
 ) -> tuple[Linearization, Array]:

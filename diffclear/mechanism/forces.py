@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from .._errors import InputError, suggest
 from .._fields import Direction, Nested, Part, Real, Text, Vector
@@ -106,7 +106,7 @@ class Torque(AbstractForce):
 class AbstractJointForce(AbstractForce):
     """An actuator in `joint`, which acts on the child and reacts on the parent."""
 
-    effort: ClassVar[str]
+    effort = ""
 
     joint: str = Text().field()
 

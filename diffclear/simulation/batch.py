@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from .compilation import on_cpu
+
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
@@ -35,7 +37,7 @@ def over_rows(function: Callable[[Any], Any], rows: np.ndarray) -> Any:
     On a CPU, `vmap` would make every adaptive solve wait for the slowest, and would break the
     single-kernel loop. A GPU needs it, in batches of one size so that it compiles once.
     """
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         first = jax.device_get(function(rows[0]))  # Compile once, before the threads start.
         results = [first, *in_parallel(lambda row: jax.device_get(function(row)), rows[1:])]
         return jax.tree.map(lambda *leaves: np.stack(leaves), *results)

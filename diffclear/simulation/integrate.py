@@ -15,6 +15,7 @@ from .. import _keys
 from .._fields import Real
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
+from .compilation import on_cpu, with_looped_tangents
 from .latch import LatchingSolver
 from .solver import METHODS, Solver
 from .status import Outcome, Status
@@ -47,8 +48,12 @@ def _solve(inputs: _Inputs, stop: Real, solver: Solver) -> tuple[States, Float[A
     latest = jax.lax.stop_gradient(jnp.maximum(jnp.abs(start), jnp.abs(times[-1])))
 
     system = System(mechanism)
-    rate = jax.jit(system.rate)  # Traced once, however often diffrax asks.
-    forward = solver.gradients == "forward"
+    initial, forward = system.initial_state(), solver.gradients == "forward"
+    # Either way the dynamics are traced once, however often diffrax asks for them.
+    if forward and on_cpu():
+        rate = with_looped_tangents(system.rate, start, initial)
+    else:
+        rate = jax.jit(system.rate)
     method = METHODS[solver.method](scan_kind="lax" if forward else None)
     solution: Any = diffrax.diffeqsolve(
         diffrax.ODETerm(lambda time, state, _: rate(time, state)),
@@ -56,7 +61,7 @@ def _solve(inputs: _Inputs, stop: Real, solver: Solver) -> tuple[States, Float[A
         t0=start,
         t1=times[-1],
         dt0=None,
-        y0=system.initial_state(),
+        y0=initial,
         saveat=diffrax.SaveAt(ts=times, controller_state=True),
         stepsize_controller=LandingController(
             system,

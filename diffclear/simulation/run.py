@@ -16,6 +16,7 @@ from ..dynamics.outputs import read_outputs
 from ..dynamics.system import Instant, System
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensor import MATRIX, Output, find_output
+from .compilation import scalar_jit
 from .integrate import integrate
 from .solver import Solver
 from .status import Status
@@ -88,4 +89,4 @@ def simulate_until(
     return Run(times, sensors, outputs, status, tuple(catalogue.items()))
 
 
-_simulate = jax.jit(simulate_until)
+_simulate = scalar_jit(simulate_until)

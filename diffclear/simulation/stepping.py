@@ -54,7 +54,7 @@ class _Landing(NamedTuple):
 
 
 def _rms(error: State) -> Array:
-    return jnp.sqrt(jnp.mean(error**2))
+    return jnp.sqrt(jnp.sum(error**2) / max(len(error), 1))
 
 
 def _choose(condition: Array, if_true: _Tree, if_false: _Tree) -> _Tree:

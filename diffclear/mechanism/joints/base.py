@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..._fields import Axis, Part, Real, Text, Vector
 from ...laws.friction import tanh_friction
@@ -60,8 +60,8 @@ class AbstractJoint(Part):
     """
 
     tag = "type"
-    effort: ClassVar[str | None] = None
-    """What an actuator exerts along the last freedom: "force" or "torque"."""
+    effort = ""
+    """What an actuator exerts along the last freedom: "force", "torque" or nothing."""
 
     parent: str = Text().field(GROUND)
     child: str = Text().field()

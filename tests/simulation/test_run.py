@@ -1,0 +1,128 @@
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from models import block, damped_oscillation, journal
+
+import diffclear as dc
+from diffclear._runtime import with_single_kernel
+
+TIMES = np.linspace(0, 1, 11)
+SPRING = block(stiffness=50.0, damping=1.0, initial={"position": 0.1})
+
+
+def test_a_batch_keeps_its_good_runs_and_explains_its_bad_one():
+    def run(stiffness):
+        return dc.simulate(SPRING.with_values({"joints.rail.stiffness": stiffness}), TIMES)
+
+    runs = jax.jit(jax.vmap(run))(jnp.array([50.0, -1.0, 80.0]))
+    assert runs.status.ok.tolist() == [True, False, True]
+    assert "1 of 3 runs failed" in runs.status.message
+    assert "valid range" in runs.status.message
+    assert np.isnan(runs.sensors["x"][1]).all()
+    np.testing.assert_allclose(
+        runs["bodies.block.position.x"][2], damped_oscillation(TIMES, 80, 1, 0.1), atol=1e-7
+    )
+
+
+def test_new_values_do_not_recompile():
+    traces = []
+
+    @jax.jit
+    def run(mechanism):
+        traces.append(None)
+        return dc.simulate(mechanism, TIMES).sensors["x"]
+
+    first, second = run(SPRING), run(SPRING.with_values({"bodies.block.mass": 3}))
+    assert len(traces) == 1
+    assert not np.allclose(first, second)
+
+
+def test_running_out_of_steps_says_so_and_leaves_the_rest_empty():
+    run = dc.simulate(SPRING, TIMES, dc.Solver(max_steps=25))
+    assert not run.status.ok
+    assert "max_steps" in str(run.status)
+    assert np.array_equal(np.isfinite(run.sensors["x"]), run.status.time >= TIMES)
+    assert 0 < run.status.time < 1
+
+
+@pytest.mark.parametrize(
+    ("load", "words"),
+    [(lambda t: jnp.sqrt(0.5 - t), "not finite at t = 0.5"), (lambda t: (0.5 - t) ** -3, "shrank")],
+)
+def test_a_load_that_breaks_down_is_reported_with_its_time(load, words):
+    run = dc.simulate(block(forces={"push": dc.JointForce(joint="rail", value=load)}), TIMES)
+    assert words in run.status.message
+    assert run.status.time == pytest.approx(0.5, abs=1e-3)
+
+
+@pytest.mark.parametrize("times", [TIMES[::-1], TIMES - 1, np.where(TIMES > 0.5, np.nan, TIMES)])
+def test_bad_times_fail_without_raising(times):
+    assert "times must be" in dc.simulate(SPRING, times).status.message
+
+
+def test_a_run_can_start_at_any_time_and_repeat_a_sample():
+    times = np.sort(np.r_[TIMES[:-1], 0.5])
+    run = dc.simulate(SPRING, 100 + times, start=100)
+    np.testing.assert_allclose(run.sensors["x"], damped_oscillation(times, 50, 1, 0.1), atol=1e-7)
+
+
+def test_a_narrow_spike_in_a_table_is_not_stepped_over():
+    spike = dc.Table(times=[0.7, 0.7001, 0.7002], values=[0, 2e4, 0])
+    run = dc.simulate(block(forces={"push": dc.JointForce(joint="rail", value=spike)}), TIMES)
+    assert run["joints.rail.velocity"][-1] == pytest.approx(1.0, rel=1e-8)
+
+
+def test_an_unknown_output_gets_a_suggestion():
+    with pytest.raises(dc.InputError, match=r"Did you mean 'joints\.rail\.velocity'"):
+        dc.simulate(SPRING, TIMES)["joints.rail.velocty"]
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="concerns the CPU compiler")
+def test_the_time_loop_compiles_to_one_kernel():
+    push = dc.Force(body="journal", direction="x", value=dc.Table(times=[0, 1], values=[0, 1]))
+    bounce = journal(
+        dc.Hertz(stiffness=1e9, restitution=0.5), friction=dc.TanhFriction(dynamic=0.1)
+    )
+    bounce = dc.Mechanism(bodies=bounce.bodies, joints=bounce.joints, forces={"push": push})
+    text = jax.jit(dc.simulate).lower(bounce, TIMES).compile().as_text()
+    entry = text[text.index("\nENTRY") :]
+    assert "xla_cpu_small_call" in entry
+    assert " while(" not in entry
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--a=1", "--a=1 --xla_backend_extra_options=OURS=1000000000"),
+        ("--xla_backend_extra_options=b=2", "--xla_backend_extra_options=OURS=1000000000,b=2"),
+        ("--xla_backend_extra_options=OURS=5", "--xla_backend_extra_options=OURS=5"),
+    ],
+)
+def test_the_users_own_xla_flags_are_kept(flags, expected):
+    ours = "xla_cpu_small_while_loop_byte_threshold"
+    assert with_single_kernel(flags.replace("OURS", ours)) == expected.replace("OURS", ours)
+
+
+def python(code, **environment):
+    environment = {k: v for k, v in os.environ.items() if k != "XLA_FLAGS"} | environment
+    return subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
+    )
+
+
+def test_importing_starts_no_backend_and_can_leave_the_flags_alone():
+    code = (
+        "import os, diffclear; "
+        "print(diffclear._runtime._backend_has_started(), os.environ.get('XLA_FLAGS'))"
+    )
+    assert python(code, DIFFCLEAR_SINGLE_KERNEL="0").stdout.split() == ["False", "None"]
+
+
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="newer JAX needs no flag")
+def test_importing_too_late_gives_a_warning():
+    assert "Import diffclear before" in python("import jax; jax.devices(); import diffclear").stderr
