@@ -15,6 +15,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 
 from ._errors import InputError, located, suggest
 
@@ -25,7 +26,7 @@ REQUIRED: Any = dataclasses.MISSING
 
 
 def is_traced(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer)
+    return isinstance(value, Tracer)
 
 
 def _as_real(value: Any) -> Real:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from exudyn_manipulator import build, solve
+from exudyn_manipulator import build, exudyn, solve
 from scipy.interpolate import CubicHermiteSpline
 
 import diffclear
@@ -60,9 +60,12 @@ def diffclear_run(clearance):
 
 
 reliable = []
-for choice in itertools.product((1e-8, 1e-9, 1e-10), (2e-3, 5e-3), (1e-7, 1e-8, 1e-9)):
+for choice in itertools.product((1e-7, 1e-8, 1e-9), (1e-3, 2e-3, 5e-3), (1e-5, 1e-6, 1e-7, 1e-9)):
     settings = dict(zip(("tolerance", "max_step", "gap_tolerance"), choice, strict=True))
-    seconds, errors = np.transpose([exudyn_run(clearance, settings) for clearance in CLEARANCES])
+    try:
+        seconds, errors = np.transpose([exudyn_run(size, settings) for size in CLEARANCES])
+    except exudyn.SolverError:
+        continue
     if errors.max() < 0.01:
         reliable.append((seconds.sum(), settings))
 fastest = min(reliable, key=lambda pair: pair[0])[1]

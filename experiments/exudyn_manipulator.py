@@ -12,6 +12,8 @@ with contextlib.redirect_stdout(io.StringIO()):
     from exudyn import itemInterface as items
     from exudyn.advancedUtilities import CreateSymbolicUserFunction
 
+exudyn.config.suppressWarnings = True
+
 RADIUS = 0.01
 
 

@@ -19,7 +19,7 @@ study = diffclear.load(Path(__file__).parents[1] / "configs" / "manipulator.toml
 objective = diffclear.Objective(study)
 corners = itertools.product((0.05, 0.97), repeat=3)
 
-for seed, point in enumerate([*qmc.Sobol(3, seed=0).random(16), *corners]):
+for seed, point in enumerate([*qmc.Sobol(3, rng=0).random(16), *corners]):
     truth = np.array(list(objective.values(point).values()))
     settings = {"tolerance": 1e-12, "max_step": 2e-5, "gap_tolerance": 1e-11, "period": 1e-5}
     times, _, velocities = solve(build(*truth), **settings)

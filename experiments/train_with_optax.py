@@ -10,9 +10,9 @@ import diffclear
 
 study = diffclear.load(Path(__file__).parents[1] / "configs" / "manipulator.toml")
 objective = diffclear.Objective(study)
-horizons = objective.duration / 2.0 ** jnp.arange(4, -1, -1)
-STEPS = 25
-optimizer = optax.adam(optax.exponential_decay(0.1, STEPS, 0.05), b1=0.5)
+horizons = jnp.geomspace(0.04, 1, 8) * objective.duration
+STEPS = 30
+optimizer = optax.adam(optax.exponential_decay(0.3, STEPS, 0.02), b1=0.5)
 
 
 @jax.jit
@@ -20,7 +20,7 @@ def step(point, state, horizon):
     loss, gradient, curvature = objective.linearize(point, horizon)
     # The curvatures span many orders of magnitude. Whitening makes the loss a round bowl.
     scales, axes = jnp.linalg.eigh(curvature)
-    whiten = (axes / jnp.sqrt(scales + 0.01)) @ axes.T
+    whiten = (axes / jnp.sqrt(scales + 1)) @ axes.T
     update, state = optimizer.update(whiten @ gradient, state)
     return jnp.clip(point + whiten @ update, 0, 1), state, loss
 

@@ -85,7 +85,7 @@ class Descent:
                 # Enough damping to shorten this very step several times over.
                 moved = whitening @ update
                 damping, refusals = (
-                    3 * max(damping, update @ update / (moved @ moved)),
+                    3 * max(damping, float(update @ update / (moved @ moved))),
                     refusals + 1,
                 )
         usable = all(np.isfinite(part).all() for part in local)

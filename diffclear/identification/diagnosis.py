@@ -24,7 +24,7 @@ def about_parameters(
         elif not spread.determined[index]:
             likeness = np.abs(spread.correlations[index]) * (np.arange(len(names)) != index)
             message = (
-                f"{name} cannot be told apart from {names[np.argmax(likeness)]}. Fix one of "
+                f"{name} cannot be told apart from {names[int(np.argmax(likeness))]}. Fix one of "
                 "them, or add a sensor or a recording that separates them."
             )
             yield FitWarning("inseparable", name, message)

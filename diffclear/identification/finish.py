@@ -61,7 +61,7 @@ def polish(problem: Problem, landscape: Landscape, point: np.ndarray) -> np.ndar
     return least_squares(
         lambda point: (landscape.residuals(point) * weights)[counted],
         point,
-        lambda point: (landscape.jacobian(point) * weights[:, None])[counted],
+        lambda point: (landscape.jacobian(point) * weights[:, None])[counted],  # type: ignore
         bounds=(0, 1),
         x_scale="jac",
         ftol=0.01 / counted.sum(),

@@ -70,5 +70,5 @@ class Objective:
         return point
 
     def _count(self, horizon: Real | None) -> Array:
-        horizon = self.duration if horizon is None else horizon
-        return jnp.maximum(jnp.searchsorted(self._problem.ages, horizon, side="right"), 1)
+        span: Real = self.duration if horizon is None else horizon
+        return jnp.maximum(jnp.searchsorted(self._problem.ages, span, side="right"), 1)

@@ -15,7 +15,7 @@ _LOST = 2.0
 
 
 def sobol_points(count: int, dimensions: int, rng: np.random.Generator) -> np.ndarray:
-    return qmc.Sobol(dimensions, seed=rng).random_base2((count - 1).bit_length())[:count]
+    return qmc.Sobol(dimensions, rng=rng).random_base2((count - 1).bit_length())[:count]
 
 
 def next_horizon(problem: Problem, horizon: float, growth: float = GROWTH) -> float:

@@ -146,4 +146,4 @@ class Search:
 
 def _same_minimum(a: Candidate, b: Candidate) -> bool:
     step = a.point - b.point
-    return step @ b.curvature @ step / 2 < 4
+    return bool(step @ b.curvature @ step / 2 < 4)

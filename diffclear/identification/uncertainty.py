@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, linalg
+from numpy import fft
+from scipy import linalg
 
 from .finish import Linear
 
@@ -52,7 +53,7 @@ def noise_spectrum(residuals: np.ndarray, length: int) -> np.ndarray:
 
 def _gradient_covariance(residuals: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
     """The covariance of `jacobian.T @ residuals` for noise with the residuals' spectrum."""
-    length = fft.next_fast_len(2 * len(residuals))
+    length = 2 ** (2 * len(residuals) - 1).bit_length()
     shaped = (
         fft.rfft(jacobian, length, axis=0) * np.sqrt(noise_spectrum(residuals, length))[:, None]
     )

@@ -24,6 +24,9 @@ from .stepping import LandingController
 States = Float[Array, "times state"]
 _Inputs = tuple[Mechanism, Float[Array, " times"], Real]
 
+_NEVER = 1e300
+"""diffrax runs from zero until the controller stops it: traced ends would cost 1,600 operations."""
+
 
 def integrate(
     mechanism: Mechanism, times: Float[Array, " times"], start: Real, stop: Real, solver: Solver
@@ -56,20 +59,21 @@ def _solve(inputs: _Inputs, stop: Real, solver: Solver) -> tuple[States, Float[A
         rate = jax.jit(system.rate)
     method = METHODS[solver.method](scan_kind="lax" if forward else None)
     solution: Any = diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda time, state, _: rate(time, state)),
+        diffrax.ODETerm(lambda time, state, _: rate(start + time, state)),
         LatchingSolver(method, system) if system.gap_count else method,
-        t0=start,
-        t1=times[-1],
+        t0=0.0,
+        t1=_NEVER,
         dt0=None,
         y0=initial,
-        saveat=diffrax.SaveAt(ts=times, controller_state=True),
+        saveat=diffrax.SaveAt(ts=times - start, controller_state=True),
         stepsize_controller=LandingController(
-            system,
+            system=system,
             rtol=solver.tolerance,
             atol=solver.tolerance,
             max_step=jnp.inf if solver.max_step is None else solver.max_step,
-            min_step=8 * np.finfo(float).eps * latest,
-            stop=stop,
+            min_step=16 * np.finfo(float).eps * latest + 1e-100,
+            origin=start,
+            end=jax.lax.stop_gradient(jnp.minimum(stop, times[-1]) - start),
         ),
         adjoint=diffrax.ForwardMode() if forward else diffrax.RecursiveCheckpointAdjoint(),
         max_steps=solver.max_steps,
@@ -85,7 +89,7 @@ def _solve(inputs: _Inputs, stop: Real, solver: Solver) -> tuple[States, Float[A
         (Outcome.INVALID_TIMES, ~ordered),
     ):
         code = jnp.where(happened, outcome.value, code)
-    summary = jnp.array([code, memory.time, solution.stats["num_steps"]], dtype=float)
+    summary = jnp.array([code, start + memory.time, solution.stats["num_steps"]], dtype=float)
     return jnp.where(ordered & valid, solution.ys, jnp.inf), jax.lax.stop_gradient(summary)
 
 

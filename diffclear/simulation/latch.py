@@ -17,11 +17,11 @@ class LatchingSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSolv
     system: System = eqx.field(static=True)
 
     @property
-    def term_structure(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def term_structure(self) -> Any:
         return self.solver.term_structure
 
     @property
-    def interpolation_cls(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def interpolation_cls(self) -> Any:
         return self.solver.interpolation_cls
 
     @property

@@ -78,7 +78,8 @@ def simulate_until(
 
     def read(time: Array, state: Array, reached: Array) -> dict[str, Array]:
         outputs = read_outputs(Instant(system, time, state))
-        return OrderedDict((k, jnp.where(reached, v, jnp.nan)) for k, v in outputs.items())
+        void = jnp.where(reached, 0.0, jnp.nan)  # Adding it is far quicker than selecting.
+        return OrderedDict((key, value + void) for key, value in outputs.items())
 
     outputs = jax.vmap(read)(times, states, reached)
     catalogue = mechanism.outputs()

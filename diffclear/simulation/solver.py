@@ -20,7 +20,7 @@ class Solver(Part):
       lower beyond some tens of parameters.
     """
 
-    tolerance: Real = Number(at_least=1e-14, at_most=0.1).field(1e-8)
+    tolerance: Real = Number(at_least=1e-14, at_most=0.1).field(1e-7)
     method: str = Text(tuple(METHODS)).field("tsit5")
     max_steps: int = Count().field(2_000_000)
     max_step: Real | None = Number("s", above=0).field(None)

@@ -80,14 +80,16 @@ def _next_crossing(gap: Gap, bend: Real, time: Real, least: Real, entry: Real) -
 
 
 class LandingController(diffrax.AbstractAdaptiveStepSizeController):
-    """An integral controller that lands on events, and ends the solve once it is past `stop`."""
+    """An integral controller that lands on events, and ends the solve as an event at `end`."""
 
     system: System = eqx.field(static=True)
     rtol: Real
     atol: Real
     max_step: Real
     min_step: Real
-    stop: Real
+    origin: Real
+    """The mechanism's time when the solver's is zero."""
+    end: Real
     norm: Callable[[State], Array] = _rms
 
     def wrap(self, direction: Any) -> "LandingController":
@@ -108,7 +110,7 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         step = jnp.minimum(jnp.maximum(1e-7, 1e3 * self.min_step), self.max_step)
         bends = jnp.zeros(self.system.gap_count)
         memory = Memory(*map(jnp.asarray, (step, jnp.inf, False, _NEITHER, bends, True, t0)))
-        return self._before_break(t0, t0 + step), memory
+        return self._limited(t0, t0 + step), memory
 
     def adapt_step_size(
         self,
@@ -139,10 +141,10 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         wanted = jnp.minimum(wanted, self.max_step)
 
         start, jumped = jnp.where(keep, t1, t0), False
-        upcoming = self.system.next_break(t0)
+        upcoming = self._next_break(t0)
         if upcoming is not None:
             jumped = keep & (upcoming - t1 <= self.min_step)
-            start = jnp.where(jumped, upcoming, start)
+            start = jnp.where(jumped, upcoming + self.min_step / 4, start)
 
         landing = _Landing(wanted, wanted, start - stop_gradient(start), _NEITHER)
         least = 0.005 * jnp.minimum(wanted, entry) + self.min_step
@@ -156,17 +158,25 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
             crossing = _next_crossing(_choose(keep, after, before), bend, start, least, entry)
             landing = _choose(crossing.wait < landing.wait, crossing, landing)
             bends.append(bend)
-        end = self._before_break(start, stop_gradient(start) + landing.length + landing.shift)
+        end = self._limited(start, stop_gradient(start) + landing.length + landing.shift)
 
         results = diffrax.RESULTS
-        result = results.where(start > self.stop, results.event_occurred, results.successful)
+        result = results.where(
+            stop_gradient(start) > self.end, results.event_occurred, results.successful
+        )
         result = results.where(wanted < self.min_step, results.dt_min_reached, result)
         aim, reached = jnp.asarray(landing.aim), stop_gradient(start)
         memory = Memory(wanted, entry, entering, aim, jnp.array(bends), finite, reached)
         return keep, start, end, jumped, memory, result
 
-    def _before_break(self, start: Real, end: Real) -> Real:
-        upcoming = self.system.next_break(start)
+    def _next_break(self, time: Real) -> Real | None:
+        upcoming = self.system.next_break(self.origin + time)
+        return None if upcoming is None else upcoming - self.origin
+
+    def _limited(self, start: Real, end: Real) -> Real:
+        # A hair beyond the end, so that the last sample is inside a step, and never beyond it.
+        end = jnp.minimum(end, jnp.maximum(self.end, start) + self.min_step)
+        upcoming = self._next_break(start)
         if upcoming is None:
             return end
         # Stop just short, so that the last stage still sees the load from before the jump.

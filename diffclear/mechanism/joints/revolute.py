@@ -110,7 +110,7 @@ class Revolute(AbstractJoint):
     def remark(self) -> str:
         if self.clearance is None:
             return "ideal"
-        return f"clearance {1e3 * self.clearance:g} mm in radius {1e3 * self.bearing_radius:g} mm"
+        return f"clearance {1e3 * self.clearance:g} mm"
 
     def effort_law(self) -> EffortLaw:
         contact_law = None if self.clearance is None else self._contact_law()
