@@ -9,7 +9,7 @@ from ..identification.recording import Recording
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run
 from .table import Column, DataTable, read_table, write_table
-from .units import conversion
+from .units import conversion, is_unit
 
 _UNCALIBRATED = ("px", "frame")
 
@@ -56,7 +56,12 @@ def _in_si(table: DataTable, column: Column, declared: str | None, target: str) 
                 f"{unit!r} has no size in SI units. If the whole model is written in pixels and "
                 f'frames, say so with unit = "{unit}" on the sensor.'
             )
-        factor = conversion(unit, target)
+        try:
+            factor = conversion(unit, target)
+        except InputError:
+            if not (unit.isupper() and is_unit(unit.lower(), target)):
+                raise
+            factor = conversion(unit.lower(), target)  # A header in capitals: TIME (S).
     return table.numbers(column) * factor
 
 

@@ -17,6 +17,7 @@ from .units import is_unit
 
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\])", re.DOTALL)
+_BRACKETS = {0xFF08: "(", 0xFF09: ")", 0xFF3B: "[", 0xFF3D: "]"}
 _MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--"})
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _FORMULA = ("=", "+", "-", "@")
@@ -127,7 +128,7 @@ def _headers(above: list[list[str]], width: int) -> list[tuple[str, str | None, 
         )
     headers = []
     for heading, unit in itertools.zip_longest(map(str.strip, names), units):
-        match = _WITH_UNIT.fullmatch(heading)
+        match = _WITH_UNIT.fullmatch(heading.translate(_BRACKETS))
         name, own = (match[1], match[2] or match[3]) if match else (heading, None)
         headers.append((name, unit or own, heading))
     return headers
@@ -142,14 +143,15 @@ def read_table(path: Path) -> DataTable:
     # Rows in which only the time is filled may come before the first full one.
     while first > 0 and _is_sparse(rows[first - 1][1]):
         first -= 1
-    body = [(line, row) for line, row in rows[first:] if not row[0].startswith("#")]
+    body = [(line, row) for line, row in rows[first:] if row[0][:1] != "#" or _count_numbers(row)]
     while not _is_data(body[-1][1], rows[first][1]):
         body.pop()
     cells = list(itertools.zip_longest(*(row for _, row in body), fillvalue=""))
     while not any(cells[-1]):
         cells.pop()
     headers = _headers([row for _, row in rows[:first]], len(cells))
-    columns = [Column(*header, column) for header, column in zip(headers, cells, strict=False)]
+    cells += [("",) * len(body)] * (len(headers) - len(cells))
+    columns = [Column(*header, column) for header, column in zip(headers, cells, strict=True)]
     return DataTable(columns, [line for line, _ in body])
 
 

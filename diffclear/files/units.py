@@ -49,9 +49,10 @@ def _in_base_units(unit: str) -> Any:
     raise InputError(f"the unit {unit!r} is not known. Write it like 'mm', 'N m' or 'rad/s'.")
 
 
-def is_unit(text: str) -> bool:
+def is_unit(text: str, target: str | None = None) -> bool:
+    """Whether `text` is a unit, and of the same kind as `target` if that is given."""
     try:
-        _in_base_units(text)
+        _in_base_units(text) if target is None else conversion(text, target)
     except InputError:
         return False
     return True

@@ -20,6 +20,7 @@ def read(tmp_path, text, encoding="utf-8"):
     ("text", "encoding"),
     [
         (CLEAN, "utf-8"),
+        (CLEAN.upper(), "utf-8"),
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         (CLEAN.replace(",", ";").replace(".", ","), "utf-8"),
@@ -53,6 +54,7 @@ def test_empty_cells_are_gaps(tmp_path):
         (CLEAN.replace("-1.25", "oops"), "line 3, column 'x': 'oops' is not a plain number"),
         (CLEAN.replace("-1.25", "inf"), "line 3, column 'x': 'inf' is not finite"),
         (CLEAN.replace("-1.25", '"1,250"'), "line 3.*thousands"),
+        (CLEAN.replace("0.1,", "#REF!,"), "line 3, column 'time'"),
         (CLEAN.replace("0.2,", "0.05,"), "line 4: the time.*backwards"),
         (CLEAN.replace(".", ","), "decimal mark"),
         ("t,x,X\n0,1,2\n1,2,3\n", "2 columns are called 'x'"),
