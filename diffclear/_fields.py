@@ -63,12 +63,13 @@ class Spec:
     def convert(self, value: Any) -> Any:
         raise NotImplementedError
 
-    def field(self, default: Any = REQUIRED) -> Any:
+    def field(self, default: Any = REQUIRED, *, static: bool = False) -> Any:
         """The dataclass field. A default of None makes the value optional."""
         metadata = {"spec": self}
         if isinstance(default, dict):
             return eqx.field(default_factory=dict, kw_only=True, metadata=metadata)
-        return eqx.field(default=default, kw_only=True, static=self.static, metadata=metadata)
+        static = static or self.static
+        return eqx.field(default=default, kw_only=True, static=static, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -257,13 +258,17 @@ class Part(eqx.Module):
 
     tag = ""
     kind = ""
+    default_kind = ""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if "spec" in field.metadata and not (value is None and field.default is None):
                 with located(field.name):
-                    object.__setattr__(self, field.name, field.metadata["spec"].convert(value))
+                    value = field.metadata["spec"].convert(value)
+                if field.metadata.get("static") and isinstance(value, np.generic):
+                    value = value.item()
+                object.__setattr__(self, field.name, value)
 
     def __check_init__(self) -> None:
         for key, holds, problem in self.all_requirements():
@@ -273,6 +278,10 @@ class Part(eqx.Module):
     def requirements(self) -> Iterator[Requirement]:
         """Conditions that involve several fields."""
         yield from ()
+
+    def signal_units(self) -> dict[str, str]:
+        """What `{signal}` means below some keys, where only this part can know it."""
+        return {}
 
     def all_requirements(self) -> Iterator[Requirement]:
         for name, spec in self.specs().items():
@@ -306,6 +315,8 @@ class Part(eqx.Module):
         chosen = cls
         if cls.tag:
             members = cls.members()
+            if cls.default_kind:
+                fields.setdefault(cls.tag, cls.default_kind)
             if cls.tag not in fields:
                 every = {name for member in members.values() for name in member.specs()}
                 _refuse_unknown(fields, [cls.tag, *sorted(every)])

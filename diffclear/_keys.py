@@ -62,13 +62,31 @@ def _components(value: Any, spec: Vector) -> dict[str, Any]:
     return dict(zip(spec.components(size), given + [None] * (size - len(given)), strict=True))
 
 
-def entries(node: Any, prefix: str = "", signal: str = "") -> Iterator[tuple[str, Entry]]:
-    """Every number below `node` that has a key."""
+def walk(root: Any) -> Iterator[tuple[str, Any, str]]:
+    """`root` and everything below it, each with its key and the meaning there of `{signal}`."""
+    pending = [("", root, "")]
+    units: dict[str, str] = {}
+    while pending:
+        key, node, signal = pending.pop()
+        yield key, node, signal
+        if isinstance(node, Part):
+            units |= {join_key(key, name): unit for name, unit in node.signal_units().items()}
+        for name, (value, spec) in reversed(_children(node).items()):
+            if not isinstance(spec, Number):
+                below, own = join_key(key, name), spec.unit if isinstance(spec, Nested) else None
+                pending.append((below, value, units.get(below, own or signal)))
+
+
+def entries(root: Any) -> Iterator[tuple[str, Entry]]:
+    """Every number below `root` that has a key."""
+    for prefix, node, signal in walk(root):
+        yield from _own_entries(node, prefix, signal)
+
+
+def _own_entries(node: Any, prefix: str, signal: str) -> Iterator[tuple[str, Entry]]:
     for name, (value, spec) in _children(node).items():
         key = join_key(prefix, name)
         if not isinstance(spec, Number):
-            inherited = spec.unit if isinstance(spec, Nested) else None
-            yield from entries(value, key, inherited or signal)
             continue
         unit = resolve_unit(spec.unit, vars(node), signal)
         if not isinstance(spec, Vector) or _is_scalar(value) or (value is None and 1 in spec.sizes):
@@ -130,12 +148,6 @@ def _replace_components(value: Any, spec: Vector, values: Mapping[str, Any]) -> 
 
 def is_valid(node: Any) -> jax.Array:
     """Whether every requirement below `node` holds: the check for values that are traced."""
-    checks = [jnp.all(need.holds) for part in _parts(node) for need in part.all_requirements()]
+    parts = (part for _, part, _ in walk(node) if isinstance(part, Part))
+    checks = [jnp.all(need.holds) for part in parts for need in part.all_requirements()]
     return jnp.all(jnp.stack([np.True_, *checks]))
-
-
-def _parts(node: Any) -> Iterator[Part]:
-    if isinstance(node, Part):
-        yield node
-    for value, _ in _children(node).values():
-        yield from _parts(value)

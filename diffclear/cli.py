@@ -17,8 +17,12 @@ from .files.recordings import write_run
 from .files.results import FITTED, RESULT, write_fit
 from .files.storage import make_folder
 from .identification.fit import fit as fit_study
-from .report.text import describe_fit, describe_study
+from .identification.plan import plan as plan_study
+from .identification.study import Study
+from .report.text import describe_fit, describe_plan, describe_study
+from .simulation.run import Run
 from .simulation.run import simulate as simulate_mechanism
+from .simulation.status import Outcome
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,6 +54,15 @@ def _reported(config: Path | None = None) -> Iterator[None]:
 
 def _open(config: Path, settings: list[str] | None) -> Config:
     return Config(config, dict(map(parse_setting, settings or [])))
+
+
+def _started(study: Study) -> Run:
+    """The mechanism's first instant. One that cannot even start is bad input."""
+    start = study.recordings[0].origin if study.recordings else 0.0
+    run = simulate_mechanism(study.mechanism, [start, start + 1e-9], study.solver, start=start)
+    if not run.status.ok:
+        raise InputError(f"the mechanism cannot start: {run.status.message}")
+    return run
 
 
 def _show_version(wanted: bool) -> None:
@@ -84,9 +97,7 @@ def check(config: ConfigPath, data: Data = None, settings: Settings = None) -> N
     """Validate, assemble and describe a mechanism and its data."""
     with _reported(config):
         study = _open(config, settings).study(data or None)
-        initial = simulate_mechanism(study.mechanism, [0.0, 1e-9], study.solver)
-        if not initial.status.ok:
-            raise InputError(f"the mechanism cannot start: {initial.status.message}")
+        initial = _started(study)
     typer.echo(describe_study(study, initial))
 
 
@@ -94,22 +105,37 @@ def check(config: ConfigPath, data: Data = None, settings: Settings = None) -> N
 def simulate(
     config: ConfigPath,
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the sensors.")],
+    data: Data = None,
     settings: Settings = None,
 ) -> None:
     """Simulate a mechanism and write its sensors in the layout that fit reads."""
     with _reported(config):
-        study = _open(config, settings).study(data=[])
-        if study.times is None:
-            raise InputError(
-                'is missing. Add it, with duration = "1 s" and rate = "1 kHz".', "simulate"
-            )
-        if out.resolve() == config.resolve():
-            raise InputError("is the config itself. Choose another file.", "--out")
-        run = simulate_mechanism(study.mechanism, study.times, study.solver)
+        source = _open(config, settings)
+        study = source.study(data or None, inputs_only=True)
+        times, start = study.times, 0.0
+        if study.recordings:  # Its inputs drive the mechanism, so its times are the ones to use.
+            times, start = study.recordings[0].times, study.recordings[0].origin
+        if times is None:
+            problem = 'is missing. Add it, with duration = "1 s" and rate = "1 kHz".'
+            raise InputError(problem, "simulate")
+        sources = [config, *source.data_files(data or None)[: len(study.recordings)]]
+        if out.resolve() in map(Path.resolve, sources):
+            raise InputError("is one of the files that the run is made from.", "--out")
+        run = simulate_mechanism(study.mechanism, times, study.solver, start=start)
         if not run.status.ok:
+            if run.status.code == Outcome.OPEN_LOOP.value:
+                raise InputError(f"the mechanism cannot start: {run.status.message}")
             raise ComputationError(f"{config}: {run.status.message}")
         write_run(out, study.mechanism, run)
-    typer.echo(f"Wrote {len(study.times)} simulated samples to {out}")
+    typer.echo(f"Wrote {len(times)} simulated samples to {out}")
+
+
+@app.command()
+def plan(config: ConfigPath, data: Data = None, settings: Settings = None) -> None:
+    """Predict how well the planned sensors would determine each parameter."""
+    with _reported(config):
+        study = _open(config, settings).study(data or None, inputs_only=True)
+        typer.echo(describe_plan(plan_study(study)))
 
 
 @app.command()
@@ -121,6 +147,9 @@ def fit(
         Path | None,
         typer.Option(metavar="DIR", help="Where to write the results. By default, ./NAME-fit."),
     ] = None,
+    profiles: Annotated[
+        bool, typer.Option("--profiles", help="Also trace each parameter's profile likelihood.")
+    ] = False,
     settings: Settings = None,
 ) -> None:
     """Fit a mechanism's parameters to a recording."""
@@ -130,7 +159,11 @@ def fit(
         study = source.study(data or None)
         study.require_fit()
         make_folder(folder)  # Before the work, not after it.
-        result = fit_study(study, seed=seed)
+        try:
+            result = fit_study(study, seed=seed, profiles=profiles)
+        except ComputationError:
+            _started(study)
+            raise
         typer.secho(describe_fit(result), fg=None if result.status == "ok" else "yellow")
         write_fit(folder, result, source, source.data_files(data or None))
     typer.echo(f"Wrote {folder / RESULT} and {folder / FITTED}")

@@ -4,6 +4,7 @@ Everything is in world axes about each body's pivot, with ordinary (not spatial)
 A joint's freedoms are eliminated one at a time, so no matrix is ever factorised.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,52 +16,80 @@ from .spatial import NO_INERTIA, ZERO6, inertia_from, inertia_sum, motion_at, wi
 
 
 class Accelerations(NamedTuple):
-    joints: dict[str, list[Real]]
+    joints: dict[str, Vec]
     bodies: dict[str, Vec]
 
+    def plus(self, other: "Accelerations", scale: Real) -> "Accelerations":
+        return Accelerations(
+            *(
+                {name: own[name] + added[name] * scale for name in own}
+                for own, added in zip(self, other, strict=True)
+            )
+        )
 
-def accelerations(
-    links: Mapping[str, Link],
-    inertias: Mapping[str, Mat],
-    biases: Mapping[str, Vec],
-    efforts: Mapping[str, Sequence[Real]],
-    dimensions: int,
-) -> Accelerations:
-    """Solve a tree in which each body needs the wrench `inertia @ acceleration + bias`.
 
-    `efforts` act along each joint's freedoms, and a free body has `dimensions` of those.
-    """
-    inertias, biases = dict(inertias), dict(biases)
-    eliminated: dict[str, list[tuple[Real, Vec]]] = {}
-    for name, link in reversed(list(links.items())):
-        inertia, bias = inertias[link.child], biases[link.child]
-        eliminated[name] = []
-        for freedom, effort in zip(link.freedoms, efforts[name], strict=True):
-            column = inertia @ freedom
-            mobility = 1 / (freedom @ column)
-            unforced, gain = mul(sub(effort, freedom @ bias), mobility), column * mobility
-            eliminated[name].append((unforced, gain))
-            inertia, bias = without(inertia, column, gain), bias + column * unforced
-        if link.parent == GROUND:
-            continue
-        if len(link.freedoms) == dimensions:
-            inertia = NO_INERTIA  # Exactly, where the subtraction leaves rounding and work.
-        carried = inertia_from(inertia, link.arm)
-        inertias[link.parent] = inertia_sum(inertias[link.parent], carried)
-        biases[link.parent] += wrench_from(bias + inertia @ link.drift, link.arm)
+class _Pivot(NamedTuple):
+    freedom: Vec
+    column: Vec
+    mobility: Real
+    gain: Vec
 
-    result = Accelerations({}, {GROUND: ZERO6})
-    for name, link in links.items():
-        acceleration = motion_at(result.bodies[link.parent], link.arm) + link.drift
-        rates = []
-        for freedom, (unforced, gain) in zip(
-            link.freedoms[::-1], eliminated[name][::-1], strict=True
-        ):
-            rates.append(sub(unforced, gain @ acceleration))
-            acceleration += freedom * rates[-1]
-        result.joints[name] = rates[::-1]
-        result.bodies[link.child] = acceleration
-    return result
+
+class Articulated:
+    """A tree's inertia, factorised. A free body has `dimensions` freedoms."""
+
+    def __init__(
+        self, links: Mapping[str, Link], inertias: Mapping[str, Mat], dimensions: int
+    ) -> None:
+        self._links = links
+        self._pivots: dict[str, list[_Pivot]] = {}
+        self._passed: dict[str, Mat] = {}
+        inertias = dict(inertias)
+        for name, link in reversed(list(links.items())):
+            inertia, self._pivots[name] = inertias[link.child], []
+            for freedom in link.freedoms:
+                column = inertia @ freedom
+                mobility = 1 / (freedom @ column)
+                self._pivots[name].append(_Pivot(freedom, column, mobility, column * mobility))
+                inertia = without(inertia, column, self._pivots[name][-1].gain)
+            if len(link.freedoms) == dimensions:
+                inertia = NO_INERTIA  # Exactly, where the subtraction leaves rounding and work.
+            self._passed[name] = inertia
+            if link.parent != GROUND:
+                carried = inertia_from(inertia, link.arm)
+                inertias[link.parent] = inertia_sum(inertias[link.parent], carried)
+
+    def solve(
+        self, biases: Mapping[str, Vec], efforts: Mapping[str, Sequence[Real]] | None = None
+    ) -> Accelerations:
+        """The motion when each body needs the wrench `inertia @ acceleration + bias`.
+
+        `efforts` act along each joint's freedoms. Without them, this is the response to the
+        biases alone, as if the tree were at rest.
+        """
+        moving = efforts is not None
+        biases, unforced = defaultdict(lambda: ZERO6, biases), defaultdict(list)
+        for name, link in reversed(list(self._links.items())):
+            bias = biases[link.child]
+            for index, pivot in enumerate(self._pivots[name]):
+                effort = efforts[name][index] if moving else 0.0
+                unforced[name].append(mul(sub(effort, pivot.freedom @ bias), pivot.mobility))
+                bias += pivot.column * unforced[name][-1]
+            if link.parent != GROUND:
+                bias += self._passed[name] @ link.drift if moving else ZERO6
+                biases[link.parent] += wrench_from(bias, link.arm)
+
+        result = Accelerations({}, {GROUND: ZERO6})
+        for name, link in self._links.items():
+            acceleration = motion_at(result.bodies[link.parent], link.arm)
+            acceleration += link.drift if moving else ZERO6
+            rates = []
+            for pivot, rate in zip(self._pivots[name][::-1], unforced[name][::-1], strict=True):
+                rates.append(sub(rate, pivot.gain @ acceleration))
+                acceleration += pivot.freedom * rates[-1]
+            result.joints[name] = Vec(rates[::-1])
+            result.bodies[link.child] = acceleration
+        return result
 
 
 def reactions(

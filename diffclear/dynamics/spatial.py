@@ -8,8 +8,10 @@ from ..mechanism.algebra import Mat, Vec, add, mul, sub
 ZERO6 = Vec((0.0,) * 6)
 NO_INERTIA = Mat((ZERO6,) * 6)
 
-IN_PLANE = (2, 3, 4)
-"""The entries that a planar mechanism uses: turning about z and moving along x and y."""
+
+def used_entries(planar: bool) -> tuple[int, ...]:
+    """A planar mechanism only turns about z and moves along x and y."""
+    return (2, 3, 4) if planar else (0, 1, 2, 3, 4, 5)
 
 
 def join(angular: Vec, linear: Vec) -> Vec:

@@ -1,5 +1,6 @@
 """From a config file to a study."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -12,8 +13,10 @@ from .. import _keys
 from .._errors import InputError, join_key, located, suggest
 from .._fields import Number, Part, Real, Requirement, Text
 from ..identification.parameters import Parameter
+from ..identification.recording import Recording
 from ..identification.study import Study
 from ..mechanism.mechanism import Mechanism
+from ..mechanism.sensors import AbstractSensor
 from ..simulation.solver import Solver
 from .document import read_document, set_value
 from .parts import build
@@ -43,6 +46,8 @@ class _SimulateTable(Part):
 class _FitTable(Part):
     time_column: str | None = Text().field(None)
     start: Real | None = Number("s").field(None)
+    initial_state: str = Text().field("known")
+    window: Real | None = Number("s", above=0).field(None)
 
 
 class Config:
@@ -63,37 +68,56 @@ class Config:
         """`data`, or else the files that the config names, which are relative to its folder."""
         if data is not None:
             return [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
-        with located("fit.data", self.path):
-            named = _table(self.document.unwrap(), "fit").get("data", [])
-            names = named if isinstance(named, list) else [named]
-            return [self.path.parent / Text().convert(name).replace("\\", "/") for name in names]
+        return self.named_files("data")
 
-    def study(self, data: FilePath | Sequence[FilePath] | None = None) -> Study:
+    def named_files(self, key: str) -> list[Path]:
+        with located(file=self.path):
+            named = _table(self.document.unwrap(), "fit").get(key, [])
+            with located(f"fit.{key}"):
+                names = [
+                    Text().convert(name) for name in (named if isinstance(named, list) else [named])
+                ]
+        return [self.path.parent / name.replace("\\", "/") for name in names]
+
+    def study(
+        self, data: FilePath | Sequence[FilePath] | None = None, *, inputs_only: bool = False
+    ) -> Study:
+        """With `inputs_only`, a recording is read only if the mechanism needs one to move."""
         tables = self.document.unwrap()
         with located(file=self.path):
             _check_top_level(tables)
-            mechanism = build(
-                Mechanism, {k: v for k, v in tables.items() if k in Mechanism.specs()}
-            )
-            _check_sensor_units(mechanism)
+            mechanism = _mechanism({k: v for k, v in tables.items() if k in Mechanism.specs()})
             solver = _section(Solver, _table(tables, "solver"), "solver")
             times = None
             if "simulate" in tables:
                 times = _section(_SimulateTable, _table(tables, "simulate"), "simulate").times()
             fit = _table(tables, "fit")
-            for key in fit.keys() - {"data", "parameters", *_FitTable.specs()}:
-                cure = suggest(key, ["data", "parameters", *_FitTable.specs()])
+            for key in fit.keys() - {"data", "validation", "parameters", *_FitTable.specs()}:
+                cure = suggest(key, ["data", "validation", "parameters", *_FitTable.specs()])
                 raise InputError(f"unknown key. {cure}", f"fit.{key}")
             with located("fit"):
                 unknowns = _table(fit, "parameters")
                 with located("parameters"):
                     parameters = dict(_parameters(unknowns, mechanism))
             options = _section(_FitTable, {k: fit[k] for k in _FitTable.specs() if k in fit}, "fit")
-            recordings = [
-                read_recording(file, mechanism, options.time_column, options.start)
-                for file in self.data_files(data)
-            ]
-            return Study(mechanism, recordings, parameters, solver=solver, times=times)
+            files, held_out = self.data_files(data), self.named_files("validation")
+            if inputs_only:
+                files = files[:1] if mechanism.measured_inputs() else []
+
+            def read(file: Path) -> Recording:
+                settings = options.time_column, options.start
+                return read_recording(file, mechanism, *settings, inputs_only=inputs_only)
+
+            return Study(
+                mechanism,
+                [*map(read, files)],
+                parameters,
+                solver=solver,
+                times=times,
+                validation=[*map(read, held_out)] if files and not inputs_only else [],
+                initial_state=options.initial_state,
+                window=options.window,
+            )
 
 
 def load(
@@ -132,10 +156,23 @@ def _check_top_level(tables: Mapping[str, Any]) -> None:
             raise InputError(f"unknown key. {suggest(key, known)}", key)
 
 
-def _check_sensor_units(mechanism: Mechanism) -> None:
+def _mechanism(tables: Mapping[str, Any]) -> Mechanism:
+    """Built twice, because a sensor's bias and noise are in a unit that the mechanism decides."""
+    later = {name for name, spec in AbstractSensor.specs().items() if isinstance(spec, Number)}
+    sensors = _table(tables, "sensors")
+    bare: dict[str, Any] = {
+        name: {key: value for key, value in table.items() if key not in later}
+        if isinstance(table, dict)
+        else table
+        for name, table in sensors.items()
+    }
+    mechanism = build(Mechanism, {**tables, "sensors": bare})
     for name, unit in mechanism.sensor_units().items():
-        with located(f"sensors.{name}.unit"):
-            conversion(mechanism.sensors[name].unit or unit, unit)
+        with located(f"sensors.{name}"):
+            bare[name] = build(AbstractSensor, sensors[name], unit)
+            with located("unit"):
+                conversion(bare[name].unit or unit, unit)
+    return dataclasses.replace(mechanism, sensors=bare)
 
 
 def _parameters(

@@ -1,7 +1,9 @@
 """Between a mechanism's sensors and the columns of a file."""
 
+import dataclasses
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from .._errors import InputError, located
@@ -15,9 +17,14 @@ _UNCALIBRATED = ("px", "frame")
 
 
 def read_recording(
-    path: Path, mechanism: Mechanism, time_column: str | None = None, start: float | None = None
+    path: Path,
+    mechanism: Mechanism,
+    time_column: str | None = None,
+    start: float | None = None,
+    *,
+    inputs_only: bool = False,
 ) -> Recording:
-    """The columns that the mechanism's sensors name, in SI units."""
+    """The columns that the mechanism's sensors and measured inputs name, in SI units."""
     with located(file=path):
         table = read_table(path)
         clock = _time_column(table, time_column)
@@ -30,7 +37,7 @@ def read_recording(
             problem = f"the time, in column {clock.name!r}, goes backwards. Sort the rows by time."
             raise InputError(problem, f"line {table.lines[row + 1]}")
         signals = {}
-        for name, unit in mechanism.sensor_units().items():
+        for name, unit in () if inputs_only else mechanism.sensor_units().items():
             sensor = mechanism.sensors[name]
             column = table.column(sensor.column or name, f"sensors.{name}.column")
             if column is clock:
@@ -39,7 +46,11 @@ def read_recording(
                 )
                 raise InputError(problem, f"column {column.name!r}")
             signals[name] = _in_si(table, column, sensor.unit, unit)
-        return Recording(times, signals, path.stem, start)
+        inputs = {
+            signal.column: _in_si(table, table.column(signal.column, key), signal.unit, unit)
+            for key, (signal, unit) in mechanism.measured_inputs().items()
+        }
+        return Recording(times, signals, path.stem, start, inputs)
 
 
 def _time_column(table: DataTable, name: str | None) -> Column:
@@ -71,6 +82,9 @@ def write_run(path: Path, mechanism: Mechanism, run: Run) -> None:
     for name, unit in mechanism.sensor_units().items():
         heading = mechanism.sensors[name].column or name
         columns[f"{heading} ({unit or '-'})"] = np.asarray(run.sensors[name])
+    for signal, unit in mechanism.measured_inputs().values():
+        plain = dataclasses.replace(signal, gain=1.0, offset=0.0)
+        columns.setdefault(f"{signal.column} ({unit})", np.asarray(jax.vmap(plain)(run.times)))
     if not mechanism.sensors:
         for name, output in mechanism.outputs().items():
             for key in [f"{name}.{part}" for part in output.components] or [name]:

@@ -26,6 +26,9 @@ def write_fit(folder: Path, result: FitResult, config: Config, data: Sequence[Pa
     set_value(document, "solver.tolerance", float(f"{result.solver.tolerance:.3g}"))
     files = [_relative(file, folder) for file in data]
     set_value(document, "fit.data", files[0] if len(files) == 1 else files)
+    if result.validation:
+        held_out = [_relative(file, folder) for file in config.named_files("validation")]
+        set_value(document, "fit.validation", held_out)
     heading = f"# Fitted by diffclear. Status: {result.status}; see {RESULT}.\n"
     write_text(folder / FITTED, heading + tomlkit.dumps(document))
     contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}

@@ -5,17 +5,30 @@ gradients whitened by the damped Gauss-Newton matrix. With plain gradient descen
 that is the Levenberg-Marquardt method.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
-from .landscape import Landscape, Linearization
+from .landscape import Linearization
 
 _LEAST_DAMPING = 10.0
 """Holds still any coordinate whose whole range changes chi-squared by only a few."""
+
+
+class Descendable(Protocol):
+    """A loss on the unit cube, in units of chi-squared."""
+
+    @property
+    def traceable(self) -> Any:
+        """A pytree with the same `loss`, for an optimiser's line search."""
+        ...
+
+    def loss(self, place: Any, /) -> Any: ...
+
+    def linearize(self, place: Any, /) -> Linearization: ...
 
 
 class Candidate(NamedTuple):
@@ -50,7 +63,9 @@ class Descent:
             gradient, state, travelled, value=loss, grad=gradient, value_fn=value_fn
         )
 
-    def run(self, landscape: Landscape, point: np.ndarray, steps: int, enough: float) -> Candidate:
+    def run(
+        self, landscape: Descendable, point: np.ndarray, steps: int, enough: float
+    ) -> Candidate:
         """Descend until less than `enough` loss is left to gain. A failed trial is stepped back."""
         local = landscape.linearize(point)
         travelled = np.zeros_like(point)
@@ -64,7 +79,13 @@ class Descent:
             whitening = _whitening(point, local, damping)
             gradient = whitening @ local.gradient
             update, state = self._update(
-                state, landscape, point, whitening, gradient, np.float64(local.loss), travelled
+                state,
+                landscape.traceable,
+                point,
+                whitening,
+                gradient,
+                np.float64(local.loss),
+                travelled,
             )
             update = np.asarray(update) * reach
             length, newton = np.linalg.norm(update), np.linalg.norm(gradient)

@@ -1,13 +1,13 @@
 """Reasons not to trust a fit, each as a warning that says what to do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from .descent import Candidate
 from .finish import GRADIENT_ERROR
 from .parameters import Unknowns
-from .result import FitWarning, SensorFit
+from .result import FitWarning, SensorFit, Validation, Windows
 from .uncertainty import Z95, Uncertainty
 
 
@@ -53,8 +53,8 @@ def about_gradients(names: Sequence[str], errors: np.ndarray) -> Iterator[FitWar
 def about_rivals(
     unknowns: Unknowns, candidates: Sequence[Candidate], spread: Uncertainty
 ) -> Iterator[FitWarning]:
-    best = candidates[0]
     for rival in candidates[1:]:
+        best = candidates[0]
         distance = np.abs(rival.point - best.point) / spread.deviations
         index = int(np.argmax(distance))
         if rival.loss < best.loss + 10 and distance[index] > 2 * Z95:
@@ -101,6 +101,37 @@ def about_horizon(horizon: float, duration: float) -> Iterator[FitWarning]:
     if horizon < duration:
         message = (
             f"Only the first {horizon:.3g} s of {duration:.3g} s were fitted. After that the "
-            "motion is so sensitive that no single run can follow it."
+            "motion is so sensitive that no single run can follow it. To use all of it, set "
+            'fit.initial_state = "unknown".'
         )
         yield FitWarning("partial_record", None, message)
+
+
+def about_windows(windows: Windows | None) -> Iterator[FitWarning]:
+    if windows is None:
+        return
+    if windows.coverage < 0.5:
+        message = (
+            f"The model locked on to only {windows.coverage:.0%} of the data, so the values may "
+            "fit those windows by chance. Check the model and the bounds, or try another seed."
+        )
+        yield FitWarning("few_windows", None, message)
+    elif windows.coverage < 0.9:
+        message = (
+            f"{windows.set_aside} windows, {1 - windows.coverage:.0%} of the data, failed to lock "
+            "on and were left out. If they hold something that the model lacks, it is not seen."
+        )
+        yield FitWarning("windows_set_aside", None, message)
+
+
+def about_validation(
+    name: str, found: Validation, fits: Mapping[str, SensorFit]
+) -> Iterator[FitWarning]:
+    worse = [s for s, fit in found.sensors.items() if s in fits and fit.rms > 3 * fits[s].rms]
+    if worse or found.coverage < 0.5:
+        how = f"sensor {worse[0]} misses by over three times as much" if worse else "it is lost"
+        message = (
+            f"The estimates do not explain the held-out recording {name}: {how}. They may be "
+            "making up for something that the model lacks."
+        )
+        yield FitWarning("validation_failed", None, message)

@@ -8,7 +8,9 @@ from scipy.optimize import least_squares
 from ..simulation.batch import in_parallel
 from .landscape import Landscape
 from .problem import Problem
-from .search import TIGHTEST, Stage, tighter
+
+TIGHTEST = 1e-12
+"""The tolerance beyond which rounding undoes any further gain."""
 
 GRADIENT_ERROR = 0.005
 """The relative error that is allowed in each column of the Jacobian."""
@@ -19,6 +21,10 @@ class Linear(NamedTuple):
 
     residuals: np.ndarray
     jacobian: np.ndarray
+
+
+def tighter(tolerance: float, by: float) -> float:
+    return max(tolerance / by, 1e-14)
 
 
 def by_sensor(problem: Problem, landscape: Landscape, point: np.ndarray) -> list[Linear]:
@@ -41,30 +47,41 @@ def gradient_errors(loose: list[Linear], tight: list[Linear]) -> np.ndarray:
     return np.linalg.norm(rough - fine, axis=0) / np.maximum(np.linalg.norm(fine, axis=0), 1.0)
 
 
-def converged_tolerance(problem: Problem, stage: Stage) -> float:
-    tolerance = stage.tolerance
+def converged_tolerance(
+    problem: Problem, horizon: float, tolerance: float, point: np.ndarray
+) -> float:
     while tolerance > 2 * TIGHTEST:
-        pair = at_two_tolerances(problem, stage.horizon, tolerance, stage.point)
+        pair = at_two_tolerances(problem, horizon, tolerance, point)
         if not gradient_errors(*pair).max() > GRADIENT_ERROR:
             break
         tolerance /= 10
     return tolerance
 
 
-def polish(problem: Problem, landscape: Landscape, point: np.ndarray) -> np.ndarray:
-    """The maximum-likelihood point, with each sensor weighted by its own misfit."""
-    counted = problem.counted(landscape.horizon)
-    squares = (landscape.residuals(point) ** 2).sum(axis=0) / np.maximum(counted.sum(axis=0), 1)
-    if not np.isfinite(squares).all():
+def polish(
+    landscape: Landscape,
+    counted: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray,
+    held: int | None = None,
+) -> tuple[np.ndarray, float]:
+    """The least-squares point and its chi-squared, with the coordinate `held` left as it is."""
+    free = np.arange(len(start)) != held
+
+    def whole(part: np.ndarray) -> np.ndarray:
+        point = start.copy()
+        point[free] = part
         return point
-    weights = 1 / np.sqrt(np.maximum(squares, 1e-6))
-    return least_squares(
-        lambda point: (landscape.residuals(point) * weights)[counted],
-        point,
-        lambda point: (landscape.jacobian(point) * weights[:, None])[counted],  # type: ignore
-        bounds=(0, 1),
-        x_scale="jac",
-        ftol=0.01 / counted.sum(),
-        xtol=1e-13,
-        max_nfev=25,
-    ).x
+
+    def residuals(part: np.ndarray) -> np.ndarray:
+        return (landscape.residuals(whole(part)) * weights)[counted]
+
+    def jacobian(part: np.ndarray) -> np.ndarray:
+        return (landscape.jacobian(whole(part)) * weights[:, None])[counted][:, free]
+
+    at_start = float(np.sum(residuals(start[free]) ** 2))
+    if not (free.any() and np.isfinite(at_start)):
+        return start, float(np.nan_to_num(at_start, nan=np.inf))
+    limits = {"ftol": 0.01 / counted.sum(), "xtol": 1e-13, "max_nfev": 25}
+    found = least_squares(residuals, start[free], jacobian, (0, 1), x_scale="jac", **limits)  # type: ignore
+    return whole(found.x), 2 * found.cost

@@ -8,13 +8,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from .._fields import Real
 from ..mechanism.mechanism import Mechanism
 from ..simulation.batch import over_rows
 from ..simulation.compilation import scalar_jit
-from ..simulation.run import simulate_until
+from ..simulation.sampling import sample
 from ..simulation.solver import Solver
 from ..simulation.status import Status
 from .loss import robust_loss
@@ -32,17 +32,27 @@ class Linearization(NamedTuple):
     curvature: Any
 
 
-class Trial(eqx.Module):
-    """One recording, with all that is needed to simulate it. Gaps and padding are NaN."""
+class Model(eqx.Module):
+    """A mechanism as a function of one recording's coordinates."""
 
     mechanism: Mechanism
     solver: Solver
-    times: Float[Array, " times"]
-    start: Float[Array, ""]
-    measured: Float[Array, "times sensors"]
-    noise: Float[Array, " sensors"]
     keys: tuple[str, ...] = eqx.field(static=True)
     scaling: Scaling = eqx.field(static=True)
+
+    def at(self, point: Point) -> Mechanism:
+        values = self.scaling.values(point)
+        return self.mechanism.with_values(dict(zip(self.keys, values, strict=True)))
+
+
+class Trial(eqx.Module):
+    """One recording, with all that is needed to simulate it. Gaps and padding are NaN."""
+
+    model: Model
+    times: Any
+    start: Real
+    measured: Any
+    noise: Any
 
 
 class _Misfit(NamedTuple):
@@ -54,12 +64,11 @@ class _Misfit(NamedTuple):
 
 @scalar_jit
 def _misfit(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> _Misfit:
-    values = dict(zip(trial.keys, trial.scaling.values(point), strict=True))
-    solver = dataclasses.replace(trial.solver, tolerance=tolerance)
-    stop = trial.start + horizon
-    run = simulate_until(
-        trial.mechanism.with_values(values), trial.times, trial.start, stop, solver
+    solver, stop = (
+        dataclasses.replace(trial.model.solver, tolerance=tolerance),
+        trial.start + horizon,
     )
+    run = sample(trial.model.at(point), trial.times, trial.times, trial.start, stop, solver)
     errors = jnp.stack(list(run.sensors.values()), axis=1) - trial.measured
     counted = (trial.times - trial.start <= horizon)[:, None] & jnp.isfinite(trial.measured)
     ok = run.status.ok & jnp.all(jnp.isfinite(errors) | ~counted)
@@ -93,6 +102,10 @@ class Landscape(eqx.Module):
     """For each trial, the matrix that picks its coordinates out of a point."""
     horizon: Real
     tolerance: Real
+
+    @property
+    def traceable(self) -> "Landscape":
+        return self
 
     def _each(self, function: Any, point: Point) -> Iterator[tuple[Any, Any]]:
         for trial, selection in zip(self.trials, self.selections, strict=True):

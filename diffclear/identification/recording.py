@@ -15,12 +15,14 @@ class Recording:
     """Samples at `times` (s) of `signals`, by sensor name, in SI units. NaN marks a gap.
 
     `start` (s) is when the mechanism was in its initial state: by default, the first sample.
+    `inputs` has the columns that `Measured` signals follow, by column name.
     """
 
     times: Any
     signals: Mapping[str, Any]
     name: str = "recording"
     start: float | None = None
+    inputs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         times = np.asarray(self.times, dtype=float)
@@ -30,14 +32,18 @@ class Recording:
             raise InputError("must increase. Sort the samples by time.", "times")
         if self.start is not None and self.start > times[0]:
             raise InputError(f"must not be after the first sample, at {times[0]:g} s.", "start")
-        signals = {name: np.asarray(signal, dtype=float) for name, signal in self.signals.items()}
-        for name, signal in signals.items():
-            if signal.shape != times.shape:
-                raise InputError(f"needs one value for each of the {len(times)} times.", name)
-            if np.isinf(signal).any() or np.isnan(signal).all():
-                raise InputError("must hold finite values, with NaN only for gaps.", name)
         object.__setattr__(self, "times", times)
-        object.__setattr__(self, "signals", signals)
+        object.__setattr__(self, "signals", self._columns(self.signals))
+        object.__setattr__(self, "inputs", self._columns(self.inputs))
+
+    def _columns(self, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        columns = {name: np.asarray(values, dtype=float) for name, values in given.items()}
+        for name, column in columns.items():
+            if column.shape != self.times.shape:
+                raise InputError(f"needs one value for each of the {len(self.times)} times.", name)
+            if np.isinf(column).any() or np.isnan(column).all():
+                raise InputError("must hold finite values, with NaN only for gaps.", name)
+        return columns
 
     @property
     def origin(self) -> float:

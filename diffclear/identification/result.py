@@ -30,7 +30,39 @@ class FitWarning(NamedTuple):
     message: str
 
 
-NOTES = frozenset({"model_error", "partial_record"})
+class Windows(NamedTuple):
+    """How a multiple-shooting fit went: `coverage` is the share of samples in locked windows."""
+
+    locked: int
+    set_aside: int
+    coverage: float
+    length: float
+
+
+class Validation(NamedTuple):
+    """The misfit to a held-out recording, over the share of it (`coverage`) that was followed."""
+
+    sensors: Mapping[str, SensorFit]
+    coverage: float
+
+
+class Profile(NamedTuple):
+    """The `rise` in chi-squared at each of `values`. An end that the bounds cut off is None."""
+
+    values: tuple[float, ...]
+    rise: tuple[float, ...]
+    interval: tuple[float | None, float | None]
+
+
+class Plan(NamedTuple):
+    """The outcome of `plan`: the intervals to expect round the assumed values."""
+
+    parameters: Mapping[str, Estimate]
+    correlations: Mapping[str, Mapping[str, float]]
+    warnings: tuple[FitWarning, ...]
+
+
+NOTES = frozenset({"model_error", "partial_record", "windows_set_aside"})
 """The codes of warnings that qualify a result without putting it in doubt."""
 
 
@@ -45,6 +77,10 @@ class FitResult:
     parameters: Mapping[str, Estimate]
     sensors: Mapping[str, SensorFit]
     warnings: tuple[FitWarning, ...]
+    correlations: Mapping[str, Mapping[str, float]] = dataclasses.field(repr=False)
+    profiles: Mapping[str, Profile] = dataclasses.field(repr=False)
+    validation: Mapping[str, Validation]
+    windows: Windows | None
     mechanism: Mechanism = dataclasses.field(repr=False)
     solver: Solver = dataclasses.field(repr=False)
     horizon: float
@@ -61,13 +97,18 @@ class FitResult:
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of `result.json`."""
+        names = ("parameters", "sensors", "warnings", "correlations", "profiles", "validation")
         return {
             "format": 1,
             "status": self.status,
-            "parameters": {name: found._asdict() for name, found in self.parameters.items()},
-            "sensors": {name: found._asdict() for name, found in self.sensors.items()},
-            "warnings": [warning._asdict() for warning in self.warnings],
-            "horizon": self.horizon,
+            **{name: _plain(getattr(self, name)) for name in (*names, "windows", "horizon")},
             "tolerance": float(self.solver.tolerance),
             "seed": self.seed,
         }
+
+
+def _plain(value: Any) -> Any:
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value

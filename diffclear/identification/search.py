@@ -9,21 +9,15 @@ import numpy as np
 from .._errors import ComputationError
 from ..simulation.batch import in_parallel
 from .descent import Candidate, Descent
+from .finish import TIGHTEST, tighter
 from .landscape import Landscape
 from .problem import Problem
 from .scan import GROWTH, next_horizon, race, sobol_points
-
-TIGHTEST = 1e-12
-"""The tolerance beyond which rounding undoes any further gain."""
 
 _CANDIDATES = 8
 _STEPS = 10
 _LEAST_LEVEL = 0.05
 """A misfit this far below the apparent noise is as good as none."""
-
-
-def tighter(tolerance: float, by: float) -> float:
-    return max(tolerance / by, 1e-14)
 
 
 class Stage(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import _keys
 from .._errors import InputError, located, suggest
+from .._fields import Text
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
 from .parameters import Parameter
@@ -18,6 +19,10 @@ class Study:
 
     - `recordings`: one `Recording` or several, whose signals are named for the sensors.
     - `parameters`: for each key to fit, its `(lower, upper)` bounds or a `Parameter`.
+    - `validation`: recordings that are held out of the fit, and then checked against it.
+    - `initial_state`: "known" if the mechanism's, or fitted keys, describe the start of each
+      recording. "unknown" for a machine that was already running, or is chaotic: the recordings
+      are then fitted in windows of `window` seconds, by default chosen from the model.
     - `times` (s): where `diffclear simulate` reports, from the config's `[simulate]` table.
     """
 
@@ -27,9 +32,19 @@ class Study:
     _: dataclasses.KW_ONLY
     solver: Solver = dataclasses.field(default_factory=Solver)
     times: Any = None
+    validation: Any = ()
+    initial_state: str = "known"
+    window: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "recordings", self._checked(self.recordings))
+        object.__setattr__(self, "validation", self._checked(self.validation))
+        if self.recordings and self.recordings[0].inputs:
+            object.__setattr__(self, "mechanism", self.mechanism_for(self.recordings[0]))
+        with located("fit.initial_state"):
+            Text(("known", "unknown")).convert(self.initial_state)
+        if self.window is not None and not (self.initial_state == "unknown" and self.window > 0):
+            raise InputError('must be positive, and needs initial_state = "unknown".', "fit.window")
         with located("fit.parameters"):
             parameters = {key: self._parameter(key, item) for key, item in self.parameters.items()}
         object.__setattr__(self, "parameters", parameters)
@@ -61,6 +76,27 @@ class Study:
             except InputError as error:
                 raise InputError(f"the bound {bound:g} is not valid: {error}", key) from None
         return parameter
+
+    def mechanism_for(self, recording: Recording) -> Mechanism:
+        """The mechanism with its measured inputs following `recording`, if that has any."""
+        bound = {}
+        for key, (signal, unit) in (
+            self.mechanism.measured_inputs().items() if recording.inputs else ()
+        ):
+            if signal.column not in recording.inputs:
+                cure = suggest(signal.column, recording.inputs)
+                raise InputError(f"{recording.name} has no input {signal.column!r}. {cure}", key)
+            samples = recording.times, recording.inputs[signal.column]
+            bound[key] = signal.following(*samples, is_motion=unit in ("m", "rad"))
+        return self.mechanism.with_values(bound)
+
+    def is_only_a_start(self, key: str) -> bool:
+        """Whether `key` merely says where the search for unknown states should look."""
+        group, name, *rest = (*key.split("."), "", "")
+        if self.initial_state != "unknown" or group != "joints" or rest[0] != "initial":
+            return False
+        sets_the_phase = getattr(self.mechanism.joints[name], "speed", None) is not None
+        return not (sets_the_phase and rest[1] in ("angle", "position"))
 
     def require_fit(self) -> None:
         """Raise `InputError` unless there is something to fit, and something to fit it to."""

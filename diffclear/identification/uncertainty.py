@@ -19,6 +19,8 @@ class Uncertainty(NamedTuple):
     """Each coordinate's standard deviation if all the others were known."""
     newton_step: np.ndarray
     """Where the estimates would go next, were there no bounds."""
+    inflation: np.ndarray
+    """How many times each variance exceeds that for white noise and an exact solver."""
 
     @property
     def deviations(self) -> np.ndarray:
@@ -61,13 +63,16 @@ def _gradient_covariance(residuals: np.ndarray, jacobian: np.ndarray) -> np.ndar
     return coloured.T @ coloured
 
 
-def uncertainty(fitted: list[Linear], tighter: list[Linear], unknowns: int) -> Uncertainty:
+def uncertainty(
+    fitted: list[Linear], tighter: list[Linear], sensor_weights: np.ndarray, unknowns: int | None
+) -> Uncertainty:
     """From the optimum as the fit saw it, and as a much tighter solve sees it.
 
-    `unknowns` counts everything that was fitted, with any states already projected out.
+    `unknowns` counts everything that was fitted. It is None for a plan, which has no residuals
+    to go by and takes the noise to be white and as stated.
     """
-    pairs = [(a, b) for a, b in zip(fitted, tighter, strict=True) if len(a.residuals)]
-    weights = [1 / np.sqrt(max(np.mean(a.residuals**2), 1e-6)) for a, _ in pairs]
+    seen_by = [index for index, linear in enumerate(fitted) if len(linear.residuals)]
+    pairs, weights = [(fitted[i], tighter[i]) for i in seen_by], sensor_weights[seen_by]
 
     def stacked(side: int, part: int) -> np.ndarray:
         return np.concatenate([p[side][part] * w for p, w in zip(pairs, weights, strict=True)])
@@ -83,13 +88,18 @@ def uncertainty(fitted: list[Linear], tighter: list[Linear], unknowns: int) -> U
     seen = strengths > np.maximum(4 * np.nan_to_num(doubt), 1e-13)
     inverse = (axes[:, seen] / strengths[seen]) @ axes[:, seen].T / np.outer(sizes, sizes)
 
-    scatter = sum(
-        _gradient_covariance(a.residuals * w, a.jacobian * w)
-        for (a, _), w in zip(pairs, weights, strict=True)
-    ) * (len(residuals) / max(len(residuals) - unknowns, 1))
+    if unknowns is None:
+        scatter, residuals, tight_residuals = jacobian.T @ jacobian, 0 * residuals, 0 * residuals
+    else:
+        scatter = sum(
+            _gradient_covariance(a.residuals * w, a.jacobian * w)
+            for (a, _), w in zip(pairs, weights, strict=True)
+        ) * (len(residuals) / max(len(residuals) - unknowns, 1))
     shift = inverse @ (jacobian.T @ np.nan_to_num(tight_residuals - residuals))
     unseen = axes[:, ~seen] * (np.abs(axes[:, ~seen]) > 0.02) * 1e3
     covariance = inverse @ scatter @ inverse + np.outer(shift, shift) + unseen @ unseen.T
     covariance += np.finfo(float).eps ** 2 * np.eye(len(sizes))
     alone = np.where(sizes > 1e-6, np.sqrt(np.diag(scatter)) / sizes**2, np.inf)
-    return Uncertainty(covariance, alone, -inverse @ (jacobian.T @ residuals))
+    plain = np.diag(inverse + unseen @ unseen.T)
+    inflation = np.diag(covariance) / np.maximum(plain, np.finfo(float).tiny)
+    return Uncertainty(covariance, alone, -inverse @ (jacobian.T @ residuals), inflation)

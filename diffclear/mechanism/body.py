@@ -52,6 +52,8 @@ class Frame(NamedTuple):
     rotation: Mat = IDENTITY
     velocity: Vec = ZERO
     angular_velocity: Vec = ZERO
+    angle: Real = 0.0
+    """About z, without wrapping. It has meaning only in a planar mechanism."""
 
     def arm(self, point: Vec) -> Vec:
         """From the pivot to a point given in the body's own frame, in world axes."""

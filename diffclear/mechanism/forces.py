@@ -4,11 +4,14 @@ import abc
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .._errors import InputError, suggest
-from .._fields import Direction, Nested, Part, Real, Text, Vector
+import jax.numpy as jnp
+
+from .._fields import Direction, Nested, Number, Part, Real, Text, Vector
+from ..laws.smooth import root
 from .algebra import ZERO, Vec, direction, vector
 from .body import GROUND, Body, Frame
 from .joints.base import AbstractJoint
+from .names import check_body, check_joint
 from .signals import AbstractSignal
 
 
@@ -31,21 +34,8 @@ def _signal(unit: str) -> Any:
     return Nested(AbstractSignal, or_function=True, unit=unit).field()
 
 
-def check_body(key: str, name: str, bodies: Mapping[str, Body], *, or_ground: bool) -> None:
-    known = [*bodies, GROUND] if or_ground else list(bodies)
-    if name not in known:
-        raise InputError(f"there is no body {name!r}. {suggest(name, known)}", key)
-
-
 class AbstractForce(Part):
-    """A load whose `value` is a number, a signal, or any JAX function of time."""
-
     tag = "type"
-
-    value: Any = _signal("")
-
-    def level(self, time: Real) -> Real:
-        return self.value(time) if callable(self.value) else self.value
 
     @abc.abstractmethod
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
@@ -55,7 +45,47 @@ class AbstractForce(Part):
     def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]: ...
 
 
-class Force(AbstractForce):
+class AbstractTimedForce(AbstractForce):
+    """A load whose `value` is a number, a signal, or any JAX function of time."""
+
+    value: Any = _signal("")
+
+    def level(self, time: Real) -> Real:
+        return self.value(time) if callable(self.value) else self.value
+
+
+class Spring(AbstractForce):
+    """A spring and damper from the point `at` (m) of `body` to `other_at` of `other_body`."""
+
+    kind = "spring"
+
+    body: str = Text().field()
+    at: Any = Vector("m").field(None)
+    other_body: str = Text().field(GROUND)
+    other_at: Any = Vector("m").field(None)
+    stiffness: Real = Number("N/m", at_least=0).field(0.0)
+    rest_length: Real = Number("m", at_least=0).field(0.0)
+    damping: Real = Number("N s/m", at_least=0).field(0.0)
+
+    def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
+        check_body("body", self.body, bodies, or_ground=True)
+        check_body("other_body", self.other_body, bodies, or_ground=True)
+
+    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
+        near, far = frames[self.body], frames[self.other_body]
+        arm, other_arm = near.arm(vector(self.at)), far.arm(vector(self.other_at))
+        span = far.position + other_arm - near.position - arm
+        length = root(span @ span)
+        along = span * (1 / jnp.where(length > 0, length, 1.0))
+        stretching = along @ (far.velocity_at(other_arm) - near.velocity_at(arm))
+        pull = span * self.stiffness + along * (
+            self.damping * stretching - self.stiffness * self.rest_length
+        )
+        yield BodyLoad(self.body, arm.cross(pull), pull)
+        yield BodyLoad(self.other_body, -other_arm.cross(pull), -pull)
+
+
+class Force(AbstractTimedForce):
     """A force (N) on `body` at the point `at` (m, in its own frame; by default its origin).
 
     `direction` is fixed in the world, or with `frame="body"` turns with the body.
@@ -78,7 +108,7 @@ class Force(AbstractForce):
         yield BodyLoad(self.body, frames[self.body].arm(vector(self.at)).cross(force), force)
 
 
-class Torque(AbstractForce):
+class Torque(AbstractTimedForce):
     """A torque (N m) on `body`, with the opposite torque on `reaction_body`.
 
     `axis` is fixed in the world, or with `frame="body"` turns with the body.
@@ -103,7 +133,7 @@ class Torque(AbstractForce):
         yield BodyLoad(self.reaction_body, -torque, ZERO)
 
 
-class AbstractJointForce(AbstractForce):
+class AbstractJointForce(AbstractTimedForce):
     """An actuator in `joint`, which acts on the child and reacts on the parent."""
 
     effort = ""
@@ -111,15 +141,7 @@ class AbstractJointForce(AbstractForce):
     joint: str = Text().field()
 
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
-        if self.joint not in joints:
-            cure = suggest(self.joint, joints)
-            raise InputError(f"there is no joint {self.joint!r}. {cure}", "joint")
-        if joints[self.joint].effort != self.effort:
-            raise InputError(
-                f"the {joints[self.joint].kind} joint {self.joint!r} has no axis for a "
-                f'{self.effort}. Load its body with type = "{self.effort}" instead.',
-                "joint",
-            )
+        check_joint(self.joint, joints, self.effort)
 
     def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
         yield JointLoad(self.joint, self.level(time))

@@ -7,9 +7,13 @@ from .. import _keys
 from .._errors import InputError, located
 from .._fields import Named, Part, Real, Vector
 from .body import GROUND, Body
-from .forces import AbstractForce, check_body
+from .forces import AbstractForce
 from .joints.base import AbstractJoint
-from .sensor import MATRIX, XYZ, Output, Sensor
+from .measured import Measured
+from .names import check_body
+from .outputs import MATRIX, XYZ, Output
+from .sensors import AbstractSensor
+from .topology import Topology, topology
 
 
 class Mechanism(Part):
@@ -22,7 +26,7 @@ class Mechanism(Part):
     bodies: Mapping[str, Body] = Named(Body).field()
     joints: Mapping[str, AbstractJoint] = Named(AbstractJoint).field({})
     forces: Mapping[str, AbstractForce] = Named(AbstractForce).field({})
-    sensors: Mapping[str, Sensor] = Named(Sensor).field({})
+    sensors: Mapping[str, AbstractSensor] = Named(AbstractSensor).field({})
     gravity: Any = Vector("m/s^2").field(None)
 
     def __check_init__(self) -> None:
@@ -33,8 +37,10 @@ class Mechanism(Part):
         for name, joint in self.joints.items():
             with located(f"joints.{name}"):
                 check_body("parent", joint.parent, self.bodies, or_ground=True)
-                check_body("child", joint.child, self.bodies, or_ground=False)
-        self.tree()
+                check_body("child", joint.child, self.bodies, or_ground=True)
+                if joint.child == joint.parent:
+                    raise InputError("is also the parent. A joint needs two bodies.", "child")
+        self.topology()
         for name, force in self.forces.items():
             with located(f"forces.{name}"):
                 force.check_names(self.bodies, self.joints)
@@ -53,34 +59,12 @@ class Mechanism(Part):
         """Whether the joints keep every body parallel to the xy plane."""
         return all(joint.in_plane() for joint in self.joints.values())
 
-    def tree(self) -> list[str]:
-        """The joints' names, ordered so that each comes after the one that holds its parent."""
-        holders: dict[str, str] = {}
-        for name, joint in self.joints.items():
-            if joint.child in holders:
-                raise InputError(
-                    f"{joint.child!r} is already the child of joint {holders[joint.child]!r}. "
-                    "A body has one parent: swap parent and child, or open the loop.",
-                    f"joints.{name}.child",
-                )
-            holders[joint.child] = name
-        for body in self.bodies:
-            if body not in holders:
-                raise InputError(
-                    f'is joined to nothing that holds it. Add a joint with child = "{body}"; '
-                    'a "planar" or "free" joint to "ground" lets it float.',
-                    f"bodies.{body}",
-                )
-        reached = [GROUND]
-        for body in reached:
-            reached += [joint.child for joint in self.joints.values() if joint.parent == body]
-        for body in self.bodies:
-            if body not in reached:
-                raise InputError(
-                    'no chain of joints leads from it to "ground". Change a joint\'s parent.',
-                    f"bodies.{body}",
-                )
-        return [holders[body] for body in reached[1:]]
+    def topology(self) -> Topology:
+        return topology(self.bodies, self.joints)
+
+    def measured_inputs(self) -> dict[str, tuple[Measured, str]]:
+        """The signals that follow a recording, by key, each with its SI unit."""
+        return {k: (part, unit) for k, part, unit in _keys.walk(self) if isinstance(part, Measured)}
 
     def outputs(self) -> dict[str, Output]:
         """Everything that a run reports, by key."""
@@ -101,15 +85,19 @@ class Mechanism(Part):
         }
         reaction = {"force": Output("N", XYZ), "torque": Output("N m", XYZ)}
         for name, joint in self.joints.items():
-            for key, output in (joint.outputs() | reaction).items():
+            unit = "N m" if joint.effort == "torque" else "N"
+            drive = {f"drive_{joint.effort}": Output(unit)} if joint.effort else {}
+            for key, output in (joint.outputs() | reaction | drive).items():
                 outputs[f"joints.{name}.{key}"] = output
         return outputs
 
     def sensor_units(self) -> dict[str, str]:
         """The SI unit of each sensor."""
-        outputs = self.outputs()
         units = {}
         for name, sensor in self.sensors.items():
-            with located(f"sensors.{name}.measures"):
-                units[name] = sensor.si_unit(outputs)
+            with located(f"sensors.{name}"):
+                units[name] = sensor.si_unit(self)
         return units
+
+    def signal_units(self) -> dict[str, str]:
+        return {f"sensors.{name}": unit for name, unit in self.sensor_units().items()}

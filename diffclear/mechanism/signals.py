@@ -13,6 +13,8 @@ class AbstractSignal(Part):
     """A function of time (s)."""
 
     tag = "signal"
+    smooth = False
+    """Whether its slope is continuous, as that of a prescribed motion must be."""
 
     @abc.abstractmethod
     def __call__(self, time: Real) -> Real: ...
@@ -26,6 +28,7 @@ class Sine(AbstractSignal):
     """`offset + amplitude * sin(2 pi frequency t + phase)`, with `frequency` in Hz."""
 
     kind = "sine"
+    smooth = True
 
     amplitude: Real = Number("{signal}").field()
     frequency: Real = Number("Hz", at_least=0).field()
@@ -78,6 +81,9 @@ class Table(AbstractSignal):
         return jnp.interp(time, self.times, self.values)
 
     def next_break(self, time: Real) -> Real:
-        times = jnp.asarray(self.times)
-        later = times[jnp.minimum(jnp.searchsorted(times, time, side="right"), len(times) - 1)]
-        return jnp.where(later > time, later, jnp.inf)
+        return next_knot(jnp.asarray(self.times), time)
+
+
+def next_knot(knots: Any, time: Real) -> Real:
+    later = knots[jnp.minimum(jnp.searchsorted(knots, time, side="right"), len(knots) - 1)]
+    return jnp.where(later > time, later, jnp.inf)

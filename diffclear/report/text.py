@@ -1,5 +1,6 @@
 """Studies and fits as text for a terminal."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from .. import _keys
 from ..identification.recording import noise_level
-from ..identification.result import Estimate, FitResult
+from ..identification.result import Estimate, FitResult, Plan
 from ..identification.study import Study
 from ..simulation.run import Run
 
@@ -27,13 +28,30 @@ def _amount(value: float, unit: str) -> str:
     return f"{value:.4g} {unit}".strip()
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def describe_study(study: Study, initial: Run) -> str:
     """`initial` is the mechanism at its start."""
     mechanism = study.mechanism
-    freedoms = sum(len(joint.initial_state().velocity) for joint in mechanism.joints.values())
-    plural = "" if freedoms == 1 else "s"
+    joints, loops = mechanism.joints.values(), len(mechanism.topology().loops)
+    freedoms = sum(len(joint.initial_state().velocity) - joint.is_driven() for joint in joints)
     kind = "planar" if mechanism.planar else "spatial"
-    lines = [f"A {kind} mechanism with {freedoms} degree{plural} of freedom.", ""]
+    size = f"{_counted(freedoms, 'degree')} of freedom"
+    if loops:
+        size = f"{_counted(freedoms, 'free coordinate')} and {_counted(loops, 'closed loop')}"
+    lines = [f"A {kind} mechanism with {size}.", ""]
+
+    def start(name: str) -> str:
+        joint = mechanism.joints[name]
+        if not joint.effort:
+            return ""
+        turns = joint.effort == "torque"
+        value = float(initial[f"joints.{name}.{'angle' if turns else 'position'}"][0])
+        value = round(math.degrees(value) if turns else value, 9) + 0.0
+        verb = "driven from" if joint.is_driven() else "at"
+        return f"{verb} {_amount(value, 'deg' if turns else 'm')}"
 
     def place(body: str) -> str:
         position = np.round(initial[f"bodies.{body}.position"][0], 12) + 0.0
@@ -43,12 +61,18 @@ def describe_study(study: Study, initial: Run) -> str:
     lines += _table("Bodies", ((n, _amount(b.mass, "kg"), place(n)) for n, b in bodies))
     lines += _table(
         "Joints",
-        ((n, j.kind, f"{j.parent} -> {j.child}", j.remark()) for n, j in mechanism.joints.items()),
+        (
+            (n, j.kind, f"{j.parent} -> {j.child}", start(n), j.remark())
+            for n, j in mechanism.joints.items()
+        ),
     )
     lines += _table("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
     units = mechanism.sensor_units()
-    lines += _table("Sensors", ((n, s.measures, units[n]) for n, s in mechanism.sensors.items()))
-    for recording in study.recordings:
+    lines += _table(
+        "Sensors",
+        ((n, getattr(s, "measures", s.kind), units[n]) for n, s in mechanism.sensors.items()),
+    )
+    for recording in (*study.recordings, *study.validation):
         span = f"{recording.times[0]:g} to {recording.times[-1]:g} s"
         lines += _table(
             f"Recording {recording.name}, {span}",
@@ -87,15 +111,57 @@ def _estimate(estimate: Estimate) -> tuple[str, str]:
     return f"{middle} {unit}".strip(), f"{low} to {high}"
 
 
-def describe_fit(result: FitResult) -> str:
+def _findings(title: str, result: FitResult | Plan) -> Iterator[str]:
     estimates = [(name, *_estimate(found)) for name, found in result.parameters.items()]
-    lines = list(_table("Estimates", [("", "value", "95 % interval"), *estimates]))
+    yield from _table(title, [("", "value", "95 % interval"), *estimates])
+    pairs = (
+        (a, b, result.correlations[a][b]) for a, b in itertools.combinations(result.parameters, 2)
+    )
+    yield from _table(
+        "Strong correlations", ((a, b, f"{r:+.3f}") for a, b, r in pairs if abs(r) > 0.9)
+    )
+
+
+def _warnings(result: FitResult | Plan) -> list[str]:
+    return [f"Warning ({warning.code}): {warning.message}" for warning in result.warnings]
+
+
+def describe_plan(plan: Plan) -> str:
+    title = "To be expected, if the config's values are true and the model is right"
+    return "\n".join([*_findings(title, plan), *_warnings(plan)]).rstrip()
+
+
+def describe_fit(result: FitResult) -> str:
+    lines = list(_findings("Estimates", result))
+    lines += _table(
+        "95 % intervals from the profile likelihood, in SI units",
+        (
+            (
+                name,
+                " to ".join("the bound" if end is None else f"{end:.8g}" for end in found.interval),
+            )
+            for name, found in result.profiles.items()
+        ),
+    )
     sensors = [
         (name, _amount(found.rms, found.unit), _amount(found.noise, found.unit))
         for name, found in result.sensors.items()
     ]
     lines += _table("Residuals", [("", "rms", "noise"), *sensors])
-    lines += [f"Warning ({warning.code}): {warning.message}" for warning in result.warnings]
+    lines += _table(
+        "Residuals of held-out recordings",
+        (
+            (recording, name, _amount(fit.rms, fit.unit), f"over {found.coverage:.0%} of it")
+            for recording, found in result.validation.items()
+            for name, fit in found.sensors.items()
+        ),
+    )
+    if windows := result.windows:
+        lines.append(
+            f"Windows of up to {windows.length:.3g} s: {windows.locked} locked on, covering "
+            f"{windows.coverage:.0%} of the data, and {windows.set_aside} set aside."
+        )
+    lines += _warnings(result)
     doubtful = "DOUBTFUL. Do not use these values before dealing with the warnings above."
     lines.append(f"Status: {'ok' if result.status == 'ok' else doubtful}")
     return "\n".join(lines)

@@ -45,12 +45,12 @@ def with_looped_tangents(function: Callable[..., Any], *example: Any) -> Callabl
     Left to `vmap`, each scalar operation would become a little loop of its own, which takes
     several times as long to compile and runs no faster. Only forward mode can use the result.
     """
-    traced = jax.make_jaxpr(function)(*example)
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
     body, constants = traced.jaxpr, traced.consts
 
     def plain(*values: Any) -> Any:
         closed = ClosedJaxpr(body, values[: len(constants)])
-        return jaxpr_as_fun(closed)(*values[len(constants) :])[0]
+        return jaxpr_as_fun(closed)(*values[len(constants) :])
 
     def linearised(primals: Any, tangents: Any) -> Any:
         moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, SymbolicZero)}
@@ -62,4 +62,5 @@ def with_looped_tangents(function: Callable[..., Any], *example: Any) -> Callabl
 
     looped = jax.custom_jvp(plain)
     looped.defjvp(linearised, symbolic_zeros=True)
-    return functools.partial(jax.jit(looped), *constants)
+    compiled, structure = jax.jit(looped), jax.tree.structure(shapes)
+    return lambda *arguments: structure.unflatten(compiled(*constants, *arguments))

@@ -1,7 +1,8 @@
 """One call of diffrax, and the rule that lets any JAX transformation differentiate it."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import diffrax
 import jax
@@ -13,54 +14,81 @@ from jaxtyping import Array, Float
 
 from .. import _keys
 from .._fields import Real
-from ..dynamics.system import System
+from ..dynamics.assembly import assemble
+from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from .compilation import on_cpu, with_looped_tangents
-from .latch import LatchingSolver
+from .corrections import CorrectedSolver
 from .solver import METHODS, Solver
 from .status import Outcome, Status
 from .stepping import LandingController
 
 States = Float[Array, "times state"]
-_Inputs = tuple[Mechanism, Float[Array, " times"], Real]
+_Inputs = tuple[Mechanism, Real]
 
 _NEVER = 1e300
 """diffrax runs from zero until the controller stops it: traced ends would cost 1,600 operations."""
 
 
+class Restart(NamedTuple):
+    """A state to begin from, and the most steps to spend on it, since it may be a wild guess."""
+
+    state: State
+    budget: Real
+
+
 def integrate(
-    mechanism: Mechanism, times: Float[Array, " times"], start: Real, stop: Real, solver: Solver
+    mechanism: Mechanism,
+    times: Float[Array, " times"],
+    start: Real,
+    stop: Real,
+    solver: Solver,
+    restart: Restart | None = None,
 ) -> tuple[States, Status]:
-    """The states at `times`, from the initial state at `start`.
+    """The states at `times`, from the mechanism's initial state at `start`, or from `restart`.
 
     Where the solve failed, or had ended because it was past `stop`, the states are infinite.
+    A restart can be differentiated only in the mode that `solver` names.
     """
     solver, stop = jax.lax.stop_gradient((solver, stop))
-    solve = _solve if solver.gradients == "reverse" else _solve_in_forward_mode
-    states, (code, time, steps) = solve((mechanism, times, start), stop, solver)
-    return states, Status(code.astype(int), time, steps.astype(int))
+    if restart is None and solver.gradients == "forward":
+        states, summary = _solve_for_any_mode((mechanism, start), times, stop, solver)
+    else:
+        states, summary = _solve((mechanism, start), times, stop, solver, restart)
+    code, steps, open_loop = summary[1:].astype(int)
+    return states, Status(code, summary[0], steps, open_loop, mechanism.topology().loops)
 
 
-def _solve(inputs: _Inputs, stop: Real, solver: Solver) -> tuple[States, Float[Array, "3"]]:
-    mechanism, times, start = inputs
+def _solve(
+    inputs: _Inputs, times: Any, stop: Real, solver: Solver, restart: Restart | None = None
+) -> tuple[States, Float[Array, "4"]]:
+    mechanism, start = inputs
     ordered = jnp.all(jnp.diff(times, prepend=start) >= 0) & jnp.isfinite(times[-1] - start)
     valid = _keys.is_valid(mechanism) & _keys.is_valid(solver)
-    # diffrax would raise on bad times. An empty solve leaves it to the status to report them.
     start = jnp.where(ordered, start, 0.0)
-    times = jnp.where(ordered & valid, times, start)
+    system = System(mechanism)
+    initial, open_loop = assemble(system, start) if restart is None else (restart.state, -1)
+    # diffrax would raise on bad times. An empty solve leaves it to the status to report them.
+    runnable = ordered & valid & (open_loop < 0)
+    times = jnp.where(runnable, times, start)
     latest = jax.lax.stop_gradient(jnp.maximum(jnp.abs(start), jnp.abs(times[-1])))
 
-    system = System(mechanism)
-    initial, forward = system.initial_state(), solver.gradients == "forward"
-    # Either way the dynamics are traced once, however often diffrax asks for them.
-    if forward and on_cpu():
-        rate = with_looped_tangents(system.rate, start, initial)
-    else:
-        rate = jax.jit(system.rate)
+    forward = solver.gradients == "forward"
+
+    def traced_once(function: Callable[[Real, State], Any]) -> Callable[[Real, State], Any]:
+        """diffrax asks for the dynamics many times over, and counts time from the start."""
+        looped = forward and on_cpu()
+        ready = with_looped_tangents(function, start, initial) if looped else jax.jit(function)
+        return lambda time, state: ready(start + time, state)
+
+    rate, close = traced_once(system.rate), traced_once(system.closed) if system.loops else None
     method = METHODS[solver.method](scan_kind="lax" if forward else None)
+    # A filter is accurate, and stable, in steps of about its own time constant.
+    per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)
+    max_step = jax.lax.stop_gradient(per_step / system.fastest_filter())
     solution: Any = diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda time, state, _: rate(start + time, state)),
-        LatchingSolver(method, system) if system.gap_count else method,
+        diffrax.ODETerm(lambda time, state, _: rate(time, state)),
+        CorrectedSolver(method, system, close, most_open=1e-6 + 1e3 * solver.tolerance),
         t0=0.0,
         t1=_NEVER,
         dt0=None,
@@ -70,9 +98,12 @@ def _solve(inputs: _Inputs, stop: Real, solver: Solver) -> tuple[States, Float[A
             system=system,
             rtol=solver.tolerance,
             atol=solver.tolerance,
-            max_step=jnp.inf if solver.max_step is None else solver.max_step,
+            max_step=max_step
+            if solver.max_step is None
+            else jnp.minimum(max_step, solver.max_step),
             min_step=16 * np.finfo(float).eps * latest + 1e-100,
             origin=start,
+            budget=jnp.inf if restart is None else restart.budget,
             end=jax.lax.stop_gradient(jnp.minimum(stop, times[-1]) - start),
         ),
         adjoint=diffrax.ForwardMode() if forward else diffrax.RecursiveCheckpointAdjoint(),
@@ -85,25 +116,30 @@ def _solve(inputs: _Inputs, stop: Real, solver: Solver) -> tuple[States, Float[A
         (Outcome.TOO_MANY_STEPS, solution.result == diffrax.RESULTS.max_steps_reached),
         (Outcome.STEP_TOO_SMALL, stalled),
         (Outcome.NOT_FINITE, stalled & ~memory.finite),
+        (Outcome.OPEN_LOOP, open_loop >= 0),
         (Outcome.INVALID_VALUE, ~valid),
         (Outcome.INVALID_TIMES, ~ordered),
     ):
         code = jnp.where(happened, outcome.value, code)
-    summary = jnp.array([code, start + memory.time, solution.stats["num_steps"]], dtype=float)
-    return jnp.where(ordered & valid, solution.ys, jnp.inf), jax.lax.stop_gradient(summary)
+    summary = jnp.array(
+        [start + memory.time, code, solution.stats["num_steps"], open_loop], dtype=float
+    )
+    return jnp.where(runnable, solution.ys, jnp.inf), jax.lax.stop_gradient(summary)
 
 
-_solve_in_forward_mode = jax.custom_jvp(_solve)
+@jax.custom_jvp
+def _solve_for_any_mode(inputs: _Inputs, times: Any, stop: Real, solver: Solver) -> Any:
+    return _solve(inputs, times, stop, solver)
 
 
-@partial(_solve_in_forward_mode.defjvp, symbolic_zeros=True)
+@partial(_solve_for_any_mode.defjvp, symbolic_zeros=True)
 def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
     """Find the Jacobian for the inputs that vary, and apply it.
 
     A loop of unknown length can be differentiated only forwards, but a product with a stored
     matrix can be transposed. So the same solve serves `jacfwd` and `grad`.
     """
-    (inputs, stop, solver), (input_tangents, _, _) = primals, tangents
+    (inputs, times, stop, solver), (input_tangents, delays, _, _) = primals, tangents
     leaves, structure = jax.tree.flatten(inputs)
     changes = dict(enumerate(jax.tree.leaves(input_tangents)))
     changes = {i: change for i, change in changes.items() if not isinstance(change, SymbolicZero)}
@@ -112,8 +148,17 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
     def solve(point: Array) -> Any:
         moved = unravel(point)
         inputs = structure.unflatten(moved.get(i, leaf) for i, leaf in enumerate(leaves))
-        result = _solve(inputs, stop, solver)
+        result = _solve(inputs, times, stop, solver)
         return result[0], result
 
-    jacobian, (states, summary) = jax.jacfwd(solve, has_aux=True)(point)
-    return (states, summary), (jacobian @ ravel_pytree(changes)[0], jnp.zeros_like(summary))
+    if changes:
+        jacobian, (states, summary) = jax.jacfwd(solve, has_aux=True)(point)
+        tangent = jacobian @ ravel_pytree(changes)[0]
+    else:
+        states, summary = _solve(inputs, times, stop, solver)
+        tangent = jnp.zeros_like(states)
+    if not isinstance(delays, SymbolicZero):
+        # A sample that is taken later moves along the trajectory, which needs no solve.
+        rates = jax.vmap(System(inputs[0]).rate)(times, states)
+        tangent += jnp.where(jnp.isfinite(rates), rates, 0.0) * delays[:, None]
+    return (states, summary), (tangent, jnp.zeros_like(summary))

@@ -14,6 +14,7 @@ class Outcome(enum.IntEnum):
     NOT_FINITE = 3
     INVALID_VALUE = 4
     INVALID_TIMES = 5
+    OPEN_LOOP = 6
 
 
 _MESSAGES = {
@@ -24,8 +25,8 @@ _MESSAGES = {
         "slip_speed, friction_speed or minimum_speed."
     ),
     Outcome.STEP_TOO_SMALL: (
-        "the step shrank to nothing at t = {time:.6g} s. Either the motion grows without limit "
-        "or a force jumps there. Check the loads and laws, or raise solver.tolerance."
+        "the step shrank to nothing at t = {time:.6g} s. The motion grows without limit, a "
+        "force jumps or a loop locks there. Check the loads and laws, or raise solver.tolerance."
     ),
     Outcome.NOT_FINITE: (
         "the accelerations are not finite at t = {time:.6g} s. Check that every joint moves some "
@@ -34,6 +35,10 @@ _MESSAGES = {
     Outcome.INVALID_VALUE: (
         "a traced value is outside its valid range. Pass the same numbers to with_values "
         "outside jit and vmap to see which."
+    ),
+    Outcome.OPEN_LOOP: (
+        "the loop through joint {joint!r} cannot be closed. Check that its links can reach, and "
+        "give its joints initial values that are roughly right."
     ),
     Outcome.INVALID_TIMES: "the times must be finite, in order, and not before the start.",
 }
@@ -45,6 +50,8 @@ class Status(eqx.Module):
     code: Int[Array, "..."]
     time: Float[Array, "..."]
     steps: Int[Array, "..."]
+    _open_loop: Int[Array, "..."] = eqx.field(repr=False)
+    _loops: tuple[str, ...] = eqx.field(static=True, repr=False)
 
     @property
     def ok(self) -> Bool[Array, "..."]:
@@ -56,7 +63,8 @@ class Status(eqx.Module):
         """Why the run failed and what to change, or "ok". For a batch, its first failure."""
         codes, times = np.ravel(self.code), np.ravel(self.time)
         first = np.argmax(codes != Outcome.OK)
-        text = _MESSAGES[Outcome(codes[first])].format(time=times[first])
+        joint = self._loops[np.ravel(self._open_loop)[first]] if self._loops else ""
+        text = _MESSAGES[Outcome(codes[first])].format(time=times[first], joint=joint)
         if len(codes) > 1 and codes.any():
             return f"{np.count_nonzero(codes)} of {len(codes)} runs failed. In run {first}, {text}"
         return text

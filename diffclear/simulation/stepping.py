@@ -42,6 +42,7 @@ class Memory(NamedTuple):
     """Whether the last step's error was a number."""
     time: Array
     """How far the solve has got."""
+    steps: Array
 
 
 class _Landing(NamedTuple):
@@ -90,6 +91,8 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
     origin: Real
     """The mechanism's time when the solver's is zero."""
     end: Real
+    budget: Real
+    """A limit on the steps that, unlike diffrax's, can be traced."""
     norm: Callable[[State], Array] = _rms
 
     def wrap(self, direction: Any) -> "LandingController":
@@ -109,7 +112,7 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         # Steps can grow tenfold each time, so a tiny first one costs less than estimating it.
         step = jnp.minimum(jnp.maximum(1e-7, 1e3 * self.min_step), self.max_step)
         bends = jnp.zeros(self.system.gap_count)
-        memory = Memory(*map(jnp.asarray, (step, jnp.inf, False, _NEITHER, bends, True, t0)))
+        memory = Memory(*map(jnp.asarray, (step, jnp.inf, False, _NEITHER, bends, True, t0, 0)))
         return self._limited(t0, t0 + step), memory
 
     def adapt_step_size(
@@ -164,9 +167,12 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         result = results.where(
             stop_gradient(start) > self.end, results.event_occurred, results.successful
         )
+        result = results.where(memory.steps > self.budget, results.max_steps_reached, result)
         result = results.where(wanted < self.min_step, results.dt_min_reached, result)
         aim, reached = jnp.asarray(landing.aim), stop_gradient(start)
-        memory = Memory(wanted, entry, entering, aim, jnp.array(bends), finite, reached)
+        memory = Memory(
+            wanted, entry, entering, aim, jnp.array(bends), finite, reached, memory.steps + 1
+        )
         return keep, start, end, jumped, memory, result
 
     def _next_break(self, time: Real) -> Real | None:

@@ -7,8 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import diffclear as dc
-from diffclear.dynamics.outputs import read_outputs
-from diffclear.dynamics.system import Instant, System
+from diffclear.dynamics.system import System
 
 KINDS = ["revolute", "prismatic", "planar", "fixed", "loose"]
 
@@ -126,7 +125,7 @@ class Twins:
 def at_start(mechanism):
     system = System(mechanism)
     with jax.disable_jit():  # One evaluation is quicker than its compilation.
-        return read_outputs(Instant(system, 0.0, system.initial_state()))
+        return system.outputs(0.0, system.pack(system.given.values()))
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -5,8 +5,7 @@ import pytest
 from models import TRUTH, block, journal, manipulator
 
 import diffclear as dc
-from diffclear.dynamics.outputs import read_outputs
-from diffclear.dynamics.system import Instant, System
+from diffclear.dynamics.system import System
 
 KEYS = ("clearance", "contact.restitution", "contact.stiffness", "initial.eccentricity_rate.x")
 BOUNCE = journal(dc.Hertz(stiffness=1e9, restitution=0.5))
@@ -103,7 +102,7 @@ def test_gradients_are_finite_at_special_and_random_states(contact, friction):
 
     def everything(mechanism, state):
         system = System(mechanism)
-        outputs = read_outputs(Instant(system, 0.0, state)).values()
+        outputs = system.outputs(0.0, state).values()
         return system.rate(0.0, state).sum() + sum(output.sum() for output in outputs)
 
     rng = np.random.default_rng(0)

@@ -4,11 +4,10 @@ import abc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ..._fields import Axis, Part, Real, Text, Vector
-from ...laws.friction import tanh_friction
-from ..algebra import IDENTITY, ZERO, Mat, Vec, Z, quaternion, rotation_about, rotation_of, total
+from ..._fields import Axis, Flag, Part, Real, Text, Vector
+from ..algebra import IDENTITY, ZERO, Mat, Vec, Z, quaternion, rotation_about, rotation_of
 from ..body import GROUND
-from ..sensor import Output
+from ..outputs import Output
 
 
 class JointState(NamedTuple):
@@ -26,7 +25,7 @@ class Freedom(NamedTuple):
     linear: Vec = ZERO
 
 
-class Motion(NamedTuple):
+class Placement(NamedTuple):
     """The child's shift from the parent's attachment and its turn there, in the parent's axes.
 
     The freedoms must be constant in those axes. `angle` is the turn about z, in a plane.
@@ -45,6 +44,14 @@ class Gap(NamedTuple):
     rate: Real
 
 
+class Drive(NamedTuple):
+    """The prescribed motion of a joint's last coordinate."""
+
+    position: Real
+    velocity: Real
+    acceleration: Real
+
+
 EffortLaw: TypeAlias = Callable[[JointState], Sequence[Real]]
 """The force or torque along each freedom that the joint itself exerts on the child."""
 
@@ -57,6 +64,7 @@ class AbstractJoint(Part):
     - `parent_at`, `child_at` (m): where the joint is in each body's frame; by default its origin.
     - `child_rotation` (rad): how the child is turned when the joint's coordinates are zero, as
       an angle about z or a rotation vector. By default its axes are the parent's.
+    - `keep_initial`: in a closed loop, adjust other joints' initial values rather than these.
     """
 
     tag = "type"
@@ -68,12 +76,13 @@ class AbstractJoint(Part):
     parent_at: Any = Vector("m").field(None)
     child_at: Any = Vector("m").field(None)
     child_rotation: Any = Vector("rad", sizes=(1, 3)).field(None)
+    keep_initial: bool = Flag().field(False)
 
     @abc.abstractmethod
     def initial_state(self) -> JointState: ...
 
     @abc.abstractmethod
-    def motion(self, position: tuple[Real, ...]) -> Motion: ...
+    def placement(self, position: tuple[Real, ...]) -> Placement: ...
 
     @abc.abstractmethod
     def moves_in_plane(self) -> bool:
@@ -86,6 +95,12 @@ class AbstractJoint(Part):
     @abc.abstractmethod
     def readings(self, state: JointState, acceleration: Sequence[Real], axes: Mat) -> Readings:
         """The joint's own outputs. `axes` turns the parent's axes into the world's."""
+
+    def is_driven(self) -> bool:
+        return False
+
+    def drive(self, time: Real) -> Drive:
+        raise NotImplementedError
 
     def position_rate(self, state: JointState) -> Sequence[Real]:
         return state.velocity
@@ -107,36 +122,15 @@ class AbstractJoint(Part):
     def in_plane(self) -> bool:
         return self.moves_in_plane() and not isinstance(self.child_rotation, tuple)
 
-    def mounting(self) -> Motion:
+    def mounting(self) -> Placement:
         """The fixed turn given by `child_rotation`."""
         turn = self.child_rotation
         if turn is None:
-            return Motion()
+            return Placement()
         if isinstance(turn, tuple):
-            return Motion(rotation=rotation_of(quaternion(Vec(turn))))
-        return Motion(rotation=rotation_about(Z, turn), angle=turn)
+            return Placement(rotation=rotation_of(quaternion(Vec(turn))))
+        return Placement(rotation=rotation_about(Z, turn), angle=turn)
 
 
 def is_z(axis: Any) -> bool:
     return isinstance(axis, Axis) and axis.index == 2
-
-
-def resistance(
-    stretch: Real,
-    speed: Real,
-    *,
-    stiffness: Real | None,
-    damping: Real | None,
-    drag: Real | None,
-    friction: Real | None,
-    friction_speed: Real,
-) -> Real:
-    """The effort of a spring, a damper, quadratic drag and Coulomb friction on one coordinate."""
-    return -total(
-        (
-            0.0 if stiffness is None else stiffness * stretch,
-            0.0 if damping is None else damping * speed,
-            0.0 if drag is None else drag * speed * abs(speed),
-            0.0 if friction is None else tanh_friction(speed, friction, friction_speed),
-        )
-    )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ..._fields import Real
 from ..algebra import Mat
-from ..sensor import Output
-from .base import AbstractJoint, JointState, Motion, Readings
+from ..outputs import Output
+from .base import AbstractJoint, JointState, Placement, Readings
 
 
 class Fixed(AbstractJoint):
@@ -16,8 +16,8 @@ class Fixed(AbstractJoint):
     def initial_state(self) -> JointState:
         return JointState()
 
-    def motion(self, position: tuple[Real, ...]) -> Motion:
-        return Motion()
+    def placement(self, position: tuple[Real, ...]) -> Placement:
+        return Placement()
 
     def moves_in_plane(self) -> bool:
         return True

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..._fields import Nested, Part, Real, Vector
 from ..algebra import IDENTITY, Mat, Vec, quaternion, rotation_of
-from ..sensor import XYZ, Output
-from .base import AbstractJoint, Freedom, JointState, Motion, Readings
+from ..outputs import XYZ, Output
+from .base import AbstractJoint, Freedom, JointState, Placement, Readings
 
 _FREEDOMS = (
     *(Freedom(linear=axis) for axis in IDENTITY.rows),
@@ -39,8 +39,8 @@ class Free(AbstractJoint):
             (*start.velocity, *start.angular_velocity),
         )
 
-    def motion(self, position: tuple[Real, ...]) -> Motion:
-        return Motion(_FREEDOMS, Vec(position[:3]), rotation_of(position[3:]))
+    def placement(self, position: tuple[Real, ...]) -> Placement:
+        return Placement(_FREEDOMS, Vec(position[:3]), rotation_of(position[3:]))
 
     def position_rate(self, state: JointState) -> Sequence[Real]:
         scalar, part = state.position[3], Vec(state.position[4:])

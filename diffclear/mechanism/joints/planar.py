@@ -5,8 +5,8 @@ from typing import Any
 
 from ..._fields import Direction, Nested, Number, Part, Real, Vector
 from ..algebra import Mat, direction, mul, plane_axes, rotation_about
-from ..sensor import XY, Output
-from .base import AbstractJoint, Freedom, JointState, Motion, Readings, is_z
+from ..outputs import XY, Output
+from .base import AbstractJoint, Freedom, JointState, Placement, Readings, is_z
 
 TURNING = {
     "angle": Output("rad"),
@@ -21,11 +21,11 @@ def turning(state: JointState, acceleration: Sequence[Real]) -> Readings:
     return dict(zip(TURNING, values, strict=True))
 
 
-def planar_motion(axis: Any, position: tuple[Real, ...]) -> Motion:
+def planar_placement(axis: Any, position: tuple[Real, ...]) -> Placement:
     """A shift along the two axes of the plane, if `position` has one, and a turn about `axis`."""
     normal = direction(axis)
     *shift, angle = position
-    turn = Motion(
+    turn = Placement(
         (Freedom(angular=normal),),
         rotation=rotation_about(normal, angle),
         angle=mul(normal[2], angle),
@@ -62,8 +62,8 @@ class Planar(AbstractJoint):
         start = self.initial
         return JointState((*start.position, start.angle), (*start.velocity, start.angular_velocity))
 
-    def motion(self, position: tuple[Real, ...]) -> Motion:
-        return planar_motion(self.axis, position)
+    def placement(self, position: tuple[Real, ...]) -> Placement:
+        return planar_placement(self.axis, position)
 
     def moves_in_plane(self) -> bool:
         return is_z(self.axis)

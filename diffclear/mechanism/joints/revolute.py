@@ -10,9 +10,11 @@ from ...laws.contact import AbstractContact
 from ...laws.friction import AbstractFriction
 from ...laws.smooth import root
 from ..algebra import Mat, Vec, add, mul
-from ..sensor import XY, XYZ, Output
-from .base import AbstractJoint, EffortLaw, Gap, JointState, Motion, Readings, is_z, resistance
-from .planar import TURNING, planar_motion, turning
+from ..outputs import XY, XYZ, Output
+from ..signals import AbstractSignal
+from .axis import AbstractAxisJoint
+from .base import EffortLaw, Gap, JointState, Placement, Readings, is_z
+from .planar import TURNING, planar_placement, turning
 
 _LOOSE_OUTPUTS = {
     "eccentricity": Output("m", XY),
@@ -41,7 +43,7 @@ class RevoluteInitial(Part):
     eccentricity_rate: Any = Vector("m/s", sizes=(2,)).field(None)
 
 
-class Revolute(AbstractJoint):
+class Revolute(AbstractAxisJoint):
     """A hinge about `axis`, which is given in the parent's frame.
 
     With a radial `clearance` (m), the journal floats in a bearing of `bearing_radius` (m) and
@@ -53,6 +55,9 @@ class Revolute(AbstractJoint):
     quadratic `drag`, and a constant Coulomb `friction_torque` that builds up over
     `friction_speed`. `initial` maps `angle`, `angular_velocity`, `eccentricity` and
     `eccentricity_rate` to their values.
+
+    To prescribe the angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of
+    time.
     """
 
     kind = "revolute"
@@ -70,9 +75,12 @@ class Revolute(AbstractJoint):
     drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None)
     friction_torque: Real | None = Number("N m", at_least=0).field(None)
     friction_speed: Real = Number("rad/s", above=0).field(1e-2)
+    speed: Real | None = Number("rad/s").field(None)
+    motion: Any = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
     initial: Any = Nested(RevoluteInitial).field({})
 
     def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
         if self.clearance is None:
             for key, value in (
                 ("contact", self.contact),
@@ -91,6 +99,9 @@ class Revolute(AbstractJoint):
         problem = "must be smaller than bearing_radius. Check both units: a bare number is in m."
         yield Requirement("clearance", self.clearance < self.bearing_radius, problem)
 
+    def start(self) -> Real:
+        return self.initial.angle
+
     def initial_state(self) -> JointState:
         start = self.initial
         if self.clearance is None:
@@ -101,8 +112,8 @@ class Revolute(AbstractJoint):
         )
         return state._replace(impact_speed=(jnp.maximum(self.gaps(state)[0].rate, 0.0),))
 
-    def motion(self, position: tuple[Real, ...]) -> Motion:
-        return planar_motion(self.axis, position)
+    def placement(self, position: tuple[Real, ...]) -> Placement:
+        return planar_placement(self.axis, position)
 
     def moves_in_plane(self) -> bool:
         return is_z(self.axis)
@@ -116,15 +127,8 @@ class Revolute(AbstractJoint):
         contact_law = None if self.clearance is None else self._contact_law()
 
         def efforts(state: JointState) -> Sequence[Real]:
-            torque = resistance(
-                state.position[-1] - self.rest_angle,
-                state.velocity[-1],
-                stiffness=self.stiffness,
-                damping=self.damping,
-                drag=self.drag,
-                friction=self.friction_torque,
-                friction_speed=self.friction_speed,
-            )
+            twist = state.position[-1] - self.rest_angle
+            torque = self.resistance(twist, state.velocity[-1], self.friction_torque)
             if contact_law is None:
                 return (torque,)
             contact = contact_law(state)
@@ -191,7 +195,7 @@ class Revolute(AbstractJoint):
         return readings | {
             "eccentricity": state.position[:2],
             "eccentricity_rate": state.velocity[:2],
-            "world_eccentricity": axes @ self.motion(state.position).shift,
+            "world_eccentricity": axes @ self.placement(state.position).shift,
             "penetration": jnp.maximum(contact.penetration, 0.0),
             "normal_force": contact.normal_force,
             "friction_force": contact.friction_force,

@@ -1,20 +1,24 @@
-"""The impact speed that hysteresis damping remembers, kept as a state with zero rate."""
+"""What is done to the state after each step: loops are closed, and impact speeds latched."""
 
+from collections.abc import Callable
 from typing import Any
 
 import diffrax
 import equinox as eqx
 import jax.numpy as jnp
 
+from .._fields import Real
 from ..dynamics.system import State, System
 from ..laws.smooth import root
 
 
-class LatchingSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSolver):
-    """After each step in free flight, stores the speed at which each contact will next touch."""
+class CorrectedSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSolver):
+    """`close` is `System.closed`. A step that opens a loop by more than `most_open` is refused."""
 
     solver: diffrax.AbstractSolver
     system: System = eqx.field(static=True)
+    close: Callable[[Real, State], tuple[State, Real]] | None = eqx.field(static=True)
+    most_open: Real
 
     @property
     def term_structure(self) -> Any:
@@ -43,7 +47,14 @@ class LatchingSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSolv
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: State, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
-        y1, *rest = self.solver.step(terms, t0, t1, y0, args, solver_state, made_jump)
+        y1, error, *rest = self.solver.step(terms, t0, t1, y0, args, solver_state, made_jump)
+        if self.close is not None:
+            y1, opening = self.close(t1, y1)
+            error = jnp.where(opening > self.most_open, 1e100, 0.0) + error  # type: ignore
+        return (self._latched(t0, t1, y0, y1), error, *rest)
+
+    def _latched(self, t0: Real, t1: Real, y0: State, y1: State) -> State:
+        """In free flight, each impact speed becomes that at which the contact will next touch."""
         first = len(y1) - self.system.gap_count
         duration = jnp.where(t1 > t0, t1 - t0, 1.0)
         speeds = []
@@ -55,4 +66,4 @@ class LatchingSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSolv
             # A step aimed at the touch may end just past it, and still counts as flight.
             in_flight = after.overlap < 0.1 * jnp.maximum(-before.overlap, 0.0)
             speeds.append(jnp.where(in_flight, at_touch, held))
-        return (jnp.concatenate([y1[:first], jnp.array(speeds)]), *rest)
+        return jnp.concatenate([y1[:first], jnp.array(speeds)])

@@ -1,0 +1,133 @@
+"""The welds that close loops, and the Lagrange multipliers that hold them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from .._fields import Real
+from ..laws.smooth import root
+from ..mechanism.algebra import IDENTITY, ZERO, Vec, is_zero, mul, sub, total
+from ..mechanism.body import Frame
+from ..mechanism.mechanism import Mechanism
+from .articulated import Accelerations, Articulated
+from .kinematics import copy_name
+from .spatial import ZERO6, join, motion_at, used_entries, wrench_from
+
+_COMPLIANCE = 1e-11
+"""Relative to a copy's own mobility. It lets redundant constraints share their load, and lets a
+mechanism pass through a singular position."""
+
+
+class Weld(NamedTuple):
+    """A body and its copy, compared at the copy's pivot."""
+
+    body: str
+    copy: str
+    arm: Vec
+
+
+class Closure:
+    """How far each loop is from closed, as one flat list: the used entries of each weld."""
+
+    def __init__(self, mechanism: Mechanism, frames: Mapping[str, Frame]) -> None:
+        self._frames, self._planar = frames, mechanism.planar
+        self.used = used_entries(mechanism.planar)
+        pairs = [(mechanism.joints[n].child, copy_name(n)) for n in mechanism.topology().loops]
+        self.welds = [
+            Weld(body, copy, frames[body].arm(frames[copy].pivot)) for body, copy in pairs
+        ]
+
+    def _each(self) -> Iterator[tuple[Weld, Frame, Frame]]:
+        return ((weld, self._frames[weld.body], self._frames[weld.copy]) for weld in self.welds)
+
+    def _flat(self, sixes: Iterator[Vec]) -> list[Real]:
+        return [six[entry] for six in sixes for entry in self.used]
+
+    def position(self) -> list[Real]:
+        return self._flat(
+            join(self._twist(body, copy), copy.position - body.position - weld.arm)
+            for weld, body, copy in self._each()
+        )
+
+    def _twist(self, body: Frame, copy: Frame) -> Vec:
+        """The rotation vector from a body to its copy."""
+        if self._planar:
+            turn = sub(copy.angle, body.angle)
+            turn = 0.0 if is_zero(turn) else turn - 2 * jnp.pi * jnp.round(turn / (2 * jnp.pi))
+            return IDENTITY.rows[2] * turn
+        rows = copy.rotation.compose(body.rotation.transpose()).rows
+        sine = Vec(sub(rows[j][i], rows[i][j]) for i, j in ((1, 2), (2, 0), (0, 1))) * 0.5
+        cosine, size = (total(rows[i][i] for i in range(3)) - 1) / 2, root(sine @ sine)
+        small = size < 1e-8
+        return sine * jnp.where(small, 1.0, jnp.arctan2(size, cosine) / jnp.where(small, 1.0, size))
+
+    def velocity(self) -> list[Real]:
+        return self._flat(
+            join(
+                copy.angular_velocity - body.angular_velocity,
+                copy.velocity - body.velocity_at(weld.arm),
+            )
+            for weld, body, copy in self._each()
+        )
+
+    def acceleration(self, bodies: Mapping[str, Vec], *, moving: bool) -> list[Real]:
+        return self._flat(
+            bodies[weld.copy]
+            - motion_at(bodies[weld.body], weld.arm)
+            - (join(ZERO, body.centripetal(weld.arm)) if moving else ZERO6)
+            for weld, body, _ in self._each()
+        )
+
+    def biases(self, multipliers: Sequence[Real]) -> dict[str, Vec]:
+        """Minus the wrenches that the welds exert, by body."""
+        remaining, biases = iter(multipliers), {}
+        for weld in self.welds:
+            wrench = Vec(next(remaining) if entry in self.used else 0.0 for entry in range(6))
+            biases[weld.copy] = -wrench
+            biases[weld.body] = biases.get(weld.body, ZERO6) + wrench_from(wrench, weld.arm)
+        return biases
+
+
+class Constraints:
+    """The welds' effect on a tree. `mobilities` has each copy's, for turning and for moving."""
+
+    def __init__(
+        self, closure: Closure, tree: Articulated, mobilities: Mapping[str, tuple[Real, Real]]
+    ) -> None:
+        scales = [mobilities[w.copy][entry // 3] for w in closure.welds for entry in closure.used]
+        size = len(scales)
+        units = ([float(i == j) for j in range(size)] for i in range(size))
+        self._responses = [tree.solve(closure.biases(unit)) for unit in units]
+        matrix = [closure.acceleration(r.bodies, moving=False) for r in self._responses]
+        self._slack = [_COMPLIANCE * scale for scale in scales]
+        # L D L^T on scalars, since a LAPACK call would break the single-kernel loop.
+        self._lower: list[list[Real]] = []
+        self._inverse: list[Real] = []
+        for i in range(size):
+            scaled: list[Real] = []
+            for j in range(i):
+                scaled.append(sub(matrix[i][j], Vec(scaled) @ Vec(self._lower[j])))
+            self._lower.append(list(map(mul, scaled, self._inverse)))
+            pivot = sub(matrix[i][i], Vec(scaled) @ Vec(self._lower[i])) + self._slack[i]
+            self._inverse.append(0.0 if is_zero(matrix[i][i]) else 1 / pivot)
+
+    def _solve(self, right: Sequence[Real]) -> list[Real]:
+        values: list[Real] = []
+        for row, entry in zip(self._lower, right, strict=True):
+            values.append(sub(entry, Vec(row) @ Vec(values)))
+        values = list(map(mul, values, self._inverse))
+        for i in reversed(range(len(values))):
+            for j in range(i):
+                values[j] = sub(values[j], mul(self._lower[i][j], values[i]))
+        return values
+
+    def multipliers(self, mismatch: Sequence[Real]) -> list[Real]:
+        """Those that cancel a mismatch. A second pass takes out what the compliance let through."""
+        first = Vec(self._solve(list(-Vec(mismatch))))
+        return list(first + Vec(self._solve(list(map(mul, self._slack, first)))))
+
+    def applied(self, base: Accelerations, multipliers: Sequence[Real]) -> Accelerations:
+        for response, multiplier in zip(self._responses, multipliers, strict=True):
+            base = base.plus(response, multiplier)
+        return base

@@ -1,0 +1,38 @@
+"""Profile likelihoods: intervals that do not assume the misfit to be a parabola."""
+
+import numpy as np
+
+from .optimum import Optimum
+from .parameters import Scaling
+from .result import Profile
+from .uncertainty import Z95, Uncertainty
+
+
+def profile(optimum: Optimum, spread: Uncertainty, scaling: Scaling, index: int) -> Profile:
+    """Walk out either way from the estimate, refitting the rest, until the data object."""
+    point, deviation = optimum.point, min(spread.deviations[index], 0.125)
+    best = optimum.profiled(index, point)
+    # The other coordinates start where the linear model expects them.
+    along = spread.covariance[index] / spread.covariance[index, index]
+    along = along * spread.determined if spread.determined[index] else np.eye(len(point))[index]
+    samples, ends = [(point[index], 0.0)], []
+    for side in (-1, 1):
+        last, end = samples[0], None
+        for distance in (1, 2, 3, 5, 8, 16, 32):
+            trial = np.clip(point + side * distance * deviation * along, 0, 1)
+            if trial[index] == last[0]:
+                break
+            rise = max(optimum.profiled(index, trial) - best, 0.0) / spread.inflation[index]
+            samples.append((trial[index], min(rise, 1e12)))
+            if rise > Z95**2:
+                end = np.interp(Z95, np.sqrt([last[1], samples[-1][1]]), [last[0], trial[index]])
+                break
+            last = samples[-1]
+        ends.append(end)
+
+    def value(coordinate: float) -> float:
+        return float(scaling.values(np.full(len(point), coordinate))[index])
+
+    coordinates, rises = zip(*sorted(samples), strict=True)
+    low, high = (None if end is None else value(end) for end in ends)
+    return Profile(tuple(map(value, coordinates)), tuple(map(float, rises)), (low, high))

@@ -1,0 +1,60 @@
+"""The fit of recordings that one run can follow from a known or fitted initial state."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._errors import ComputationError
+from ..simulation.batch import in_parallel
+from .descent import Descent
+from .finish import at_two_tolerances, converged_tolerance, polish
+from .optimum import Optimum
+from .problem import Problem
+from .scan import sobol_points
+from .search import Search
+
+
+def fit_in_one_run(
+    problem: Problem,
+    descent: Descent,
+    rng: np.random.Generator,
+    report: Callable[[str, float], None],
+    finish: bool,
+) -> Optimum:
+    stage = Search(problem, descent, rng, lambda text, done: report(text, 0.85 * done)).run()
+    report("finishing", 0.85)
+    tolerance = converged_tolerance(problem, stage.horizon, stage.tolerance, stage.point)
+    landscape, counted = problem.landscape(stage.horizon, tolerance), problem.counted(stage.horizon)
+    squares = (landscape.residuals(stage.point) ** 2).sum(axis=0) / np.maximum(
+        counted.sum(axis=0), 1
+    )
+    if not np.isfinite(squares).all():
+        reason = landscape.status(stage.point).message
+        raise ComputationError(f"the best point fails at the final tolerance: {reason}")
+    weights = problem.weights(squares)
+    if finish:
+        point, _ = polish(landscape, counted, weights, stage.point)
+    else:
+        point = descent.run(landscape, stage.point, 60, 0.003).point
+    fitted, tighter = at_two_tolerances(problem, stage.horizon, tolerance, point)
+    return Optimum(
+        point=point,
+        tolerance=tolerance,
+        fitted=fitted,
+        tighter=tighter,
+        weights=weights,
+        unknowns=problem.size,
+        sways=_sways(problem, stage.horizon, point, rng),
+        profiled=lambda index, start: polish(landscape, counted, weights, start, index)[1],
+        horizon=stage.horizon,
+        candidates=stage.candidates,
+    )
+
+
+def _sways(
+    problem: Problem, horizon: float, point: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    landscape, counted = problem.landscape(horizon), problem.counted(horizon)
+    runs = in_parallel(landscape.residuals, [point, *sobol_points(8, problem.size, rng)])
+    squares = ((np.array(runs[1:]) - runs[0]) ** 2).sum(axis=1) / np.maximum(counted.sum(axis=0), 1)
+    return np.sqrt(np.median(np.nan_to_num(squares, nan=np.inf), axis=0))

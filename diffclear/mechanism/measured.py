@@ -1,0 +1,73 @@
+"""A force, torque or motion that follows a column of a recording."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import interpolate
+
+from .._errors import InputError
+from .._fields import Number, Real, Text
+from .signals import AbstractSignal, next_knot
+
+
+class Measured(AbstractSignal):
+    """`offset + gain * column`, from the recording that is being fitted or simulated.
+
+    A force or torque runs straight between samples. A motion is differentiated twice, so it
+    follows a cubic spline; give `smoothing` (Hz), a cut-off, to keep noise out of that.
+    `unit` is the column's unit, for files whose header gives none.
+    """
+
+    kind = "measured"
+    smooth = True
+
+    column: str = Text().field()
+    unit: str | None = Text().field(None)
+    gain: Real = Number().field(1.0)
+    offset: Real = Number("{signal}").field(0.0)
+    smoothing: float | None = Number("Hz", above=0).field(None, static=True)
+    knots: Any = dataclasses.field(default=None, kw_only=True, repr=False)
+    polynomials: Any = dataclasses.field(default=None, kw_only=True, repr=False)
+
+    def following(self, times: np.ndarray, values: np.ndarray, *, is_motion: bool) -> Self:
+        """A copy that holds these samples. Gaps are bridged and repeated times averaged."""
+        present = np.isfinite(values)
+        knots, slots = np.unique(times[present], return_inverse=True)
+        if len(knots) < 5:
+            raise InputError("an input needs at least five samples.", f"column {self.column!r}")
+        levels = np.bincount(slots, values[present]) / np.bincount(slots)
+        if self.smoothing is not None:
+            spacing = np.mean(np.diff(knots))
+            ticks, stiffness = (knots - knots[0]) / spacing, 2 * np.pi * self.smoothing * spacing
+            levels = interpolate.make_smoothing_spline(ticks, levels, lam=stiffness**-4)(ticks)
+        if is_motion:
+            polynomials = interpolate.CubicSpline(knots, levels).c.T
+        else:
+            polynomials = np.column_stack([np.diff(levels) / np.diff(knots), levels[:-1]])
+        return dataclasses.replace(self, knots=knots, polynomials=polynomials)
+
+    def __call__(self, time: Real) -> Real:
+        knots = self._knots()
+        piece = jnp.clip(jnp.searchsorted(knots, time, side="right") - 1, 0, len(knots) - 2)
+        inside = jnp.where(time < knots[0], knots[0], jnp.where(time > knots[-1], knots[-1], time))
+        level = slope = 0.0
+        for coefficient in jnp.asarray(self.polynomials)[piece]:
+            along = inside - knots[piece]
+            level, slope = level * along + coefficient, slope * along + level
+        # Beyond the record a load holds its level, and a motion its speed.
+        if self.polynomials.shape[1] > 2:
+            level += slope * (time - inside)
+        return self.offset + self.gain * level
+
+    def next_break(self, time: Real) -> Real:
+        return next_knot(self._knots(), time)
+
+    def _knots(self) -> Any:
+        if self.knots is None:
+            raise InputError(
+                f"the input column {self.column!r} needs a recording. Pass one with --data, or in "
+                "Python take the mechanism from a Study that has one."
+            )
+        return jnp.asarray(self.knots)

@@ -1,0 +1,25 @@
+"""Checks that a part names bodies and joints that exist."""
+
+from collections.abc import Collection, Mapping
+
+from .._errors import InputError, suggest
+from .body import GROUND
+from .joints.base import AbstractJoint
+
+
+def check_body(key: str, name: str, bodies: Collection[str], *, or_ground: bool) -> None:
+    known = [*bodies, GROUND] if or_ground else list(bodies)
+    if name not in known:
+        raise InputError(f"there is no body {name!r}. {suggest(name, known)}", key)
+
+
+def check_joint(name: str, joints: Mapping[str, AbstractJoint], *efforts: str) -> None:
+    """With `efforts`, the joint must have an axis that takes one of them."""
+    if name not in joints:
+        raise InputError(f"there is no joint {name!r}. {suggest(name, joints)}", "joint")
+    if efforts and joints[name].effort not in efforts:
+        raise InputError(
+            f"the {joints[name].kind} joint {name!r} has no axis for a {' or '.join(efforts)}. "
+            "Name another joint, or use a type that acts on a body.",
+            "joint",
+        )

@@ -1,0 +1,229 @@
+"""Sensors as rigs have them, and what stands between each and its column of a recording."""
+
+import abc
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from .._errors import InputError, located
+from .._fields import Count, Direction, Number, Part, Real, Requirement, Text, Vector
+from .algebra import Vec, direction, vector
+from .body import GROUND, Frame
+from .names import check_body, check_joint
+from .outputs import find_output
+
+if TYPE_CHECKING:
+    from .mechanism import Mechanism
+
+
+class Snapshot(Protocol):
+    """A mechanism at one instant, as a sensor sees it."""
+
+    mechanism: "Mechanism"
+    frames: dict[str, Frame]
+
+    def output(self, key: str) -> Any:
+        """One of the mechanism's outputs, or a component of one."""
+        ...
+
+    def acceleration_at(self, body: str, arm: Vec) -> Vec: ...
+
+
+class AbstractSensor(Part):
+    """One scalar signal: `gain * lowpass(quantity)(t - delay) + bias`.
+
+    - `column`: its name in data files, by default the sensor's own. `unit` is that column's
+      unit, for files whose header gives none.
+    - `lowpass` (Hz): the cut-off of an analogue Butterworth filter of `lowpass_order`.
+    - `noise`: its standard deviation. A fit estimates it when it is not given.
+    """
+
+    tag = "type"
+    default_kind = "output"
+
+    column: str | None = Text().field(None)
+    unit: str | None = Text().field(None)
+    bias: Real | None = Number("{signal}").field(None)
+    gain: Real | None = Number().field(None)
+    delay: Real | None = Number("s", at_least=0).field(None)
+    lowpass: Real | None = Number("Hz", above=0).field(None)
+    lowpass_order: int = Count().field(2)
+    noise: Real | None = Number("{signal}", above=0).field(None)
+
+    @abc.abstractmethod
+    def si_unit(self, mechanism: "Mechanism") -> str:
+        """Raises `InputError` unless everything that the sensor names exists."""
+
+    @abc.abstractmethod
+    def quantity(self, now: Snapshot) -> Real:
+        """What a perfect sensor would read."""
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield Requirement("lowpass_order", self.lowpass_order <= 8, "must be at most 8.")
+
+    def settled(self, level: Real) -> tuple[Real, ...]:
+        """The filter's state after a long time at `level`. Its last entry is the output."""
+        if self.lowpass is None:
+            return ()
+        return (level,) * (self.lowpass_order % 2) + (0.0, level) * (self.lowpass_order // 2)
+
+    def filter_rate(self, state: Sequence[Real], level: Real) -> Iterator[Real]:
+        """A first-order section if the order is odd, and then second-order ones."""
+        cutoff: Real = self.lowpass
+        speed, order = 2 * math.pi * cutoff, self.lowpass_order
+        if order % 2:
+            yield speed * (level - state[0])
+            level, state = state[0], state[1:]
+        for section, (slope, output) in enumerate(zip(state[::2], state[1::2], strict=True)):
+            damping = 2 * math.sin((2 * section + 1) * math.pi / (2 * order))
+            yield speed * (level - output - damping * slope)
+            yield speed * slope
+            level = output
+
+    def reading(self, now: Snapshot, state: Sequence[Real]) -> Real:
+        level = state[-1] if state else self.quantity(now)
+        level = level if self.gain is None else self.gain * level
+        return level if self.bias is None else level + self.bias
+
+
+class Sensor(AbstractSensor):
+    """Any scalar output of a run, such as `measures="bodies.arm.angular_velocity"`."""
+
+    kind = "output"
+
+    measures: str = Text().field()
+
+    def si_unit(self, mechanism: "Mechanism") -> str:
+        outputs = mechanism.outputs()
+        with located("measures"):
+            name, index = find_output(self.measures, outputs)
+            if outputs[name].components and index is None:
+                example = f"{name}.{outputs[name].components[0]}"
+                raise InputError(f"{name!r} has several components. Name one, such as {example!r}.")
+        return outputs[name].unit
+
+    def quantity(self, now: Snapshot) -> Real:
+        return now.output(self.measures)
+
+
+class AbstractAxisSensor(AbstractSensor):
+    """A sensor on the one axis of `joint` that an actuator would drive."""
+
+    joint: str = Text().field()
+
+    @abc.abstractmethod
+    def names(self) -> dict[str, str]:
+        """The joint's output to read, by the effort that its axis takes."""
+
+    def _key(self, mechanism: "Mechanism") -> str:
+        return f"joints.{self.joint}.{self.names()[mechanism.joints[self.joint].effort]}"
+
+    def si_unit(self, mechanism: "Mechanism") -> str:
+        check_joint(self.joint, mechanism.joints, *self.names())
+        return mechanism.outputs()[self._key(mechanism)].unit
+
+    def quantity(self, now: Snapshot) -> Real:
+        return now.output(self._key(now.mechanism))
+
+
+class Encoder(AbstractAxisSensor):
+    """The angle or travel of `joint`."""
+
+    kind = "encoder"
+
+    def names(self) -> dict[str, str]:
+        return {"torque": "angle", "force": "position"}
+
+
+class DriveSensor(AbstractAxisSensor):
+    """The torque or force that drives `joint`, by a prescribed motion or by actuators."""
+
+    kind = "drive"
+
+    def names(self) -> dict[str, str]:
+        return {"torque": "drive_torque", "force": "drive_force"}
+
+
+class LoadCell(AbstractSensor):
+    """The force of `joint` on its child along `direction`, in the axes of `frame`."""
+
+    kind = "load_cell"
+
+    joint: str = Text().field()
+    direction: Any = Direction().field()
+    frame: str = Text(("parent", "child", "world")).field("parent")
+
+    def si_unit(self, mechanism: "Mechanism") -> str:
+        check_joint(self.joint, mechanism.joints)
+        return "N"
+
+    def quantity(self, now: Snapshot) -> Real:
+        body = getattr(now.mechanism.joints[self.joint], self.frame, GROUND)
+        along = now.frames[body].rotation @ direction(self.direction)
+        return along @ now.output(f"joints.{self.joint}.force")
+
+
+class AbstractBodySensor(AbstractSensor):
+    reads = ""
+
+    body: str = Text().field()
+
+    def si_unit(self, mechanism: "Mechanism") -> str:
+        check_body("body", self.body, mechanism.bodies, or_ground=False)
+        return self.reads
+
+
+class Gyro(AbstractBodySensor):
+    """The absolute turning rate of `body` about an `axis` that is fixed in it."""
+
+    kind = "gyro"
+    reads = "rad/s"
+
+    axis: Any = Direction().field("z")
+
+    def quantity(self, now: Snapshot) -> Real:
+        frame = now.frames[self.body]
+        return (frame.rotation @ direction(self.axis)) @ frame.angular_velocity
+
+
+class Accelerometer(AbstractBodySensor):
+    """What is felt at the point `at` (m) of `body` along an `axis` fixed in it: +g up, at rest."""
+
+    kind = "accelerometer"
+    reads = "m/s^2"
+
+    axis: Any = Direction().field()
+    at: Any = Vector("m").field(None)
+
+    def quantity(self, now: Snapshot) -> Real:
+        frame = now.frames[self.body]
+        felt = now.acceleration_at(self.body, frame.arm(vector(self.at)))
+        return (frame.rotation @ direction(self.axis)) @ (felt - vector(now.mechanism.gravity))
+
+
+class PositionSensor(AbstractBodySensor):
+    """The position of the point `at` (m) of `body` along a `direction` fixed in the world."""
+
+    kind = "position"
+    reads = "m"
+
+    direction: Any = Direction().field()
+    at: Any = Vector("m").field(None)
+
+    def quantity(self, now: Snapshot) -> Real:
+        frame = now.frames[self.body]
+        return direction(self.direction) @ (frame.position + frame.arm(vector(self.at)))
+
+
+class VelocitySensor(AbstractBodySensor):
+    """The velocity of the point `at` (m) of `body` along a `direction` fixed in the world."""
+
+    kind = "velocity"
+    reads = "m/s"
+
+    direction: Any = Direction().field()
+    at: Any = Vector("m").field(None)
+
+    def quantity(self, now: Snapshot) -> Real:
+        frame = now.frames[self.body]
+        return direction(self.direction) @ frame.velocity_at(frame.arm(vector(self.at)))

@@ -1,0 +1,72 @@
+"""One solve, read by sensors that may each lag by a delay of their own."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from .._fields import Real
+from ..dynamics.system import State, System
+from ..mechanism.mechanism import Mechanism
+from .integrate import Restart, States, integrate
+from .solver import Solver
+from .status import Status
+
+
+class Sampled(NamedTuple):
+    sensors: dict[str, Array]
+    states: States
+    stand_in: State
+    """A harmless state, to read in place of those that the solve did not reach."""
+    status: Status
+
+
+def read_along(read: Callable[..., Any], times: Array, states: States, stand_in: State) -> Any:
+    """`read(time, state)` at each sample, and NaN where the solve did not reach."""
+    reached = jnp.all(jnp.isfinite(states), axis=1)
+    # Reading the stand-in keeps NaN out of the gradients of what was reached.
+    states = jnp.where(reached[:, None], states, stand_in[None, :])
+
+    def one(time: Array, state: State, reached: Array) -> Any:
+        void = jnp.where(reached, 0.0, jnp.nan)  # Adding it is far quicker than selecting.
+        return jax.tree.map(lambda value: value + void, read(time, state))
+
+    return jax.vmap(one)(times, states, reached)
+
+
+def sample(
+    mechanism: Mechanism,
+    times: Array,
+    state_times: Array,
+    start: Real,
+    stop: Real,
+    solver: Solver,
+    restart: Restart | None = None,
+) -> Sampled:
+    """The sensors at `times`, and the states at as many `state_times`.
+
+    Those must be `times` unless a sensor is delayed. One that lags behind `start` reads the
+    initial state.
+    """
+    sensors, system = mechanism.sensors, System(mechanism)
+    delayed = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}
+    groups = [([name for name in sensors if name not in delayed], times)]
+    groups += [([name], jnp.maximum(times - delay, start)) for name, delay in delayed.items()]
+    if delayed:
+        wanted = jnp.concatenate([*(moments for _, moments in groups), state_times])
+        order = jnp.argsort(wanted)
+        merged, status = integrate(mechanism, wanted[order], start, stop, solver, restart)
+        *parts, states = jnp.split(merged[jnp.argsort(order)], len(groups) + 1)
+    else:
+        states, status = integrate(mechanism, times, start, stop, solver, restart)
+        parts = [states]
+    stand_in = system.pack(system.given.values())
+    readings = {}
+    for (names, moments), part in zip(groups, parts, strict=True):
+        values = read_along(partial(system.readings, names), moments, part, stand_in)
+        readings.update(zip(names, values, strict=True))
+    return Sampled(OrderedDict((n, readings[n]) for n in sensors), states, stand_in, status)

@@ -1,0 +1,127 @@
+"""Intervals, plans and held-out data, on problems whose answer is known in closed form."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from models import block, journal
+from scipy.signal import lfilter
+from typer.testing import CliRunner
+
+import diffclear as dc
+from diffclear.cli import app
+from diffclear.identification.finish import Linear
+from diffclear.identification.uncertainty import uncertainty
+
+TIMES = np.linspace(0, 2, 201)
+START, SPEED = "joints.rail.initial.position", "joints.rail.initial.velocity"
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.9])
+def test_intervals_hold_the_truth_whether_or_not_the_noise_is_white(memory):
+    rng, design = np.random.default_rng(0), np.vander(np.linspace(-1, 1, 2000), 2) * 1e3
+    held = []
+    for _ in range(300):
+        noise = lfilter([1], [1, -memory], rng.standard_normal(len(design)))
+        error = np.linalg.lstsq(design, noise)[0]
+        linear = [Linear(design @ error - noise, design)]
+        held.append(np.abs(error) < 1.96 * uncertainty(linear, linear, np.ones(1), 2).deviations)
+    assert np.mean(held) == pytest.approx(0.95, abs=0.03)
+
+
+def test_solver_error_widens_an_interval_by_the_shift_that_it_causes():
+    design, noise = np.full((400, 1), 1e3), np.random.default_rng(0).standard_normal(400)
+    spread = uncertainty([Linear(noise, design)], [Linear(noise + 5, design)], np.ones(1), 1)
+    assert spread.deviations[0] == pytest.approx(5e-3, rel=0.01)
+
+
+def coasting(**options):
+    mechanism = dataclasses.replace(block(), sensors={"x": dc.Encoder(joint="rail", noise=0.01)})
+    return dc.Study(mechanism, parameters={START: (-1, 1), SPEED: (-1, 1)}, times=TIMES, **options)
+
+
+def line(start, name, seed=0):
+    noise = 0.01 * np.random.default_rng(seed).standard_normal(len(TIMES))
+    return dc.Recording(TIMES, {"x": start + 0.3 * TIMES + noise}, name)
+
+
+def test_a_plan_gives_the_covariance_of_a_straight_line_fit():
+    design = np.column_stack([np.ones(len(TIMES)), TIMES])
+    covariance = 0.01**2 * np.linalg.inv(design.T @ design)
+    deviations = np.sqrt(np.diag(covariance))
+    plan = dc.plan(coasting())
+    assert [found.interval[1] for found in plan.parameters.values()] == pytest.approx(
+        1.96 * deviations
+    )
+    assert plan.correlations[START][SPEED] == pytest.approx(covariance[0, 1] / deviations.prod())
+
+
+def test_the_profile_of_a_linear_problem_is_its_interval():
+    result = dc.fit(coasting(recordings=line(0.1, "a")), profiles=True)
+    for key, found in result.parameters.items():
+        assert result.profiles[key].interval == pytest.approx(found.interval, abs=1e-6)
+
+
+def test_a_held_out_recording_that_disagrees_is_reported():
+    study = coasting(recordings=line(0.1, "a"), validation=[line(0.1, "b", 1), line(0.5, "c", 2)])
+    result = dc.fit(study)
+    assert result.validation["b"].sensors["x"].rms == pytest.approx(0.01, rel=0.2)
+    assert [(w.code, " c:" in w.message) for w in result.warnings] == [("validation_failed", True)]
+    own = {START: dc.Parameter((-1, 1), per_recording=True), SPEED: (-1, 1)}
+    assert dc.fit(dataclasses.replace(study, parameters=own)).status == "ok"
+
+
+def test_friction_in_a_joint_that_never_touches_has_no_interval():
+    drifting = journal(
+        dc.Hertz(stiffness=1e9, restitution=0.5), friction=dc.TanhFriction(dynamic=0.1)
+    )
+    drifting = dataclasses.replace(
+        drifting, sensors={"x": dc.PositionSensor(body="journal", direction="x")}
+    )
+    friction, speed = "joints.pin.friction.dynamic", "joints.pin.initial.eccentricity_rate.x"
+    recording = dc.Recording(TIMES, {"x": 3e-4 * line(0.0, "a").signals["x"]})
+    result = dc.fit(dc.Study(drifting, recording, {friction: (0.01, 0.5), speed: (0, 2e-4)}))
+    assert result.parameters[friction].interval is None
+    assert [(w.code, w.parameter) for w in result.warnings] == [("no_effect", friction)]
+    assert result.values[speed] == pytest.approx(9e-5, rel=0.01)
+
+
+PUSHED = """
+bodies.cart = { mass = 5, inertia = 1 }
+joints.rail = { type = "prismatic", child = "cart" }
+forces.f = { type = "joint_force", joint = "rail", value = { signal = "measured", column = "F" } }
+sensors.x = { type = "encoder", joint = "rail", noise = "1 mm" }
+sensors.a = { type = "accelerometer", body = "cart", axis = "x", noise = "0.002 g" }
+
+[fit.parameters]
+"bodies.cart.mass" = [1, 10]
+"sensors.a.bias" = ["-0.1 g", "0.1 g"]
+"sensors.a.gain" = [0.5, 2]
+"sensors.x.delay" = [0, "0.1 s"]
+"""
+
+
+def test_a_measured_force_and_imperfect_sensors_at_two_rates(tmp_path):
+    rng, late = np.random.default_rng(0), np.maximum(TIMES - 0.04, 0)
+    travel = 1e3 * (late / 3 - np.sin(3 * late) / 9) + rng.normal(size=len(TIMES))
+    felt = 1.2 * np.sin(3 * TIMES) + 0.3 + 0.02 * rng.normal(size=len(TIMES))
+    travel[np.arange(len(TIMES)) % 4 > 0] = np.nan
+    config, data = tmp_path / "cart.toml", tmp_path / "push.csv"
+    config.write_text(PUSHED)
+    rows = np.column_stack([TIMES, 2e-3 * np.sin(3 * TIMES), travel, felt])
+    np.savetxt(data, rows, delimiter=",", header="t,F (kN),x (mm),a", comments="")
+    result = dc.fit(dc.load(config, data))
+    assert result.status == "ok"
+    assert list(result.values.values()) == pytest.approx([2.0, 0.3, 1.2, 0.04], rel=0.03)
+    assert result.parameters["sensors.a.bias"].unit == "m/s^2"
+
+    out = tmp_path / "simulated.csv"
+    outcome = CliRunner().invoke(
+        app, ["simulate", str(config), "--data", str(data), "--out", str(out)]
+    )
+    assert outcome.exit_code == 0, outcome.output
+    np.testing.assert_allclose(
+        dc.load(config, out).recordings[0].inputs["F"], 2 * np.sin(3 * TIMES), atol=1e-9
+    )
+    outcome = CliRunner().invoke(app, ["plan", str(config), "--data", str(data)])
+    assert "bodies.cart.mass" in outcome.stdout
