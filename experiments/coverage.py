@@ -48,6 +48,7 @@ for seed in range(int(sys.argv[2]) if len(sys.argv) > 2 else 100):
     results.append(
         dc.fit(dataclasses.replace(study, recordings=dc.Recording(times, noisy)), seed=seed)
     )
+    print(seed, results[-1].status, *results[-1].parameters.values(), file=sys.stderr)
 
 print(f"{sum(result.status == 'ok' for result in results)} of {len(results)} fits are ok")
 for key, true in truth.items():

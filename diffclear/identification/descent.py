@@ -37,6 +37,10 @@ class Candidate(NamedTuple):
     curvature: np.ndarray
 
 
+def _is_usable(local: Linearization) -> bool:
+    return all(np.all(np.abs(part) < 1e100) for part in local)
+
+
 def _whitening(point: np.ndarray, local: Linearization, damping: float) -> np.ndarray:
     """The inverse square root of the damped curvature, leaving out coordinates held by a bound."""
     held = ((point <= 0) & (local.gradient > 0)) | ((point >= 1) & (local.gradient < 0))
@@ -70,7 +74,7 @@ class Descent:
         local = landscape.linearize(point)
         travelled = np.zeros_like(point)
         state, reach, damping, refusals = self._start(travelled), 1.0, _LEAST_DAMPING, 0
-        while steps > 0 and refusals < 8 and all(np.isfinite(part).all() for part in local):
+        while steps > 0 and refusals < 8 and _is_usable(local):
             if (
                 np.sum((_whitening(point, local, _LEAST_DAMPING) @ local.gradient) ** 2)
                 < 2 * enough
@@ -109,5 +113,4 @@ class Descent:
                     3 * max(damping, float(update @ update / (moved @ moved))),
                     refusals + 1,
                 )
-        usable = all(np.isfinite(part).all() for part in local)
-        return Candidate(point, float(local.loss) if usable else np.inf, local.curvature)
+        return Candidate(point, float(local.loss) if _is_usable(local) else np.inf, local.curvature)

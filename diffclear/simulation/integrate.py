@@ -112,7 +112,9 @@ def _solve(
     )
     memory, stalled = solution.controller_state, solution.result == diffrax.RESULTS.dt_min_reached
     code = jnp.asarray(Outcome.OK.value)
+    missing = ~jnp.all(jnp.isfinite(solution.ys), axis=1) & (times < stop)
     for outcome, happened in (
+        (Outcome.NOT_FINITE, jnp.any(missing)),
         (Outcome.TOO_MANY_STEPS, solution.result == diffrax.RESULTS.max_steps_reached),
         (Outcome.STEP_TOO_SMALL, stalled),
         (Outcome.NOT_FINITE, stalled & ~memory.finite),

@@ -164,9 +164,7 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         end = self._limited(start, stop_gradient(start) + landing.length + landing.shift)
 
         results = diffrax.RESULTS
-        result = results.where(
-            stop_gradient(start) > self.end, results.event_occurred, results.successful
-        )
+        result = results.where(keep & (t1 > self.end), results.event_occurred, results.successful)
         result = results.where(memory.steps > self.budget, results.max_steps_reached, result)
         result = results.where(wanted < self.min_step, results.dt_min_reached, result)
         aim, reached = jnp.asarray(landing.aim), stop_gradient(start)

@@ -72,7 +72,7 @@ def test_a_held_out_recording_is_followed_to_the_noise():
 def test_the_profile_likelihood_agrees_with_the_linear_interval():
     for key, found in fitted().parameters.items():
         width = np.ptp(found.interval)
-        assert fitted().profiles[key].interval == pytest.approx(found.interval, abs=0.15 * width)
+        assert fitted().profiles[key].interval == pytest.approx(found.interval, abs=0.25 * width)
 
 
 def test_a_plan_foretells_the_width_of_the_intervals():

@@ -77,6 +77,12 @@ def test_a_narrow_spike_in_a_table_is_not_stepped_over():
     assert run["joints.rail.velocity"][-1] == pytest.approx(1.0, rel=1e-8)
 
 
+def test_a_run_can_end_exactly_on_a_switch():
+    push = dc.JointForce(joint="rail", value=dc.Step(amplitude=4.0, start=0.5, duration=0.5))
+    run = dc.simulate(block(forces={"push": push}), TIMES)
+    np.testing.assert_allclose(run.sensors["x"], np.maximum(TIMES - 0.5, 0) ** 2, atol=1e-12)
+
+
 def test_an_unknown_output_gets_a_suggestion():
     with pytest.raises(dc.InputError, match=r"Did you mean 'joints\.rail\.velocity'"):
         dc.simulate(SPRING, TIMES)["joints.rail.velocty"]

@@ -37,6 +37,11 @@ class Reduced(NamedTuple):
     """The state's best offset, as columns: for each unit step of the point, and for no step."""
 
 
+def _tamed(values: np.ndarray) -> np.ndarray:
+    """Zero where a run failed or went wild, so that its window pulls on nothing."""
+    return np.where(np.abs(values) < 1e50, values, 0.0)
+
+
 def reduced(piece: Piece, weights: np.ndarray, tolerance: float | None = None) -> Reduced:
     course, spread, (first, end, point, state) = piece
     if tolerance is not None:
@@ -47,8 +52,8 @@ def reduced(piece: Piece, weights: np.ndarray, tolerance: float | None = None) -
     residuals, jacobian = course.linearized(point, state, tangents, first, end)
     both = np.concatenate([jacobian[..., : len(point)], residuals[..., None]], axis=-1)
     states = jacobian[..., len(point) :]
-    rows = np.nan_to_num(states * weights[:, None]).reshape(residuals.size, -1)
-    right = np.nan_to_num(both * weights[:, None]).reshape(residuals.size, -1)
+    rows = _tamed(states * weights[:, None]).reshape(residuals.size, -1)
+    right = _tamed(both * weights[:, None]).reshape(residuals.size, -1)
     # Diverging runs make these columns nearly parallel, too much so for the normal equations.
     rows = np.vstack([rows, np.sqrt(_STATE_PRIOR) * np.eye(chart.size)])
     response = -np.linalg.lstsq(rows, np.pad(right, ((0, chart.size), (0, 0))))[0]
@@ -89,7 +94,7 @@ def pool(
         for (course, _, window), part in zip(pieces, parts, strict=True):
             residuals = part.residuals + part.jacobian @ (point[course.used] - window.point)
             rows = np.dstack([part.jacobian @ np.eye(len(point))[course.used], residuals])
-            rows = np.nan_to_num(rows * weights[:, None]).reshape(residuals.size, -1)
+            rows = _tamed(rows * weights[:, None]).reshape(residuals.size, -1)
             triangles.append(np.linalg.qr(rows, mode="r"))
         rows = np.vstack([*triangles, np.eye(len(point), len(point) + 1)])
         step = np.zeros(len(point))

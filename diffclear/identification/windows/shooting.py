@@ -96,7 +96,8 @@ def fit_in_windows(
 
     def profiled(index: int, start: np.ndarray) -> float:
         moved, _ = pool(pieces, start, free & (np.arange(len(free)) != index), weights, descent)
-        return float(squares(moved) @ weights**2)
+        whole = _samples(moved) == _samples(pieces)  # A window that is dropped would cost nothing.
+        return float(squares(moved) @ weights**2) if whole else np.inf
 
     states = sum(Chart(p.course, p.spread, p.window.first, *p.window[2:]).size for p in pieces)
     return Optimum(
@@ -113,6 +114,10 @@ def fit_in_windows(
     )
 
 
+def _samples(pieces: list[Piece]) -> int:
+    return sum(piece.window.end - piece.window.first for piece in pieces)
+
+
 def _counted(trackers: list[Tracker], pieces: list[Piece]) -> Windows:
     set_aside = 0
     for tracker in trackers:
@@ -123,7 +128,6 @@ def _counted(trackers: list[Tracker], pieces: list[Piece]) -> Windows:
     return Windows(
         locked=len(pieces),
         set_aside=set_aside,
-        coverage=sum(p.window.end - p.window.first for p in pieces)
-        / sum(len(tracker.course) for tracker in trackers),
+        coverage=_samples(pieces) / sum(len(tracker.course) for tracker in trackers),
         length=float((course.times[-1] - course.times[0]) * length / (len(course) - 1)),
     )

@@ -106,6 +106,7 @@ class WindowLandscape:
         loss = robust_loss(residuals, self._present)[0] + self._prior(place).loss
         return float(loss) if np.isfinite(loss) else np.inf
 
+    @np.errstate(over="ignore", invalid="ignore")  # A wild run is dropped by its result.
     def linearize(self, place: np.ndarray) -> Linearization:
         point, state, tangents = self._placed(place)
         tangents = tangents * np.where(np.arange(tangents.shape[1]) < len(point), 1, _SPAN)
@@ -143,7 +144,14 @@ def refine(
     size = len(window.point)
     information = np.zeros((size, size))
     if belief is not None and np.isfinite(found.loss):
-        cross, states = found.curvature[:size, size:], found.curvature[size:, size:]
-        absorbed = cross @ np.linalg.solve(states + np.eye(len(states)), cross.T)
-        information = found.curvature[:size, :size] - belief.curvature - absorbed
+        information = _marginal(found.curvature, size) - belief.curvature
+        curvatures, axes = np.linalg.eigh(information)
+        information = (axes * np.maximum(curvatures, 0)) @ axes.T  # Rounding can leave it negative.
     return Refined(landscape.window(found.point), found.loss / count, information)
+
+
+def _marginal(curvature: np.ndarray, size: int) -> np.ndarray:
+    """The curvature in the first `size` coordinates when the others are free to follow."""
+    cross, states = curvature[:size, size:], curvature[size:, size:]
+    damped = states + np.diag(1 + 1e-12 * np.diag(states))
+    return curvature[:size, :size] - cross @ np.linalg.solve(damped, cross.T)
