@@ -21,6 +21,8 @@ class Linear(NamedTuple):
 
     residuals: np.ndarray
     jacobian: np.ndarray
+    windows: np.ndarray | None = None
+    """The window that each row belongs to."""
 
 
 def tighter(tolerance: float, by: float) -> float:

@@ -63,6 +63,20 @@ def _gradient_covariance(residuals: np.ndarray, jacobian: np.ndarray) -> np.ndar
     return coloured.T @ coloured
 
 
+def _jackknife(residuals: np.ndarray, jacobian: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """Each coordinate's variance, from how far it moves when one window at a time is left out."""
+    order = np.argsort(windows, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(windows[order])) + 1)
+    if len(groups) < 4:
+        return np.zeros(jacobian.shape[1])
+    normal = jacobian.T @ jacobian + np.eye(jacobian.shape[1])
+    moves = [
+        np.linalg.lstsq(normal - own.T @ own, own.T @ residuals[rows])[0]
+        for rows, own in ((rows, jacobian[rows]) for rows in groups)
+    ]
+    return (len(groups) - 1) * np.var(moves, axis=0)
+
+
 def uncertainty(
     fitted: list[Linear], tighter: list[Linear], sensor_weights: np.ndarray, unknowns: int | None
 ) -> Uncertainty:
@@ -99,6 +113,11 @@ def uncertainty(
     unseen = axes[:, ~seen] * (np.abs(axes[:, ~seen]) > 0.02) * 1e3
     covariance = inverse @ scatter @ inverse + np.outer(shift, shift) + unseen @ unseen.T
     covariance += np.finfo(float).eps ** 2 * np.eye(len(sizes))
+    if unknowns is not None and pairs[0][0].windows is not None:
+        # A window that grazes a wall can claim more than it knows. The others then disagree.
+        windows = np.concatenate([np.asarray(linear.windows) for linear, _ in pairs])
+        widening = np.maximum(_jackknife(residuals, jacobian, windows) / np.diag(covariance), 1)
+        covariance *= np.sqrt(np.outer(widening, widening))
     alone = np.where(sizes > 1e-6, np.sqrt(np.diag(scatter)) / sizes**2, np.inf)
     plain = np.diag(inverse + unseen @ unseen.T)
     inflation = np.diag(covariance) / np.maximum(plain, np.finfo(float).tiny)

@@ -70,7 +70,11 @@ def linear_model(
     jacobian = np.concatenate(
         [part.jacobian @ np.eye(size)[p.course.used] for p, part in zip(pieces, parts, strict=True)]
     )
-    return [Linear(residuals[rows, i], jacobian[rows, i]) for i, rows in enumerate(present.T)]
+    windows = np.repeat(np.arange(len(parts)), [len(part.residuals) for part in parts])
+    return [
+        Linear(residuals[rows, i], jacobian[rows, i], windows[rows])
+        for i, rows in enumerate(present.T)
+    ]
 
 
 def squares(pieces: list[Piece]) -> np.ndarray:
