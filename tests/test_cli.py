@@ -84,6 +84,16 @@ def test_missing_files_and_malformed_settings_are_refused(config):
     assert_refused(run("init", "manipulater", config.parent), "Did you mean 'manipulator'?")
 
 
+def test_a_plan_needs_the_sensors_noise(config):
+    assert_refused(run("plan", config), "sensors.arm1_rate.noise")
+
+
+@pytest.mark.parametrize("name", ["slider_crank", "four_bar", "andrews_squeezer", "pendulum"])
+def test_every_shipped_example_loads_where_init_writes_it(tmp_path, name):
+    assert run("init", name, tmp_path).exit_code == 0
+    assert len(dc.load(tmp_path / f"{name}.toml").recordings) == (name == "slider_crank")
+
+
 def test_init_overwrites_nothing(config):
     config.write_text("# my work")
     assert_refused(run("init", "manipulator", config.parent), "already exists")

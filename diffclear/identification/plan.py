@@ -39,9 +39,8 @@ def plan(study: Study) -> Plan:
     run = simulate(study.mechanism, times, study.solver, start=float(times[0]))
     if not run.status.ok:
         raise ComputationError(run.status.message)
-    problem = Problem(
-        dataclasses.replace(study, recordings=Recording(times, run.sensors), validation=())
-    )
+    foreseen = Recording(times, run.sensors, inputs=driving.inputs if driving else {})
+    problem = Problem(dataclasses.replace(study, recordings=foreseen, validation=()))
     point, tolerance = problem.point({}), float(study.solver.tolerance)
     if study.initial_state == "unknown":
         pair = _in_windows(problem, point, tighter(tolerance, 10))

@@ -39,7 +39,7 @@ class Study:
     def __post_init__(self) -> None:
         object.__setattr__(self, "recordings", self._checked(self.recordings))
         object.__setattr__(self, "validation", self._checked(self.validation))
-        if self.recordings and self.recordings[0].inputs:
+        if self.recordings:
             object.__setattr__(self, "mechanism", self.mechanism_for(self.recordings[0]))
         with located("fit.initial_state"):
             Text(("known", "unknown")).convert(self.initial_state)
@@ -78,11 +78,9 @@ class Study:
         return parameter
 
     def mechanism_for(self, recording: Recording) -> Mechanism:
-        """The mechanism with its measured inputs following `recording`, if that has any."""
+        """The mechanism with its measured inputs following `recording`."""
         bound = {}
-        for key, (signal, unit) in (
-            self.mechanism.measured_inputs().items() if recording.inputs else ()
-        ):
+        for key, (signal, unit) in self.mechanism.measured_inputs().items():
             if signal.column not in recording.inputs:
                 cure = suggest(signal.column, recording.inputs)
                 raise InputError(f"{recording.name} has no input {signal.column!r}. {cure}", key)

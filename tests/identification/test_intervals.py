@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 import diffclear as dc
 from diffclear.cli import app
-from diffclear.identification.finish import Linear
+from diffclear.identification.diagnosis import about_gradients
+from diffclear.identification.finish import Linear, gradient_errors
 from diffclear.identification.uncertainty import uncertainty
 
 TIMES = np.linspace(0, 2, 201)
@@ -33,6 +34,30 @@ def test_solver_error_widens_an_interval_by_the_shift_that_it_causes():
     design, noise = np.full((400, 1), 1e3), np.random.default_rng(0).standard_normal(400)
     spread = uncertainty([Linear(noise, design)], [Linear(noise + 5, design)], np.ones(1), 1)
     assert spread.deviations[0] == pytest.approx(5e-3, rel=0.01)
+
+
+def test_windows_that_disagree_widen_an_interval_to_their_scatter():
+    rng, windows = np.random.default_rng(0), np.tile(np.arange(20), 50)
+    offsets = rng.standard_normal(20)
+    residuals = (offsets - offsets.mean())[windows] + 5 * rng.standard_normal(1000)
+    linear = [Linear(residuals, np.full((1000, 1), 1e3), windows)]
+    means = residuals.reshape(50, 20).mean(axis=0)
+    spread = uncertainty(linear, linear, np.ones(1), 1)
+    assert spread.deviations[0] == pytest.approx(means.std(ddof=1) / np.sqrt(20) / 1e3, rel=1e-3)
+
+
+def test_a_jacobian_that_changes_with_the_tolerance_is_named():
+    loose, tight = ([Linear(np.zeros(9), np.full((9, 2), [5.0, slope]))] for slope in (7.0, 5.0))
+    (warning,) = about_gradients(["steady", "shaky"], gradient_errors(loose, tight))
+    assert (warning.code, warning.parameter) == ("gradient_unconverged", "shaky")
+
+
+def test_a_phase_whose_bounds_span_two_turns_has_a_rival():
+    swaying = block(motion=dc.Sine(amplitude=1.0, frequency=1.0))
+    noise = 0.01 * np.random.default_rng(0).standard_normal(len(TIMES))
+    recording = dc.Recording(TIMES, {"x": np.sin(2 * np.pi * TIMES + 1) + noise})
+    result = dc.fit(dc.Study(swaying, recording, {"joints.rail.motion.phase": (0, 12)}))
+    assert [warning.code for warning in result.warnings] == ["rival_optimum"]
 
 
 def coasting(**options):

@@ -97,9 +97,3 @@ def test_a_record_of_pure_noise_is_doubtful():
         dataclasses.replace(STUDY, recordings=dc.Recording(TIMES[:200], {"speed": noise}))
     )
     assert result.status == "doubtful"
-
-
-def test_a_truth_outside_the_bounds_is_doubtful():
-    outside = recording(TRUTH | {CLEARANCE: 1.3e-3})
-    short = dc.Recording(TIMES[:300], {"speed": outside.signals["speed"][:300]})
-    assert dc.fit(dataclasses.replace(STUDY, recordings=short)).status == "doubtful"

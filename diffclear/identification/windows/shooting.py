@@ -31,9 +31,8 @@ def prepared(problem: Problem, index: int, points: np.ndarray) -> tuple[Course, 
         course.linearized(point, *chart.place(point, np.zeros(chart.size)), 0, 1)
 
     # The longest compilation goes on beside the survey.
-    found: Any = in_parallel(lambda job: job(), (compile_jacobian, lambda: survey(course, points)))[
-        1
-    ]
+    jobs = (compile_jacobian, lambda: survey(course, points))
+    found: Any = in_parallel(lambda job: job(), jobs)[1]
     if problem.study.window is not None:
         rate = (len(course) - 1) / (course.times[-1] - course.times[0])
         found = found._replace(length=int(np.clip(problem.study.window * rate, 16, len(course))))
@@ -75,14 +74,13 @@ def fit_in_windows(
     tracker_of = {id(tracker.course): tracker for tracker in trackers}
     weights = np.ones(len(problem.noise))
     tolerance = float(problem.study.solver.tolerance)
-    while True:
-        if not pieces:
-            raise ComputationError("no window of the recording could be followed by the model.")
+    pair = None
+    while pieces:
         counts = sum(p.course.present[p.window.first : p.window.end].sum(axis=0) for p in pieces)
         weights = problem.weights(squares(pieces) / np.maximum(counts, 1))
         pieces, point = pool(pieces, point, free, weights, descent)
         locked = [piece for piece in pieces if tracker_of[id(piece.course)].is_locked(piece.window)]
-        if len(pieces) > len(locked) > 0:
+        if not pieces or len(pieces) > len(locked) > 0:
             pieces = locked
             continue
         pair = [
@@ -93,6 +91,11 @@ def fit_in_windows(
         tolerance /= 10
         for tracker in trackers:
             tracker.course.tolerance = np.float64(tolerance)
+    if not pieces or pair is None:
+        raise ComputationError(
+            "the model could not be run through any window of the recording. Check that "
+            "`diffclear simulate` works with values from within the bounds."
+        )
 
     def profiled(index: int, start: np.ndarray) -> float:
         moved, _ = pool(pieces, start, free & (np.arange(len(free)) != index), weights, descent)

@@ -135,7 +135,7 @@ class Tracker:
             # Tracking runs forwards, so of the seeds that reach the noise the earliest is best.
             trials = [trial for trial in trials if np.isfinite(trial.loss)]
             trials.sort(key=lambda trial: (max(trial.loss, 1.0), trial.window.first))
-            yield from in_parallel(self._grow, trials[:2])
+            yield from (g for g in in_parallel(self._grow, trials[:2]) if np.isfinite(g.loss))
 
     def _grow(self, trial: Refined) -> Refined:
         window = trial.window
