@@ -118,15 +118,17 @@ def simulate(
         if times is None:
             problem = 'is missing. Add it, with duration = "1 s" and rate = "1 kHz".'
             raise InputError(problem, "simulate")
-        sources = [config, *source.data_files(data or None)[: len(study.recordings)]]
-        if out.resolve() in map(Path.resolve, sources):
-            raise InputError("is one of the files that the run is made from.", "--out")
+        sources = [config, *source.data_files(data or None), *source.named_files("validation")]
+        if out.exists() and out.resolve() in map(Path.resolve, sources):
+            raise InputError(
+                "is the config or one of its recordings. Choose another file.", "--out"
+            )
         run = simulate_mechanism(study.mechanism, times, study.solver, start=start)
         if not run.status.ok:
             if run.status.code == Outcome.OPEN_LOOP.value:
                 raise InputError(f"the mechanism cannot start: {run.status.message}")
             raise ComputationError(f"{config}: {run.status.message}")
-        write_run(out, study.mechanism, run)
+        write_run(out, study.mechanism, run, source.document.get("fit", {}).get("time_column"))
     typer.echo(f"Wrote {len(times)} simulated samples to {out}")
 
 
@@ -165,5 +167,5 @@ def fit(
             _started(study)
             raise
         typer.secho(describe_fit(result), fg=None if result.status == "ok" else "yellow")
-        write_fit(folder, result, source, source.data_files(data or None))
+        write_fit(folder, result, source, study, source.data_files(data or None))
     typer.echo(f"Wrote {folder / RESULT} and {folder / FITTED}")

@@ -53,7 +53,7 @@ def seeds():
 
 def truths():
     study = diffclear.load(CONFIGS / "slider_crank.toml")
-    pairs = [(0.25e-3, 0.75), (0.9e-3, 0.95), (0.25e-3, 0.95), (0.9e-3, 0.75), (0.6e-3, 0.83)]
+    pairs = [(0.25e-3, 0.75), (0.9e-3, 0.95), (0.25e-3, 0.95), (0.9e-3, 0.75)]
     for seed, pair in enumerate(pairs):
         truth = dict(zip((CLEARANCE, RESTITUTION), pair, strict=True))
         report(mid_run(study, truth, seed), truth, seed)

@@ -6,6 +6,9 @@ from typer.testing import CliRunner
 
 import diffclear as dc
 from diffclear.cli import app
+from diffclear.files.config import Config
+from diffclear.files.results import write_fit
+from diffclear.identification.result import Estimate
 
 
 def run(*arguments):
@@ -55,6 +58,8 @@ def assert_refused(outcome, *words):
             ["fit.parameters.joints.elbow.contact.restitution", "lower"],
         ),
         ("[0.3, 0.99]", "[0.3, 1.5]", ["the bound 1.5 is not valid"]),
+        ("[0.3, 0.99]", "[[1, 2], 3]", ["expected one number"]),
+        ("[0.3, 0.99]", "{}", ["expected the bounds"]),
         ("[0.3, 0.99]", "0.5", ["expected the bounds"]),
         (
             'friction.dynamic"',
@@ -92,6 +97,33 @@ def test_a_plan_needs_the_sensors_noise(config):
 def test_every_shipped_example_loads_where_init_writes_it(tmp_path, name):
     assert run("init", name, tmp_path).exit_code == 0
     assert len(dc.load(tmp_path / f"{name}.toml").recordings) == (name == "slider_crank")
+
+
+def test_simulate_will_not_overwrite_a_recording(config):
+    recording = config.parent / "data" / "manipulator-gyros.csv"
+    assert_refused(run("simulate", config, "--out", recording), "one of its recordings")
+
+
+def test_a_parameters_options_can_be_set(config):
+    key = "joints.elbow.clearance"
+    study = dc.load(config, overrides={f"fit.parameters.{key}.per_recording": True})
+    assert study.parameters[key] == dc.Parameter((2e-5, 1e-3), per_recording=True)
+
+
+def test_a_fitted_config_loads_after_its_exponent_has_changed_a_unit(config):
+    key = "joints.elbow.contact.exponent"
+    source = Config(config, {f"fit.parameters.{key}": [1, 2]})
+    study = source.study()
+    empty = {name: {} for name in ("sensors", "correlations", "profiles", "validation")}
+    result = dc.FitResult(
+        parameters={key: Estimate(1.47, "", None)},
+        mechanism=study.mechanism.with_values({key: 1.47}),
+        solver=study.solver,
+        **empty | {"warnings": (), "windows": None, "horizon": 2.0, "seed": 0},
+    )
+    write_fit(config.parent / "out", result, source, study, source.data_files())
+    fitted = dc.load(config.parent / "out" / "fitted.toml")
+    assert fitted.mechanism.values() == result.mechanism.values()
 
 
 def test_init_overwrites_nothing(config):

@@ -183,6 +183,7 @@ def _parameters(
         is_table = isinstance(given, dict)
         if (
             is_table
+            and given
             and all(isinstance(item, dict | list) for item in given.values())
             and ("bounds" not in given and key not in dict(_keys.entries(mechanism)))
         ):

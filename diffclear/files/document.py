@@ -36,7 +36,13 @@ def parse_setting(setting: str) -> tuple[str, Any]:
 
 def set_value(document: tomlkit.TOMLDocument, key: str, value: Any) -> None:
     if key.startswith(_TABLE_OF_KEYS):
-        path = ["fit", "parameters", key.removeprefix(_TABLE_OF_KEYS).strip("\"'")]
+        name, _, option = key.removeprefix(_TABLE_OF_KEYS).rpartition(".")
+        if option not in ("bounds", "per_recording"):
+            name, option = key.removeprefix(_TABLE_OF_KEYS), ""
+        path = ["fit", "parameters", name.strip("\"'")]
+        if option:
+            given = document.unwrap().get("fit", {}).get("parameters", {}).get(path[-1], {})
+            value = (given if isinstance(given, dict) else {"bounds": given}) | {option: value}
     else:
         path = key.split(".")
     node: Any = document

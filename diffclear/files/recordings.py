@@ -76,9 +76,9 @@ def _in_si(table: DataTable, column: Column, declared: str | None, target: str) 
     return table.numbers(column) * factor
 
 
-def write_run(path: Path, mechanism: Mechanism, run: Run) -> None:
+def write_run(path: Path, mechanism: Mechanism, run: Run, time_column: str | None = None) -> None:
     """The sensors in the layout that `read_recording` reads; every output, if there are none."""
-    columns = {"time (s)": np.asarray(run.times)}
+    columns = {f"{time_column or 'time'} (s)": np.asarray(run.times)}
     for name, unit in mechanism.sensor_units().items():
         heading = mechanism.sensors[name].column or name
         columns[f"{heading} ({unit or '-'})"] = np.asarray(run.sensors[name])

@@ -16,7 +16,7 @@ from .storage import read_text, write_text
 from .units import is_unit
 
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\])", re.DOTALL)
+_WITH_UNIT = re.compile(r"(.+?)\s*(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\])", re.DOTALL)
 _BRACKETS = {0xFF08: "(", 0xFF09: ")", 0xFF3B: "[", 0xFF3D: "]"}
 _MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--"})
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -114,13 +114,14 @@ def _separator(lines: Sequence[str]) -> str:
 
 def _headers(above: list[list[str]], width: int) -> list[tuple[str, str | None, str]]:
     """Each column's name, unit and full heading, from the rows above the numbers."""
-    above = [row for row in above if len(row) > 1 and sum(map(bool, row)) > 1] or above
     if not above:
         raise InputError("has no header. Add a first line that names the columns.")
     names, units = above[-1], []
     bare = [cell.strip().strip("()[]") for cell in names]
     if len(above) > 1 and len(above[-2]) >= len(names) and all(map(is_unit, bare)):
         names, units = above[-2], bare
+    else:  # Remarks may stand between the header and the numbers.
+        names = next((row for row in reversed(above) if sum(map(bool, row)) > 1), names)
     if len(names) < width:
         raise InputError(
             f"the header names {len(names)} columns but the rows have {width} cells. Name every "
@@ -136,7 +137,8 @@ def _headers(above: list[list[str]], width: int) -> list[tuple[str, str | None, 
 
 def read_table(path: Path) -> DataTable:
     lines = read_text(path).splitlines(keepends=True)
-    rows = list(_rows(lines, _separator(lines)))
+    separator = _separator(lines)
+    rows = list(_rows(lines, separator))
     first = next((i for i, (_, row) in enumerate(rows[:_HEAD]) if _count_numbers(row) > 1), None)
     if first is None:
         raise InputError("has no rows with a time and a signal. Is it the right file?")
@@ -149,10 +151,29 @@ def read_table(path: Path) -> DataTable:
     cells = list(itertools.zip_longest(*(row for _, row in body), fillvalue=""))
     while not any(cells[-1]):
         cells.pop()
-    headers = _headers([row for _, row in rows[:first]], len(cells))
+    above = [row for _, row in rows[:first]]
+    headers = _headers([*map(_regrouped, above)] if separator == " " else above, len(cells))
+    for line, row in body if separator == " " else ():
+        if sum(map(bool, row)) != len(headers):
+            raise InputError(
+                f"has {sum(map(bool, row))} cells under {len(headers)} headings, and spaces cannot "
+                "show which is which. Write NaN in gaps and quote names, or use commas.",
+                f"line {line}",
+            )
     cells += [("",) * len(body)] * (len(headers) - len(cells))
     columns = [Column(*header, column) for header, column in zip(headers, cells, strict=True)]
     return DataTable(columns, [line for line, _ in body])
+
+
+def _regrouped(words: list[str]) -> list[str]:
+    """A space-separated header, without a comment mark and with each unit beside its name."""
+    headings: list[str] = []
+    for word in filter(None, words[words[0] in "#%" :]):
+        if headings and word[0] in "([" and headings[-1][-1] not in ")]":
+            headings[-1] += f" {word}"
+        else:
+            headings.append(word)
+    return headings
 
 
 def _is_sparse(row: Sequence[str]) -> bool:

@@ -43,9 +43,9 @@ def about_gradients(names: Sequence[str], errors: np.ndarray) -> Iterator[FitWar
     for name, error in zip(names, errors, strict=True):
         if not error < 20 * GRADIENT_ERROR:
             message = (
-                f"The gradient for {name} still changes by {error:.0%} when the tolerance is "
-                "tightened, so its interval is unreliable. Look for a force that jumps, or set "
-                "the contact's onset_width."
+                f"The gradient for {name} is not confirmed by a tighter solve, so its interval is "
+                "unreliable. Raise solver.max_steps, look for a force that jumps, or set the "
+                "contact's onset_width."
             )
             yield FitWarning("gradient_unconverged", name, message)
 
@@ -95,6 +95,15 @@ def about_signals(fits: Sequence[SensorFit], sizes: Sequence[float]) -> Iterator
             "columns hold the motion, and not just noise."
         )
         yield FitWarning("no_signal", None, message)
+
+
+def about_size(measured: int, unknowns: int) -> Iterator[FitWarning]:
+    if measured < 2 * unknowns + 10:
+        message = (
+            f"{measured} measured values are too few to test {unknowns} unknowns, so a close fit "
+            "and narrow intervals mean nothing. Record more, or fit fewer parameters."
+        )
+        yield FitWarning("too_few_samples", None, message)
 
 
 def about_horizon(horizon: float, duration: float) -> Iterator[FitWarning]:

@@ -43,8 +43,13 @@ def at_two_tolerances(
 
 
 def gradient_errors(loose: list[Linear], tight: list[Linear]) -> np.ndarray:
-    """How far each column of one Jacobian is from that of a tighter solve, relative to its size."""
+    """How far each column of one Jacobian is from that of a tighter solve, relative to it.
+
+    It is NaN if that solve failed.
+    """
     rough, fine = (np.concatenate([part.jacobian for part in side]) for side in (loose, tight))
+    if not all(np.isfinite(part.residuals).all() for part in tight):
+        return np.full(fine.shape[1], np.nan)
     # A column that moves chi-squared by less than one has nothing to converge to.
     return np.linalg.norm(rough - fine, axis=0) / np.maximum(np.linalg.norm(fine, axis=0), 1.0)
 

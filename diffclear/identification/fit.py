@@ -57,7 +57,8 @@ def fit(
         traced = {}
         for index, name in problem.reported.items() if profiles else ():
             report(f"profiling {name}", 0.9)
-            traced[name] = profile(optimum, spread, problem.unknowns.scaling, index)
+            if found := profile(optimum, spread, problem.unknowns.scaling, index):
+                traced[name] = found
 
         first = [problem.reported.get(index) for index in problem.unknowns.used_by[0]]
         values = {problem.unknowns.keys[name]: estimates[name].value for name in first if name}

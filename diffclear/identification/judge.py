@@ -53,6 +53,8 @@ def warnings(problem: Problem, optimum: Optimum, spread: Uncertainty) -> Iterato
     ):
         if warning.parameter in reported:
             yield warning
+    measured = sum(len(linear.residuals) for linear in optimum.fitted)
+    yield from diagnosis.about_size(measured, optimum.unknowns)
     yield from diagnosis.about_horizon(optimum.horizon, problem.duration)
     yield from diagnosis.about_windows(optimum.windows)
     fits, sizes = sensor_fits(problem, optimum.fitted), problem.signal_sizes()

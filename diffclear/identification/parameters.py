@@ -1,7 +1,7 @@
 """The unknowns of a fit, and the unit cube in which the search moves."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ class Parameter:
     per_recording: bool = False
 
     def __post_init__(self) -> None:
-        if np.shape(self.bounds) != (2,):
+        if not isinstance(self.bounds, Sized) or len(self.bounds) != 2:
             raise InputError(f"expected the bounds [lower, upper], not {self.bounds!r}.")
         lower, upper = (float(Number().convert(bound)) for bound in self.bounds)
         if lower >= upper:

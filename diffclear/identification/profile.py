@@ -8,10 +8,15 @@ from .result import Profile
 from .uncertainty import Z95, Uncertainty
 
 
-def profile(optimum: Optimum, spread: Uncertainty, scaling: Scaling, index: int) -> Profile:
-    """Walk out either way from the estimate, refitting the rest, until the data object."""
+def profile(optimum: Optimum, spread: Uncertainty, scaling: Scaling, index: int) -> Profile | None:
+    """Walk out either way from the estimate, refitting the rest, until the data object.
+
+    It is None if even the estimate cannot be refitted.
+    """
     point, deviation = optimum.point, min(spread.deviations[index], 0.125)
     best = optimum.profiled(index, point)
+    if not np.isfinite(best):
+        return None
     # The other coordinates start where the linear model expects them.
     along = spread.covariance[index] / spread.covariance[index, index]
     along = along * spread.determined if spread.determined[index] else np.eye(len(point))[index]
@@ -23,7 +28,9 @@ def profile(optimum: Optimum, spread: Uncertainty, scaling: Scaling, index: int)
             if trial[index] == last[0]:
                 break
             rise = max(optimum.profiled(index, trial) - best, 0.0) / spread.inflation[index]
-            samples.append((trial[index], min(rise, 1e12)))
+            if not np.isfinite(rise):  # A failed refit says nothing about where the end is.
+                break
+            samples.append((trial[index], rise))
             if rise > Z95**2:
                 end = np.interp(Z95, np.sqrt([last[1], samples[-1][1]]), [last[0], trial[index]])
                 break

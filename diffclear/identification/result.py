@@ -31,7 +31,7 @@ class FitWarning(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """How a multiple-shooting fit went: `coverage` is the share of samples in locked windows."""
+    """How a multiple-shooting fit went: `coverage` is the share of the data in locked windows."""
 
     locked: int
     set_aside: int
@@ -47,7 +47,7 @@ class Validation(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """The `rise` in chi-squared at each of `values`. An end that the bounds cut off is None."""
+    """The `rise` in chi-squared at each of `values`. An end that was not found is None."""
 
     values: tuple[float, ...]
     rise: tuple[float, ...]

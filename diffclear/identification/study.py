@@ -104,3 +104,7 @@ class Study:
             raise InputError("a fit needs at least one sensor. Add one.", "sensors")
         if not self.recordings:
             raise InputError("there is no recording. Name a file here, or pass --data.", "fit.data")
+        for recording in self.validation:
+            for sensor in self.mechanism.sensors.keys() - recording.signals.keys():
+                problem = f"{recording.name} lacks the signal {sensor!r}. It needs every sensor's."
+                raise InputError(problem, "fit.validation")

@@ -94,12 +94,14 @@ def uncertainty(
     residuals, jacobian, tight_residuals, tight_jacobian = (
         stacked(side, part) for side in (0, 1) for part in (0, 1)
     )
+    if not (np.isfinite(tight_residuals).all() and np.isfinite(tight_jacobian).all()):
+        tight_residuals, tight_jacobian = residuals, jacobian  # A warning says so.
     sizes = np.maximum(np.linalg.norm(jacobian, axis=0), 1e-6)
     scaled = jacobian / sizes
     strengths, axes = np.linalg.eigh(scaled.T @ scaled)
     # Information no greater than the Jacobian's own error is no information.
     doubt = np.sum(((tight_jacobian - jacobian) / sizes @ axes) ** 2, axis=0)
-    seen = strengths > np.maximum(4 * np.nan_to_num(doubt), 1e-13)
+    seen = strengths > np.maximum(4 * doubt, 1e-13)
     inverse = (axes[:, seen] / strengths[seen]) @ axes[:, seen].T / np.outer(sizes, sizes)
 
     if unknowns is None:
@@ -109,7 +111,7 @@ def uncertainty(
             _gradient_covariance(a.residuals * w, a.jacobian * w)
             for (a, _), w in zip(pairs, weights, strict=True)
         ) * (len(residuals) / max(len(residuals) - unknowns, 1))
-    shift = inverse @ (jacobian.T @ np.nan_to_num(tight_residuals - residuals))
+    shift = inverse @ (jacobian.T @ (tight_residuals - residuals))
     unseen = axes[:, ~seen] * (np.abs(axes[:, ~seen]) > 0.02) * 1e3
     covariance = inverse @ scatter @ inverse + np.outer(shift, shift) + unseen @ unseen.T
     covariance += np.finfo(float).eps ** 2 * np.eye(len(sizes))

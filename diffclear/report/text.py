@@ -138,7 +138,9 @@ def describe_fit(result: FitResult) -> str:
         (
             (
                 name,
-                " to ".join("the bound" if end is None else f"{end:.8g}" for end in found.interval),
+                " to ".join(
+                    "(not found)" if end is None else f"{end:.8g}" for end in found.interval
+                ),
             )
             for name, found in result.profiles.items()
         ),

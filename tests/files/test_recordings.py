@@ -21,6 +21,8 @@ def read(tmp_path, text, encoding="utf-8"):
     [
         (CLEAN, "utf-8"),
         (CLEAN.upper(), "utf-8"),
+        ("# t (ms) x (m) y (m)\n0 0.5 9\n100 -1.25 9\n200 2 9\n", "utf-8"),
+        ("t,x\nms,\n0,0.5\n100,-1.25\n200,2\n", "utf-8"),
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         (CLEAN.replace(",", ";").replace(".", ","), "utf-8"),
@@ -48,6 +50,7 @@ def test_empty_cells_are_gaps(tmp_path):
     [
         ("", "no rows"),
         ("0,1\n1,2\n", "no header"),
+        ("t x y\n0 1 2\n1   3\n2 1 2\n", "line 3: has 2 cells under 3 headings"),
         (CLEAN.replace("x (m)", "y (m)"), "no column 'x'"),
         (CLEAN.replace("(m)", "(kg)"), "column 'x': 'kg' is the wrong kind of unit"),
         (CLEAN.replace("(m)", "(px)"), "no size in SI"),
@@ -69,9 +72,10 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, text, words
 
 def test_a_name_is_never_written_as_a_formula(tmp_path):
     path = tmp_path / "out.csv"
-    write_table(path, {"t": np.arange(2.0), "=a, b (m)": np.ones(2)})
+    write_table(path, {"t": np.arange(2.0), "=a, b (m)": np.ones(2), "g (x) (rad/s)": np.ones(2)})
     assert path.read_text().startswith('t,"\'=a, b (m)"')
     assert read_table(path).find("=a, b").unit == "m"
+    assert read_table(path).find("g (x)").unit == "rad/s"
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path):

@@ -87,6 +87,12 @@ def test_the_profile_of_a_linear_problem_is_its_interval():
         assert result.profiles[key].interval == pytest.approx(found.interval, abs=1e-6)
 
 
+def test_as_many_samples_as_unknowns_prove_nothing():
+    signal = np.where(np.arange(len(TIMES)) % 200, np.nan, line(0.1, "a").signals["x"])
+    result = dc.fit(coasting(recordings=dc.Recording(TIMES, {"x": signal})))
+    assert "too_few_samples" in {warning.code for warning in result.warnings}
+
+
 def test_a_held_out_recording_that_disagrees_is_reported():
     study = coasting(recordings=line(0.1, "a"), validation=[line(0.1, "b", 1), line(0.5, "c", 2)])
     result = dc.fit(study)

@@ -74,7 +74,7 @@ def fit_in_windows(
     tracker_of = {id(tracker.course): tracker for tracker in trackers}
     weights = np.ones(len(problem.noise))
     tolerance = float(problem.study.solver.tolerance)
-    pair = None
+    pair, locked = None, []
     while pieces:
         counts = sum(p.course.present[p.window.first : p.window.end].sum(axis=0) for p in pieces)
         weights = problem.weights(squares(pieces) / np.maximum(counts, 1))
@@ -113,12 +113,12 @@ def fit_in_windows(
         sways=np.median([tracker.survey.sway for tracker in trackers], axis=0),
         profiled=profiled,
         horizon=problem.duration,
-        windows=_counted(trackers, pieces),
+        windows=_counted(trackers, locked),
     )
 
 
 def _samples(pieces: list[Piece]) -> int:
-    return sum(piece.window.end - piece.window.first for piece in pieces)
+    return sum(int(p.course.present[p.window.first : p.window.end].sum()) for p in pieces)
 
 
 def _counted(trackers: list[Tracker], pieces: list[Piece]) -> Windows:
@@ -131,6 +131,6 @@ def _counted(trackers: list[Tracker], pieces: list[Piece]) -> Windows:
     return Windows(
         locked=len(pieces),
         set_aside=set_aside,
-        coverage=_samples(pieces) / sum(len(tracker.course) for tracker in trackers),
+        coverage=_samples(pieces) / sum(int(tracker.course.present.sum()) for tracker in trackers),
         length=float((course.times[-1] - course.times[0]) * length / (len(course) - 1)),
     )

@@ -52,7 +52,10 @@ class Tracker:
                 if self.is_locked(grown.window):
                     chain = self._chain(grown, len(course))
                     # One window can be explained by wrong values. Two in a row cannot.
-                    if chain[-1].end - chain[0].first >= min(2 * self.length, len(course) / 2):
+                    share = (
+                        course.present[chain[0].first : chain[-1].end].sum() / course.present.sum()
+                    )
+                    if share >= min(2 * self.length / len(course), 0.5):
                         return self._keep(chain, len(course))
                     self.belief = blank
         if found:
