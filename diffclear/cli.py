@@ -166,6 +166,8 @@ def fit(
         except ComputationError:
             _started(study)
             raise
-        typer.secho(describe_fit(result), fg=None if result.status == "ok" else "yellow")
-        write_fit(folder, result, source, study, source.data_files(data or None))
+        try:  # Neither a closed pipe nor a full disk may lose the estimates.
+            write_fit(folder, result, source, study, source.data_files(data or None))
+        finally:
+            typer.secho(describe_fit(result), fg=None if result.status == "ok" else "yellow")
     typer.echo(f"Wrote {folder / RESULT} and {folder / FITTED}")
