@@ -107,7 +107,7 @@ def _search(freedoms: Freedoms, wanted: JointStates) -> tuple[JointStates, Array
         joints = dict(joints)
         for name, joint in system.mechanism.joints.items():
             if getattr(joint, "speed", None) is not None:
-                *others, goal = (*joints[name].position[:-1], wanted[name].position[-1])
+                others, goal = joints[name].position[:-1], wanted[name].position[-1]
                 travel = goal - system.given[name].position[-1]
                 if joint.effort == "torque":
                     travel -= 2 * jnp.pi * jnp.round(travel / (2 * jnp.pi))

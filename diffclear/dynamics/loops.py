@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from .._fields import Real
 from ..laws.smooth import root
-from ..mechanism.algebra import IDENTITY, ZERO, Vec, is_zero, mul, sub, total
+from ..mechanism.algebra import ZERO, Vec, Z, is_zero, mul, sub, total
 from ..mechanism.body import Frame
 from ..mechanism.mechanism import Mechanism
 from .articulated import Accelerations, Articulated
@@ -55,7 +55,7 @@ class Closure:
         if self._planar:
             turn = sub(copy.angle, body.angle)
             turn = 0.0 if is_zero(turn) else turn - 2 * jnp.pi * jnp.round(turn / (2 * jnp.pi))
-            return IDENTITY.rows[2] * turn
+            return Z * turn
         rows = copy.rotation.compose(body.rotation.transpose()).rows
         sine = Vec(sub(rows[j][i], rows[i][j]) for i, j in ((1, 2), (2, 0), (0, 1))) * 0.5
         cosine, size = (total(rows[i][i] for i in range(3)) - 1) / 2, root(sine @ sine)

@@ -23,8 +23,8 @@ def plan(study: Study) -> Plan:
     """The intervals that a fit would give, if the mechanism's values were the true ones.
 
     It takes the samples from `study.times`, or from the recording that has its measured inputs,
-    and needs each sensor's `noise`. It assumes that the
-    model is right and that the fit finds its optimum, so it is the best that can be hoped for.
+    and needs each sensor's `noise`. It assumes that the model is right and that the fit finds
+    its optimum, so it is the best that can be hoped for.
     """
     driving = (
         study.recordings[0] if study.mechanism.measured_inputs() and study.recordings else None
@@ -47,10 +47,8 @@ def plan(study: Study) -> Plan:
     else:
         tolerance = converged_tolerance(problem, problem.duration, tolerance, point)
         pair = at_two_tolerances(problem, problem.duration, tolerance, point)
-    spread, names = (
-        uncertainty(pair[0], pair[1], np.ones(len(problem.noise)), None),
-        problem.unknowns.names,
-    )
+    spread = uncertainty(pair[0], pair[1], np.ones(len(problem.noise)), None)
+    names = problem.unknowns.names
     warnings = (
         *diagnosis.about_parameters(names, point, spread),
         *diagnosis.about_gradients(names, gradient_errors(*pair)),

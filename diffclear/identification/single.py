@@ -25,9 +25,7 @@ def fit_in_one_run(
     report("finishing", 0.85)
     tolerance = converged_tolerance(problem, stage.horizon, stage.tolerance, stage.point)
     landscape, counted = problem.landscape(stage.horizon, tolerance), problem.counted(stage.horizon)
-    squares = (landscape.residuals(stage.point) ** 2).sum(axis=0) / np.maximum(
-        counted.sum(axis=0), 1
-    )
+    squares = _mean_squares(landscape.residuals(stage.point), counted)
     if not np.isfinite(squares).all():
         reason = landscape.status(stage.point).message
         raise ComputationError(f"the best point fails at the final tolerance: {reason}")
@@ -51,10 +49,15 @@ def fit_in_one_run(
     )
 
 
+def _mean_squares(residuals: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """For each sensor, of `(..., times, sensors)` residuals."""
+    return (residuals**2).sum(axis=-2) / np.maximum(counted.sum(axis=0), 1)
+
+
 def _sways(
     problem: Problem, horizon: float, point: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     landscape, counted = problem.landscape(horizon), problem.counted(horizon)
     runs = in_parallel(landscape.residuals, [point, *sobol_points(8, problem.size, rng)])
-    squares = ((np.array(runs[1:]) - runs[0]) ** 2).sum(axis=1) / np.maximum(counted.sum(axis=0), 1)
+    squares = _mean_squares(np.array(runs[1:]) - runs[0], counted)
     return np.sqrt(np.median(np.nan_to_num(squares, nan=np.inf), axis=0))

@@ -106,7 +106,7 @@ class Mat:
 
 ZERO = Vec((0.0, 0.0, 0.0))
 IDENTITY = Mat(((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)))
-X, Y, Z = IDENTITY.rows
+Z = IDENTITY.rows[2]
 
 
 def vector(components: Iterable[Real] | None) -> Vec:
