@@ -8,7 +8,7 @@ import dataclasses
 import inspect
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import equinox as eqx
@@ -134,6 +134,16 @@ class Series(Vector):
         return jnp.stack(entries) if any(map(is_traced, entries)) else np.array(entries)
 
 
+@dataclasses.dataclass(frozen=True)
+class Pair(Vector):
+    """Two numbers, with the keys `.first` and `.second`."""
+
+    sizes: tuple[int, ...] = (2,)
+
+    def components(self, size: int) -> tuple[str, ...]:
+        return ("first", "second")
+
+
 class Axis(eqx.Module):
     """A coordinate axis. Being structure and not a value, it costs no arithmetic."""
 
@@ -185,6 +195,30 @@ class Text(Spec):
 
 
 @dataclasses.dataclass(frozen=True)
+class Subset(Spec):
+    """Any of `choices`, as a tuple in their order."""
+
+    static = True
+    choices: tuple[str, ...]
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, list | tuple):
+            raise InputError(f"expected a list such as {list(self.choices[:2])}, not {value!r}.")
+        chosen = {Text(self.choices).convert(entry) for entry in value}
+        return tuple(choice for choice in self.choices if choice in chosen)
+
+
+@dataclasses.dataclass(frozen=True)
+class Function(Spec):
+    """A user's own function or module."""
+
+    def convert(self, value: Any) -> Any:
+        if not callable(value):
+            raise InputError(f"expected a function, which only Python can give, not {value!r}.")
+        return jax.tree_util.Partial(value) if jax.tree_util.all_leaves([value]) else value
+
+
+@dataclasses.dataclass(frozen=True)
 class Flag(Spec):
     static = True
 
@@ -224,8 +258,7 @@ class Nested(Spec):
             cls, fields = self.family.choose(value)
             return cls(**fields)
         if self.or_function and callable(value) and not isinstance(value, Part | type):
-            is_leaf = jax.tree_util.all_leaves([value])
-            return jax.tree_util.Partial(value) if is_leaf else value
+            return Function().convert(value)
         if self.unit is not None:
             return _as_real(value)
         raise InputError(f"expected a table such as {self.family.sketch()}, not {value!r}.")
@@ -233,9 +266,13 @@ class Nested(Spec):
 
 @dataclasses.dataclass(frozen=True)
 class Named(Spec):
-    """Parts by name. An `OrderedDict`, because JAX sorts the keys of a plain one."""
+    """Parts by name. An `OrderedDict`, because JAX sorts the keys of a plain one.
+
+    `unit_of` tells from a part's name what `{signal}` means in it.
+    """
 
     family: type["Part"]
+    unit_of: Callable[[str], str] | None = None
 
     def convert(self, value: Any) -> Any:
         if not isinstance(value, Mapping):
@@ -259,6 +296,8 @@ class Part(eqx.Module):
     tag = ""
     kind = ""
     default_kind = ""
+    other_name = ""
+    """A second `kind`, where other programs call the part something else."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -297,7 +336,7 @@ class Part(eqx.Module):
     def members(cls) -> dict[str, type["Part"]]:
         found: dict[str, type[Part]] = {}
         if "kind" in vars(cls) and cls.kind and not inspect.isabstract(cls):
-            found[cls.kind] = cls
+            found = {name: cls for name in (cls.kind, cls.other_name) if name}
         for subclass in cls.__subclasses__():
             found |= subclass.members()
         return found

@@ -55,3 +55,23 @@ def damped_oscillation(times, stiffness, damping, start, mass=2.0):
         * np.exp(-decay * times)
         * (np.cos(rate * times) + decay / rate * np.sin(rate * times))
     )
+
+
+MASS, INERTIA = 2.0, 0.01
+
+
+def loaded(joint, **more):
+    """A body centred on its joint, with the loads `fx` to `tz` in world axes, all zero so far."""
+    forces = {f"f{x}": dc.Force(body="body", direction=x, value=0.0) for x in "xyz"}
+    forces |= {f"t{x}": dc.Torque(body="body", axis=x, value=0.0) for x in "xyz"}
+    body = dc.Body(mass=MASS, inertia=INERTIA)
+    return dc.Mechanism(bodies={"body": body}, joints={"j": joint}, forces=forces, **more)
+
+
+def run_loaded(mechanism, duration, loads, values=None, samples=401):
+    """`values` are for the joint of a `loaded` body."""
+    values = {f"joints.j.{key}": value for key, value in (values or {}).items()}
+    values |= {f"forces.{name}.value": value for name, value in loads.items()}
+    run = dc.simulate(mechanism.with_values(values), np.linspace(0, duration, samples))
+    assert run.status.ok, run.status.message
+    return run

@@ -5,7 +5,7 @@ A joint's freedoms are eliminated one at a time, so no matrix is ever factorised
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._fields import Real
@@ -60,19 +60,22 @@ class Articulated:
                 inertias[link.parent] = inertia_sum(inertias[link.parent], carried)
 
     def solve(
-        self, biases: Mapping[str, Vec], efforts: Mapping[str, Sequence[Real]] | None = None
+        self,
+        biases: Mapping[str, Vec],
+        efforts: Mapping[str, Vec] | None = None,
+        *,
+        moving: bool = False,
     ) -> Accelerations:
         """The motion when each body needs the wrench `inertia @ acceleration + bias`.
 
-        `efforts` act along each joint's freedoms. Without them, this is the response to the
-        biases alone, as if the tree were at rest.
+        `efforts` act along each joint's freedoms. Unless it is `moving`, the tree responds as if
+        it were at rest.
         """
-        moving = efforts is not None
         biases, unforced = defaultdict(lambda: ZERO6, biases), defaultdict(list)
         for name, link in reversed(list(self._links.items())):
             bias = biases[link.child]
             for index, pivot in enumerate(self._pivots[name]):
-                effort = efforts[name][index] if moving else 0.0
+                effort = 0.0 if efforts is None else efforts[name][index]
                 unforced[name].append(mul(sub(effort, pivot.freedom @ bias), pivot.mobility))
                 bias += pivot.column * unforced[name][-1]
             if link.parent != GROUND:

@@ -15,7 +15,6 @@ from jax import lax
 from jaxtyping import Array
 
 from .._fields import Real
-from ..mechanism.algebra import is_zero
 from ..mechanism.joints.base import JointState
 from .kinematics import kinematics
 from .loops import Closure
@@ -40,13 +39,13 @@ class Freedoms:
         for order, (name, own) in enumerate(system.given.items()):
             joint = system.mechanism.joints[name]
             self._slices[name] = slice(len(ranks), len(ranks) + len(own.velocity))
-            for index, freedom in enumerate(joint.placement(own.position).freedoms):
-                is_last = index == len(own.velocity) - 1
-                driven, play = joint.is_driven() and is_last, bool(own.impact_speed) and not is_last
+            for index, motion in enumerate(joint.freedom_motions()):
+                driven = joint.is_driven() and index == len(own.velocity) - 1
+                play = motion.play is not None
                 ranks.append(
                     (not driven, not play, not joint.keep_initial, name in system.loops, order)
                 )
-                slides.append(all(map(is_zero, freedom.angular)))
+                slides.append(not motion.kind.turns)
         self.free = np.array([rank[0] for rank in ranks], dtype=bool)
         self.by_willingness = sorted(np.flatnonzero(self.free), key=lambda i: ranks[i])[::-1]
         self.scales = jnp.where(np.array(slides, dtype=bool), system.size(), 1.0)
@@ -78,7 +77,7 @@ def assemble(system: System, time: Real) -> Assembly:
         return Assembly(system.settled(time, system.given), jnp.array(-1))
     freedoms = Freedoms(system)
     wanted = jax.tree.map(
-        lambda x: jnp.asarray(x, dtype=float), system.at(time, system.given).states
+        lambda x: jnp.asarray(x, dtype=float), system.posed(time, system.given).states
     )
     frozen = Freedoms(System(lax.stop_gradient(system.mechanism)))
     found, inverse = _search(frozen, lax.stop_gradient(wanted))

@@ -60,6 +60,7 @@ def kinematics(
         spin, slide = split(sum(map(Vec.__mul__, freedoms, state.velocity), ZERO6))
         carried = parent.angular_velocity
         drift = join(carried.cross(spin), parent.centripetal(arm) + carried.cross(slide) * 2.0)
+        drift += join(*(parent.rotation @ part for part in joint.swing(state, placement)))
         driven = None
         if name in prescribed:
             freedoms, driven = freedoms[:-1], freedoms[-1]

@@ -1,28 +1,45 @@
 """A mechanism as a first-order differential equation on one flat state vector."""
 
-from collections.abc import Iterable, Mapping
-from functools import reduce
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from .. import _keys
 from .._fields import Real
+from ..laws.friction import Components, kept, state_size
 from ..mechanism.algebra import Mat, Vec, vector
-from ..mechanism.joints.base import Gap, JointState
+from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import AbstractSignal
-from .instant import Instant
+from .instant import AbstractInstant, SmoothInstant
+from .posed import Posed
+from .rubbing import bearings
+from .touching import Gap, normal_laws, sites
 
 State = Float[Array, " state"]
 JointStates = Mapping[str, JointState]
-FilterStates = Mapping[str, tuple[Real, ...]]
+
+
+class Memory(NamedTuple):
+    """The states other than the joints' own, in their order in the state vector."""
+
+    filters: Sequence[Components]
+    """For each sensor."""
+    jams: Sequence[Real]
+    """For each joint that could jam, the time for which it has. A step that adds any is refused."""
+    deflections: Sequence[Components]
+    """For each site and then each bearing, the state of its friction law."""
+    impact_speeds: Sequence[Real]
+    """For each site."""
 
 
 class System:
-    """The state vector has the sensors' filters, then positions, velocities and impact speeds.
+    """The state vector has the joints' positions, their velocities, and then the `Memory`.
 
     A driven coordinate has a place in it, but takes its value from the time. Make a system
     outside the time loop: what is constant in a run is computed here, once.
@@ -30,55 +47,82 @@ class System:
 
     def __init__(self, mechanism: Mechanism) -> None:
         self.mechanism = mechanism
-        joints = mechanism.joints
-        self.given = {name: joint.initial_state() for name, joint in joints.items()}
+        self.given = {name: joint.initial_state() for name, joint in mechanism.joints.items()}
         """The joints' initial states, before any loop is closed."""
         self.loops = mechanism.topology().loops
-        self.gap_count = sum(len(state.impact_speed) for state in self.given.values())
-        self._idle = {name: sensor.settled(0.0) for name, sensor in mechanism.sensors.items()}
-        self._effort_laws = {name: joint.effort_law() for name, joint in joints.items()}
+        self._laws = normal_laws(mechanism)
         self._signals = [p for _, p, _ in _keys.walk(mechanism) if isinstance(p, AbstractSignal)]
+        deflections, jammable, self._site_keys = [], {}, []
 
-    def pack(self, joints: Iterable[JointState], filters: FilterStates | None = None) -> State:
-        entries = [entry for own in (filters or self._idle).values() for entry in own]
-        entries += [entry for group in zip(*joints, strict=True) for own in group for entry in own]
-        return jnp.array(entries, dtype=float)
+        def survey() -> None:
+            posed = self.posed(0.0, self.given)
+            for site in sites(posed):
+                self._site_keys.append(site.key)
+                deflections.append(state_size(site.interface.friction, len(site.touch.tangents)))
+            for joint, rub, _ in bearings(posed):
+                deflections.append(state_size(rub.law, len(rub.rows)))
+                jammable.update({joint: None} if rub.loads else {})
 
-    def unpack(self, state: State) -> tuple[dict[str, JointState], FilterStates]:
+        jax.eval_shape(survey)
+        self.jammable = tuple(jammable)
+        self.gap_count = len(self._site_keys)
+        self.blank = Memory(
+            [sensor.settled(0.0) for sensor in mechanism.sensors.values()],
+            [0.0] * len(jammable),
+            [(0.0,) * size for size in deflections],
+            [0.0] * self.gap_count,
+        )
+
+    def pack(self, joints: Iterable[JointState], memory: Memory | None = None) -> State:
+        entries = [entry for group in zip(*joints, strict=True) for own in group for entry in own]
+        return jnp.array([*entries, *jax.tree.leaves(memory or self.blank)], dtype=float)
+
+    def unpack(self, state: State) -> tuple[dict[str, JointState], Memory]:
         entries = iter(state)
-        filters = {name: tuple(next(entries) for _ in own) for name, own in self._idle.items()}
         groups = [
             [tuple(next(entries) for _ in own) for own in group]
             for group in zip(*self.given.values(), strict=True)
         ]
-        return dict(zip(self.given, map(JointState, *groups), strict=True)), filters
+        joints = dict(zip(self.given, map(JointState, *groups), strict=True))
+        return joints, jax.tree.map(lambda _: next(entries), self.blank)
 
-    def at(self, time: Real, joints: JointStates) -> Instant:
-        return Instant(self.mechanism, self._effort_laws, time, joints)
+    def posed(self, time: Real, joints: JointStates) -> Posed:
+        return Posed(self.mechanism, time, joints)
+
+    def at(self, time: Real, joints: JointStates, memory: Memory) -> AbstractInstant:
+        return self._smooth(time, joints, memory)
+
+    def _smooth(self, time: Real, joints: JointStates, memory: Memory) -> SmoothInstant:
+        posed = self.posed(time, joints)
+        return SmoothInstant(posed, self._laws, memory.impact_speeds, memory.deflections)
 
     def settled(self, time: Real, joints: JointStates) -> State:
         """The state vector, with each filter at rest on its sensor's reading."""
-        now, filters = self.at(time, joints), dict(self._idle)
-        for name, sensor in self.mechanism.sensors.items():
-            if filters[name]:
-                filters[name] = sensor.settled(sensor.quantity(now))
-        return self.pack(joints.values(), filters)
+        speeds = [jnp.maximum(site.gap().rate, 0.0) for site in sites(self.posed(time, joints))]
+        memory = self.blank._replace(impact_speeds=speeds)
+        now = self.at(time, joints, memory)
+        filters = [
+            own and sensor.settled(sensor.quantity(now))
+            for sensor, own in zip(self.mechanism.sensors.values(), memory.filters, strict=True)
+        ]
+        return self.pack(joints.values(), memory._replace(filters=filters))
 
     def rate(self, time: Real, state: State) -> State:
-        joints, filters = self.unpack(state)
-        now, rates = self.at(time, joints), []
+        joints, memory = self.unpack(state)
+        now, rates = self._smooth(time, joints, memory), []
         for name, joint in self.mechanism.joints.items():
-            position = tuple(joint.position_rate(now.states[name]))
+            position = tuple(joint.position_rate(now.posed.states[name]))
             velocity = now.joint_accelerations(name)
             if joint.is_driven():
                 position, velocity = (*position[:-1], 0.0), (*velocity[:-1], 0.0)
-            rates.append(JointState(position, velocity, (0.0,) * len(joints[name].impact_speed)))
-        filtering = {
-            name: tuple(sensor.filter_rate(filters[name], sensor.quantity(now)))
-            for name, sensor in self.mechanism.sensors.items()
-            if filters[name]
-        }
-        return self.pack(rates, filtering)
+            rates.append(JointState(position, velocity))
+        filters = [
+            own and tuple(sensor.filter_rate(own, sensor.quantity(now)))
+            for sensor, own in zip(self.mechanism.sensors.values(), memory.filters, strict=True)
+        ]
+        jams = [1.0 * now.is_jammed(name) for name in self.jammable]
+        bending = [force.deflection_rate for force in (*now.contact_forces, *now.rub_forces)]
+        return self.pack(rates, Memory(filters, jams, bending, self.blank.impact_speeds))
 
     def moved(self, joints: JointStates, step: Mapping[str, Any]) -> dict[str, JointState]:
         """The states after a small `step` in position along each joint's freedoms."""
@@ -90,15 +134,15 @@ class System:
 
     def closed(self, time: Real, state: State) -> tuple[State, Array]:
         """The nearby state with its loops closed, and how open they were, in radians."""
-        joints, filters = self.unpack(state)
-        now = self.at(time, joints)
+        joints, memory = self.unpack(state)
+        now = self.posed(time, joints)
         mismatch = now.closure.position()
         joints = self.moved(joints, now.closing_step(mismatch))
         for name, change in now.closing_step(now.closure.velocity()).items():
             velocity = tuple(Vec(joints[name].velocity) + Vec(change))
             joints[name] = joints[name]._replace(velocity=velocity)
         scaled = jnp.array(mismatch, dtype=float) / self.closure_scales(now.closure.used)
-        return self.pack(joints.values(), filters), jnp.max(jnp.abs(scaled))
+        return self.pack(joints.values(), memory), jnp.max(jnp.abs(scaled))
 
     def size(self) -> Real:
         """A length typical of the mechanism."""
@@ -110,16 +154,58 @@ class System:
     def closure_scales(self, used: tuple[int, ...]) -> Array:
         return jnp.where(np.tile(used, len(self.loops)) < 3, 1.0, self.size())
 
-    def gaps(self, state: State) -> list[Gap]:
+    def gaps(self, time: Real, state: State) -> list[Gap]:
         """Each contact's overlap, in the order of the impact speeds."""
-        joints, (states, _) = self.mechanism.joints, self.unpack(state)
-        return [gap for name, own in states.items() for gap in joints[name].gaps(own)]
+        if not self.gap_count:
+            return []
+        return [site.gap() for site in sites(self.posed(time, self.unpack(state)[0]))]
+
+    @cached_property
+    def has_deflections(self) -> bool:
+        return any(self.blank.deflections)
+
+    def kept_deflections(self, time: Real, state: State) -> list[Real]:
+        """Those with which the next step begins. Surfaces that have parted remember nothing."""
+        joints, memory = self.unpack(state)
+        now, states = self._smooth(time, joints, memory), iter(memory.deflections)
+        deflections = []
+        for site, own in zip(now.sites, states, strict=False):
+            own = kept(site.interface.friction, site.slip(), own)
+            deflections += [jnp.where(site.gap().overlap > 0, entry, 0.0) for entry in own]
+        for bearing, force, own in zip(now.bearings, now.rub_forces, states, strict=True):
+            deflections += kept(bearing.rub.law, force.slip, own)
+        return deflections
 
     def error_scale(self, state: State) -> State:
-        """Filters have no scale of their own, so `fastest_filter` limits the step instead."""
-        joints, (states, filters) = self.mechanism.joints, self.unpack(state)
-        unchecked = {name: (jnp.inf,) * len(own) for name, own in filters.items()}
-        return self.pack((joints[n].error_scale(own) for n, own in states.items()), unchecked)
+        """The size against which the solver weighs each state's error, when that state is small.
+
+        Filters have no scale of their own, so `fastest_filter` limits the step instead.
+        """
+        _, memory = self.unpack(state)
+        speeds: dict[str, Real] = {}
+        for key, speed in zip(self._site_keys, memory.impact_speeds, strict=True):
+            speeds[key] = jnp.maximum(speeds[key], speed) if key in speeds else speed
+        scales = jax.tree.map(lambda _: 1.0, self.blank)
+        unchecked = jax.tree.map(lambda _: jnp.inf, self.blank)
+        scales = scales._replace(filters=unchecked.filters, jams=unchecked.jams)
+        return self.pack((self._joint_scale(name, speeds) for name in self.given), scales)
+
+    def _joint_scale(self, name: str, speeds: Mapping[str, Real]) -> JointState:
+        """Play counts against its width; its rate, against the last impact or a width a second."""
+        joint, positions, velocities = self.mechanism.joints[name], [], []
+        for motion in joint.motions():
+            for coordinate in motion.names():
+                width, rate, stop = 1.0, 1.0, joint.stops.get(coordinate)
+                if motion.play is not None:
+                    width, clearance = motion.play, joint.motions()[0].play
+                    rate = (speeds[f"joints.{name}"] + clearance) * (width / clearance)
+                elif stop is not None and (span := stop.width()) is not None:
+                    width = jnp.minimum(span, 1.0)
+                    rate = speeds[f"joints.{name}.stops.{coordinate}"] / stop.arm() + width
+                positions.append(width)
+                velocities.append(rate)
+            positions += [1.0] * (motion.size - len(motion.axes))
+        return JointState(tuple(positions), tuple(velocities))
 
     def fastest_filter(self) -> Real:
         """The highest cut-off (rad/s), or zero."""
@@ -133,12 +219,13 @@ class System:
         return reduce(jnp.minimum, breaks) if breaks else None
 
     def outputs(self, time: Real, state: State) -> dict[str, Array]:
-        now = self.at(time, self.unpack(state)[0])
+        now = self.at(time, *self.unpack(state))
         return {key: _as_array(now.output(key)) for key in self.mechanism.outputs()}
 
     def readings(self, names: Iterable[str], time: Real, state: State) -> list[Array]:
-        joints, filters = self.unpack(state)
-        now, sensors = self.at(time, joints), self.mechanism.sensors
+        joints, memory = self.unpack(state)
+        now, sensors = self.at(time, joints, memory), self.mechanism.sensors
+        filters = dict(zip(sensors, memory.filters, strict=True))
         return [_as_array(sensors[name].reading(now, filters[name])) for name in names]
 
 

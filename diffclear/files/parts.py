@@ -28,8 +28,9 @@ def _read(spec: Spec, value: Any, siblings: Mapping[str, Any], signal: str) -> A
     if isinstance(spec, Named) and isinstance(value, Mapping):
         parts = {}
         for name, table in value.items():
+            unit = signal if spec.unit_of is None else spec.unit_of(name)
             with located(name):
-                parts[name] = _read(Nested(spec.family), table, {}, signal)
+                parts[name] = _read(Nested(spec.family), table, {}, unit)
         return parts
     if isinstance(spec, Nested):
         if isinstance(value, Mapping):

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 
@@ -13,6 +13,13 @@ from .smooth import smooth_onset
 
 NormalForce: TypeAlias = Callable[[Real, Real, Real], Real]
 """Normal force (N) from penetration (m), its rate (m/s) and the latched impact speed (m/s)."""
+
+
+class Curvature(NamedTuple):
+    """A bearing's `radius` (m) and `clearance`, a ball's `radius` alone, or neither."""
+
+    radius: Real | None = None
+    clearance: Real | None = None
 
 
 class AbstractContact(Part):
@@ -27,8 +34,16 @@ class AbstractContact(Part):
     onset_width: Real | None = Number("m", above=0).field(None)
 
     @abc.abstractmethod
-    def bind(self, bearing_radius: Real, clearance: Real) -> NormalForce:
-        """The law in a joint of this size, with everything constant worked out already."""
+    def bind(self, curvature: Curvature) -> NormalForce:
+        """The law between surfaces of this shape, with everything constant worked out already."""
+
+    def needs(self) -> str:
+        """The field of `Curvature` that the law cannot do without, if any."""
+        return ""
+
+    def rounded(self, penetration: Real) -> Real:
+        width = self.onset_width
+        return penetration if width is None else smooth_onset(penetration, width)
 
 
 class AbstractHysteresisContact(AbstractContact):
@@ -49,22 +64,20 @@ class AbstractHysteresisContact(AbstractContact):
     allow_tension: bool = Flag().field(False)
 
     @abc.abstractmethod
-    def elastic_law(self, bearing_radius: Real, clearance: Real) -> Callable[[Real], Real]:
+    def elastic_law(self, curvature: Curvature) -> Callable[[Real], Real]:
         """The elastic force (N) as a function of penetration (m)."""
 
-    def bind(self, bearing_radius: Real, clearance: Real) -> NormalForce:
-        elastic_force = self.elastic_law(bearing_radius, clearance)
+    def bind(self, curvature: Curvature) -> NormalForce:
+        elastic_force = self.elastic_law(curvature)
         law = DAMPING_LAWS[self.damping] if isinstance(self.damping, str) else self.damping
         factor = law(self.restitution)
 
         def force(penetration: Real, rate: Real, impact_speed: Real) -> Real:
-            if self.onset_width is not None:
-                penetration = smooth_onset(penetration, self.onset_width)
             speed = self.reference_speed
             if speed is None:
                 speed = jnp.maximum(impact_speed, self.minimum_speed)
             gain = 1 + factor * rate / speed
-            return elastic_force(penetration) * (
+            return elastic_force(self.rounded(penetration)) * (
                 gain if self.allow_tension else jnp.maximum(gain, 0.0)
             )
 
@@ -79,6 +92,9 @@ class AbstractMaterialContact(AbstractHysteresisContact):
     journal_youngs_modulus: Real | None = Number("Pa", above=0).field(None)
     journal_poisson_ratio: Real | None = Number(above=-1, at_most=0.5).field(None)
 
+    def needs(self) -> str:
+        return "clearance"
+
     def modulus(self) -> Real:
         other_modulus, other_ratio = self.journal_youngs_modulus, self.journal_poisson_ratio
         return elastic.contact_modulus(
@@ -92,7 +108,7 @@ class AbstractMaterialContact(AbstractHysteresisContact):
 class Hertz(AbstractMaterialContact):
     """A power law: the usual choice. Give its `stiffness`, or the `youngs_modulus`.
 
-    From materials, the stiffness is that of a ball in a socket, and follows the clearance.
+    From materials, the stiffness is that of a ball in its socket or on its plane.
     """
 
     kind = "hertz"
@@ -115,10 +131,13 @@ class Hertz(AbstractMaterialContact):
                 problem = "has no effect when stiffness is given. Remove one of them."
                 yield Requirement(key, getattr(self, key) is None, problem)
 
-    def elastic_law(self, bearing_radius: Real, clearance: Real) -> Callable[[Real], Real]:
+    def needs(self) -> str:
+        return "radius" if self.stiffness is None else ""
+
+    def elastic_law(self, curvature: Curvature) -> Callable[[Real], Real]:
         stiffness = self.stiffness
         if stiffness is None:
-            stiffness = elastic.hertz_stiffness(self.modulus(), bearing_radius, clearance)
+            stiffness = elastic.hertz_stiffness(self.modulus(), *curvature)
         return lambda penetration: elastic.hertz_force(penetration, stiffness, self.exponent)
 
 
@@ -129,8 +148,8 @@ class Liu(AbstractMaterialContact):
 
     length: Real = Number("m", above=0).field()
 
-    def elastic_law(self, bearing_radius: Real, clearance: Real) -> Callable[[Real], Real]:
-        modulus = self.modulus()
+    def elastic_law(self, curvature: Curvature) -> Callable[[Real], Real]:
+        modulus, clearance = self.modulus(), curvature.clearance
         return lambda penetration: elastic.liu_force(penetration, modulus, clearance, self.length)
 
 
@@ -147,6 +166,7 @@ class BaiZhao(AbstractMaterialContact):
     exponent: Real = Number(at_least=1).field(1.0)
     reference_depth: Real = Number("m", above=0).field(1.0)
 
-    def elastic_law(self, bearing_radius: Real, clearance: Real) -> Callable[[Real], Real]:
+    def elastic_law(self, curvature: Curvature) -> Callable[[Real], Real]:
+        clearance = curvature.clearance
         constants = (self.modulus(), clearance, self.length, self.exponent, self.reference_depth)
         return lambda penetration: elastic.bai_zhao_force(penetration, *constants)

@@ -27,6 +27,21 @@ def bai_zhao_damping(restitution: Real) -> Real:
     return lankarani_nikravesh_damping(restitution) * jnp.exp(2 * (1 - restitution))
 
 
+def flores_damping(restitution: Real) -> Real:
+    """The factor of Flores and others, for soft materials. It rebounds up to 0.05 too slowly."""
+    return 1.6 * (1 - restitution) / restitution
+
+
+def carvalho_martins_damping(restitution: Real) -> Real:
+    """Carvalho and Martins' factor. It rebounds within 0.005 of any value above 0.3."""
+    return 1.5 * (1 - restitution) * (11 - restitution) / (1 + 9 * restitution)
+
+
+def hu_guo_damping(restitution: Real) -> Real:
+    """Hu and Guo's factor. It rebounds up to 0.03 too slowly."""
+    return 1.5 * (1 - restitution) / restitution
+
+
 def exact_damping(restitution: Real) -> Real:
     """The factor a whose rebound ratio r equals `restitution`.
 
@@ -56,4 +71,7 @@ DAMPING_LAWS: dict[str, Callable[[Real], Real]] = {
     "hunt-crossley": hunt_crossley_damping,
     "lankarani-nikravesh": lankarani_nikravesh_damping,
     "bai-zhao": bai_zhao_damping,
+    "flores": flores_damping,
+    "carvalho-martins": carvalho_martins_damping,
+    "hu-guo": hu_guo_damping,
 }

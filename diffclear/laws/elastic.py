@@ -13,9 +13,10 @@ def contact_modulus(
     return 1 / ((1 - poisson_ratio**2) / youngs_modulus + (1 - other_ratio**2) / other_modulus)
 
 
-def hertz_stiffness(modulus: Real, bearing_radius: Real, clearance: Real) -> Real:
-    """Hertz's K (N/m^1.5) for a ball in a socket that is larger by `clearance`."""
-    return 4 / 3 * modulus * jnp.sqrt(bearing_radius * (bearing_radius - clearance) / clearance)
+def hertz_stiffness(modulus: Real, radius: Real, clearance: Real | None = None) -> Real:
+    """Hertz's K (N/m^1.5) for a ball on a plane, or a socket with a ball `clearance` smaller."""
+    effective = radius if clearance is None else radius * (radius - clearance) / clearance
+    return 4 / 3 * modulus * jnp.sqrt(effective)
 
 
 def hertz_force(penetration: Real, stiffness: Real, exponent: Real = 1.5) -> Real:

@@ -1,83 +1,71 @@
-"""Friction laws: resistance per unit of normal load, with the sign of the slip (m/s).
-
-All are zero at rest, so a steady load below the limit creeps at less than `slip_speed`.
-"""
+"""What every friction law provides: resistance per unit of normal load, along the slip (m/s)."""
 
 import abc
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 
-from .._fields import Number, Part, Real, Requirement
-from .smooth import cubic_step
+from .._fields import Part, Real
+from .smooth import along
+
+Components: TypeAlias = tuple[Real, ...]
+"""A slip, a deflection or a resistance: one number for each direction in which a surface slides."""
 
 
-def tanh_friction(slip: Real, dynamic: Real, slip_speed: Real) -> Real:
-    """Coulomb friction with its jump replaced by `tanh(slip / slip_speed)`."""
-    return dynamic * jnp.tanh(slip / slip_speed)
-
-
-def ramp_friction(slip: Real, dynamic: Real, slip_speed: Real) -> Real:
-    """Coulomb friction that rises linearly to its full value at `slip_speed`."""
-    return dynamic * jnp.clip(slip / slip_speed, -1.0, 1.0)
-
-
-def static_dynamic_friction(
-    slip: Real, static: Real, dynamic: Real, slip_speed: Real, dynamic_speed: Real
-) -> Real:
-    """A curve that peaks at `static` at `slip_speed` and falls to `dynamic` at `dynamic_speed`.
-
-    This is Liu and Bai's curve with its signs corrected, so that it always dissipates.
-    """
-    direction = 2 * cubic_step(slip, -slip_speed, slip_speed) - 1
-    fallen = cubic_step(jnp.abs(slip), slip_speed, dynamic_speed)
-    return direction * (static + (dynamic - static) * fallen)
+class Resistance(NamedTuple):
+    coefficients: Components
+    deflection_rate: Components = ()
 
 
 class AbstractFriction(Part):
-    """A friction law with the sliding coefficient `dynamic`, reached about `slip_speed` (m/s)."""
+    """A friction law. One with a state remembers a deflection (m) in each direction of slip."""
 
     tag = "law"
 
-    dynamic: Real = Number(at_least=0).field()
-    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+    @abc.abstractmethod
+    def resist(self, slip: Components, deflection: Components) -> Resistance: ...
+
+    @abc.abstractmethod
+    def peak(self) -> Real:
+        """The coefficient that it takes to start sliding."""
+
+    def deflection_scale(self) -> Real | None:
+        """A typical deflection (m), or None for a law without a state."""
+        return None
+
+    def remembers(self, slip: Components) -> Any:
+        """Whether the deflection survives a step that ends at this slip."""
+        return True
+
+
+class AbstractFrictionCurve(AbstractFriction):
+    """A law without a state, the same in all directions. Steady loads make it creep."""
 
     @abc.abstractmethod
     def __call__(self, slip: Real) -> Real:
-        """Resistance per unit of normal load."""
+        """Resistance per unit of normal load: an odd function."""
+
+    def resist(self, slip: Components, deflection: Components) -> Resistance:
+        return Resistance(along(self, slip))
 
 
-class TanhFriction(AbstractFriction):
-    """Smooth Coulomb friction: the cheapest law to integrate and differentiate."""
-
-    kind = "tanh"
-
-    def __call__(self, slip: Real) -> Real:
-        return tanh_friction(slip, self.dynamic, self.slip_speed)
+def state_size(law: Any, directions: int) -> int:
+    has_state = isinstance(law, AbstractFriction) and law.deflection_scale() is not None
+    return directions if has_state else 0
 
 
-class RampFriction(AbstractFriction):
-    """Coulomb friction with a linear ramp through zero, as many other simulators have it."""
+def resist(
+    law: AbstractFriction | Callable[[Real], Real], slip: Components, state: Components
+) -> Resistance:
+    """Apply a law or a plain function. The state is the deflection in units of its scale."""
+    if not isinstance(law, AbstractFriction):
+        return Resistance(along(law, slip))
+    scale = law.deflection_scale()
+    coefficients, rates = law.resist(slip, tuple(entry * scale for entry in state))
+    return Resistance(tuple(coefficients), tuple(rate / scale for rate in rates))
 
-    kind = "ramp"
 
-    def __call__(self, slip: Real) -> Real:
-        return ramp_friction(slip, self.dynamic, self.slip_speed)
-
-
-class StaticDynamicFriction(AbstractFriction):
-    """For surfaces that grip harder (`static`) when slow than above `dynamic_speed` (m/s)."""
-
-    kind = "static-dynamic"
-
-    static: Real = Number(at_least=0).field()
-    dynamic_speed: Real = Number("m/s", above=0).field()
-
-    def requirements(self) -> Iterator[Requirement]:
-        holds = self.dynamic_speed > self.slip_speed
-        yield Requirement("dynamic_speed", holds, "must be greater than slip_speed.")
-
-    def __call__(self, slip: Real) -> Real:
-        return static_dynamic_friction(
-            slip, self.static, self.dynamic, self.slip_speed, self.dynamic_speed
-        )
+def kept(law: Any, slip: Components, state: Components) -> Components:
+    """The state with which the next step begins."""
+    return tuple(jnp.where(law.remembers(slip), entry, 0.0) for entry in state)

@@ -1,5 +1,7 @@
 """Building blocks whose values and derivatives are finite everywhere."""
 
+from collections.abc import Callable, Sequence
+
 import jax.numpy as jnp
 
 from .._fields import Real
@@ -32,3 +34,24 @@ def smooth_onset(penetration: Real, width: Real) -> Real:
     """
     x = jnp.clip(penetration / width, -1.0, 1.0)
     return jnp.where(penetration >= width, penetration, width * (1 + x) ** 3 * (3 - x) / 16)
+
+
+def odd_step(x: Real, shape: str = "cubic") -> Real:
+    """From -1 at x = -1 to 1 at x = 1, and level beyond, along a "cubic" or a "haversine"."""
+    x = jnp.clip(x, -1.0, 1.0)
+    return x * (3 - x * x) / 2 if shape == "cubic" else jnp.sin(jnp.pi / 2 * x)
+
+
+def length(components: Sequence[Real]) -> Real:
+    """The length of a vector, with a derivative of zero where it vanishes."""
+    return root(sum(component * component for component in components))
+
+
+def along(curve: Callable[[Real], Real], components: Sequence[Real]) -> tuple[Real, ...]:
+    """An odd function of one number, applied to a vector's length and given its direction."""
+    if len(components) == 1:
+        return (curve(components[0]),)
+    # The floor keeps the slope at zero, which a guard would lose.
+    size = jnp.sqrt(sum(component * component for component in components) + 1e-60)
+    scale = curve(size) / size
+    return tuple(scale * component for component in components)

@@ -4,13 +4,15 @@ A Python float is structure and is folded while tracing; anything else is a valu
 mechanism runs through the spatial formulas and compiles to planar arithmetic.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from .._fields import Axis, Real
+from ..laws.smooth import root
 
 
 def _is(value: Real, constant: float) -> bool:
@@ -53,6 +55,9 @@ class Vec:
 
     def __iter__(self) -> Iterator[Real]:
         return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
 
     def __getitem__(self, index: int) -> Real:
         return self.entries[index]
@@ -119,19 +124,67 @@ def direction(axis: Any) -> Vec:
     if isinstance(axis, Axis):
         return IDENTITY.rows[axis.index] * axis.sign
     along = vector(axis)
-    return along * (1 / jnp.sqrt(along @ along))
+    return along * (1 / (along @ along) ** 0.5)
 
 
-def plane_axes(axis: Any) -> tuple[Vec, Vec]:
-    """Two unit vectors that make a right-handed frame with `axis`: x and y, for z."""
+def norm(v: Vec) -> Real:
+    """The length, with a derivative of zero where it vanishes."""
+    square = v @ v
+    return 0.0 if is_zero(square) else root(square)
+
+
+def normalized(v: Vec) -> tuple[Vec, Real]:
+    """A vector's direction, which is zero if it has none, and its length."""
+    size = norm(v)
+    return v * (1 / jnp.where(size > 0, size, 1.0)), size
+
+
+def unit_row(index: int, size: int) -> Vec:
+    return Vec(float(i == index % size) for i in range(size))
+
+
+def combination(vectors: Sequence[Vec], weights: Iterable[Real]) -> Vec:
+    return reduce(Vec.__add__, map(Vec.__mul__, vectors, weights))
+
+
+def across(v: Vec, normal: Vec) -> Vec:
+    """The part of `v` that is perpendicular to a unit vector."""
+    return v - normal * (v @ normal)
+
+
+def are_apart(a: Any, b: Any) -> Any:
+    """Whether two `Direction` fields are far enough from parallel to span a plane."""
+    return abs(direction(a) @ direction(b)) < 0.999
+
+
+def slope(function: Callable[[Real], Iterable[Real]], x: Real) -> Vec:
+    """The derivative of a function's entries, in which the constant ones fold."""
+    varies: list[bool] = []
+
+    def varying(x: Real) -> list[Real]:
+        entries = list(function(x))
+        varies.extend(type(entry) is not float for entry in entries)
+        return [1.0 * entry for entry in entries if type(entry) is not float]
+
+    slopes = iter(jax.jvp(varying, (jnp.asarray(x, dtype=float),), (jnp.ones(()),))[1])
+    return Vec(next(slopes) if moves else 0.0 for moves in varies)
+
+
+def plane_axes(axis: Any, toward: Any = None) -> tuple[Vec, Vec]:
+    """Two unit vectors that make a right-handed frame with `axis`: x and y, for z.
+
+    The first is as near as it can be to the direction `toward`, if there is one.
+    """
     normal = direction(axis)
-    if isinstance(axis, Axis):
+    if toward is not None:
+        first = direction(across(direction(toward), normal))
+    elif isinstance(axis, Axis):
         first = IDENTITY.rows[(axis.index + 1) % 3]
     else:
         # The part of x that lies in the plane, or of y where x is nearly the normal.
-        use_x = jnp.where(jnp.abs(normal[0]) < 0.9, 1.0, 0.0)
+        use_x = 1.0 * (abs(normal[0]) < 0.9)
         seed = Vec((use_x, 1 - use_x, 0.0))
-        first = direction(seed - normal * (seed @ normal))
+        first = direction(across(seed, normal))
     return first, normal.cross(first)
 
 
@@ -154,6 +207,16 @@ def quaternion(rotation_vector: Vec) -> tuple[Real, ...]:
     scalar = jnp.where(small, 1 - square / 8, jnp.cos(angle / 2))
     scale = jnp.where(small, 0.5 - square / 48, jnp.sin(angle / 2) / angle)
     return (scalar, *(rotation_vector * scale))
+
+
+def rotation_vector(quaternion: Sequence[Real]) -> Vec:
+    """The shortest rotation vector of a quaternion of any length."""
+    scalar, part = quaternion[0], Vec(quaternion[1:])
+    square = part @ part
+    small = square < 1e-8 * scalar**2
+    size, safe = jnp.sqrt(jnp.where(small, 1.0, square)), jnp.where(small, scalar, 1.0)
+    half_angle = jnp.where(scalar < 0, -1.0, 1.0) * jnp.arctan2(size, jnp.abs(scalar))
+    return part * (2 * jnp.where(small, (1 - square / (3 * safe**2)) / safe, half_angle / size))
 
 
 def rotation_of(quaternion: tuple[Real, ...]) -> Mat:

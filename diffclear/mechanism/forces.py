@@ -4,11 +4,8 @@ import abc
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-
 from .._fields import Direction, Nested, Number, Part, Real, Text, Vector
-from ..laws.smooth import root
-from .algebra import ZERO, Vec, direction, vector
+from .algebra import ZERO, Vec, direction, normalized, vector
 from .body import GROUND, Body, Frame
 from .joints.base import AbstractJoint
 from .names import check_body, check_joint
@@ -27,7 +24,9 @@ class JointLoad(NamedTuple):
     """A force or torque along a joint's axis: on the child, and back on the parent."""
 
     joint: str
-    effort: Real
+    effort: str
+    """Whether it is a "force" or a "torque"."""
+    value: Real
 
 
 def _signal(unit: str) -> Any:
@@ -75,8 +74,7 @@ class Spring(AbstractForce):
         near, far = frames[self.body], frames[self.other_body]
         arm, other_arm = near.arm(vector(self.at)), far.arm(vector(self.other_at))
         span = far.position + other_arm - near.position - arm
-        length = root(span @ span)
-        along = span * (1 / jnp.where(length > 0, length, 1.0))
+        along, _ = normalized(span)
         stretching = along @ (far.velocity_at(other_arm) - near.velocity_at(arm))
         pull = span * self.stiffness + along * (
             self.damping * stretching - self.stiffness * self.rest_length
@@ -144,11 +142,11 @@ class AbstractJointForce(AbstractTimedForce):
         check_joint(self.joint, joints, self.effort)
 
     def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
-        yield JointLoad(self.joint, self.level(time))
+        yield JointLoad(self.joint, self.effort, self.level(time))
 
 
 class JointTorque(AbstractJointForce):
-    """A motor (N m) in a revolute or planar joint."""
+    """A motor (N m) in a joint that turns about one axis."""
 
     kind = "joint_torque"
     effort = "torque"
@@ -157,7 +155,7 @@ class JointTorque(AbstractJointForce):
 
 
 class JointForce(AbstractJointForce):
-    """An actuator (N) along a prismatic joint."""
+    """An actuator (N) in a joint that slides along one axis."""
 
     kind = "joint_force"
     effort = "force"

@@ -4,20 +4,23 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from .. import _keys
-from .._errors import InputError, located
+from .._errors import InputError, join_key, located
 from .._fields import Named, Part, Real, Vector
 from .body import GROUND, Body
+from .contacts import AbstractPlaneContact
 from .forces import AbstractForce
 from .joints.base import AbstractJoint
+from .joints.readings import joint_outputs
 from .measured import Measured
 from .names import check_body
 from .outputs import MATRIX, XYZ, Output
 from .sensors import AbstractSensor
+from .surfaces import Interface
 from .topology import Topology, topology
 
 
 class Mechanism(Part):
-    """Bodies, the joints that hang them from `"ground"`, their loads and their sensors.
+    """Bodies, the joints that hang them from `"ground"`, and their contacts, loads and sensors.
 
     Each is a mapping from names. `gravity` (m/s^2) is a vector in world axes, and is absent
     unless given. A mechanism is an immutable pytree whose leaves are its numbers.
@@ -25,6 +28,7 @@ class Mechanism(Part):
 
     bodies: Mapping[str, Body] = Named(Body).field()
     joints: Mapping[str, AbstractJoint] = Named(AbstractJoint).field({})
+    contacts: Mapping[str, AbstractPlaneContact] = Named(AbstractPlaneContact).field({})
     forces: Mapping[str, AbstractForce] = Named(AbstractForce).field({})
     sensors: Mapping[str, AbstractSensor] = Named(AbstractSensor).field({})
     gravity: Any = Vector("m/s^2").field(None)
@@ -41,6 +45,9 @@ class Mechanism(Part):
                 if joint.child == joint.parent:
                     raise InputError("is also the parent. A joint needs two bodies.", "child")
         self.topology()
+        for name, contact in self.contacts.items():
+            with located(f"contacts.{name}"):
+                contact.check_names(self.bodies)
         for name, force in self.forces.items():
             with located(f"forces.{name}"):
                 force.check_names(self.bodies, self.joints)
@@ -61,6 +68,15 @@ class Mechanism(Part):
 
     def topology(self) -> Topology:
         return topology(self.bodies, self.joints)
+
+    def interfaces(self) -> dict[str, Interface]:
+        """Wherever parts can touch, by the prefix of its outputs."""
+        found = {
+            join_key("joints", name, prefix): interface
+            for name, joint in self.joints.items()
+            for prefix, interface in joint.interfaces().items()
+        }
+        return found | {f"contacts.{n}": c.interface(self.planar) for n, c in self.contacts.items()}
 
     def measured_inputs(self) -> dict[str, tuple[Measured, str]]:
         """The signals that follow a recording, by key, each with its SI unit."""
@@ -83,12 +99,10 @@ class Mechanism(Part):
             for name in self.bodies
             for key, output in of_body.items()
         }
-        reaction = {"force": Output("N", XYZ), "torque": Output("N m", XYZ)}
         for name, joint in self.joints.items():
-            unit = "N m" if joint.effort == "torque" else "N"
-            drive = {f"drive_{joint.effort}": Output(unit)} if joint.effort else {}
-            for key, output in (joint.outputs() | reaction | drive).items():
-                outputs[f"joints.{name}.{key}"] = output
+            outputs |= {f"joints.{name}.{key}": own for key, own in joint_outputs(joint).items()}
+        for prefix, interface in self.interfaces().items():
+            outputs |= {f"{prefix}.{key}": own for key, own in interface.outputs().items()}
         return outputs
 
     def sensor_units(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ def check_joint(name: str, joints: Mapping[str, AbstractJoint], *efforts: str) -
     """With `efforts`, the joint must have an axis that takes one of them."""
     if name not in joints:
         raise InputError(f"there is no joint {name!r}. {suggest(name, joints)}", "joint")
-    if efforts and joints[name].effort not in efforts:
+    if efforts and not set(efforts) & set(joints[name].actuated()):
         raise InputError(
             f"the {joints[name].kind} joint {name!r} has no axis for a {' or '.join(efforts)}. "
             "Name another joint, or use a type that acts on a body.",

@@ -10,6 +10,7 @@ from .. import _keys
 from ..identification.recording import noise_level
 from ..identification.result import Estimate, FitResult, Plan
 from ..identification.study import Study
+from ..mechanism.joints.base import AbstractJoint
 from ..simulation.run import Run
 
 
@@ -30,6 +31,14 @@ def _amount(value: float, unit: str) -> str:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _remark(joint: AbstractJoint) -> str:
+    play = [m.play for m in joint.motions() if m.play is not None]
+    remarks = [f"clearance {1e3 * play[0]:g} mm"] if play else []
+    remarks += ["friction"] if joint.has_friction() or getattr(joint, "friction", None) else []
+    remarks += [f"stop on {name}" for name in joint.stops]
+    return ", ".join(remarks)
 
 
 def describe_study(study: Study, initial: Run) -> str:
@@ -62,10 +71,12 @@ def describe_study(study: Study, initial: Run) -> str:
     lines += _table(
         "Joints",
         (
-            (n, j.kind, f"{j.parent} -> {j.child}", start(n), j.remark())
+            (n, j.kind, f"{j.parent} -> {j.child}", start(n), _remark(j))
             for n, j in mechanism.joints.items()
         ),
     )
+    contacts = mechanism.contacts.items()
+    lines += _table("Contacts", ((n, c.kind, f"{c.body} on {c.plane_body}") for n, c in contacts))
     lines += _table("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
     units = mechanism.sensor_units()
     lines += _table(

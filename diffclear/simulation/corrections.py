@@ -1,6 +1,5 @@
-"""What is done to the state after each step: loops are closed, and impact speeds latched."""
+"""After each step, loops are closed, impact speeds latched and spent deflections forgotten."""
 
-from collections.abc import Callable
 from typing import Any
 
 import diffrax
@@ -8,16 +7,16 @@ import equinox as eqx
 import jax.numpy as jnp
 
 from .._fields import Real
-from ..dynamics.system import State, System
+from ..dynamics.system import State
 from ..laws.smooth import root
+from .equations import Equations
 
 
 class CorrectedSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSolver):
-    """`close` is `System.closed`. A step that opens a loop by more than `most_open` is refused."""
+    """A step that opens a loop by more than `most_open` is refused."""
 
     solver: diffrax.AbstractSolver
-    system: System = eqx.field(static=True)
-    close: Callable[[Real, State], tuple[State, Real]] | None = eqx.field(static=True)
+    equations: Equations = eqx.field(static=True)
     most_open: Real
 
     @property
@@ -48,22 +47,24 @@ class CorrectedSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSol
         self, terms: Any, t0: Any, t1: Any, y0: State, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
         y1, error, *rest = self.solver.step(terms, t0, t1, y0, args, solver_state, made_jump)
-        if self.close is not None:
-            y1, opening = self.close(t1, y1)
+        if self.equations.system.loops:
+            y1, opening = self.equations.closed(t1, y1)
             error = jnp.where(opening > self.most_open, 1e100, 0.0) + error  # type: ignore
         return (self._latched(t0, t1, y0, y1), error, *rest)
 
     def _latched(self, t0: Real, t1: Real, y0: State, y1: State) -> State:
         """In free flight, each impact speed becomes that at which the contact will next touch."""
-        first = len(y1) - self.system.gap_count
+        equations, first = self.equations, len(y1) - self.equations.system.gap_count
         duration = jnp.where(t1 > t0, t1 - t0, 1.0)
         speeds = []
         for before, after, held in zip(
-            self.system.gaps(y0), self.system.gaps(y1), y1[first:], strict=True
+            equations.gaps(t0, y0), equations.gaps(t1, y1), y1[first:], strict=True
         ):
             bend = (after.rate - before.rate) / duration
             at_touch = root(after.rate**2 - 2 * bend * after.overlap)
             # A step aimed at the touch may end just past it, and still counts as flight.
             in_flight = after.overlap < 0.1 * jnp.maximum(-before.overlap, 0.0)
             speeds.append(jnp.where(in_flight, at_touch, held))
-        return jnp.concatenate([y1[:first], jnp.array(speeds)])
+        deflections = equations.kept_deflections(t1, y1) if equations.system.has_deflections else []
+        tail = jnp.array([*deflections, *speeds])
+        return jnp.concatenate([y1[: len(y1) - len(tail)], tail])

@@ -1,6 +1,5 @@
 """One call of diffrax, and the rule that lets any JAX transformation differentiate it."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,9 +16,10 @@ from .._fields import Real
 from ..dynamics.assembly import assemble
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
-from .compilation import on_cpu, with_looped_tangents
+from .compilation import on_cpu
 from .corrections import CorrectedSolver
-from .solver import METHODS, Solver
+from .equations import Equations
+from .solver import Solver
 from .status import Outcome, Status
 from .stepping import LandingController
 
@@ -55,8 +55,8 @@ def integrate(
         states, summary = _solve_for_any_mode((mechanism, start), times, stop, solver)
     else:
         states, summary = _solve((mechanism, start), times, stop, solver, restart)
-    code, steps, open_loop = summary[1:].astype(int)
-    return states, Status(code, summary[0], steps, open_loop, mechanism.topology().loops)
+    code, steps, joint = summary[1:].astype(int)
+    return states, Status(code, summary[0], steps, joint, tuple(mechanism.joints))
 
 
 def _solve(
@@ -74,35 +74,27 @@ def _solve(
     latest = jax.lax.stop_gradient(jnp.maximum(jnp.abs(start), jnp.abs(times[-1])))
 
     forward = solver.gradients == "forward"
-
-    def traced_once(function: Callable[[Real, State], Any]) -> Callable[[Real, State], Any]:
-        """diffrax asks for the dynamics many times over, and counts time from the start."""
-        looped = forward and on_cpu()
-        ready = with_looped_tangents(function, start, initial) if looped else jax.jit(function)
-        return lambda time, state: ready(start + time, state)
-
-    rate, close = traced_once(system.rate), traced_once(system.closed) if system.loops else None
-    method = METHODS[solver.method](scan_kind="lax" if forward else None)
+    equations = Equations(system, start, initial, looped=forward and on_cpu())
+    method = solver.stepper()
     # A filter is accurate, and stable, in steps of about its own time constant.
     per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)
     max_step = jax.lax.stop_gradient(per_step / system.fastest_filter())
     solution: Any = diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda time, state, _: rate(time, state)),
-        CorrectedSolver(method, system, close, most_open=1e-6 + 1e3 * solver.tolerance),
+        diffrax.ODETerm(lambda time, state, _: equations.rate(time, state)),
+        CorrectedSolver(method, equations, most_open=1e-6 + 1e3 * solver.tolerance),
         t0=0.0,
         t1=_NEVER,
         dt0=None,
         y0=initial,
         saveat=diffrax.SaveAt(ts=times - start, controller_state=True),
         stepsize_controller=LandingController(
-            system=system,
+            equations=equations,
             rtol=solver.tolerance,
             atol=solver.tolerance,
             max_step=max_step
             if solver.max_step is None
             else jnp.minimum(max_step, solver.max_step),
             min_step=16 * np.finfo(float).eps * latest + 1e-100,
-            origin=start,
             budget=jnp.inf if restart is None else restart.budget,
             end=jax.lax.stop_gradient(jnp.minimum(stop, times[-1]) - start),
         ),
@@ -118,13 +110,19 @@ def _solve(
         (Outcome.TOO_MANY_STEPS, solution.result == diffrax.RESULTS.max_steps_reached),
         (Outcome.STEP_TOO_SMALL, stalled),
         (Outcome.NOT_FINITE, stalled & ~memory.finite),
+        (Outcome.JAMMED, stalled & (memory.jammed >= 0)),
         (Outcome.OPEN_LOOP, open_loop >= 0),
         (Outcome.INVALID_VALUE, ~valid),
         (Outcome.INVALID_TIMES, ~ordered),
     ):
         code = jnp.where(happened, outcome.value, code)
+    names = list(mechanism.joints)
+    suspects = np.array([0, *map(names.index, (*system.loops, *system.jammable))])
+    joint = jnp.asarray(suspects)[
+        1 + jnp.where(open_loop >= 0, open_loop, len(system.loops) + memory.jammed)
+    ]
     summary = jnp.array(
-        [start + memory.time, code, solution.stats["num_steps"], open_loop], dtype=float
+        [start + memory.time, code, solution.stats["num_steps"], joint], dtype=float
     )
     return jnp.where(runnable, solution.ys, jnp.inf), jax.lax.stop_gradient(summary)
 

@@ -4,7 +4,13 @@ import diffrax
 
 from .._fields import Count, Number, Part, Real, Text
 
-METHODS = {"tsit5": diffrax.Tsit5, "dopri8": diffrax.Dopri8}
+METHODS = {
+    "tsit5": diffrax.Tsit5,
+    "dopri8": diffrax.Dopri8,
+    "kvaerno5": diffrax.Kvaerno5,
+    "kvaerno4": diffrax.Kvaerno4,
+    "kvaerno3": diffrax.Kvaerno3,
+}
 
 
 class Solver(Part):
@@ -25,3 +31,6 @@ class Solver(Part):
     max_steps: int = Count().field(2_000_000)
     max_step: Real | None = Number("s", above=0).field(None)
     gradients: str = Text(("forward", "reverse")).field("forward")
+
+    def stepper(self) -> diffrax.AbstractSolver:
+        return METHODS[self.method](scan_kind="lax" if self.gradients == "forward" else None)

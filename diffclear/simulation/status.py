@@ -15,6 +15,7 @@ class Outcome(enum.IntEnum):
     INVALID_VALUE = 4
     INVALID_TIMES = 5
     OPEN_LOOP = 6
+    JAMMED = 7
 
 
 _MESSAGES = {
@@ -40,6 +41,10 @@ _MESSAGES = {
         "the loop through joint {joint!r} cannot be closed. Check that its links can reach, and "
         "give its joints initial values that are roughly right."
     ),
+    Outcome.JAMMED: (
+        "joint {joint!r} jams at t = {time:.6g} s: its friction raises the load that causes it, "
+        "without limit. Lower its friction, lengthen its bearing, or use a joint with play."
+    ),
     Outcome.INVALID_TIMES: "the times must be finite, in order, and not before the start.",
 }
 
@@ -50,8 +55,8 @@ class Status(eqx.Module):
     code: Int[Array, "..."]
     time: Float[Array, "..."]
     steps: Int[Array, "..."]
-    _open_loop: Int[Array, "..."] = eqx.field(repr=False)
-    _loops: tuple[str, ...] = eqx.field(static=True, repr=False)
+    _joint: Int[Array, "..."] = eqx.field(repr=False)
+    _joints: tuple[str, ...] = eqx.field(static=True, repr=False)
 
     @property
     def ok(self) -> Bool[Array, "..."]:
@@ -63,7 +68,7 @@ class Status(eqx.Module):
         """Why the run failed and what to change, or "ok". For a batch, its first failure."""
         codes, times = np.ravel(self.code), np.ravel(self.time)
         first = np.argmax(codes != Outcome.OK)
-        joint = self._loops[np.ravel(self._open_loop)[first]] if self._loops else ""
+        joint = self._joints[np.ravel(self._joint)[first]]
         text = _MESSAGES[Outcome(codes[first])].format(time=times[first], joint=joint)
         if len(codes) > 1 and codes.any():
             return f"{np.count_nonzero(codes)} of {len(codes)} runs failed. In run {first}, {text}"

@@ -18,9 +18,10 @@ from jax.lax import stop_gradient
 from jaxtyping import Array
 
 from .._fields import Real
-from ..dynamics.system import State, System
+from ..dynamics.system import State
+from ..dynamics.touching import Gap
 from ..laws.smooth import root
-from ..mechanism.joints.base import Gap
+from .equations import Equations
 
 _Tree = TypeVar("_Tree")
 
@@ -40,6 +41,8 @@ class Memory(NamedTuple):
     """The second derivative of each gap over the last accepted step."""
     finite: Array
     """Whether the last step's error was a number."""
+    jammed: Array
+    """The index of the joint that jammed in the last refused step, or -1."""
     time: Array
     """How far the solve has got."""
     steps: Array
@@ -83,13 +86,11 @@ def _next_crossing(gap: Gap, bend: Real, time: Real, least: Real, entry: Real) -
 class LandingController(diffrax.AbstractAdaptiveStepSizeController):
     """An integral controller that lands on events, and ends the solve as an event at `end`."""
 
-    system: System = eqx.field(static=True)
+    equations: Equations = eqx.field(static=True)
     rtol: Real
     atol: Real
     max_step: Real
     min_step: Real
-    origin: Real
-    """The mechanism's time when the solver's is zero."""
     end: Real
     budget: Real
     """A limit on the steps that, unlike diffrax's, can be traced."""
@@ -111,8 +112,9 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
     ) -> tuple[Real, Memory]:
         # Steps can grow tenfold each time, so a tiny first one costs less than estimating it.
         step = jnp.minimum(jnp.maximum(1e-7, 1e3 * self.min_step), self.max_step)
-        bends = jnp.zeros(self.system.gap_count)
-        memory = Memory(*map(jnp.asarray, (step, jnp.inf, False, _NEITHER, bends, True, t0, 0)))
+        bends = jnp.zeros(self.equations.system.gap_count)
+        fields = (step, jnp.inf, False, _NEITHER, bends, True, -1, t0, 0)
+        memory = Memory(*map(jnp.asarray, fields))
         return self._limited(t0, t0 + step), memory
 
     def adapt_step_size(
@@ -129,8 +131,14 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         memory, y1 = controller_state, y1_candidate
         step = stop_gradient(t1 - t0)
         size = jnp.maximum(jnp.abs(y0), jnp.abs(y1))
-        scale = self.atol * self.system.error_scale(y0) + self.rtol * size
+        scale = self.atol * self.equations.system.error_scale(y0) + self.rtol * size
         error = stop_gradient(self.norm(y_error / scale))
+        jammed = memory.jammed
+        if self.equations.system.jammable:
+            spells = self._jams(y1 - y0) + self._jams(y_error)
+            blocked = (jnp.max(spells) > 1e-6 * step) & jnp.isfinite(error)
+            error = jnp.where(blocked, 1e100, error)
+            jammed = jnp.where(blocked, jnp.argmax(spells), jnp.where(error < 1, jammed, -1))
         finite, keep = jnp.isfinite(error), error < 1
 
         factor = 0.8 * jnp.where(finite, error, jnp.inf) ** (-1 / error_order)
@@ -144,7 +152,7 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         wanted = jnp.minimum(wanted, self.max_step)
 
         start, jumped = jnp.where(keep, t1, t0), False
-        upcoming = self._next_break(t0)
+        upcoming = self.equations.next_break(t0)
         if upcoming is not None:
             jumped = keep & (upcoming - t1 <= self.min_step)
             start = jnp.where(jumped, upcoming + self.min_step / 4, start)
@@ -153,7 +161,7 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         least = 0.005 * jnp.minimum(wanted, entry) + self.min_step
         bends = []
         for before, after, bend in zip(
-            self.system.gaps(y0), self.system.gaps(y1), memory.bends, strict=True
+            self.equations.gaps(t0, y0), self.equations.gaps(t1, y1), memory.bends, strict=True
         ):
             bend = jnp.where(
                 keep & (step > 0), stop_gradient(after.rate - before.rate) / step, bend
@@ -168,19 +176,17 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         result = results.where(memory.steps > self.budget, results.max_steps_reached, result)
         result = results.where(wanted < self.min_step, results.dt_min_reached, result)
         aim, reached = jnp.asarray(landing.aim), stop_gradient(start)
-        memory = Memory(
-            wanted, entry, entering, aim, jnp.array(bends), finite, reached, memory.steps + 1
-        )
+        progress = (finite, jammed, reached, memory.steps + 1)
+        memory = Memory(wanted, entry, entering, aim, jnp.array(bends), *progress)
         return keep, start, end, jumped, memory, result
 
-    def _next_break(self, time: Real) -> Real | None:
-        upcoming = self.system.next_break(self.origin + time)
-        return None if upcoming is None else upcoming - self.origin
+    def _jams(self, change: State) -> Array:
+        return jnp.abs(jnp.array(self.equations.system.unpack(stop_gradient(change))[1].jams))
 
     def _limited(self, start: Real, end: Real) -> Real:
         # A hair beyond the end, so that the last sample is inside a step, and never beyond it.
         end = jnp.minimum(end, jnp.maximum(self.end, start) + self.min_step)
-        upcoming = self._next_break(start)
+        upcoming = self.equations.next_break(start)
         if upcoming is None:
             return end
         # Stop just short, so that the last stage still sees the load from before the jump.

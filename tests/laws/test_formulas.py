@@ -6,12 +6,16 @@ from hypothesis import strategies as st
 
 import diffclear as dc
 from diffclear import laws
+from diffclear.laws.contact import Curvature
+from diffclear.laws.damping import DAMPING_LAWS
 
 STEEL = {"youngs_modulus": 207e9, "poisson_ratio": 0.3, "restitution": 1.0}
 FRICTION_LAWS = [
     dc.TanhFriction(dynamic=0.2),
     dc.RampFriction(dynamic=0.2),
     dc.StaticDynamicFriction(static=0.3, dynamic=0.2, dynamic_speed=0.01),
+    dc.StribeckFriction(static=0.3, dynamic=0.2, stribeck_speed=1e-3),
+    dc.BrownMcPheeFriction(static=0.299, dynamic=0.2),
 ]
 
 
@@ -26,14 +30,14 @@ FRICTION_LAWS = [
     ],
 )
 def test_static_forces_match_tabulated_values(contact, forces):
-    law = contact.bind(bearing_radius=0.01, clearance=4e-4)
+    law = contact.bind(Curvature(0.01, 4e-4))
     assert [law(depth, 0.0, 1.0) for depth in (1e-6, 1e-5)] == pytest.approx(forces, rel=1e-4)
     assert law(-1e-6, 1.0, 1.0) == 0
 
 
 def test_a_rigid_journal_doubles_the_stiffness():
-    same = dc.Hertz(**STEEL).bind(0.01, 4e-4)
-    rigid = dc.Hertz(journal_youngs_modulus=1e30, **STEEL).bind(0.01, 4e-4)
+    same = dc.Hertz(**STEEL).bind(Curvature(0.01, 4e-4))
+    rigid = dc.Hertz(journal_youngs_modulus=1e30, **STEEL).bind(Curvature(0.01, 4e-4))
     assert rigid(1e-6, 0.0, 1.0) == pytest.approx(2 * same(1e-6, 0.0, 1.0))
 
 
@@ -83,9 +87,28 @@ def test_friction_is_odd_bounded_and_resists_the_slip(law, slip):
 
 @given(st.floats(-1e-4, 1e-4), st.floats(-5, 5), st.floats(0, 5), st.floats(0.05, 1))
 def test_contact_never_pulls_and_its_damping_never_does_work(depth, rate, latched, restitution):
-    law = dc.Hertz(stiffness=1e9, restitution=restitution, damping="hunt-crossley").bind(0.01, 1e-4)
-    assert law(depth, rate, latched) >= 0
-    assert (law(depth, rate, latched) - law(depth, 0.0, latched)) * rate >= 0
+    names = DAMPING_LAWS.keys() - {"exact"}
+    for contact in (
+        *(dc.Hertz(stiffness=1e9, restitution=restitution, damping=name) for name in names),
+        dc.KelvinVoigt(stiffness=1e7, restitution=restitution, mass=1.0),
+        dc.Impact(stiffness=1e9, damping=1e3 * restitution, damping_depth=1e-5),
+    ):
+        law = contact.bind(Curvature())
+        assert law(depth, rate, latched) >= 0
+        assert (law(depth, rate, latched) - law(depth, 0.0, latched)) * rate >= 0
+
+
+def test_curves_with_a_static_peak_have_their_published_values():
+    brown_mcphee = dc.BrownMcPheeFriction(static=0.15, dynamic=0.1, slip_speed=0.2)
+    assert brown_mcphee(0.2) == pytest.approx(0.149933, abs=1e-6)
+    stribeck = dc.StribeckFriction(static=0.2, dynamic=0.15, stribeck_speed=1e-3, viscous=2.0)
+    assert stribeck(1e-3) == pytest.approx(0.15 + 0.05 / np.e + 2e-3)
+
+
+@pytest.mark.parametrize("law", FRICTION_LAWS, ids=lambda law: law.kind)
+def test_friction_in_a_plane_keeps_its_slope_at_rest(law):
+    slopes = jax.jacfwd(lambda slip: law.resist(tuple(slip), ()).coefficients)(np.zeros(2))
+    np.testing.assert_allclose(slopes, jax.grad(law)(0.0) * np.eye(2), atol=1e-9)
 
 
 def test_the_smooth_onset_changes_only_its_band_and_joins_it_smoothly():

@@ -1,8 +1,9 @@
 """Free impacts in the simulator, against the ratios that the laws' energy integral gives."""
 
+import jax
 import numpy as np
 import pytest
-from models import journal
+from models import block, journal
 from scipy.optimize import brentq
 
 import diffclear as dc
@@ -12,6 +13,9 @@ REBOUND = {
     "hunt-crossley": [0.5158, 0.5813, 0.6630, 0.7680, 0.9090, 0.9524],
     "lankarani-nikravesh": [0.6653, 0.6842, 0.7252, 0.7960, 0.9132, 0.9535],
     "bai-zhao": [0.2175, 0.3267, 0.4826, 0.6796, 0.8959, 0.9489],
+    "flores": [0.0694, 0.2562, 0.4704, 0.6832, 0.8939, 0.9468],
+    "carvalho-martins": [0.1289, 0.3040, 0.5002, 0.7000, 0.9000, 0.9500],
+    "hu-guo": [0.0741, 0.2707, 0.4877, 0.6973, 0.8999, 0.9500],
     "exact": NOMINAL,
 }
 
@@ -62,3 +66,44 @@ def test_a_plain_function_serves_as_a_law():
 
     mechanism = journal(hunt_crossley, friction=lambda slip: 0.1 * slip)
     assert rebound(mechanism) == pytest.approx(0.6630, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("allow_tension", "expected"),
+    [(True, NOMINAL), (False, [0.2527, 0.3971, 0.5503, 0.7182, 0.9020, 0.9505])],
+)
+def test_kelvin_voigt_rebound_ratios_match_the_table(allow_tension, expected):
+    contact = dc.KelvinVoigt(stiffness=1e8, restitution=0.5, mass=1.0, allow_tension=allow_tension)
+    ratios = [rebound(journal(contact), nominal) for nominal in NOMINAL]
+    assert ratios == pytest.approx(expected, abs=1e-4)
+
+
+def test_gradients_pass_through_the_jump_in_a_kelvin_voigt_force():
+    contact = dc.KelvinVoigt(stiffness=1e8, restitution=0.5, mass=1.0, allow_tension=True)
+
+    def position(speed):
+        mechanism = journal(contact, velocity=(speed, 0.0))
+        return dc.simulate(mechanism, [8e-3])["joints.pin.eccentricity.x"][0]
+
+    in_contact = np.hypot(np.pi, np.log(0.5)) / 1e4
+    assert jax.grad(position)(0.1) == pytest.approx(-0.5 * (8e-3 - in_contact), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("speed", "expected"),
+    [
+        (0.1, [0.2168, 0.4157, 0.5897, 0.7568, 0.9205, 0.9601]),
+        (1.0, NOMINAL),
+        (10.0, [0.1701, 0.4231, 0.6191, 0.7855, 0.9324, 0.9662]),
+    ],
+)
+def test_the_impact_function_rebounds_as_tabulated(speed, expected):
+    ratios = []
+    for damping in (3488.6, 1461.7, 764.94, 368.53, 102.55, 49.732):
+        wall = dc.Stop(
+            upper=1e-4, contact=dc.Impact(stiffness=1e8, damping=damping, damping_depth=1e-4)
+        )
+        mechanism = block(stops={"position": wall}, initial={"velocity": speed})
+        run = dc.simulate(mechanism.with_values({"bodies.block.mass": 1.0}), [0.1])
+        ratios.append(-float(run["joints.rail.velocity"][0]) / speed)
+    assert ratios == pytest.approx(expected, abs=1e-4)

@@ -24,7 +24,7 @@ def _place(
     """`state`, which belongs to the point `origin`, shifted and made fit for `point`."""
 
     def gaps(point: Any, state: Any) -> Any:
-        return jnp.array(System(model.at(point)).gaps(state)).reshape(-1, 2)
+        return jnp.array(System(model.at(point)).gaps(time, state)).reshape(-1, 2)
 
     before, slopes = gaps(origin, state), jax.jacfwd(gaps, 1)(origin, state)
     reach = jnp.linalg.norm(slopes[:, 0] @ basis, axis=1)

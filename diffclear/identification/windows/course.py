@@ -152,9 +152,8 @@ def _kinds_of_state(system: System) -> tuple[np.ndarray, np.ndarray]:
                 (mark,) * (len(group) - driven) + (0.0,) * driven
                 for mark, group in ((position, own.position), (velocity, own.velocity))
             ]
-            joints.append(JointState(groups[0], groups[1], (other,) * len(own.impact_speed)))
-        sensors = system.mechanism.sensors
-        filters = {name: (other,) * len(sensor.settled(0.0)) for name, sensor in sensors.items()}
-        return np.asarray(system.pack(joints, filters)) > 0
+            joints.append(JointState(*groups))
+        memory = jax.tree.map(lambda _: other, system.blank)._replace(jams=system.blank.jams)
+        return np.asarray(system.pack(joints, memory)) > 0
 
     return marked(1.0, 1.0, 1.0), marked(0.0, 1.0, 0.0)

@@ -1,17 +1,18 @@
-"""What revolute and prismatic joints share: one main coordinate, which may be driven."""
+"""Joints with one main coordinate, which may have a spring or be driven."""
 
 import abc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from ..._fields import Number, Real, Requirement
-from ...laws.friction import tanh_friction
-from ..algebra import total
+from ..._fields import Nested, Number, Part, Real, Requirement
+from ...laws.curves import TanhFriction
+from ..algebra import Vec, total, unit_row
 from ..signals import AbstractSignal
-from .base import AbstractJoint, Drive
+from ..surfaces import Rub
+from .base import AbstractJoint, Drive, JointState
 
 
 class AbstractAxisJoint(AbstractJoint):
@@ -25,10 +26,18 @@ class AbstractAxisJoint(AbstractJoint):
     friction_speed: Any = Number().field(None)
 
     @abc.abstractmethod
-    def start(self) -> Real:
-        """The initial value of the main coordinate."""
+    def rest(self) -> Real:
+        """Where the spring is slack."""
+
+    @abc.abstractmethod
+    def constant_friction(self) -> Real | None: ...
+
+    def bearing_rubs(self, position: Sequence[Real]) -> Iterable[Rub]:
+        """The friction that follows the joint's reaction, where it has a `friction` law."""
+        return ()
 
     def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
         one_way = self.speed is None or self.motion is None
         yield Requirement("motion", one_way, "give either speed or motion, and not both.")
         smooth = not isinstance(self.motion, AbstractSignal) or self.motion.smooth
@@ -40,7 +49,7 @@ class AbstractAxisJoint(AbstractJoint):
 
     def drive(self, time: Real) -> Drive:
         if self.speed is not None:
-            return Drive(self.start() + self.speed * time, self.speed, 0.0)
+            return Drive(self.initial_state().position[-1] + self.speed * time, self.speed, 0.0)
         if not callable(self.motion):
             return Drive(self.motion, 0.0, 0.0)
 
@@ -50,13 +59,79 @@ class AbstractAxisJoint(AbstractJoint):
         (position, velocity), (_, acceleration) = jax.jvp(with_rate, (1.0 * time,), (1.0,))
         return Drive(position, velocity, acceleration)
 
-    def resistance(self, stretch: Real, speed: Real, friction: Real | None) -> Real:
-        """The effort of the spring, the damper, quadratic drag and Coulomb friction."""
-        return -total(
-            (
-                0.0 if self.stiffness is None else self.stiffness * stretch,
-                0.0 if self.damping is None else self.damping * speed,
-                0.0 if self.drag is None else self.drag * speed * abs(speed),
-                0.0 if friction is None else tanh_friction(speed, friction, self.friction_speed),
-            )
+    def passive(self, state: JointState) -> Vec:
+        stretch, speed = state.position[-1] - self.rest(), state.velocity[-1]
+        resistance = (
+            0.0 if self.stiffness is None else self.stiffness * stretch,
+            0.0 if self.damping is None else self.damping * speed,
+            0.0 if self.drag is None else self.drag * speed * abs(speed),
         )
+        return -unit_row(-1, len(state.velocity)) * total(resistance)
+
+    def has_friction(self) -> bool:
+        return super().has_friction() or self.constant_friction() is not None
+
+    def rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
+        rubs = list(self.bearing_rubs(position)) if super().has_friction() else []
+        if (level := self.constant_friction()) is not None:
+            law = TanhFriction(dynamic=1.0, slip_speed=self.friction_speed)
+            rubs.append(Rub(law, (unit_row(-1, len(self.freedom_motions())),), preload=level))
+        return rubs
+
+
+class AngleInitial(Part):
+    angle: Real = Number("rad").field(0.0)
+    angular_velocity: Real = Number("rad/s").field(0.0)
+
+
+class AbstractHinge(AbstractAxisJoint):
+    """A joint whose main coordinate is an angle.
+
+    It may have a spring (`stiffness` about `rest_angle`), viscous `damping`, quadratic `drag`, and
+    a constant Coulomb `friction_torque` that builds up over `friction_speed`. To prescribe the
+    angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of time.
+    """
+
+    stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
+    rest_angle: Real = Number("rad").field(0.0)
+    damping: Real | None = Number("N m s/rad", at_least=0).field(None)
+    drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None)
+    friction_torque: Real | None = Number("N m", at_least=0).field(None)
+    friction_speed: Real = Number("rad/s", above=0).field(1e-2)
+    speed: Real | None = Number("rad/s").field(None)
+    motion: Any = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
+
+    def rest(self) -> Real:
+        return self.rest_angle
+
+    def constant_friction(self) -> Real | None:
+        return self.friction_torque
+
+
+class TravelInitial(Part):
+    position: Real = Number("m").field(0.0)
+    velocity: Real = Number("m/s").field(0.0)
+
+
+class AbstractSlide(AbstractAxisJoint):
+    """A joint whose main coordinate is a travel.
+
+    It may have a spring (`stiffness` about `rest_position`), viscous `damping`, quadratic `drag`,
+    and a constant Coulomb `friction_force` that builds up over `friction_speed`. To prescribe the
+    travel, give a constant `speed` (m/s) or a `motion` (m) as a function of time.
+    """
+
+    stiffness: Real | None = Number("N/m", at_least=0).field(None)
+    rest_position: Real = Number("m").field(0.0)
+    damping: Real | None = Number("N s/m", at_least=0).field(None)
+    drag: Real | None = Number("N s^2/m^2", at_least=0).field(None)
+    friction_force: Real | None = Number("N", at_least=0).field(None)
+    friction_speed: Real = Number("m/s", above=0).field(1e-3)
+    speed: Real | None = Number("m/s").field(None)
+    motion: Any = Nested(AbstractSignal, or_function=True, unit="m").field(None)
+
+    def rest(self) -> Real:
+        return self.rest_position
+
+    def constant_friction(self) -> Real | None:
+        return self.friction_force

@@ -1,47 +1,35 @@
-"""What every joint provides to the dynamics."""
+"""What every joint provides to the dynamics. Most of it follows from the joint's `motions`."""
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from ..._fields import Axis, Flag, Part, Real, Text, Vector
-from ..algebra import IDENTITY, ZERO, Mat, Vec, Z, quaternion, rotation_about, rotation_of
+from ..._errors import suggest
+from ..._fields import Flag, Named, Part, Real, Requirement, Text, Vector
+from ..algebra import Vec, Z, quaternion, rotation_about, rotation_of, unit_row
 from ..body import GROUND
-from ..outputs import Output
+from ..surfaces import Interface, Rub, Touch
+from .motions import (
+    ANGLE,
+    TRAVEL,
+    Freedom,
+    Kind,
+    Motion,
+    Placement,
+    coordinate_unit,
+    place,
+    slices,
+    swing,
+)
+from .stops import Stop
 
 
 class JointState(NamedTuple):
-    """A joint's coordinates, one velocity for each freedom, and one speed for each gap."""
+    """A joint's coordinates, and one velocity for each freedom."""
 
     position: tuple[Real, ...] = ()
     velocity: tuple[Real, ...] = ()
-    impact_speed: tuple[Real, ...] = ()
-
-
-class Freedom(NamedTuple):
-    """The child's motion for a unit of one joint velocity."""
-
-    angular: Vec = ZERO
-    linear: Vec = ZERO
-
-
-class Placement(NamedTuple):
-    """The child's shift from the parent's attachment and its turn there, in the parent's axes.
-
-    The freedoms must be constant in those axes. `angle` is the turn about z, in a plane.
-    """
-
-    freedoms: tuple[Freedom, ...] = ()
-    shift: Vec = ZERO
-    rotation: Mat = IDENTITY
-    angle: Real = 0.0
-
-
-class Gap(NamedTuple):
-    """A smooth measure of overlap (m) that passes upward through zero as a force begins."""
-
-    overlap: Real
-    rate: Real
 
 
 class Drive(NamedTuple):
@@ -52,49 +40,45 @@ class Drive(NamedTuple):
     acceleration: Real
 
 
-EffortLaw: TypeAlias = Callable[[JointState], Sequence[Real]]
-"""The force or torque along each freedom that the joint itself exerts on the child."""
-
-Readings: TypeAlias = dict[str, Any]
-
-
 class AbstractJoint(Part):
     """A joint that holds `child` on `parent`.
 
     - `parent_at`, `child_at` (m): where the joint is in each body's frame; by default its origin.
     - `child_rotation` (rad): how the child is turned when the joint's coordinates are zero, as
       an angle about z or a rotation vector. By default its axes are the parent's.
+    - `stops`: a `Stop` for any of the joint's coordinates, by the coordinate's name.
     - `keep_initial`: in a closed loop, adjust other joints' initial values rather than these.
     """
 
     tag = "type"
-    effort = ""
-    """What an actuator exerts along the last freedom: "force", "torque" or nothing."""
 
     parent: str = Text().field(GROUND)
     child: str = Text().field()
     parent_at: Any = Vector("m").field(None)
     child_at: Any = Vector("m").field(None)
     child_rotation: Any = Vector("rad", sizes=(1, 3)).field(None)
+    stops: Mapping[str, Stop] = Named(Stop, unit_of=coordinate_unit).field({})
     keep_initial: bool = Flag().field(False)
 
     @abc.abstractmethod
-    def initial_state(self) -> JointState: ...
+    def motions(self) -> tuple[Motion, ...]:
+        """The joint's slides and turns. One that can be driven comes last."""
 
-    @abc.abstractmethod
-    def placement(self, position: tuple[Real, ...]) -> Placement: ...
+    def play(self) -> Interface | None:
+        """Where a joint with a clearance touches, as a function of its position."""
+        return None
 
-    @abc.abstractmethod
-    def moves_in_plane(self) -> bool:
-        """Whether, by structure, its freedoms lie in the parent's xy plane."""
+    def rubs(self, position: Sequence[Real]) -> Iterable[Rub]:
+        """The friction of a joint without play."""
+        return ()
 
-    @abc.abstractmethod
-    def outputs(self) -> dict[str, Output]:
-        """What `readings` reports."""
+    def has_friction(self) -> bool:
+        """Whether there are any `rubs`."""
+        return getattr(self, "friction", None) is not None and self.play() is None
 
-    @abc.abstractmethod
-    def readings(self, state: JointState, acceleration: Sequence[Real], axes: Mat) -> Readings:
-        """The joint's own outputs. `axes` turns the parent's axes into the world's."""
+    def passive(self, state: JointState) -> Vec:
+        """The efforts of the joint's springs and dampers along its freedoms."""
+        return Vec((0.0,) * len(state.velocity))
 
     def is_driven(self) -> bool:
         return False
@@ -102,22 +86,99 @@ class AbstractJoint(Part):
     def drive(self, time: Real) -> Drive:
         raise NotImplementedError
 
+    def requirements(self) -> Iterator[Requirement]:
+        for name, stop in self.stops.items():
+            key, known = f"stops.{name}", [n for m in self.motions() for n in m.names()]
+            problem = f"this joint has no such coordinate. {suggest(name, known)}"
+            yield Requirement(key, name in known, problem)
+            problem = "this coordinate's motion is prescribed, so nothing can stop it. Remove one."
+            yield Requirement(key, not self.is_driven() or name != known[-1], problem)
+            turns = coordinate_unit(name) == "rad"
+            problem = "applies only to an angle. Remove it."
+            yield Requirement(f"{key}.radius", turns or stop.radius is None, problem)
+            problem = "acts only in a stop on a slide, along the joint's other slides. Remove it."
+            rubs = stop.friction is None or bool(self._other_slides(name))
+            yield Requirement(f"{key}.friction", rubs, problem)
+
+    def signal_units(self) -> dict[str, str]:
+        return {f"stops.{name}": coordinate_unit(name) for name in self.stops}
+
+    def initial_values(self, motion: Motion, name: str) -> Sequence[Real]:
+        given = getattr(getattr(self, "initial"), name)  # noqa: B009  Each type has its own table.
+        if given is None:
+            return (0.0,) * len(motion.axes)
+        return given if isinstance(given, tuple) else (given,)
+
+    def initial_state(self) -> JointState:
+        position, velocity = [], []
+        for motion in self.motions():
+            position += motion.stored(self.initial_values(motion, motion.kind.position))
+            velocity += self.initial_values(motion, motion.kind.velocity)
+        return JointState(tuple(position), tuple(velocity))
+
+    def placement(self, position: Sequence[Real]) -> Placement:
+        return place(self.motions(), position)
+
+    def swing(self, state: JointState, placement: Placement) -> Freedom:
+        """The child's acceleration in the parent's axes, when the joint's velocities are steady."""
+        return swing(self.motions(), placement, state.velocity)
+
     def position_rate(self, state: JointState) -> Sequence[Real]:
-        return state.velocity
+        return [
+            rate
+            for motion, own, rates in slices(self.motions())
+            for rate in motion.position_rate(state.position[own], state.velocity[rates])
+        ]
 
-    def effort_law(self) -> EffortLaw:
-        return lambda state: (0.0,) * len(state.velocity)
+    def freedom_motions(self) -> list[Motion]:
+        """The motion that each freedom belongs to."""
+        return [motion for motion in self.motions() for _ in motion.axes]
 
-    def gaps(self, state: JointState) -> Sequence[Gap]:
-        return ()
+    def rows(self, kind: Kind) -> tuple[Vec, ...]:
+        """The rows that pick out the velocities of one kind."""
+        motions = self.freedom_motions()
+        return tuple(unit_row(i, len(motions)) for i, m in enumerate(motions) if m.kind == kind)
 
-    def error_scale(self, state: JointState) -> JointState:
-        """The size against which the solver weighs each state's error, when that state is small."""
-        return JointState(*((1.0,) * len(group) for group in state))
+    def actuated(self) -> dict[str, int]:
+        """The freedom that a "force" or a "torque" drives, if any. The main one comes last."""
+        return {
+            motion.kind.effort: rates.start
+            for motion, _, rates in slices(self.motions())
+            if motion.kind in (TRAVEL, ANGLE) and len(motion.axes) == 1
+        }
 
-    def remark(self) -> str:
-        """What a description of the mechanism should say beside the joint's type."""
-        return ""
+    @property
+    def effort(self) -> str:
+        """What an actuator exerts along the main axis: "force", "torque" or nothing."""
+        return ["", *self.actuated()][-1]
+
+    def interfaces(self) -> dict[str, Interface]:
+        """By the prefix of their outputs."""
+        play = self.play()
+        found = {} if play is None else {"": play}
+        for name, stop in self.stops.items():
+            touches = partial(self._stop_touches, name)
+            found[f"stops.{name}"] = Interface(
+                stop.contact, stop.friction, touches, tuple(stop.limits())
+            )
+        return found
+
+    def _stop_touches(self, name: str, position: Sequence[Real]) -> list[Touch]:
+        motion, own, rates = next(s for s in slices(self.motions()) if name in s[0].names())
+        index, row = motion.names().index(name), [0.0] * len(self.freedom_motions())
+        row[rates] = motion.coordinate_row(position[own], index)
+        coordinate = motion.coordinates(position[own])[index]
+        return self.stops[name].touches(coordinate, Vec(row), self._other_slides(name))
+
+    def _other_slides(self, stop: str) -> tuple[Vec, ...]:
+        names = [name for motion in self.motions() for name in motion.names()]
+        slides = [i for i, name in enumerate(names) if coordinate_unit(name) == "m"]
+        others = (unit_row(i, len(names)) for i in slides if names[i] != stop)
+        return tuple(others) if coordinate_unit(stop) == "m" else ()
+
+    def moves_in_plane(self) -> bool:
+        """Whether, by structure, its freedoms lie in the parent's xy plane."""
+        return all(motion.in_plane() for motion in self.motions())
 
     def in_plane(self) -> bool:
         return self.moves_in_plane() and not isinstance(self.child_rotation, tuple)
@@ -130,7 +191,3 @@ class AbstractJoint(Part):
         if isinstance(turn, tuple):
             return Placement(rotation=rotation_of(quaternion(Vec(turn))))
         return Placement(rotation=rotation_about(Z, turn), angle=turn)
-
-
-def is_z(axis: Any) -> bool:
-    return isinstance(axis, Axis) and axis.index == 2

@@ -1,11 +1,7 @@
 """The fixed joint."""
 
-from collections.abc import Sequence
-
-from ..._fields import Real
-from ..algebra import Mat
-from ..outputs import Output
-from .base import AbstractJoint, JointState, Placement, Readings
+from .base import AbstractJoint
+from .motions import Motion
 
 
 class Fixed(AbstractJoint):
@@ -13,17 +9,5 @@ class Fixed(AbstractJoint):
 
     kind = "fixed"
 
-    def initial_state(self) -> JointState:
-        return JointState()
-
-    def placement(self, position: tuple[Real, ...]) -> Placement:
-        return Placement()
-
-    def moves_in_plane(self) -> bool:
-        return True
-
-    def outputs(self) -> dict[str, Output]:
-        return {}
-
-    def readings(self, state: JointState, acceleration: Sequence[Real], axes: Mat) -> Readings:
-        return {}
+    def motions(self) -> tuple[Motion, ...]:
+        return ()

@@ -1,85 +1,69 @@
 """The planar joint."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Direction, Nested, Number, Part, Real, Vector
-from ..algebra import Mat, direction, mul, plane_axes, rotation_about
-from ..outputs import XY, Output
-from .base import AbstractJoint, Freedom, JointState, Placement, Readings, is_z
-
-TURNING = {
-    "angle": Output("rad"),
-    "angular_velocity": Output("rad/s"),
-    "angular_acceleration": Output("rad/s^2"),
-}
-
-
-def turning(state: JointState, acceleration: Sequence[Real]) -> Readings:
-    """The readings of a joint whose last coordinate is an angle."""
-    values = (state.position[-1], state.velocity[-1], acceleration[-1])
-    return dict(zip(TURNING, values, strict=True))
+from ..._fields import Direction, Nested, Number, Real, Requirement, Vector
+from ...laws.friction import AbstractFriction
+from ..algebra import add, direction, plane_axes
+from ..outputs import XY
+from ..surfaces import Rub, friction_field
+from .axis import AngleInitial
+from .base import AbstractJoint
+from .loads import pressing, sized_for_friction
+from .motions import ANGLE, TRAVEL, Motion
 
 
-def planar_placement(axis: Any, position: tuple[Real, ...]) -> Placement:
-    """A shift along the two axes of the plane, if `position` has one, and a turn about `axis`."""
-    normal = direction(axis)
-    *shift, angle = position
-    turn = Placement(
-        (Freedom(angular=normal),),
-        rotation=rotation_about(normal, angle),
-        angle=mul(normal[2], angle),
-    )
-    if not shift:
-        return turn
-    first, second = plane_axes(axis)
-    return turn._replace(
-        freedoms=(Freedom(linear=first), Freedom(linear=second), *turn.freedoms),
-        shift=first * shift[0] + second * shift[1],
-    )
-
-
-class PlanarInitial(Part):
+class PlanarInitial(AngleInitial):
     position: Any = Vector("m", sizes=(2,)).field((0.0, 0.0))
-    angle: Real = Number("rad").field(0.0)
     velocity: Any = Vector("m/s", sizes=(2,)).field((0.0, 0.0))
-    angular_velocity: Real = Number("rad/s").field(0.0)
 
 
 class Planar(AbstractJoint):
-    """Free motion in the plane normal to `axis`: the floating base of a planar mechanism.
+    """Motion in the plane normal to `axis`: a puck on a table, or a planar mechanism's base.
 
+    `friction` acts on the load normal to the plane. It resists sliding, and turning too if it has
+    a `friction_arm` (m). `pre_force` (N) and `pre_torque` (N m) are the friction at its static
+    peak without any load, and `max_friction_force` and `max_friction_torque` cap the totals.
     `initial` maps `position`, `angle`, `velocity` and `angular_velocity` to their values.
     """
 
     kind = "planar"
-    effort = "torque"
 
     axis: Any = Direction().field("z")
+    friction: Any = friction_field()
+    friction_arm: Real | None = Number("m", above=0).field(None)
+    pre_force: Real | None = Number("N", at_least=0).field(None)
+    pre_torque: Real | None = Number("N m", at_least=0).field(None)
+    max_friction_force: Real | None = Number("N", above=0).field(None)
+    max_friction_torque: Real | None = Number("N m", above=0).field(None)
     initial: Any = Nested(PlanarInitial).field({})
 
-    def initial_state(self) -> JointState:
-        start = self.initial
-        return JointState((*start.position, start.angle), (*start.velocity, start.angular_velocity))
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        of_torque = ("pre_torque", "max_friction_torque")
+        of_force = ("pre_force", "max_friction_force")
+        yield from sized_for_friction(self, "", "friction_arm", *of_force, *of_torque)
+        for key in of_torque:
+            holds = getattr(self, key) is None or self.friction_arm is not None
+            yield Requirement("friction_arm", holds, f"is missing. {key} needs it.")
+        for key in ("pre_force", "pre_torque"):
+            if getattr(self, key) is not None:
+                grips = isinstance(self.friction, AbstractFriction) and self.friction.peak() > 0
+                problem = "needs a built-in friction law with a coefficient above 0."
+                yield Requirement(key, grips, problem)
 
-    def placement(self, position: tuple[Real, ...]) -> Placement:
-        return planar_placement(self.axis, position)
+    def motions(self) -> tuple[Motion, ...]:
+        return Motion(TRAVEL, plane_axes(self.axis), XY), Motion(ANGLE, (direction(self.axis),))
 
-    def moves_in_plane(self) -> bool:
-        return is_z(self.axis)
-
-    def outputs(self) -> dict[str, Output]:
-        return {
-            "position": Output("m", XY),
-            "velocity": Output("m/s", XY),
-            "acceleration": Output("m/s^2", XY),
-            **TURNING,
-        }
-
-    def readings(self, state: JointState, acceleration: Sequence[Real], axes: Mat) -> Readings:
-        return {
-            "position": state.position[:2],
-            "velocity": state.velocity[:2],
-            "acceleration": acceleration[:2],
-            **turning(state, acceleration),
-        }
+    def rubs(self, position: Sequence[Real]) -> Iterator[Rub]:
+        if self.friction is None:
+            return
+        loads, arm = (pressing((direction(self.axis),)),), self.friction_arm
+        preload = 0.0 if self.pre_force is None else self.pre_force / self.friction.peak()
+        yield Rub(self.friction, self.rows(TRAVEL), loads, preload, self.max_friction_force)
+        if arm is not None:
+            if self.pre_torque is not None:
+                preload = add(preload, self.pre_torque / (arm * self.friction.peak()))
+            cap = None if self.max_friction_torque is None else self.max_friction_torque / arm
+            yield Rub(self.friction, (self.rows(ANGLE)[0] * arm,), loads, preload, cap)

@@ -1,71 +1,46 @@
-"""The prismatic joint."""
+"""The prismatic, or translational, joint."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Direction, Nested, Number, Part, Real
-from ..algebra import Mat, direction
-from ..outputs import Output
-from ..signals import AbstractSignal
-from .axis import AbstractAxisJoint
-from .base import EffortLaw, Freedom, JointState, Placement, Readings
+from ..._fields import Direction, Nested, Number, Real, Requirement, Text
+from ..algebra import ZERO, direction, plane_axes
+from ..surfaces import Rub, friction_field
+from .axis import AbstractSlide, TravelInitial
+from .loads import couple, sized_for_friction, sleeve
+from .motions import TRAVEL, Motion
 
 
-class PrismaticInitial(Part):
-    position: Real = Number("m").field(0.0)
-    velocity: Real = Number("m/s").field(0.0)
-
-
-class Prismatic(AbstractAxisJoint):
+class Prismatic(AbstractSlide):
     """A slide along `axis`, which is given in the parent's frame.
 
-    It may have a spring (`stiffness` about `rest_position`), viscous `damping`, quadratic
-    `drag`, and a constant Coulomb `friction_force` that builds up over `friction_speed`.
-    `initial` maps `position` and `velocity` to their values.
-
-    To prescribe the travel, give a constant `speed` (m/s) or a `motion` (m) as a function of time.
+    `friction` acts on the normal load; on the bending moment too if there is a `bearing_length`
+    (m), and on torsion if there is a `bearing_radius` (m) to carry it. `bearing_on` is "child" for
+    a carriage on a rail, and "parent" for a rod in a fixed bush. `initial` maps `position` and
+    `velocity` to their values.
     """
 
     kind = "prismatic"
-    effort = "force"
+    other_name = "translational"
 
     axis: Any = Direction().field("x")
-    stiffness: Real | None = Number("N/m", at_least=0).field(None)
-    rest_position: Real = Number("m").field(0.0)
-    damping: Real | None = Number("N s/m", at_least=0).field(None)
-    drag: Real | None = Number("N s^2/m^2", at_least=0).field(None)
-    friction_force: Real | None = Number("N", at_least=0).field(None)
-    friction_speed: Real = Number("m/s", above=0).field(1e-3)
-    speed: Real | None = Number("m/s").field(None)
-    motion: Any = Nested(AbstractSignal, or_function=True, unit="m").field(None)
-    initial: Any = Nested(PrismaticInitial).field({})
+    friction: Any = friction_field()
+    bearing_length: Real | None = Number("m", at_least=0).field(None)
+    bearing_radius: Real | None = Number("m", at_least=0).field(None)
+    bearing_on: str = Text(("parent", "child")).field("child")
+    initial: Any = Nested(TravelInitial).field({})
 
-    def start(self) -> Real:
-        return self.initial.position
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        yield from sized_for_friction(self, "", "bearing_length", "bearing_radius")
 
-    def initial_state(self) -> JointState:
-        return JointState((self.initial.position,), (self.initial.velocity,))
+    def motions(self) -> tuple[Motion, ...]:
+        return (Motion(TRAVEL, (direction(self.axis),)),)
 
-    def placement(self, position: tuple[Real, ...]) -> Placement:
+    def bearing_rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
         axis = direction(self.axis)
-        return Placement((Freedom(linear=axis),), shift=axis * position[0])
-
-    def moves_in_plane(self) -> bool:
-        return len(self.axis) == 2 if isinstance(self.axis, tuple) else self.axis.index != 2
-
-    def effort_law(self) -> EffortLaw:
-        def efforts(state: JointState) -> Sequence[Real]:
-            stretch = state.position[0] - self.rest_position
-            return (self.resistance(stretch, state.velocity[0], self.friction_force),)
-
-        return efforts
-
-    def outputs(self) -> dict[str, Output]:
-        return {"position": Output("m"), "velocity": Output("m/s"), "acceleration": Output("m/s^2")}
-
-    def readings(self, state: JointState, acceleration: Sequence[Real], axes: Mat) -> Readings:
-        return {
-            "position": state.position[0],
-            "velocity": state.velocity[0],
-            "acceleration": acceleration[0],
-        }
+        centre = axis * -position[0] if self.bearing_on == "parent" else ZERO
+        loads = sleeve(plane_axes(self.axis), self.bearing_length, centre)
+        return (
+            Rub(self.friction, self.rows(TRAVEL), loads + couple((axis,), self.bearing_radius)),
+        )

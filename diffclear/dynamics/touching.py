@@ -1,0 +1,116 @@
+"""The places where a posed mechanism can touch, and the forces that smooth laws give there."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from .._fields import Real
+from ..laws.contact import AbstractContact, NormalForce
+from ..laws.friction import Components, resist
+from ..mechanism.algebra import Vec, combination, mul
+from ..mechanism.mechanism import Mechanism
+from ..mechanism.surfaces import Interface, Touch
+from .posed import Posed, Push
+from .spatial import join
+
+
+class Gap(NamedTuple):
+    """A smooth measure of overlap (m) that passes upward through zero as a force begins."""
+
+    overlap: Real
+    rate: Real
+
+
+class ContactForce(NamedTuple):
+    """`friction` is along each tangent, on the child or the shape."""
+
+    normal: Real
+    friction: Components = ()
+    deflection_rate: Components = ()
+
+
+class Site(NamedTuple):
+    """A touch in a joint, or between two `bodies`, with the velocities that its rows are for."""
+
+    key: str
+    interface: Interface
+    touch: Touch
+    velocity: Vec
+    joint: str | None
+    bodies: tuple[str, ...]
+
+    def rate(self) -> Real:
+        return self.touch.normal @ self.velocity
+
+    def slip(self) -> Components:
+        return tuple(row @ self.velocity for row in self.touch.tangents)
+
+    def onset(self) -> Real:
+        """How far before touching the force begins."""
+        width = getattr(self.interface.contact, "onset_width", None)
+        return 0.0 if width is None else width
+
+    def gap(self) -> Gap:
+        overlap, clearance = (
+            self.touch.penetration + self.onset(),
+            self.interface.curvature.clearance,
+        )
+        if clearance is None:
+            return Gap(overlap, jnp.asarray(self.rate()))
+        # The squared distance is smooth through the centre, and quadratic in free flight.
+        reach = clearance - self.onset()
+        return Gap(overlap * (1 + overlap / (2 * reach)), self.rate() * (1 + overlap / reach))
+
+    def along(self, load: Vec) -> list[Push]:
+        """The pushes of a combination of the touch's rows."""
+        if self.joint is not None:
+            return [Push(self.joint, None, load)]
+        wrenches = Vec(load.entries[:6]), Vec(load.entries[6:])
+        return [Push(None, *pair) for pair in zip(self.bodies, wrenches, strict=True)]
+
+    def pushes(self, force: ContactForce) -> list[Push]:
+        rows = (-self.touch.normal, *self.touch.tangents)
+        return self.along(combination(rows, (force.normal, *force.friction)))
+
+
+def sites(posed: Posed) -> list[Site]:
+    mechanism, found = posed.mechanism, []
+    for key, interface in mechanism.interfaces().items():
+        group, name, *_ = key.split(".")
+        if group == "joints":
+            place, velocity = posed.states[name]
+            joint, bodies = name, ()
+        else:
+            place, contact = posed.frames, mechanism.contacts[name]
+            joint, bodies = None, (contact.body, contact.plane_body)
+            velocity = [
+                v for b in bodies for v in join(place[b].angular_velocity, place[b].velocity)
+            ]
+        for touch in interface.touches(place):
+            found.append(Site(key, interface, touch, Vec(velocity), joint, bodies))
+    return found
+
+
+def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:
+    """Each interface's contact law, with what is constant in a run worked out."""
+
+    def bound(law: Any, interface: Interface) -> NormalForce:
+        return law.bind(interface.curvature) if isinstance(law, AbstractContact) else law
+
+    return {key: bound(own.contact, own) for key, own in mechanism.interfaces().items()}
+
+
+def smooth_force(
+    site: Site, law: NormalForce, impact_speed: Real, deflection: Components
+) -> ContactForce:
+    penetration = site.touch.penetration
+    closed = penetration > -site.onset()
+    normal = jnp.where(closed, law(penetration, site.rate(), impact_speed), 0.0)
+    if site.interface.friction is None:
+        return ContactForce(normal)
+    coefficients, rates = resist(site.interface.friction, site.slip(), deflection)
+    return ContactForce(
+        normal,
+        tuple(mul(-coefficient, jnp.abs(normal)) for coefficient in coefficients),
+        tuple(jnp.where(closed, rate, 0.0) for rate in rates),
+    )

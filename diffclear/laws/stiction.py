@@ -1,0 +1,91 @@
+"""Sliding and stiction, with the inputs of RecurDyn's joint friction.
+
+The manual leaves out the blending functions and how the creep evolves, so both are reconstructed.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax.numpy as jnp
+
+from .._fields import Number, Real, Requirement, Text
+from .friction import AbstractFriction, Components, Resistance
+from .smooth import along, cubic_step, length, odd_step
+
+_SLIDING = 1.5
+"""The speed, in units of `slip_speed`, from which the surfaces simply slide."""
+
+
+def _coefficients(
+    slip: Components, creep: Components, static: Real, dynamic: Real, shape: str
+) -> Components:
+    """`slip` and `creep` are in units of their limits."""
+    speed = length(slip)
+    fallen = (1 + odd_step(2 * (speed - 1) / (_SLIDING - 1) - 1, shape)) / 2
+    level, grip = static + (dynamic - static) * fallen, static * (1 - odd_step(speed, shape))
+    sliding = along(lambda x: level * odd_step(x, shape), slip)
+    holding = along(lambda x: grip * odd_step(x, shape), creep)
+    return tuple(a + b for a, b in zip(sliding, holding, strict=True))
+
+
+def stiction_friction(
+    slip: Real,
+    creep: Real,
+    static: Real,
+    dynamic: Real,
+    slip_speed: Real,
+    max_deflection: Real,
+    shape: str = "cubic",
+) -> Real:
+    """A spring on the `creep` (m) at rest, which gives way to a static peak and then to sliding."""
+    return _coefficients((slip / slip_speed,), (creep / max_deflection,), static, dynamic, shape)[0]
+
+
+class StictionFriction(AbstractFriction):
+    """The law that holds still: a load below `static` deflects by less than `max_deflection` (m).
+
+    - `slip_speed` (m/s): friction is `static` at this threshold, and `dynamic` from 1.5 times it.
+    - `effect`: "both"; "stiction", which stays at `static` when it slides; or "sliding", which
+      has no state and rises only to `dynamic`.
+    - `shape`: "cubic" or "haversine" steps between the regimes.
+    """
+
+    kind = "stiction"
+
+    static: Real | None = Number(at_least=0).field(None)
+    dynamic: Real | None = Number(at_least=0).field(None)
+    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+    max_deflection: Real = Number("m", above=0).field(1e-5)
+    effect: str = Text(("both", "stiction", "sliding")).field("both")
+    shape: str = Text(("cubic", "haversine")).field("cubic")
+
+    def requirements(self) -> Iterator[Requirement]:
+        for key, unused_by in (("static", "sliding"), ("dynamic", "stiction")):
+            given = getattr(self, key) is not None or self.effect == unused_by
+            yield Requirement(
+                key, given, f'is missing. Only effect = "{unused_by}" can do without.'
+            )
+
+    def resist(self, slip: Components, deflection: Components) -> Resistance:
+        pace = tuple(entry / self.slip_speed for entry in slip)
+        if self.effect == "sliding":
+            return Resistance(along(lambda x: self.dynamic * odd_step(x, self.shape), pace))
+        creep = tuple(entry / self.max_deflection for entry in deflection)
+        sliding = self.static if self.effect == "stiction" else self.dynamic
+        coefficients = _coefficients(pace, creep, self.static, sliding, self.shape)
+        # The creep stops growing as sliding begins, and just past its limit. Both ends are
+        # rounded where the force does not feel them, since a jump would spoil the gradients.
+        creeping, size = 1 - cubic_step(length(pace), 1.0, _SLIDING), length(creep)
+        outward = jnp.maximum(sum(a * b for a, b in zip(slip, creep, strict=True)), 0.0)
+        refused = cubic_step(size, 1.0, 1.05) * outward / jnp.maximum(size, 1.0) ** 2
+        rates = (creeping * (a - refused * b) for a, b in zip(slip, creep, strict=True))
+        return Resistance(coefficients, tuple(rates))
+
+    def peak(self) -> Real:
+        return self.dynamic if self.static is None else self.static
+
+    def deflection_scale(self) -> Real | None:
+        return None if self.effect == "sliding" else self.max_deflection
+
+    def remembers(self, slip: Components) -> Any:
+        return length(slip) < _SLIDING * self.slip_speed

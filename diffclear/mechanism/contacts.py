@@ -1,0 +1,123 @@
+"""Contact between a body and a plane."""
+
+import abc
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from .._errors import InputError
+from .._fields import Axis, Direction, Number, Part, Real, Requirement, Text, Vector
+from ..laws.contact import Curvature
+from .algebra import (
+    ZERO,
+    Mat,
+    Vec,
+    are_apart,
+    direction,
+    is_zero,
+    mul,
+    normalized,
+    plane_axes,
+    vector,
+)
+from .body import GROUND, Body, Frame
+from .names import check_body
+from .surfaces import Interface, Touch, contact_field, friction_field, suits
+
+
+class AbstractPlaneContact(Part):
+    """A shape centred on the point `at` (m) of `body`, against a plane fixed in `plane_body`.
+
+    The plane passes through `plane_at` (m), and its `normal` points out of it, to the body's side.
+    Slip counts along `direction`: by default x, or y if the plane faces along x.
+    """
+
+    tag = "type"
+
+    body: str = Text().field()
+    at: Any = Vector("m").field(None)
+    plane_body: str = Text().field(GROUND)
+    plane_at: Any = Vector("m").field(None)
+    normal: Any = Direction().field()
+    direction: Any = Direction().field(None)
+    contact: Any = contact_field()
+    friction: Any = friction_field()
+
+    @abc.abstractmethod
+    def reach(self, toward: Vec, rotation: Mat) -> Vec:
+        """From the centre to the shape's furthest point along `toward`, in world axes."""
+
+    def curvature(self) -> Curvature:
+        return Curvature()
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from suits(self.contact, self.curvature())
+        if self.direction is not None:
+            apart = are_apart(self.direction, self.normal)
+            yield Requirement("direction", apart, "must lie in the plane, not along its normal.")
+
+    def check_names(self, bodies: Mapping[str, Body]) -> None:
+        check_body("body", self.body, bodies, or_ground=True)
+        check_body("plane_body", self.plane_body, bodies, or_ground=True)
+        if self.body == self.plane_body:
+            raise InputError("also carries the shape. A contact needs two bodies.", "plane_body")
+
+    def interface(self, planar: bool) -> Interface:
+        """Its rows are for the six velocities of the body, and then those of the plane's body."""
+        touches = partial(self._touches, planar)
+        return Interface(self.contact, self.friction, touches, curvature=self.curvature())
+
+    def _touches(self, planar: bool, frames: Mapping[str, Frame]) -> list[Touch]:
+        body, plane = frames[self.body], frames[self.plane_body]
+        toward = self.direction
+        if toward is None and isinstance(self.normal, Axis):
+            toward = Axis(int(self.normal.index == 0), 1.0)
+        tangents = plane_axes(self.normal, toward)
+        if planar and is_zero(direction(self.normal)[2]) and is_zero(tangents[0][2]):
+            tangents = tangents[:1]
+        normal = plane.rotation @ direction(self.normal)
+        arm = body.arm(vector(self.at)) + self.reach(-normal, body.rotation)
+        apart = body.position - plane.position
+        penetration = normal @ (plane.arm(vector(self.plane_at)) - apart - arm)
+        arm += normal * (penetration / 2)  # Action and reaction share one point.
+
+        def row(along: Vec) -> Vec:
+            return Vec((*arm.cross(along), *along, *along.cross(apart + arm), *-along))
+
+        return [Touch(penetration, row(-normal), tuple(row(plane.rotation @ t) for t in tangents))]
+
+
+class PointContact(AbstractPlaneContact):
+    """A point against a plane: a foot, a tip or a corner."""
+
+    kind = "point"
+
+    def reach(self, toward: Vec, rotation: Mat) -> Vec:
+        return ZERO
+
+
+class SphereContact(AbstractPlaneContact):
+    """A ball of `radius` (m) against a plane, or a disc against a line."""
+
+    kind = "sphere"
+
+    radius: Real = Number("m", above=0).field()
+
+    def reach(self, toward: Vec, rotation: Mat) -> Vec:
+        return toward * self.radius
+
+    def curvature(self) -> Curvature:
+        return Curvature(self.radius)
+
+
+class EllipseContact(AbstractPlaneContact):
+    """An ellipse with `semi_axes` (m) along the body's x and y. With three, it is an ellipsoid."""
+
+    kind = "ellipse"
+
+    semi_axes: Any = Vector("m", above=0).field()
+
+    def reach(self, toward: Vec, rotation: Mat) -> Vec:
+        sizes = vector(self.semi_axes)
+        on_sphere, _ = normalized(Vec(map(mul, sizes, rotation.transpose() @ toward)))
+        return rotation @ Vec(map(mul, sizes, on_sphere))

@@ -1,0 +1,122 @@
+"""Curves for a joint to follow: functions from a distance along them (m) to a point."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from .._fields import Flag, Number, Part, Real, Requirement, Series, is_traced
+
+MOST_POINTS = 500
+
+_TERMS = 6
+"""Quintic pieces, so that a carriage that follows the tangent meets no jump in acceleration."""
+
+_FALLING = np.array([[math.perm(power, n) for power in range(_TERMS)] for n in range(_TERMS)])
+_POWERS = np.maximum(np.arange(_TERMS)[None, :] - np.arange(_TERMS)[:, None], 0)
+
+
+class AbstractCurve(Part):
+    tag = "shape"
+
+    @abc.abstractmethod
+    def __call__(self, travel: Real) -> tuple[Real, ...]: ...
+
+
+class Circle(AbstractCurve):
+    """A circle of `radius` (m) about z, starting on x. With a `pitch` (m a turn), a helix."""
+
+    kind = "circle"
+
+    radius: Real = Number("m", above=0).field()
+    pitch: Real | None = Number("m").field(None)
+
+    def __call__(self, travel: Real) -> tuple[Real, ...]:
+        rise = 0.0 if self.pitch is None else self.pitch / (2 * math.pi)
+        angle = travel / jnp.hypot(self.radius, rise)
+        height = 0.0 if self.pitch is None else rise * angle
+        return self.radius * jnp.cos(angle), self.radius * jnp.sin(angle), height
+
+
+class Spline(AbstractCurve):
+    """A smooth curve through the points `x`, `y` and, if it is not flat, `z` (m).
+
+    Travel counts from the first point, along the chords between them. A `closed` curve returns to
+    its first point by itself, and an open one carries on as a parabola beyond each end.
+    """
+
+    kind = "spline"
+
+    x: Any = Series("m").field()
+    y: Any = Series("m").field()
+    z: Any = Series("m").field(None)
+    closed: bool = Flag().field(False)
+    knots: Any = dataclasses.field(default=None, kw_only=True, repr=False)
+    polynomials: Any = dataclasses.field(default=None, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if all(is_traced(need.holds) or np.all(need.holds) for need in self._checks()):
+            self.knots, self.polynomials = _interpolate(self._points(), self.closed)
+
+    def _points(self) -> Any:
+        columns = [self.x, self.y] if self.z is None else [self.x, self.y, self.z]
+        xp = jnp if any(map(is_traced, columns)) else np
+        points = xp.stack(columns, axis=1)
+        return xp.concatenate([points, points[:1]]) if self.closed else points
+
+    def _checks(self) -> Iterator[Requirement]:
+        count = len(self.x)
+        yield Requirement("x", 3 <= count <= MOST_POINTS, f"needs 3 to {MOST_POINTS} points.")
+        for key, column in (("y", self.y), ("z", self.z)):
+            holds = column is None or len(column) == count
+            yield Requirement(key, holds, f"needs one entry for each of the {count} in x.")
+        points = self._points()
+        problem = (
+            "has a point twice in a row. Remove one; a closed curve needs no repeat at its end."
+        )
+        yield Requirement("x", ((points[1:] - points[:-1]) ** 2).sum(axis=1) > 0, problem)
+
+    def requirements(self) -> Iterator[Requirement]:
+        return self._checks()
+
+    def __call__(self, travel: Real) -> tuple[Real, ...]:
+        knots = jnp.asarray(self.knots)
+        if self.closed:
+            travel = travel - knots[-1] * jnp.floor(travel / knots[-1])
+        piece = jnp.sum(knots <= travel)
+        along = travel - knots[jnp.maximum(piece - 1, 0)]
+        point = []
+        for coefficients in jnp.asarray(self.polynomials)[piece]:
+            level = 0.0
+            for coefficient in reversed(list(coefficients)):
+                level = level * along + coefficient
+            point.append(level)
+        return tuple(point)
+
+
+def _interpolate(points: Any, closed: bool) -> tuple[Any, Any]:
+    """The knots, and `(piece, axis, power)` coefficients with one more piece beyond each end."""
+    xp = jnp if is_traced(points) else np
+    chords = xp.sqrt(((points[1:] - points[:-1]) ** 2).sum(axis=1))
+    count, unit = len(chords), chords.mean()
+    # The value and derivatives of a piece at its start and at its end, from its coefficients.
+    start = np.diag(np.diag(_FALLING))
+    end = _FALLING[None] * (chords / unit)[:, None, None] ** _POWERS[None]
+    starts = np.einsum("pq,nc->pnqc", np.eye(count), start).reshape(count, _TERMS, -1)
+    ends = xp.einsum("pq,pnc->pnqc", np.eye(count), end).reshape(count, _TERMS, -1)
+    joins = (ends - np.roll(starts, -1, axis=0))[:, 1:5].reshape(4 * count, -1)
+    if not closed:
+        joins = xp.concatenate([joins[:-4], starts[0, 3:5], ends[-1, 3:5]])
+    matrix = xp.concatenate([starts[:, 0], ends[:, 0], joins])
+    right = xp.concatenate([points[:-1], points[1:], np.zeros((4 * count, points.shape[1]))])
+    inner = xp.linalg.solve(matrix, right).reshape(count, _TERMS, -1)
+    last = xp.linalg.solve(start, end[-1] @ inner[-1])
+    parabola = (np.arange(_TERMS) < 3)[None, :, None]
+    pieces = xp.concatenate([inner[:1] * parabola, inner, last[None] * parabola])
+    knots = xp.concatenate([np.zeros(1), xp.cumsum(chords)])
+    return knots, (pieces / unit ** np.arange(_TERMS)[None, :, None]).swapaxes(1, 2)

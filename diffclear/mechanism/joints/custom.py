@@ -1,0 +1,44 @@
+"""A joint of the user's own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._errors import InputError
+from ..._fields import Function, Nested, Real
+from ..algebra import Mat, Vec, Z, quaternion, rotation_of
+from .axis import AbstractHinge, AngleInitial
+from .base import JointState
+from .motions import ANGLE, Freedom, Motion, Placement
+from .path import path_freedom, path_swing
+
+
+class CustomJoint(AbstractHinge):
+    """A joint with one coordinate, its `angle`, such as a screw, a cam or a rolling knee.
+
+    `pose(angle)` returns the child's shift (m) and its rotation vector (rad), three numbers each,
+    in the parent's axes. It must be a JAX function with two continuous derivatives.
+    """
+
+    kind = "custom"
+
+    pose: Any = Function().field()
+    initial: Any = Nested(AngleInitial).field({})
+
+    def motions(self) -> tuple[Motion, ...]:
+        return (Motion(ANGLE, (Z,)),)
+
+    def moves_in_plane(self) -> bool:
+        return False
+
+    def _pose(self, angle: Real) -> tuple[Vec, Mat]:
+        parts = self.pose(angle)
+        if not isinstance(parts, Sequence) or [len(Vec(part)) for part in parts] != [3, 3]:
+            raise InputError("must return a shift and a rotation vector, of three each.", "pose")
+        shift, turn = (Vec(1.0 * entry for entry in part) for part in parts)
+        return shift, rotation_of(quaternion(turn))
+
+    def placement(self, position: Sequence[Real]) -> Placement:
+        return Placement((path_freedom(self._pose, position[0]),), *self._pose(position[0]))
+
+    def swing(self, state: JointState, placement: Placement) -> Freedom:
+        return path_swing(self._pose, state.position[0], state.velocity[0])

@@ -1,0 +1,50 @@
+"""The cylindrical joint."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..._fields import Direction, Flag, Nested, Number, Real, Requirement, Text
+from ..algebra import ZERO, direction, plane_axes
+from ..surfaces import Rub, friction_field
+from .axis import AbstractHinge, AngleInitial, TravelInitial
+from .loads import sized_for_friction, sleeve
+from .motions import ANGLE, TRAVEL, Motion
+
+
+class CylindricalInitial(AngleInitial, TravelInitial):
+    pass
+
+
+class Cylindrical(AbstractHinge):
+    """A sleeve that slides along `axis` and turns about it.
+
+    `friction` acts at `bearing_radius` (m) on the radial load, and on the bending moment if there
+    is a `bearing_length` (m). Sliding and turning each meet the whole of it, unless they are
+    `coupled` and share it along their helix. `bearing_on` says which body has the sleeve. `initial`
+    maps `position`, `velocity`, `angle` and `angular_velocity` to their values.
+    """
+
+    kind = "cylindrical"
+
+    axis: Any = Direction().field("z")
+    friction: Any = friction_field()
+    bearing_radius: Real | None = Number("m", above=0).field(None)
+    bearing_length: Real | None = Number("m", at_least=0).field(None)
+    bearing_on: str = Text(("parent", "child")).field("child")
+    coupled: bool = Flag().field(False)
+    initial: Any = Nested(CylindricalInitial).field({})
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        yield from sized_for_friction(self, "bearing_radius", "bearing_length")
+
+    def motions(self) -> tuple[Motion, ...]:
+        axes = (direction(self.axis),)
+        return Motion(TRAVEL, axes), Motion(ANGLE, axes)
+
+    def bearing_rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
+        centre = direction(self.axis) * -position[0] if self.bearing_on == "parent" else ZERO
+        loads = sleeve(plane_axes(self.axis), self.bearing_length, centre)
+        rows = (*self.rows(TRAVEL), self.rows(ANGLE)[0] * self.bearing_radius)
+        groups = [rows] if self.coupled else [(row,) for row in rows]
+        return [Rub(self.friction, group, loads) for group in groups]

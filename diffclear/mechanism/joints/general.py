@@ -1,0 +1,91 @@
+"""The general joint."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..._fields import Direction, Nested, Number, Real, Requirement, Subset
+from ..algebra import Mat, Vec, are_apart, direction, plane_axes
+from ..outputs import XYZ
+from ..surfaces import Rub, friction_field
+from .base import AbstractJoint
+from .free import FreeInitial
+from .loads import ball, pressing
+from .motions import ANGLE, ROTATION, TRAVEL, Motion
+
+
+class General(AbstractJoint):
+    """A joint that leaves any chosen freedoms `free`, of "x", "y", "z", "rx", "ry" and "rz".
+
+    The joint's own z is `axis` and its x is towards `x_axis`; by default they are the parent's.
+    Two free rotations follow one another, in that order. `initial` maps `position`, `rotation`,
+    `velocity` and `angular_velocity` to three values each, of which the locked ones are zero.
+
+    `friction` resists a single free translation. At `bearing_radius` (m), it resists a single
+    free rotation as in a hinge, or three as in a ball.
+    """
+
+    kind = "general"
+
+    free: tuple[str, ...] = Subset((*XYZ, "rx", "ry", "rz")).field()
+    axis: Any = Direction().field("z")
+    x_axis: Any = Direction().field(None)
+    friction: Any = friction_field()
+    bearing_radius: Real | None = Number("m", above=0).field(None)
+    initial: Any = Nested(FreeInitial).field({})
+
+    def _free(self, turns: bool) -> list[int]:
+        return [index for index, name in enumerate(XYZ) if "r" * turns + name in self.free]
+
+    def _axes(self) -> tuple[Vec, ...]:
+        return (*plane_axes(self.axis, self.x_axis), direction(self.axis))
+
+    def requirements(self) -> Iterator[Requirement]:
+        if self.x_axis is not None:
+            apart = are_apart(self.axis, self.x_axis)
+            yield Requirement("x_axis", apart, "must not be parallel to axis.")
+        yield from super().requirements()
+        for kind in (TRAVEL, ROTATION):
+            for name in (kind.position, kind.velocity):
+                for index in {0, 1, 2} - set(self._free(kind.turns)):
+                    key, value = f"initial.{name}.{XYZ[index]}", getattr(self.initial, name)[index]
+                    yield Requirement(key, value == 0, "is locked, so it must be 0. Check `free`.")
+        if self.friction is not None:
+            slides, turns = len(self._free(False)), len(self._free(True))
+            turns_under_load = turns in (1, 3) and slides < 3
+            problem = (
+                "acts only on a single free translation, or on one or three free rotations under a "
+                'load. Use a "planar" or "universal" joint, or put the friction in a stop.'
+            )
+            yield Requirement("friction", slides == 1 or turns_under_load, problem)
+            problem = "is missing. Friction needs the radius at which it acts."
+            yield Requirement(
+                "bearing_radius", slides == 1 or self.bearing_radius is not None, problem
+            )
+
+    def motions(self) -> tuple[Motion, ...]:
+        axes, motions = self._axes(), []
+        for kind in (TRAVEL, ROTATION if len(self._free(True)) == 3 else ANGLE):
+            if free := self._free(kind.turns):
+                components = tuple(XYZ[index] for index in free) if len(free) > 1 else ()
+                motions.append(Motion(kind, tuple(axes[index] for index in free), components))
+        return tuple(motions)
+
+    def initial_values(self, motion: Motion, name: str) -> Sequence[Real]:
+        given = getattr(self.initial, "rotation" if name == "angle" else name)
+        return [given[index] for index in self._free(motion.kind.turns)]
+
+    def rubs(self, position: Sequence[Real]) -> Iterator[Rub]:
+        if self.friction is None:
+            return
+        axes, slides, turns = self._axes(), self._free(False), self._free(True)
+        held = [index for index in range(3) if index not in slides]
+        if len(slides) == 1:
+            yield Rub(self.friction, self.rows(TRAVEL), (pressing([axes[i] for i in held]),))
+        if self.bearing_radius is None or not held:
+            return
+        if len(turns) == 1:
+            radial = pressing([axes[index] for index in held if index not in turns])
+            yield Rub(self.friction, (self.rows(ANGLE)[0] * self.bearing_radius,), (radial,))
+        if len(turns) == 3:
+            spin = Mat(axes).transpose().compose(Mat(self.rows(ROTATION)))
+            yield ball(self.friction, spin.rows, self.bearing_radius, [axes[i] for i in held])

@@ -1,0 +1,52 @@
+"""The parts of a joint's reaction that press its surfaces together.
+
+The terms are those that ANSYS lists for its joints; the formulas are reconstructed from statics.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from ..._fields import Real, Requirement
+from ..algebra import IDENTITY, ZERO, Mat, Vec
+from ..surfaces import Load, Rub
+
+
+def pressing(axes: Sequence[Vec], weight: Real = 1.0) -> Load:
+    """The size of the force in the span of some perpendicular `axes`."""
+    return Load(weight, tuple(Vec((*ZERO, *axis)) for axis in axes))
+
+
+def couple(axes: Sequence[Vec], arm: Real | None, centre: Vec = ZERO) -> tuple[Load, ...]:
+    """The force at `arm` (m) that carries the moment about `axes`. None, for an arm of zero.
+
+    The moment is taken at `centre` from the child's pivot.
+    """
+    if arm is None:
+        return ()
+    weight = jnp.where(arm > 0, 1 / jnp.where(arm > 0, arm, 1.0), 0.0)
+    return (Load(weight, tuple(Vec((*axis, *centre.cross(axis))) for axis in axes)),)
+
+
+def sleeve(across: Sequence[Vec], length: Real | None, centre: Vec = ZERO) -> tuple[Load, ...]:
+    """A sleeve's radial load, and the bending that two rings `length` (m) apart carry."""
+    return (pressing(across), *couple(across, None if length is None else length / 2, centre))
+
+
+def ball(law: Any, rows: Sequence[Vec], radius: Real, held: Sequence[Vec] = IDENTITY.rows) -> Rub:
+    """A ball that touches where its load points. `rows` give its spin, and `held` span the load."""
+    # The load is wanted as a whole vector, in the axes of the spin.
+    projection = Mat(held).transpose().compose(Mat(held))
+    return Rub(law, tuple(row * radius for row in rows), (pressing(projection.rows),), is_ball=True)
+
+
+def sized_for_friction(joint: Any, needed: str, *optional: str) -> Iterator[Requirement]:
+    """A joint with friction has its `needed` size, and one without has none of the `optional`."""
+    if joint.friction is None:
+        for key in optional:
+            problem = "acts only on the joint's friction. Add a friction law, or remove this key."
+            yield Requirement(key, getattr(joint, key) is None, problem)
+    elif needed:
+        problem = "is missing. Friction needs the radius at which it acts."
+        yield Requirement(needed, getattr(joint, needed) is not None, problem)

@@ -1,0 +1,165 @@
+"""The slides and turns of which joints are composed.
+
+Slides are along the parent's axes. Turns follow one another, each carrying the axes of the next.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from ..._fields import Real
+from ..algebra import (
+    IDENTITY,
+    ZERO,
+    Mat,
+    Vec,
+    add,
+    is_zero,
+    mul,
+    quaternion,
+    rotation_about,
+    rotation_of,
+    rotation_vector,
+    unit_row,
+)
+from ..outputs import XYZ
+
+
+class Kind(NamedTuple):
+    """What a group of coordinates and their rates are called, in `initial` and in outputs."""
+
+    position: str
+    velocity: str
+    acceleration: str
+    turns: bool
+
+    @property
+    def unit(self) -> str:
+        return "rad" if self.turns else "m"
+
+    @property
+    def effort(self) -> str:
+        return "torque" if self.turns else "force"
+
+
+TRAVEL = Kind("position", "velocity", "acceleration", turns=False)
+ANGLE = Kind("angle", "angular_velocity", "angular_acceleration", turns=True)
+ROTATION = ANGLE._replace(position="rotation")
+ECCENTRICITY = Kind("eccentricity", "eccentricity_rate", "", turns=False)
+TILT = Kind("tilt", "tilt_rate", "", turns=True)
+
+
+def coordinate_unit(name: str) -> str:
+    return "rad" if name.startswith((ANGLE.position, ROTATION.position, TILT.position)) else "m"
+
+
+class Motion(NamedTuple):
+    """One freedom for each axis. A `ROTATION` keeps its position as a quaternion."""
+
+    kind: Kind
+    axes: tuple[Vec, ...]
+    components: tuple[str, ...] = ()
+    play: Real | None = None
+    """How far its coordinates can go, where they only take up a clearance."""
+
+    @property
+    def size(self) -> int:
+        return len(self.axes) + (self.kind == ROTATION)
+
+    def names(self) -> tuple[str, ...]:
+        """What a stop calls each coordinate."""
+        name = self.kind.position
+        return tuple(f"{name}_{component}" for component in self.components) or (name,)
+
+    def stored(self, coordinates: Sequence[Real]) -> Sequence[Real]:
+        return quaternion(Vec(coordinates)) if self.kind == ROTATION else coordinates
+
+    def coordinates(self, position: Sequence[Real]) -> Vec:
+        return rotation_vector(position) if self.kind == ROTATION else Vec(position)
+
+    def position_rate(self, position: Sequence[Real], velocity: Sequence[Real]) -> Sequence[Real]:
+        if self.kind != ROTATION:
+            return velocity
+        scalar, part, half_spin = position[0], Vec(position[1:]), Vec(velocity) * 0.5
+        return (-(half_spin @ part), *(half_spin * scalar + half_spin.cross(part)))
+
+    def coordinate_row(self, position: Sequence[Real], index: int) -> Vec:
+        """The rate of one coordinate for a unit of each velocity."""
+        row = unit_row(index, len(self.axes))
+        if self.kind != ROTATION:
+            return row
+        turn = rotation_vector(position)
+        square = turn @ turn
+        small = square < 1e-6
+        half = jnp.sqrt(jnp.where(small, 1.0, square)) / 2
+        bend = jnp.where(small, 1 / 12 + square / 720, (1 - half / jnp.tan(half)) / (2 * half) ** 2)
+        return row + turn.cross(row) * 0.5 + turn.cross(turn.cross(row)) * bend
+
+    def in_plane(self) -> bool:
+        outside = (0, 1) if self.kind.turns else (2,)
+        return all(is_zero(axis[entry]) for axis in self.axes for entry in outside)
+
+
+BALL = Motion(ROTATION, IDENTITY.rows, XYZ)
+
+
+class Freedom(NamedTuple):
+    """The child's motion for a unit of one joint velocity."""
+
+    angular: Vec = ZERO
+    linear: Vec = ZERO
+
+
+class Placement(NamedTuple):
+    """The child's shift from the parent's attachment and its turn there, in the parent's axes.
+
+    `angle` is the turn about z, in a plane.
+    """
+
+    freedoms: tuple[Freedom, ...] = ()
+    shift: Vec = ZERO
+    rotation: Mat = IDENTITY
+    angle: Real = 0.0
+
+    def row(self, arm: Vec, along: Vec) -> Vec:
+        """For the speed along a direction, of the child's point at `arm` from its pivot."""
+        return Vec(along @ (f.linear + f.angular.cross(arm)) for f in self.freedoms)
+
+
+def slices(motions: Sequence[Motion]) -> Iterator[tuple[Motion, slice, slice]]:
+    """Each motion, with its share of the joint's positions and of its velocities."""
+    position = velocity = 0
+    for motion in motions:
+        ends = position + motion.size, velocity + len(motion.axes)
+        yield motion, slice(position, ends[0]), slice(velocity, ends[1])
+        position, velocity = ends
+
+
+def place(motions: Sequence[Motion], position: Sequence[Real]) -> Placement:
+    freedoms, shift, rotation, angle = [], ZERO, IDENTITY, 0.0
+    for motion, own, _ in slices(motions):
+        if motion.kind == ROTATION:
+            freedoms += [Freedom(angular=axis) for axis in motion.axes]
+            axes, (scalar, *part) = Mat(motion.axes).transpose(), position[own]
+            rotation = rotation_of((scalar, *(axes @ Vec(part))))
+            continue
+        for axis, coordinate in zip(motion.axes, position[own], strict=True):
+            if motion.kind.turns:
+                freedoms.append(Freedom(angular=rotation @ axis))
+                rotation = rotation.compose(rotation_about(axis, coordinate))
+                angle = add(angle, mul(axis[2], coordinate))
+            else:
+                freedoms.append(Freedom(linear=axis))
+                shift += axis * coordinate
+    return Placement(tuple(freedoms), shift, rotation, angle)
+
+
+def swing(motions: Sequence[Motion], placement: Placement, velocity: Sequence[Real]) -> Freedom:
+    """The acceleration that comes of earlier turns carrying the axes of later ones round."""
+    carried = gained = ZERO
+    if all(motion.kind != ROTATION for motion in motions):
+        for freedom, rate in zip(placement.freedoms, velocity, strict=True):
+            gained += carried.cross(freedom.angular * rate)
+            carried += freedom.angular * rate
+    return Freedom(angular=gained)

@@ -1,0 +1,87 @@
+"""The point-on-curve joint."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..._fields import Direction, Nested, Number, Real, Requirement, Text
+from ..algebra import IDENTITY, Mat, Vec, across, direction, normalized, slope, vector
+from ..curves import AbstractCurve
+from ..surfaces import Rub, friction_field
+from .axis import AbstractSlide
+from .base import JointState
+from .loads import ball, couple, pressing, sized_for_friction, sleeve
+from .motions import BALL, ROTATION, TRAVEL, Freedom, Motion, Placement, place
+from .path import path_freedom, path_swing
+from .slot import SlotInitial
+
+
+class PointOnCurve(AbstractSlide):
+    """A point of the child that runs along a `curve`, fixed in the parent about `parent_at`.
+
+    With `rotations="fixed"` the child is a carriage: its x follows the curve, and its z stays as
+    near to `up` as it can. `friction` then acts as in a `Prismatic`, with its `bearing_length` and
+    `bearing_radius` (m). With `rotations="free"` the child is a ball of `bearing_radius`, as in a
+    `Slot`. A user's own curve is a JAX function from `position` to a point.
+    """
+
+    kind = "point_on_curve"
+
+    curve: Any = Nested(AbstractCurve, or_function=True).field()
+    rotations: str = Text(("fixed", "free")).field("fixed")
+    up: Any = Direction().field("z")
+    friction: Any = friction_field()
+    bearing_length: Real | None = Number("m", at_least=0).field(None)
+    bearing_radius: Real | None = Number("m", at_least=0).field(None)
+    initial: Any = Nested(SlotInitial).field({})
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        yield from sized_for_friction(self, "", "bearing_length")
+        if self.rotations == "free":
+            problem = 'carries no bending when rotations = "free". Remove it.'
+            yield Requirement("bearing_length", self.bearing_length is None, problem)
+            return
+        for key in ("rotation", "angular_velocity"):
+            spin, problem = Vec(getattr(self.initial, key)), 'must be 0 unless rotations = "free".'
+            yield Requirement(f"initial.{key}", spin @ spin == 0, problem)
+
+    def motions(self) -> tuple[Motion, ...]:
+        travel = Motion(TRAVEL, IDENTITY.rows[:1])
+        return (BALL, travel) if self.rotations == "free" else (travel,)
+
+    def moves_in_plane(self) -> bool:
+        return False
+
+    def _point(self, travel: Real) -> Vec:
+        return vector(1.0 * entry for entry in self.curve(travel))
+
+    def _pose(self, travel: Real) -> tuple[Vec, Mat]:
+        if self.rotations == "free":
+            return self._point(travel), IDENTITY
+        tangent = direction(slope(self._point, travel))
+        up = direction(across(direction(self.up), tangent))
+        return self._point(travel), Mat((tangent, up.cross(tangent), up)).transpose()
+
+    def placement(self, position: Sequence[Real]) -> Placement:
+        shift, rotation = self._pose(position[-1])
+        turn = (
+            place((BALL,), position) if self.rotations == "free" else Placement(rotation=rotation)
+        )
+        freedoms = (*turn.freedoms, path_freedom(self._pose, position[-1]))
+        return turn._replace(freedoms=freedoms, shift=shift)
+
+    def swing(self, state: JointState, placement: Placement) -> Freedom:
+        return path_swing(self._pose, state.position[-1], state.velocity[-1])
+
+    def bearing_rubs(self, position: Sequence[Real]) -> Iterator[Rub]:
+        tangent, pace = normalized(slope(self._point, position[-1]))
+        rows = (self.rows(TRAVEL)[0] * pace,)
+        # These three are not perpendicular, but they pick out the same length as two that are.
+        held = [across(axis, tangent) for axis in IDENTITY.rows]
+        if self.rotations == "fixed":
+            torsion = couple((tangent,), self.bearing_radius)
+            yield Rub(self.friction, rows, sleeve(held, self.bearing_length) + torsion)
+            return
+        yield Rub(self.friction, rows, (pressing(held),))
+        if self.bearing_radius is not None:
+            yield ball(self.friction, self.rows(ROTATION), self.bearing_radius, held)

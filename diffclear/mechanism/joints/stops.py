@@ -1,0 +1,52 @@
+"""End stops and backlash on a joint's coordinate."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..._fields import Number, Part, Real, Requirement
+from ...laws.contact import Curvature
+from ..algebra import Vec, mul
+from ..surfaces import Touch, contact_field, friction_field, suits
+
+
+class Stop(Part):
+    """Limits at `lower`, `upper` or both, or a total `backlash` centred on zero.
+
+    On an angle, the flanks meet at `radius` (m). With its default of 1 m, a linear stiffness in
+    N/m is the same number as in N m/rad. On a slide, `friction` resists the joint's other slides.
+    """
+
+    lower: Real | None = Number("{signal}").field(None)
+    upper: Real | None = Number("{signal}").field(None)
+    backlash: Real | None = Number("{signal}", above=0).field(None)
+    radius: Real | None = Number("m", above=0).field(None)
+    contact: Any = contact_field()
+    friction: Any = friction_field()
+
+    def requirements(self) -> Iterator[Requirement]:
+        limited = self.lower is not None or self.upper is not None
+        problem = "give either backlash, or one or both of lower and upper."
+        yield Requirement("backlash", limited == (self.backlash is None), problem)
+        if self.lower is not None and self.upper is not None:
+            yield Requirement("upper", self.upper > self.lower, "must be greater than lower.")
+        yield from suits(self.contact, Curvature())
+
+    def limits(self) -> dict[str, Real]:
+        if self.backlash is not None:
+            return {"lower": -self.backlash / 2, "upper": self.backlash / 2}
+        both = {"lower": self.lower, "upper": self.upper}
+        return {side: limit for side, limit in both.items() if limit is not None}
+
+    def width(self) -> Real | None:
+        limits = self.limits()
+        return limits["upper"] - limits["lower"] if len(limits) == 2 else None
+
+    def arm(self) -> Real:
+        return 1.0 if self.radius is None else self.radius
+
+    def touches(self, coordinate: Real, row: Vec, tangents: tuple[Vec, ...]) -> list[Touch]:
+        outward = {"lower": -self.arm(), "upper": self.arm()}
+        return [
+            Touch(mul(coordinate - limit, outward[side]), row * outward[side], tangents)
+            for side, limit in self.limits().items()
+        ]

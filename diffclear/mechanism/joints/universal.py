@@ -1,0 +1,53 @@
+"""The universal joint."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..._fields import Direction, Nested, Number, Pair, Part, Real, Requirement
+from ..algebra import are_apart, direction, plane_axes, rotation_about
+from ..surfaces import Rub, friction_field
+from .base import AbstractJoint
+from .loads import pressing, sized_for_friction
+from .motions import ANGLE, Motion
+
+
+class UniversalInitial(Part):
+    angle: Any = Pair("rad").field((0.0, 0.0))
+    angular_velocity: Any = Pair("rad/s").field((0.0, 0.0))
+
+
+class Universal(AbstractJoint):
+    """A cross that turns about the parent's `axis`, and carries the child on `second_axis`.
+
+    Both are given in the parent's frame, at zero angles. `friction` acts on each pin, at
+    `bearing_radius` (m), under the force across that pin. `initial` maps `angle` and
+    `angular_velocity` to pairs of values.
+    """
+
+    kind = "universal"
+
+    axis: Any = Direction().field("x")
+    second_axis: Any = Direction().field("z")
+    friction: Any = friction_field()
+    bearing_radius: Real | None = Number("m", above=0).field(None)
+    initial: Any = Nested(UniversalInitial).field({})
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        apart = are_apart(self.axis, self.second_axis)
+        yield Requirement("second_axis", apart, "must not be parallel to axis.")
+        yield from sized_for_friction(self, "bearing_radius")
+
+    def motions(self) -> tuple[Motion, ...]:
+        axes = direction(self.axis), direction(self.second_axis)
+        return (Motion(ANGLE, axes, ("first", "second")),)
+
+    def rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
+        if self.friction is None:
+            return ()
+        cross = rotation_about(direction(self.axis), position[0])
+        pins = plane_axes(self.axis), [cross @ axis for axis in plane_axes(self.second_axis)]
+        return [
+            Rub(self.friction, (row * self.bearing_radius,), (pressing(across),))
+            for row, across in zip(self.rows(ANGLE), pins, strict=True)
+        ]

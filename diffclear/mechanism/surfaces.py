@@ -1,0 +1,73 @@
+"""Where parts touch and rub, described without reference to any law or solver.
+
+A row turns its owner's velocities into a speed, and a force into efforts along those velocities.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from .._fields import Nested, Real, Requirement
+from ..laws.contact import AbstractContact, Curvature
+from ..laws.friction import AbstractFriction
+from .algebra import Vec
+from .outputs import Output
+
+
+class Touch(NamedTuple):
+    """One place where contact may occur. Penetration (m) is negative while it is open."""
+
+    penetration: Real
+    normal: Vec
+    """The row for the rate of penetration."""
+    tangents: tuple[Vec, ...] = ()
+    """The rows for the slip."""
+
+
+class Interface(NamedTuple):
+    """Touches that share their laws. There is one for each label, or one in all if it has none."""
+
+    contact: Any
+    friction: Any
+    touches: Callable[[Any], Sequence[Touch]]
+    labels: tuple[str, ...] = ()
+    curvature: Curvature = Curvature()
+
+    def outputs(self) -> dict[str, Output]:
+        units = {"penetration": "m", "normal_force": "N", "friction_force": "N", "slip": "m/s"}
+        return {name: Output(unit, self.labels) for name, unit in units.items()}
+
+
+class Load(NamedTuple):
+    """`weight` times the length of some components of a joint's reaction."""
+
+    weight: Real
+    components: tuple[Vec, ...]
+    """Six-vectors that pick them out of the torque and force, in the parent's axes."""
+
+
+class Rub(NamedTuple):
+    """Friction in a joint without play. Its normal load (N) is `preload` and all its `loads`."""
+
+    law: Any
+    rows: tuple[Vec, ...]
+    loads: tuple[Load, ...] = ()
+    preload: Real = 0.0
+    cap: Real | None = None
+    is_ball: bool = False
+    """Whether the part of the slip that is a spin about the first load meets no resistance."""
+
+
+def contact_field(*default: None) -> Any:
+    return Nested(AbstractContact, or_function=True).field(*default)
+
+
+def friction_field() -> Any:
+    return Nested(AbstractFriction, or_function=True).field(None)
+
+
+def suits(contact: Any, curvature: Curvature) -> Iterator[Requirement]:
+    needed = contact.needs() if isinstance(contact, AbstractContact) else ""
+    if needed:
+        shape = "a journal in a bearing" if needed == "clearance" else "a round surface"
+        problem = f'can use materials only for {shape}. Use law = "hertz" with a stiffness.'
+        yield Requirement("contact", getattr(curvature, needed) is not None, problem)
