@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from .. import _keys
 from .._fields import Real
+from ..laws.contact import AbstractContact
 from ..laws.friction import Components, kept, state_size
 from ..mechanism.algebra import Mat, Vec, vector
 from ..mechanism.joints.base import JointState
@@ -66,6 +67,10 @@ class System:
         jax.eval_shape(survey)
         self.jammable = tuple(jammable)
         self.gap_count = len(self._site_keys)
+        interfaces = mechanism.interfaces()
+        laws = [interfaces[key].contact for key in self._site_keys]
+        self.jumps = [isinstance(law, AbstractContact) and law.jumps() for law in laws]
+        """For each gap, whether a force jumps as it closes."""
         self.blank = Memory(
             [sensor.settled(0.0) for sensor in mechanism.sensors.values()],
             [0.0] * len(jammable),

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from .._fields import Real
 from ..laws.contact import AbstractContact, NormalForce
 from ..laws.friction import Components, resist
-from ..mechanism.algebra import Vec, combination, mul
+from ..laws.smooth import cubic_step
+from ..mechanism.algebra import Vec, combination
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.surfaces import Interface, Touch
 from .posed import Posed, Push
@@ -109,8 +110,8 @@ def smooth_force(
     if site.interface.friction is None:
         return ContactForce(normal)
     coefficients, rates = resist(site.interface.friction, site.slip(), deflection)
-    return ContactForce(
-        normal,
-        tuple(mul(-coefficient, jnp.abs(normal)) for coefficient in coefficients),
-        tuple(jnp.where(closed, rate, 0.0) for rate in rates),
-    )
+    if rates:
+        # They start over a sliver of depth: a jump would stall the solver at tight tolerances.
+        sliver = 1e-4 * site.interface.friction.deflection_scale()
+        rates = tuple(rate * cubic_step(penetration + site.onset(), 0.0, sliver) for rate in rates)
+    return ContactForce(normal, tuple(-c * jnp.abs(normal) for c in coefficients), rates)

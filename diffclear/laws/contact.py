@@ -41,6 +41,10 @@ class AbstractContact(Part):
         """The field of `Curvature` that the law cannot do without, if any."""
         return ""
 
+    def jumps(self) -> bool:
+        """Whether the force is discontinuous where the surfaces meet or part."""
+        return False
+
     def rounded(self, penetration: Real) -> Real:
         width = self.onset_width
         return penetration if width is None else smooth_onset(penetration, width)

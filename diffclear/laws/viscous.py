@@ -45,6 +45,9 @@ class KelvinVoigt(AbstractContact):
         problem = "goes with restitution: it is the mass that the contact feels. Give both or none."
         yield Requirement("mass", paired, problem)
 
+    def jumps(self) -> bool:
+        return self.onset_width is None
+
     def bind(self, curvature: Curvature) -> NormalForce:
         damping = self.damping
         if damping is None:

@@ -74,8 +74,9 @@ def _solve(
     latest = jax.lax.stop_gradient(jnp.maximum(jnp.abs(start), jnp.abs(times[-1])))
 
     forward = solver.gradients == "forward"
-    equations = Equations(system, start, initial, looped=forward and on_cpu())
-    method = solver.stepper()
+    looped = forward and on_cpu() and solver.is_explicit(system.has_deflections)
+    equations = Equations(system, start, initial, looped=looped)
+    method = solver.stepper(system.has_deflections)
     # A filter is accurate, and stable, in steps of about its own time constant.
     per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)
     max_step = jax.lax.stop_gradient(per_step / system.fastest_filter())

@@ -22,8 +22,8 @@ _MESSAGES = {
     Outcome.OK: "ok",
     Outcome.TOO_MANY_STEPS: (
         "the solver ran out of steps at t = {time:.6g} s. Raise solver.max_steps or "
-        "solver.tolerance, or make the model less stiff: a softer contact, or a larger "
-        "slip_speed, friction_speed or minimum_speed."
+        "solver.tolerance. For stiff friction, set solver.method = 'rodas4'; or make the model "
+        "less stiff, with a softer contact or a larger slip_speed, friction_speed or minimum_speed."
     ),
     Outcome.STEP_TOO_SMALL: (
         "the step shrank to nothing at t = {time:.6g} s. The motion grows without limit, a "

@@ -65,7 +65,9 @@ def _choose(condition: Array, if_true: _Tree, if_false: _Tree) -> _Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
-def _next_crossing(gap: Gap, bend: Real, time: Real, least: Real, entry: Real) -> _Landing:
+def _next_crossing(
+    gap: Gap, bend: Real, time: Real, least: Real, entry: Real, jumps: bool
+) -> _Landing:
     """The step to a gap's next zero on a parabola, ignoring any that is less than `least` away."""
     overlap, rate = stop_gradient(gap)
     speed = root(rate**2 - 2 * bend * overlap)
@@ -79,7 +81,8 @@ def _next_crossing(gap: Gap, bend: Real, time: Real, least: Real, entry: Real) -
     moment = time - (gap.overlap + jnp.where(wait < jnp.inf, wait, 0.0) * gap.rate) / slope
     # From far off, stop short of a touch and aim again, for a true landing and impact speed.
     far = (slope > 0) & ((wait > 8 * entry) | (jnp.abs(slope - rate) > 0.05 * slope))
-    length, aim = _choose(far, (0.95 * wait, _NEITHER), (wait, jnp.sign(slope)))
+    # A step whose length varies must not feel a jump, so one of those is only ever approached.
+    length, aim = _choose(far | jumps, (0.95 * wait, _NEITHER), (wait, jnp.sign(slope)))
     return _Landing(wait, length, moment - stop_gradient(moment), aim)
 
 
@@ -160,13 +163,19 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         landing = _Landing(wanted, wanted, start - stop_gradient(start), _NEITHER)
         least = 0.005 * jnp.minimum(wanted, entry) + self.min_step
         bends = []
-        for before, after, bend in zip(
-            self.equations.gaps(t0, y0), self.equations.gaps(t1, y1), memory.bends, strict=True
+        for before, after, bend, jumps in zip(
+            self.equations.gaps(t0, y0),
+            self.equations.gaps(t1, y1),
+            memory.bends,
+            self.equations.system.jumps,
+            strict=True,
         ):
             bend = jnp.where(
                 keep & (step > 0), stop_gradient(after.rate - before.rate) / step, bend
             )
-            crossing = _next_crossing(_choose(keep, after, before), bend, start, least, entry)
+            crossing = _next_crossing(
+                _choose(keep, after, before), bend, start, least, entry, jumps
+            )
             landing = _choose(crossing.wait < landing.wait, crossing, landing)
             bends.append(bend)
         end = self._limited(start, stop_gradient(start) + landing.length + landing.shift)

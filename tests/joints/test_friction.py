@@ -199,10 +199,11 @@ def test_a_planar_joint_stops_sliding_and_turning(values, force, torque):
 @pytest.mark.parametrize("share", [0.5, 0.97, 1.01])
 def test_stiction_holds_a_puck_up_to_its_static_limit(share):
     pull = share * 0.3 * 25
-    run = run_loaded(puck(), 5.0, {"fz": -25, "fx": 0.6 * pull, "fy": 0.8 * pull})
+    law = {"friction.slip_speed": 1e-3, "friction.max_deflection": 1e-5}
+    run = run_loaded(puck(), 5.0, {"fz": -25, "fx": 0.6 * pull, "fy": 0.8 * pull}, law)
     travel = np.linalg.norm(run["joints.j.position"], axis=1)
     if share < 1:
-        np.testing.assert_allclose(travel[40:], 1e-7 * 2 * np.sin(np.arcsin(share) / 3), 1e-4)
+        np.testing.assert_allclose(travel[40:], 1e-5 * 2 * np.sin(np.arcsin(share) / 3), 1e-4)
     else:
         assert travel[-1] == pytest.approx((pull - 5) / MASS * 5.0**2 / 2, rel=1e-3)
 

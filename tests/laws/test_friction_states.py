@@ -31,7 +31,7 @@ def crossings(times, values):
     return times[before] - values[before] * (times[1] - times[0]) / np.diff(values)[before]
 
 
-@pytest.mark.parametrize("method", ["tsit5", "kvaerno5"])
+@pytest.mark.parametrize("method", ["tsit5", "rodas4"])
 def test_lugre_stick_slip_matches_exudyn(method):
     """Canudas de Wit's case, seen from the moving end of its spring. The figures are Exudyn's."""
     times, solver = np.linspace(0, 25, 25001), dc.Solver(method=method, tolerance=1e-9)

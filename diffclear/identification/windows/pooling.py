@@ -119,6 +119,12 @@ def pool(
     return [piece for piece in pieces if _is_at(piece, point)], point
 
 
+def refitted(piece: Piece, descent: Descent) -> Piece:
+    """With the state that suits its point best."""
+    course, spread, window = piece
+    return piece._replace(window=refine(course, spread, descent, window, None, smooth=False).window)
+
+
 def _is_at(piece: Piece, point: np.ndarray) -> bool:
     return np.array_equal(point[piece.course.used], piece.window.point)
 

@@ -16,7 +16,7 @@ from ..scan import sobol_points
 from .chart import Chart
 from .course import Course
 from .ensemble import Survey, survey
-from .pooling import Piece, linear_model, pool, squares
+from .pooling import Piece, linear_model, pool, refitted, squares
 from .tracking import Tracker
 from .window import Belief
 
@@ -100,7 +100,14 @@ def fit_in_windows(
     def profiled(index: int, start: np.ndarray) -> float:
         moved, _ = pool(pieces, start, free & (np.arange(len(free)) != index), weights, descent)
         whole = _samples(moved) == _samples(pieces)  # A window that is dropped would cost nothing.
-        return float(squares(moved) @ weights**2) if whole else np.inf
+        if not whole:
+            return np.inf
+        # A state that is left short of its best would make the interval too narrow.
+        settled = in_parallel(lambda piece: refitted(piece, descent), moved)
+        return sum(
+            min(float(squares([p]) @ weights**2) for p in two)
+            for two in zip(moved, settled, strict=True)
+        )
 
     states = sum(Chart(p.course, p.spread, p.window.first, *p.window[2:]).size for p in pieces)
     return Optimum(
