@@ -18,6 +18,7 @@ from .identification.plan import plan
 from .identification.recording import Recording
 from .identification.result import FitResult
 from .identification.study import Study
+from .laws.anisotropic import AnisotropicFriction
 from .laws.bristles import DahlFriction, LuGreFriction
 from .laws.contact import BaiZhao, Hertz, Liu
 from .laws.curves import (
@@ -27,11 +28,14 @@ from .laws.curves import (
     StribeckFriction,
     TanhFriction,
 )
+from .laws.custom import CustomFriction
+from .laws.rigid import Rigid
 from .laws.stiction import StictionFriction
 from .laws.viscous import Impact, KelvinVoigt
 from .mechanism.body import Body
 from .mechanism.contacts import EllipseContact, PointContact, SphereContact
 from .mechanism.curves import Circle, Spline
+from .mechanism.electromagnet import Electromagnet
 from .mechanism.forces import Force, JointForce, JointTorque, Spring, Torque
 from .mechanism.joints.custom import CustomJoint
 from .mechanism.joints.cylindrical import Cylindrical
@@ -60,21 +64,27 @@ from .mechanism.sensors import (
     Sensor,
     VelocitySensor,
 )
-from .mechanism.signals import Sine, Step, Table
+from .mechanism.signals import Pulses, Sine, Step, Table
+from .mechanism.worm import worm
+from .simulation.rigid.equations import Coulomb, RigidRun, moreau
 from .simulation.run import Run, simulate
 from .simulation.solver import Solver
 
 __all__ = [
     "Accelerometer",
+    "AnisotropicFriction",
     "BaiZhao",
     "Body",
     "BrownMcPheeFriction",
     "Circle",
     "ComputationError",
+    "Coulomb",
+    "CustomFriction",
     "CustomJoint",
     "Cylindrical",
     "DahlFriction",
     "DriveSensor",
+    "Electromagnet",
     "EllipseContact",
     "Encoder",
     "FitResult",
@@ -102,10 +112,13 @@ __all__ = [
     "PointOnCurve",
     "PositionSensor",
     "Prismatic",
+    "Pulses",
     "RadialGap",
     "RampFriction",
     "Recording",
     "Revolute",
+    "Rigid",
+    "RigidRun",
     "Run",
     "Sensor",
     "Sine",
@@ -131,6 +144,8 @@ __all__ = [
     "fit",
     "laws",
     "load",
+    "moreau",
     "plan",
     "simulate",
+    "worm",
 ]

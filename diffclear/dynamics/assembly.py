@@ -79,7 +79,7 @@ def assemble(system: System, time: Real) -> Assembly:
     wanted = jax.tree.map(
         lambda x: jnp.asarray(x, dtype=float), system.posed(time, system.given).states
     )
-    frozen = Freedoms(System(lax.stop_gradient(system.mechanism)))
+    frozen = Freedoms(System(lax.stop_gradient(system.mechanism), rigid=system.rigid))
     found, inverse = _search(frozen, lax.stop_gradient(wanted))
 
     # The same values, carrying the derivatives of the given ones. Newton's step corrects those.

@@ -178,5 +178,21 @@ class SmoothInstant(AbstractInstant):
         return 0.0
 
 
+class RigidInstant(AbstractInstant):
+    """With the forces that the rigid solver found, along the rows of the sites and the bearings."""
+
+    def __init__(self, posed: Posed, forces: Sequence[Components]) -> None:
+        super().__init__(posed)
+        self._forces = forces
+
+    @cached_property
+    def contact_forces(self) -> list[ContactForce]:
+        return [ContactForce(own[0], own[1:]) for own in self._forces[: len(self.sites)]]
+
+    @cached_property
+    def rub_forces(self) -> list[RubForce]:
+        return [RubForce(own) for own in self._forces[len(self.sites) :]]
+
+
 def _signed_or_size(components: Components) -> Real:
     return components[0] if len(components) == 1 else norm(Vec(components))

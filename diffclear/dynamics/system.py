@@ -17,7 +17,7 @@ from ..mechanism.algebra import Mat, Vec, vector
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import AbstractSignal
-from .instant import AbstractInstant, SmoothInstant
+from .instant import AbstractInstant, RigidInstant, SmoothInstant
 from .posed import Posed
 from .rubbing import bearings
 from .touching import Gap, normal_laws, sites
@@ -31,12 +31,14 @@ class Memory(NamedTuple):
 
     filters: Sequence[Components]
     """For each sensor."""
-    jams: Sequence[Real]
-    """For each joint that could jam, the time for which it has. A step that adds any is refused."""
     deflections: Sequence[Components]
     """For each site and then each bearing, the state of its friction law."""
+    jams: Sequence[Real]
+    """For each joint that could jam, the time for which it has. A step that adds any is refused."""
     impact_speeds: Sequence[Real]
     """For each site."""
+    forces: Sequence[Components] = ()
+    """In place of those three in a rigid system: the forces of each site and then each bearing."""
 
 
 class System:
@@ -46,22 +48,25 @@ class System:
     outside the time loop: what is constant in a run is computed here, once.
     """
 
-    def __init__(self, mechanism: Mechanism) -> None:
-        self.mechanism = mechanism
+    def __init__(self, mechanism: Mechanism, *, rigid: bool = False) -> None:
+        self.mechanism = mechanism = mechanism.unshared()
+        self.rigid = rigid
         self.given = {name: joint.initial_state() for name, joint in mechanism.joints.items()}
         """The joints' initial states, before any loop is closed."""
         self.loops = mechanism.topology().loops
-        self._laws = normal_laws(mechanism)
+        self._laws = {} if rigid else normal_laws(mechanism)
         self._signals = [p for _, p, _ in _keys.walk(mechanism) if isinstance(p, AbstractSignal)]
-        deflections, jammable, self._site_keys = [], {}, []
+        deflections, forces, jammable, self._site_keys = [], [], {}, []
 
         def survey() -> None:
             posed = self.posed(0.0, self.given)
             for site in sites(posed):
                 self._site_keys.append(site.key)
-                deflections.append(state_size(site.interface.friction, len(site.touch.tangents)))
+                forces.append((0.0,) * len(site.rows()))
+                deflections.append((0.0,) * state_size(site.interface.friction, len(site.slip())))
             for joint, rub, _ in bearings(posed):
-                deflections.append(state_size(rub.law, len(rub.rows)))
+                forces.append((0.0,) * len(rub.rows))
+                deflections.append((0.0,) * state_size(rub.law, len(rub.rows)))
                 jammable.update({joint: None} if rub.loads else {})
 
         jax.eval_shape(survey)
@@ -71,12 +76,9 @@ class System:
         laws = [interfaces[key].contact for key in self._site_keys]
         self.jumps = [isinstance(law, AbstractContact) and law.jumps() for law in laws]
         """For each gap, whether a force jumps as it closes."""
-        self.blank = Memory(
-            [sensor.settled(0.0) for sensor in mechanism.sensors.values()],
-            [0.0] * len(jammable),
-            [(0.0,) * size for size in deflections],
-            [0.0] * self.gap_count,
-        )
+        filters = [sensor.settled(0.0) for sensor in mechanism.sensors.values()]
+        smooth = Memory(filters, deflections, [0.0] * len(jammable), [0.0] * self.gap_count)
+        self.blank = Memory(filters, (), (), (), forces) if rigid else smooth
 
     def pack(self, joints: Iterable[JointState], memory: Memory | None = None) -> State:
         entries = [entry for group in zip(*joints, strict=True) for own in group for entry in own]
@@ -95,6 +97,8 @@ class System:
         return Posed(self.mechanism, time, joints)
 
     def at(self, time: Real, joints: JointStates, memory: Memory) -> AbstractInstant:
+        if self.rigid:
+            return RigidInstant(self.posed(time, joints), memory.forces)
         return self._smooth(time, joints, memory)
 
     def _smooth(self, time: Real, joints: JointStates, memory: Memory) -> SmoothInstant:
@@ -104,7 +108,7 @@ class System:
     def settled(self, time: Real, joints: JointStates) -> State:
         """The state vector, with each filter at rest on its sensor's reading."""
         speeds = [jnp.maximum(site.gap().rate, 0.0) for site in sites(self.posed(time, joints))]
-        memory = self.blank._replace(impact_speeds=speeds)
+        memory = self.blank if self.rigid else self.blank._replace(impact_speeds=speeds)
         now = self.at(time, joints, memory)
         filters = [
             own and sensor.settled(sensor.quantity(now))
@@ -127,7 +131,7 @@ class System:
         ]
         jams = [1.0 * now.is_jammed(name) for name in self.jammable]
         bending = [force.deflection_rate for force in (*now.contact_forces, *now.rub_forces)]
-        return self.pack(rates, Memory(filters, jams, bending, self.blank.impact_speeds))
+        return self.pack(rates, Memory(filters, bending, jams, self.blank.impact_speeds))
 
     def moved(self, joints: JointStates, step: Mapping[str, Any]) -> dict[str, JointState]:
         """The states after a small `step` in position along each joint's freedoms."""

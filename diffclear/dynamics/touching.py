@@ -1,9 +1,10 @@
 """The places where a posed mechanism can touch, and the forces that smooth laws give there."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from .._errors import located
 from .._fields import Real
 from ..laws.contact import AbstractContact, NormalForce
 from ..laws.friction import Components, resist
@@ -62,6 +63,10 @@ class Site(NamedTuple):
         reach = clearance - self.onset()
         return Gap(overlap * (1 + overlap / (2 * reach)), self.rate() * (1 + overlap / reach))
 
+    def rows(self) -> tuple[Vec, ...]:
+        """Those of the normal force, which opens the gap, and of any friction."""
+        return -self.touch.normal, *(() if self.interface.friction is None else self.touch.tangents)
+
     def along(self, load: Vec) -> list[Push]:
         """The pushes of a combination of the touch's rows."""
         if self.joint is not None:
@@ -70,8 +75,7 @@ class Site(NamedTuple):
         return [Push(None, *pair) for pair in zip(self.bodies, wrenches, strict=True)]
 
     def pushes(self, force: ContactForce) -> list[Push]:
-        rows = (-self.touch.normal, *self.touch.tangents)
-        return self.along(combination(rows, (force.normal, *force.friction)))
+        return self.along(combination(self.rows(), (force.normal, *force.friction)))
 
 
 def sites(posed: Posed) -> list[Site]:
@@ -94,11 +98,11 @@ def sites(posed: Posed) -> list[Site]:
 
 def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:
     """Each interface's contact law, with what is constant in a run worked out."""
-
-    def bound(law: Any, interface: Interface) -> NormalForce:
-        return law.bind(interface.curvature) if isinstance(law, AbstractContact) else law
-
-    return {key: bound(own.contact, own) for key, own in mechanism.interfaces().items()}
+    laws = {}
+    for key, (law, *_, curvature) in mechanism.interfaces().items():
+        with located(f"{key}.contact"):
+            laws[key] = law.bind(curvature) if isinstance(law, AbstractContact) else law
+    return laws
 
 
 def smooth_force(

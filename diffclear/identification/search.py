@@ -130,11 +130,16 @@ class Search:
             near = centre.point + widths * self.rng.standard_normal((48, len(spread))) @ spread.T
             far = sobol_points(256 if before is None else 16, len(spread), self.rng)
             points = np.clip(np.vstack([near, far]), 0, 1)
-            points = points[np.argsort(landscape.losses(points), kind="stable")[:4]]
-            found = self._descend(landscape, points)
+            order = np.argsort(landscape.losses(points), kind="stable")
+            outsider = order[order >= len(near)][0]
+            found = self._descend(landscape, points[[outsider, *order[order != outsider][:3]]])
             rescued = self._stage(landscape, stage.candidates + found, stage.point)
-            self.rescues -= rescued.level > 0.9 * stage.level
-            stage = rescued
+            fruitless, stage = rescued.level > 0.9 * stage.level, rescued
+            if fruitless and _same_minimum(found[0], stage.candidates[0]):
+                # Even a point from afar comes back here, so the misfit is likely the model's.
+                self.rescues = max(self.rescues - 6, 0)
+                break
+            self.rescues -= fruitless
         return stage
 
 

@@ -98,6 +98,12 @@ class Study:
 
     def require_fit(self) -> None:
         """Raise `InputError` unless there is something to fit, and something to fit it to."""
+        if self.solver.is_rigid:
+            raise InputError(
+                "the rigid solver's gradients miss the timing of impacts, so it cannot fit. Set "
+                'this to "auto": the smooth laws can be fitted to a rigid record.',
+                "solver.method",
+            )
         if not self.parameters:
             raise InputError("is empty. List the keys to fit, with their bounds.", "fit.parameters")
         if not self.mechanism.sensors:

@@ -1,5 +1,6 @@
 """Contact, damping and friction laws as pure JAX functions of scalars, in SI units."""
 
+from .anisotropic import anisotropic_friction
 from .bristles import bristle_rate
 from .curves import (
     brown_mcphee_friction,
@@ -23,6 +24,7 @@ from .stiction import stiction_friction
 from .viscous import impact_force, kelvin_voigt_damping
 
 __all__ = [
+    "anisotropic_friction",
     "bai_zhao_damping",
     "bai_zhao_force",
     "bristle_rate",

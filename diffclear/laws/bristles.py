@@ -5,7 +5,7 @@ Both are written per unit of normal load, so that they hold where the load varie
 
 from .._fields import Number, Real
 from .curves import stribeck_curve
-from .friction import AbstractFriction, Components, Resistance
+from .friction import AbstractFriction, Components, Limits, Resistance, alike
 from .smooth import length
 
 
@@ -35,6 +35,9 @@ class DahlFriction(AbstractFriction):
     def peak(self) -> Real:
         return self.dynamic
 
+    def limits(self, speed: Real) -> Limits:
+        return alike(self.dynamic)
+
     def deflection_scale(self) -> Real:
         return self.dynamic / self.stiffness
 
@@ -58,15 +61,21 @@ class LuGreFriction(AbstractFriction):
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
         speed, coefficients, rates = length(slip), [], []
-        level = stribeck_curve(speed, self.static, self.dynamic, self.stribeck_speed, self.exponent)
+        limit = self._level(speed) / self.stiffness
         for sliding, bent in zip(slip, deflection, strict=True):
-            rates.append(bristle_rate(sliding, bent, speed, level / self.stiffness))
+            rates.append(bristle_rate(sliding, bent, speed, limit))
             rubbing = self.damping * rates[-1] + self.viscous * sliding
             coefficients.append(self.stiffness * bent + rubbing)
         return Resistance(tuple(coefficients), tuple(rates))
 
     def peak(self) -> Real:
         return self.static
+
+    def limits(self, speed: Real) -> Limits:
+        return alike(self._level(speed) + self.viscous * speed)
+
+    def _level(self, speed: Real) -> Real:
+        return stribeck_curve(speed, self.static, self.dynamic, self.stribeck_speed, self.exponent)
 
     def deflection_scale(self) -> Real:
         return self.dynamic / self.stiffness

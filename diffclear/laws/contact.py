@@ -6,9 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 
-from .._fields import Flag, Number, Part, Real, Requirement, Text
+from .._errors import InputError
+from .._fields import Flag, Number, Real, Requirement, Text
 from . import elastic
-from .damping import DAMPING_LAWS
+from .base import AbstractLaw
+from .damping import DAMPING_LAWS, rebound_ratio
 from .smooth import smooth_onset
 
 NormalForce: TypeAlias = Callable[[Real, Real, Real], Real]
@@ -22,14 +24,12 @@ class Curvature(NamedTuple):
     clearance: Real | None = None
 
 
-class AbstractContact(Part):
+class AbstractContact(AbstractLaw):
     """A law for the normal force in a contact.
 
     `onset_width` (m) rounds the corner at first touch over that distance either side of it.
     Rounding moves the impacts, so keep it far below the depth of a typical one.
     """
-
-    tag = "law"
 
     onset_width: Real | None = Number("m", above=0).field(None)
 
@@ -40,6 +40,13 @@ class AbstractContact(Part):
     def needs(self) -> str:
         """The field of `Curvature` that the law cannot do without, if any."""
         return ""
+
+    def rebound(self) -> Real:
+        """The rebound ratio of a free impact, which is the restitution in the rigid solver."""
+        raise InputError(
+            "the rigid solver needs a restitution, and this law's depends on the mass. "
+            'Give one, or use law = "rigid".'
+        )
 
     def jumps(self) -> bool:
         """Whether the force is discontinuous where the surfaces meet or part."""
@@ -71,10 +78,16 @@ class AbstractHysteresisContact(AbstractContact):
     def elastic_law(self, curvature: Curvature) -> Callable[[Real], Real]:
         """The elastic force (N) as a function of penetration (m)."""
 
+    def _factor(self) -> Real:
+        law = DAMPING_LAWS[self.damping] if isinstance(self.damping, str) else self.damping
+        return law(self.restitution)
+
+    def rebound(self) -> Real:
+        return self.restitution if self.damping == "exact" else rebound_ratio(self._factor())
+
     def bind(self, curvature: Curvature) -> NormalForce:
         elastic_force = self.elastic_law(curvature)
-        law = DAMPING_LAWS[self.damping] if isinstance(self.damping, str) else self.damping
-        factor = law(self.restitution)
+        factor = self._factor()
 
         def force(penetration: Real, rate: Real, impact_speed: Real) -> Real:
             speed = self.reference_speed

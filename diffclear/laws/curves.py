@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import jax.numpy as jnp
 
 from .._fields import Number, Real, Requirement
-from .friction import AbstractFrictionCurve
+from .friction import AbstractFrictionCurve, Limits, alike, sticking
 from .smooth import cubic_step, odd_step, power
 
 
@@ -61,6 +61,9 @@ class TanhFriction(AbstractCoulombFriction):
     def __call__(self, slip: Real) -> Real:
         return tanh_friction(slip, self.dynamic, self.slip_speed)
 
+    def limits(self, speed: Real) -> Limits:
+        return alike(self.dynamic)
+
 
 class RampFriction(AbstractCoulombFriction):
     """Coulomb friction with a linear ramp through zero, as many other simulators have it."""
@@ -69,6 +72,9 @@ class RampFriction(AbstractCoulombFriction):
 
     def __call__(self, slip: Real) -> Real:
         return ramp_friction(slip, self.dynamic, self.slip_speed)
+
+    def limits(self, speed: Real) -> Limits:
+        return alike(self.dynamic)
 
 
 class StaticDynamicFriction(AbstractCoulombFriction):
@@ -87,6 +93,9 @@ class StaticDynamicFriction(AbstractCoulombFriction):
         return static_dynamic_friction(
             slip, self.static, self.dynamic, self.slip_speed, self.dynamic_speed
         )
+
+    def limits(self, speed: Real) -> Limits:
+        return alike(self(jnp.maximum(speed, self.slip_speed)))
 
 
 class StribeckFriction(AbstractCoulombFriction):
@@ -108,6 +117,10 @@ class StribeckFriction(AbstractCoulombFriction):
         rise = self.stribeck_speed / 10 if self.slip_speed is None else self.slip_speed
         return tanh_friction(slip, level, rise) + self.viscous * slip
 
+    def limits(self, speed: Real) -> Limits:
+        level = stribeck_curve(speed, self.static, self.dynamic, self.stribeck_speed, self.exponent)
+        return alike(level + self.viscous * speed)
+
 
 class BrownMcPheeFriction(AbstractCoulombFriction):
     """A static peak in a curve without corners: the best of its kind for gradients."""
@@ -120,3 +133,7 @@ class BrownMcPheeFriction(AbstractCoulombFriction):
     def __call__(self, slip: Real) -> Real:
         dry = brown_mcphee_friction(slip, self.static, self.dynamic, self.slip_speed)
         return dry + self.viscous * slip
+
+    def limits(self, speed: Real) -> Limits:
+        dry = sticking(speed, self.static, self.dynamic, self.slip_speed)
+        return alike(dry + self.viscous * speed)

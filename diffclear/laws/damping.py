@@ -6,6 +6,7 @@ free impact depends on the factor alone, whatever the elastic law, mass or speed
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -64,6 +65,18 @@ def exact_damping(restitution: Real) -> Real:
     # The two roots merge at r = 1, where a series is the accurate way.
     loss = 1 - restitution
     return jnp.where(nearly_elastic, 1.5 * loss * (1 + loss + 0.9 * loss**2), solved)
+
+
+def rebound_ratio(factor: Real) -> Real:
+    """That of a free impact: the inverse of `exact_damping`."""
+
+    def newton(r: Real, factor: Real) -> Real:
+        # The factor is close to a straight line in 1 / r.
+        found, slope = jax.jvp(exact_damping, (r,), (jnp.ones_like(r),))
+        return 1 / (1 / r + (found - factor) / (slope * r * r))
+
+    fixed = lax.stop_gradient(jnp.asarray(factor, dtype=float))
+    return newton(lax.fori_loop(0, 5, lambda _, r: newton(r, fixed), 1 / (1 + fixed)), factor)
 
 
 DAMPING_LAWS: dict[str, Callable[[Real], Real]] = {

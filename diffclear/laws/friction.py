@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 
-from .._fields import Part, Real
+from .._errors import InputError
+from .._fields import Real
+from .base import AbstractLaw
 from .smooth import along
 
 Components: TypeAlias = tuple[Real, ...]
@@ -18,17 +20,36 @@ class Resistance(NamedTuple):
     deflection_rate: Components = ()
 
 
-class AbstractFriction(Part):
-    """A friction law. One with a state remembers a deflection (m) in each direction of slip."""
+class Limits(NamedTuple):
+    """The coefficients of set-valued friction, against positive, negative and sideways slip."""
 
-    tag = "law"
+    forward: Real
+    backward: Real
+    lateral: Real
+
+
+def alike(coefficient: Real) -> Limits:
+    return Limits(coefficient, coefficient, coefficient)
+
+
+def sticking(speed: Real, static: Real, dynamic: Real, slip_speed: Real) -> Real:
+    """`static` for surfaces at rest, to the rigid solver's accuracy, and else `dynamic`."""
+    return jnp.where(speed < 1e-5 * slip_speed, static, dynamic)
+
+
+class AbstractFriction(AbstractLaw):
+    """A friction law. One with a state remembers a deflection (m) in each direction of slip."""
 
     @abc.abstractmethod
     def resist(self, slip: Components, deflection: Components) -> Resistance: ...
 
-    @abc.abstractmethod
     def peak(self) -> Real:
-        """The coefficient that it takes to start sliding."""
+        """The coefficient that it takes to start sliding, or zero if that is not known."""
+        return 0.0
+
+    def limits(self, speed: Real) -> Limits:
+        """What the law becomes in the rigid solver, for surfaces that were slipping so fast."""
+        raise InputError("the rigid solver needs a built-in friction law. Choose one of those.")
 
     def deflection_scale(self) -> Real | None:
         """A typical deflection (m), or None for a law without a state."""

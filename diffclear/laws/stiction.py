@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from .._fields import Number, Real, Requirement, Text
-from .friction import AbstractFriction, Components, Resistance
+from .friction import AbstractFriction, Components, Limits, Resistance, alike, sticking
 from .smooth import along, cubic_step, length, odd_step
 
 _SLIDING = 1.5
@@ -83,6 +83,11 @@ class StictionFriction(AbstractFriction):
 
     def peak(self) -> Real:
         return self.dynamic if self.static is None else self.static
+
+    def limits(self, speed: Real) -> Limits:
+        static = self.dynamic if self.effect == "sliding" else self.static
+        dynamic = self.static if self.effect == "stiction" else self.dynamic
+        return alike(sticking(speed, static, dynamic, self.slip_speed))
 
     def deflection_scale(self) -> Real | None:
         return None if self.effect == "sliding" else self.max_deflection

@@ -45,6 +45,15 @@ class KelvinVoigt(AbstractContact):
         problem = "goes with restitution: it is the mass that the contact feels. Give both or none."
         yield Requirement("mass", paired, problem)
 
+    def rebound(self) -> Real:
+        if self.restitution is None:
+            return super().rebound()
+        if self.allow_tension:
+            return self.restitution
+        # The force reaches zero before the spring does.
+        decrement = -jnp.log(self.restitution)
+        return jnp.exp(-2 * decrement * jnp.arctan2(jnp.pi, decrement) / jnp.pi)
+
     def jumps(self) -> bool:
         return self.onset_width is None
 

@@ -53,27 +53,37 @@ class AbstractTimedForce(AbstractForce):
         return self.value(time) if callable(self.value) else self.value
 
 
-class Spring(AbstractForce):
-    """A spring and damper from the point `at` (m) of `body` to `other_at` of `other_body`."""
-
-    kind = "spring"
+class AbstractLink(AbstractForce):
+    """A load between the point `at` (m) of `body` and `other_at` of `other_body`."""
 
     body: str = Text().field()
     at: Any = Vector("m").field(None)
     other_body: str = Text().field(GROUND)
     other_at: Any = Vector("m").field(None)
-    stiffness: Real = Number("N/m", at_least=0).field(0.0)
-    rest_length: Real = Number("m", at_least=0).field(0.0)
-    damping: Real = Number("N s/m", at_least=0).field(0.0)
 
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
         check_body("body", self.body, bodies, or_ground=True)
         check_body("other_body", self.other_body, bodies, or_ground=True)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
+    def ends(self, frames: Mapping[str, Frame]) -> tuple[Vec, Vec, Vec]:
+        """The arm of each point from its body's pivot, and the span from the first to the other."""
         near, far = frames[self.body], frames[self.other_body]
         arm, other_arm = near.arm(vector(self.at)), far.arm(vector(self.other_at))
-        span = far.position + other_arm - near.position - arm
+        return arm, other_arm, far.position + other_arm - near.position - arm
+
+
+class Spring(AbstractLink):
+    """A spring and damper from the point `at` (m) of `body` to `other_at` of `other_body`."""
+
+    kind = "spring"
+
+    stiffness: Real = Number("N/m", at_least=0).field(0.0)
+    rest_length: Real = Number("m", at_least=0).field(0.0)
+    damping: Real = Number("N s/m", at_least=0).field(0.0)
+
+    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
+        near, far = frames[self.body], frames[self.other_body]
+        arm, other_arm, span = self.ends(frames)
         along, _ = normalized(span)
         stretching = along @ (far.velocity_at(other_arm) - near.velocity_at(arm))
         pull = span * self.stiffness + along * (

@@ -1,11 +1,13 @@
 """A whole mechanism, and the checks that its parts fit together."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
 from .. import _keys
 from .._errors import InputError, join_key, located
 from .._fields import Named, Part, Real, Vector
+from ..laws.base import AbstractLaw
 from .body import GROUND, Body
 from .contacts import AbstractPlaneContact
 from .forces import AbstractForce
@@ -15,6 +17,7 @@ from .measured import Measured
 from .names import check_body
 from .outputs import MATRIX, XYZ, Output
 from .sensors import AbstractSensor
+from .shared import with_laws
 from .surfaces import Interface
 from .topology import Topology, topology
 
@@ -22,8 +25,9 @@ from .topology import Topology, topology
 class Mechanism(Part):
     """Bodies, the joints that hang them from `"ground"`, and their contacts, loads and sensors.
 
-    Each is a mapping from names. `gravity` (m/s^2) is a vector in world axes, and is absent
-    unless given. A mechanism is an immutable pytree whose leaves are its numbers.
+    Each is a mapping from names. So is `laws`, for contact and friction laws that several parts
+    share by giving the name in place of a law. `gravity` (m/s^2) is a vector in world axes, and is
+    absent unless given. A mechanism is an immutable pytree whose leaves are its numbers.
     """
 
     bodies: Mapping[str, Body] = Named(Body).field()
@@ -31,6 +35,7 @@ class Mechanism(Part):
     contacts: Mapping[str, AbstractPlaneContact] = Named(AbstractPlaneContact).field({})
     forces: Mapping[str, AbstractForce] = Named(AbstractForce).field({})
     sensors: Mapping[str, AbstractSensor] = Named(AbstractSensor).field({})
+    laws: Mapping[str, AbstractLaw] = Named(AbstractLaw).field({})
     gravity: Any = Vector("m/s^2").field(None)
 
     def __check_init__(self) -> None:
@@ -51,7 +56,15 @@ class Mechanism(Part):
         for name, force in self.forces.items():
             with located(f"forces.{name}"):
                 force.check_names(self.bodies, self.joints)
+        self._with_laws()
         self.sensor_units()
+
+    def _with_laws(self) -> dict[str, Any]:
+        return with_laws({"joints": self.joints, "contacts": self.contacts}, self.laws)
+
+    def unshared(self) -> Self:
+        """A copy in which each part holds its own laws."""
+        return dataclasses.replace(self, laws={}, **self._with_laws()) if self.laws else self
 
     def with_values(self, values: Mapping[str, Real]) -> Self:
         """A copy with new numbers, in SI units, by key. They may be traced."""
@@ -99,7 +112,7 @@ class Mechanism(Part):
             for name in self.bodies
             for key, output in of_body.items()
         }
-        for name, joint in self.joints.items():
+        for name, joint in self._with_laws()["joints"].items():
             outputs |= {f"joints.{name}.{key}": own for key, own in joint_outputs(joint).items()}
         for prefix, interface in self.interfaces().items():
             outputs |= {f"{prefix}.{key}": own for key, own in interface.outputs().items()}

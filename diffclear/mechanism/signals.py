@@ -64,6 +64,50 @@ class Step(AbstractSignal):
         )
 
 
+class Pulses(AbstractSignal):
+    """`amplitude` for `duration` (s) in every `period` (s) from `start` (s) on, and else zero.
+
+    With a `rise_time` (s), each switch begins a straight ramp of that length.
+    """
+
+    kind = "pulses"
+
+    amplitude: Real = Number("{signal}").field(1.0)
+    period: Real = Number("s", above=0).field()
+    start: Real = Number("s").field(0.0)
+    duration: Real = Number("s", above=0).field()
+    rise_time: Real | None = Number("s", above=0).field(None)
+
+    def requirements(self) -> Iterator[Requirement]:
+        rise = 0.0 if self.rise_time is None else self.rise_time
+        problem = "must be shorter than the period, with any rise_time added."
+        yield Requirement("duration", self.duration + rise < self.period, problem)
+        yield Requirement("rise_time", rise <= self.duration, "must not exceed the duration.")
+
+    def _switches(self, time: Real) -> tuple[Real, Real, Real]:
+        """The start and end of the latest pulse, or else the first, and the next one's start."""
+        count = jnp.maximum(jnp.floor((time - self.start) / self.period), 0.0)
+        # The division may round across a switch, so the switches themselves have the last word.
+        count += time >= self.start + (count + 1) * self.period
+        count -= (time < self.start + count * self.period) & (count > 0)
+        on = self.start + count * self.period
+        return on, on + self.duration, self.start + (count + 1) * self.period
+
+    def __call__(self, time: Real) -> Real:
+        on, off, _ = self._switches(time)
+        if self.rise_time is None:
+            return jnp.where((time >= on) & (time < off), self.amplitude, 0.0)
+        up, down = (jnp.clip((time - edge) / self.rise_time, 0.0, 1.0) for edge in (on, off))
+        return self.amplitude * (up - down)
+
+    def next_break(self, time: Real) -> Real:
+        on, off, upcoming = self._switches(time)
+        rises = (0.0,) if self.rise_time is None else (self.rise_time, 0.0)
+        for corner in (edge + rise for edge in (off, on) for rise in rises):
+            upcoming = jnp.where(corner > time, corner, upcoming)
+        return upcoming
+
+
 class Table(AbstractSignal):
     """Straight lines through `values` at `times` (s), held level beyond either end."""
 

@@ -6,7 +6,8 @@ A row turns its owner's velocities into a speed, and a force into efforts along 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._fields import Nested, Real, Requirement
+from .._fields import Real, Requirement
+from ..laws.base import Law
 from ..laws.contact import AbstractContact, Curvature
 from ..laws.friction import AbstractFriction
 from .algebra import Vec
@@ -58,11 +59,11 @@ class Rub(NamedTuple):
 
 
 def contact_field(*default: None) -> Any:
-    return Nested(AbstractContact, or_function=True).field(*default)
+    return Law(AbstractContact).field(*default)
 
 
 def friction_field() -> Any:
-    return Nested(AbstractFriction, or_function=True).field(None)
+    return Law(AbstractFriction).field(None)
 
 
 def suits(contact: Any, curvature: Curvature) -> Iterator[Requirement]:

@@ -65,6 +65,7 @@ class CorrectedSolver(diffrax.AbstractAdaptiveSolver, diffrax.AbstractWrappedSol
             # A step aimed at the touch may end just past it, and still counts as flight.
             in_flight = after.overlap < 0.1 * jnp.maximum(-before.overlap, 0.0)
             speeds.append(jnp.where(in_flight, at_touch, held))
-        deflections = equations.kept_deflections(t1, y1) if equations.system.has_deflections else []
-        tail = jnp.array([*deflections, *speeds])
+        if equations.system.has_deflections:
+            speeds = [*equations.kept_deflections(t1, y1), *equations.system.blank.jams, *speeds]
+        tail = jnp.array(speeds)
         return jnp.concatenate([y1[: len(y1) - len(tail)], tail])

@@ -8,6 +8,7 @@ fail, and differentiates like an explicit method.
 from typing import Any, ClassVar
 
 import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +16,7 @@ from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State
+from .linear import inverse, product
 
 _GAMMA = 0.25
 _TIMES = np.array([0.0, 0.386, 0.21, 0.63, 1.0, 1.0])
@@ -40,35 +42,32 @@ _COUPLINGS = _lower(
     [-2.430093356833875, -0.2063599157091915],
     [-0.1073529058151375, -9.594562251023355, -20.47028614809616],
     [7.496443313967647, -10.24680431464352, -33.99990352819905, 11.7089089320616],
-    [8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136, -6.058818238834054],
-)  # fmt: skip
+    [
+        8.083246795921522,
+        -7.981132988064893,
+        -31.52159432874371,
+        16.31930543123136,
+        -6.058818238834054,
+    ],
+)
 _RESULTS = _lower(
     [*_FIFTH, 1.0, 1.0],
-    [10.12623508344586, -7.487995877610167, -34.80091861555747, -7.992771707568723, 1.025137723295662],
-    [-0.6762803392801253, 6.087714651680015, 16.43084320892478, 24.76722511418386, -6.594389125716872],
-)  # fmt: skip
+    [
+        10.12623508344586,
+        -7.487995877610167,
+        -34.80091861555747,
+        -7.992771707568723,
+        1.025137723295662,
+    ],
+    [
+        -0.6762803392801253,
+        6.087714651680015,
+        16.43084320892478,
+        24.76722511418386,
+        -6.594389125716872,
+    ],
+)
 """The change over the step, and the two terms that bend the line across it."""
-
-
-def _times(matrix: Array, vector: Array) -> Array:
-    return jnp.sum(matrix * vector[None, :], axis=1)
-
-
-def _inverse(matrix: Array) -> Array:
-    """By Gauss-Jordan elimination. Masks stand in for row swaps, which would be scatters."""
-    size = len(matrix)
-
-    def eliminate(carry: tuple[Array, Array], column: Array) -> Any:
-        both, used = carry
-        entries = both[:, column]
-        pivot = jnp.argmax(jnp.where(used, -1.0, jnp.abs(entries)))
-        row, chosen = both[pivot] / entries[pivot], jnp.arange(size) == pivot
-        both = jnp.where(chosen[:, None], row[None, :], both - entries[:, None] * row[None, :])
-        return (both, used | chosen), pivot
-
-    start = jnp.hstack([matrix, jnp.eye(size)]), jnp.zeros(size, dtype=bool)
-    (both, _), pivots = jax.lax.scan(eliminate, start, jnp.arange(size))
-    return both[pivots, size:]
 
 
 class _Interpolation(diffrax.AbstractLocalInterpolation):
@@ -86,6 +85,10 @@ class _Interpolation(diffrax.AbstractLocalInterpolation):
 
 
 class Rodas4(diffrax.AbstractAdaptiveSolver):
+    """The last `bookkeeping` states have rates that are piecewise constant, so need no Jacobian."""
+
+    bookkeeping: int = eqx.field(static=True)
+
     term_structure: ClassVar = diffrax.AbstractTerm
     interpolation_cls: ClassVar = _Interpolation
 
@@ -101,19 +104,25 @@ class Rodas4(diffrax.AbstractAdaptiveSolver):
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: State, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
-        step, size = t1 - t0, len(y0)
-        _, linear = jax.linearize(lambda time, state: terms.vf(time, state, args), t0, y0)
+        step, size = t1 - t0, len(y0) - self.bookkeeping
+
+        def moving_rate(time: Real, moving: Array) -> Array:
+            return terms.vf(time, jnp.concatenate([moving, y0[size:]]), args)[:size]
+
+        _, linear = jax.linearize(moving_rate, t0, y0[:size])
         slopes = jax.lax.map(lambda unit: linear(unit[0], unit[1:]), jnp.eye(size + 1))
-        inverse = _inverse(jnp.eye(size) - _GAMMA * step * slopes[1:].T)
+        inverted = inverse(jnp.eye(size) - _GAMMA * step * slopes[1:].T)
 
         def stage(stages: Array, tableau: tuple[Array, ...]) -> tuple[Array, None]:
             share, drift, point, coupling, slot = tableau
-            rate = terms.vf(t0 + share * step, y0 + _times(stages, point), args)
-            right = step * (rate + step * drift * slopes[0]) + _times(stages, coupling)
-            return stages + _GAMMA * _times(inverse, right)[:, None] * slot[None, :], None
+            rate = terms.vf(t0 + share * step, y0 + product(stages, point), args)
+            right = step * rate + product(stages, coupling)
+            solved = product(inverted, right[:size] + step**2 * drift * slopes[0])
+            change = _GAMMA * jnp.concatenate([solved, right[size:]])
+            return stages + change[:, None] * slot[None, :], None
 
         tableau = (_TIMES, _DRIFTS, _POINTS, _COUPLINGS, np.eye(len(_TIMES)))
-        stages, _ = jax.lax.scan(stage, jnp.zeros((size, len(_TIMES))), tableau)
-        results = jnp.stack([_times(stages, jnp.asarray(weights)) for weights in _RESULTS])
+        stages, _ = jax.lax.scan(stage, jnp.zeros((len(y0), len(_TIMES))), tableau)
+        results = jnp.stack([product(stages, jnp.asarray(weights)) for weights in _RESULTS])
         dense = {"y0": y0, "terms": results}
         return y0 + results[0], stages[:, -1], dense, None, diffrax.RESULTS.successful

@@ -64,7 +64,8 @@ def simulate(
 @scalar_jit
 def _simulate(mechanism: Mechanism, times: Any, start: Real, solver: Solver) -> Run:
     sampled = sample(mechanism, times, times, start, np.inf, solver)
-    outputs = read_along(System(mechanism).outputs, times, sampled.states, sampled.stand_in)
+    system = System(mechanism, rigid=solver.is_rigid)
+    outputs = read_along(system.outputs, times, sampled.states, sampled.stand_in)
     catalogue = mechanism.outputs()
     ordered = OrderedDict((key, outputs[key]) for key in catalogue)
     return Run(times, sampled.sensors, ordered, sampled.status, tuple(catalogue.items()))

@@ -52,7 +52,7 @@ def sample(
     Those must be `times` unless a sensor is delayed. One that lags behind `start` reads the
     initial state.
     """
-    sensors, system = mechanism.sensors, System(mechanism)
+    sensors, system = mechanism.sensors, System(mechanism, rigid=solver.is_rigid)
     delayed = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}
     groups = [([name for name in sensors if name not in delayed], times)]
     groups += [([name], jnp.maximum(times - delay, start)) for name, delay in delayed.items()]

@@ -1,6 +1,7 @@
 """How a run ended. Failure is a value, so that one bad run does not end a batch."""
 
 import enum
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import numpy as np
@@ -16,6 +17,16 @@ class Outcome(enum.IntEnum):
     INVALID_TIMES = 5
     OPEN_LOOP = 6
     JAMMED = 7
+    NOT_CONVERGED = 8
+    TOO_MANY_FIXED_STEPS = 9
+
+
+class Ending(NamedTuple):
+    code: Array
+    time: Array
+    steps: Array
+    jammed: Any = -1
+    """The index among the joints that can jam."""
 
 
 _MESSAGES = {
@@ -44,6 +55,13 @@ _MESSAGES = {
     Outcome.JAMMED: (
         "joint {joint!r} jams at t = {time:.6g} s: its friction raises the load that causes it, "
         "without limit. Lower its friction, lengthen its bearing, or use a joint with play."
+    ),
+    Outcome.NOT_CONVERGED: (
+        "the contact forces did not converge at t = {time:.6g} s. Raise solver.max_iterations or "
+        "solver.tolerance. If that does not help, the contacts wedge or a joint jams there."
+    ),
+    Outcome.TOO_MANY_FIXED_STEPS: (
+        "the solver ran out of steps at t = {time:.6g} s. Raise solver.step or solver.max_steps."
     ),
     Outcome.INVALID_TIMES: "the times must be finite, in order, and not before the start.",
 }

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..._fields import Direction, Nested, Number, Real, Requirement, Vector
+from ...laws.base import LawName
 from ...laws.friction import AbstractFriction
 from ..algebra import add, direction, plane_axes
 from ..outputs import XY
@@ -48,7 +49,7 @@ class Planar(AbstractJoint):
             holds = getattr(self, key) is None or self.friction_arm is not None
             yield Requirement("friction_arm", holds, f"is missing. {key} needs it.")
         for key in ("pre_force", "pre_torque"):
-            if getattr(self, key) is not None:
+            if getattr(self, key) is not None and not isinstance(self.friction, LawName):
                 grips = isinstance(self.friction, AbstractFriction) and self.friction.peak() > 0
                 problem = "needs a built-in friction law with a coefficient above 0."
                 yield Requirement(key, grips, problem)

@@ -1,0 +1,50 @@
+"""Friction that depends on the direction of sliding."""
+
+import jax.numpy as jnp
+
+from .._fields import Number, Real
+from .friction import AbstractFriction, Components, Limits, Resistance
+from .smooth import along
+
+
+def anisotropic_friction(slip: Real, forward: Real, backward: Real, slip_speed: Real) -> Real:
+    """`forward` for positive slip and `-backward` for negative, passing through zero at rest."""
+    return _level(slip, forward, backward, slip_speed) * jnp.tanh(slip / slip_speed)
+
+
+def _level(slip: Real, forward: Real, backward: Real, slip_speed: Real) -> Real:
+    return (forward + backward + (forward - backward) * jnp.tanh(slip / slip_speed)) / 2
+
+
+class AnisotropicFriction(AbstractFriction):
+    """For bristles and scales: `forward` along the first direction of slip, and else `backward`.
+
+    Where surfaces can also slide sideways, the limit is an ellipse through `lateral`, which is by
+    default the mean of the other two.
+    """
+
+    kind = "anisotropic"
+
+    forward: Real = Number(at_least=0).field()
+    backward: Real = Number(at_least=0).field()
+    lateral: Real | None = Number(at_least=0).field(None)
+    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+
+    def resist(self, slip: Components, deflection: Components) -> Resistance:
+        constants = (self.forward, self.backward, self.slip_speed)
+        if len(slip) == 1:
+            return Resistance((anisotropic_friction(slip[0], *constants),))
+        axes = (_level(slip[0], *constants), *(self.limits(0.0).lateral,) * (len(slip) - 1))
+        rising = along(lambda speed: jnp.tanh(speed / self.slip_speed), slip)
+        # The point of the ellipse that dissipates most, reached as the speed rises.
+        plain = sum(entry**2 for entry in slip) + 1e-60
+        stretched = sum((a * entry) ** 2 for a, entry in zip(axes, slip, strict=True))
+        scale = jnp.sqrt(plain / (stretched + 1e-60 * (axes[0] ** 2 + 1e-12)))
+        return Resistance(tuple(a * a * scale * r for a, r in zip(axes, rising, strict=True)))
+
+    def peak(self) -> Real:
+        return jnp.maximum(self.forward, self.backward)
+
+    def limits(self, speed: Real) -> Limits:
+        lateral = (self.forward + self.backward) / 2 if self.lateral is None else self.lateral
+        return Limits(self.forward, self.backward, lateral)

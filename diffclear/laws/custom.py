@@ -1,0 +1,35 @@
+"""A friction law of the user's own that has a state."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from .._errors import InputError
+from .._fields import Function, Number, Real
+from .friction import AbstractFriction, Components, Resistance
+
+
+class CustomFriction(AbstractFriction):
+    """`response(slip, deflection)` returns the coefficient and the deflection's rate (m/s).
+
+    All four are arrays, with an entry for each direction of slip. The solver weighs errors in the
+    deflection against `typical_deflection` (m).
+    """
+
+    kind = "custom"
+
+    response: Any = Function().field()
+    typical_deflection: Real = Number("m", above=0).field()
+
+    def resist(self, slip: Components, deflection: Components) -> Resistance:
+        parts = self.response(jnp.array(slip), jnp.array(deflection))
+        if (
+            not isinstance(parts, tuple)
+            or [jnp.shape(part) for part in parts] != [(len(slip),)] * 2
+        ):
+            problem = "must return the coefficient and the deflection's rate, shaped like the slip."
+            raise InputError(problem, "friction.response")
+        return Resistance(*map(tuple, parts))
+
+    def deflection_scale(self) -> Real:
+        return self.typical_deflection

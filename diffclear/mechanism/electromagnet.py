@@ -1,0 +1,56 @@
+"""An electromagnet and its armature."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+
+from .._fields import Direction, Nested, Number, Real, Requirement, Series
+from .algebra import direction
+from .body import Frame
+from .forces import AbstractLink, BodyLoad
+from .signals import AbstractSignal
+
+
+class Electromagnet(AbstractLink):
+    """It pulls the armature, `at` (m) on `body`, to the pole face, `other_at` on `other_body`.
+
+    The air gap is measured from the face along `direction`, in the axes of `other_body`. The pull
+    is `holding_force / (1 + gap / reach)**2`, or else a table of `forces` (N) at `gaps` (m). It is
+    multiplied by `switching`: 1 for on and 0 for off, as a signal or any JAX function of time.
+    """
+
+    kind = "electromagnet"
+
+    direction: Any = Direction().field()
+    holding_force: Real | None = Number("N", at_least=0).field(None)
+    reach: Real | None = Number("m", above=0).field(None)
+    gaps: Any = Series("m").field(None)
+    forces: Any = Series("N").field(None)
+    switching: Any = Nested(AbstractSignal, or_function=True, unit="").field(1.0)
+
+    def requirements(self) -> Iterator[Requirement]:
+        given = [
+            own is not None for own in (self.holding_force, self.reach, self.gaps, self.forces)
+        ]
+        one_curve = given in ([True, True, False, False], [False, False, True, True])
+        problem = "give either holding_force and reach, or a table of gaps and forces."
+        yield Requirement("holding_force", one_curve, problem)
+        if self.gaps is not None:
+            problem = f"needs one entry for each of the {len(self.gaps)} gaps."
+            yield Requirement("forces", len(self.forces) == len(self.gaps), problem)
+            yield Requirement("gaps", self.gaps[1:] > self.gaps[:-1], "must increase.")
+
+    def _pull(self, gap: Real) -> Real:
+        if self.gaps is not None:
+            return jnp.interp(gap, self.gaps, self.forces)
+        # A soft stop lets the gap go below zero, but must not let the pull grow without limit.
+        return self.holding_force / jnp.maximum(1 + gap / self.reach, 0.5) ** 2
+
+    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad]:
+        arm, other_arm, span = self.ends(frames)
+        outward = frames[self.other_body].rotation @ direction(self.direction)
+        level = self.switching(time) if callable(self.switching) else self.switching
+        pull = outward * -(level * self._pull(-(span @ outward)))
+        yield BodyLoad(self.body, arm.cross(pull), pull)
+        yield BodyLoad(self.other_body, (span - other_arm).cross(pull), -pull)

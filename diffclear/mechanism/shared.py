@@ -1,0 +1,38 @@
+"""Laws that several parts share, so that one key sets them all."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from .._errors import InputError, located, suggest
+from .._fields import Part
+from ..laws.base import AbstractLaw, Law, LawName
+
+
+def with_laws(node: Any, laws: Mapping[str, AbstractLaw]) -> Any:
+    """A part, or parts by name, with each law that is named put in its place."""
+    if isinstance(node, Part):
+        children = {name: getattr(node, name) for name in node.specs()}
+    elif isinstance(node, Mapping):
+        children = node
+    else:
+        return node
+    changed = {}
+    for key, child in children.items():
+        with located(key):
+            if isinstance(child, LawName) and isinstance(node, Part):
+                changed[key] = _named(child.name, node.specs()[key], laws)
+            elif (rebuilt := with_laws(child, laws)) is not child:
+                changed[key] = rebuilt
+    if not changed:
+        return node
+    return dataclasses.replace(node, **changed) if isinstance(node, Part) else {**node, **changed}
+
+
+def _named(name: str, spec: Any, laws: Mapping[str, AbstractLaw]) -> AbstractLaw:
+    assert isinstance(spec, Law)
+    fitting = [key for key, law in laws.items() if isinstance(law, spec.family)]
+    if name not in fitting:
+        cure = suggest(name, fitting) if fitting else f"Write a table, {spec.family.sketch()}."
+        raise InputError(f"there is no shared law {name!r} of this sort in [laws]. {cure}")
+    return laws[name]

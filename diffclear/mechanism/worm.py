@@ -1,0 +1,73 @@
+"""A crawling robot, after the model of Winandy, Eugster and Bergold.
+
+Their paper gives no numbers, so these are diffclear's own.
+"""
+
+from .._errors import InputError
+from ..laws.anisotropic import AnisotropicFriction
+from ..laws.contact import Hertz
+from .body import Body
+from .contacts import PointContact
+from .electromagnet import Electromagnet
+from .forces import Spring
+from .joints.prismatic import Prismatic
+from .mechanism import Mechanism
+from .sensors import Encoder
+from .signals import Pulses
+
+_LENGTH, _STROKE, _DELAY = 0.06, 0.005, 0.25
+
+
+def worm(segments: int = 5) -> Mechanism:
+    """The worm of `configs/worm.toml` with any number of segments, the first leading along x.
+
+    A magnet lengthens each link in turn, from head to tail, and a spring shortens it again.
+    """
+    if not isinstance(segments, int) or segments < 2:
+        raise InputError(f"expected a whole number of at least 2, not {segments!r}.", "segments")
+    bodies, joints, sensors, contacts, forces = {}, {}, {}, {}, {}
+    for index in range(1, segments + 1):
+        start = {"position": (1 - index) * _LENGTH}
+        bodies[f"segment{index}"] = Body(mass=0.1, inertia=1e-4)
+        joints[f"track{index}"] = Prismatic(
+            child=f"segment{index}", friction="ground_friction", initial=start
+        )
+        sensors[f"x{index}"] = Encoder(joint=f"track{index}")
+    for index in range(1, segments):
+        front, back = f"segment{index}", f"segment{index + 1}"
+        stop, core = {"normal": "x", "contact": "stops"}, (_LENGTH + _STROKE, 0.0)
+        contacts[f"short{index}"] = PointContact(
+            body=front, at=(-_LENGTH, 0.0), plane_body=back, **stop
+        )
+        contacts[f"long{index}"] = PointContact(body=back, at=core, plane_body=front, **stop)
+        forces[f"spring{index}"] = Spring(
+            body=back, other_body=front, stiffness=200.0, rest_length=0.055
+        )
+        switching = Pulses(
+            period=_DELAY * (segments - 1),
+            start=0.01 + _DELAY * (index - 1),
+            duration=_DELAY * (segments - 1) / 2,
+            rise_time=2e-3,
+        )
+        forces[f"magnet{index}"] = Electromagnet(
+            body=back,
+            at=core,
+            other_body=front,
+            direction="x",
+            holding_force=3.0,
+            reach=0.02,
+            switching=switching,
+        )
+    laws = {
+        "ground_friction": AnisotropicFriction(forward=0.2, backward=0.6, slip_speed=1e-4),
+        "stops": Hertz(stiffness=1e10, restitution=0.4),
+    }
+    return Mechanism(
+        bodies=bodies,
+        laws=laws,
+        joints=joints,
+        contacts=contacts,
+        forces=forces,
+        sensors=sensors,
+        gravity=(0.0, -9.81),
+    )

@@ -1,0 +1,1 @@
+"""Rigid contact and set-valued friction, by Moreau's midpoint time-stepping."""

@@ -1,0 +1,197 @@
+"""Moreau's midpoint step for a mechanism, with the smooth solver's own joints and contacts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from ..._errors import InputError, located
+from ..._fields import Real
+from ...dynamics.posed import Posed, Push, Solution
+from ...dynamics.rubbing import Bearing, bearings
+from ...dynamics.system import JointStates, Memory, State, System
+from ...dynamics.touching import Site, sites
+from ...laws.contact import AbstractContact
+from ...laws.friction import AbstractFriction, Limits
+from ...mechanism.algebra import Vec, combination, mul, norm, total
+from ..solver import Solver
+from .marching import March, march, step_of
+from .projection import TOUCHING, Block, Problem, final_velocity, pushing, within_limits
+
+_SLOP = 1e-3
+"""The share of its clearance by which a journal may sink into its bearing."""
+
+
+class _Row(NamedTuple):
+    """One unknown force: its direction in the velocities of the site or bearing that owns it."""
+
+    owner: int
+    along: Vec
+
+
+def _rebound(law: Any) -> Real:
+    if not isinstance(law, AbstractContact):
+        raise InputError("the rigid solver needs a law with a restitution, not a function.")
+    return law.rebound()
+
+
+def _limits(law: Any, slip: Sequence[Real], key: str) -> Limits:
+    with located(f"{key}.friction"):
+        if not isinstance(law, AbstractFriction):
+            raise InputError("the rigid solver needs a built-in friction law, not a function.")
+        return law.limits(norm(Vec(slip)))
+
+
+class Stepper:
+    def __init__(self, system: System, solver: Solver) -> None:
+        self.system, self.solver, self._rebounds = system, solver, {}
+        for key, interface in system.mechanism.interfaces().items():
+            with located(f"{key}.contact"):
+                self._rebounds[key] = _rebound(interface.contact)
+
+    def run(self, initial: State, times: Array, start: Real) -> March:
+        """The states have the mean forces in them, for the sensors to read."""
+        system, count = self.system, len(jax.tree.leaves(self.system.blank.forces))
+        step = jnp.minimum(step_of(self.solver, times[-1] - start), 0.2 / system.fastest_filter())
+        marched = march(
+            self.advance,
+            initial[: len(initial) - count],
+            count,
+            times,
+            start,
+            jax.lax.stop_gradient(step),
+            system.next_break,
+            self.solver.max_steps,
+        )
+        return marched._replace(states=jnp.hstack([marched.states, marched.forces]))
+
+    def advance(
+        self, time: Real, step: Real, state: Array, guess: Array
+    ) -> tuple[Array, Array, Any]:
+        system, tolerance = self.system, self.solver.tolerance
+        joints, memory = system.unpack(jnp.concatenate([state, guess]))
+        middle = self._drifted(joints, step / 2)
+        posed = system.posed(time + step / 2, middle)
+        touching, rubbing = sites(posed), bearings(posed)
+        owners, rows = [*touching, *rubbing], list(_rows(touching, rubbing))
+        free = posed.motion([])
+        responses = [posed.response(_pushes(owners[row.owner], row.along)) for row in rows]
+
+        coasting = system.posed(posed.time, _kicked(middle, [free], [step], 0.0))
+        unforced = [*sites(coasting), *bearings(coasting)]
+        offsets = [row.along @ unforced[row.owner].velocity for row in rows]
+        mobility = [
+            Vec(row.along @ _change(owners[row.owner], response) for response in responses)
+            for row in rows
+        ]
+        blocks, lifts, first = [], [0.0] * len(rows), 0
+        for site in touching:
+            offsets[first] -= self._rebounds[site.key] * site.rate()
+            blocks += _site_blocks(site, first)
+            lifts[first] = _lift(site, mobility[first][first])
+            first = blocks[-1].rows.stop
+        reactions = [posed.reactions(own) for own in (free, *responses)] if rubbing else []
+        for bearing in rubbing:
+            blocks.append(_bearing_block(bearing, first, [bearing.borne(own) for own in reactions]))
+            first = blocks[-1].rows.stop
+
+        problem = Problem(mobility, Vec(offsets), blocks, step)
+        forces, converged = problem.solve(list(guess), tolerance, self.solver.max_iterations)
+        ending = _kicked(middle, [free, *responses], [step, *(forces * step)], tolerance)
+        held = jax.tree.unflatten(jax.tree.structure(memory.forces), forces)
+        memory = self._filtered(posed, memory._replace(forces=held), step)
+        ending = system.moved(self._drifted(ending, step / 2), _summed(middle, responses, lifts))
+        packed = system.pack(ending.values(), memory)
+        packed = system.closed(time + step, packed)[0] if system.loops else packed
+        return packed[: len(state)], packed[len(state) :], converged
+
+    def _drifted(self, joints: JointStates, duration: Real) -> JointStates:
+        return self.system.moved(
+            joints, {n: tuple(Vec(s.velocity) * duration) for n, s in joints.items()}
+        )
+
+    def _filtered(self, posed: Posed, memory: Memory, step: Real) -> Memory:
+        """The sensors' filters, by the midpoint rule."""
+        now, filters = self.system.at(posed.time, posed.states, memory), []
+        for sensor, own in zip(posed.mechanism.sensors.values(), memory.filters, strict=True):
+            if own:
+                level = sensor.quantity(now)
+                half = Vec(own) + Vec(sensor.filter_rate(own, level)) * (step / 2)
+                own = (Vec(own) + Vec(sensor.filter_rate(half.entries, level)) * step).entries
+            filters.append(own)
+        return memory._replace(filters=filters)
+
+
+def _rows(touching: Sequence[Site], rubbing: Sequence[Bearing]) -> Iterator[_Row]:
+    for index, site in enumerate(touching):
+        yield from (_Row(index, along) for along in site.rows())
+    for index, bearing in enumerate(rubbing, start=len(touching)):
+        yield from (_Row(index, along) for along in bearing.rub.rows)
+
+
+def _pushes(owner: Site | Bearing, along: Vec) -> list[Push]:
+    return owner.along(along) if isinstance(owner, Site) else [Push(owner.joint, None, along)]
+
+
+def _change(owner: Site | Bearing, response: Solution) -> Vec:
+    """What a response does to the owner's velocities, but for a driven one, which is last."""
+    joints, bodies = response.accelerations
+    if isinstance(owner, Site) and owner.joint is None:
+        return Vec(entry for body in owner.bodies for entry in bodies[body])
+    return joints[str(owner.joint)]
+
+
+def _terms(name: str, size: int, solutions: Sequence[Solution], weights: Sequence[Real]) -> list:
+    """For each of a joint's freedoms, what each solution adds to it."""
+    parts = [Vec((*own.accelerations.joints[name], 0.0)) for own in solutions]
+    return [[mul(part[i], w) for part, w in zip(parts, weights, strict=True)] for i in range(size)]
+
+
+def _kicked(
+    joints: JointStates, solutions: Sequence[Solution], weights: Sequence[Real], tolerance: Real
+) -> JointStates:
+    kicked = {}
+    for name, own in joints.items():
+        pairs = zip(own.velocity, _terms(name, len(own.velocity), solutions, weights), strict=True)
+        kicked[name] = own._replace(velocity=tuple(final_velocity(*p, tolerance) for p in pairs))
+    return kicked
+
+
+def _summed(joints: JointStates, solutions: Sequence[Solution], weights: Sequence[Real]) -> dict:
+    return {
+        name: tuple(map(total, _terms(name, len(own.velocity), solutions, weights)))
+        for name, own in joints.items()
+    }
+
+
+def _site_blocks(site: Site, first: int) -> list[Block]:
+    blocks = [pushing(first, site.touch.penetration > -TOUCHING)]
+    if len(site.rows()) > 1:
+        limits = _limits(site.interface.friction, site.slip(), site.key)
+        rows = range(first + 1, first + len(site.rows()))
+        blocks.append(Block(rows, lambda every, *own: within_limits(*own, limits, every[first])))
+    return blocks
+
+
+def _bearing_block(bearing: Bearing, first: int, borne: Sequence[Vec]) -> Block:
+    """`borne` is what the bearing carries without any of the forces, and then for each of them."""
+    limits = _limits(bearing.rub.law, bearing.slip(borne[0]), f"joints.{bearing.joint}")
+
+    def project(forces: Vec, own: Vec, change: Vec) -> Vec:
+        carried = combination(borne, (1.0, *forces))
+        own, change = (bearing.resisted(part, carried) for part in (own, change))
+        return within_limits(own, change, limits, bearing.load(carried), bearing.rub.cap)
+
+    return Block(range(first, first + len(bearing.rub.rows)), project)
+
+
+def _lift(site: Site, mobility: Real) -> Real:
+    """Straight steps along a round wall dig into it. This much of a push moves a journal back."""
+    clearance = site.interface.curvature.clearance
+    if clearance is None:
+        return 0.0
+    excess = site.touch.penetration - _SLOP * clearance
+    sunk = (excess > 0) & (mobility > 0)
+    return jnp.where(sunk, 0.5 * excess / jnp.where(sunk, mobility, 1.0), 0.0)
