@@ -1,4 +1,4 @@
-"""Tune the worm's switching times for speed on the smooth model, and replay them on the rigid one."""
+"""Tune the smooth worm's switching times for speed, and replay them on the rigid one."""
 
 import jax
 import jax.numpy as jnp

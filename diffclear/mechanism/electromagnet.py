@@ -23,8 +23,8 @@ class Electromagnet(AbstractLink):
     kind = "electromagnet"
 
     direction: Any = Direction().field()
-    holding_force: Real | None = Number("N", at_least=0).field(None)
-    reach: Real | None = Number("m", above=0).field(None)
+    holding_force: Any = Number("N", at_least=0).field(None)
+    reach: Any = Number("m", above=0).field(None)
     gaps: Any = Series("m").field(None)
     forces: Any = Series("N").field(None)
     switching: Any = Nested(AbstractSignal, or_function=True, unit="").field(1.0)

@@ -121,7 +121,7 @@ class Rodas4(diffrax.AbstractAdaptiveSolver):
             change = _GAMMA * jnp.concatenate([solved, right[size:]])
             return stages + change[:, None] * slot[None, :], None
 
-        tableau = (_TIMES, _DRIFTS, _POINTS, _COUPLINGS, np.eye(len(_TIMES)))
+        tableau: Any = (_TIMES, _DRIFTS, _POINTS, _COUPLINGS, np.eye(len(_TIMES)))
         stages, _ = jax.lax.scan(stage, jnp.zeros((len(y0), len(_TIMES))), tableau)
         results = jnp.stack([product(stages, jnp.asarray(weights)) for weights in _RESULTS])
         dense = {"y0": y0, "terms": results}

@@ -161,9 +161,14 @@ def moreau(
     code = jnp.where(ordered, code, Outcome.INVALID_TIMES.value)
     table = jnp.hstack([run.states, run.forces])
     table = jnp.where(jnp.isfinite(table) & ordered & valid, table, jnp.nan)
-    parts = jnp.split(table, [size, 2 * size, 2 * size + count], axis=1)
+    position, velocity, normal, rubs = jnp.split(table, [size, 2 * size, 2 * size + count], axis=1)
     return RigidRun(
-        times, *parts, Status(code, run.ending.time, run.ending.steps, jnp.array(0), ("",))
+        times,
+        position,
+        velocity,
+        normal,
+        rubs,
+        Status(code, run.ending.time, run.ending.steps, jnp.array(0), ("",)),
     )
 
 

@@ -171,7 +171,7 @@ def _site_blocks(site: Site, first: int) -> list[Block]:
     if len(site.rows()) > 1:
         limits = _limits(site.interface.friction, site.slip(), site.key)
         rows = range(first + 1, first + len(site.rows()))
-        blocks.append(Block(rows, lambda every, *own: within_limits(*own, limits, every[first])))
+        blocks.append(Block(rows, lambda every, a, b: within_limits(a, b, limits, every[first])))
     return blocks
 
 

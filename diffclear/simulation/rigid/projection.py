@@ -102,7 +102,7 @@ class Problem(NamedTuple):
                 )
                 for own in (change, forces)
             )
-            # Where contacts are redundant, plain sweeps creep at a steady pace for thousands of rounds.
+            # Where contacts are redundant, plain sweeps only creep along.
             kept = jnp.where(pace < 1.001 * last.pace, pace / (last.pace + 1e-300), 0.0)
             momentum = list((Vec(last.momentum) + change) * kept)
             return _Sweep(forces, momentum, pace, last.count + 1, pace > tolerance**2 * size)
