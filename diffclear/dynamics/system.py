@@ -56,12 +56,12 @@ class System:
         self.loops = mechanism.topology().loops
         self._laws = {} if rigid else normal_laws(mechanism)
         self._signals = [p for _, p, _ in _keys.walk(mechanism) if isinstance(p, AbstractSignal)]
-        deflections, forces, jammable, self._site_keys = [], [], {}, []
+        deflections, forces, jammable, self.site_keys = [], [], {}, []
 
         def survey() -> None:
             posed = self.posed(0.0, self.given)
             for site in sites(posed):
-                self._site_keys.append(site.key)
+                self.site_keys.append(site.key)
                 forces.append((0.0,) * len(site.rows()))
                 deflections.append((0.0,) * state_size(site.interface.friction, len(site.slip())))
             for joint, rub, _ in bearings(posed):
@@ -71,9 +71,9 @@ class System:
 
         jax.eval_shape(survey)
         self.jammable = tuple(jammable)
-        self.gap_count = len(self._site_keys)
+        self.gap_count = len(self.site_keys)
         interfaces = mechanism.interfaces()
-        laws = [interfaces[key].contact for key in self._site_keys]
+        laws = [interfaces[key].contact for key in self.site_keys]
         self.jumps = [isinstance(law, AbstractContact) and law.jumps() for law in laws]
         """For each gap, whether a force jumps as it closes."""
         filters = [sensor.settled(0.0) for sensor in mechanism.sensors.values()]
@@ -184,37 +184,6 @@ class System:
         for bearing, force, own in zip(now.bearings, now.rub_forces, states, strict=True):
             deflections += kept(bearing.rub.law, force.slip, own)
         return deflections
-
-    def error_scale(self, state: State) -> State:
-        """The size against which the solver weighs each state's error, when that state is small.
-
-        Filters have no scale of their own, so `fastest_filter` limits the step instead.
-        """
-        _, memory = self.unpack(state)
-        speeds: dict[str, Real] = {}
-        for key, speed in zip(self._site_keys, memory.impact_speeds, strict=True):
-            speeds[key] = jnp.maximum(speeds[key], speed) if key in speeds else speed
-        scales = jax.tree.map(lambda _: 1.0, self.blank)
-        unchecked = jax.tree.map(lambda _: jnp.inf, self.blank)
-        scales = scales._replace(filters=unchecked.filters, jams=unchecked.jams)
-        return self.pack((self._joint_scale(name, speeds) for name in self.given), scales)
-
-    def _joint_scale(self, name: str, speeds: Mapping[str, Real]) -> JointState:
-        """Play counts against its width; its rate, against the last impact or a width a second."""
-        joint, positions, velocities = self.mechanism.joints[name], [], []
-        for motion in joint.motions():
-            for coordinate in motion.names():
-                width, rate, stop = 1.0, 1.0, joint.stops.get(coordinate)
-                if motion.play is not None:
-                    width, clearance = motion.play, joint.motions()[0].play
-                    rate = (speeds[f"joints.{name}"] + clearance) * (width / clearance)
-                elif stop is not None and (span := stop.width()) is not None:
-                    width = jnp.minimum(span, 1.0)
-                    rate = speeds[f"joints.{name}.stops.{coordinate}"] / stop.arm() + width
-                positions.append(width)
-                velocities.append(rate)
-            positions += [1.0] * (motion.size - len(motion.axes))
-        return JointState(tuple(positions), tuple(velocities))
 
     def fastest_filter(self) -> Real:
         """The highest cut-off (rad/s), or zero."""

@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import ComputationError
 from ..simulation.batch import in_parallel
 from .descent import Candidate, Descent
-from .finish import TIGHTEST, tighter
+from .finish import TIGHTEST, at_two_tolerances, gradient_errors, tighter
 from .landscape import Landscape
 from .problem import Problem
 from .scan import GROWTH, next_horizon, race, sobol_points
@@ -69,6 +69,8 @@ class Search:
             tolerance = self._sufficient_tolerance(stage, horizon)
             if tolerance is not None:
                 longer = self._refine(points, horizon, tolerance)
+                while self._is_lost(longer, stage) and self._is_misled(longer):
+                    longer = self._refine(points, horizon, longer.tolerance / 10)
                 if self.rescues == 0 or not self._is_lost(longer, stage):
                     return longer
         return None if longer is None else self._rescue(longer, stage)
@@ -116,6 +118,13 @@ class Search:
         count = self.problem.counted(stage.horizon).sum()
         expected = 1.0 if before is None else max(before.level, _LEAST_LEVEL)
         return stage.level > expected * (1.05 + 3 * np.sqrt(2 / count))
+
+    def _is_misled(self, stage: Stage) -> bool:
+        """Whether the descent may have stalled on gradients that a tighter solve would correct."""
+        if stage.tolerance < 200 * TIGHTEST:
+            return False
+        pair = at_two_tolerances(self.problem, stage.horizon, stage.tolerance, stage.point)
+        return bool(gradient_errors(*pair).max() > 0.5)
 
     def _rescue(self, stage: Stage, before: Stage | None) -> Stage:
         """Try fresh points, near the last good one and far from it, until the misfit is gone."""

@@ -10,7 +10,6 @@ from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State, System
-from .compilation import on_cpu
 from .corrections import CorrectedSolver
 from .equations import Equations
 from .rodas import Rodas4
@@ -33,12 +32,13 @@ def solve_adaptively(
 ) -> tuple[Array, Ending]:
     latest = jax.lax.stop_gradient(jnp.maximum(jnp.abs(start), jnp.abs(times[-1])))
     forward = solver.gradients == "forward"
-    if solver.method == "rodas4" or (solver.method == "auto" and system.has_deflections):
-        method, looped = Rodas4(len(system.jammable) + system.gap_count), False
-    else:
-        explicit = diffrax.Dopri8 if solver.method == "dopri8" else diffrax.Tsit5
-        method, looped = explicit(scan_kind="lax" if forward else None), forward and on_cpu()
-    equations = Equations(system, start, initial, looped=looped)
+    equations = Equations(system, start, initial, solver)
+    explicit = diffrax.Dopri8 if solver.method == "dopri8" else diffrax.Tsit5
+    method = (
+        Rodas4(equations.slopes)
+        if equations.stiff
+        else explicit(scan_kind="lax" if forward else None)
+    )
     # A filter is accurate, and stable, in steps of about its own time constant.
     per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)
     max_step = jax.lax.stop_gradient(per_step / system.fastest_filter())

@@ -1,19 +1,41 @@
 """A system's functions as diffrax wants them: traced once, and with time counted from the start."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State, System
-from .compilation import with_looped_tangents
+from .compilation import on_cpu, with_looped_tangents
+from .scales import error_scale, speed_scale
+from .solver import Solver
+
+
+def _slopes(system: System, time: Real, state: State) -> Array:
+    """The rate's derivatives by the time and each state, but for the jams and impact speeds."""
+    size = len(state) - len(system.jammable) - system.gap_count
+
+    def rate(time: Real, moving: Array) -> Array:
+        return system.rate(time, jnp.concatenate([moving, state[size:]]))[:size]
+
+    def along(unit: Array) -> Array:
+        return jax.jvp(rate, (1.0 * time, state[:size]), (unit[0], unit[1:]))[1]
+
+    return jax.lax.map(along, jnp.eye(size + 1))
 
 
 class Equations:
-    """With `looped`, Jacobians compile faster, but only forward mode can use them."""
+    def __init__(self, system: System, origin: Real, example: State, solver: Solver) -> None:
+        # Looped Jacobians compile faster, but only forward mode can use them.
+        looped = solver.gradients == "forward" and on_cpu()
+        self.stiff = solver.method == "rodas4" or (
+            solver.method == "auto" and system.has_deflections
+        )
 
-    def __init__(self, system: System, origin: Real, example: State, *, looped: bool) -> None:
         def traced_once(function: Callable[[Real, State], Any], looped: bool) -> Callable[..., Any]:
             ready = with_looped_tangents(function, origin, example) if looped else jax.jit(function)
             return lambda time, state: ready(origin + time, state)
@@ -22,6 +44,8 @@ class Equations:
         self.rate = traced_once(system.rate, looped)
         self.closed = traced_once(system.closed, looped and bool(system.loops))
         self.gaps = traced_once(system.gaps, looped and bool(system.mechanism.contacts))
+        self.error_scale = partial(error_scale, system, speed_scale(system, solver.tolerance))
+        self.slopes = traced_once(partial(_slopes, system), looped and self.stiff)
         self.kept_deflections = traced_once(system.kept_deflections, False)
 
     def next_break(self, time: Real) -> Real | None:

@@ -5,6 +5,7 @@ differentiated, and their LAPACK calls break the single CPU kernel. This one has
 fail, and differentiates like an explicit method.
 """
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import diffrax
@@ -85,9 +86,12 @@ class _Interpolation(diffrax.AbstractLocalInterpolation):
 
 
 class Rodas4(diffrax.AbstractAdaptiveSolver):
-    """The last `bookkeeping` states have rates that are piecewise constant, so need no Jacobian."""
+    """`slopes(time, state)` has a row of the rate's derivatives by the time, and by each state.
 
-    bookkeeping: int = eqx.field(static=True)
+    It may leave out some last states, whose rates are piecewise constant.
+    """
+
+    slopes: Callable[[Real, State], Array] = eqx.field(static=True)
 
     term_structure: ClassVar = diffrax.AbstractTerm
     interpolation_cls: ClassVar = _Interpolation
@@ -104,13 +108,8 @@ class Rodas4(diffrax.AbstractAdaptiveSolver):
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: State, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
-        step, size = t1 - t0, len(y0) - self.bookkeeping
-
-        def moving_rate(time: Real, moving: Array) -> Array:
-            return terms.vf(time, jnp.concatenate([moving, y0[size:]]), args)[:size]
-
-        _, linear = jax.linearize(moving_rate, t0, y0[:size])
-        slopes = jax.lax.map(lambda unit: linear(unit[0], unit[1:]), jnp.eye(size + 1))
+        slopes = self.slopes(t0, y0)
+        step, size = t1 - t0, slopes.shape[1]
         inverted = inverse(jnp.eye(size) - _GAMMA * step * slopes[1:].T)
 
         def stage(stages: Array, tableau: tuple[Array, ...]) -> tuple[Array, None]:

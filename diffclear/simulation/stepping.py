@@ -134,7 +134,7 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
         memory, y1 = controller_state, y1_candidate
         step = stop_gradient(t1 - t0)
         size = jnp.maximum(jnp.abs(y0), jnp.abs(y1))
-        scale = self.atol * self.equations.system.error_scale(y0) + self.rtol * size
+        scale = self.atol * self.equations.error_scale(y0) + self.rtol * size
         error = stop_gradient(self.norm(y_error / scale))
         jammed = memory.jammed
         if self.equations.system.jammable:

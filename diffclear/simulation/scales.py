@@ -1,0 +1,66 @@
+"""The size against which the solver weighs each state's error, when that state is small."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+
+from .. import _keys
+from .._fields import Real
+from ..dynamics.system import State, System
+from ..mechanism.joints.base import AbstractJoint, JointState
+
+_LINEAR_RANGE = 100.0
+"""Speeds count against this many slip speeds. While friction holds, an explicit method chatters
+at the size of its tolerance, and derivatives blow up if that chatter bends round the law."""
+
+_FINEST_SPEED = 1e-11
+"""Chatter below this (m/s) is lost in the rounding of positions, and no longer limits the step."""
+
+
+def speed_scale(system: System, tolerance: Real) -> Real:
+    """For the speeds that do not merely take up play."""
+    mechanism, speeds = system.mechanism, []
+    for key, part, _ in _keys.walk(mechanism):
+        group, name, *rest = (*key.split("."), "", "")
+        in_play = group == "joints" and rest[0] == "friction" and mechanism.joints[name].play()
+        if getattr(part, "slip_speed", None) is not None and not in_play:
+            speeds.append(_LINEAR_RANGE * part.slip_speed)
+    if not speeds:
+        return 1.0
+    scale = jnp.maximum(reduce(jnp.minimum, speeds), _FINEST_SPEED / tolerance)
+    return jax.lax.stop_gradient(jnp.minimum(scale, 1.0))
+
+
+def error_scale(system: System, speed: Real, state: State) -> State:
+    """Filters have no scale of their own, so `System.fastest_filter` limits the step instead."""
+    impacts: dict[str, Real] = {}
+    for key, latched in zip(system.site_keys, system.unpack(state)[1].impact_speeds, strict=True):
+        impacts[key] = jnp.maximum(impacts[key], latched) if key in impacts else latched
+    scales, unchecked = (jax.tree.map(lambda _, s=s: s, system.blank) for s in (1.0, jnp.inf))
+    joints = system.mechanism.joints.items()
+    return system.pack(
+        (_of_joint(joint, f"joints.{name}", speed, impacts) for name, joint in joints),
+        scales._replace(filters=unchecked.filters, jams=unchecked.jams),
+    )
+
+
+def _of_joint(
+    joint: AbstractJoint, key: str, speed: Real, impacts: Mapping[str, Real]
+) -> JointState:
+    """Play counts against its width; its rate, against the last impact or a width a second."""
+    positions, velocities = [], []
+    for motion in joint.motions():
+        for coordinate in motion.names():
+            width, rate, stop = 1.0, speed, joint.stops.get(coordinate)
+            if motion.play is not None:
+                width, clearance = motion.play, joint.motions()[0].play
+                rate = (impacts[key] + clearance) * (width / clearance)
+            elif stop is not None and (span := stop.width()) is not None:
+                width = jnp.minimum(span, 1.0)
+                rate = jnp.minimum(impacts[f"{key}.stops.{coordinate}"] / stop.arm() + width, speed)
+            positions.append(width)
+            velocities.append(rate)
+        positions += [1.0] * (motion.size - len(motion.axes))
+    return JointState(tuple(positions), tuple(velocities))
