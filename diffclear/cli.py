@@ -125,7 +125,7 @@ def simulate(
             )
         run = simulate_mechanism(study.mechanism, times, study.solver, start=start)
         if not run.status.ok:
-            if run.status.code == Outcome.OPEN_LOOP.value:
+            if int(run.status.code) in (Outcome.OPEN_LOOP, Outcome.BURIED):
                 raise InputError(f"the mechanism cannot start: {run.status.message}")
             raise ComputationError(f"{config}: {run.status.message}")
         write_run(out, study.mechanism, run, source.document.get("fit", {}).get("time_column"))

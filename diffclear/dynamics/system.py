@@ -25,6 +25,9 @@ from .touching import Gap, normal_laws, sites
 State = Float[Array, " state"]
 JointStates = Mapping[str, JointState]
 
+_DEEP = 1e-3
+"""An overlap (m) that must be a mistake, where there is no play to compare it with."""
+
 
 class Memory(NamedTuple):
     """The states other than the joints' own, in their order in the state vector."""
@@ -37,8 +40,10 @@ class Memory(NamedTuple):
     """For each joint that could jam, the time for which it has. A step that adds any is refused."""
     impact_speeds: Sequence[Real]
     """For each site."""
+    speeds: Sequence[Real] = ()
+    """A rigid system has this and the next in place of those three: the speed along each row."""
     forces: Sequence[Components] = ()
-    """In place of those three in a rigid system: the forces of each site and then each bearing."""
+    """For each site and then each bearing, along its rows."""
 
 
 class System:
@@ -78,7 +83,9 @@ class System:
         """For each gap, whether a force jumps as it closes."""
         filters = [sensor.settled(0.0) for sensor in mechanism.sensors.values()]
         smooth = Memory(filters, deflections, [0.0] * len(jammable), [0.0] * self.gap_count)
-        self.blank = Memory(filters, (), (), (), forces) if rigid else smooth
+        self.blank = (
+            Memory(filters, (), (), (), jax.tree.leaves(forces), forces) if rigid else smooth
+        )
 
     def pack(self, joints: Iterable[JointState], memory: Memory | None = None) -> State:
         entries = [entry for group in zip(*joints, strict=True) for own in group for entry in own]
@@ -105,10 +112,12 @@ class System:
         posed = self.posed(time, joints)
         return SmoothInstant(posed, self._laws, memory.impact_speeds, memory.deflections)
 
-    def settled(self, time: Real, joints: JointStates) -> State:
+    def settled(self, time: Real, joints: JointStates, memory: Memory | None = None) -> State:
         """The state vector, with each filter at rest on its sensor's reading."""
-        speeds = [jnp.maximum(site.gap().rate, 0.0) for site in sites(self.posed(time, joints))]
-        memory = self.blank if self.rigid else self.blank._replace(impact_speeds=speeds)
+        memory = memory or self.blank
+        if not self.rigid:
+            gaps = (site.gap() for site in sites(self.posed(time, joints)))
+            memory = memory._replace(impact_speeds=[jnp.maximum(gap.rate, 0.0) for gap in gaps])
         now = self.at(time, joints, memory)
         filters = [
             own and sensor.settled(sensor.quantity(now))
@@ -168,6 +177,15 @@ class System:
         if not self.gap_count:
             return []
         return [site.gap() for site in sites(self.posed(time, self.unpack(state)[0]))]
+
+    def buried(self, time: Real, state: State) -> Array:
+        """The index of a site that overlaps far more than any load would explain, or -1."""
+        found = jnp.array(-1)
+        for index, site in enumerate(sites(self.posed(time, self.unpack(state)[0]))):
+            width = site.interface.width
+            deep = site.touch.penetration > (_DEEP if width is None else 0.25 * width)
+            found = jnp.where(deep, index, found)
+        return found
 
     @cached_property
     def has_deflections(self) -> bool:

@@ -99,7 +99,8 @@ def sites(posed: Posed) -> list[Site]:
 def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:
     """Each interface's contact law, with what is constant in a run worked out."""
     laws = {}
-    for key, (law, *_, curvature) in mechanism.interfaces().items():
+    for key, interface in mechanism.interfaces().items():
+        law, curvature = interface.contact, interface.curvature
         with located(f"{key}.contact"):
             laws[key] = law.bind(curvature) if isinstance(law, AbstractContact) else law
     return laws

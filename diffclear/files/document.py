@@ -52,6 +52,8 @@ def set_value(document: tomlkit.TOMLDocument, key: str, value: Any) -> None:
             _set_component(node, name, value, key)
         elif not isinstance(node, MutableMapping):
             problem = f"cannot be set, since {'.'.join(path[:depth])} holds one value. Set that."
+            if isinstance(node, str) and node in document.get("laws", {}):
+                problem = f"that law is shared. Set laws.{node}.{name} instead."
             raise InputError(problem, key)
         elif last:
             node[name] = _inline(value)

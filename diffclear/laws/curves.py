@@ -135,5 +135,5 @@ class BrownMcPheeFriction(AbstractCoulombFriction):
         return dry + self.viscous * slip
 
     def limits(self, speed: Real) -> Limits:
-        dry = sticking(speed, self.static, self.dynamic, self.slip_speed)
+        dry = sticking(speed, self.static, self.dynamic)
         return alike(dry + self.viscous * speed)

@@ -32,9 +32,8 @@ def alike(coefficient: Real) -> Limits:
     return Limits(coefficient, coefficient, coefficient)
 
 
-def sticking(speed: Real, static: Real, dynamic: Real, slip_speed: Real) -> Real:
-    """`static` for surfaces at rest, to the rigid solver's accuracy, and else `dynamic`."""
-    return jnp.where(speed < 1e-5 * slip_speed, static, dynamic)
+def sticking(speed: Real, static: Real, dynamic: Real) -> Real:
+    return jnp.where(speed < 1e-12, static, dynamic)
 
 
 class AbstractFriction(AbstractLaw):

@@ -87,7 +87,7 @@ class StictionFriction(AbstractFriction):
     def limits(self, speed: Real) -> Limits:
         static = self.dynamic if self.effect == "sliding" else self.static
         dynamic = self.static if self.effect == "stiction" else self.dynamic
-        return alike(sticking(speed, static, dynamic, self.slip_speed))
+        return alike(sticking(speed, static, dynamic))
 
     def deflection_scale(self) -> Real | None:
         return None if self.effect == "sliding" else self.max_deflection

@@ -26,6 +26,10 @@ class AbstractCurve(Part):
     @abc.abstractmethod
     def __call__(self, travel: Real) -> tuple[Real, ...]: ...
 
+    @abc.abstractmethod
+    def tangents(self) -> tuple[Any, ...]:
+        """The components of its direction, in any scale, at points close together along it."""
+
 
 class Circle(AbstractCurve):
     """A circle of `radius` (m) about z, starting on x. With a `pitch` (m a turn), a helix."""
@@ -40,6 +44,11 @@ class Circle(AbstractCurve):
         angle = travel / jnp.hypot(self.radius, rise)
         height = 0.0 if self.pitch is None else rise * angle
         return self.radius * jnp.cos(angle), self.radius * jnp.sin(angle), height
+
+    def tangents(self) -> tuple[Any, ...]:
+        angles = np.linspace(0, 2 * math.pi, 73)
+        rise = 0.0 if self.pitch is None else self.pitch / (2 * math.pi)
+        return -self.radius * np.sin(angles), self.radius * np.cos(angles), rise
 
 
 class Spline(AbstractCurve):
@@ -97,6 +106,14 @@ class Spline(AbstractCurve):
                 level = level * along + coefficient
             point.append(level)
         return tuple(point)
+
+    def tangents(self) -> tuple[Any, ...]:
+        along = (self.knots[1:] - self.knots[:-1])[:, None] * np.linspace(0, 1, 33)[None, :]
+        pieces = self.polynomials[1:-1]
+        return tuple(
+            sum(n * pieces[:, axis, n, None] * along ** (n - 1) for n in range(1, _TERMS))
+            for axis in range(pieces.shape[1])
+        )
 
 
 def _interpolate(points: Any, closed: bool) -> tuple[Any, Any]:

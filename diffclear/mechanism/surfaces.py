@@ -32,6 +32,8 @@ class Interface(NamedTuple):
     touches: Callable[[Any], Sequence[Touch]]
     labels: tuple[str, ...] = ()
     curvature: Curvature = Curvature()
+    width: Real | None = None
+    """The size (m) of the play, if it has one."""
 
     def outputs(self) -> dict[str, Output]:
         units = {"penetration": "m", "normal_force": "N", "friction_force": "N", "slip": "m/s"}

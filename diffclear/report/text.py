@@ -77,6 +77,11 @@ def describe_study(study: Study, initial: Run) -> str:
     )
     contacts = mechanism.contacts.items()
     lines += _table("Contacts", ((n, c.kind, f"{c.body} on {c.plane_body}") for n, c in contacts))
+    depths = {
+        key: float(np.max(initial[f"{key}.penetration"][0])) for key in mechanism.interfaces()
+    }
+    overlaps = ((key, _amount(1e3 * depth, "mm")) for key, depth in depths.items() if depth > 1e-9)
+    lines += _table("Overlapping at the start", overlaps)
     lines += _table("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
     units = mechanism.sensor_units()
     lines += _table(

@@ -50,8 +50,13 @@ def integrate(
         states, summary = _solve_for_any_mode((mechanism, start), times, stop, solver)
     else:
         states, summary = _solve((mechanism, start), times, stop, solver, restart)
-    code, steps, joint = summary[1:].astype(int)
-    return states, Status(code, summary[0], steps, joint, tuple(mechanism.joints))
+    code, steps, part = summary[1:].astype(int)
+    return states, Status(code, summary[0], steps, part, _parts(mechanism))
+
+
+def _parts(mechanism: Mechanism) -> tuple[str, ...]:
+    """What a status can name."""
+    return (*mechanism.joints, *mechanism.interfaces())
 
 
 def _solve(
@@ -64,7 +69,9 @@ def _solve(
     valid = _keys.is_valid(system.mechanism) & _keys.is_valid(solver)
     initial, open_loop = assemble(system, start) if restart is None else (restart.state, -1)
     # diffrax would raise on bad times. An empty solve leaves it to the status to report them.
-    runnable = ordered & valid & (open_loop < 0)
+    buried = system.buried(start, initial)
+    # Soft contacts may start deep, so there it only explains a failure.
+    runnable = ordered & valid & (open_loop < 0) & ((buried < 0) | (not solver.is_rigid))
     times = jnp.where(runnable, times, start)
     if solver.is_rigid:
         marched = Stepper(system, solver).run(initial, times, start)
@@ -74,14 +81,21 @@ def _solve(
         states, ending = solve_adaptively(system, initial, times, start, stop, solver, budget)
     code = ending.code
     for outcome, happened in (
+        (Outcome.BURIED, (buried >= 0) & ((code != Outcome.OK.value) | ~runnable)),
         (Outcome.OPEN_LOOP, open_loop >= 0),
         (Outcome.INVALID_VALUE, ~valid),
         (Outcome.INVALID_TIMES, ~ordered),
     ):
         code = jnp.where(happened, outcome.value, code)
-    suspects = jnp.array([*map(list(mechanism.joints).index, (*system.loops, *system.jammable)), 0])
-    joint = suspects[jnp.where(open_loop >= 0, open_loop, len(system.loops) + ending.jammed)]
-    summary = jnp.array([ending.time, code, ending.steps, joint], dtype=float)
+    part = jnp.array(0)
+    for names, index in (
+        (system.jammable, ending.jammed),
+        (system.site_keys, buried),
+        (system.loops, open_loop),
+    ):
+        for position, name in enumerate(names):
+            part = jnp.where(index == position, _parts(mechanism).index(name), part)
+    summary = jnp.array([ending.time, code, ending.steps, part], dtype=float)
     return jnp.where(runnable, states, jnp.inf), jax.lax.stop_gradient(summary)
 
 

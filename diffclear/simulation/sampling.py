@@ -1,5 +1,6 @@
 """One solve, read by sensors that may each lag by a delay of their own."""
 
+import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,7 @@ from .._fields import Real
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from .integrate import Restart, States, integrate
+from .rigid.marching import step_of
 from .solver import Solver
 from .status import Status
 
@@ -56,7 +58,12 @@ def sample(
     delayed = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}
     groups = [([name for name in sensors if name not in delayed], times)]
     groups += [([name], jnp.maximum(times - delay, start)) for name, delay in delayed.items()]
-    if delayed:
+    if delayed and solver.is_rigid:
+        # Its forces are means between samples, so each group needs samples of its own.
+        solver = dataclasses.replace(solver, step=step_of(solver, times[-1] - start))
+        solves = [integrate(mechanism, moments, start, stop, solver) for _, moments in groups]
+        parts, (states, status) = [own for own, _ in solves], solves[0]
+    elif delayed:
         wanted = jnp.concatenate([*(moments for _, moments in groups), state_times])
         order = jnp.argsort(wanted)
         merged, status = integrate(mechanism, wanted[order], start, stop, solver, restart)

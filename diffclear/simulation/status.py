@@ -19,6 +19,8 @@ class Outcome(enum.IntEnum):
     JAMMED = 7
     NOT_CONVERGED = 8
     TOO_MANY_FIXED_STEPS = 9
+    UNSTABLE = 10
+    BURIED = 11
 
 
 class Ending(NamedTuple):
@@ -49,11 +51,11 @@ _MESSAGES = {
         "outside jit and vmap to see which."
     ),
     Outcome.OPEN_LOOP: (
-        "the loop through joint {joint!r} cannot be closed. Check that its links can reach, and "
+        "the loop through joint {part!r} cannot be closed. Check that its links can reach, and "
         "give its joints initial values that are roughly right."
     ),
     Outcome.JAMMED: (
-        "joint {joint!r} jams at t = {time:.6g} s: its friction raises the load that causes it, "
+        "joint {part!r} jams at t = {time:.6g} s: its friction raises the load that causes it, "
         "without limit. Lower its friction, lengthen its bearing, or use a joint with play."
     ),
     Outcome.NOT_CONVERGED: (
@@ -62,6 +64,14 @@ _MESSAGES = {
     ),
     Outcome.TOO_MANY_FIXED_STEPS: (
         "the solver ran out of steps at t = {time:.6g} s. Raise solver.step or solver.max_steps."
+    ),
+    Outcome.UNSTABLE: (
+        "the step is too long for a spring or damper, and the motion grows without limit at "
+        "t = {time:.6g} s. Shorten solver.step."
+    ),
+    Outcome.BURIED: (
+        "{part} starts deep inside its limit. Give initial values at which the parts do not "
+        "overlap."
     ),
     Outcome.INVALID_TIMES: "the times must be finite, in order, and not before the start.",
 }
@@ -73,8 +83,8 @@ class Status(eqx.Module):
     code: Int[Array, "..."]
     time: Float[Array, "..."]
     steps: Int[Array, "..."]
-    _joint: Int[Array, "..."] = eqx.field(repr=False)
-    _joints: tuple[str, ...] = eqx.field(static=True, repr=False)
+    _part: Int[Array, "..."] = eqx.field(repr=False)
+    _parts: tuple[str, ...] = eqx.field(static=True, repr=False)
 
     @property
     def ok(self) -> Bool[Array, "..."]:
@@ -86,8 +96,8 @@ class Status(eqx.Module):
         """Why the run failed and what to change, or "ok". For a batch, its first failure."""
         codes, times = np.ravel(self.code), np.ravel(self.time)
         first = np.argmax(codes != Outcome.OK)
-        joint = self._joints[np.ravel(self._joint)[first]]
-        text = _MESSAGES[Outcome(codes[first])].format(time=times[first], joint=joint)
+        part = self._parts[np.ravel(self._part)[first]]
+        text = _MESSAGES[Outcome(codes[first])].format(time=times[first], part=part)
         if len(codes) > 1 and codes.any():
             return f"{np.count_nonzero(codes)} of {len(codes)} runs failed. In run {first}, {text}"
         return text

@@ -76,6 +76,10 @@ def test_a_stop_takes_the_unit_of_its_coordinate():
         ("general", "groove.free", ["x"], r"initial\.rotation\.z: is locked"),
         ("point_on_curve", "track.curve.y", [0, 1, 2], "one entry for each of the 6"),
         ("planar", "table.friction", {"law": "stiction", "static": 0.3}, "dynamic: is missing"),
+        ("point_on_curve", "track.up", "x", "along the curve"),
+        ("general", "groove.free", ["x", "y", "rz"], 'Use a "planar"'),
+        ("spherical", "ball.stops.rotation_z", {"upper": 1, "contact": HERTZ}, "wraps round"),
+        ("spherical", "ball.stops.upper", 1, "coordinate's name"),
         ("radial_gap", "bore.initial.velocity", 1, "slides = true"),
     ],
 )

@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from models import INERTIA, MASS, ROOT, journal, loaded
+from models import INERTIA, MASS, ROOT, block, journal, loaded
 
 import diffclear as dc
 
@@ -89,9 +89,78 @@ def test_friction_follows_the_reaction_and_a_jam_is_reported():
     )
     run = dc.simulate(drawer, [0.1, 0.5], RIGID)
     np.testing.assert_allclose(run["joints.j.acceleration"][0], -4, 1e-6)
+    for friction in (0.14, 0.19):  # Pulled along, more friction means less load.
+        pulled = drawer.with_values({"joints.j.friction.dynamic": friction, "forces.fx.value": 4})
+        run = dc.simulate(pulled, [0.1, 0.5], RIGID)
+        np.testing.assert_allclose(run["joints.j.acceleration"], 2 / (1 + 5 * friction), 1e-6)
     # Beyond the limit, the only motion that obeys Coulomb's law is an instant stop.
-    run = dc.simulate(drawer.with_values({"joints.j.friction.dynamic": 0.3}), [1e-5, 2e-5], RIGID)
-    assert not run.status.ok or run["joints.j.velocity"][0] <= 0
+    run = dc.simulate(drawer.with_values({"joints.j.friction.dynamic": 0.3}), [1e-4, 2e-4], RIGID)
+    assert "did not converge" in run.status.message or run["joints.j.velocity"][0] <= 0
+
+
+GRIPPING = dc.StictionFriction(static=0.6, dynamic=0.2)
+
+
+def sprung_block():
+    sprung = block(friction=GRIPPING, stiffness=200.0, damping=0.0, initial={"position": 0.09})
+    return sprung.with_values({"gravity": (0.0, -10.0)})
+
+
+@pytest.mark.parametrize("step", [1e-4, 5e-5, 5e-6, 2e-6])
+def test_static_friction_catches_a_block_as_it_turns_back(step):
+    run = dc.simulate(sprung_block(), [1.5], dataclasses.replace(RIGID, step=step))
+    assert run.sensors["x"][0] == pytest.approx(-0.05, abs=2e-5)
+
+
+def test_a_step_too_long_for_a_spring_or_a_damper_is_reported():
+    for key, value in (("stiffness", 1e9), ("damping", 4.1e4)):
+        stiff = sprung_block().with_values({f"joints.rail.{key}": value, "gravity.y": 0})
+        run = dc.simulate(stiff, [1.5], dataclasses.replace(RIGID, step=1e-4))
+        assert "Shorten solver.step" in run.status.message
+
+
+def on_a_shaken_table():
+    """The table's peak acceleration, 0.4 g, lies between the two limits."""
+    shake = dc.Sine(amplitude=4 / (2 * np.pi) ** 2, frequency=1.0, phase=np.pi / 2)
+    contact = dc.Rigid(restitution=0.5)
+    return dc.Mechanism(
+        bodies={name: dc.Body(mass=1.0, inertia=1.0) for name in ("table", "block")},
+        joints={
+            "shaker": dc.Prismatic(child="table", motion=shake),
+            "float": dc.General(child="block", free=["x", "y"]),
+        },
+        contacts={
+            "foot": dc.PointContact(
+                body="block", plane_body="table", normal="y", contact=contact, friction=GRIPPING
+            )
+        },
+        sensors={
+            "late": dc.Accelerometer(body="block", axis="y", delay=1e-3),
+            "slow": dc.Accelerometer(body="block", axis="y", lowpass=5.0),
+        },
+        gravity=(0.0, -10.0),
+    )
+
+
+def from_height(height):
+    mechanism = on_a_shaken_table().with_values({"joints.float.initial.position.y": height})
+    return dc.simulate(mechanism, np.linspace(0, 1, 101), dataclasses.replace(RIGID, step=1e-5))
+
+
+def test_a_block_sticks_to_a_shaken_table_and_its_filter_starts_settled():
+    run = from_height(0.0)
+    assert np.ptp(run["bodies.block.position.x"] - run["bodies.table.position.x"]) < 1e-5
+    np.testing.assert_allclose(run.sensors["slow"], 10.0, 1e-6)
+
+
+def test_no_impact_falls_between_samples_even_with_a_delayed_sensor():
+    run = from_height(0.1)
+    assert run["contacts.foot.normal_force"][1:].mean() == pytest.approx(10.0)
+    assert run.sensors["late"][1:].mean() == pytest.approx(10.0, rel=2e-3)
+
+
+def test_a_start_deep_inside_a_plane_is_named():
+    assert "contacts.foot starts deep inside" in from_height(-0.05).status.message
 
 
 def test_a_ball_skids_rolls_and_keeps_to_a_lopsided_limit():

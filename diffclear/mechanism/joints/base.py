@@ -12,6 +12,7 @@ from ..body import GROUND
 from ..surfaces import Interface, Rub, Touch
 from .motions import (
     ANGLE,
+    ROTATION,
     TRAVEL,
     Freedom,
     Kind,
@@ -93,6 +94,11 @@ class AbstractJoint(Part):
             yield Requirement(key, name in known, problem)
             problem = "this coordinate's motion is prescribed, so nothing can stop it. Remove one."
             yield Requirement(key, not self.is_driven() or name != known[-1], problem)
+            if name.startswith(ROTATION.position):
+                limits = list(stop.limits().values())
+                holds = len(limits) == 2 and (limits[0] > -3.0) & (limits[1] < 3.0)
+                problem = "a rotation vector wraps round, so give both limits, within 3 rad of 0."
+                yield Requirement(key, holds, problem)
             turns = coordinate_unit(name) == "rad"
             problem = "applies only to an angle. Remove it."
             yield Requirement(f"{key}.radius", turns or stop.radius is None, problem)
@@ -155,11 +161,13 @@ class AbstractJoint(Part):
     def interfaces(self) -> dict[str, Interface]:
         """By the prefix of their outputs."""
         play = self.play()
-        found = {} if play is None else {"": play}
+        found = {} if play is None else {"": play._replace(width=self.motions()[0].play)}
         for name, stop in self.stops.items():
             touches = partial(self._stop_touches, name)
+            span = stop.width()
+            width = None if span is None else span * stop.arm()
             found[f"stops.{name}"] = Interface(
-                stop.contact, stop.friction, touches, tuple(stop.limits())
+                stop.contact, stop.friction, touches, tuple(stop.limits()), width=width
             )
         return found
 

@@ -50,17 +50,20 @@ class General(AbstractJoint):
                     key, value = f"initial.{name}.{XYZ[index]}", getattr(self.initial, name)[index]
                     yield Requirement(key, value == 0, "is locked, so it must be 0. Check `free`.")
         if self.friction is not None:
-            slides, turns = len(self._free(False)), len(self._free(True))
-            turns_under_load = turns in (1, 3) and slides < 3
+            slides, turns = self._free(False), self._free(True)
+            radial = {0, 1, 2} - set(slides) - set(turns if len(turns) == 1 else ())
+            turns_under_load = len(turns) in (1, 3) and bool(radial)
             problem = (
                 "acts only on a single free translation, or on one or three free rotations under a "
-                'load. Use a "planar" or "universal" joint, or put the friction in a stop.'
+                'radial load. Use a "planar" or "universal" joint, or put the friction in a stop.'
             )
-            yield Requirement("friction", slides == 1 or turns_under_load, problem)
-            problem = "is missing. Friction needs the radius at which it acts."
-            yield Requirement(
-                "bearing_radius", slides == 1 or self.bearing_radius is not None, problem
-            )
+            yield Requirement("friction", len(slides) == 1 or turns_under_load, problem)
+            if self.bearing_radius is None:
+                problem = "is missing. Friction needs the radius at which it acts."
+                yield Requirement("bearing_radius", len(slides) == 1, problem)
+            else:
+                problem = "acts only on one or three free rotations. Remove it."
+                yield Requirement("bearing_radius", turns_under_load, problem)
 
     def motions(self) -> tuple[Motion, ...]:
         axes, motions = self._axes(), []
@@ -81,7 +84,7 @@ class General(AbstractJoint):
         held = [index for index in range(3) if index not in slides]
         if len(slides) == 1:
             yield Rub(self.friction, self.rows(TRAVEL), (pressing([axes[i] for i in held]),))
-        if self.bearing_radius is None or not held:
+        if self.bearing_radius is None:
             return
         if len(turns) == 1:
             radial = pressing([axes[index] for index in held if index not in turns])

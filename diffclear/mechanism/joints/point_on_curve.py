@@ -41,6 +41,11 @@ class PointOnCurve(AbstractSlide):
             problem = 'carries no bending when rotations = "free". Remove it.'
             yield Requirement("bearing_length", self.bearing_length is None, problem)
             return
+        if isinstance(self.curve, AbstractCurve):
+            tangents = vector(self.curve.tangents())
+            apart = (tangents @ direction(self.up)) ** 2 < 0.99 * (tangents @ tangents)
+            problem = "lies along the curve somewhere. For a flat curve, give its plane's normal."
+            yield Requirement("up", apart, problem)
         for key in ("rotation", "angular_velocity"):
             spin, problem = Vec(getattr(self.initial, key)), 'must be 0 unless rotations = "free".'
             yield Requirement(f"initial.{key}", spin @ spin == 0, problem)

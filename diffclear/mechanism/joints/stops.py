@@ -23,6 +23,10 @@ class Stop(Part):
     contact: Any = contact_field()
     friction: Any = friction_field()
 
+    @classmethod
+    def sketch(cls) -> str:
+        return "stops.angle = { lower = ..., contact = ... }, under its coordinate's name"
+
     def requirements(self) -> Iterator[Requirement]:
         limited = self.lower is not None or self.upper is not None
         problem = "give either backlash, or one or both of lower and upper."

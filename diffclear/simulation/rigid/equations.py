@@ -76,7 +76,7 @@ def moreau(
     solver: Solver | None = None,
     *,
     restitution: Any = 0.0,
-    friction: Sequence[Coulomb] = (),
+    friction: Coulomb | Sequence[Coulomb] = (),
     switch_times: Any = (),
     start: Real = 0.0,
 ) -> RigidRun:
@@ -93,6 +93,7 @@ def moreau(
     depends on the variable. A solve that fails raises nothing: check `run.status.ok`.
     """
     settings = solver or Solver(method="moreau")
+    laws = [friction] if isinstance(friction, Coulomb) else list(friction)
     position, velocity, times, restitution = (
         jnp.asarray(given, dtype=float) for given in (position, velocity, times, restitution)
     )
@@ -106,9 +107,7 @@ def moreau(
 
     def speeds(velocity: Array, time: Real, position: Array) -> Array:
         opening = jax.jvp(widths, (time, position), (jnp.ones_like(time), velocity))[1]
-        return jnp.concatenate(
-            [opening, *(own.speeds(time, position, velocity) for own in friction)]
-        )
+        return jnp.concatenate([opening, *(own.speeds(time, position, velocity) for own in laws)])
 
     _check_shape("position", position, (size,))
     _check_shape("velocity", velocity, (size,))
@@ -117,8 +116,10 @@ def moreau(
     _check_shape("forces", jnp.asarray(forces(start, position, velocity)), (size,))
     count = end = len(widths(start, position))
     _check_shape("restitution", restitution, (count,) if restitution.ndim else ())
+    if not is_traced(least := jnp.linalg.eigvalsh(mass(position))[0]) and not least > 0:
+        raise InputError("must be positive definite at the start.", "mass_matrix")
     rubbing = []
-    for index, own in enumerate(friction):
+    for index, own in enumerate(laws):
         with located(f"friction[{index}]"):
             if own.gap is not None and own.gap not in range(count):
                 raise InputError(f"must be the index of one of the {count} gaps.", "gap")
@@ -136,7 +137,9 @@ def moreau(
         offsets = speeds(before + free, time, middle) + rebounds * speeds(before, time, middle)
         blocks = [pushing(i, width < TOUCHING) for i, width in enumerate(widths(time, middle))]
         problem = Problem(mobility, Vec(offsets), blocks + rubbing, step)
-        found, converged = problem.solve(list(guess), settings.tolerance, settings.max_iterations)
+        found, _, converged = problem.solve(
+            list(guess), settings.tolerance, settings.max_iterations
+        )
         kicks = (own * (step * force) for own, force in zip(responses, found, strict=True))
         after = final_velocity(before, [free, *kicks], settings.tolerance)
         return (
@@ -152,7 +155,7 @@ def moreau(
     valid = jnp.all((rebounds >= 0) & (rebounds <= 1))
     if not is_traced(valid) and not valid:
         raise InputError("must be from 0 to 1.", "restitution")
-    for part in (settings, *friction):
+    for part in (settings, *laws):
         valid &= _keys.is_valid(part)
     asked, step = jnp.where(ordered & valid, times, start), step_of(settings, times[-1] - start)
     initial = jnp.concatenate([position, velocity])

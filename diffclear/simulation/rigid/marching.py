@@ -11,7 +11,7 @@ from ..._fields import Real
 from ..solver import Solver
 from ..status import Ending, Outcome
 
-DEFAULT_STEPS = 100_000
+_DEFAULT_STEPS, _FEWEST_STEPS, _SHORTEST_STEP = 100_000, 100, 1e-10
 
 Advance = Callable[[Real, Real, Array, Array], tuple[Array, Array, Any]]
 """From the time, step, state and last forces: the next state, its forces, and their convergence."""
@@ -32,11 +32,28 @@ class _Point(NamedTuple):
     impulses: Array
 
 
+class _Progress(NamedTuple):
+    before: _Point
+    now: _Point
+    forces: Array
+    swings: Array
+    """For how many steps the state has turned back further than it came, and the growth in all."""
+    code: Array
+    steps: Array
+
+
 def step_of(solver: Solver, span: Real) -> Real:
-    step = jnp.maximum(span / DEFAULT_STEPS, 1e-9) if solver.step is None else solver.step
-    return jax.lax.stop_gradient(
-        step if solver.max_step is None else jnp.minimum(step, solver.max_step)
-    )
+    step = span / _DEFAULT_STEPS if solver.step is None else solver.step
+    step = step if solver.max_step is None else jnp.minimum(step, solver.max_step)
+    return jax.lax.stop_gradient(jnp.minimum(step, span / _FEWEST_STEPS).clip(min=_SHORTEST_STEP))
+
+
+def _swings(last: _Progress, state: Array) -> Array:
+    """Springs and dampers are explicit, so a step too long for them makes the motion alternate."""
+    before, after = last.now.state - last.before.state, state - last.now.state
+    growth = -jnp.sum(before * after) / (jnp.sum(before**2) + 1e-300)
+    grown = jnp.array([last.swings[0] + 1, last.swings[1] * growth])
+    return jax.lax.stop_gradient(jnp.where(growth > 1, grown, jnp.array([0.0, 1.0])))
 
 
 def march(
@@ -49,45 +66,42 @@ def march(
     next_break: Callable[[Real], Real | None],
     max_steps: int,
 ) -> March:
-    def take_step(carry: tuple) -> tuple:
-        _, now, forces, _, steps = carry
+    def take_step(last: _Progress) -> _Progress:
+        now = last.now
         end, upcoming = now.time + step, next_break(now.time + 1e-6 * step)
         if upcoming is not None:
             # The last two steps share what is left, so that neither is a sliver.
             left = jnp.where(jnp.isfinite(upcoming), upcoming - now.time, 3 * step)
             end = jnp.where(left < 2 * step, now.time + left / jnp.where(left > step, 2, 1), end)
-        state, forces, converged = advance(now.time, end - now.time, now.state, forces)
-        code = jnp.where(steps < max_steps, Outcome.OK.value, Outcome.TOO_MANY_FIXED_STEPS.value)
-        code = jnp.where(converged, code, Outcome.NOT_CONVERGED.value)
-        code = jnp.where(jnp.all(jnp.isfinite(state)), code, Outcome.NOT_FINITE.value)
-        return (
-            now,
-            _Point(end, state, now.impulses + (end - now.time) * forces),
-            forces,
-            code,
-            steps + 1,
-        )
+        state, forces, converged = advance(now.time, end - now.time, now.state, last.forces)
+        code, swings = jnp.array(Outcome.OK.value), _swings(last, state)
+        for outcome, happened in (
+            (Outcome.TOO_MANY_FIXED_STEPS, last.steps >= max_steps),
+            (Outcome.UNSTABLE, (swings[0] >= 8) & (swings[1] > 100)),
+            (Outcome.NOT_FINITE, ~jnp.all(jnp.isfinite(state))),
+            (Outcome.NOT_CONVERGED, ~converged),
+        ):
+            code = jnp.where(happened, outcome.value, code)
+        point = _Point(end, state, now.impulses + (end - now.time) * forces)
+        return _Progress(now, point, forces, swings, code, last.steps + 1)
 
-    def reach(carry: tuple, time: Array) -> tuple:
-        def short(inner: tuple) -> Array:
-            _, now, _, code, steps = inner
-            return (code == Outcome.OK.value) & ((now.time < time) | (steps == 0))
+    def reach(carry: tuple[_Progress, _Point], time: Array) -> tuple:
+        def short(own: _Progress) -> Array:
+            return (own.code == Outcome.OK.value) & ((own.now.time < time) | (own.steps == 0))
 
-        inner, last = carry
-        before, now, forces, code, _ = inner = jax.lax.while_loop(short, take_step, inner)
-        share = (time - before.time) / jnp.where(
-            now.time > before.time, now.time - before.time, 1.0
-        )
+        progress, last = jax.lax.while_loop(short, take_step, carry[0]), carry[1]
+        before, now = progress.before, progress.now
+        share = (time - before.time) / (now.time - before.time)
         sample = jax.tree.map(lambda a, b: a + share * (b - a), before, now)._replace(time=time)
         apart = time - last.time > 1e-6 * step
         mean = (sample.impulses - last.impulses) / jnp.where(apart, time - last.time, 1.0)
-        void = jnp.where(code == Outcome.OK.value, 0.0, jnp.inf)
-        return (inner, sample), (sample.state + void, jnp.where(apart, mean, forces) + void)
+        void = jnp.where(progress.code == Outcome.OK.value, 0.0, jnp.inf)
+        forces = jnp.where(apart, mean, progress.forces)
+        return (progress, sample), (sample.state + void, forces + void)
 
     first = _Point(jnp.asarray(start, dtype=float), state, jnp.zeros(force_count))
-    inner = (first, first, first.impulses, jnp.array(Outcome.OK.value), jnp.array(0))
-    ((before, now, _, code, steps), _), (states, forces) = jax.lax.scan(
-        reach, (inner, first), times
-    )
-    reached = jnp.where(code == Outcome.OK.value, now.time, before.time)
-    return March(states, forces, Ending(code, reached, steps))
+    fresh = (jnp.array([0.0, 1.0]), jnp.array(Outcome.OK.value), jnp.array(0))
+    beginning = _Progress(first, first, first.impulses, *fresh), first
+    (end, _), (states, forces) = jax.lax.scan(reach, beginning, times)
+    reached = jnp.where(end.code == Outcome.OK.value, end.now.time, end.before.time)
+    return March(states, forces, Ending(end.code, reached, end.steps))

@@ -14,11 +14,11 @@ from ...dynamics.rubbing import Bearing, bearings
 from ...dynamics.system import JointStates, Memory, State, System
 from ...dynamics.touching import Site, sites
 from ...laws.contact import AbstractContact
-from ...laws.friction import AbstractFriction, Limits
-from ...mechanism.algebra import Vec, combination, mul, norm, total
+from ...mechanism.algebra import Vec, mul, total
 from ..solver import Solver
 from .marching import March, march, step_of
-from .projection import TOUCHING, Block, Problem, final_velocity, pushing, within_limits
+from .projection import Problem, final_velocity
+from .sets import bearing_block, site_blocks
 
 _SLOP = 1e-3
 """The share of its clearance by which a journal may sink into its bearing."""
@@ -37,13 +37,6 @@ def _rebound(law: Any) -> Real:
     return law.rebound()
 
 
-def _limits(law: Any, slip: Sequence[Real], key: str) -> Limits:
-    with located(f"{key}.friction"):
-        if not isinstance(law, AbstractFriction):
-            raise InputError("the rigid solver needs a built-in friction law, not a function.")
-        return law.limits(norm(Vec(slip)))
-
-
 class Stepper:
     def __init__(self, system: System, solver: Solver) -> None:
         self.system, self.solver, self._rebounds = system, solver, {}
@@ -57,7 +50,7 @@ class Stepper:
         step = jnp.minimum(step_of(self.solver, times[-1] - start), 0.2 / system.fastest_filter())
         marched = march(
             self.advance,
-            initial[: len(initial) - count],
+            self._prepared(initial, start, step)[: len(initial) - count],
             count,
             times,
             start,
@@ -66,6 +59,20 @@ class Stepper:
             self.solver.max_steps,
         )
         return marched._replace(states=jnp.hstack([marched.states, marched.forces]))
+
+    def _prepared(self, initial: State, start: Real, step: Real) -> State:
+        """With the rows' speeds, and the filters settled on readings that have contact forces."""
+        system, (joints, memory) = self.system, self.system.unpack(initial)
+        posed = system.posed(start, joints)
+        touching, rubbing = sites(posed), bearings(posed)
+        owners = [*touching, *rubbing]
+        speeds = [row.along @ owners[row.owner].velocity for row in _rows(touching, rubbing)]
+        initial = system.pack(joints.values(), memory._replace(speeds=speeds))
+        if not (speeds and any(memory.filters)):
+            return initial
+        state, guess = jnp.split(initial, [len(initial) - len(speeds)])
+        forces = self.advance(start, step, state, guess)[1]
+        return system.settled(start, *system.unpack(jnp.concatenate([state, forces])))
 
     def advance(
         self, time: Real, step: Real, state: Array, guess: Array
@@ -89,19 +96,22 @@ class Stepper:
         blocks, lifts, first = [], [0.0] * len(rows), 0
         for site in touching:
             offsets[first] -= self._rebounds[site.key] * site.rate()
-            blocks += _site_blocks(site, first)
+            blocks += site_blocks(site, first, memory.speeds)
             lifts[first] = _lift(site, mobility[first][first])
             first = blocks[-1].rows.stop
         reactions = [posed.reactions(own) for own in (free, *responses)] if rubbing else []
         for bearing in rubbing:
-            blocks.append(_bearing_block(bearing, first, [bearing.borne(own) for own in reactions]))
+            borne = [bearing.borne(own) for own in reactions]
+            blocks.append(bearing_block(bearing, first, memory.speeds, borne))
             first = blocks[-1].rows.stop
 
         problem = Problem(mobility, Vec(offsets), blocks, step)
-        forces, converged = problem.solve(list(guess), tolerance, self.solver.max_iterations)
+        forces, speeds, converged = problem.solve(
+            list(guess), tolerance, self.solver.max_iterations
+        )
         ending = _kicked(middle, [free, *responses], [step, *(forces * step)], tolerance)
         held = jax.tree.unflatten(jax.tree.structure(memory.forces), forces)
-        memory = self._filtered(posed, memory._replace(forces=held), step)
+        memory = self._filtered(posed, memory._replace(speeds=list(speeds), forces=held), step)
         ending = system.moved(self._drifted(ending, step / 2), _summed(middle, responses, lifts))
         packed = system.pack(ending.values(), memory)
         packed = system.closed(time + step, packed)[0] if system.loops else packed
@@ -164,27 +174,6 @@ def _summed(joints: JointStates, solutions: Sequence[Solution], weights: Sequenc
         name: tuple(map(total, _terms(name, len(own.velocity), solutions, weights)))
         for name, own in joints.items()
     }
-
-
-def _site_blocks(site: Site, first: int) -> list[Block]:
-    blocks = [pushing(first, site.touch.penetration > -TOUCHING)]
-    if len(site.rows()) > 1:
-        limits = _limits(site.interface.friction, site.slip(), site.key)
-        rows = range(first + 1, first + len(site.rows()))
-        blocks.append(Block(rows, lambda every, a, b: within_limits(a, b, limits, every[first])))
-    return blocks
-
-
-def _bearing_block(bearing: Bearing, first: int, borne: Sequence[Vec]) -> Block:
-    """`borne` is what the bearing carries without any of the forces, and then for each of them."""
-    limits = _limits(bearing.rub.law, bearing.slip(borne[0]), f"joints.{bearing.joint}")
-
-    def project(forces: Vec, own: Vec, change: Vec) -> Vec:
-        carried = combination(borne, (1.0, *forces))
-        own, change = (bearing.resisted(part, carried) for part in (own, change))
-        return within_limits(own, change, limits, bearing.load(carried), bearing.rub.cap)
-
-    return Block(range(first, first + len(bearing.rub.rows)), project)
 
 
 def _lift(site: Site, mobility: Real) -> Real:

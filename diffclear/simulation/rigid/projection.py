@@ -4,7 +4,7 @@ Each force in turn moves against its own speed, and is put back into its set. Be
 keep a share of their last move, as in Fletcher and Reeves' conjugate gradients.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -59,11 +59,20 @@ def within_limits(
 
 class _Sweep(NamedTuple):
     forces: list[Real]
+    upcoming: list[Real]
+    """Where the next sweep begins."""
+    change: list[Real]
     momentum: list[Real]
-    pace: Real
-    """The square of the last change."""
+    relaxation: Real
     count: Any
     moving: Any
+
+
+class Settled(NamedTuple):
+    forces: Vec
+    speeds: Vec
+    """Exactly zero where they are within the iteration's error."""
+    converged: Any
 
 
 class Problem(NamedTuple):
@@ -74,42 +83,56 @@ class Problem(NamedTuple):
     blocks: Sequence[Block]
     step: Real
 
-    def solve(self, guess: Sequence[Real], tolerance: Real, most: int) -> tuple[Vec, Any]:
-        """The forces, and whether a sweep changed them by less than `tolerance` of their size.
+    def solve(self, guess: Sequence[Real], tolerance: Real, most: int) -> Settled:
+        """Sweep until that changes the forces by less than `tolerance` of their size.
 
         Forces are compared by the speeds that they cause, so that a light contact counts too.
         """
         if not self.blocks:
-            return Vec(()), jnp.array(True)
+            return Settled(Vec(()), Vec(()), jnp.array(True))
         offsets, scales = self.offsets * (1 / self.step), []
         for rows, _ in self.blocks:
             sums = (total(abs(self.mobility[i][j]) for j in rows) for i in rows)
-            scales.append(reduce(jnp.maximum, sums) + _LEAST_MOBILITY)
+            scales += [reduce(jnp.maximum, sums) + _LEAST_MOBILITY] * len(rows)
 
-        weights = [s for (rows, _), s in zip(self.blocks, scales, strict=True) for _ in rows]
+        def weighed(forces: Iterable[Real]) -> Vec:
+            return Vec(jax.lax.stop_gradient(list(map(mul, forces, scales))))
+
+        def rates(forces: Vec, rows: Iterable[int]) -> Vec:
+            return Vec(offsets[i] + self.mobility[i] @ forces for i in rows)
 
         def sweep(last: _Sweep) -> _Sweep:
-            began = Vec(last.forces) + Vec(last.momentum)
-            forces = list(began)
-            for (rows, project), scale in zip(self.blocks, scales, strict=True):
-                everything, own = Vec(forces), Vec(forces[i] for i in rows)
-                speeds = Vec(offsets[i] + self.mobility[i] @ everything for i in rows)
-                forces[rows.start : rows.stop] = project(everything, own, speeds * (1 / scale))
-            change = Vec(forces) - began
-            pace, size = (
-                jax.lax.stop_gradient(
-                    total((a * b) ** 2 for a, b in zip(own, weights, strict=True))
-                )
-                for own in (change, forces)
-            )
+            forces = list(last.upcoming)
+            for rows, project in self.blocks:
+                own, change = Vec(forces[i] for i in rows), rates(Vec(forces), rows)
+                projected = project(Vec(forces), own, change * (1 / scales[rows.start]))
+                forces[rows.start : rows.stop] = projected
+            change = Vec(forces) - Vec(last.upcoming)
+            now, before, size = weighed(change), weighed(last.change), weighed(forces)
+            growth, turn = (now @ other / (before @ before + 1e-300) for other in (now, before))
+            # Friction that eases its own load overshoots, so sweeps that swing are cut short.
+            unaided = Vec(last.momentum) @ Vec(last.momentum) == 0
+            relaxation = last.relaxation * jnp.where((turn < -0.5) & unaided, 0.5, 1.0)
             # Where contacts are redundant, plain sweeps only creep along.
-            kept = jnp.where(pace < 1.001 * last.pace, pace / (last.pace + 1e-300), 0.0)
-            momentum = list((Vec(last.momentum) + change) * kept)
-            return _Sweep(forces, momentum, pace, last.count + 1, pace > tolerance**2 * size)
+            kept = jnp.where((turn > 0) & (growth < 1.001), growth, 0.0)
+            momentum = (Vec(last.momentum) + change * relaxation) * kept
+            upcoming = Vec(last.upcoming) + change * relaxation + momentum
+            moving = now @ now > tolerance**2 * (size @ size)
+            vectors = map(list, (forces, upcoming, change, momentum))
+            return _Sweep._make((*vectors, relaxation, last.count + 1, moving))
 
-        start = _Sweep(list(guess), [jnp.zeros(())] * len(guess), 0.0, 0, True)
+        still = [jnp.zeros(())] * len(guess)
+        start = _Sweep(list(guess), list(guess), still, still, 1.0, 0, True)
         end = jax.lax.while_loop(lambda last: last.moving & (last.count < most), sweep, start)
-        return Vec(end.forces), ~jnp.asarray(end.moving)
+        forces, size = Vec(end.forces), norm(weighed(end.forces))
+        speeds = Vec(
+            jnp.where(jnp.abs(rate) > 10 * tolerance * size, rate * self.step, 0.0)
+            for rate in rates(forces, range(len(guess)))
+        )
+        diverged = jnp.isfinite(offsets @ offsets) & ~jnp.isfinite(
+            weighed(forces) @ weighed(forces)
+        )
+        return Settled(forces, speeds, ~(diverged | end.moving))
 
 
 def final_velocity(start: Real, changes: Sequence[Real], tolerance: Real) -> Real:
