@@ -12,6 +12,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def quick_compilation(request):
+    """These folders spend their time compiling, and hardly any running."""
+    quick = request.path.parent.name in ("dynamics", "joints", "laws", "mechanism")
+    jax.config.update("jax_disable_most_optimizations", quick)
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     folder = os.environ.get("DIFFCLEAR_REFERENCE_DATA")

@@ -132,6 +132,7 @@ sensors.a = { type = "accelerometer", body = "cart", axis = "x", noise = "0.002 
 """
 
 
+@pytest.mark.slow
 def test_a_measured_force_and_imperfect_sensors_at_two_rates(tmp_path):
     rng, late = np.random.default_rng(0), np.maximum(TIMES - 0.04, 0)
     travel = 1e3 * (late / 3 - np.sin(3 * late) / 9) + rng.normal(size=len(TIMES))

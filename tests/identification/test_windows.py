@@ -81,6 +81,7 @@ def test_a_plan_foretells_the_width_of_the_intervals():
         assert 0.4 < np.ptp(plan.parameters[key].interval) / np.ptp(found.interval) < 2.5
 
 
+@pytest.mark.slow
 def test_a_spoilt_stretch_is_set_aside_and_counted():
     speed = recording().signals["speed"].copy()
     speed[400:560] = speed[400:560][::-1]
@@ -91,6 +92,7 @@ def test_a_spoilt_stretch_is_set_aside_and_counted():
     assert result.values == pytest.approx(TRUTH, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_record_of_pure_noise_is_doubtful():
     noise = 0.1 * np.random.default_rng(0).standard_normal(200)
     result = dc.fit(

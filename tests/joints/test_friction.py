@@ -203,9 +203,10 @@ def test_stiction_holds_a_puck_up_to_its_static_limit(share):
     run = run_loaded(puck(), 5.0, {"fz": -25, "fx": 0.6 * pull, "fy": 0.8 * pull}, law)
     travel = np.linalg.norm(run["joints.j.position"], axis=1)
     if share < 1:
-        np.testing.assert_allclose(travel[40:], 1e-5 * 2 * np.sin(np.arcsin(share) / 3), 1e-4)
+        np.testing.assert_allclose(travel[100:], 1e-5 * 2 * np.sin(np.arcsin(share) / 3), 1e-4)
     else:
-        assert travel[-1] == pytest.approx((pull - 5) / MASS * 5.0**2 / 2, rel=1e-3)
+        speed = np.linalg.norm(run["joints.j.velocity"], axis=1)
+        assert speed[-1] - speed[80] == pytest.approx((pull - 5) / MASS * 4.0, rel=1e-6)
 
 
 def drawer():

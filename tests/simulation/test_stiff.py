@@ -30,7 +30,7 @@ def test_a_step_is_of_fourth_order_and_its_interpolation_of_third():
         misses = end - exact(0.3 + step), inside - exact(0.3 + step / 3)
         return jnp.linalg.norm(jnp.array(misses), axis=1)
 
-    np.testing.assert_allclose(np.log2(errors(0.02) / errors(0.01)), [5, 4], atol=0.15)
+    np.testing.assert_allclose(np.log2(errors(0.01) / errors(0.005)), [5, 4], atol=0.15)
 
 
 def test_very_stiff_bristles_take_few_steps_and_have_the_right_gradient():
