@@ -11,7 +11,7 @@ import diffclear as dc
 study = dc.load(Path(__file__).parents[1] / "configs" / "worm.toml")
 rigid, rng = dataclasses.replace(study.solver, method="moreau"), np.random.default_rng(0)
 
-for values in [(0.2, 0.6, 0.4), (0.12, 0.8, 0.6), (0.3, 0.5, 0.25), (0.5, 0.25, 0.7), (0.1, 0.4, 0.7)]:
+for values in [(0.2, 0.6, 0.4), (0.12, 0.8, 0.6), (0.3, 0.5, 0.25), (0.5, 0.25, 0.7)]:
     truth = dict(zip(study.parameters, values, strict=True))
     run = dc.simulate(study.mechanism.with_values(truth), study.times, rigid)
     noisy = {n: x + 0.01 * np.std(x) * rng.standard_normal(len(x)) for n, x in run.sensors.items()}

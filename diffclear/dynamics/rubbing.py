@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.core import eval_jaxpr
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from .._fields import Real
 from ..laws.friction import Components, resist
@@ -155,7 +155,7 @@ def _fixed_point(
     traced = jax.make_jaxpr(function)(zeros)
 
     def evaluate(constants: Sequence[Any], point: Sequence[Real]) -> list[Real]:
-        return eval_jaxpr(traced.jaxpr, constants, *point)
+        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))(*point)
 
     frozen = jax.lax.stop_gradient(traced.consts)
 

@@ -68,9 +68,9 @@ def _solve(
     system = System(mechanism, rigid=solver.is_rigid)
     valid = _keys.is_valid(system.mechanism) & _keys.is_valid(solver)
     initial, open_loop = assemble(system, start) if restart is None else (restart.state, -1)
-    # diffrax would raise on bad times. An empty solve leaves it to the status to report them.
+    # Soft contacts may start deep, so there this only explains a failure.
     buried = system.buried(start, initial)
-    # Soft contacts may start deep, so there it only explains a failure.
+    # diffrax would raise on bad times. An empty solve leaves it to the status to report them.
     runnable = ordered & valid & (open_loop < 0) & ((buried < 0) | (not solver.is_rigid))
     times = jnp.where(runnable, times, start)
     if solver.is_rigid:

@@ -25,8 +25,9 @@ def speed_scale(system: System, tolerance: Real) -> Real:
     for key, part, _ in _keys.walk(mechanism):
         group, name, *rest = (*key.split("."), "", "")
         in_play = group == "joints" and rest[0] == "friction" and mechanism.joints[name].play()
-        if getattr(part, "slip_speed", None) is not None and not in_play:
-            speeds.append(_LINEAR_RANGE * part.slip_speed)
+        for field, share in () if in_play else (("slip_speed", 1.0), ("stribeck_speed", 0.1)):
+            if getattr(part, field, None) is not None:
+                speeds.append(_LINEAR_RANGE * share * getattr(part, field))
     if not speeds:
         return 1.0
     scale = jnp.maximum(reduce(jnp.minimum, speeds), _FINEST_SPEED / tolerance)

@@ -31,10 +31,12 @@ def crossings(times, values):
     return times[before] - values[before] * (times[1] - times[0]) / np.diff(values)[before]
 
 
-@pytest.mark.parametrize("method", ["tsit5", "rodas4"])
-def test_lugre_stick_slip_matches_exudyn(method):
+@pytest.mark.parametrize(
+    "solver", [dc.Solver(), dc.Solver(method="tsit5", tolerance=1e-9)], ids=["default", "explicit"]
+)
+def test_lugre_stick_slip_matches_exudyn(solver):
     """Canudas de Wit's case, seen from the moving end of its spring. The figures are Exudyn's."""
-    times, solver = np.linspace(0, 25, 25001), dc.Solver(method=method, tolerance=1e-9)
+    times = np.linspace(0, 25, 25001)
     run = dc.simulate(on_a_belt(LUGRE, 1.0), times, solver)
     end = [-run[f"joints.rub.{key}"][-1] for key in ("position", "velocity", "deflection")]
     np.testing.assert_allclose(end, [1.9088392, 9.424155e-6, 1.1816795e-5], 1e-4)
