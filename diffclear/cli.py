@@ -89,7 +89,11 @@ def init(
     with _reported():
         config, *data = copy_example(name, folder)
     typer.echo(f"Wrote {', '.join(map(str, (config, *data)))}")
-    typer.echo(f"Next: diffclear fit {shlex.quote(str(config))}{'' if data else ' --data FILE'}")
+    path = shlex.quote(str(config))
+    if "fit" in Config(config).document:
+        typer.echo(f"Next: diffclear fit {path}{'' if data else ' --data FILE'}")
+    else:
+        typer.echo(f"Next: diffclear simulate {path} --out run.csv")
 
 
 @app.command()
