@@ -69,7 +69,7 @@ class Spline(AbstractCurve):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if all(is_traced(need.holds) or np.all(need.holds) for need in self._checks()):
+        if all(is_traced(need.holds) or np.all(need.holds) for need in self.requirements()):
             self.knots, self.polynomials = _interpolate(self._points(), self.closed)
 
     def _points(self) -> Any:
@@ -78,7 +78,7 @@ class Spline(AbstractCurve):
         points = xp.stack(columns, axis=1)
         return xp.concatenate([points, points[:1]]) if self.closed else points
 
-    def _checks(self) -> Iterator[Requirement]:
+    def requirements(self) -> Iterator[Requirement]:
         count = len(self.x)
         yield Requirement("x", 3 <= count <= MOST_POINTS, f"needs 3 to {MOST_POINTS} points.")
         for key, column in (("y", self.y), ("z", self.z)):
@@ -89,9 +89,6 @@ class Spline(AbstractCurve):
             "has a point twice in a row. Remove one; a closed curve needs no repeat at its end."
         )
         yield Requirement("x", ((points[1:] - points[:-1]) ** 2).sum(axis=1) > 0, problem)
-
-    def requirements(self) -> Iterator[Requirement]:
-        return self._checks()
 
     def __call__(self, travel: Real) -> tuple[Real, ...]:
         knots = jnp.asarray(self.knots)

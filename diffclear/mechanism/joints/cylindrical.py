@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..._fields import Direction, Flag, Nested, Number, Real, Requirement, Text
-from ..algebra import ZERO, direction, plane_axes
+from ..algebra import direction
 from ..surfaces import Rub, friction_field
 from .axis import AbstractHinge, AngleInitial, TravelInitial
-from .loads import sized_for_friction, sleeve
+from .loads import sized_for_friction, sliding_sleeve
 from .motions import ANGLE, TRAVEL, Motion
 
 
@@ -43,8 +43,7 @@ class Cylindrical(AbstractHinge):
         return Motion(TRAVEL, axes), Motion(ANGLE, axes)
 
     def bearing_rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
-        centre = direction(self.axis) * -position[0] if self.bearing_on == "parent" else ZERO
-        loads = sleeve(plane_axes(self.axis), self.bearing_length, centre)
+        loads = sliding_sleeve(self, position[0])
         rows = (*self.rows(TRAVEL), self.rows(ANGLE)[0] * self.bearing_radius)
         groups = [rows] if self.coupled else [(row,) for row in rows]
         return [Rub(self.friction, group, loads) for group in groups]

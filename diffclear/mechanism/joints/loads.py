@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from ..._fields import Real, Requirement
-from ..algebra import IDENTITY, ZERO, Mat, Vec
+from ..algebra import IDENTITY, ZERO, Mat, Vec, direction, plane_axes
 from ..surfaces import Load, Rub
 
 
@@ -32,6 +32,12 @@ def couple(axes: Sequence[Vec], arm: Real | None, centre: Vec = ZERO) -> tuple[L
 def sleeve(across: Sequence[Vec], length: Real | None, centre: Vec = ZERO) -> tuple[Load, ...]:
     """A sleeve's radial load, and the bending that two rings `length` (m) apart carry."""
     return (pressing(across), *couple(across, None if length is None else length / 2, centre))
+
+
+def sliding_sleeve(joint: Any, travel: Real) -> tuple[Load, ...]:
+    """That of a joint that slides along its `axis`. A bush in the parent stays behind."""
+    centre = direction(joint.axis) * -travel if joint.bearing_on == "parent" else ZERO
+    return sleeve(plane_axes(joint.axis), joint.bearing_length, centre)
 
 
 def ball(law: Any, rows: Sequence[Vec], radius: Real, held: Sequence[Vec] = IDENTITY.rows) -> Rub:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..._fields import Direction, Nested, Number, Real, Requirement, Text
-from ..algebra import ZERO, direction, plane_axes
+from ..algebra import direction
 from ..surfaces import Rub, friction_field
 from .axis import AbstractSlide, TravelInitial
-from .loads import couple, sized_for_friction, sleeve
+from .loads import couple, sized_for_friction, sliding_sleeve
 from .motions import TRAVEL, Motion
 
 
@@ -38,9 +38,6 @@ class Prismatic(AbstractSlide):
         return (Motion(TRAVEL, (direction(self.axis),)),)
 
     def bearing_rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
-        axis = direction(self.axis)
-        centre = axis * -position[0] if self.bearing_on == "parent" else ZERO
-        loads = sleeve(plane_axes(self.axis), self.bearing_length, centre)
-        return (
-            Rub(self.friction, self.rows(TRAVEL), loads + couple((axis,), self.bearing_radius)),
-        )
+        torsion = couple((direction(self.axis),), self.bearing_radius)
+        loads = sliding_sleeve(self, position[0]) + torsion
+        return (Rub(self.friction, self.rows(TRAVEL), loads),)

@@ -46,7 +46,7 @@ class Stepper:
 
     def run(self, initial: State, times: Array, start: Real) -> March:
         """The states have the mean forces in them, for the sensors to read."""
-        system, count = self.system, len(jax.tree.leaves(self.system.blank.forces))
+        system, count = self.system, len(self.system.blank.speeds)
         step = jnp.minimum(step_of(self.solver, times[-1] - start), 0.2 / system.fastest_filter())
         marched = march(
             self.advance,
