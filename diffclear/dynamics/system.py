@@ -208,6 +208,10 @@ class System:
         cutoffs = [s.lowpass for s in self.mechanism.sensors.values() if s.lowpass is not None]
         return 2 * jnp.pi * reduce(jnp.maximum, cutoffs, jnp.zeros(()))
 
+    @cached_property
+    def has_breaks(self) -> bool:
+        return self.next_break(0.0) is not None
+
     def next_break(self, time: Real) -> Real | None:
         """When a signal next jumps or bends, or infinity. None if they are all smooth."""
         times = [signal.next_break(time) for signal in self._signals]

@@ -21,6 +21,7 @@ from ..simulation.solver import Solver
 from .document import read_document, set_value
 from .parts import build
 from .recordings import read_recording
+from .sweeps import sweep_arguments
 from .units import conversion, to_si
 
 FORMAT = 1
@@ -56,6 +57,7 @@ class Config:
     def __init__(self, path: FilePath, overrides: Mapping[str, Any] | None = None) -> None:
         self.path = Path(path)
         self.document: tomlkit.TOMLDocument = read_document(self.path)
+        self.overridden = set(overrides or ())
         with located(file=self.path):
             for key, value in (overrides or {}).items():
                 set_value(
@@ -100,6 +102,9 @@ class Config:
                 with located("parameters"):
                     parameters = dict(_parameters(unknowns, mechanism))
             options = _section(_FitTable, {k: fit[k] for k in _FitTable.specs() if k in fit}, "fit")
+            sweep = _table(tables, "sweep")
+            with located("sweep"):
+                sweep = sweep_arguments(sweep, mechanism, solver) if "sweep" in tables else {}
             files, held_out = self.data_files(data), self.named_files("validation")
             if inputs_only:
                 files = files[:1] if mechanism.measured_inputs() else []
@@ -117,6 +122,7 @@ class Config:
                 validation=[*map(read, held_out)] if files and not inputs_only else [],
                 initial_state=options.initial_state,
                 window=options.window,
+                sweep=sweep,
             )
 
 
@@ -150,7 +156,7 @@ def _check_top_level(tables: Mapping[str, Any]) -> None:
     if tables.get("format", FORMAT) != FORMAT:
         problem = f"this diffclear reads format {FORMAT}, not {tables['format']!r}. Upgrade it."
         raise InputError(problem, "format")
-    known = ["format", *Mechanism.specs(), "solver", "simulate", "fit"]
+    known = ["format", *Mechanism.specs(), "solver", "simulate", "fit", "sweep"]
     for key in tables:
         if key not in known:
             raise InputError(f"unknown key. {suggest(key, known)}", key)

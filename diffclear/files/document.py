@@ -11,7 +11,8 @@ from .._errors import InputError
 from .storage import read_text
 
 _COMPONENTS = ("x", "y", "z", "xy", "xz", "yz")
-_TABLE_OF_KEYS = "fit.parameters."
+_FITTED, _SWEPT = "fit.parameters.", "sweep.parameters."
+RANGE = ("from", "to", "count", "spacing")
 
 
 def read_document(path: Path) -> tomlkit.TOMLDocument:
@@ -35,14 +36,17 @@ def parse_setting(setting: str) -> tuple[str, Any]:
 
 
 def set_value(document: tomlkit.TOMLDocument, key: str, value: Any) -> None:
-    if key.startswith(_TABLE_OF_KEYS):
-        name, _, option = key.removeprefix(_TABLE_OF_KEYS).rpartition(".")
-        if option not in ("bounds", "per_recording"):
-            name, option = key.removeprefix(_TABLE_OF_KEYS), ""
-        path = ["fit", "parameters", name.strip("\"'")]
+    if key.startswith((_FITTED, _SWEPT)):
+        table, _, rest = key.split(".", 2)
+        name, _, option = rest.rpartition(".")
+        if option not in (("bounds", "per_recording") if table == "fit" else RANGE):
+            name, option = rest, ""
+        path = [table, "parameters", name.strip("\"'")]
         if option:
-            given = document.unwrap().get("fit", {}).get("parameters", {}).get(path[-1], {})
-            value = (given if isinstance(given, dict) else {"bounds": given}) | {option: value}
+            given = document.unwrap().get(table, {}).get("parameters", {}).get(path[-1], {})
+            if not isinstance(given, dict):
+                given = {"bounds": given} if table == "fit" else {}
+            value = given | {option: value}
     else:
         path = key.split(".")
     node: Any = document

@@ -3,6 +3,8 @@
 import codecs
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .._errors import InputError
@@ -31,14 +33,14 @@ def make_folder(folder: Path) -> None:
         raise InputError(problem, file=folder) from None
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace `path` in one step, so that it is never seen, or left, half written."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then replaces `path` in one step: it is never seen half written."""
     make_folder(path.parent)
     draft = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}"
     try:
-        with draft.open("w", encoding="utf-8", newline="") as stream:
-            stream.write(text)
-            stream.flush()
+        yield draft
+        with draft.open("r+b") as stream:
             os.fsync(stream.fileno())
         draft.replace(path)
     except OSError as error:
@@ -46,3 +48,8 @@ def write_text(path: Path, text: str) -> None:
         raise InputError(problem, file=path) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")

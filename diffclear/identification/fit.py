@@ -2,15 +2,17 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import optax
 
 from .._errors import InputError
+from .._progress import progress_bar
+from ..simulation.devices import find_device
 from . import diagnosis, judge
 from .descent import Descent
 from .problem import Problem
 from .profile import profile
-from .progress import progress_bar
 from .result import FitResult
 from .single import fit_in_one_run
 from .study import Study
@@ -26,6 +28,7 @@ def fit(
     *,
     finish: bool = True,
     profiles: bool = False,
+    device: str = "cpu",
     progress: bool = True,
 ) -> FitResult:
     """Find the study's parameters from its recordings. It needs bounds, but no good guess.
@@ -36,15 +39,16 @@ def fit(
     - `finish`: end with least squares. Without it, the result is the optimiser's own.
       Windows are always pooled by least squares.
     - `profiles`: also trace each parameter's profile likelihood, which takes several refits.
+    - `device`: "cpu" or "gpu". A fit takes its runs a few at a time, so the CPU is far faster.
     - `progress`: show a bar on the terminal, if there is one.
 
     Raises `ComputationError` if no trial point can be simulated.
     """
     if not isinstance(study, Study):
         raise InputError(f"expected a Study, as diffclear.load returns, not {type(study)}.")
-    problem, rng = Problem(study), np.random.default_rng(seed)
-    descent = Descent(optax.sgd(1.0) if optimizer is None else optimizer)
-    with progress_bar(progress) as report:
+    with jax.default_device(find_device(device)), progress_bar(progress) as report:
+        problem, rng = Problem(study), np.random.default_rng(seed)
+        descent = Descent(optax.sgd(1.0) if optimizer is None else optimizer)
         if study.initial_state == "unknown":
             optimum = fit_in_windows(problem, descent, rng, report)
         else:

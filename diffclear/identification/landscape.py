@@ -13,7 +13,6 @@ from jaxtyping import Array
 from .._fields import Real
 from ..mechanism.mechanism import Mechanism
 from ..simulation.batch import over_rows
-from ..simulation.compilation import scalar_jit
 from ..simulation.sampling import sample
 from ..simulation.solver import Solver
 from ..simulation.status import Status
@@ -62,7 +61,7 @@ class _Misfit(NamedTuple):
     status: Status
 
 
-@scalar_jit
+@jax.jit
 def _misfit(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> _Misfit:
     solver, stop = (
         dataclasses.replace(trial.model.solver, tolerance=tolerance),
@@ -79,7 +78,7 @@ def _misfit(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> _Misf
     )
 
 
-@scalar_jit
+@jax.jit
 def _linearized(
     trial: Trial, point: Point, horizon: Real, tolerance: Real
 ) -> tuple[Linearization, Array]:

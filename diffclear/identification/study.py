@@ -24,6 +24,7 @@ class Study:
       recording. "unknown" for a machine that was already running, or is chaotic: the recordings
       are then fitted in windows of `window` seconds, by default chosen from the model.
     - `times` (s): where `diffclear simulate` reports, from the config's `[simulate]` table.
+    - `sweep`: the config's `[sweep]` table, as keyword arguments for `diffclear.sweep`.
     """
 
     mechanism: Mechanism
@@ -35,6 +36,7 @@ class Study:
     validation: Any = ()
     initial_state: str = "known"
     window: float | None = None
+    sweep: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "recordings", self._checked(self.recordings))

@@ -1,5 +1,6 @@
 """A whole mechanism, and the checks that its parts fit together."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
@@ -69,6 +70,22 @@ class Mechanism(Part):
     def with_values(self, values: Mapping[str, Real]) -> Self:
         """A copy with new numbers, in SI units, by key. They may be traced."""
         return _keys.replace(self, values)
+
+    def without_play(self) -> Self:
+        """The ideal mechanism: no joint has a clearance or backlash, nor friction across one.
+
+        Sensors of what has gone, such as an eccentricity, are left out.
+        """
+        whole, joints = self.unshared(), {}
+        for name, joint in whole.joints.items():
+            with located(f"joints.{name}"):
+                joints[name] = joint.without_play().without_backlash()
+        ideal, sensors = dataclasses.replace(whole, joints=joints, sensors={}), {}
+        for name, sensor in self.sensors.items():
+            with contextlib.suppress(InputError):
+                sensor.si_unit(ideal)
+                sensors[name] = sensor
+        return dataclasses.replace(ideal, sensors=sensors)
 
     def values(self) -> dict[str, Real]:
         """Every number of the mechanism, in SI units, by key."""

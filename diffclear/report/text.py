@@ -1,8 +1,9 @@
-"""Studies and fits as text for a terminal."""
+"""Studies, fits and sweeps as text for a terminal."""
 
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from ..identification.result import Estimate, FitResult, Plan
 from ..identification.study import Study
 from ..mechanism.joints.base import AbstractJoint
 from ..simulation.run import Run
+from ..sweeps.design import Design
+from ..sweeps.job import Job
 
 
 def _table(title: str, rows: Iterable[Sequence[str]]) -> Iterator[str]:
@@ -182,4 +185,29 @@ def describe_fit(result: FitResult) -> str:
     lines += _warnings(result)
     doubtful = "DOUBTFUL. Do not use these values before dealing with the warnings above."
     lines.append(f"Status: {'ok' if result.status == 'ok' else doubtful}")
+    return "\n".join(lines)
+
+
+def describe_design(design: Design, job: Job) -> str:
+    rows = []
+    for key, (axis, values) in design.coordinates.items():
+        ends = f"{values.min():.4g} to {_amount(values.max(), job.unit(key))}"
+        rows.append((key, _counted(len(values), "sample" if axis == "sample" else "value"), ends))
+    return "\n".join(_table(f"A sweep of {_counted(design.count, 'run')}", rows)).strip()
+
+
+def describe_sweep(table: Any) -> str:
+    """The range of each summary over the runs, and why any of them failed."""
+    rows, axes = [], table["ok"].dims
+    for name, own in table.data_vars.items():
+        if own.dims == axes and "units" in own.attrs and np.isfinite(own).any():
+            unit = "" if own.units == "1" else own.units
+            rows.append((name, f"{float(own.min()):.4g} to {_amount(float(own.max()), unit)}"))
+    failed = np.flatnonzero(~table["ok"].values)
+    lines = [*_table("Over all runs", rows), f"{_counted(table['ok'].size, 'run')}."]
+    if len(failed):
+        first = table["status"][np.unravel_index(failed[0], table["ok"].shape)]
+        place = ", ".join(f"{key} = {float(value):.6g}" for key, value in first.coords.items())
+        lines[-1] = f"{len(failed)} of {table['ok'].size} runs FAILED; see `ok` and `status`."
+        lines.append(f"  At {place}: {first.item()}")
     return "\n".join(lines)

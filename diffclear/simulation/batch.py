@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from .compilation import on_cpu
+from .devices import find_device
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -24,9 +24,14 @@ def core_count() -> int:
 
 def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
     """`map` on every core. Compiled JAX code releases the interpreter while it runs."""
-    pool = ThreadPoolExecutor(core_count())
+    pool, device = ThreadPoolExecutor(core_count()), find_device(None)
+
+    def on_the_same_device(item: _In) -> _Out:
+        with jax.default_device(device):  # Each thread has a default of its own.
+            return function(item)
+
     try:
-        return list(pool.map(function, items))
+        return list(pool.map(on_the_same_device, items))
     finally:
         pool.shutdown(cancel_futures=True)  # Ctrl-C need not wait for the whole queue.
 
@@ -37,7 +42,7 @@ def over_rows(function: Callable[[Any], Any], rows: np.ndarray) -> Any:
     On a CPU, `vmap` would make every adaptive solve wait for the slowest, and would break the
     single-kernel loop. A GPU needs it, in batches of one size so that it compiles once.
     """
-    if on_cpu():
+    if find_device(None).platform == "cpu":
         first = jax.device_get(function(rows[0]))  # Compile once, before the threads start.
         results = [first, *in_parallel(lambda row: jax.device_get(function(row)), rows[1:])]
         return jax.tree.map(lambda *leaves: np.stack(leaves), *results)

@@ -10,7 +10,6 @@ from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State, System
-from .compilation import on_cpu, with_looped_tangents
 from .scales import error_scale, speed_scale
 from .solver import Solver
 
@@ -29,24 +28,22 @@ def _slopes(system: System, time: Real, state: State) -> Array:
 
 
 class Equations:
-    def __init__(self, system: System, origin: Real, example: State, solver: Solver) -> None:
-        # Looped Jacobians compile faster, but only forward mode can use them.
-        looped = solver.gradients == "forward" and on_cpu()
+    def __init__(self, system: System, origin: Real, solver: Solver) -> None:
         self.stiff = solver.method == "rodas4" or (
             solver.method == "auto" and system.has_deflections
         )
 
-        def traced_once(function: Callable[[Real, State], Any], looped: bool) -> Callable[..., Any]:
-            ready = with_looped_tangents(function, origin, example) if looped else jax.jit(function)
+        def traced_once(function: Callable[[Real, State], Any]) -> Callable[..., Any]:
+            ready = jax.jit(function)
             return lambda time, state: ready(origin + time, state)
 
         self.system, self._origin = system, origin
-        self.rate = traced_once(system.rate, looped)
-        self.closed = traced_once(system.closed, looped and bool(system.loops))
-        self.gaps = traced_once(system.gaps, looped and bool(system.mechanism.contacts))
+        self.rate = traced_once(system.rate)
+        self.closed = traced_once(system.closed)
+        self.gaps = traced_once(system.gaps)
+        self.slopes = traced_once(partial(_slopes, system))
+        self.kept_deflections = traced_once(system.kept_deflections)
         self.error_scale = partial(error_scale, system, speed_scale(system, solver.tolerance))
-        self.slopes = traced_once(partial(_slopes, system), looped and self.stiff)
-        self.kept_deflections = traced_once(system.kept_deflections, False)
 
     def next_break(self, time: Real) -> Real | None:
         upcoming = self.system.next_break(self._origin + time)

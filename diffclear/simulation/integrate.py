@@ -16,7 +16,7 @@ from .._fields import Real
 from ..dynamics.assembly import assemble
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
-from .adaptive import solve_adaptively
+from .adaptive import Watcher, solve_adaptively
 from .rigid.mechanisms import Stepper
 from .solver import Solver
 from .status import Outcome, Status
@@ -32,6 +32,13 @@ class Restart(NamedTuple):
     budget: Real
 
 
+class Solved(NamedTuple):
+    states: States
+    status: Status
+    seen: Any
+    """By the watcher, if there was one."""
+
+
 def integrate(
     mechanism: Mechanism,
     times: Float[Array, " times"],
@@ -39,19 +46,20 @@ def integrate(
     stop: Real,
     solver: Solver,
     restart: Restart | None = None,
-) -> tuple[States, Status]:
+    watcher: Watcher | None = None,
+) -> Solved:
     """The states at `times`, from the mechanism's initial state at `start`, or from `restart`.
 
     Where the solve failed, or had ended because it was past `stop`, the states are infinite.
-    A restart can be differentiated only in the mode that `solver` names.
+    With a restart or a watcher, it can be differentiated only in the mode that `solver` names.
     """
     solver, stop = jax.lax.stop_gradient((solver, stop))
-    if restart is None and solver.gradients == "forward":
-        states, summary = _solve_for_any_mode((mechanism, start), times, stop, solver)
+    if restart is None and watcher is None and solver.gradients == "forward":
+        states, summary, seen = _solve_for_any_mode((mechanism, start), times, stop, solver)
     else:
-        states, summary = _solve((mechanism, start), times, stop, solver, restart)
+        states, summary, seen = _solve((mechanism, start), times, stop, solver, restart, watcher)
     code, steps, part = summary[1:].astype(int)
-    return states, Status(code, summary[0], steps, part, _parts(mechanism))
+    return Solved(states, Status(code, summary[0], steps, part, _parts(mechanism)), seen)
 
 
 def _parts(mechanism: Mechanism) -> tuple[str, ...]:
@@ -60,8 +68,13 @@ def _parts(mechanism: Mechanism) -> tuple[str, ...]:
 
 
 def _solve(
-    inputs: _Inputs, times: Any, stop: Real, solver: Solver, restart: Restart | None = None
-) -> tuple[States, Float[Array, "4"]]:
+    inputs: _Inputs,
+    times: Any,
+    stop: Real,
+    solver: Solver,
+    restart: Restart | None = None,
+    watcher: Watcher | None = None,
+) -> tuple[States, Float[Array, "4"], Any]:
     mechanism, start = inputs
     ordered = jnp.all(jnp.diff(times, prepend=start) >= 0) & jnp.isfinite(times[-1] - start)
     start = jnp.where(ordered, start, 0.0)
@@ -70,15 +83,16 @@ def _solve(
     initial, open_loop = assemble(system, start) if restart is None else (restart.state, -1)
     # Soft contacts may start deep, so there this only explains a failure.
     buried = system.buried(start, initial)
-    # diffrax would raise on bad times. An empty solve leaves it to the status to report them.
     runnable = ordered & valid & (open_loop < 0) & ((buried < 0) | (not solver.is_rigid))
     times = jnp.where(runnable, times, start)
     if solver.is_rigid:
         marched = Stepper(system, solver).run(initial, times, start)
-        states, ending = marched.states, marched.ending
+        states, ending, seen = marched.states, marched.ending, None
     else:
         budget = jnp.inf if restart is None else restart.budget
-        states, ending = solve_adaptively(system, initial, times, start, stop, solver, budget)
+        states, ending, seen = solve_adaptively(
+            system, initial, times, start, stop, solver, budget, watcher
+        )
     code = ending.code
     for outcome, happened in (
         (Outcome.BURIED, (buried >= 0) & ((code != Outcome.OK.value) | ~runnable)),
@@ -96,7 +110,7 @@ def _solve(
         for position, name in enumerate(names):
             part = jnp.where(index == position, _parts(mechanism).index(name), part)
     summary = jnp.array([ending.time, code, ending.steps, part], dtype=float)
-    return jnp.where(runnable, states, jnp.inf), jax.lax.stop_gradient(summary)
+    return jnp.where(runnable, states, jnp.inf), jax.lax.stop_gradient(summary), seen
 
 
 @jax.custom_jvp
@@ -130,10 +144,10 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
         return result[0], result
 
     if changes:
-        jacobian, (states, summary) = jax.jacfwd(solve, has_aux=True)(point)
+        jacobian, (states, summary, _) = jax.jacfwd(solve, has_aux=True)(point)
         tangent = jacobian @ ravel_pytree(changes)[0]
     else:
-        states, summary = _solve(inputs, times, stop, solver)
+        states, summary, _ = _solve(inputs, times, stop, solver)
         tangent = jnp.zeros_like(states)
     if not isinstance(delays, SymbolicZero):
         # A sample that is taken later moves along the trajectory, which needs no solve.
@@ -143,4 +157,4 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
             )
         rates = jax.vmap(System(inputs[0]).rate)(times, states)
         tangent += jnp.where(jnp.isfinite(rates), rates, 0.0) * delays[:, None]
-    return (states, summary), (tangent, jnp.zeros_like(summary))
+    return (states, summary, None), (tangent, jnp.zeros_like(summary), None)

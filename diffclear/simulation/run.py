@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -14,7 +15,6 @@ from .._fields import Real
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import MATRIX, Output, find_output
-from .compilation import scalar_jit
 from .sampling import read_along, sample
 from .solver import Solver
 from .status import Status
@@ -61,7 +61,7 @@ def simulate(
     return _simulate(mechanism, times, start, solver or Solver())
 
 
-@scalar_jit
+@jax.jit
 def _simulate(mechanism: Mechanism, times: Any, start: Real, solver: Solver) -> Run:
     sampled = sample(mechanism, times, times, start, np.inf, solver)
     system = System(mechanism, rigid=solver.is_rigid)

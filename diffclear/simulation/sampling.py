@@ -13,6 +13,7 @@ from jaxtyping import Array
 from .._fields import Real
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
+from .adaptive import Watcher
 from .integrate import Restart, States, integrate
 from .rigid.marching import step_of
 from .solver import Solver
@@ -25,6 +26,7 @@ class Sampled(NamedTuple):
     stand_in: State
     """A harmless state, to read in place of those that the solve did not reach."""
     status: Status
+    seen: Any
 
 
 def read_along(read: Callable[..., Any], times: Array, states: States, stand_in: State) -> Any:
@@ -48,6 +50,7 @@ def sample(
     stop: Real,
     solver: Solver,
     restart: Restart | None = None,
+    watcher: Watcher | None = None,
 ) -> Sampled:
     """The sensors at `times`, and the states at as many `state_times`.
 
@@ -62,18 +65,20 @@ def sample(
         # Its forces are means between samples, so each group needs samples of its own.
         solver = dataclasses.replace(solver, step=step_of(solver, times[-1] - start))
         solves = [integrate(mechanism, moments, start, stop, solver) for _, moments in groups]
-        parts, (states, status) = [own for own, _ in solves], solves[0]
+        parts, (states, status, seen) = [own.states for own in solves], solves[0]
     elif delayed:
         wanted = jnp.concatenate([*(moments for _, moments in groups), state_times])
         order = jnp.argsort(wanted)
-        merged, status = integrate(mechanism, wanted[order], start, stop, solver, restart)
+        merged, status, seen = integrate(
+            mechanism, wanted[order], start, stop, solver, restart, watcher
+        )
         *parts, states = jnp.split(merged[jnp.argsort(order)], len(groups) + 1)
     else:
-        states, status = integrate(mechanism, times, start, stop, solver, restart)
+        states, status, seen = integrate(mechanism, times, start, stop, solver, restart, watcher)
         parts = [states]
     stand_in = system.pack(system.given.values())
     readings = {}
     for (names, moments), part in zip(groups, parts, strict=True):
         values = read_along(partial(system.readings, names), moments, part, stand_in)
         readings.update(zip(names, values, strict=True))
-    return Sampled(OrderedDict((n, readings[n]) for n in sensors), states, stand_in, status)
+    return Sampled(OrderedDict((n, readings[n]) for n in sensors), states, stand_in, status, seen)

@@ -7,11 +7,8 @@ Here the time of each landing is differentiated, so the steps move with the impa
 derivatives are about as accurate as the motion.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-import diffrax
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
@@ -28,7 +25,13 @@ _Tree = TypeVar("_Tree")
 _TOUCH, _RELEASE, _NEITHER = 1.0, -1.0, 0.0
 
 
-class Memory(NamedTuple):
+class Course(NamedTuple):
+    """The next step to try, and what the controller remembers of those before it."""
+
+    start: Array
+    end: Array
+    jumped: Array
+    """Whether a load jumped at its start."""
     wanted: Array
     """The step that the error estimate asked for, before it was cut short."""
     entry: Array
@@ -43,9 +46,9 @@ class Memory(NamedTuple):
     """Whether the last step's error was a number."""
     jammed: Array
     """The index of the joint that jammed in the last refused step, or -1."""
-    time: Array
-    """How far the solve has got."""
     steps: Array
+    arrived: Array
+    stalled: Array
 
 
 class _Landing(NamedTuple):
@@ -57,11 +60,7 @@ class _Landing(NamedTuple):
     aim: Real
 
 
-def _rms(error: State) -> Array:
-    return jnp.sqrt(jnp.sum(error**2) / max(len(error), 1))
-
-
-def _choose(condition: Array, if_true: _Tree, if_false: _Tree) -> _Tree:
+def choose(condition: Array, if_true: _Tree, if_false: _Tree) -> _Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
@@ -77,65 +76,40 @@ def _next_crossing(
         solvable = (speed > 0) & (rate + candidate != 0)
         span = -2 * overlap / jnp.where(solvable, rate + candidate, 1.0)
         sooner = solvable & (span > least) & (span < wait)
-        wait, slope = _choose(sooner, (span, candidate), (wait, slope))
+        wait, slope = choose(sooner, (span, candidate), (wait, slope))
     moment = time - (gap.overlap + jnp.where(wait < jnp.inf, wait, 0.0) * gap.rate) / slope
     # From far off, stop short of a touch and aim again, for a true landing and impact speed.
     far = (slope > 0) & ((wait > 8 * entry) | (jnp.abs(slope - rate) > 0.05 * slope))
     # A step whose length varies must not feel a jump, so one of those is only ever approached.
-    length, aim = _choose(far | jumps, (0.95 * wait, _NEITHER), (wait, jnp.sign(slope)))
+    length, aim = choose(far | jumps, (0.95 * wait, _NEITHER), (wait, jnp.sign(slope)))
     return _Landing(wait, length, moment - stop_gradient(moment), aim)
 
 
-class LandingController(diffrax.AbstractAdaptiveStepSizeController):
-    """An integral controller that lands on events, and ends the solve as an event at `end`."""
+class LandingController(NamedTuple):
+    """An integral controller that lands on events. It has arrived once it is past `end`."""
 
-    equations: Equations = eqx.field(static=True)
-    rtol: Real
-    atol: Real
+    equations: Equations
+    tolerance: Real
     max_step: Real
     min_step: Real
     end: Real
-    budget: Real
-    """A limit on the steps that, unlike diffrax's, can be traced."""
-    norm: Callable[[State], Array] = _rms
 
-    def wrap(self, direction: Any) -> "LandingController":
-        return self
-
-    def init(
-        self,
-        terms: Any,
-        t0: Real,
-        t1: Real,
-        y0: State,
-        dt0: Any,
-        args: Any,
-        func: Any,
-        error_order: Any,
-    ) -> tuple[Real, Memory]:
+    def begin(self) -> Course:
         # Steps can grow tenfold each time, so a tiny first one costs less than estimating it.
         step = jnp.minimum(jnp.maximum(1e-7, 1e3 * self.min_step), self.max_step)
         bends = jnp.zeros(self.equations.system.gap_count)
-        fields = (step, jnp.inf, False, _NEITHER, bends, True, -1, t0, 0)
-        memory = Memory(*map(jnp.asarray, fields))
-        return self._limited(t0, t0 + step), memory
+        stepping = (0.0, self._limited(0.0, step), False, step, jnp.inf, False, _NEITHER, bends)
+        return Course(*map(jnp.asarray, (*stepping, True, -1, 0, False, False)))
 
-    def adapt_step_size(
-        self,
-        t0: Real,
-        t1: Real,
-        y0: State,
-        y1_candidate: State,
-        args: Any,
-        y_error: Any,
-        error_order: Any,
-        controller_state: Memory,
-    ) -> Any:
-        memory, y1 = controller_state, y1_candidate
+    def judge(
+        self, memory: Course, y0: State, y1: State, y_error: State, error_order: Real
+    ) -> tuple[Array, Course]:
+        """Whether to keep the step that was tried, and what to try next."""
+        t0, t1 = memory.start, memory.end
         step = stop_gradient(t1 - t0)
-        size = jnp.maximum(jnp.abs(y0), jnp.abs(y1))
-        scale = self.atol * self.equations.error_scale(y0) + self.rtol * size
-        error = stop_gradient(self.norm(y_error / scale))
+        scale = self.equations.error_scale(y0) + jnp.maximum(jnp.abs(y0), jnp.abs(y1))
+        squares = jnp.sum(stop_gradient(y_error / scale) ** 2)
+        error = jnp.sqrt(squares / max(len(y0), 1)) / self.tolerance
         jammed = memory.jammed
         if self.equations.system.jammable:
             spells = self._jams(y1 - y0) + self._jams(y_error)
@@ -173,21 +147,14 @@ class LandingController(diffrax.AbstractAdaptiveStepSizeController):
             bend = jnp.where(
                 keep & (step > 0), stop_gradient(after.rate - before.rate) / step, bend
             )
-            crossing = _next_crossing(
-                _choose(keep, after, before), bend, start, least, entry, jumps
-            )
-            landing = _choose(crossing.wait < landing.wait, crossing, landing)
+            crossing = _next_crossing(choose(keep, after, before), bend, start, least, entry, jumps)
+            landing = choose(crossing.wait < landing.wait, crossing, landing)
             bends.append(bend)
         end = self._limited(start, stop_gradient(start) + landing.length + landing.shift)
 
-        results = diffrax.RESULTS
-        result = results.where(keep & (t1 > self.end), results.event_occurred, results.successful)
-        result = results.where(memory.steps > self.budget, results.max_steps_reached, result)
-        result = results.where(wanted < self.min_step, results.dt_min_reached, result)
-        aim, reached = jnp.asarray(landing.aim), stop_gradient(start)
-        progress = (finite, jammed, reached, memory.steps + 1)
-        memory = Memory(wanted, entry, entering, aim, jnp.array(bends), *progress)
-        return keep, start, end, jumped, memory, result
+        memories = (wanted, entry, entering, landing.aim, jnp.array(bends), finite, jammed)
+        progress = (memory.steps + 1, keep & (t1 > self.end), wanted < self.min_step)
+        return keep, Course(*map(jnp.asarray, (start, end, jumped, *memories, *progress)))
 
     def _jams(self, change: State) -> Array:
         return jnp.abs(jnp.array(self.equations.system.unpack(stop_gradient(change))[1].jams))

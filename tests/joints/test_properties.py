@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 import diffclear as dc
 from diffclear.dynamics.system import System
 from diffclear.mechanism.joints.base import AbstractJoint, JointState
-from diffclear.simulation.compilation import scalar_jit
 
 STIFFNESS, AXIS, OTHER = 1e4, (0.3, -0.5, 0.8), (0.9, 0.4, 0.1)
 CONTACT = dc.Hertz(stiffness=STIFFNESS, restitution=0.5, minimum_speed=0.5)
@@ -73,7 +72,7 @@ def pair(name):
     )
 
 
-@scalar_jit
+@jax.jit
 def _evaluate(mechanism, state):
     system = System(mechanism)
     now = system.at(0.0, *system.unpack(state))

@@ -104,14 +104,19 @@ def test_the_time_loop_compiles_to_one_kernel():
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--a=1", "--a=1 --xla_backend_extra_options=OURS=1000000000"),
-        ("--xla_backend_extra_options=b=2", "--xla_backend_extra_options=OURS=1000000000,b=2"),
-        ("--xla_backend_extra_options=OURS=5", "--xla_backend_extra_options=OURS=5"),
+        ("--a=1", "--a=1 EXTRA=LOOP=1000000000,FUSE"),
+        ("EXTRA=b=2", "EXTRA=LOOP=1000000000,FUSE,b=2"),
+        ("EXTRA=LOOP=5", "EXTRA=FUSE,LOOP=5"),
+        ("EXTRA=FUSE,LOOP=5", "EXTRA=FUSE,LOOP=5"),
     ],
 )
 def test_the_users_own_xla_flags_are_kept(flags, expected):
-    ours = "xla_cpu_small_while_loop_byte_threshold"
-    assert with_single_kernel(flags.replace("OURS", ours)) == expected.replace("OURS", ours)
+    def spelt_out(text):
+        text = text.replace("EXTRA", "--xla_backend_extra_options")
+        text = text.replace("LOOP", "xla_cpu_small_while_loop_byte_threshold")
+        return text.replace("FUSE", "xla_cpu_use_multi_output_fusion")
+
+    assert with_single_kernel(spelt_out(flags)) == spelt_out(expected)
 
 
 def python(code, **environment):
@@ -129,6 +134,5 @@ def test_importing_starts_no_backend_and_can_leave_the_flags_alone():
     assert python(code, DIFFCLEAR_SINGLE_KERNEL="0").stdout.split() == ["False", "None"]
 
 
-@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="newer JAX needs no flag")
 def test_importing_too_late_gives_a_warning():
     assert "Import diffclear before" in python("import jax; jax.devices(); import diffclear").stderr

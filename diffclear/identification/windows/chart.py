@@ -12,12 +12,11 @@ import numpy as np
 
 from ..._fields import Real
 from ...dynamics.system import System
-from ...simulation.compilation import scalar_jit
 from ..landscape import Model
 from .course import Course
 
 
-@scalar_jit
+@jax.jit
 def _place(
     model: Model, time: Real, origin: Any, state: Any, basis: Any, point: Any, shift: Any
 ) -> Any:

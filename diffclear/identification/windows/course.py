@@ -16,7 +16,6 @@ from ..._fields import Real
 from ...dynamics.assembly import assemble
 from ...dynamics.system import System
 from ...mechanism.joints.base import JointState
-from ...simulation.compilation import scalar_jit
 from ...simulation.integrate import Restart
 from ...simulation.sampling import sample
 from ..landscape import Model
@@ -28,13 +27,13 @@ _IMPULSIVE = ("m/s^2", "rad/s^2", "N", "N m")
 """Sensors in these units see impacts as short pulses."""
 
 
-@scalar_jit
+@jax.jit
 def _start(model: Model, point: Any, time: Real) -> Any:
     state, open_loop = assemble(System(model.at(point)), time)
     return jnp.where(open_loop < 0, state, jnp.nan)
 
 
-@scalar_jit
+@jax.jit
 def _advance(model: Model, point: Any, state: Any, times: Any, lag: Real, effort: Any) -> Any:
     tolerance, budget = effort
     solver, restart = dataclasses.replace(model.solver, tolerance=tolerance), Restart(state, budget)
@@ -42,7 +41,7 @@ def _advance(model: Model, point: Any, state: Any, times: Any, lag: Real, effort
     return jnp.stack(list(run.sensors.values()), axis=1), run.states, run.status.steps
 
 
-@scalar_jit
+@jax.jit
 def _advance_with_tangents(model: Model, point: Any, state: Any, tangents: Any, *rest: Any) -> Any:
     """`tangents` has a column for each unknown; the point's own come first."""
 

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -43,6 +44,12 @@ class AbstractAxisJoint(AbstractJoint):
         smooth = not isinstance(self.motion, AbstractSignal) or self.motion.smooth
         problem = "has corners, which would take infinite force. Use a sine or a measured signal."
         yield Requirement("motion", smooth, problem)
+
+    def without_backlash(self) -> AbstractJoint:
+        main = self.motions()[-1].names()[0]
+        stops = {n: stop for n, stop in self.stops.items() if n != main or stop.backlash is None}
+        held = self if len(stops) == len(self.stops) else replace(self, stops=stops, motion=0.0)
+        return AbstractJoint.without_backlash(held)
 
     def is_driven(self) -> bool:
         return self.speed is not None or self.motion is not None

@@ -1,11 +1,12 @@
 """What every joint provides to the dynamics. Most of it follows from the joint's `motions`."""
 
 import abc
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..._errors import suggest
+from ..._errors import InputError, suggest
 from ..._fields import Flag, Named, Part, Real, Requirement, Text, Vector
 from ..algebra import Vec, Z, quaternion, rotation_about, rotation_of, unit_row
 from ..body import GROUND
@@ -24,6 +25,11 @@ from .motions import (
     swing,
 )
 from .stops import Stop
+
+_OF_PLAY = {
+    *("clearance", "contact", "friction", "stops", "eccentricity", "eccentricity_rate"),
+    *("bearing_radius", "bearing_length"),
+}
 
 
 class JointState(NamedTuple):
@@ -68,6 +74,31 @@ class AbstractJoint(Part):
     def play(self) -> Interface | None:
         """Where a joint with a clearance touches, as a function of its position."""
         return None
+
+    def without_play(self) -> "AbstractJoint":
+        """The joint with no clearance, nor the contact and friction that act across one."""
+        return self
+
+    def recast(self, kind: type["AbstractJoint"]) -> "AbstractJoint":
+        """An ideal joint of another kind, for `without_play`."""
+        shared = (kind.specs().keys() & self.specs().keys()) - _OF_PLAY
+        fields = {name: getattr(self, name) for name in shared}
+        starts = kind.specs()["initial"].family.specs()  # type: ignore
+        fields["initial"] = {n: getattr(fields["initial"], n) for n in starts.keys() - _OF_PLAY}
+        ideal = kind(**fields)
+        names = {name for motion in ideal.motions() for name in motion.names()}
+        stops = {name: stop for name, stop in self.stops.items() if name in names}
+        return dataclasses.replace(ideal, stops=stops)
+
+    def without_backlash(self) -> "AbstractJoint":
+        for name, stop in self.stops.items():
+            if stop.backlash is not None:
+                raise InputError(
+                    "can be taken out only where it is on the main coordinate of a hinge or a "
+                    "slide. Use such a joint, or give lower and upper to keep the stop.",
+                    f"stops.{name}.backlash",
+                )
+        return self
 
     def rubs(self, position: Sequence[Real]) -> Iterable[Rub]:
         """The friction of a joint without play."""

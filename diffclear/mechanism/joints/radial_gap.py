@@ -9,9 +9,11 @@ from ..algebra import Vec, direction, normalized, plane_axes
 from ..outputs import XY
 from ..surfaces import Interface, Touch, contact_field, friction_field
 from .axis import AbstractHinge, TravelInitial
+from .base import AbstractJoint
+from .cylindrical import Cylindrical
 from .journal import fits_its_bearing, lever
 from .motions import ANGLE, ECCENTRICITY, TILT, TRAVEL, Motion
-from .revolute import RevoluteInitial
+from .revolute import Revolute, RevoluteInitial
 
 
 class RadialGapInitial(RevoluteInitial, TravelInitial):
@@ -60,6 +62,9 @@ class RadialGap(AbstractHinge):
     def play(self) -> Interface:
         curvature = Curvature(self.bearing_radius, self.clearance)
         return Interface(self.contact, self.friction, self._touches, ("back", "front"), curvature)
+
+    def without_play(self) -> AbstractJoint:
+        return self.recast(Cylindrical if self.slides else Revolute)
 
     def _touches(self, position: Sequence[Real]) -> list[Touch]:
         placement, bore = self.placement(position), direction(self.axis)

@@ -9,6 +9,7 @@ from ..algebra import Vec, direction, normalized, plane_axes
 from ..outputs import XY
 from ..surfaces import Interface, Rub, Touch, contact_field, friction_field
 from .axis import AbstractHinge, AngleInitial
+from .base import AbstractJoint
 from .journal import fits_its_bearing, lever
 from .loads import pressing, sized_for_friction, sleeve
 from .motions import ANGLE, ECCENTRICITY, Motion
@@ -41,6 +42,9 @@ class AbstractPin(AbstractHinge):
             return None
         curvature = Curvature(self.bearing_radius, self.clearance)
         return Interface(self.contact, self.friction, self._touches, curvature=curvature)
+
+    def without_play(self) -> AbstractJoint:
+        return self if self.clearance is None else self.recast(Revolute)
 
     def _touches(self, position: Sequence[Real]) -> list[Touch]:
         normal, distance = normalized(Vec(position[:2]))

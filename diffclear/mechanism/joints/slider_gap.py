@@ -1,14 +1,17 @@
 """A slider that rattles in its guide."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..._fields import Direction, Nested, Number, Real, Requirement
 from ...laws.contact import Curvature
-from ..algebra import Vec, are_apart, direction, plane_axes
+from ..algebra import Vec, are_apart, direction, is_zero, plane_axes
 from ..surfaces import Interface, Touch, contact_field, friction_field, suits
 from .axis import AbstractSlide, TravelInitial
+from .base import AbstractJoint
 from .motions import ECCENTRICITY, TILT, TRAVEL, Motion
+from .prismatic import Prismatic
 
 _CORNERS = {
     "back_lower": (-0.5, -0.5),
@@ -66,6 +69,13 @@ class SliderGap(AbstractSlide):
 
     def play(self) -> Interface:
         return Interface(self.contact, self.friction, self._touches, tuple(_CORNERS))
+
+    def without_play(self) -> AbstractJoint:
+        along = self.axis if self._is_square() else tuple(self._axes()[0])
+        return replace(self.recast(Prismatic), axis=along)
+
+    def _is_square(self) -> bool:
+        return is_zero(direction(self.axis) @ direction(self.tilt_axis))
 
     def _touches(self, position: Sequence[Real]) -> list[Touch]:
         placement, (along, up), touches = self.placement(position), self._axes(), []

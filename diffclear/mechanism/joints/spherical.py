@@ -77,6 +77,9 @@ class SphericalGap(AbstractJoint):
         curvature = Curvature(self.bearing_radius, self.clearance)
         return Interface(self.contact, self.friction, self._touches, curvature=curvature)
 
+    def without_play(self) -> AbstractJoint:
+        return self.recast(Spherical)
+
     def _touches(self, position: Sequence[Real]) -> list[Touch]:
         normal, distance = normalized(Vec(position[:3]))
         penetration = distance - self.clearance

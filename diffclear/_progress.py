@@ -1,4 +1,4 @@
-"""The progress bar of a fit."""
+"""The progress bar of a fit or a sweep."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

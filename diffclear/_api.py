@@ -1,0 +1,145 @@
+"""The public names."""
+
+from . import laws
+from ._errors import ComputationError, InputError
+from .files.config import load
+from .identification.fit import fit
+from .identification.objective import Objective
+from .identification.parameters import Parameter
+from .identification.plan import plan
+from .identification.recording import Recording
+from .identification.result import FitResult
+from .identification.study import Study
+from .laws.anisotropic import AnisotropicFriction
+from .laws.bristles import DahlFriction, LuGreFriction
+from .laws.contact import BaiZhao, Hertz, Liu
+from .laws.curves import (
+    BrownMcPheeFriction,
+    RampFriction,
+    StaticDynamicFriction,
+    StribeckFriction,
+    TanhFriction,
+)
+from .laws.custom import CustomFriction
+from .laws.rigid import Rigid
+from .laws.stiction import StictionFriction
+from .laws.viscous import Impact, KelvinVoigt
+from .mechanism.body import Body
+from .mechanism.contacts import EllipseContact, PointContact, SphereContact
+from .mechanism.curves import Circle, Spline
+from .mechanism.electromagnet import Electromagnet
+from .mechanism.forces import Force, JointForce, JointTorque, Spring, Torque
+from .mechanism.joints.custom import CustomJoint
+from .mechanism.joints.cylindrical import Cylindrical
+from .mechanism.joints.fixed import Fixed
+from .mechanism.joints.free import Free
+from .mechanism.joints.general import General
+from .mechanism.joints.planar import Planar
+from .mechanism.joints.point_on_curve import PointOnCurve
+from .mechanism.joints.prismatic import Prismatic
+from .mechanism.joints.radial_gap import RadialGap
+from .mechanism.joints.revolute import InPlaneGap, Revolute
+from .mechanism.joints.slider_gap import SliderGap
+from .mechanism.joints.slot import Slot
+from .mechanism.joints.spherical import Spherical, SphericalGap
+from .mechanism.joints.stops import Stop
+from .mechanism.joints.universal import Universal
+from .mechanism.measured import Measured
+from .mechanism.mechanism import Mechanism
+from .mechanism.sensors import (
+    Accelerometer,
+    DriveSensor,
+    Encoder,
+    Gyro,
+    LoadCell,
+    PositionSensor,
+    Sensor,
+    VelocitySensor,
+)
+from .mechanism.signals import Pulses, Sine, Step, Table
+from .mechanism.worm import worm
+from .simulation.rigid.equations import Coulomb, RigidRun, moreau
+from .simulation.run import Run, simulate
+from .simulation.solver import Solver
+from .sweeps.sweep import sweep
+
+__all__ = [
+    "Accelerometer",
+    "AnisotropicFriction",
+    "BaiZhao",
+    "Body",
+    "BrownMcPheeFriction",
+    "Circle",
+    "ComputationError",
+    "Coulomb",
+    "CustomFriction",
+    "CustomJoint",
+    "Cylindrical",
+    "DahlFriction",
+    "DriveSensor",
+    "Electromagnet",
+    "EllipseContact",
+    "Encoder",
+    "FitResult",
+    "Fixed",
+    "Force",
+    "Free",
+    "General",
+    "Gyro",
+    "Hertz",
+    "Impact",
+    "InPlaneGap",
+    "InputError",
+    "JointForce",
+    "JointTorque",
+    "KelvinVoigt",
+    "Liu",
+    "LoadCell",
+    "LuGreFriction",
+    "Measured",
+    "Mechanism",
+    "Objective",
+    "Parameter",
+    "Planar",
+    "PointContact",
+    "PointOnCurve",
+    "PositionSensor",
+    "Prismatic",
+    "Pulses",
+    "RadialGap",
+    "RampFriction",
+    "Recording",
+    "Revolute",
+    "Rigid",
+    "RigidRun",
+    "Run",
+    "Sensor",
+    "Sine",
+    "SliderGap",
+    "Slot",
+    "Solver",
+    "SphereContact",
+    "Spherical",
+    "SphericalGap",
+    "Spline",
+    "Spring",
+    "StaticDynamicFriction",
+    "Step",
+    "StictionFriction",
+    "Stop",
+    "StribeckFriction",
+    "Study",
+    "Table",
+    "TanhFriction",
+    "Torque",
+    "Universal",
+    "VelocitySensor",
+    "fit",
+    "laws",
+    "load",
+    "moreau",
+    "plan",
+    "simulate",
+    "sweep",
+    "worm",
+]

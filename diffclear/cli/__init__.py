@@ -1,0 +1,144 @@
+"""The command line. Exit status: 0 done, 1 the computation failed, 2 bad input."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated
+
+import typer
+
+from .._errors import ComputationError, InputError, located
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML config.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the config. Repeatable."),
+]
+Data = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A recording, in place of the config's. Repeatable."),
+]
+
+
+class Kind(StrEnum):
+    CPU = "cpu"
+    GPU = "gpu"
+
+
+Device = Annotated[Kind, typer.Option(help="Where to compute. A GPU pays only in large sweeps.")]
+
+
+@contextmanager
+def _commands(config: Path | None = None) -> Iterator[ModuleType]:
+    """The commands themselves, with their errors turned into a message and an exit status."""
+    from . import commands
+
+    try:
+        with located(file=config):
+            yield commands
+    except (InputError, ComputationError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"diffclear {version('diffclear')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find how loose, bouncy and rough a machine's joints are, from a recording of it moving."""
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An example, such as manipulator.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")],
+) -> None:
+    """Write a shipped example and its recording."""
+    with _commands() as run:
+        run.init(name, folder)
+
+
+@app.command()
+def check(config: ConfigPath, data: Data = None, settings: Settings = None) -> None:
+    """Validate, assemble and describe a mechanism and its data."""
+    with _commands(config) as run:
+        run.check(run.begin(config, settings), data or None)
+
+
+@app.command()
+def simulate(
+    config: ConfigPath,
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the sensors.")],
+    data: Data = None,
+    device: Device = Kind.CPU,
+    settings: Settings = None,
+) -> None:
+    """Simulate a mechanism and write its sensors in the layout that fit reads."""
+    with _commands(config) as run:
+        run.simulate(run.begin(config, settings, device.value), data or None, out)
+
+
+@app.command()
+def plan(config: ConfigPath, data: Data = None, settings: Settings = None) -> None:
+    """Predict how well the planned sensors would determine each parameter."""
+    with _commands(config) as run:
+        run.plan(run.begin(config, settings), data or None)
+
+
+@app.command()
+def fit(
+    config: ConfigPath,
+    data: Data = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the search.")] = 0,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write the results. By default, ./NAME-fit."),
+    ] = None,
+    profiles: Annotated[
+        bool, typer.Option("--profiles", help="Also trace each parameter's profile likelihood.")
+    ] = False,
+    device: Device = Kind.CPU,
+    settings: Settings = None,
+) -> None:
+    """Fit a mechanism's parameters to a recording."""
+    with _commands(config) as run:
+        source, folder = (
+            run.begin(config, settings, device.value),
+            out or Path(f"{config.stem}-fit"),
+        )
+        run.fit(source, data or None, folder, seed=seed, profiles=profiles, device=device.value)
+
+
+@app.command()
+def sweep(
+    config: ConfigPath,
+    out: Annotated[Path, typer.Option(metavar="FILE.nc", help="Where to write the results.")],
+    data: Data = None,
+    device: Device = Kind.CPU,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Run a config's sweep. If it is stopped, the same command resumes it."""
+    with _commands(config) as run:
+        source = run.begin(config, settings, "cpu" if scheduler else device.value)
+        run.sweep(source, data or None, out, device.value, scheduler)

@@ -1,0 +1,62 @@
+"""The largest Lyapunov exponent, by Benettin's method with an exact tangent."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from .._fields import Real
+from ..dynamics.assembly import assemble
+from ..dynamics.system import State, System
+from ..mechanism.joints.base import JointState
+from ..mechanism.mechanism import Mechanism
+from ..simulation.integrate import Restart, integrate
+from ..simulation.scales import error_scale
+from ..simulation.solver import Solver
+from ..simulation.status import Status
+
+_SETTLING, _MEASURED = 32, 256
+"""Spans after each of which the tangent is rescaled. They also bound the step where the motion
+is too small for the error control to notice."""
+
+
+def lyapunov_exponent(
+    mechanism: Mechanism, solver: Solver, start: Real, first: Real, last: Real
+) -> tuple[Array, Status]:
+    """The mean rate (1/s) at which a small disturbance grows, from time `first` to `last`."""
+    system, solver = System(mechanism), dataclasses.replace(solver, gradients="forward")
+    initial, weights = assemble(system, start)[0], _weights(system)
+    measured = jnp.linspace(first, last, _MEASURED + 1)
+    edges = jnp.concatenate([jnp.linspace(start, first, _SETTLING, endpoint=False), measured])
+
+    def follow(carry: tuple[State, State], span: tuple[Array, Array]) -> Any:
+        def advance(state: State) -> tuple[State, Status]:
+            restart = Restart(state, jnp.inf)
+            solved = integrate(mechanism, span[1][None], span[0], jnp.inf, solver, restart)
+            return solved.states[0], solved.status
+
+        state, tangent, status = jax.jvp(advance, carry[:1], carry[1:], has_aux=True)
+        size = jnp.linalg.norm(tangent * weights) + 1e-300
+        # What has no weight need not shrink with the rest, and must not overflow.
+        return (state, jnp.clip(tangent / size, -1e50, 1e50)), (jnp.log(size), status)
+
+    direction = np.random.default_rng(0).standard_normal(len(initial))
+    tangent = jnp.where(weights > 0, direction / weights, 0.0)
+    _, (growths, statuses) = jax.lax.scan(follow, (initial, tangent), (edges[:-1], edges[1:]))
+    # The slope of a fitted line ignores how the size swings within an impact or a cycle.
+    ages = measured - measured.mean()
+    exponent = ages @ jnp.cumsum(growths)[_SETTLING - 1 :] / (ages @ ages)
+    status = jax.tree.map(lambda leaf: leaf[jnp.argmin(statuses.ok)], statuses)
+    return jnp.where(status.ok, exponent, jnp.nan), status
+
+
+def _weights(system: System) -> State:
+    """One over each state's scale; zero for those that are prescribed, or only remember."""
+    joints = []
+    for name, own in system.given.items():
+        last = 0.0 if system.mechanism.joints[name].is_driven() else 1.0
+        joints.append(JointState(*((*[1.0] * len(part), last)[1:] for part in own)))
+    return system.pack(joints) / error_scale(system, 1.0, system.pack(system.given.values()))

@@ -1,0 +1,43 @@
+"""The moments of a Poincaré section: one in each cycle of the drive."""
+
+from functools import reduce
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from .. import _keys
+from .._errors import InputError
+from .._fields import Real
+from ..mechanism.joints.axis import AbstractHinge
+from ..mechanism.mechanism import Mechanism
+from ..mechanism.signals import Pulses, Sine
+
+
+def drive_period(mechanism: Mechanism) -> Real:
+    """The longest period among its sines, pulses and steadily turning joints."""
+    rates = []
+    for _, part, _ in _keys.walk(mechanism):
+        if isinstance(part, Sine):
+            rates.append(part.frequency)
+        elif isinstance(part, Pulses):
+            rates.append(1 / part.period)
+        elif isinstance(part, AbstractHinge) and part.speed is not None:
+            rates.append(abs(part.speed) / (2 * jnp.pi))
+    if not rates:
+        problem = "is needed for Poincaré points, since nothing in the model repeats. Give one."
+        raise InputError(problem, "period")
+    return 1 / reduce(jnp.minimum, (jnp.where(rate > 0, rate, jnp.inf) for rate in rates))
+
+
+def cycle_range(period: Real, start: Real, first: Real, last: Real) -> tuple[Array, Array]:
+    """The first whole number of periods after `start` that lies in the span, and how many do."""
+    earliest = jnp.ceil((first - start) / period - 1e-9)
+    count = jnp.floor((last - start) / period + 1e-9) - earliest + 1
+    return earliest, jnp.where(period > 0, count, 0)
+
+
+def section_times(period: Real, start: Real, first: Real, last: Real, size: int) -> Array:
+    """`size` moments, of which those beyond `last` are NaN."""
+    earliest, count = cycle_range(period, start, first, last)
+    times = jnp.minimum(start + (earliest + jnp.arange(size)) * period, last)
+    return jnp.where(jnp.arange(size) < count, times, jnp.nan)

@@ -1,0 +1,1 @@
+"""Many runs of one mechanism, on every core, a GPU or a cluster."""

@@ -1,0 +1,116 @@
+"""The sensors and outputs that a sweep reports, each under one name."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from .._errors import InputError
+from .._fields import Real
+from ..dynamics.system import State, System
+from ..mechanism.algebra import Mat, Vec, norm
+from ..mechanism.mechanism import Mechanism
+from ..mechanism.outputs import XY, find_output
+from ..simulation.adaptive import Watcher
+from ..simulation.sampling import read_along, sample
+from ..simulation.solver import Solver
+from ..simulation.status import Status
+
+
+def load_outputs(mechanism: Mechanism) -> list[str]:
+    """Those whose peaks matter in any mechanism."""
+    bodies = [
+        f"bodies.{n}.{kind}acceleration" for n in mechanism.bodies for kind in ("", "angular_")
+    ]
+    joints = [f"joints.{name}.force" for name in mechanism.joints]
+    return [*(f"{key}.normal_force" for key in mechanism.interfaces()), *joints, *bodies]
+
+
+def motion_outputs(mechanism: Mechanism) -> list[str]:
+    """Those in which a loose mechanism is compared with its ideal."""
+    names = ["position", "velocity", "angular_velocity"]
+    if mechanism.planar:
+        names = [*(f"{name}.{axis}" for name in names[:2] for axis in XY), "angle", names[2]]
+    return [f"bodies.{body}.{name}" for body in mechanism.bodies for name in names]
+
+
+def coordinate_outputs(mechanism: Mechanism) -> list[str]:
+    """The joints' positions and velocities."""
+    motions = [(name, m) for name, joint in mechanism.joints.items() for m in joint.motions()]
+    return [f"joints.{name}.{own}" for name, motion in motions for own in motion.kind[:2]]
+
+
+class Signals:
+    """The mechanism's sensors, and `outputs`, which are `split` into their components.
+
+    With `if_any`, outputs that the mechanism lacks are passed over.
+    """
+
+    def __init__(
+        self,
+        mechanism: Mechanism,
+        outputs: Iterable[str],
+        *,
+        split: bool = True,
+        if_any: bool = False,
+    ) -> None:
+        self._mechanism, self._outputs, catalogue = mechanism, {}, mechanism.outputs()
+        for key in outputs:
+            try:
+                name, index = find_output(key, catalogue)
+            except InputError as error:
+                if if_any:
+                    continue
+                raise InputError(error.problem, "outputs") from None
+            parts = catalogue[name].components if split and index is None else ()
+            names = [f"{name}.{part}" for part in parts] or [key]
+            self._outputs |= dict.fromkeys(names, catalogue[name].unit)
+        self.units: dict[str, str] = mechanism.sensor_units() | self._outputs
+
+    def at(
+        self,
+        times: Array,
+        others: Array,
+        start: Real,
+        solver: Solver,
+        watcher: Watcher | None = None,
+    ) -> tuple[list[dict[str, Array]], Status, Any]:
+        """The signals at `times` and at `others`, from one solve. A time of NaN gives NaN."""
+        merged, order = jnp.concatenate([times, jnp.nan_to_num(others, nan=times[-1])]), None
+        if len(others):
+            order = jnp.argsort(merged)
+            merged = merged[order]
+        run = sample(self._mechanism, merged, merged, start, jnp.inf, solver, None, watcher)
+        system = System(self._mechanism, rigid=solver.is_rigid)
+
+        def outputs(time: Real, state: State) -> dict[str, Array]:
+            now = system.at(time, *system.unpack(state))
+            return {key: jnp.asarray(now.output(key), dtype=float) for key in self._outputs}
+
+        series = {**run.sensors, **read_along(outputs, merged, run.states, run.stand_in)}
+        if order is not None:
+            series = {name: values[jnp.argsort(order)] for name, values in series.items()}
+        at_times = {name: values[: len(times)] for name, values in series.items()}
+        at_others = {name: values[len(times) :] + 0 * others for name, values in series.items()}
+        return [at_times, at_others], run.status, run.seen
+
+    def sizes(self, system: System) -> Callable[[Real, State], Array]:
+        """Each signal's magnitude. A contact with several places has that of the largest."""
+
+        def read(time: Real, state: State) -> Array:
+            joints, memory = system.unpack(state)
+            now = system.at(time, joints, memory)
+            sensors = zip(self._mechanism.sensors.values(), memory.filters, strict=True)
+            values = [sensor.reading(now, own) for sensor, own in sensors]
+            return jnp.array([*map(_size, (*values, *map(now.output, self._outputs)))], dtype=float)
+
+        return read
+
+
+def _size(value: Any) -> Real:
+    if isinstance(value, Mat):
+        raise InputError("a rotation matrix has no peak. Name one of its entries.", "outputs")
+    if isinstance(value, Vec):
+        return norm(value)
+    return jnp.max(jnp.abs(jnp.array(value)))

@@ -1,0 +1,53 @@
+"""A sweep's results as labelled data, and as a netCDF file."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray
+
+from ..files.storage import replacing
+from .design import Design
+from .job import Job
+from .ledger import Ledger
+
+FORMAT = 1
+
+
+def _units(unit: str) -> dict[str, str]:
+    return {"units": unit or "1"}
+
+
+def labelled(design: Design, job: Job, layout: Mapping[str, Any], ledger: Ledger) -> xarray.Dataset:
+    axes, variables = tuple(design.sizes), {}
+    for name, measure in layout.items():
+        values = np.asarray(ledger.arrays[name]).reshape(*design.shape, *measure.value)
+        variables[name] = ((*axes, *measure.axis), values, _units(measure.unit))
+    status = np.full(design.count, "ok", dtype=object)
+    status[list(ledger.failures)] = list(ledger.failures.values())
+    for name, values in (("ok", status == "ok"), ("status", status)):
+        variables[name] = (axes, values.reshape(design.shape))
+    variables["steps"] = (axes, np.asarray(ledger.arrays["steps"]).reshape(design.shape))
+    coordinates = {
+        key: (axis, values, _units(job.unit(key)))
+        for key, (axis, values) in design.coordinates.items()
+    }
+    if job.trajectories:
+        coordinates["time"] = ("time", np.asarray(job.times), _units("s"))
+    about = {
+        "format": FORMAT,
+        "source": f"simulated by diffclear {version('diffclear')}",
+        "summary_span": [float(job.first), float(job.times[-1])],
+    }
+    return xarray.Dataset(variables, coordinates, about)
+
+
+def write_table(path: Path, table: xarray.Dataset) -> None:
+    with replacing(path) as draft:
+        table.to_netcdf(draft, engine="h5netcdf")
+
+
+def read_table(path: Path, *, lazily: bool) -> xarray.Dataset:
+    return (xarray.open_dataset if lazily else xarray.load_dataset)(path, engine="h5netcdf")

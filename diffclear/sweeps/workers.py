@@ -1,0 +1,110 @@
+"""Where chunks of a sweep run: on this machine's threads, or on a Dask cluster."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import ComputationError, InputError
+from ..simulation.batch import core_count
+from ..simulation.devices import find_device
+from .design import Design
+from .job import Job
+from .runner import Finished, Runner
+
+_MOST_BYTES = 2**25
+
+
+class Workers(NamedTuple):
+    submit: Callable[[np.ndarray], "Future[Finished]"]
+    count: Callable[[], int]
+    batch: int
+    seconds: float
+    """How long a chunk should take: long against its overhead, and short to lose."""
+
+
+def results(workers: Workers, design: Design, runs: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
+    """Chunks of `runs` with their values, as they finish. Only a few are under way at once."""
+    size, batch, pending = workers.batch, workers.batch, {}
+    try:
+        while len(runs) or pending:
+            count = max(workers.count(), 1)
+            while len(runs) and len(pending) < 2 * count:
+                # Chunks shrink towards the end, so that the workers finish together.
+                own, runs = np.split(runs, [max(min(size, len(runs) // (2 * count)), batch)])
+                pending[workers.submit(design.rows(own))] = own
+            for future in wait(pending, timeout=1.0, return_when=FIRST_COMPLETED).done:
+                own, (values, seconds, batch) = pending.pop(future), future.result()
+                weight = sum(value.nbytes for value in values.values())
+                size = int(len(own) * min(workers.seconds / seconds, _MOST_BYTES / weight, 4))
+                yield own, values
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@contextmanager
+def local_workers(runner: Runner, device: Any) -> Iterator[Workers]:
+    count = core_count() if device.platform == "cpu" else 1
+    with ThreadPoolExecutor(count) as pool:  # Compiled code releases the interpreter.
+        yield Workers(lambda rows: pool.submit(runner, rows), lambda: count, runner.batch, 0.2)
+
+
+@contextmanager
+def cluster_workers(
+    client: Any, job: Job, fingerprint: str, device: str | None, runs: int
+) -> Iterator[Workers]:
+    """`client` is a Dask client, or the address of a scheduler."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError('needs Dask. Run: pip install "diffclear[dask]"', "client") from None
+    if not isinstance(client, str | distributed.Client):
+        raise InputError(f"expected a Dask client or an address, not {type(client)}.", "client")
+    try:
+        connected: Any = client
+        if isinstance(client, str):
+            connected = distributed.Client(client, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        problem = f"no Dask scheduler answers at {client}. Check the address, and that it runs."
+        raise InputError(problem, "client") from None
+    # The job travels with every chunk, so that a lost worker takes nothing with it.
+    task, executor = _Task(job, fingerprint, device, runs), connected.get_executor(pure=False)
+    try:
+        yield Workers(
+            lambda rows: executor.submit(task, rows),
+            lambda: sum(connected.nthreads().values()),
+            1,
+            1.0,
+        )
+    except (distributed.KilledWorker, ConnectionError, distributed.comm.CommClosedError) as error:
+        raise ComputationError(
+            f"the cluster failed ({error!s:.200}). Check its workers' logs and memory."
+        ) from None
+    finally:
+        executor.shutdown(wait=False)
+        if connected is not client:
+            connected.close()
+
+
+_lock = threading.Lock()
+_latest: dict[Any, Runner] = {}
+"""The one runner that this worker process has compiled."""
+
+
+class _Task(NamedTuple):
+    job: Job
+    fingerprint: str
+    device: str | None
+    runs: int
+
+    def __call__(self, rows: np.ndarray) -> Finished:
+        with _lock:
+            if self[1:] not in _latest:
+                _latest.clear()
+                _latest[self[1:]] = Runner(self.job, find_device(self.device), self.runs)
+            runner = _latest[self[1:]]
+        return runner(rows)
