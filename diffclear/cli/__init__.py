@@ -1,5 +1,7 @@
 """The command line. Exit status: 0 done, 1 the computation failed, 2 bad input."""
 
+import atexit
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -41,6 +43,9 @@ Device = Annotated[Kind, typer.Option(help="Where to compute. A GPU pays only in
 @contextmanager
 def _commands(config: Path | None = None) -> Iterator[ModuleType]:
     """The commands themselves, with their errors turned into a message and an exit status."""
+    # Importing and tracing make millions of lasting objects, which are not worth combing through.
+    gc.set_threshold(1_000_000, 50, 100)
+    atexit.register(gc.freeze)
     from . import commands
 
     try:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from .._errors import ComputationError
@@ -45,8 +46,9 @@ class Search:
 
     def run(self) -> Stage:
         problem = self.problem
-        # Both functions compile at once, each on its own core.
         shortest, nominal = problem.landscape(0.0), problem.point({})
+        # They share one trace, and then compile at once, each on its own core.
+        jax.eval_shape(shortest.loss, nominal)
         in_parallel(lambda function: function(nominal), (shortest.loss, shortest.linearize))
         self.report("scanning", 0.0)
         points, first = race(problem, _CANDIDATES, self.rng)
