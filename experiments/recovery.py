@@ -9,7 +9,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-from exudyn_manipulator import build, solve
+from exudyn_models import manipulator, solve
 from scipy.interpolate import CubicSpline
 from scipy.stats import qmc
 
@@ -22,7 +22,7 @@ corners = itertools.product((0.05, 0.97), repeat=3)
 for seed, point in enumerate([*qmc.Sobol(3, rng=0).random(16), *corners]):
     truth = np.array(list(objective.values(point).values()))
     settings = {"tolerance": 1e-12, "max_step": 2e-5, "gap_tolerance": 1e-11, "period": 1e-5}
-    times, _, velocities = solve(build(*truth), **settings)
+    times, _, velocities = solve(manipulator(*truth), **settings)
     arm1 = velocities[:, 2] + velocities[:, 3]
     rates = CubicSpline(times, [arm1, arm1 + velocities[:, 6]], axis=1)(study.times)
     rates += (
