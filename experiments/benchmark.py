@@ -13,7 +13,7 @@ import jax
 import diffclear  # noqa: F401  Before JAX starts, so that its flags take effect.
 
 if __name__ == "__main__":
-    print(f"Python {sys.version.split()[0]}, JAX {jax.__version__}")
+    print(f"Python {sys.version.split()[0]}, JAX {jax.__version__}, {jax.devices()}")
     sections = ["runs", "sweep", "gradients", "fit", "chain"]
     for name in sys.argv[1:] or sections + ["gpu"] * (jax.default_backend() == "gpu"):
         section = importlib.import_module(f"benchmarks.{name}")

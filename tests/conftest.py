@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import diffclear  # noqa: F401  Before JAX starts, so that its flag takes effect.
 
+os.environ["DIFFCLEAR_CACHE"] = "0"
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -29,6 +29,11 @@ def test_the_examples_of_own_laws_and_joints_run():
     assert rod.values()["joints.pin.friction.level"] == 0.1
 
 
+def test_the_example_of_a_sweep_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert run_examples("sweeps.md")["table"]["ok"].all()
+
+
 def test_the_example_of_own_rigid_equations_comes_to_rest():
     assert not run_examples("rigid.md")["run"].velocity[-1].any()
 

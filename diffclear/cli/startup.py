@@ -14,7 +14,7 @@ _CACHE_BYTES = 2**30
 def use_device(kind: str) -> None:
     if kind == "cpu":
         jax.config.update("jax_platforms", "cpu")  # Starting a GPU would claim its memory.
-    jax.config.update("jax_default_device", find_device(kind))
+    find_device(kind)
 
 
 def use_compilation_cache() -> None:

@@ -28,6 +28,8 @@ class PeakWatcher(NamedTuple):
     read: Callable[[Real, State], Array]
     first: Real
     last: Real
+    jumps: bool
+    """Whether a step may begin with values other than those with which the last one ended."""
 
     def begin(self, time: Real, state: State) -> Peaks:
         nothing = jnp.zeros(jax.eval_shape(self.read, time, state).shape)
@@ -58,7 +60,7 @@ class PeakWatcher(NamedTuple):
             take_reading,
             (turn, turn - 1.0, seen.highest, *(seen.latest,) * 3, waiting),
         )
-        return Peaks(highest, latest, seen.begun | counts)
+        return Peaks(highest, latest, (seen.begun | counts) & (not self.jumps))
 
 
 def _vertices(start: Array, middle: Array, end: Array) -> tuple[Array, Array]:

@@ -89,7 +89,7 @@ class Job(eqx.Module):
 
         watchers: dict[str, Any] = {}
         if "peaks" in wanted:
-            watchers["peaks"] = PeakWatcher(sized.sizes(system), *span)
+            watchers["peaks"] = PeakWatcher(sized.sizes(system), *span, system.has_breaks)
         if "contacts" in wanted and system.gap_count:
             watchers["contacts"] = RegimeWatcher(system, *span)
         times = self.times if self.trajectories or compared else self.times[-1:]

@@ -117,10 +117,17 @@ def fastest(case, bound):
     close = [settings for _, error, settings in _surveyed(case) if error < bound][:4]
     model = case.theirs(case.clearances[-1])
     runs = [functools.partial(exudyn_run, case, model, settings) for settings in close]
+    solvers = [own for method in ("tsit5", "dopri8") if (own := _loosest(case, bound, method))]
+    mechanism = case.ours(case.clearances[-1])
+    own = [functools.partial(diffclear.simulate, mechanism, case.times, s) for s in solvers]
+    return close[np.argmin(common.best_of(3, *runs))], solvers[np.argmin(common.best_of(9, *own))]
+
+
+def _loosest(case, bound, method):
     chosen = None
     for tolerance in (1e-11, 3e-11, 1e-10, 3e-10, 1e-9, 3e-9, 1e-8, 3e-8, 1e-7, 3e-7, 1e-6):
-        solver = diffclear.Solver(tolerance=tolerance)
+        solver = diffclear.Solver(tolerance=tolerance, method=method)
         if max(our_error(case, size, solver) for size in case.clearances) > bound:
             break
         chosen = solver
-    return close[np.argmin(common.best_of(3, *runs))], chosen
+    return chosen

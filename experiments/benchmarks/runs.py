@@ -15,7 +15,8 @@ def main():
     with cores(1):
         for case, bound in ((MANIPULATOR, 1e-3), (MANIPULATOR, 1e-2), (SLIDER_CRANK, 1e-2)):
             settings, solver = fastest(case, bound)
-            print(f"{case.name} within {bound:.1%}: Exudyn {settings}, ours {solver.tolerance:g}")
+            own = f"{solver.method} at {solver.tolerance:g}"
+            print(f"{case.name} within {bound:.1%}: Exudyn {settings}, ours {own}")
             for size in case.clearances:
                 rival = partial(exudyn_run, case, case.theirs(size), settings)
                 own = partial(diffclear.simulate, case.ours(size), case.times, solver)

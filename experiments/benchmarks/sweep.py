@@ -42,8 +42,11 @@ def main():
     print(f"  two cores against one: {one / two:.2f}")
 
     with tempfile.TemporaryDirectory() as folder:
-        counts = ("clearance.count=2000", "contact.restitution=[0.5, 0.6, 0.7, 0.8, 0.9]")
-        changes = [f"--set=sweep.parameters.joints.elbow.{count}" for count in counts]
+        changes = [
+            "--set=sweep.trajectories=false",
+            f"--set=sweep.parameters.{CLEARANCE}={{from=5e-5, to=4e-4, count=2000}}",
+            "--set=sweep.parameters.joints.elbow.contact.restitution=[0.5, 0.6, 0.7, 0.8, 0.9]",
+        ]
         out = Path(folder, "many.nc")
         spent, memory = command(
             "sweep", CONFIGS / "manipulator.toml", "--out", out, *changes, cache=0

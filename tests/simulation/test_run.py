@@ -1,15 +1,10 @@
-import os
-import subprocess
-import sys
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from models import block, damped_oscillation, journal
+from models import block, damped_oscillation
 
 import diffclear as dc
-from diffclear._runtime import with_single_kernel
 
 TIMES = np.linspace(0, 1, 11)
 SPRING = block(stiffness=50.0, damping=1.0, initial={"position": 0.1})
@@ -86,53 +81,3 @@ def test_a_run_can_end_exactly_on_a_switch():
 def test_an_unknown_output_gets_a_suggestion():
     with pytest.raises(dc.InputError, match=r"Did you mean 'joints\.rail\.velocity'"):
         dc.simulate(SPRING, TIMES)["joints.rail.velocty"]
-
-
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="concerns the CPU compiler")
-def test_the_time_loop_compiles_to_one_kernel():
-    push = dc.Force(body="journal", direction="x", value=dc.Table(times=[0, 1], values=[0, 1]))
-    bounce = journal(
-        dc.Hertz(stiffness=1e9, restitution=0.5), friction=dc.TanhFriction(dynamic=0.1)
-    )
-    bounce = dc.Mechanism(bodies=bounce.bodies, joints=bounce.joints, forces={"push": push})
-    text = jax.jit(dc.simulate).lower(bounce, TIMES).compile().as_text()
-    entry = text[text.index("\nENTRY") :]
-    assert "xla_cpu_small_call" in entry
-    assert " while(" not in entry
-
-
-@pytest.mark.parametrize(
-    ("flags", "expected"),
-    [
-        ("--a=1", "--a=1 EXTRA=LOOP=1000000000,FUSE"),
-        ("EXTRA=b=2", "EXTRA=LOOP=1000000000,FUSE,b=2"),
-        ("EXTRA=LOOP=5", "EXTRA=FUSE,LOOP=5"),
-        ("EXTRA=FUSE,LOOP=5", "EXTRA=FUSE,LOOP=5"),
-    ],
-)
-def test_the_users_own_xla_flags_are_kept(flags, expected):
-    def spelt_out(text):
-        text = text.replace("EXTRA", "--xla_backend_extra_options")
-        text = text.replace("LOOP", "xla_cpu_small_while_loop_byte_threshold")
-        return text.replace("FUSE", "xla_cpu_use_multi_output_fusion")
-
-    assert with_single_kernel(spelt_out(flags)) == spelt_out(expected)
-
-
-def python(code, **environment):
-    environment = {k: v for k, v in os.environ.items() if k != "XLA_FLAGS"} | environment
-    return subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
-    )
-
-
-def test_importing_starts_no_backend_and_can_leave_the_flags_alone():
-    code = (
-        "import os, diffclear; "
-        "print(diffclear._runtime._backend_has_started(), os.environ.get('XLA_FLAGS'))"
-    )
-    assert python(code, DIFFCLEAR_SINGLE_KERNEL="0").stdout.split() == ["False", "None"]
-
-
-def test_importing_too_late_gives_a_warning():
-    assert "Import diffclear before" in python("import jax; jax.devices(); import diffclear").stderr

@@ -1,0 +1,144 @@
+"""What the compiler is given and makes of it. Nothing here is timed."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from models import CLEARANCE, ROOT, journal, manipulator
+
+import diffclear as dc
+from diffclear._runtime import with_single_kernel
+from diffclear.sweeps.request import prepare
+
+TIMES = np.linspace(0, 0.1, 11)
+
+
+def bounce():
+    push = dc.Force(body="journal", direction="x", value=dc.Table(times=[0, 1], values=[0, 1]))
+    law = dc.Hertz(stiffness=1e9, restitution=0.5)
+    loose = journal(law, friction=dc.TanhFriction(dynamic=0.1))
+    return dc.Mechanism(bodies=loose.bodies, joints=loose.joints, forces={"push": push})
+
+
+def orbit(values):
+    keys = "joints.pin.clearance", "joints.pin.contact.restitution", "joints.pin.friction.dynamic"
+    mechanism = bounce().with_values(dict(zip(keys, values, strict=True)))
+    return dc.simulate(mechanism, TIMES)["joints.pin.eccentricity"]
+
+
+@pytest.mark.parametrize("function", [orbit, jax.jacfwd(orbit)], ids=["run", "jacobian"])
+def test_the_time_loop_compiles_to_one_cpu_kernel(function):
+    with jax.default_device("cpu"):
+        text = jax.jit(function).lower(np.array([5e-4, 0.5, 0.1])).compile().as_text()
+    entry = text[text.index("\nENTRY") :]
+    assert "xla_cpu_small_call" in entry
+    assert " while(" not in entry
+
+
+def gyro(clearance):
+    return dc.simulate(manipulator().with_values({CLEARANCE: clearance}), TIMES).sensors[
+        "arm2_rate"
+    ]
+
+
+def shipped(name):
+    def run(duration):
+        study = dc.load(ROOT / "configs" / f"{name}.toml", [])
+        return dict(dc.simulate(study.mechanism, duration * TIMES, study.solver).outputs)
+
+    return run
+
+
+def summaries(clearances):
+    wanted = ["peaks", "contacts", "deviation", "lyapunov"]
+    _, job = prepare(bounce(), {"joints.pin.clearance": [1e-4]}, TIMES, summaries=wanted)
+    return jax.tree.leaves(jax.vmap(job)(clearances[:, None]))
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        pytest.param(gyro, (), id="run"),
+        pytest.param(jax.jacfwd(gyro), (), id="jacobian"),
+        pytest.param(jax.vmap(gyro), (8,), id="batch"),
+        pytest.param(summaries, (8,), id="sweep"),
+        pytest.param(shipped("four_bar"), (), id="loop"),
+        pytest.param(shipped("loose_guide"), (), id="rigid"),
+    ],
+)
+def test_it_lowers_for_cuda_with_no_call_to_the_host(function, shape):
+    export = jax.export.export(jax.jit(function), platforms=["cuda"])
+    text = export(jax.ShapeDtypeStruct(shape, jnp.float64)).mlir_module()
+    assert "stablehlo.while" in text
+    assert "callback" not in text
+    assert "lapack" not in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--a=1", "--a=1 EXTRA=LOOP=1000000000,FUSE"),
+        ("EXTRA=b=2", "EXTRA=LOOP=1000000000,FUSE,b=2"),
+        ("EXTRA=LOOP=5", "EXTRA=FUSE,LOOP=5"),
+        ("EXTRA=FUSE,LOOP=5", "EXTRA=FUSE,LOOP=5"),
+    ],
+)
+def test_the_users_own_xla_flags_are_kept(flags, expected):
+    def spelt_out(text):
+        text = text.replace("EXTRA", "--xla_backend_extra_options")
+        text = text.replace("LOOP", "xla_cpu_small_while_loop_byte_threshold")
+        return text.replace("FUSE", "xla_cpu_use_multi_output_fusion")
+
+    assert with_single_kernel(spelt_out(flags)) == spelt_out(expected)
+
+
+def python(code, **environment):
+    ours = ("XLA_FLAGS", "JAX_ENABLE_X64")
+    environment = {k: v for k, v in os.environ.items() if k not in ours} | environment
+    return subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
+    )
+
+
+def test_importing_starts_no_backend_and_can_leave_the_flags_alone():
+    code = (
+        "import os, diffclear; diffclear.simulate; import jax; "
+        "print(diffclear._runtime._backend_has_started(), os.environ.get('XLA_FLAGS'), "
+        "jax.numpy.ones(()).dtype)"
+    )
+    assert python(code, DIFFCLEAR_SINGLE_KERNEL="0").stdout.split() == ["False", "None", "float64"]
+
+
+def test_importing_too_late_gives_a_warning_and_still_float64():
+    done = python("import jax; jax.devices(); import diffclear; print(jax.numpy.ones(()).dtype)")
+    assert "Import diffclear before" in done.stderr
+    assert done.stdout.strip() == "float64"
+
+
+def test_help_does_not_wait_for_jax():
+    code = (
+        "import sys; from diffclear.cli import app; app(['--help'], standalone_mode=False); "
+        "print('jax' in sys.modules, 'numpy' in sys.modules)"
+    )
+    assert python(code).stdout.split()[-2:] == ["False", "False"]
+
+
+def test_a_second_command_takes_its_solve_from_the_cache(tmp_path):
+    arguments = ["simulate", str(ROOT / "configs/pendulum.toml"), "--out", str(tmp_path / "a.csv")]
+    code = (
+        "import diffclear, jax; from diffclear.cli import app; "
+        "jax.monitoring.register_event_listener(lambda event, **_: print(event)); "
+        f"app({arguments} + ['--set', 'joints.pivot.drag=DRAG', '--set', 'simulate.duration=1'])"
+    )
+    first, second = (
+        python(code.replace("DRAG", drag), DIFFCLEAR_CACHE=str(tmp_path / "cache"))
+        for drag in ("1e-5", "2e-5")
+    )
+    assert "cache_misses" in first.stdout
+    assert any("simulate" in file.name for file in (tmp_path / "cache").iterdir())
+    assert "cache_hits" in second.stdout
+    assert "cache_misses" not in second.stdout
