@@ -69,6 +69,7 @@ for axes, size in zip(panels, sizes, strict=True):
     axes.plot(x, y, lw=0.6)
     axes.add_patch(plt.Circle((0, 0), 1e3 * size, fill=False))
     axes.set(aspect=1, title=f"{size * 1e3:g} mm", xlabel="along arm 1 (mm)", ylabel="across (mm)")
+    axes.locator_params(nbins=4)
 save(figure, "figure_8")
 
 for number, name in enumerate(("arm2_rate", "arm2_acceleration", "tip_acceleration"), 9):

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array
 
 from .._fields import Real
+from ..mechanism.algebra import stacked
 from ..mechanism.joints.base import JointState
 from .kinematics import kinematics
 from .loops import Closure
@@ -55,14 +56,14 @@ class Freedoms:
         return {name: tuple((vector * self.scales)[own]) for name, own in self._slices.items()}
 
     def velocities(self, joints: JointStates) -> Array:
-        return jnp.array([v for name in self._slices for v in joints[name].velocity]) / self.scales
+        return stacked([v for name in self._slices for v in joints[name].velocity]) / self.scales
 
     def with_velocities(self, joints: JointStates, vector: Array) -> dict[str, JointState]:
         return {n: joints[n]._replace(velocity=own) for n, own in self.by_joint(vector).items()}
 
     def mismatch(self, joints: JointStates, level: Callable[[Closure], list[Real]]) -> Array:
         frames, _ = kinematics(self.system.mechanism, joints, {})
-        return jnp.array(level(Closure(self.system.mechanism, frames)), dtype=float) / self._rows
+        return stacked(level(Closure(self.system.mechanism, frames))) / self._rows
 
     def jacobian(self, joints: JointStates) -> Array:
         def opening(vector: Array) -> Array:

@@ -13,7 +13,7 @@ from .. import _keys
 from .._fields import Real
 from ..laws.contact import AbstractContact
 from ..laws.friction import Components, kept, state_size
-from ..mechanism.algebra import Mat, Vec, vector
+from ..mechanism.algebra import Mat, Vec, stacked, vector
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import AbstractSignal
@@ -89,7 +89,7 @@ class System:
 
     def pack(self, joints: Iterable[JointState], memory: Memory | None = None) -> State:
         entries = [entry for group in zip(*joints, strict=True) for own in group for entry in own]
-        return jnp.array([*entries, *jax.tree.leaves(memory or self.blank)], dtype=float)
+        return stacked([*entries, *jax.tree.leaves(memory or self.blank)])
 
     def unpack(self, state: State) -> tuple[dict[str, JointState], Memory]:
         entries = iter(state)
@@ -159,7 +159,7 @@ class System:
         for name, change in now.closing_step(now.closure.velocity()).items():
             velocity = tuple(Vec(joints[name].velocity) + Vec(change))
             joints[name] = joints[name]._replace(velocity=velocity)
-        scaled = jnp.array(mismatch, dtype=float) / self.closure_scales(now.closure.used)
+        scaled = stacked(mismatch) / self.closure_scales(now.closure.used)
         return self.pack(joints.values(), memory), jnp.max(jnp.abs(scaled))
 
     def size(self) -> Real:
@@ -232,4 +232,4 @@ class System:
 def _as_array(value: Any) -> Array:
     if isinstance(value, Mat):
         value = [row.entries for row in value.rows]
-    return jnp.array(value.entries if isinstance(value, Vec) else value, dtype=float)
+    return stacked(value.entries if isinstance(value, Vec) else value)

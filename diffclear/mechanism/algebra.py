@@ -139,6 +139,15 @@ def normalized(v: Vec) -> tuple[Vec, Real]:
     return v * (1 / jnp.where(size > 0, size, 1.0)), size
 
 
+def stacked(entries: Any) -> jax.Array:
+    """Scalars, or nested lists of them, as one array.
+
+    XLA's GPU compiler would otherwise fuse all their arithmetic into the joining, and expand what
+    they share once for each path to it, which takes for ever. On a CPU the barrier costs nothing.
+    """
+    return jnp.array(jax.lax.optimization_barrier(entries), dtype=float)
+
+
 def unit_row(index: int, size: int) -> Vec:
     return Vec(float(i == index % size) for i in range(size))
 

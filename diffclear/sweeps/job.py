@@ -96,7 +96,7 @@ class Job(eqx.Module):
         section = jnp.zeros(0)
         if sectioned:
             section = section_times(self.period_at(row), self.start, *span, self.cycles)
-        watcher = _Watchers(watchers) if watchers else None
+        watcher: Any = _Watchers(watchers) if watchers else None
         series, status, seen = signals.at(times, section, self.start, solver, watcher)
 
         summaries, statuses = [], OrderedDict({"": status})

@@ -35,7 +35,7 @@ class Ledger:
     def __init__(self, shapes: Shapes, runs: int, folder: Path | None, fingerprint: str) -> None:
         self._folder, self._unsaved, self._saved_at = folder, [], time.monotonic()
         self.failures: dict[int, str] = {}
-        kinds = {name: ((runs, *shape), float) for name, shape in shapes.items()}
+        kinds: dict[str, Any] = {name: ((runs, *shape), float) for name, shape in shapes.items()}
         kinds["steps"] = ((runs,), np.int64)
         self.size = sum(8 * math.prod(shape) for shape, _ in kinds.values())
         if folder is None:

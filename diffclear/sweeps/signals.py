@@ -9,7 +9,7 @@ from jaxtyping import Array
 from .._errors import InputError
 from .._fields import Real
 from ..dynamics.system import State, System
-from ..mechanism.algebra import Mat, Vec, norm
+from ..mechanism.algebra import Mat, Vec, norm, stacked
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import XY, find_output
 from ..simulation.adaptive import Watcher
@@ -103,7 +103,7 @@ class Signals:
             now = system.at(time, joints, memory)
             sensors = zip(self._mechanism.sensors.values(), memory.filters, strict=True)
             values = [sensor.reading(now, own) for sensor, own in sensors]
-            return jnp.array([*map(_size, (*values, *map(now.output, self._outputs)))], dtype=float)
+            return stacked([*map(_size, (*values, *map(now.output, self._outputs)))])
 
         return read
 

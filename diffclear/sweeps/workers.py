@@ -1,8 +1,8 @@
 """Where chunks of a sweep run: on this machine's threads, or on a Dask cluster."""
 
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -26,7 +26,9 @@ class Workers(NamedTuple):
     """How long a chunk should take: long against its overhead, and short to lose."""
 
 
-def results(workers: Workers, design: Design, runs: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
+def results(
+    workers: Workers, design: Design, runs: np.ndarray
+) -> Generator[tuple[np.ndarray, Any]]:
     """Chunks of `runs` with their values, as they finish. Only a few are under way at once."""
     size, batch, pending = workers.batch, workers.batch, {}
     try:
@@ -80,7 +82,7 @@ def cluster_workers(
             1,
             1.0,
         )
-    except (distributed.KilledWorker, ConnectionError, distributed.comm.CommClosedError) as error:
+    except (distributed.KilledWorker, CancelledError, OSError) as error:
         raise ComputationError(
             f"the cluster failed ({error!s:.200}). Check its workers' logs and memory."
         ) from None
