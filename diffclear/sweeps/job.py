@@ -106,11 +106,16 @@ class Job(eqx.Module):
         if "contacts" in watchers:
             summaries += _shares(mechanism, seen["contacts"], span[1] - span[0])
         if compared:
-            ideal = Signals(mechanism.without_play(), (*self.outputs, *compared), if_any=True)
+            loose = Signals(mechanism, (*self.outputs, *compared))
+            ideal = Signals(mechanism.without_play(), loose.outputs, if_any=True)
             nominal, statuses["without its play, "], _ = ideal.at(
                 times, section[:0], self.start, solver
             )
-            summaries += _deviations(series[0], nominal[0], ideal.units, times >= self.first)
+            # Without its play a mechanism may be planar, and not report turns out of its plane.
+            units = {
+                n: u for n, u in loose.units.items() if n in ideal.units or n.startswith("bodies.")
+            }
+            summaries += _deviations(series[0], nominal[0], units, times >= self.first)
         if "lyapunov" in wanted:
             exponent, statuses["for the Lyapunov exponent, "] = lyapunov_exponent(
                 mechanism, solver, self.start, *span
@@ -145,7 +150,7 @@ def _deviations(
 ) -> Sequence[tuple[str, Measure]]:
     found = []
     for name, unit in units.items():
-        error = jnp.where(counted, loose[name] - ideal[name], 0.0)
+        error = jnp.where(counted, loose[name] - ideal.get(name, 0.0), 0.0)
         rms = jnp.sqrt(jnp.sum(error**2) / jnp.sum(counted))
         largest = jnp.where(jnp.isnan(rms), jnp.nan, jnp.max(jnp.abs(error)))
         found.append((f"{name}.deviation", Measure(largest, unit)))

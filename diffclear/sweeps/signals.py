@@ -55,7 +55,7 @@ class Signals:
         split: bool = True,
         if_any: bool = False,
     ) -> None:
-        self._mechanism, self._outputs, catalogue = mechanism, {}, mechanism.outputs()
+        self._mechanism, self.outputs, catalogue = mechanism, {}, mechanism.outputs()
         for key in outputs:
             try:
                 name, index = find_output(key, catalogue)
@@ -65,8 +65,8 @@ class Signals:
                 raise InputError(error.problem, "outputs") from None
             parts = catalogue[name].components if split and index is None else ()
             names = [f"{name}.{part}" for part in parts] or [key]
-            self._outputs |= dict.fromkeys(names, catalogue[name].unit)
-        self.units: dict[str, str] = mechanism.sensor_units() | self._outputs
+            self.outputs |= dict.fromkeys(names, catalogue[name].unit)
+        self.units: dict[str, str] = mechanism.sensor_units() | self.outputs
 
     def at(
         self,
@@ -86,7 +86,7 @@ class Signals:
 
         def outputs(time: Real, state: State) -> dict[str, Array]:
             now = system.at(time, *system.unpack(state))
-            return {key: jnp.asarray(now.output(key), dtype=float) for key in self._outputs}
+            return {key: jnp.asarray(now.output(key), dtype=float) for key in self.outputs}
 
         series = {**run.sensors, **read_along(outputs, merged, run.states, run.stand_in)}
         if order is not None:
@@ -103,7 +103,7 @@ class Signals:
             now = system.at(time, joints, memory)
             sensors = zip(self._mechanism.sensors.values(), memory.filters, strict=True)
             values = [sensor.reading(now, own) for sensor, own in sensors]
-            return stacked([*map(_size, (*values, *map(now.output, self._outputs)))])
+            return stacked([*map(_size, (*values, *map(now.output, self.outputs)))])
 
         return read
 

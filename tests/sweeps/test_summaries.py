@@ -85,6 +85,18 @@ def test_a_journal_in_flight_leaves_its_ideal_at_its_own_speed():
     np.testing.assert_allclose(table["bodies.journal.velocity.x.rms_deviation"], [0.1, 0.2])
 
 
+def test_a_tilting_pin_is_compared_with_a_hinge_that_cannot_tilt():
+    law, sizes = (
+        dc.Hertz(stiffness=1e9, restitution=0.5),
+        {"bearing_radius": 0.01, "bearing_length": 0.1},
+    )
+    pin = dc.RadialGap(child="rotor", clearance=1e-3, contact=law, **sizes)
+    loose = dc.Mechanism(bodies={"rotor": dc.Body(mass=1.0, inertia=0.1)}, joints={"pin": pin})
+    table = summarised(loose, {"joints.pin.initial.tilt_rate.x": [0.3]}, 1e-3, "deviation")
+    assert table["bodies.rotor.angular_velocity.x.deviation"].item() == pytest.approx(0.3)
+    assert table["bodies.rotor.angular_velocity.z.deviation"].item() == 0
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/joints/*.toml")), ids=lambda p: p.stem)
 def test_a_mechanism_without_its_play_keeps_its_other_freedoms(path):
     loose = dc.load(path, []).mechanism
