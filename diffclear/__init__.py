@@ -11,11 +11,14 @@ from . import _runtime
 _runtime.configure()
 
 if TYPE_CHECKING:
+    from . import plot as plot
     from ._api import *  # noqa: F403
 else:
     # The public names load on first use, so that `diffclear --help` need not wait for JAX.
 
     def __getattr__(name: str) -> object:
+        if name == "plot":
+            return import_module(".plot", __name__)
         if name == "__all__" or not name.startswith("_"):
             api = import_module("._api", __name__)
             globals().update({own: getattr(api, own) for own in ("__all__", *api.__all__)})
@@ -24,4 +27,4 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return __getattr__("__all__")
+        return [*__getattr__("__all__"), "plot"]

@@ -3,6 +3,9 @@
 from . import laws
 from ._errors import ComputationError, InputError
 from .files.config import load
+from .files.recordings import read_recording
+from .files.tables.formats import read_table
+from .identification.comparison import compare
 from .identification.fit import fit
 from .identification.objective import Objective
 from .identification.parameters import Parameter
@@ -58,6 +61,7 @@ from .mechanism.sensors import (
 )
 from .mechanism.signals import Pulses, Sine, Step, Table
 from .mechanism.worm import worm
+from .report.page import write_report
 from .simulation.rigid.equations import Coulomb, RigidRun, moreau
 from .simulation.run import Run, simulate
 from .simulation.solver import Solver
@@ -134,12 +138,16 @@ __all__ = [
     "Torque",
     "Universal",
     "VelocitySensor",
+    "compare",
     "fit",
     "laws",
     "load",
     "moreau",
     "plan",
+    "read_recording",
+    "read_table",
     "simulate",
     "sweep",
     "worm",
+    "write_report",
 ]

@@ -32,6 +32,14 @@ Data = Annotated[
 ]
 
 
+Validation = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A recording to hold out and check against. Repeatable."),
+]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the search.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Also draw a picture.")]
+
+
 class Kind(StrEnum):
     CPU = "cpu"
     GPU = "gpu"
@@ -82,10 +90,12 @@ def init(
 
 
 @app.command()
-def check(config: ConfigPath, data: Data = None, settings: Settings = None) -> None:
+def check(
+    config: ConfigPath, data: Data = None, plot: Plot = None, settings: Settings = None
+) -> None:
     """Validate, assemble and describe a mechanism and its data."""
     with _commands(config) as run:
-        run.check(run.begin(config, settings), data or None)
+        run.check(run.begin(config, settings), data or None, plot)
 
 
 @app.command()
@@ -93,12 +103,16 @@ def simulate(
     config: ConfigPath,
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the sensors.")],
     data: Data = None,
+    plot: Plot = None,
+    animate: Annotated[
+        Path | None, typer.Option(metavar="FILE.gif", help="Also save an animation.")
+    ] = None,
     device: Device = Kind.CPU,
     settings: Settings = None,
 ) -> None:
     """Simulate a mechanism and write its sensors in the layout that fit reads."""
     with _commands(config) as run:
-        run.simulate(run.begin(config, settings, device.value), data or None, out)
+        run.simulate(run.begin(config, settings, device.value), data or None, out, plot, animate)
 
 
 @app.command()
@@ -112,7 +126,8 @@ def plan(config: ConfigPath, data: Data = None, settings: Settings = None) -> No
 def fit(
     config: ConfigPath,
     data: Data = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the search.")] = 0,
+    validation: Validation = None,
+    seed: Seed = 0,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Where to write the results. By default, ./NAME-fit."),
@@ -129,7 +144,30 @@ def fit(
             run.begin(config, settings, device.value),
             out or Path(f"{config.stem}-fit"),
         )
-        run.fit(source, data or None, folder, seed=seed, profiles=profiles, device=device.value)
+        options = {"seed": seed, "profiles": profiles, "device": device.value}
+        run.fit(source, data or None, validation or None, folder, **options)
+
+
+@app.command()
+def compare(
+    config: ConfigPath,
+    data: Data = None,
+    validation: Validation = None,
+    holdout: Annotated[
+        float,
+        typer.Option(metavar="SHARE", help="Without validation, hold out this end of the data."),
+    ] = 0.3,
+    seed: Seed = 0,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write the results. By default, ./NAME-compare."),
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Fit a config's candidate models, and rank them by held-out error."""
+    with _commands(config) as run:
+        source, folder = run.begin(config, settings), out or Path(f"{config.stem}-compare")
+        run.compare(source, data or None, validation or None, folder, holdout=holdout, seed=seed)
 
 
 @app.command()
@@ -137,6 +175,7 @@ def sweep(
     config: ConfigPath,
     out: Annotated[Path, typer.Option(metavar="FILE.nc", help="Where to write the results.")],
     data: Data = None,
+    plot: Plot = None,
     device: Device = Kind.CPU,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
@@ -146,4 +185,4 @@ def sweep(
     """Run a config's sweep. If it is stopped, the same command resumes it."""
     with _commands(config) as run:
         source = run.begin(config, settings, "cpu" if scheduler else device.value)
-        run.sweep(source, data or None, out, device.value, scheduler)
+        run.sweep(source, data or None, out, device.value, scheduler, plot)

@@ -1,7 +1,7 @@
 """From a config file to a study."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from ..mechanism.sensors import AbstractSensor
 from ..simulation.solver import Solver
 from .document import read_document, set_value
 from .parts import build
-from .recordings import read_recording
+from .sources import READING_KEYS, Source, given_sources, named_sources, reading
 from .sweeps import sweep_arguments
 from .units import conversion, to_si
 
@@ -45,8 +45,6 @@ class _SimulateTable(Part):
 
 
 class _FitTable(Part):
-    time_column: str | None = Text().field(None)
-    start: Real | None = Number("s").field(None)
     initial_state: str = Text().field("known")
     window: Real | None = Number("s", above=0).field(None)
 
@@ -66,23 +64,21 @@ class Config:
                     np.asarray(value).tolist() if hasattr(value, "dtype") else value,
                 )
 
-    def data_files(self, data: FilePath | Sequence[FilePath] | None = None) -> list[Path]:
-        """`data`, or else the files that the config names, which are relative to its folder."""
-        if data is not None:
-            return [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
-        return self.named_files("data")
-
-    def named_files(self, key: str) -> list[Path]:
+    def sources(self, key: str, given: Any = None) -> list[Source]:
+        """The "data" or the "validation": `given`, or else what the config names."""
+        if given is not None:
+            return given_sources(given)
         with located(file=self.path):
             named = _table(self.document.unwrap(), "fit").get(key, [])
             with located(f"fit.{key}"):
-                names = [
-                    Text().convert(name) for name in (named if isinstance(named, list) else [named])
-                ]
-        return [self.path.parent / name.replace("\\", "/") for name in names]
+                return named_sources(named, self.path.parent)
+
+    def files(self, data: Any = None, validation: Any = None) -> list[Path]:
+        sources = (*self.sources("data", data), *self.sources("validation", validation))
+        return [*dict.fromkeys(own.data for own in sources if isinstance(own.data, Path))]
 
     def study(
-        self, data: FilePath | Sequence[FilePath] | None = None, *, inputs_only: bool = False
+        self, data: Any = None, validation: Any = None, *, inputs_only: bool = False
     ) -> Study:
         """With `inputs_only`, a recording is read only if the mechanism needs one to move."""
         tables = self.document.unwrap()
@@ -94,9 +90,10 @@ class Config:
             if "simulate" in tables:
                 times = _section(_SimulateTable, _table(tables, "simulate"), "simulate").times()
             fit = _table(tables, "fit")
-            for key in fit.keys() - {"data", "validation", "parameters", *_FitTable.specs()}:
-                cure = suggest(key, ["data", "validation", "parameters", *_FitTable.specs()])
-                raise InputError(f"unknown key. {cure}", f"fit.{key}")
+            known = ["data", "validation", "parameters", *_FitTable.specs(), *READING_KEYS]
+            for key in fit.keys() - set(known):
+                raise InputError(f"unknown key. {suggest(key, known)}", f"fit.{key}")
+            reading(fit)
             with located("fit"):
                 unknowns = _table(fit, "parameters")
                 with located("parameters"):
@@ -105,13 +102,18 @@ class Config:
             sweep = _table(tables, "sweep")
             with located("sweep"):
                 sweep = sweep_arguments(sweep, mechanism, solver) if "sweep" in tables else {}
-            files, held_out = self.data_files(data), self.named_files("validation")
+            files, held_out = self.sources("data", data), self.sources("validation", validation)
             if inputs_only:
                 files = files[:1] if mechanism.measured_inputs() else []
+            if any(source.data is None for source in files):
+                raise InputError("is missing. Name the recording.", "fit.data.file")
 
-            def read(file: Path) -> Recording:
-                settings = options.time_column, options.start
-                return read_recording(file, mechanism, *settings, inputs_only=inputs_only)
+            def read(source: Source) -> Recording:
+                if source.data is not None:
+                    return source.read(fit, mechanism, inputs_only)
+                other_rows = Source(files[0].data, {**files[0].own, **source.own})
+                recording = other_rows.read(fit, mechanism, inputs_only)
+                return dataclasses.replace(recording, name=f"{recording.name}, held out")
 
             return Study(
                 mechanism,
@@ -128,16 +130,18 @@ class Config:
 
 def load(
     path: FilePath,
-    data: FilePath | Sequence[FilePath] | None = None,
+    data: Any = None,
     *,
+    validation: Any = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Study:
     """Read a config and its recordings. Raises `InputError`, naming the file and key, if it is bad.
 
-    `data` replaces the config's recordings; `[]` reads none. `overrides` changes any of its keys,
+    `data` replaces the config's recordings with a file, a DataFrame or a list of them; `[]` reads
+    none. `validation` likewise replaces those that are held out. `overrides` changes any key,
     as `--set` does: `{"joints.elbow.clearance": "0.2 mm"}`.
     """
-    return Config(path, overrides).study(data)
+    return Config(path, overrides).study(data, validation)
 
 
 def _table(tables: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -156,7 +160,7 @@ def _check_top_level(tables: Mapping[str, Any]) -> None:
     if tables.get("format", FORMAT) != FORMAT:
         problem = f"this diffclear reads format {FORMAT}, not {tables['format']!r}. Upgrade it."
         raise InputError(problem, "format")
-    known = ["format", *Mechanism.specs(), "solver", "simulate", "fit", "sweep"]
+    known = ["format", *Mechanism.specs(), "solver", "simulate", "fit", "sweep", "compare"]
     for key in tables:
         if key not in known:
             raise InputError(f"unknown key. {suggest(key, known)}", key)
@@ -176,8 +180,9 @@ def _mechanism(tables: Mapping[str, Any]) -> Mechanism:
     for name, unit in mechanism.sensor_units().items():
         with located(f"sensors.{name}"):
             bare[name] = build(AbstractSensor, sensors[name], unit)
-            with located("unit"):
-                conversion(bare[name].unit or unit, unit)
+            if bare[name].calibration is None:
+                with located("unit"):
+                    conversion(bare[name].unit or unit, unit)
     return dataclasses.replace(mechanism, sensors=bare)
 
 

@@ -67,7 +67,27 @@ def set_value(document: tomlkit.TOMLDocument, key: str, value: Any) -> None:
             node = node[name]
 
 
+def remove_value(document: tomlkit.TOMLDocument, key: str) -> None:
+    """Take a key out of the model, and whatever lies under it out of the fit."""
+    *path, last = key.split(".")
+    node: Any = document
+    for name in path:
+        node = node.get(name) if isinstance(node, MutableMapping) else None
+    fitted: Any = document.get("fit", {}).get("parameters", {})
+    names = [name for name in fitted if f"{name}.".startswith(f"{key}.")]
+    if isinstance(node, MutableMapping) and last in node:
+        del node[last]
+    elif not names:
+        raise InputError("is not in the config, so it cannot be removed.", key)
+    for name in names:
+        del fitted[name]
+
+
 def _inline(value: Any) -> Any:
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
     if not isinstance(value, dict):
         return value
     table = tomlkit.inline_table()

@@ -25,7 +25,7 @@ def copy_example(name: str, folder: Path) -> list[Path]:
     source = known[name]
     texts = {
         folder / path.relative_to(source.parent): read_text(path)
-        for path in (source, *Config(source).data_files())
+        for path in (source, *Config(source).files())
     }
     for target, text in texts.items():
         if target.exists() and read_text(target) != text:

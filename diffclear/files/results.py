@@ -2,25 +2,35 @@
 
 import copy
 import json
+import math
 import os
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 
 from .. import _keys
+from ..identification.comparison import Ranked
 from ..identification.result import FitResult
 from ..identification.study import Study
 from .config import Config
 from .document import set_value
+from .sources import Source
 from .storage import write_text
 
-RESULT, FITTED = "result.json", "fitted.toml"
+RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
+COMPARISON = "comparison.json"
 
 
 def write_fit(
-    folder: Path, result: FitResult, config: Config, study: Study, data: Sequence[Path]
+    folder: Path,
+    result: FitResult,
+    config: Config,
+    study: Study,
+    data: Any = None,
+    validation: Any = None,
 ) -> None:
     """Write the estimates, and the config with them filled in, which can be run as it is."""
     document = copy.deepcopy(config.document)
@@ -34,15 +44,34 @@ def write_fit(
     for key in set(changed) & set(study.parameters):
         set_value(document, f"fit.parameters.{key}.bounds", list(study.parameters[key].bounds))
     set_value(document, "solver.tolerance", float(f"{result.solver.tolerance:.3g}"))
-    files = [_relative(file, folder) for file in data]
-    set_value(document, "fit.data", files[0] if len(files) == 1 else files)
-    if result.validation:
-        held_out = [_relative(file, folder) for file in config.named_files("validation")]
-        set_value(document, "fit.validation", held_out)
+    for key, given in (("data", data), ("validation", validation)):
+        if entries := [_entry(source, folder) for source in config.sources(key, given)]:
+            set_value(document, f"fit.{key}", entries[0] if len(entries) == 1 else entries)
+    files = [_relative(source.data, folder) for source in config.sources("data", data)]
     heading = f"# Fitted by diffclear. Status: {result.status}; see {RESULT}.\n"
     write_text(folder / FITTED, heading + tomlkit.dumps(document))
     contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}
     write_text(folder / RESULT, json.dumps(contents, indent=2, allow_nan=False) + "\n")
+
+
+def write_comparison(folder: Path, ranking: Sequence[Ranked]) -> None:
+    candidates = [
+        {
+            "name": name,
+            "error": error if math.isfinite(error) else None,
+            "coverage": coverage,
+            "status": "failed" if result is None else result.status,
+            "failure": failure or None,
+        }
+        for name, error, coverage, result, failure in ranking
+    ]
+    contents = {"format": 1, "candidates": candidates, "diffclear": version("diffclear")}
+    write_text(folder / COMPARISON, json.dumps(contents, indent=2) + "\n")
+
+
+def _entry(source: Source, folder: Path) -> Any:
+    named = {} if source.data is None else {"file": _relative(source.data, folder)}
+    return {**named, **source.own} if source.own or not named else named["file"]
 
 
 def _relative(file: Path, folder: Path) -> str:

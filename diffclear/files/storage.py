@@ -37,7 +37,7 @@ def make_folder(folder: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write, which then replaces `path` in one step: it is never seen half written."""
     make_folder(path.parent)
-    draft = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}"
+    draft = path.parent / f".{uuid.uuid4().hex[:8]}.{path.name}"
     try:
         yield draft
         with draft.open("r+b") as stream:

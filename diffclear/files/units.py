@@ -18,6 +18,7 @@ _SPELLINGS = (
     (r"\bkgm(?![a-z])", "kg m"),
     (r"\b(RPM|U/min|r/min)\b", "rpm"),
     (r"\brevs?\b", "revolution"),
+    (r"\bVolts?\b", "V"),
     (r"\bdps\b", "deg/s"),
     (r"(?<=[A-Za-z])\.(?=[A-Za-z])", " "),
     (r"(?<=[A-Za-z])(-?\d)\b", r"^\1"),
@@ -78,6 +79,25 @@ def conversion(unit: str, target: str) -> float:
         cure = f"Use a unit like {target!r}." if target else "This is a pure number."
         raise InputError(f"{unit!r} is the wrong kind of unit. {cure}")
     return float(f"{given.magnitude / wanted.magnitude:.16g}")
+
+
+def calibrated(unit: str, calibration: str, target: str) -> float:
+    """The factor from a column's `unit` to `target`, by a calibration that is either way up."""
+    match = _QUANTITY.fullmatch(calibration)
+    if match is not None and float(match[1]):
+        number, ratio = float(match[1]), match[2]
+        if target == "m/s^2":
+            ratio = re.sub(r"\b[gG]\b", "standard_gravity", ratio)
+        # Pixels have the dimension of a length here, so only their place shows which way up it is.
+        options = [("*", number), ("/", 1 / number)][:: -1 if ratio.startswith("px") else 1]
+        for sign, factor in options:
+            if is_unit(combined := f"({unit}){sign}({ratio})", target):
+                return factor * conversion(combined, target)
+    example = f'"2.5 ({target})/{unit}"'
+    raise InputError(
+        f"the calibration {calibration!r} does not turn {unit!r} into {target!r}. "
+        f"Write it like {example}."
+    )
 
 
 def to_si(value: Any, target: str) -> Any:

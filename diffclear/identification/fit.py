@@ -10,6 +10,7 @@ from .._errors import InputError
 from .._progress import progress_bar
 from ..simulation.devices import find_device
 from . import diagnosis, judge
+from .curves import curves
 from .descent import Descent
 from .problem import Problem
 from .profile import profile
@@ -71,10 +72,11 @@ def fit(
             mechanism=study.mechanism.with_values(values),
             solver=dataclasses.replace(study.solver, tolerance=optimum.tolerance),
         )
-        validation = {}
+        validation, held_out = {}, {}
         for recording in study.validation:
             report(f"validating on {recording.name}", 0.95)
-            validation[recording.name] = validate(fitted, recording, descent, rng)
+            found = validate(fitted, recording, descent, rng)
+            validation[recording.name], held_out[recording.name] = found
             warnings += diagnosis.about_validation(
                 recording.name, validation[recording.name], sensors
             )
@@ -91,4 +93,7 @@ def fit(
         solver=fitted.solver,
         horizon=optimum.horizon,
         seed=seed,
+        curves=curves(problem, optimum.point, optimum.followed),
+        held_out=held_out,
+        history=tuple(problem.history),
     )

@@ -59,6 +59,7 @@ class _Misfit(NamedTuple):
     residuals: Any
     slopes: Any
     status: Status
+    states: Any
 
 
 @jax.jit
@@ -74,7 +75,11 @@ def _misfit(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> _Misf
     residuals = jnp.where(counted & ok, errors, 0.0) / trial.noise[None, :]
     loss, slopes = robust_loss(residuals, counted)
     return _Misfit(
-        jnp.where(ok, loss, jnp.inf), jnp.where(ok, residuals, jnp.nan), slopes, run.status
+        jnp.where(ok, loss, jnp.inf),
+        jnp.where(ok, residuals, jnp.nan),
+        slopes,
+        run.status,
+        run.states,
     )
 
 
@@ -138,6 +143,11 @@ class Landscape(eqx.Module):
         """The derivative of `residuals`."""
         results = self._each(_linearized, point)
         return np.concatenate([np.asarray(own) @ selection for (_, own), selection in results])
+
+    def passages(self, point: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each trial's residuals and states."""
+        misfits = self._each(_misfit, point)
+        return [(np.array(own.residuals), np.array(own.states)) for own, _ in misfits]
 
     def status(self, point: np.ndarray) -> Status:
         """That of the first solve to fail, if any does."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .curves import Followed
 from .descent import Candidate
 from .finish import Linear
 from .result import Windows
@@ -26,5 +27,6 @@ class Optimum(NamedTuple):
     profiled: Callable[[int, np.ndarray], float]
     """The least chi-squared near a point, with one of its coordinates held."""
     horizon: float
+    followed: list[Followed]
     candidates: Sequence[Candidate] = ()
     windows: Windows | None = None

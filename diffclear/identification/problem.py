@@ -12,6 +12,7 @@ from .._fields import Real
 from .landscape import Landscape, Model, Trial
 from .parameters import Unknowns, scaling_of
 from .recording import Recording, noise_level
+from .result import Checkpoint
 from .study import Study
 
 
@@ -45,6 +46,13 @@ class Problem:
         """The elapsed time of every measured value, in order."""
         self.duration = float(self.ages[-1])
         self._trials = tuple(jax.device_put(trials))
+        self.history: list[Checkpoint] = []
+
+    def note(self, point: np.ndarray, level: float, share: float) -> None:
+        """Add a stage to the history. `level` is a mean square residual, in units of the noise."""
+        values = self.unknowns.scaling.values(point)
+        named = {name: float(values[index]) for index, name in self.reported.items()}
+        self.history.append(Checkpoint(float(np.sqrt(level)), float(share), named))
 
     def measured(self, recording: Recording) -> np.ndarray:
         absent = np.full(len(recording.times), np.nan)

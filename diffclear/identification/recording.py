@@ -15,7 +15,8 @@ class Recording:
     """Samples at `times` (s) of `signals`, by sensor name, in SI units. NaN marks a gap.
 
     `start` (s) is when the mechanism was in its initial state: by default, the first sample.
-    `inputs` has the columns that `Measured` signals follow, by column name.
+    `inputs` has the columns that `Measured` signals follow, by column name. `notes` say what was
+    done to the file in reading it.
     """
 
     times: Any
@@ -23,6 +24,7 @@ class Recording:
     name: str = "recording"
     start: float | None = None
     inputs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         times = np.asarray(self.times, dtype=float)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
+from .recording import Recording
 
 
 class Estimate(NamedTuple):
@@ -54,6 +55,29 @@ class Profile(NamedTuple):
     interval: tuple[float | None, float | None]
 
 
+class Orbit(NamedTuple):
+    """A journal's `eccentricity` (m) at each sample, within its `clearance` (m)."""
+
+    eccentricity: Any
+    clearance: float
+
+
+class Curves(NamedTuple):
+    """The model along a `recording`: each sensor's `fitted` signal, NaN where not followed."""
+
+    recording: Recording
+    fitted: Mapping[str, Any]
+    orbits: Mapping[str, Orbit]
+
+
+class Checkpoint(NamedTuple):
+    """A stage of the search: its RMS `misfit` over the noise, on a `share` of the data."""
+
+    misfit: float
+    share: float
+    values: Mapping[str, float]
+
+
 class Plan(NamedTuple):
     """The outcome of `plan`: the intervals to expect round the assumed values."""
 
@@ -71,7 +95,8 @@ class FitResult:
     """The outcome of `fit`.
 
     `mechanism` has the fitted values (the first recording's, where each has its own), `solver`
-    the final settings, and `horizon` (s) is how much of each recording was fitted.
+    the final settings, and `horizon` (s) is how much of each recording was fitted. `curves`
+    and `held_out` have the model's signals along each recording, and `history` the search.
     """
 
     parameters: Mapping[str, Estimate]
@@ -85,6 +110,9 @@ class FitResult:
     solver: Solver = dataclasses.field(repr=False)
     horizon: float
     seed: int
+    curves: Mapping[str, Curves] = dataclasses.field(default_factory=dict, repr=False)
+    held_out: Mapping[str, Curves] = dataclasses.field(default_factory=dict, repr=False)
+    history: tuple[Checkpoint, ...] = dataclasses.field(default=(), repr=False)
 
     @property
     def status(self) -> str:

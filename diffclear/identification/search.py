@@ -55,6 +55,8 @@ class Search:
         stage = self._refine(points, first, float(problem.study.solver.tolerance))
         stage = self._rescue(stage, None)
         while stage.horizon < problem.duration:
+            share = problem.counted(stage.horizon).sum() / problem.present.sum()
+            problem.note(stage.point, stage.level, share)
             self.report(f"descending on {stage.horizon:.3g} s", stage.horizon / problem.duration)
             longer = self._extend(stage)
             if longer is None:

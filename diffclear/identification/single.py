@@ -6,6 +6,7 @@ import numpy as np
 
 from .._errors import ComputationError
 from ..simulation.batch import in_parallel
+from .curves import in_one_run
 from .descent import Descent
 from .finish import at_two_tolerances, converged_tolerance, polish
 from .optimum import Optimum
@@ -35,6 +36,8 @@ def fit_in_one_run(
     else:
         point = descent.run(landscape, stage.point, 60, 0.003).point
     fitted, tighter = at_two_tolerances(problem, stage.horizon, tolerance, point)
+    level = np.mean(landscape.residuals(point)[counted] ** 2)
+    problem.note(point, level, counted.sum() / problem.present.sum())
     return Optimum(
         point=point,
         tolerance=tolerance,
@@ -45,6 +48,7 @@ def fit_in_one_run(
         sways=_sways(problem, stage.horizon, point, rng),
         profiled=lambda index, start: polish(landscape, counted, weights, start, index)[1],
         horizon=stage.horizon,
+        followed=in_one_run(problem, landscape, point),
         candidates=stage.candidates,
     )
 

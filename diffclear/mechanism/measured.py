@@ -17,7 +17,7 @@ class Measured(AbstractSignal):
 
     A force or torque runs straight between samples. A motion is differentiated twice, so it
     follows a cubic spline; give `smoothing` (Hz), a cut-off, to keep noise out of that.
-    `unit` is the column's unit, for files whose header gives none.
+    `unit` is the column's unit, for files whose header gives none. `calibration` converts it.
     """
 
     kind = "measured"
@@ -25,6 +25,7 @@ class Measured(AbstractSignal):
 
     column: str = Text().field()
     unit: str | None = Text().field(None)
+    calibration: str | None = Text().field(None)
     gain: Real = Number().field(1.0)
     offset: Real = Number("{signal}").field(0.0)
     smoothing: float | None = Number("Hz", above=0).field(None, static=True)

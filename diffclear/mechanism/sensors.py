@@ -33,7 +33,7 @@ class AbstractSensor(Part):
     """One scalar signal: `gain * lowpass(quantity)(t - delay) + bias`.
 
     - `column`: its name in data files, by default the sensor's own. `unit` is that column's
-      unit, for files whose header gives none.
+      unit, for files whose header gives none, and `calibration` converts it, as "100 mV/g" does.
     - `lowpass` (Hz): the cut-off of an analogue Butterworth filter of `lowpass_order`.
     - `noise`: its standard deviation. A fit estimates it when it is not given.
     """
@@ -43,6 +43,7 @@ class AbstractSensor(Part):
 
     column: str | None = Text().field(None)
     unit: str | None = Text().field(None)
+    calibration: str | None = Text().field(None)
     bias: Real | None = Number("{signal}").field(None)
     gain: Real | None = Number().field(None)
     delay: Real | None = Number("s", at_least=0).field(None)

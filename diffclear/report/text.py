@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _keys
+from ..identification.comparison import Ranked
 from ..identification.recording import noise_level
 from ..identification.result import Estimate, FitResult, Plan
 from ..identification.study import Study
@@ -28,7 +29,7 @@ def _table(title: str, rows: Iterable[Sequence[str]]) -> Iterator[str]:
     yield ""
 
 
-def _amount(value: float, unit: str) -> str:
+def amount(value: float, unit: str) -> str:
     return f"{value:.4g} {unit}".strip()
 
 
@@ -63,14 +64,14 @@ def describe_study(study: Study, initial: Run) -> str:
         value = float(initial[f"joints.{name}.{'angle' if turns else 'position'}"][0])
         value = round(math.degrees(value) if turns else value, 9) + 0.0
         verb = "driven from" if joint.is_driven() else "at"
-        return f"{verb} {_amount(value, 'deg' if turns else 'm')}"
+        return f"{verb} {amount(value, 'deg' if turns else 'm')}"
 
     def place(body: str) -> str:
         position = np.round(initial[f"bodies.{body}.position"][0], 12) + 0.0
         return f"centre of mass at ({', '.join(f'{x:.4g}' for x in position)}) m"
 
     bodies = mechanism.bodies.items()
-    lines += _table("Bodies", ((n, _amount(b.mass, "kg"), place(n)) for n, b in bodies))
+    lines += _table("Bodies", ((n, amount(b.mass, "kg"), place(n)) for n, b in bodies))
     lines += _table(
         "Joints",
         (
@@ -83,7 +84,7 @@ def describe_study(study: Study, initial: Run) -> str:
     depths = {
         key: float(np.max(initial[f"{key}.penetration"][0])) for key in mechanism.interfaces()
     }
-    overlaps = ((key, _amount(1e3 * depth, "mm")) for key, depth in depths.items() if depth > 1e-9)
+    overlaps = ((key, amount(1e3 * depth, "mm")) for key, depth in depths.items() if depth > 1e-9)
     lines += _table("Overlapping at the start", overlaps)
     lines += _table("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
     units = mechanism.sensor_units()
@@ -99,16 +100,17 @@ def describe_study(study: Study, initial: Run) -> str:
                 (
                     name,
                     f"{np.isfinite(signal).sum()} samples",
-                    f"{np.nanmin(signal):.4g} to {_amount(np.nanmax(signal), units[name])}",
+                    f"{np.nanmin(signal):.4g} to {amount(np.nanmax(signal), units[name])}",
                     f"noise about {noise_level(signal):.2g}",
                 )
                 for name, signal in recording.signals.items()
             ),
         )
+        lines += [f"Note: {note}\n" for note in recording.notes]
     lines += _table(
         "To fit",
         (
-            (key, f"{p.bounds[0]:g} to {_amount(p.bounds[1], _keys.entry(mechanism, key).unit)}")
+            (key, f"{p.bounds[0]:g} to {amount(p.bounds[1], _keys.entry(mechanism, key).unit)}")
             for key, p in study.parameters.items()
         ),
     )
@@ -117,13 +119,16 @@ def describe_study(study: Study, initial: Run) -> str:
     return "\n".join(lines).rstrip()
 
 
-def _estimate(estimate: Estimate) -> tuple[str, str]:
+def estimate_text(estimate: Estimate) -> tuple[str, str]:
     """The value and its interval, with as many digits as the interval warrants."""
     value, unit, interval = estimate
-    scale = 1e-3 if unit == "m" and abs(value) < 0.1 else 1.0
-    unit = "mm" if scale != 1 else unit
+    scale = 1.0
+    if unit == "m" and abs(value) < 0.1:
+        scale, unit = 1e-3, "mm"
+    elif unit == "rad":
+        scale, unit = math.pi / 180, "deg"
     if interval is None:
-        return _amount(value / scale, unit), "not determined"
+        return amount(value / scale, unit), "not determined"
     width = max(interval[1] - interval[0], 1e-9 * abs(value), 1e-300)
     digits = max(3, math.ceil(math.log10(max(abs(value), width) / width)) + 2)
     middle, low, high = (f"{number / scale:#.{digits}g}" for number in (value, *interval))
@@ -131,7 +136,7 @@ def _estimate(estimate: Estimate) -> tuple[str, str]:
 
 
 def _findings(title: str, result: FitResult | Plan) -> Iterator[str]:
-    estimates = [(name, *_estimate(found)) for name, found in result.parameters.items()]
+    estimates = [(name, *estimate_text(found)) for name, found in result.parameters.items()]
     yield from _table(title, [("", "value", "95 % interval"), *estimates])
     pairs = (
         (a, b, result.correlations[a][b]) for a, b in itertools.combinations(result.parameters, 2)
@@ -165,14 +170,14 @@ def describe_fit(result: FitResult) -> str:
         ),
     )
     sensors = [
-        (name, _amount(found.rms, found.unit), _amount(found.noise, found.unit))
+        (name, amount(found.rms, found.unit), amount(found.noise, found.unit))
         for name, found in result.sensors.items()
     ]
     lines += _table("Residuals", [("", "rms", "noise"), *sensors])
     lines += _table(
         "Residuals of held-out recordings",
         (
-            (recording, name, _amount(fit.rms, fit.unit), f"over {found.coverage:.0%} of it")
+            (recording, name, amount(fit.rms, fit.unit), f"over {found.coverage:.0%} of it")
             for recording, found in result.validation.items()
             for name, fit in found.sensors.items()
         ),
@@ -182,16 +187,33 @@ def describe_fit(result: FitResult) -> str:
             f"Windows of up to {windows.length:.3g} s: {windows.locked} locked on, covering "
             f"{windows.coverage:.0%} of the data, and {windows.set_aside} set aside."
         )
+    lines += [
+        f"Note: {n}: {note}" for n, own in result.curves.items() for note in own.recording.notes
+    ]
     lines += _warnings(result)
     doubtful = "DOUBTFUL. Do not use these values before dealing with the warnings above."
     lines.append(f"Status: {'ok' if result.status == 'ok' else doubtful}")
     return "\n".join(lines)
 
 
+def describe_comparison(ranking: Sequence[Ranked]) -> str:
+    rows = [("", "candidate", "held-out error", "followed", "unknowns", "status")]
+    for place, (name, error, coverage, result, failure) in enumerate(ranking, 1):
+        size, status = ("", f"FAILED: {failure}")
+        if result is not None:
+            codes = ", ".join(dict.fromkeys(warning.code for warning in result.warnings))
+            size, status = str(len(result.parameters)), result.status + f" ({codes})" * bool(codes)
+        rows.append((str(place), name, f"{error:.2%}", f"{coverage:.0%}", size, status))
+    lines = list(_table("Ranked by RMS error on held-out data, over the signals' spread", rows))
+    if ranking[1].error < 1.1 * ranking[0].error < np.inf:
+        lines.append("The first two are within 10 %, which is weak evidence: prefer the simpler.")
+    return "\n".join(lines).rstrip()
+
+
 def describe_design(design: Design, job: Job) -> str:
     rows = []
     for key, (axis, values) in design.coordinates.items():
-        ends = f"{values.min():.4g} to {_amount(values.max(), job.unit(key))}"
+        ends = f"{values.min():.4g} to {amount(values.max(), job.unit(key))}"
         rows.append((key, _counted(len(values), "sample" if axis == "sample" else "value"), ends))
     return "\n".join(_table(f"A sweep of {_counted(design.count, 'run')}", rows)).strip()
 
@@ -202,7 +224,7 @@ def describe_sweep(table: Any) -> str:
     for name, own in table.data_vars.items():
         if own.dims == axes and "units" in own.attrs and np.isfinite(own).any():
             unit = "" if own.units == "1" else own.units
-            rows.append((name, f"{float(own.min()):.4g} to {_amount(float(own.max()), unit)}"))
+            rows.append((name, f"{float(own.min()):.4g} to {amount(float(own.max()), unit)}"))
     failed = np.flatnonzero(~table["ok"].values)
     lines = [*_table("Over all runs", rows), f"{_counted(table['ok'].size, 'run')}."]
     if len(failed):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._errors import ComputationError
 from ...simulation.batch import in_parallel
+from ..curves import Followed
 from ..descent import Descent
 from ..finish import GRADIENT_ERROR, TIGHTEST, gradient_errors, tighter
 from ..optimum import Optimum
@@ -63,9 +64,10 @@ def fit_in_windows(
             Belief(point[used], curvature[own]),
             lambda text, done, before=index: report(text, 0.85 * (before + done) / count),
         )
-        tracker.anchor()
-        tracker.fill()
-        point[used], curvature[own] = tracker.belief
+        for stage in (tracker.anchor, tracker.fill):
+            stage()
+            point[used], curvature[own] = tracker.belief
+            _note(problem, point, [Piece(course, found.spread, w) for w in tracker.windows])
         trackers.append(tracker)
     point[~free] = [held[index] for index in sorted(held)]
 
@@ -79,6 +81,7 @@ def fit_in_windows(
         counts = sum(p.course.present[p.window.first : p.window.end].sum(axis=0) for p in pieces)
         weights = problem.weights(squares(pieces) / np.maximum(counts, 1))
         pieces, point = pool(pieces, point, free, weights, descent)
+        _note(problem, point, pieces)
         locked = [piece for piece in pieces if tracker_of[id(piece.course)].is_locked(piece.window)]
         if not pieces or len(pieces) > len(locked) > 0:
             pieces = locked
@@ -120,8 +123,23 @@ def fit_in_windows(
         sways=np.median([tracker.survey.sway for tracker in trackers], axis=0),
         profiled=profiled,
         horizon=problem.duration,
+        followed=[_followed(tracker, pieces) for tracker in trackers],
         windows=_counted(trackers, locked),
     )
+
+
+def _note(problem: Problem, point: np.ndarray, pieces: list[Piece]) -> None:
+    if count := _samples(pieces):
+        problem.note(point, squares(pieces).sum() / count, count / problem.present.sum())
+
+
+def _followed(tracker: Tracker, pieces: list[Piece]) -> Followed:
+    course = tracker.course
+    residuals = np.full(course.measured.shape, np.nan)
+    states = np.full((len(course), len(course.movable)), np.nan)
+    for first, end, point, state in (piece.window for piece in pieces if piece.course is course):
+        residuals[first:end], states[first:end], _ = course.run(point, state, first, end)
+    return Followed(residuals, states)
 
 
 def _samples(pieces: list[Piece]) -> int:

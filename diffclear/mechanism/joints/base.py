@@ -133,8 +133,8 @@ class AbstractJoint(Part):
             turns = coordinate_unit(name) == "rad"
             problem = "applies only to an angle. Remove it."
             yield Requirement(f"{key}.radius", turns or stop.radius is None, problem)
-            problem = "acts only in a stop on a slide, along the joint's other slides. Remove it."
-            rubs = stop.friction is None or bool(self._other_slides(name))
+            problem = "in a stop on a slide acts along the joint's other slides, and it has none."
+            rubs = stop.friction is None or turns or bool(self._other_slides(name))
             yield Requirement(f"{key}.friction", rubs, problem)
 
     def signal_units(self) -> dict[str, str]:
@@ -207,7 +207,10 @@ class AbstractJoint(Part):
         index, row = motion.names().index(name), [0.0] * len(self.freedom_motions())
         row[rates] = motion.coordinate_row(position[own], index)
         coordinate = motion.coordinates(position[own])[index]
-        return self.stops[name].touches(coordinate, Vec(row), self._other_slides(name))
+        stop = self.stops[name]
+        meshes = stop.friction is not None and motion.kind.turns
+        tangents = (Vec(row) * stop.arm(),) if meshes else self._other_slides(name)
+        return stop.touches(coordinate, Vec(row), tangents)
 
     def _other_slides(self, stop: str) -> tuple[Vec, ...]:
         names = [name for motion in self.motions() for name in motion.names()]

@@ -13,7 +13,8 @@ class Stop(Part):
     """Limits at `lower`, `upper` or both, or a total `backlash` centred on zero.
 
     On an angle, the flanks meet at `radius` (m). With its default of 1 m, a linear stiffness in
-    N/m is the same number as in N m/rad. On a slide, `friction` resists the joint's other slides.
+    N/m is the same number as in N m/rad. There `friction` resists the turning with a share of
+    the flank's load, as in a gear mesh. On a slide, it resists the joint's other slides.
     """
 
     lower: Real | None = Number("{signal}").field(None)

@@ -1,0 +1,48 @@
+"""A config's `[compare]` table: variants of its model, each as a config of its own."""
+
+import copy
+import re
+from typing import Any
+
+from .._errors import InputError, located, suggest
+from .._fields import Text
+from .config import Config
+from .document import remove_value, set_value
+
+_CHANGES = ("remove", "set", "parameters")
+
+
+def candidates(config: Config) -> dict[str, Config]:
+    table = config.document.unwrap().get("compare")
+    with located("compare", file=config.path):
+        if not isinstance(table, dict) or len(table) < 2:
+            raise InputError(
+                "needs two or more candidates. Give each a [compare.NAME] table, which may be "
+                "empty, or have remove, set and parameters."
+            )
+        return {name: _changed(config, name, changes) for name, changes in table.items()}
+
+
+def _changed(config: Config, name: str, changes: Any) -> Config:
+    own = copy.deepcopy(config)
+    del own.document["compare"]
+    with located(name):
+        if not re.fullmatch(r"\w[\w +-]*", name):
+            raise InputError("also names a folder, so use only letters, digits, spaces, + and -.")
+        if not isinstance(changes, dict):
+            raise InputError(f"expected a table, begun by [compare.NAME], not {changes!r}.")
+        for key in changes.keys() - set(_CHANGES):
+            raise InputError(f"unknown key. {suggest(key, _CHANGES)}", key)
+        removed = changes.get("remove", [])
+        with located("remove"):
+            for key in removed if isinstance(removed, list) else [removed]:
+                remove_value(own.document, Text().convert(key))
+        for part, prefix in (("set", ""), ("parameters", "fit.parameters.")):
+            with located(part):
+                if not isinstance(changes.get(part, {}), dict):
+                    raise InputError('expected a table, such as { "joints.pin.damping" = ... }.')
+                for key, value in changes.get(part, {}).items():
+                    if "." not in key and isinstance(value, dict):
+                        raise InputError('needs its whole dotted key in "quotes".', key)
+                    set_value(own.document, prefix + key, value)
+    return own

@@ -1,0 +1,42 @@
+"""A simulated run as a CSV file, in the layout that a fit reads."""
+
+import csv
+import dataclasses
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from ..mechanism.mechanism import Mechanism
+from ..simulation.run import Run
+from .storage import write_text
+
+_FORMULA = ("=", "+", "-", "@")
+
+
+def write_run(path: Path, mechanism: Mechanism, run: Run, time_column: str | None = None) -> None:
+    """The sensors in the layout that `read_recording` reads; every output, if there are none."""
+    columns = {f"{time_column or 'time'} (s)": np.asarray(run.times)}
+    for name, unit in mechanism.sensor_units().items():
+        heading = mechanism.sensors[name].column or name
+        columns[f"{heading} ({unit or '-'})"] = np.asarray(run.sensors[name])
+    for signal, unit in mechanism.measured_inputs().values():
+        plain = dataclasses.replace(signal, gain=1.0, offset=0.0)
+        columns.setdefault(f"{signal.column} ({unit})", np.asarray(jax.vmap(plain)(run.times)))
+    if not mechanism.sensors:
+        for name, output in mechanism.outputs().items():
+            for key in [f"{name}.{part}" for part in output.components] or [name]:
+                columns[f"{key} ({output.unit or '-'})"] = np.asarray(run[key])
+    write_table(path, columns)
+
+
+def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    stream = io.StringIO()
+    writer = csv.writer(stream, lineterminator="\n")
+    # The apostrophe keeps a spreadsheet from running a name as a formula.
+    writer.writerow(f"'{name}" if name.startswith(_FORMULA) else name for name in columns)
+    rows = np.column_stack(list(columns.values())).tolist()
+    writer.writerows([f"{value:.15g}" for value in row] for row in rows)
+    write_text(path, stream.getvalue())

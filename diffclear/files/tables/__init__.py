@@ -1,0 +1,1 @@
+"""Whatever an instrument saved, as named columns."""

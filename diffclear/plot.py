@@ -1,0 +1,17 @@
+"""Plots of fits, runs, sweeps and mechanisms. Each returns a matplotlib figure or animation."""
+
+from .report.drawing import animation, mechanism
+from .report.fits import convergence, correlations, orbits, signals, spectra
+from .report.runs import run, sweep
+
+__all__ = [
+    "animation",
+    "convergence",
+    "correlations",
+    "mechanism",
+    "orbits",
+    "run",
+    "signals",
+    "spectra",
+    "sweep",
+]

@@ -1,0 +1,210 @@
+"""A mechanism as a stick drawing, still or in motion. A spatial one is seen from a corner."""
+
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.animation import FuncAnimation
+from matplotlib.figure import Figure
+
+from .._errors import InputError
+from ..files.storage import replacing
+from ..mechanism.algebra import IDENTITY, Vec, direction, plane_axes, vector
+from ..mechanism.body import GROUND
+from ..mechanism.mechanism import Mechanism
+from ..simulation.run import Run, simulate
+from ..simulation.solver import Solver
+from .canvas import FAINT, MEASURED, MODEL, panels, styled
+
+_CORNER = np.array([[0.866, -0.5, 0.0], [0.211, 0.366, 0.906]])
+_CIRCLE = np.stack([f(np.linspace(0, 2 * np.pi, 49)) for f in (np.cos, np.sin)], axis=1)
+_FRAMES = 120
+
+
+class Stroke(NamedTuple):
+    points: np.ndarray
+    """Of shape `(frames, points, 2)`."""
+    style: dict[str, Any]
+    name: str = ""
+
+
+def _array(entries: Any) -> np.ndarray:
+    return np.array([*entries], dtype=float)
+
+
+class Scene:
+    def __init__(self, mechanism: Mechanism, run: Run, rows: np.ndarray) -> None:
+        self._mechanism, self._run, self._rows = mechanism, run, rows
+        self._view = np.eye(2, 3) if mechanism.planar else _CORNER
+        links = np.concatenate([stroke.points for stroke in self._links()], axis=1)
+        self.size = float(np.ptp(links.reshape(-1, 2), axis=0).max()) or 0.1
+
+    def _read(self, key: str) -> np.ndarray:
+        return np.asarray(self._run[key])[self._rows]
+
+    def _place(self, body: str, *points: Any) -> np.ndarray:
+        """Points that are fixed in a body, as they are seen in each frame."""
+        local = np.array([_array(vector(point)) for point in points])
+        if body == GROUND:
+            return np.broadcast_to(local @ self._view.T, (len(self._rows), len(local), 2))
+        local -= _array(vector(self._mechanism.bodies[body].center_of_mass))
+        turned = np.einsum("fij,pj->fpi", self._read(f"bodies.{body}.rotation"), local)
+        return (self._read(f"bodies.{body}.position")[:, None] + turned) @ self._view.T
+
+    def _links(self) -> Iterator[Stroke]:
+        mechanism = self._mechanism
+        for name, body in mechanism.bodies.items():
+            held = [j.parent_at for j in mechanism.joints.values() if j.parent == name]
+            held += [j.child_at for j in mechanism.joints.values() if j.child == name]
+            parts = (
+                *mechanism.contacts.values(),
+                *mechanism.forces.values(),
+                *mechanism.sensors.values(),
+            )
+            held += [
+                own.at
+                for own in parts
+                if getattr(own, "body", "") == name and getattr(own, "at", None)
+            ]
+            spokes = [point for end in held for point in (body.center_of_mass, end)]
+            yield Stroke(
+                self._place(name, *spokes), {"color": FAINT, "lw": 3, "solid_capstyle": "round"}
+            )
+            centre = self._place(name, body.center_of_mass)
+            yield Stroke(centre, {"color": FAINT, "marker": "s", "ms": 7}, name)
+        for name, joint in mechanism.joints.items():
+            ends = (
+                self._place(joint.parent, joint.parent_at),
+                self._place(joint.child, joint.child_at),
+            )
+            yield Stroke(np.concatenate(ends, axis=1), {"color": MEASURED, "ls": ":"})
+            if joint.parent == GROUND:
+                yield Stroke(ends[0], {"color": MEASURED, "marker": "^", "ms": 13})
+            yield Stroke(ends[1], {"color": "black", "marker": "o", "mfc": "white", "ms": 5}, name)
+
+    def _surfaces(self) -> Iterator[Stroke]:
+        for name, contact in self._mechanism.contacts.items():
+            centre, normal = _array(vector(contact.at)), _array(direction(contact.normal))
+            rim = [contact.reach(Vec((*map(float, own), 0.0)), IDENTITY) for own in _CIRCLE]
+            yield Stroke(
+                self._place(contact.body, *(centre + _array(own) for own in rim)), {"color": MODEL}
+            )
+            along = (
+                np.cross(normal, [0, 0, 1])
+                if self._mechanism.planar
+                else _array(plane_axes(contact.normal)[0])
+            )
+            ends = (_array(vector(contact.plane_at)) + side * self.size * along for side in (-1, 1))
+            yield Stroke(self._place(contact.plane_body, *ends), {"color": MEASURED, "lw": 2}, name)
+        for force in self._mechanism.forces.values():
+            own: Any = force
+            if hasattr(own, "other_body"):
+                ends = self._place(own.body, own.at), self._place(own.other_body, own.other_at)
+                yield Stroke(np.concatenate(ends, axis=1), {"color": "tab:green", "ls": "--"})
+
+    def clearances(self) -> dict[str, float]:
+        joints = self._mechanism.joints.items()
+        return {n: float(j.motions()[0].play or 0) for n, j in joints if j.play() is not None}
+
+    def strokes(self, magnify: float) -> list[Stroke]:
+        strokes = [*self._surfaces(), *self._links()]
+        for name, clearance in self.clearances().items():
+            joint, offset = (
+                self._mechanism.joints[name],
+                self._read(f"joints.{name}.world_eccentricity"),
+            )
+            offset = (offset @ self._view.T)[:, None]
+            centre = self._place(joint.child, joint.child_at) - offset
+            strokes.append(Stroke(centre + magnify * clearance * _CIRCLE, {"color": MODEL}))
+            strokes.append(
+                Stroke(centre + magnify * offset, {"color": MODEL, "marker": "o", "ms": 4})
+            )
+        return strokes
+
+
+def _drawn(mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | None) -> Any:
+    """A figure, and the function that shows a frame on it."""
+    scene = Scene(mechanism, run, rows)
+    widest = max(scene.clearances().values(), default=0.0)
+    if magnify is None:
+        magnify = max(float(f"{0.07 * scene.size / widest:.1g}"), 1.0) if widest else 1.0
+    strokes = scene.strokes(magnify)
+    points = np.concatenate([stroke.points.reshape(-1, 2) for stroke in strokes])
+    low, high = points.min(axis=0) - 0.15 * scene.size, points.max(axis=0) + 0.15 * scene.size
+    aspect = float(np.clip((high - low)[1] / (high - low)[0], 0.3, 1.0))
+    figure, (axes,) = panels(1, 1, 0.9 + 6.3 * aspect, 7.0)
+    x, y = ("x (m)", "y (m)") if mechanism.planar else ("m", "m, with z up")
+    axes.set(aspect=1, xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=x, ylabel=y)
+    lines = [axes.plot(*stroke.points[0].T, **stroke.style)[0] for stroke in strokes]
+    names, taken = [], []
+    for stroke in filter(lambda stroke: stroke.name, strokes):
+        at, is_body = stroke.points[0, 0], stroke.style["color"] == FAINT
+        crowd = sum(
+            is_body == kind and np.hypot(*(at - own)) < 0.1 * scene.size for own, kind in taken
+        )
+        taken.append((at, is_body))
+        shift = (5, 9 + 10 * crowd) if is_body else (5, -16 - 10 * crowd)
+        text = axes.annotate(
+            stroke.name, at, shift, textcoords="offset points", color=stroke.style["color"]
+        )
+        names.append((text, stroke))
+    remark = f", with clearances drawn {magnify:g} times their size" if widest else ""
+
+    def show(frame: int) -> None:
+        for line, stroke in zip(lines, strokes, strict=True):
+            line.set_data(*stroke.points[frame].T)
+        for text, stroke in names:
+            text.xy = stroke.points[frame, 0]
+        axes.set_title(f"At {float(run.times[rows[frame]]):.4g} s{remark}")
+
+    show(0)
+    return figure, show
+
+
+@styled
+def mechanism(
+    mechanism: Mechanism, run: Run | None = None, *, magnify: float | None = None
+) -> Figure:
+    """The mechanism at the first sample of `run`, or as it is assembled at time zero."""
+    run = simulate(mechanism, [0.0, 1e-9], Solver()) if run is None else run
+    return _drawn(mechanism, run, _reached(run)[:1], magnify)[0]
+
+
+@styled
+def animation(
+    mechanism: Mechanism,
+    run: Run,
+    path: str | PathLike[str] | None = None,
+    *,
+    magnify: float | None = None,
+) -> FuncAnimation:
+    """`run` in up to 120 frames, saved as a GIF if there is a `path`.
+
+    Each clearance is a circle, `magnify` times its size, in which a dot is the journal's centre.
+    """
+    rows = _reached(run)
+    rows = rows[np.unique(np.linspace(0, len(rows) - 1, _FRAMES).astype(int))]
+    figure, show = _drawn(mechanism, run, rows, magnify)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    film = FuncAnimation(figure, show, len(rows), interval=50)
+    if path is not None:
+        check_film(Path(path))
+        with replacing(Path(path)) as draft:
+            film.save(draft, writer="pillow", dpi=90)
+    return film
+
+
+def check_film(path: Path) -> None:
+    if path.suffix.lower() != ".gif":
+        raise InputError("must end in .gif.", file=path)
+
+
+def _reached(run: Run) -> np.ndarray:
+    first = np.asarray(next(iter(run.outputs.values())))
+    rows = np.flatnonzero(np.isfinite(first).all(axis=1))
+    if not len(rows):
+        raise InputError(f"there is nothing to draw: {run.status.message}")
+    return rows

@@ -1,0 +1,74 @@
+"""A fit as one HTML page, with its pictures inside it and no scripts."""
+
+import base64
+import datetime
+import io
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..files.storage import write_text
+from ..identification.result import NOTES, FitResult
+from .text import amount, estimate_text
+
+
+def _embedded(figure: Any) -> str:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
+
+
+def write_report(
+    result: FitResult,
+    path: str | PathLike[str],
+    *,
+    title: str = "Fit",
+    details: Mapping[str, str] | None = None,
+    config: str | None = None,
+) -> None:
+    """Write the report of a fit, which needs no other file and no network.
+
+    `details` are more rows for the table on how to repeat it, and `config` is shown as text.
+    """
+    import jinja2
+
+    from . import fits  # matplotlib is slow to import.
+
+    figures = {"signals": fits.signals(result), "spectra": fits.spectra(result)}
+    figures["convergence"] = fits.convergence(result)
+    if result.held_out:
+        figures["held_out"] = fits.signals(result, held_out=True)
+    if any(own.orbits for own in result.curves.values()):
+        figures["orbits"] = fits.orbits(result)
+    made = {
+        **(details or {}),
+        "Seed": str(result.seed),
+        "Solver": f"{result.solver.method}, at a final tolerance of {result.solver.tolerance:.3g}",
+        "Software": ", ".join(
+            f"{name} {version(name)}" for name in ("diffclear", "jax", "diffrax", "optax")
+        ),
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "Written": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d %H:%M} UTC",
+    }
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__ or "", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("fit.html").render(
+        title=title,
+        result=result,
+        serious=[own for own in result.warnings if own.code not in NOTES],
+        notes=[own for own in result.warnings if own.code in NOTES],
+        estimates={name: estimate_text(own) for name, own in result.parameters.items()},
+        pictures={name: _embedded(figure) for name, figure in figures.items()},
+        made=made,
+        config=config,
+        amount=amount,
+    )
+    write_text(Path(path), page)
