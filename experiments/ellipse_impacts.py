@@ -48,7 +48,9 @@ def rebound(values, state):
     start = {"position.y": height, "velocity.x": across, "velocity.y": up}
     start |= {"angle": angle, "angular_velocity": spin}
     start = {f"joints.flight.initial.{key}": value for key, value in start.items()}
-    run = diffclear.simulate(ellipse.with_values(start | dict(zip(KEYS, values, strict=True))), [1e-3])
+    run = diffclear.simulate(
+        ellipse.with_values(start | dict(zip(KEYS, values, strict=True))), [1e-3]
+    )
     return jnp.append(run["joints.flight.velocity"][0], run["joints.flight.angular_velocity"][0])
 
 

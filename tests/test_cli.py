@@ -121,7 +121,7 @@ def test_a_fitted_config_loads_after_its_exponent_has_changed_a_unit(config):
         solver=study.solver,
         **empty | {"warnings": (), "windows": None, "horizon": 2.0, "seed": 0},
     )
-    write_fit(config.parent / "out", result, source, study, source.data_files())
+    write_fit(config.parent / "out", result, source, study)
     fitted = dc.load(config.parent / "out" / "fitted.toml")
     assert fitted.mechanism.values() == result.mechanism.values()
 

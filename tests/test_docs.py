@@ -5,6 +5,8 @@ import re
 import pytest
 from models import ROOT
 
+import diffclear
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -32,6 +34,17 @@ def test_the_examples_of_own_laws_and_joints_run():
 def test_the_example_of_a_sweep_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
     assert run_examples("sweeps.md")["table"]["ok"].all()
+
+
+def test_the_examples_of_a_run_and_a_gradient_run(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert run_examples("simulating.md")["run"].status.ok
+    assert 0 < run_examples("../README.md")["final_rate"](2e-4) < 0.02
+
+
+def test_the_reference_names_everything_public():
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert [name for name in diffclear.__all__ if not re.search(rf"`{name}\b", page)] == []
 
 
 def test_the_example_of_own_rigid_equations_comes_to_rest():

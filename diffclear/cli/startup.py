@@ -1,12 +1,15 @@
 """Settings of the whole process that only the command line may make."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import jax
 import platformdirs
 
 from ..simulation.devices import find_device
+from ..simulation.programs import Program
+from .traces import kept_call
 
 _CACHE_BYTES = 2**30
 
@@ -30,3 +33,4 @@ def use_compilation_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", choice)
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+        Program.keeper = partial(kept_call, Path(choice))

@@ -25,7 +25,8 @@ def candidates(config: Config) -> dict[str, Config]:
 
 def _changed(config: Config, name: str, changes: Any) -> Config:
     own = copy.deepcopy(config)
-    del own.document["compare"]
+    for table in ("compare", "sweep"):
+        own.document.pop(table, None)
     with located(name):
         if not re.fullmatch(r"\w[\w +-]*", name):
             raise InputError("also names a folder, so use only letters, digits, spaces, + and -.")
@@ -45,4 +46,6 @@ def _changed(config: Config, name: str, changes: Any) -> Config:
                     if "." not in key and isinstance(value, dict):
                         raise InputError('needs its whole dotted key in "quotes".', key)
                     set_value(own.document, prefix + key, value)
+                    if part == "set":  # A value that is set is fixed, unless `parameters` frees it.
+                        own.document.get("fit", {}).get("parameters", {}).pop(key, None)
     return own

@@ -9,17 +9,25 @@ import pandas as pd
 from .._errors import InputError, located
 from .tables.cells import CLOCK, MOMENT, is_missing
 from .tables.table import Column, DataTable, plain, texts
-from .units import conversion, is_unit
+from .units import conversion, is_unit, respelt
 
-_NAMES = ("time", "t", "timestamp", "time stamp", "elapsed time", "datetime", "date time", "zeit")
+_NAMES = ("time", "t", "timestamp", "time stamp", "datetime", "date time", "zeit")
+_NAMES += ("elapsed time", "elapsed")
 _COUNTERS = ("frame", "frames", "frame number", "sample", "samples", "sample number", "index", "")
-_SUFFIXED = re.compile(rf"(?:{'|'.join(_NAMES)})[ /]?(s|sec|seconds|ms|us|μs|ns|min)")
+_COUNTERS += ("scan", "no", "no.", "nr", "n", "row")
+_UNITS = {"millis": "ms", "micros": "us", "msec": "ms", "usec": "us", "secs": "s"}
+_UNITS |= {
+    own: own for own in ("s", "sec", "seconds", "milliseconds", "ms", "us", "μs", "ns", "min")
+}
+_SUFFIXED = re.compile(rf"(?:(?:{'|'.join(_NAMES)}) ?|(?=\w{{6}}))({'|'.join(_UNITS)})")
 _EPOCH = 1e8
 """Seconds beyond this count from some distant date, and not from the start of a test."""
 _DAY = 86400.0
 
 
-def find_clock(table: DataTable, name: str | None, has_rate: bool) -> Column | None:
+def find_clock(
+    table: DataTable, name: str | None, has_rate: bool, notes: list[str]
+) -> Column | None:
     """With a sample rate, only a counter of frames is wanted."""
     if name is not None:
         return table.column(name, "fit.time_column")
@@ -35,11 +43,14 @@ def find_clock(table: DataTable, name: str | None, has_rate: bool) -> Column | N
     if len(timed) > 1:
         both = " or ".join(repr(column.heading) for column in timed[:2])
         raise InputError(f"the time could be {both}. Name it in fit.time_column.")
-    return (*timed, *counters, *table.columns)[0]
+    clock = (*timed, *counters, *table.columns)[0]
+    if not (timed or counters):
+        notes.append(f"No column is named as the time, so the first, {clock.heading!r}, was taken.")
+    return clock
 
 
 def _counts(column: Column) -> bool:
-    return plain(column.name if column.unit is None else column.unit) in _COUNTERS
+    return plain(column.name) in _COUNTERS if column.unit is None else column.unit in _COUNTERS[:5]
 
 
 def _is_dated(column: Column) -> bool:
@@ -56,11 +67,13 @@ def seconds(
     if _is_dated(clock):
         return _elapsed(table, clock, rows)
     values = table.numbers(clock, rows)
-    if rate is not None and (clock.unit is None or _counts(clock)):
-        return values / rate
     suffix = _SUFFIXED.fullmatch(plain(clock.name))
-    own = clock.unit or (suffix and suffix[1]) or unit
+    own = clock.unit or (suffix and _UNITS[suffix[1]]) or unit
     with located(f"column {clock.name!r}"):
+        if rate is not None:
+            if not _counts(clock) and (own or np.any(values % 1 > 0)):
+                raise InputError("holds times, not a count of samples. Remove fit.sample_rate.")
+            return values / rate
         if _counts(clock) and unit is None:
             raise InputError(
                 "counts frames or rows, and not seconds. Give fit.sample_rate; or, if the whole "
@@ -68,8 +81,9 @@ def seconds(
             )
         if own is None and np.nanmax(values, initial=0) > 1e3 * _EPOCH:
             raise InputError('is too large to be in seconds. Give fit.time_unit, such as "ms".')
-        own = own or "s"
-        factor = conversion(own.lower() if own.isupper() else own, "s")
+        if own is None and 36_500 < np.nanmedian(values) < 60_000 and np.nanstd(values) < 0.1:
+            raise InputError('looks like a spreadsheet\'s dates. Give fit.time_unit: "day" or "s".')
+        factor = conversion(respelt(own or "s", "s"), "s")
     origin = np.nanmin(values, initial=np.inf)
     return (values - (origin if _EPOCH < origin * factor < np.inf else 0.0)) * factor
 
@@ -112,12 +126,11 @@ def spread_out(times: np.ndarray) -> np.ndarray:
     """Rows that share a tick of a coarse clock, spaced evenly up to the next tick."""
     ticks, firsts, counts = np.unique(times, return_index=True, return_counts=True)
     gaps = np.diff(ticks)
-    usual = np.median(gaps / counts[:-1])
-    # Before a pause in the recording, and at its end, rows keep their usual spacing.
-    spacing = np.r_[
-        np.where(
-            gaps > 2.5 * np.median(gaps), np.minimum(usual, gaps / counts[:-1]), gaps / counts[:-1]
-        ),
-        usual,
-    ]
-    return times + (np.arange(len(times)) - np.repeat(firsts, counts)) * np.repeat(spacing, counts)
+    own = gaps / counts[:-1]
+    usual = np.median(own[1:] if len(own) > 1 else own)
+    # Before a pause in the recording, and at its ends, rows keep their usual spacing.
+    spacing = np.r_[np.where(gaps > 2.5 * np.median(gaps), np.minimum(usual, own), own), usual]
+    spacing[0] = min(usual, own[0])
+    ticks[0] += min(gaps[0], np.median(gaps)) - min(counts[0] * spacing[0], np.median(gaps))
+    places = np.arange(len(times)) - np.repeat(firsts, counts)
+    return np.repeat(ticks, counts) + places * np.repeat(spacing, counts)

@@ -10,7 +10,8 @@ from .._fields import Text
 from ..identification.recording import Recording
 from ..mechanism.mechanism import Mechanism
 from .parts import build
-from .recordings import Reading, recording_of
+from .recordings import recording_of
+from .rows import Reading
 
 READING_KEYS = ("where", *Reading.specs())
 

@@ -35,6 +35,8 @@ def sweep_arguments(
             raise InputError("is missing. List the keys to sweep under [sweep.parameters].")
         arguments["parameters"] = {}
         for key, given in _flattened(table["parameters"]):
+            if key in _KEYS:
+                raise InputError("belongs under [sweep]. Move it above [sweep.parameters].", key)
             unit = _keys.entry({"solver": solver} if key.startswith("solver.") else mechanism, key)
             with located(key):
                 arguments["parameters"][key] = _values(given, unit.unit)

@@ -18,6 +18,8 @@ _SPELLINGS = (
     (r"\bkgm(?![a-z])", "kg m"),
     (r"\b(RPM|U/min|r/min)\b", "rpm"),
     (r"\brevs?\b", "revolution"),
+    (r"\b[Gg]rad\b", "deg"),  # German. To pint, "Grad" is a gigaradian.
+    (r"\bmils?\b", "thou"),
     (r"\bVolts?\b", "V"),
     (r"\bdps\b", "deg/s"),
     (r"(?<=[A-Za-z])\.(?=[A-Za-z])", " "),
@@ -57,6 +59,11 @@ def is_unit(text: str, target: str | None = None) -> bool:
     except InputError:
         return False
     return True
+
+
+def respelt(unit: str, target: str) -> str:
+    """In small letters, if only that makes it the right kind of unit, as with "Sec" or "RAD/S"."""
+    return unit.lower() if not is_unit(unit, target) and is_unit(unit.lower(), target) else unit
 
 
 def conversion(unit: str, target: str) -> float:

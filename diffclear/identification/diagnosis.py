@@ -77,7 +77,8 @@ def about_sensor(
     if beyond_noise and excess > 0.1 * min(size, sway):
         message = (
             f"The model does not follow sensor {name}: its residual is {ratio}. Check the "
-            "model, the column and its unit, and that the bounds hold the true values."
+            "model and its initial state, the column and its unit, and that the bounds hold the "
+            "true values."
         )
         yield FitWarning("poor_fit", None, message)
     elif beyond_noise:

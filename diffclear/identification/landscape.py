@@ -13,7 +13,8 @@ from jaxtyping import Array
 from .._fields import Real
 from ..mechanism.mechanism import Mechanism
 from ..simulation.batch import over_rows
-from ..simulation.sampling import sample
+from ..simulation.programs import Program
+from ..simulation.sampling import Sampled, sample
 from ..simulation.solver import Solver
 from ..simulation.status import Status
 from .loss import robust_loss
@@ -58,44 +59,50 @@ class _Misfit(NamedTuple):
     loss: Any
     residuals: Any
     slopes: Any
-    status: Status
     states: Any
 
 
-@jax.jit
-def _misfit(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> _Misfit:
+def _sampled(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> Sampled:
     solver, stop = (
         dataclasses.replace(trial.model.solver, tolerance=tolerance),
         trial.start + horizon,
     )
-    run = sample(trial.model.at(point), trial.times, trial.times, trial.start, stop, solver)
+    return sample(trial.model.at(point), trial.times, trial.times, trial.start, stop, solver)
+
+
+@jax.jit
+def _status(*arguments: Any) -> Status:
+    return _sampled(*arguments).status
+
+
+def _misfit(*arguments: Any) -> _Misfit:
+    return _Misfit(*_misfit_parts(*arguments))
+
+
+@Program
+def _misfit_parts(trial: Trial, point: Point, horizon: Real, tolerance: Real) -> tuple[Array, ...]:
+    run = _sampled(trial, point, horizon, tolerance)
     errors = jnp.stack(list(run.sensors.values()), axis=1) - trial.measured
     counted = (trial.times - trial.start <= horizon)[:, None] & jnp.isfinite(trial.measured)
     ok = run.status.ok & jnp.all(jnp.isfinite(errors) | ~counted)
     residuals = jnp.where(counted & ok, errors, 0.0) / trial.noise[None, :]
     loss, slopes = robust_loss(residuals, counted)
-    return _Misfit(
-        jnp.where(ok, loss, jnp.inf),
-        jnp.where(ok, residuals, jnp.nan),
-        slopes,
-        run.status,
-        run.states,
-    )
+    return jnp.where(ok, loss, jnp.inf), jnp.where(ok, residuals, jnp.nan), slopes, run.states
 
 
-@jax.jit
+@Program
 def _linearized(
     trial: Trial, point: Point, horizon: Real, tolerance: Real
-) -> tuple[Linearization, Array]:
+) -> tuple[tuple[Array, ...], Array]:
     def residuals(point: Point) -> tuple[Array, _Misfit]:
-        misfit = _misfit(trial, point, horizon, tolerance)
+        misfit = _Misfit(*_misfit_parts.traceable(trial, point, horizon, tolerance))
         return misfit.residuals, misfit
 
     jacobian, misfit = jax.jacfwd(residuals, has_aux=True)(point)
     weighted = 2 * misfit.slopes[..., None] * jacobian
     gradient = jnp.einsum("tsi,ts->i", weighted, jnp.nan_to_num(misfit.residuals))
     curvature = jnp.einsum("tsi,tsj->ij", weighted, jacobian)
-    return Linearization(misfit.loss, gradient, curvature), jacobian
+    return (misfit.loss, gradient, curvature), jacobian
 
 
 class Landscape(eqx.Module):
@@ -125,7 +132,7 @@ class Landscape(eqx.Module):
     def linearize(self, point: Point) -> Linearization:
         loss, gradient, curvature = 0.0, 0.0, 0.0
         for (own, _), selection in self._each(_linearized, point):
-            own = jax.device_get(own) if isinstance(point, np.ndarray) else own
+            own = Linearization(*(jax.device_get(own) if isinstance(point, np.ndarray) else own))
             loss += own.loss
             gradient += own.gradient @ selection
             curvature += selection.T @ own.curvature @ selection
@@ -151,5 +158,5 @@ class Landscape(eqx.Module):
 
     def status(self, point: np.ndarray) -> Status:
         """That of the first solve to fail, if any does."""
-        statuses = [misfit.status for misfit, _ in self._each(_misfit, point)]
+        statuses = [status for status, _ in self._each(_status, point)]
         return next((status for status in statuses if not status.ok), statuses[0])

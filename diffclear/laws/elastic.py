@@ -21,7 +21,8 @@ def hertz_stiffness(modulus: Real, radius: Real, clearance: Real | None = None) 
 
 def hertz_force(penetration: Real, stiffness: Real, exponent: Real = 1.5) -> Real:
     """`stiffness * penetration ** exponent`. An exponent of 1 is a linear spring."""
-    return stiffness * power(penetration, exponent)
+    # `pow` returns at once for an exponent of zero, so this form is quickest in the usual case.
+    return stiffness * penetration * root(penetration) * power(penetration, exponent - 1.5)
 
 
 def liu_force(penetration: Real, modulus: Real, clearance: Real, length: Real) -> Real:

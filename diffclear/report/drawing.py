@@ -58,7 +58,7 @@ class Scene:
         for name, body in mechanism.bodies.items():
             held = [j.parent_at for j in mechanism.joints.values() if j.parent == name]
             held += [j.child_at for j in mechanism.joints.values() if j.child == name]
-            parts = (
+            parts: Any = (
                 *mechanism.contacts.values(),
                 *mechanism.forces.values(),
                 *mechanism.sensors.values(),
@@ -81,7 +81,8 @@ class Scene:
             )
             yield Stroke(np.concatenate(ends, axis=1), {"color": MEASURED, "ls": ":"})
             if joint.parent == GROUND:
-                yield Stroke(ends[0], {"color": MEASURED, "marker": "^", "ms": 13})
+                marker = {"torque": "^", "force": "_"}.get(joint.effort, "+")
+                yield Stroke(ends[0], {"color": MEASURED, "marker": marker, "ms": 13, "mew": 3})
             yield Stroke(ends[1], {"color": "black", "marker": "o", "mfc": "white", "ms": 5}, name)
 
     def _surfaces(self) -> Iterator[Stroke]:

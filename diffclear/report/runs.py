@@ -75,9 +75,20 @@ def sweep(table: Any, names: Sequence[str] | None = None) -> Figure:
         variable = table[name]
         (_trajectories if "time" in variable.dims else _summary)(own, variable, key)
         own.set(title=name, ylabel="" if variable.units == "1" else variable.units)
-    handles = max((own.get_legend_handles_labels() for own in axes), key=lambda own: len(own[0]))
-    if 1 < len(handles[0]) <= 8:
-        figure.legend(*handles, loc="outside lower center", ncols=2)
+    for is_series in (True, False):  # The two kinds of panel have lines of different meanings.
+        alike = [
+            a for a, n in zip(axes, names, strict=True) if ("time" in table[n].dims) == is_series
+        ]
+        if alike and 1 < len(alike[0].lines) <= 8:
+            if is_series:
+                figure.legend(
+                    handles=alike[0].lines,
+                    loc="outside lower center",
+                    ncols=2,
+                    title="against time",
+                )
+            else:
+                alike[0].legend(fontsize=7)
     failed = int((~table["ok"]).sum())
     figure.suptitle(
         f"Simulated: {table['ok'].size} runs{f', of which {failed} FAILED' * (failed > 0)}"

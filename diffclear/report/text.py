@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _keys
+from .._errors import InputError
 from ..identification.comparison import Ranked
 from ..identification.recording import noise_level
 from ..identification.result import Estimate, FitResult, Plan
@@ -40,6 +41,8 @@ def _counted(count: int, noun: str) -> str:
 def _remark(joint: AbstractJoint) -> str:
     play = [m.play for m in joint.motions() if m.play is not None]
     remarks = [f"clearance {1e3 * play[0]:g} mm"] if play else []
+    centred = play and not np.any(joint.initial_state().position[: len(joint.motions()[0].axes)])
+    remarks += ["starts centred"] if centred else []
     remarks += ["friction"] if joint.has_friction() or getattr(joint, "friction", None) else []
     remarks += [f"stop on {name}" for name in joint.stops]
     return ", ".join(remarks)
@@ -215,7 +218,13 @@ def describe_design(design: Design, job: Job) -> str:
     for key, (axis, values) in design.coordinates.items():
         ends = f"{values.min():.4g} to {amount(values.max(), job.unit(key))}"
         rows.append((key, _counted(len(values), "sample" if axis == "sample" else "value"), ends))
-    return "\n".join(_table(f"A sweep of {_counted(design.count, 'run')}", rows)).strip()
+    lines = list(_table(f"A sweep of {_counted(design.count, 'run')}", rows))
+    for row in design.rows(np.unique(np.linspace(0, design.count - 1, 200).astype(int))):
+        try:
+            job.at(row)
+        except InputError as error:
+            return "\n".join([*lines, f"Warning: some runs will fail. {error}"])
+    return "\n".join(lines).strip()
 
 
 def describe_sweep(table: Any) -> str:

@@ -166,3 +166,13 @@ def test_a_custom_screw_descends_as_its_pitch_says():
     run = run_loaded(loaded(screw), 1.0, {"fz": -5})
     angle = -5 * 0.02 / (INERTIA + MASS * 0.02**2) * run.times**2 / 2
     np.testing.assert_allclose(run["bodies.body.position.z"], 0.02 * angle, atol=1e-8)
+
+
+def test_mesh_friction_takes_its_share_of_a_flanks_load_each_way():
+    """In and out on a linear flank, the spring acts as if 1 + mu and then 1 - mu times as stiff."""
+    law = dc.Hertz(stiffness=1e4, exponent=1.0, restitution=1.0)
+    stop = dc.Stop(backlash=0.02, contact=law, friction=dc.TanhFriction(dynamic=0.3))
+    gear = dc.Revolute(child="rotor", stops={"angle": stop}, initial={"angular_velocity": 2.0})
+    rotor = dc.Mechanism(bodies={"rotor": dc.Body(mass=1.0, inertia=0.01)}, joints={"gear": gear})
+    speed = dc.simulate(rotor, [0.012])["joints.gear.angular_velocity"][0]
+    assert speed == pytest.approx(-2 * np.sqrt(0.7 / 1.3), rel=1e-4)

@@ -24,7 +24,7 @@ def _columns(value: Any, name: str = "") -> Iterator[Column]:
             yield from _columns(item, join_key(name, key))
         return
     array = np.squeeze(value)
-    if array.dtype.kind not in "biufM":
+    if array.dtype.kind not in "biufMmU":
         return
     if array.ndim == 2 and min(array.shape) <= _WIDEST:
         yield from _columns(list(array if array.shape[0] < array.shape[1] else array.T), name)
@@ -83,9 +83,10 @@ def from_frame(frame: pd.DataFrame) -> DataTable:
     columns = []
     for label, series in frame.items():
         name, *unit = label if isinstance(label, tuple) else (label, units.get(label))
+        unit = [None] if str(unit[0]).startswith("Unnamed:") else unit
         if isinstance(series.dtype, pd.DatetimeTZDtype):
             series = series.dt.tz_convert(None)
-        if pd.api.types.is_numeric_dtype(series) and series.dtype.kind != "c":
+        if pd.api.types.is_numeric_dtype(series) and series.dtype.kind not in "bc":
             series = series.astype(float)
         columns.append(Column.under(str(name), series.to_numpy(), unit[0] or None))
     return DataTable(columns)

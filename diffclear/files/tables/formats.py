@@ -1,6 +1,7 @@
 """Any supported file, known by its contents and not by its name."""
 
 import zipfile
+from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,8 @@ from .text import read_delimited
 MOST_BYTES = 10**9
 
 
-def open_table(source: Any, sheet: str | None = None) -> DataTable:
-    """From a path or a data frame."""
+def open_table(source: Any, sheet: str | None = None, wanted: Collection[str] = ()) -> DataTable:
+    """From a path or a data frame. The `wanted` columns help to find the header."""
     if isinstance(source, pd.DataFrame):
         return from_frame(source)
     if not isinstance(source, str | PathLike):
@@ -34,7 +35,7 @@ def open_table(source: Any, sheet: str | None = None) -> DataTable:
             raise InputError(f"cannot be read: {error.strerror}. Check the path.") from None
         _check_size(path.stat().st_size)
         try:
-            table = _binary(path, opening, sheet)
+            table = _binary(path, opening, sheet, wanted)
         except InputError:
             raise
         except Exception as error:  # Each library fails in its own ways on a damaged file.
@@ -44,18 +45,20 @@ def open_table(source: Any, sheet: str | None = None) -> DataTable:
         text = read_text(path)
         if text.startswith("LabVIEW Measurement"):
             return read_lvm(text)
-        return read_scope(text) or read_delimited(text)
+        return read_scope(text) or read_delimited(text, wanted)
 
 
-def _binary(path: Path, opening: bytes, sheet: str | None) -> DataTable | None:
+def _binary(
+    path: Path, opening: bytes, sheet: str | None, wanted: Collection[str]
+) -> DataTable | None:
     if opening.startswith(b"PK\3\4"):
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
         _check_size(sum(member.file_size for member in members))
         is_numpy = all(member.filename.endswith(".npy") for member in members)
-        return read_numpy(path) if is_numpy else read_workbook(path, sheet)
+        return read_numpy(path) if is_numpy else read_workbook(path, sheet, wanted)
     if opening.startswith(b"\xd0\xcf\x11\xe0"):
-        return read_workbook(path, sheet)
+        return read_workbook(path, sheet, wanted)
     if opening.startswith(b"\x93NUMPY"):
         return read_numpy(path)
     if opening.startswith(b"TDSm"):

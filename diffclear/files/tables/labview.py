@@ -77,7 +77,7 @@ def read_tdms(path: Path) -> DataTable:
 
     timed, others = [], []
     for group in TdmsFile.read(path).groups():
-        for channel in filter(len, group.channels()):
+        for channel in (own for own in group.channels() if len(own)):
             about = channel.properties
             column = Column.under(channel.name, channel[:], about.get("unit_string"))
             column = dataclasses.replace(column, heading=f"{group.name}/{column.heading}")

@@ -1,7 +1,8 @@
 """Finding the table on a page of cells, among its titles, remarks and footers."""
 
 import itertools
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from ..._errors import InputError
 from ..units import is_unit
 from .cells import count_values, is_bare, is_missing, is_value
-from .table import Column, DataTable
+from .table import Column, DataTable, plain
 
 HEAD = 1000
 """How many rows are searched for the start of the samples."""
@@ -30,55 +31,85 @@ def _words(row: Row) -> list[str]:
     return ["" if cell is None else str(cell).strip() for cell in row]
 
 
-def _first_sample(rows: Sequence[Row]) -> int:
-    """Where the rows begin that go on looking alike. Titles and settings may hold numbers too."""
-    filled = [index for index, row in enumerate(rows) if not all(map(is_missing, row))]
+def _runs(rows: Sequence[Row]) -> list[list[int]]:
+    """The indices in each stretch of rows that look like samples. Remarks do not break one."""
+    filled = [i for i, row in enumerate(rows) if not (all(map(is_missing, row)) or is_remark(row))]
     counts = {index: count_values(rows[index]) for index in filled}
     least = min(2, max(counts.values(), default=0))
     if least == 0:
         raise InputError("has no rows of numbers. Is it the right file?")
 
     def is_sample(index: int) -> bool:
-        return counts[index] >= least or is_bare(rows[index])
+        leads = is_value(next(cell for cell in rows[index] if not is_missing(cell)))
+        return counts[index] >= least or (leads and len(rows[index]) > 1) or is_bare(rows[index])
 
-    runs = [list(run) for good, run in itertools.groupby(filled, is_sample) if good]
-    longest = max(map(len, runs))
-    run = next(run for run in runs if len(run) >= min(longest, 5))
-    # A header may number its channels, as in "Time, 1, 2".
-    numeric = [i for i, cell in enumerate(rows[run[-1]]) if is_value(cell)]
-    worded = any(
-        not (is_value(cell) or is_missing(cell))
-        for cell in (rows[run[0]][i] for i in numeric[:1] if i < len(rows[run[0]]))
-    )
-    return run[1] if worded and len(run) > 1 else run[0]
+    return [list(run) for good, run in itertools.groupby(filled, is_sample) if good]
 
 
-def find_header(rows: Sequence[Row]) -> Header:
-    first = _first_sample(rows)
-    above = [words for words in map(_words, rows[:first]) if any(words)]
-    if not above:
-        return Header(first, [], [])
-    bare = [cell.strip("()[]#% ") for cell in above[-1]]
-    known = [is_unit(cell) or is_unit(cell.lower()) for cell in bare if cell]
-    if len(above) > 1 and _width(above[-2]) >= _width(bare) and _width(above[-2]) > 1:
-        bracketed = all(cell[0] in "([" for cell in above[-1] if cell)
-        # Letters such as t, x and m are names as often as units, so a time unit must be there.
-        timed = any(is_unit(own, "s") for cell in bare if cell for own in (cell, cell.lower()))
-        named = any(len(cell) > 1 for cell in bare) or _width(above[-2]) == _width(bare)
-        if (
-            bracketed
-            or (timed and 2 * sum(known) >= len(known))
-            or (all(known) and named and "t" not in bare)
+def is_remark(row: Row) -> bool:
+    return bool(re.match(r"[#%](?!REF|N/A|VALUE|DIV|NUM)", str(row[0]) if row else ""))
+
+
+def find_header(rows: Sequence[Row], wanted: Collection[str] = ()) -> Header:
+    """Titles and settings may hold numbers too, so the `wanted` columns are the best guide."""
+    runs = _runs(rows)
+
+    def run_after(index: int) -> list[int]:
+        return next((own for run in runs if (own := [i for i in run if i > index])), [])
+
+    def first_after(place: int, run: list[int]) -> int:
+        """The first row that has a value where those of the `run` begin."""
+        lead = next(index for index, cell in enumerate(rows[run[-1]]) if is_value(cell))
+        later = (index for own in runs for index in own if index > place)
+        return next(index for index in later if count_values(rows[index][lead : lead + 1]))
+
+    named = [i for i, row in enumerate(rows) if wanted and _names(row, wanted) and run_after(i)]
+    if named:
+        best = max(reversed(named), key=lambda index: len(run_after(index)))
+        place = next(index for index in named if rows[index] == rows[best])
+        first = first_after(place, run_after(best))
+        # A sample whose first cell is bad must be refused, and not taken for a setting.
+        while first - 1 > place and count_values(rows[first - 1]) >= max(
+            count_values(rows[first]) - 1, 1
         ):
-            return Header(first, above[-2], bare)
+            first -= 1
+        beside = [*rows[place + 1 : first], *rows[max(place - 1, 0) : place]]
+        return Header(first, _words(rows[place]), _units(beside, _words(rows[place])))
+    longest = max(runs, key=len)
+    first = first_after(next(run for run in runs if 10 * len(run) >= len(longest))[0] - 1, longest)
+    above = [words for words in map(_words, rows[:first]) if any(words)]
+    if len(above) > 1 and _width(above[-2]) >= max(_width(above[-1]), 2):
+        units = _units(above[-1:], above[-2])
+        if units and "t" not in units:
+            return Header(first, above[-2], units)
     # Remarks may stand between the header and the numbers.
     needed = min(2, count_values(rows[first]))
     wide = max(_width(row) for row in rows[first : first + 20])
     for enough in (lambda row: _width(row) >= wide, lambda row: sum(map(bool, row)) >= needed):
-        for row in reversed(above[-4:]):
-            if enough(row):
-                return Header(first, row, [])
+        for row in filter(enough, reversed(above[-4:])):
+            return Header(first, row, [])
     return Header(first, [], [])
+
+
+def _names(row: Row, wanted: Collection[str]) -> bool:
+    if is_bare(row) or is_value(next((cell for cell in row if not is_missing(cell)), None)):
+        return False
+    headings = [word for word in _words(row) if word]
+    known = {plain(own) for word in headings for own in (word, Column.under(word, ()).name)}
+    return {*map(plain, wanted)} <= known
+
+
+def _units(rows: Sequence[Row], headings: list[str]) -> list[str]:
+    """The first of these rows that gives the headings' units, if any does."""
+    for words in map(_words, rows):
+        bare = [cell.strip("()[]#% ") for cell in words]
+        given = [cell for cell in bare if cell and not is_value(cell)]
+        known = sum(is_unit(cell) or is_unit(cell.lower()) for cell in given)
+        bracketed = all(cell[0] in "([" for cell in words if cell)
+        aligned = min(2, len(headings)) <= len(words) and _width(words) <= len(headings)
+        if given and aligned and (bracketed or 2 * known >= len(given)):
+            return bare
+    return []
 
 
 def _width(row: Row) -> int:
@@ -98,7 +129,7 @@ def is_footer(row: Row, first: Row) -> bool:
 def tabulated(header: Header, body: pd.DataFrame, lines: np.ndarray, decimal: str) -> DataTable:
     """`body` has the rows from the first sample on, and NaN for empty cells."""
     kept, notes = _samples(header, body, lines)
-    body, lines = body[kept], lines[kept]
+    body, lines = body.loc[kept], lines[kept]
     used = np.flatnonzero(body.notna().any().to_numpy())
     headings = header.headings or [str(index + 1) for index in range(used[-1] + 1)]
     if len(headings) <= used[-1]:
@@ -117,7 +148,8 @@ def tabulated(header: Header, body: pd.DataFrame, lines: np.ndarray, decimal: st
         zip(headings, [*header.units, *[""] * len(headings)], strict=False)
     ):
         cells = body.iloc[:, index].to_numpy() if index < body.shape[1] else [np.nan] * len(body)
-        columns.append(Column.under(heading, cells, unit))
+        if heading or index in used:
+            columns.append(Column.under(heading, cells, unit))
     return DataTable(columns, lines, decimal, notes)
 
 
@@ -125,7 +157,7 @@ def _samples(header: Header, body: pd.DataFrame, lines: np.ndarray) -> tuple[np.
     """Which rows are samples, and not blanks, remarks, the header again or a later table."""
     kept = body.select_dtypes("number").notna().any(axis=1).to_numpy(copy=True)
     cells, notes = body.to_numpy(object) if not kept.all() else np.empty(0), []
-    for row in np.flatnonzero(~kept):
+    for row in np.flatnonzero(~kept).tolist():
         kept[row] = any(map(is_value, cells[row]))
         words = [] if kept[row] else [str(own).strip() for own in cells[row] if not is_missing(own)]
         if (

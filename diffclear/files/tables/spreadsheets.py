@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import datetime
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from .layout import HEAD, find_header, is_footer, tabulated
 from .table import DataTable
 
 
-def read_workbook(path: Path, sheet: str | None) -> DataTable:
+def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> DataTable:
     """Without a `sheet`, the one that holds samples."""
     from python_calamine import CalamineWorkbook
 
@@ -32,7 +33,7 @@ def read_workbook(path: Path, sheet: str | None) -> DataTable:
             f"has samples on several sheets. Name one in fit.sheet. {suggest('', names)}"
         )
     rows: list[Any] = pages[names[0]]
-    header = find_header(rows[:HEAD])
+    header = find_header(rows[:HEAD], wanted)
     while len(rows) > header.first + 1 and is_footer(rows[-1], rows[header.first]):
         rows.pop()
     cells = [[*map(_plain, row)] for row in rows[header.first :]]
@@ -40,8 +41,6 @@ def read_workbook(path: Path, sheet: str | None) -> DataTable:
 
 
 def _plain(cell: Any) -> Any:
-    if isinstance(cell, datetime.timedelta):
-        return cell.total_seconds()
     if type(cell) is datetime.date:  # Midnight.
         return datetime.datetime.combine(cell, datetime.time())
     return np.nan if cell == "" else cell

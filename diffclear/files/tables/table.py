@@ -14,7 +14,7 @@ from ..units import is_unit
 from .cells import MISSING, NUMBER
 
 _WITH_UNIT = re.compile(r"(.+?)[\s_]*(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\])", re.DOTALL)
-_AFTER_A_WORD = re.compile(r"(.+?)(?:\s+/\s+|\s+in\s+|,\s+)(.+)")
+_AFTER_A_WORD = re.compile(r"(.+?)(?:\s*/\s*|\s+in\s+|,\s+)(.+)")
 _BRACKETS = {0xFF08: "(", 0xFF09: ")", 0xFF3B: "[", 0xFF3D: "]"}
 
 
@@ -84,6 +84,7 @@ class DataTable:
         cells = column.cells[rows]
         values = cells.astype(float) if cells.dtype.kind in "biuf" else self._parsed(column, rows)
         self.refuse(column, rows[np.isinf(values)], "is not finite. Correct or empty the cell.")
+        self.refuse(column, rows[np.abs(values) > 9e37], "marks an overload. Empty the cell.")
         return values
 
     def _parsed(self, column: Column, rows: np.ndarray) -> np.ndarray:

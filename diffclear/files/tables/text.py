@@ -3,17 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ..._errors import InputError
 from .cells import NUMBER, count_values, is_value
-from .layout import HEAD, Header, find_header, is_footer, tabulated
+from .layout import HEAD, Header, find_header, is_footer, is_remark, tabulated
 from .table import DataTable
 
-_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SEPARATORS = ("\t", ";", "|", ",", " ")
 _WIDEST = 4096
 
 
@@ -53,16 +53,16 @@ def _regrouped(words: list[str]) -> list[str]:
     return headings
 
 
-def read_delimited(text: str) -> DataTable:
+def read_delimited(text: str, wanted: Collection[str] = ()) -> DataTable:
     lines = text.split("\n")
     separator = _separator(lines[:HEAD])
     rows = [split(line, separator) for line in lines[:HEAD]]
-    header = find_header([*map(_regrouped, rows)] if separator == " " else rows)
+    header = find_header([*map(_regrouped, rows)] if separator == " " else rows, wanted)
     decimal, first = _decimal_mark(rows[header.first :]), rows[header.first]
     while len(lines) > header.first + 1 and is_footer(split(lines[-1], separator), first):
         lines.pop()
     body, numbers = lines[header.first :], np.arange(header.first, len(lines)) + 1
-    body = ["" if line[:1] in "#%" and line[1:2] not in "RNVD" else line for line in body]
+    body = ["" if line[:1] in "#%" and is_remark([line]) else line for line in body]
     if separator != " ":
         return tabulated(header, parse(body, separator, decimal), numbers, decimal)
     return _spaced(header, body, numbers, decimal)

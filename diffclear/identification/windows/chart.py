@@ -12,11 +12,12 @@ import numpy as np
 
 from ..._fields import Real
 from ...dynamics.system import System
+from ...simulation.programs import Program
 from ..landscape import Model
 from .course import Course
 
 
-@jax.jit
+@Program
 def _place(
     model: Model, time: Real, origin: Any, state: Any, basis: Any, point: Any, shift: Any
 ) -> Any:

@@ -17,6 +17,7 @@ from ...dynamics.assembly import assemble
 from ...dynamics.system import System
 from ...mechanism.joints.base import JointState
 from ...simulation.integrate import Restart
+from ...simulation.programs import Program
 from ...simulation.sampling import sample
 from ..landscape import Model
 from ..problem import Problem
@@ -27,13 +28,13 @@ _IMPULSIVE = ("m/s^2", "rad/s^2", "N", "N m")
 """Sensors in these units see impacts as short pulses."""
 
 
-@jax.jit
+@Program
 def _start(model: Model, point: Any, time: Real) -> Any:
     state, open_loop = assemble(System(model.at(point)), time)
     return jnp.where(open_loop < 0, state, jnp.nan)
 
 
-@jax.jit
+@Program
 def _advance(model: Model, point: Any, state: Any, times: Any, lag: Real, effort: Any) -> Any:
     tolerance, budget = effort
     solver, restart = dataclasses.replace(model.solver, tolerance=tolerance), Restart(state, budget)
@@ -41,13 +42,13 @@ def _advance(model: Model, point: Any, state: Any, times: Any, lag: Real, effort
     return jnp.stack(list(run.sensors.values()), axis=1), run.states, run.status.steps
 
 
-@jax.jit
+@Program
 def _advance_with_tangents(model: Model, point: Any, state: Any, tangents: Any, *rest: Any) -> Any:
     """`tangents` has a column for each unknown; the point's own come first."""
 
     def moved(change: Any) -> Any:
         trial = point + change[: len(point)]
-        readings, states, _ = _advance(model, trial, state + tangents @ change, *rest)
+        readings, states, _ = _advance.traceable(model, trial, state + tangents @ change, *rest)
         return (readings, states[-1]), (readings, states[-1])
 
     return jax.jacfwd(moved, has_aux=True)(jnp.zeros(tangents.shape[1]))

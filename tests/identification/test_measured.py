@@ -1,0 +1,39 @@
+"""Real rigs, against their published or independently estimated values."""
+
+import runpy
+import sys
+
+import numpy as np
+import pytest
+from models import ROOT
+
+import diffclear as dc
+
+
+def fitted(name, data, **more):
+    return dc.fit(dc.load(ROOT / "configs" / f"{name}.toml", data, **more))
+
+
+def test_the_ball_screw_has_its_published_mass_and_friction(reference_data):
+    folder = reference_data / "measured" / "emps"
+    result = fitted("emps", folder / "DATA_EMPS.mat", validation=folder / "DATA_EMPS_PULSES.mat")
+    assert list(result.values.values()) == pytest.approx([95.11, 20.39, 203.5, -3.165], rel=0.01)
+    assert result.validation["DATA_EMPS_PULSES"].sensors["force"].rms < 8
+
+
+def test_the_marble_rebounds_as_its_parabolas_do(reference_data):
+    result = fitted("marble", reference_data / "measured" / "marble" / "1-55-M.csv")
+    assert 0.564 < result.values["contacts.paper.contact.restitution"] < 0.584
+
+
+def test_the_ellipse_has_the_coefficients_of_a_rigid_impact(reference_data, monkeypatch):
+    data = reference_data / "measured" / "ellipse-impacts" / "data_ellipse.mat"
+    monkeypatch.setattr(sys, "argv", ["", str(data)])
+    found = runpy.run_path(str(ROOT / "experiments" / "ellipse_impacts.py"))["found"]
+    assert found.x == pytest.approx([0.574, 0.192], abs=0.02)
+
+
+@pytest.mark.slow
+def test_the_gearbox_has_the_play_of_its_torque_loop(reference_data):
+    result = fitted("gearbox", reference_data / "measured" / "gearbox" / "torque-ramp.csv")
+    assert 1.8 < np.degrees(result.values["joints.gear.stops.angle.backlash"]) < 2.7
