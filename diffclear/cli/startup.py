@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import platformdirs
 
+from .._errors import InputError
 from ..simulation.devices import find_device
 from ..simulation.programs import Program
 from .traces import kept_call
@@ -17,7 +18,10 @@ _CACHE_BYTES = 2**30
 def use_device(kind: str) -> None:
     if kind == "cpu":
         jax.config.update("jax_platforms", "cpu")  # Starting a GPU would claim its memory.
-    find_device(kind)
+    try:
+        find_device(kind)
+    except InputError as error:
+        raise InputError(error.problem, "--device", "") from None
 
 
 def use_compilation_cache() -> None:

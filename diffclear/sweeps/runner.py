@@ -42,7 +42,7 @@ class Runner:
     """
 
     def __init__(self, job: Job, device: Any, runs: int, batched: bool | None = None) -> None:
-        self._job, self._device = job, device
+        self._job = job
         self._batched = device.platform != "cpu" if batched is None else batched
         self.batch = _batch_size(job, device, runs) if self._batched else 1
         self._leaves, structure = jax.tree.flatten(jax.device_put(job, device))

@@ -19,7 +19,7 @@ _MOST_BYTES = 2**25
 
 
 class Workers(NamedTuple):
-    submit: Callable[[np.ndarray], "Future[Finished]"]
+    submit: Callable[[np.ndarray], Future[Finished]]
     count: Callable[[], int]
     batch: int
     seconds: float

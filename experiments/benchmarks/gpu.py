@@ -13,7 +13,7 @@ from .common import CLEARANCE, manipulator, seconds
 
 def main():
     print(f"  {jax.devices('gpu')[0].device_kind}, {len(os.sched_getaffinity(0))} CPU cores")
-    for count in (1, 1024, 16384, 65536):
+    for count in (1, 1024, 16384):
         sizes = {CLEARANCE: np.linspace(0.2e-3, 0.4e-3, count)}
         sweep = partial(diffclear.sweep, manipulator(), sizes, [2.0], trajectories=False)
         tables, spans = [], []

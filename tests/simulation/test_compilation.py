@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,9 @@ from models import CLEARANCE, ROOT, journal, manipulator
 
 import diffclear as dc
 from diffclear._runtime import with_single_kernel
+from diffclear.cli.traces import kept_call
+from diffclear.laws.contact import Curvature
+from diffclear.simulation.programs import Program
 from diffclear.sweeps.request import prepare
 
 TIMES = np.linspace(0, 0.1, 11)
@@ -142,3 +146,27 @@ def test_a_second_command_takes_its_solve_from_the_cache(tmp_path):
     assert any("simulate" in file.name for file in (tmp_path / "cache").iterdir())
     assert "cache_hits" in second.stdout
     assert "cache_misses" not in second.stdout
+
+
+def test_a_kept_trace_serves_new_values_but_not_a_new_structure(tmp_path, monkeypatch):
+    monkeypatch.setattr(Program, "keeper", partial(kept_call, tmp_path))
+    traced = []
+
+    def run(law):
+        def force(law):
+            traced.append(law)
+            return law.bind(Curvature())(1e-4, 0.1, 0.1)
+
+        return float(Program(force)(law))
+
+    def hertz(stiffness, damping):
+        return dc.Hertz(stiffness=stiffness, restitution=0.5, damping=damping)
+
+    assert run(hertz(1e9, "hunt-crossley")) == pytest.approx(1750)
+    assert run(hertz(2e9, "hunt-crossley")) == pytest.approx(3500)
+    assert len(traced) == 1
+    assert run(hertz(1e9, "lankarani-nikravesh")) == pytest.approx(1562.5)
+    for file in tmp_path.iterdir():
+        file.write_bytes(file.read_bytes()[:-9])
+    assert run(hertz(1e9, "hunt-crossley")) == pytest.approx(1750)
+    assert len(traced) == 3

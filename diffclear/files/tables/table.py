@@ -40,7 +40,7 @@ class Column:
             name, own = match[1], match[2] or match[3]
         elif (match := _AFTER_A_WORD.fullmatch(heading)) and is_unit(match[2]):
             name, own = match[1], match[2]
-        return cls(name, unit or own, heading, np.asarray(cells))
+        return cls(name, own if own and unit == "-" else unit or own, heading, np.asarray(cells))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
