@@ -1,15 +1,9 @@
-"""The loop that takes adaptive steps with one of diffrax's methods.
-
-`diffeqsolve` checks its sample times by calling back into Python. That keeps a solve out of the
-compilation cache and ties it to the host, so the steps are taken here.
-"""
+"""A solve in adaptive steps, with one of diffrax's methods or our own."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import diffrax
-import equinox.internal as eqxi
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +13,9 @@ from .._fields import Real
 from ..dynamics.system import State, System
 from .corrections import corrected
 from .equations import Equations
-from .interpolation import state_at
+from .interpolation import Piece
+from .loop import Point, Step, march
+from .reversing import march_reversibly
 from .rodas import Rodas4
 from .solver import Solver
 from .status import Ending, Outcome
@@ -33,16 +29,6 @@ class Watcher(Protocol):
 
     def see(self, seen: Any, t0: Real, t1: Real, path: Callable[[Real], State], kept: Array) -> Any:
         """What is `seen` after a step along `path`. One that is not `kept` must not count."""
-
-
-class _Loop(NamedTuple):
-    course: Course
-    state: State
-    method_state: Any
-    saved: Array
-    """How many of the `samples` are filled in."""
-    samples: Any
-    seen: Any
 
 
 def _method(equations: Equations, solver: Solver) -> Any:
@@ -78,51 +64,39 @@ def solve_adaptively(
     term = diffrax.ODETerm(lambda time, state, _: equations.rate(time, state))
     latest = jnp.maximum(jnp.abs(start), jnp.abs(times[-1]))
     controller = _controller(equations, solver, latest, jnp.minimum(stop, times[-1]) - start)
-    kind: Any = "lax" if solver.gradients == "forward" else "checkpointed"
 
-    def advance(loop: _Loop) -> _Loop:
-        t0, t1, y0 = loop.course.start, loop.course.end, loop.state
-        jumped = system.has_breaks and loop.course.jumped
-        y1, error, dense, method_state, _ = method.step(
-            term, t0, t1, y0, None, loop.method_state, jumped
+    def step(point: Point, foretold: Array | None = None) -> Step:
+        course, y0 = point.course, point.state
+        t0, t1, jumped = course.start, course.end, system.has_breaks and course.jumped
+        if foretold is not None:
+            # A step that will be refused might overflow, which would spread to the gradient.
+            t1 = jnp.where(foretold < 1, t1, t0 + controller.min_step)
+        y1, y_error, dense, method_state, _ = method.step(
+            term, t0, t1, y0, None, point.method_state, jumped
         )
-        y1, error = corrected(equations, t0, t1, y0, y1, error, 1e-6 + 1e3 * solver.tolerance)
-        kept, course = controller.judge(loop.course, y0, y1, error, method.error_order(term))
-        path = partial(state_at, method.interpolation_cls, dense, t0, t1)
-        saved, samples = eqxi.while_loop(
-            lambda own: kept & (own[0] < len(times)) & (elapsed[own[0]] <= t1),
-            lambda own: (own[0] + 1, own[1].at[own[0]].set(path(elapsed[own[0]]))),
-            (loop.saved, loop.samples),
-            max_steps=len(times),
-            buffers=lambda own: own[1],
-            kind=kind,
-            checkpoints=None if kind == "lax" else len(times),
+        y1, y_error = corrected(equations, t0, t1, y0, y1, y_error, 1e-6 + 1e3 * solver.tolerance)
+        error, jammed = controller.weigh(course, y0, y1, y_error)
+        if foretold is not None:
+            error = jnp.where(foretold < 0, error, foretold)
+        course = controller.after(course, y0, y1, error, jammed, method.error_order(term))
+        states = choose(error < 1, (y1, method_state), (y0, point.method_state))
+        return Step(Point(course, *states), Piece(method.interpolation_cls, dense, t0, t1), error)
+
+    def see(seen: Any, taken: Step) -> Any:
+        t0, t1 = start + taken.piece.start, start + taken.piece.end
+        return watcher and watcher.see(
+            seen, t0, t1, lambda time: taken.piece.at(time - start), taken.kept
         )
-        seen = watcher and watcher.see(
-            loop.seen, start + t0, start + t1, lambda time: path(time - start), kept
-        )
-        state, method_state = choose(kept, (y1, method_state), (y0, loop.method_state))
-        return _Loop(course, state, method_state, saved, samples, seen)
 
     course = controller.begin()
-    loop = _Loop(
-        course,
-        initial,
-        method.init(term, course.start, course.end, initial, None),
-        jnp.array(0),
-        jnp.full((len(times), len(initial)), jnp.inf),
-        watcher and watcher.begin(start, initial),
-    )
-    loop = eqxi.while_loop(
-        lambda loop: ~(loop.course.arrived | loop.course.stalled | (loop.course.steps > budget)),
-        advance,
-        loop,
-        max_steps=solver.max_steps,
-        buffers=lambda loop: loop.samples,
-        kind=kind,
-    )
-    missing = ~jnp.all(jnp.isfinite(loop.samples), axis=1) & (times < stop)
-    return loop.samples, _ending(loop.course, start, jnp.any(missing)), loop.seen
+    first = Point(course, initial, method.init(term, course.start, course.end, initial, None))
+    limits = elapsed, budget, solver.max_steps
+    if solver.gradients == "reverse" and watcher is None:
+        last = march_reversibly(step, first, *limits)
+    else:
+        last = march(step, first, *limits, see=see, seen=watcher and watcher.begin(start, initial))
+    missing = ~jnp.all(jnp.isfinite(last.samples), axis=1) & (times < stop)
+    return last.samples, _ending(last.point.course, start, jnp.any(missing)), last.seen
 
 
 def _ending(course: Course, start: Real, missing: Array) -> Ending:

@@ -51,7 +51,8 @@ def integrate(
     """The states at `times`, from the mechanism's initial state at `start`, or from `restart`.
 
     Where the solve failed, or had ended because it was past `stop`, the states are infinite.
-    With a restart or a watcher, it can be differentiated only in the mode that `solver` names.
+    With a restart, it can be differentiated only in the mode that `solver` names, and with a
+    watcher only forwards.
     """
     solver, stop = jax.lax.stop_gradient((solver, stop))
     if restart is None and watcher is None and solver.gradients == "forward":

@@ -6,6 +6,7 @@ XLA hands such a product to a library, and the call would break the single CPU k
 from functools import partial
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -13,9 +14,18 @@ from .._fields import Real
 from ..dynamics.system import State
 
 
-def state_at(kind: Any, dense: Any, t0: Real, t1: Real, time: Real) -> State:
-    """`kind` is a method's `interpolation_cls`, which must be linear in its `dense` terms."""
-    return _at_share(kind, dense, (time - t0) / jnp.where(t1 > t0, t1 - t0, 1.0))
+class Piece(eqx.Module):
+    """The motion within one step."""
+
+    kind: Any = eqx.field(static=True)
+    """A method's `interpolation_cls`, which must be linear in its `dense` terms."""
+    dense: Any
+    start: Real
+    end: Real
+
+    def at(self, time: Real) -> State:
+        length = jnp.where(self.end > self.start, self.end - self.start, 1.0)
+        return _at_share(self.kind, self.dense, (time - self.start) / length)
 
 
 def _plain(kind: Any, dense: Any, share: Real) -> State:

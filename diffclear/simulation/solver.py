@@ -19,7 +19,7 @@ class Solver(Part):
     - `max_step` (s): a cap on the step, for a load function with pulses that could be missed.
     - `gradients`: "forward" serves every JAX transformation, at a cost that grows with the
       number of parameters. "reverse" serves only `grad` and its kin, at a fixed cost that is
-      lower beyond some tens of parameters.
+      lower beyond a handful of parameters.
     """
 
     tolerance: Real = Number(at_least=1e-14, at_most=0.1).field(1e-7)

@@ -101,12 +101,9 @@ class LandingController(NamedTuple):
         stepping = (0.0, self._limited(0.0, step), False, step, jnp.inf, False, _NEITHER, bends)
         return Course(*map(jnp.asarray, (*stepping, True, -1, 0, False, False)))
 
-    def judge(
-        self, memory: Course, y0: State, y1: State, y_error: State, error_order: Real
-    ) -> tuple[Array, Course]:
-        """Whether to keep the step that was tried, and what to try next."""
-        t0, t1 = memory.start, memory.end
-        step = stop_gradient(t1 - t0)
+    def weigh(self, memory: Course, y0: State, y1: State, y_error: State) -> tuple[Array, Array]:
+        """The error of the step that was tried, over the tolerance, and which joint jammed."""
+        step = stop_gradient(memory.end - memory.start)
         scale = self.equations.error_scale(y0) + jnp.maximum(jnp.abs(y0), jnp.abs(y1))
         squares = jnp.sum(stop_gradient(y_error / scale) ** 2)
         error = jnp.sqrt(squares / max(len(y0), 1)) / self.tolerance
@@ -116,8 +113,14 @@ class LandingController(NamedTuple):
             blocked = (jnp.max(spells) > 1e-6 * step) & jnp.isfinite(error)
             error = jnp.where(blocked, 1e100, error)
             jammed = jnp.where(blocked, jnp.argmax(spells), jnp.where(error < 1, jammed, -1))
-        finite, keep = jnp.isfinite(error), error < 1
+        return stop_gradient(error), jammed
 
+    def after(
+        self, memory: Course, y0: State, y1: State, error: Array, jammed: Array, error_order: Real
+    ) -> Course:
+        """What to try next. The step that was tried is kept if its error is under 1."""
+        t0, t1 = memory.start, memory.end
+        step, finite, keep = stop_gradient(t1 - t0), jnp.isfinite(error), error < 1
         factor = 0.8 * jnp.where(finite, error, jnp.inf) ** (-1 / error_order)
         wanted = step * jnp.clip(factor, 0.2, 10.0)
         # An easy step that was cut short says nothing against the one that was wanted.
@@ -154,7 +157,7 @@ class LandingController(NamedTuple):
 
         memories = (wanted, entry, entering, landing.aim, jnp.array(bends), finite, jammed)
         progress = (memory.steps + 1, keep & (t1 > self.end), wanted < self.min_step)
-        return keep, Course(*map(jnp.asarray, (start, end, jumped, *memories, *progress)))
+        return Course(*map(jnp.asarray, (start, end, jumped, *memories, *progress)))
 
     def _jams(self, change: State) -> Array:
         return jnp.abs(jnp.array(self.equations.system.unpack(stop_gradient(change))[1].jams))
