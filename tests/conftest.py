@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,17 +8,24 @@ from hypothesis import settings
 
 import diffclear  # noqa: F401  Before JAX starts, so that its flag takes effect.
 
+gc.set_threshold(1_000_000, 50, 100)  # Tracing makes millions of lasting objects.
 os.environ["DIFFCLEAR_CACHE"] = "0"
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
 
+LONG_RUNNING = ("manipulator", "windows", "measured", "against_exudyn", "sweep", "tutorial", "worm")
+
+
 @pytest.fixture(autouse=True)
 def quick_compilation(request):
-    """These folders spend their time compiling, and hardly any running."""
-    quick = request.path.parent.name in ("dynamics", "joints", "laws", "mechanism")
+    """Most tests spend their time compiling, and hardly any running."""
+    runs_long = request.path.stem.removeprefix("test_") in LONG_RUNNING
+    quick = not (runs_long or request.node.get_closest_marker("slow"))
     jax.config.update("jax_disable_most_optimizations", quick)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")

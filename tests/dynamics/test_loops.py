@@ -75,6 +75,7 @@ def parallel_cranks(count, tilt=None):
     return dc.Mechanism(bodies=bodies, joints=joints, gravity=turn((0.0, -9.81)))
 
 
+@pytest.mark.slow
 def test_the_double_four_bar_passes_its_singular_positions():
     run = dc.simulate(parallel_cranks(3), [1.0, 5.0, 10.0], dc.Solver(tolerance=1e-9))
     tip = 2 * np.hstack([run[f"bodies.crank0.{key}"][:, :2] for key in ("position", "velocity")])
@@ -86,6 +87,7 @@ def test_the_double_four_bar_passes_its_singular_positions():
     np.testing.assert_allclose(tip, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_four_bar_in_a_skew_plane_copes_with_its_redundant_constraints():
     times = np.linspace(0, 0.5, 6)
     run = dc.simulate(parallel_cranks(2, Rotation.from_rotvec([0.4, -0.7, 0.2])), times)
@@ -117,6 +119,7 @@ def test_a_driven_loop_does_not_drift_and_its_drive_supplies_the_energy():
     np.testing.assert_allclose(run.sensors["drive"] * speed, power, atol=1e-4 * np.abs(power).max())
 
 
+@pytest.mark.slow
 def test_assembly_is_differentiable():
     keys = ("shaft.initial.angle", "crank_pin.parent_at.x", "wrist_pin.parent_at.x")
 

@@ -14,6 +14,7 @@ def fitted(name, data, **more):
     return dc.fit(dc.load(ROOT / "configs" / f"{name}.toml", data, **more))
 
 
+@pytest.mark.slow
 def test_the_ball_screw_has_its_published_mass_and_friction(reference_data):
     folder = reference_data / "measured" / "emps"
     result = fitted("emps", folder / "DATA_EMPS.mat", validation=folder / "DATA_EMPS_PULSES.mat")
@@ -26,6 +27,7 @@ def test_the_marble_rebounds_as_its_parabolas_do(reference_data):
     assert 0.564 < result.values["contacts.paper.contact.restitution"] < 0.584
 
 
+@pytest.mark.slow
 def test_the_ellipse_has_the_coefficients_of_a_rigid_impact(reference_data, monkeypatch):
     data = reference_data / "measured" / "ellipse-impacts" / "data_ellipse.mat"
     monkeypatch.setattr(sys, "argv", ["", str(data)])

@@ -12,6 +12,7 @@ import diffclear as dc
 RIGID = dc.Solver(method="moreau", step=1e-6)
 
 
+@pytest.mark.slow
 def test_the_slider_crank_with_a_loose_guide_keeps_its_converged_times():
     study = dc.load(ROOT / "configs" / "loose_guide.toml")
     for step in (1e-5, 2e-6):

@@ -131,6 +131,7 @@ def test_help_does_not_wait_for_jax():
     assert python(code).stdout.split()[-2:] == ["False", "False"]
 
 
+@pytest.mark.slow
 def test_a_second_command_takes_its_solve_from_the_cache(tmp_path):
     arguments = ["simulate", str(ROOT / "configs/pendulum.toml"), "--out", str(tmp_path / "a.csv")]
     code = (
