@@ -34,6 +34,7 @@ def test_the_loose_slider_crank_matches_exudyn_over_its_first_turn():
     assert gaps.max() < 0.01 * 5e-4
 
 
+@pytest.mark.slow
 def test_andrews_squeezer_matches_its_published_angles():
     """The figures are from the Test Set for IVP Solvers (CWI and the University of Bari)."""
     study = config("andrews_squeezer")

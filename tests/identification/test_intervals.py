@@ -102,6 +102,7 @@ def test_a_held_out_recording_that_disagrees_is_reported():
     assert dc.fit(dataclasses.replace(study, parameters=own)).status == "ok"
 
 
+@pytest.mark.slow
 def test_friction_in_a_joint_that_never_touches_has_no_interval():
     drifting = journal(
         dc.Hertz(stiffness=1e9, restitution=0.5), friction=dc.TanhFriction(dynamic=0.1)

@@ -41,6 +41,7 @@ def test_the_shipped_example_goes_from_init_to_a_result(tmp_path):
     assert len(fitted.recordings) == 1
 
 
+@pytest.mark.slow
 def test_simulate_writes_what_fit_reads_and_other_truths_are_found(tmp_path):
     truth = {CLEARANCE: 7e-4, RESTITUTION: 0.45, FRICTION: 0.3}
     settings = [word for key, value in truth.items() for word in ("--set", f"{key}={value}")]
@@ -57,6 +58,7 @@ def test_adam_alone_finds_all_three():
     assert_found(dc.fit(dc.load(MANIPULATOR), optax.adam(1e-2), finish=False).values, TRUTH)
 
 
+@pytest.mark.slow
 def test_a_recording_with_its_gyros_swapped_is_doubtful():
     study = dc.load(MANIPULATOR)
     (recording,) = study.recordings

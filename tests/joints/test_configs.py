@@ -22,6 +22,7 @@ def test_each_example_has_sensors_and_fits_a_law():
         assert any("friction" in key or "restitution" in key for key in study.parameters)
 
 
+@pytest.mark.slow
 def test_a_simulated_record_gives_its_friction_back(tmp_path):
     config, key, data = (
         FOLDER / "translational.toml",

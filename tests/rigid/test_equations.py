@@ -10,6 +10,7 @@ import diffclear as dc
 SOLVER = dc.Solver(step=1e-5)
 
 
+@pytest.mark.slow
 def test_the_woodpecker_pecks_and_drops_as_in_siconos():
     lever, twist = np.array([1, 0.010, 0.015]), np.array([0, 1, -1])
 

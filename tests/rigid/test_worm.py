@@ -34,6 +34,7 @@ def test_the_config_is_the_worm_of_five_segments():
 
 
 @both
+@pytest.mark.slow
 def test_it_crawls_the_way_that_its_bristles_let_it(solver):
     assert per_cycle(solver, {}) > 0.01
     assert per_cycle(solver, {FORWARD: 0.6, BACKWARD: 0.2}) < -0.005

@@ -46,6 +46,7 @@ def test_reverse_mode_gives_the_same_gradient():
     np.testing.assert_allclose(scaled, [0, -0.1, 0, -0.6], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_manipulators_jacobian_converges_as_the_tolerance_tightens():
     mechanism, times = manipulator(), np.linspace(0, 2, 201)
 

@@ -245,6 +245,7 @@ def test_a_killed_command_resumes_to_the_same_results(config):
     xarray.testing.assert_identical(xarray.load_dataset(config.with_suffix(".nc")), whole)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(monkeypatch):
     distributed = pytest.importorskip("distributed")
     values = {CLEARANCE: np.linspace(1e-4, 4e-4, 40), RESTITUTION: [0.5, 0.7, 0.9]}
