@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from .descent import Candidate
-from .finish import GRADIENT_ERROR
+from .finish import UNRELIABLE
 from .parameters import Unknowns
 from .result import FitWarning, SensorFit, Validation, Windows
 from .uncertainty import Z95, Uncertainty
@@ -41,7 +41,7 @@ def about_parameters(
 
 def about_gradients(names: Sequence[str], errors: np.ndarray) -> Iterator[FitWarning]:
     for name, error in zip(names, errors, strict=True):
-        if not error < 20 * GRADIENT_ERROR:
+        if not error < UNRELIABLE:
             message = (
                 f"The gradient for {name} is not confirmed by a tighter solve, so its interval is "
                 "unreliable. Raise solver.max_steps, look for a force that jumps, or set the "

@@ -15,6 +15,9 @@ TIGHTEST = 1e-12
 GRADIENT_ERROR = 0.005
 """The relative error that is allowed in each column of the Jacobian."""
 
+UNRELIABLE = 0.1
+"""The relative error of a column at which its interval cannot be trusted."""
+
 
 class Linear(NamedTuple):
     """One sensor's residuals, in units of its noise, and their derivatives, in time order."""

@@ -8,7 +8,15 @@ from .._errors import ComputationError
 from ..simulation.batch import in_parallel
 from .curves import in_one_run
 from .descent import Descent
-from .finish import at_two_tolerances, converged_tolerance, polish
+from .finish import (
+    TIGHTEST,
+    UNRELIABLE,
+    at_two_tolerances,
+    converged_tolerance,
+    gradient_errors,
+    polish,
+)
+from .landscape import Landscape
 from .optimum import Optimum
 from .problem import Problem
 from .scan import sobol_points
@@ -25,17 +33,19 @@ def fit_in_one_run(
     stage = Search(problem, descent, rng, lambda text, done: report(text, 0.85 * done)).run()
     report("finishing", 0.85)
     tolerance = converged_tolerance(problem, stage.horizon, stage.tolerance, stage.point)
-    landscape, counted = problem.landscape(stage.horizon, tolerance), problem.counted(stage.horizon)
-    squares = _mean_squares(landscape.residuals(stage.point), counted)
-    if not np.isfinite(squares).all():
-        reason = landscape.status(stage.point).message
-        raise ComputationError(f"the best point fails at the final tolerance: {reason}")
-    weights = problem.weights(squares)
-    if finish:
-        point, _ = polish(landscape, counted, weights, stage.point)
-    else:
-        point = descent.run(landscape, stage.point, 60, 0.003).point
-    fitted, tighter = at_two_tolerances(problem, stage.horizon, tolerance, point)
+    point, counted = stage.point, problem.counted(stage.horizon)
+    while True:
+        landscape = problem.landscape(stage.horizon, tolerance)
+        weights = _weights(problem, landscape, point)
+        if finish:
+            point, _ = polish(landscape, counted, weights, point)
+        else:
+            point = descent.run(landscape, point, 60, 0.003).point
+        fitted, tighter = at_two_tolerances(problem, stage.horizon, tolerance, point)
+        # While friction holds, derivatives that were right at one point can be wild at the next.
+        if tolerance < 2 * TIGHTEST or not gradient_errors(fitted, tighter).max() > UNRELIABLE:
+            break
+        tolerance /= 10
     level = np.mean(landscape.residuals(point)[counted] ** 2)
     problem.note(point, level, counted.sum() / problem.present.sum())
     return Optimum(
@@ -51,6 +61,14 @@ def fit_in_one_run(
         followed=in_one_run(problem, landscape, point),
         candidates=stage.candidates,
     )
+
+
+def _weights(problem: Problem, landscape: Landscape, point: np.ndarray) -> np.ndarray:
+    squares = _mean_squares(landscape.residuals(point), problem.counted(landscape.horizon))
+    if not np.isfinite(squares).all():
+        reason = landscape.status(point).message
+        raise ComputationError(f"the best point fails at the final tolerance: {reason}")
+    return problem.weights(squares)
 
 
 def _mean_squares(residuals: np.ndarray, counted: np.ndarray) -> np.ndarray:
