@@ -21,13 +21,13 @@ RADIUS = 0.01
 X, Y, TURN = (getattr(exudyn.JointType, n) for n in ("PrismaticX", "PrismaticY", "RevoluteZ"))
 
 
-def _tree(system, links, velocities):
+def add_tree(system, links, velocities, coordinates=None):
     """A link is its joint, parent, offset along x, mass, centre along x and inertia."""
     joints, parents, offsets, masses, centres, inertias = map(list, zip(*links, strict=True))
     node = system.AddNode(
         items.NodeGenericODE2(
             referenceCoordinates=[0] * len(links),
-            initialCoordinates=[0] * len(links),
+            initialCoordinates=coordinates or [0] * len(links),
             initialCoordinates_t=velocities,
             numberOfODE2Coordinates=len(links),
         )
@@ -45,24 +45,35 @@ def _tree(system, links, velocities):
     return node, system.AddObject(tree)
 
 
-def _journal(system, tree, places, clearance, stiffness, restitution, friction):
+def add_markers(system, tree, places):
+    """A place is a link, or -1 for the ground, and an offset along its x."""
+    markers = []
+    for link, at in places:
+        if link == -1:
+            marker = items.MarkerBodyRigid(bodyNumber=system.AddObject(items.ObjectGround()))
+        else:
+            marker = items.MarkerKinematicTreeRigid(objectNumber=tree, linkNumber=link)
+        marker.localPosition = [at, 0, 0]
+        markers.append(system.AddMarker(marker))
+    return markers
+
+
+def add_journal(
+    system, tree, places, clearance, stiffness, restitution, friction, exponent=1.5, impact_model=1
+):
     """A sphere in a hollow sphere. `places` has the link and the offset of each."""
-    markers = [
-        items.MarkerKinematicTreeRigid(objectNumber=tree, linkNumber=link, localPosition=[at, 0, 0])
-        for link, at in places
-    ]
     memory = items.NodeGenericData(
         initialCoordinates=[clearance, 0, 0, 0], numberOfDataCoordinates=4
     )
     system.AddObject(
         items.ObjectContactSphereSphere(
-            markerNumbers=[*map(system.AddMarker, markers)],
+            markerNumbers=add_markers(system, tree, places),
             nodeNumber=system.AddNode(memory),
             spheresRadii=[RADIUS - clearance, RADIUS],
             isHollowSphere1=True,
             contactStiffness=stiffness,
-            contactStiffnessExponent=1.5,
-            impactModel=1,
+            contactStiffnessExponent=exponent,
+            impactModel=impact_model,
             restitutionCoefficient=restitution,
             minimumImpactVelocity=1e-3,
             dynamicFriction=friction,
@@ -71,7 +82,23 @@ def _journal(system, tree, places, clearance, stiffness, restitution, friction):
     )
 
 
-def _assembled(system, node, stiffness, duration, *kept_alive):
+def add_sine(system, node, coordinate, amplitude, frequency, phase=0.0):
+    """A load on one coordinate. The function returned must be kept alive as long as the system."""
+
+    def sine(mbs, t, load):
+        return load * exudyn.symbolic.sin(2 * np.pi * frequency * t + phase)
+
+    marker = system.AddMarker(items.MarkerNodeCoordinate(nodeNumber=node, coordinate=coordinate))
+    function = CreateSymbolicUserFunction(
+        system, sine, "loadUserFunction", itemTypeName="LoadCoordinate"
+    )
+    system.AddLoad(
+        items.LoadCoordinate(markerNumber=marker, load=amplitude, loadUserFunction=function)
+    )
+    return function
+
+
+def assembled(system, node, stiffness, duration, *kept_alive):
     kinds = exudyn.OutputVariableType.Coordinates, exudyn.OutputVariableType.Coordinates_t
     sensors = [
         items.SensorNode(
@@ -93,9 +120,9 @@ def slider_crank(clearance, stiffness=66101983978.96845):
         (TURN, 0, 0.05, 0.21, 0.06, 2.5e-4),
         (X, -1, 0.17, 0.14, 0, 1e-4),
     ]
-    node, tree = _tree(system, links, [speed, -speed * (1 + 0.05 / 0.12), 0])
-    _journal(system, tree, ((2, 0), (1, 0.12)), clearance, stiffness, 0.9, 0.0)
-    return _assembled(system, node, stiffness, 0.024, container)
+    node, tree = add_tree(system, links, [speed, -speed * (1 + 0.05 / 0.12), 0])
+    add_journal(system, tree, ((2, 0), (1, 0.12)), clearance, stiffness, 0.9, 0.0)
+    return assembled(system, node, stiffness, 0.024, container)
 
 
 def manipulator(clearance, restitution=0.9, friction=0.1):
@@ -111,24 +138,10 @@ def manipulator(clearance, restitution=0.9, friction=0.1):
         (Y, 4, 0, 0, 0, 0),
         (TURN, 5, 0, 4.021, 0.8, 0.859),
     ]
-    node, tree = _tree(system, links, [0] * 7)
-    _journal(system, tree, ((6, 0), (3, 1)), clearance, 1e9, restitution, friction)
-    functions = []
-    for coordinate, amplitude in ((3, 1.2), (6, 0.5)):
-        marker = system.AddMarker(
-            items.MarkerNodeCoordinate(nodeNumber=node, coordinate=coordinate)
-        )
-        function = CreateSymbolicUserFunction(
-            system, _sine, "loadUserFunction", itemTypeName="LoadCoordinate"
-        )
-        load = items.LoadCoordinate(markerNumber=marker, load=amplitude, loadUserFunction=function)
-        system.AddLoad(load)
-        functions.append(function)
-    return _assembled(system, node, 1e9, 2.0, container, functions)
-
-
-def _sine(mbs, t, load):
-    return load * exudyn.symbolic.sin(2 * np.pi * t)
+    node, tree = add_tree(system, links, [0] * 7)
+    add_journal(system, tree, ((6, 0), (3, 1)), clearance, 1e9, restitution, friction)
+    functions = [add_sine(system, node, 3, 1.2, 1.0), add_sine(system, node, 6, 0.5, 1.0)]
+    return assembled(system, node, 1e9, 2.0, container, functions)
 
 
 def solve(model, *, tolerance, max_step, gap_tolerance, duration=None, period=1e-3):
