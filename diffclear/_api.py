@@ -7,12 +7,15 @@ from .files.recordings import read_recording
 from .files.tables.formats import read_table
 from .identification.comparison import compare
 from .identification.fit import fit
+from .identification.multiple_shooting.estimator import MultipleShooting
 from .identification.objective import Objective
 from .identification.parameters import Parameter
 from .identification.plan import plan
 from .identification.recording import Recording
 from .identification.result import FitResult
+from .identification.single_shooting.estimator import SingleShooting
 from .identification.study import Study
+from .identification.synthetic.estimator import SyntheticLikelihood
 from .laws.anisotropic import AnisotropicFriction
 from .laws.bristles import DahlFriction, LuGreFriction
 from .laws.contact import BaiZhao, Hertz, Liu
@@ -102,6 +105,7 @@ __all__ = [
     "LuGreFriction",
     "Measured",
     "Mechanism",
+    "MultipleShooting",
     "Objective",
     "Parameter",
     "Planar",
@@ -119,6 +123,7 @@ __all__ = [
     "Run",
     "Sensor",
     "Sine",
+    "SingleShooting",
     "SliderGap",
     "Slot",
     "Solver",
@@ -133,6 +138,7 @@ __all__ = [
     "Stop",
     "StribeckFriction",
     "Study",
+    "SyntheticLikelihood",
     "Table",
     "TanhFriction",
     "Torque",

@@ -1,23 +1,37 @@
-"""The progress bar of a fit or a sweep."""
+"""The progress of a fit or a sweep: a bar on a terminal, and elsewhere a line now and then."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+_LINE_SECONDS = 10.0
+
 
 @contextmanager
 def progress_bar(enabled: bool) -> Iterator[Callable[[str, float], None]]:
-    """Yields `report(text, fraction done)`. It draws only on a terminal or in a notebook."""
+    """Yields `report(text, fraction done)`. It writes to the standard error stream."""
     console = Console(stderr=True)
-    with Progress(
-        BarColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}"),
-        console=console,
-        transient=True,
-        disable=not (enabled and (console.is_terminal or console.is_jupyter)),
-    ) as bar:
-        task = bar.add_task("compiling", total=1.0)
-        yield lambda text, done: bar.update(task, description=text, completed=done)
+    if not enabled:
+        yield lambda text, done: None
+    elif not (console.is_terminal or console.is_jupyter):
+        yield _lines(console)
+    else:
+        columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        with Progress(*columns, console=console, transient=True) as bar:
+            task = bar.add_task("compiling", total=1.0)
+            yield lambda text, done: bar.update(task, description=text, completed=done)
+
+
+def _lines(console: Console) -> Callable[[str, float], None]:
+    began = last = time.monotonic()
+
+    def report(text: str, done: float) -> None:
+        nonlocal last
+        if (now := time.monotonic()) >= last + _LINE_SECONDS:
+            last = now
+            console.out(f"{now - began:4.0f} s  {text}", highlight=False)
+
+    return report

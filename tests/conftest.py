@@ -15,7 +15,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-LONG_RUNNING = ("manipulator", "windows", "measured", "against_exudyn", "sweep", "tutorial", "worm")
+LONG_RUNNING = (
+    "manipulator",
+    "windows",
+    "measured",
+    "against_exudyn",
+    "sweep",
+    "tutorial",
+    "worm",
+    "differing_rigs",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -38,6 +38,12 @@ Validation = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the search.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Also draw a picture.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Give large batches to this Dask scheduler.")
+]
+TimeLimit = Annotated[
+    float, typer.Option(metavar="SECONDS", help="Then a fit returns its best so far. inf is none.")
+]
 
 
 class Kind(StrEnum):
@@ -46,6 +52,9 @@ class Kind(StrEnum):
 
 
 Device = Annotated[Kind, typer.Option(help="Where to compute. A GPU pays only in large sweeps.")]
+
+_FLAGS = {"client": "--scheduler", "device": "--device", "time_limit": "--time-limit"}
+"""The flag for each argument of the Python functions that an error may name."""
 
 
 @contextmanager
@@ -60,6 +69,8 @@ def _commands(config: Path | None = None) -> Iterator[ModuleType]:
         with located(file=config):
             yield commands
     except (InputError, ComputationError) as error:
+        if isinstance(error, InputError):
+            error.key = _FLAGS.get(error.key, error.key)
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
@@ -136,6 +147,8 @@ def fit(
         bool, typer.Option("--profiles", help="Also trace each parameter's profile likelihood.")
     ] = False,
     device: Device = Kind.CPU,
+    time_limit: TimeLimit = 600.0,
+    scheduler: Scheduler = None,
     settings: Settings = None,
 ) -> None:
     """Fit a mechanism's parameters to a recording."""
@@ -145,6 +158,7 @@ def fit(
             out or Path(f"{config.stem}-fit"),
         )
         options = {"seed": seed, "profiles": profiles, "device": device.value}
+        options |= {"time_limit": time_limit, "client": scheduler}
         run.fit(source, data or None, validation or None, folder, **options)
 
 
@@ -162,12 +176,14 @@ def compare(
         Path | None,
         typer.Option(metavar="DIR", help="Where to write the results. By default, ./NAME-compare."),
     ] = None,
+    time_limit: TimeLimit = 600.0,
     settings: Settings = None,
 ) -> None:
     """Fit a config's candidate models, and rank them by held-out error."""
     with _commands(config) as run:
         source, folder = run.begin(config, settings), out or Path(f"{config.stem}-compare")
-        run.compare(source, data or None, validation or None, folder, holdout=holdout, seed=seed)
+        options = {"holdout": holdout, "seed": seed, "time_limit": time_limit}
+        run.compare(source, data or None, validation or None, folder, **options)
 
 
 @app.command()
@@ -177,9 +193,7 @@ def sweep(
     data: Data = None,
     plot: Plot = None,
     device: Device = Kind.CPU,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-    ] = None,
+    scheduler: Scheduler = None,
     settings: Settings = None,
 ) -> None:
     """Run a config's sweep. If it is stopped, the same command resumes it."""

@@ -227,9 +227,6 @@ def sweep(
     except KeyboardInterrupt:
         typer.echo("Stopped. Finished runs are kept: give the same command to resume.", err=True)
         raise typer.Exit(130) from None
-    except InputError as error:
-        error.key = {"client": "--scheduler", "device": "--device"}.get(error.key, error.key)
-        raise
     typer.secho(describe_sweep(table), fg=None if table["ok"].all() else "yellow")
     typer.echo(f"Wrote {out}")
     if picture is not None:

@@ -13,6 +13,7 @@ from .. import _keys
 from .._errors import InputError, join_key, located, suggest
 from .._fields import Number, Part, Real, Requirement, Text
 from ..identification.parameters import Parameter
+from ..identification.priors import Tolerance, matching_keys
 from ..identification.recording import Recording
 from ..identification.study import Study
 from ..mechanism.mechanism import Mechanism
@@ -90,7 +91,14 @@ class Config:
             if "simulate" in tables:
                 times = _section(_SimulateTable, _table(tables, "simulate"), "simulate").times()
             fit = _table(tables, "fit")
-            known = ["data", "validation", "parameters", *_FitTable.specs(), *READING_KEYS]
+            known = [
+                "data",
+                "validation",
+                "parameters",
+                "uncertain",
+                *_FitTable.specs(),
+                *READING_KEYS,
+            ]
             for key in fit.keys() - set(known):
                 raise InputError(f"unknown key. {suggest(key, known)}", f"fit.{key}")
             reading(fit)
@@ -98,6 +106,8 @@ class Config:
                 unknowns = _table(fit, "parameters")
                 with located("parameters"):
                     parameters = dict(_parameters(unknowns, mechanism))
+                with located("uncertain"):
+                    uncertain = _uncertain(fit.get("uncertain", True), mechanism)
             options = _section(_FitTable, {k: fit[k] for k in _FitTable.specs() if k in fit}, "fit")
             sweep = _table(tables, "sweep")
             with located("sweep"):
@@ -124,6 +134,7 @@ class Config:
                 validation=[*map(read, held_out)] if files and not inputs_only else [],
                 initial_state=options.initial_state,
                 window=options.window,
+                uncertain=uncertain,
                 sweep=sweep,
             )
 
@@ -212,3 +223,32 @@ def _parameters(
                 raise InputError(f"expected the bounds [lower, upper], not {bounds!r}.")
             parameter = Parameter((to_si(bounds[0], unit), to_si(bounds[1], unit)), **options)
         yield key, parameter
+
+
+def _uncertain(table: object, mechanism: Mechanism) -> dict[str, Tolerance] | None:
+    """`[fit.uncertain]` in SI units. True leaves them to the fit, and false allows none."""
+    if isinstance(table, bool):
+        return None if table else {}
+    if not isinstance(table, dict):
+        raise InputError(f"expected a table, begun by [fit.uncertain], or false, not {table!r}.")
+    ranges, relative = {}, {}
+    for pattern, given in sorted(_flattened(table), key=lambda pair: -pair[0].count("*")):
+        with located(pattern):
+            # A range is read for each key, since a wildcard may match numbers of several units.
+            for key, entry in matching_keys(mechanism, pattern).items():
+                ranges.pop(key, None)
+                if isinstance(given, list):
+                    ranges[key] = [to_si(end, entry.unit) for end in given]
+        if not isinstance(given, list):
+            relative[pattern] = given
+    return relative | ranges
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The entries of a table, in which dotted keys may have been written without quotes."""
+    for name, given in table.items():
+        key = join_key(prefix, name)
+        if isinstance(given, dict) and given and "factor" not in given and "." not in name:
+            yield from _flattened(given, key)
+        else:
+            yield key, given

@@ -11,7 +11,7 @@ from .._errors import InputError
 from .storage import read_text
 
 _COMPONENTS = ("x", "y", "z", "xy", "xz", "yz")
-_FITTED, _SWEPT = "fit.parameters.", "sweep.parameters."
+_FITTED, _SWEPT, _UNCERTAIN = "fit.parameters.", "sweep.parameters.", "fit.uncertain."
 RANGE = ("from", "to", "count", "spacing")
 
 
@@ -47,6 +47,8 @@ def set_value(document: tomlkit.TOMLDocument, key: str, value: Any) -> None:
             if not isinstance(given, dict):
                 given = {"bounds": given} if table == "fit" else {}
             value = given | {option: value}
+    elif key.startswith(_UNCERTAIN):
+        path = ["fit", "uncertain", key.removeprefix(_UNCERTAIN).strip("\"'")]
     else:
         path = key.split(".")
     node: Any = document

@@ -4,7 +4,7 @@ import copy
 import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from .. import _keys
 from ..identification.comparison import Ranked
 from ..identification.result import FitResult
 from ..identification.study import Study
+from ..laws.base import AbstractLaw
+from ..mechanism.mechanism import Mechanism
 from .config import Config
 from .document import set_value
 from .sources import Source
@@ -41,6 +43,8 @@ def write_fit(
     changed = [key for key in values if key in assumed and assumed[key].unit != found[key].unit]
     for key in (*fitted, *changed):
         set_value(document, key, float(values[key]))
+    for key, value in _allowed_values(result, study.mechanism):
+        set_value(document, key, value)
     for key in set(changed) & set(study.parameters):
         set_value(document, f"fit.parameters.{key}.bounds", list(study.parameters[key].bounds))
     set_value(document, "solver.tolerance", float(f"{result.solver.tolerance:.3g}"))
@@ -52,6 +56,26 @@ def write_fit(
     write_text(folder / FITTED, heading + tomlkit.dumps(document))
     contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}
     write_text(folder / RESULT, json.dumps(contents, indent=2, allow_nan=False) + "\n")
+
+
+def _allowed_values(result: FitResult, drawing: Mechanism) -> Iterator[tuple[str, object]]:
+    """The uncertain values as a config has them. Vectors, and laws that were added, go in whole."""
+    values, drawn = result.mechanism.values(), {key: part for key, part, _ in _keys.walk(drawing)}
+    parts = {key: part for key, part, _ in _keys.walk(result.mechanism)}
+    for key in result.uncertain:
+        owner = key.rpartition(".")[0]
+        members = {
+            k.removeprefix(f"{owner}."): float(v)
+            for k, v in values.items()
+            if k.startswith(f"{owner}.")
+        }
+        if owner not in parts:
+            if members:  # A direction that lies exactly along an axis has no components.
+                yield owner, list(members.values())
+        elif isinstance(law := parts[owner], AbstractLaw) and drawn.get(owner) is None:
+            yield owner, {"law": law.kind, **members}
+        else:
+            yield key, float(values[key])
 
 
 def write_comparison(folder: Path, ranking: Sequence[Ranked]) -> None:

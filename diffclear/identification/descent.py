@@ -5,39 +5,47 @@ gradients whitened by the damped Gauss-Newton matrix. With plain gradient descen
 that is the Levenberg-Marquardt method.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jaxtyping import Array
 
-from .landscape import Linearization
+from .._fields import Real
+from .loss import Linearization
 
 _LEAST_DAMPING = 10.0
 """Holds still any coordinate whose whole range changes chi-squared by only a few."""
 
 
-class Descendable(Protocol):
-    """A loss on the unit cube, in units of chi-squared."""
+class TracedLoss(Protocol):
+    """A pytree that gives the loss as a JAX function, for an optimiser's line search."""
+
+    def loss(self, point: Array, /) -> Real: ...
+
+
+class Misfit(Protocol):
+    """A loss on the unit cube, in units of chi-squared. It is infinite where a solve fails."""
 
     @property
-    def traceable(self) -> Any:
-        """A pytree with the same `loss`, for an optimiser's line search."""
-        ...
+    def traced(self) -> TracedLoss: ...
 
-    def loss(self, place: Any, /) -> Any: ...
+    def loss(self, point: np.ndarray, /) -> float: ...
 
-    def linearize(self, place: Any, /) -> Linearization: ...
+    def linearize(self, point: np.ndarray, /) -> Linearization: ...
 
 
 class Candidate(NamedTuple):
+    """Where a descent ended, with the loss and its Gauss-Newton curvature there."""
+
     point: np.ndarray
     loss: float
     curvature: np.ndarray
 
 
-def _is_usable(local: Linearization) -> bool:
+def _is_finite(local: Linearization) -> bool:
     return all(np.all(np.abs(part) < 1e100) for part in local)
 
 
@@ -51,30 +59,30 @@ def _whitening(point: np.ndarray, local: Linearization, damping: float) -> np.nd
 
 
 class Descent:
+    """Runs an optax optimiser on a misfit, with a trust region round each of its steps."""
+
     def __init__(self, optimizer: optax.GradientTransformation) -> None:
         self._optimizer = optax.with_extra_args_support(optimizer)
         self._start = jax.jit(self._optimizer.init)
         self._update = jax.jit(self._traced_update)
 
     def _traced_update(
-        self, state: Any, landscape: Any, point: Any, whitening: Any, gradient: Any, loss: Any,
-        travelled: Any,
-    ) -> Any:  # fmt: skip
-        def value_fn(position: Any) -> Any:  # Only optimisers with a line search call this.
-            return landscape.loss(jnp.clip(point + whitening @ (position - travelled), 0, 1))
+        self, state: optax.OptState, traced: TracedLoss, point: Array, whitening: Array,
+        gradient: Array, loss: Array, travelled: Array,
+    ) -> tuple[optax.Updates, optax.OptState]:  # fmt: skip
+        def value_fn(position: Array) -> Array:  # Only optimisers with a line search call this.
+            return traced.loss(jnp.clip(point + whitening @ (position - travelled), 0, 1))
 
         return self._optimizer.update(
             gradient, state, travelled, value=loss, grad=gradient, value_fn=value_fn
         )
 
-    def run(
-        self, landscape: Descendable, point: np.ndarray, steps: int, enough: float
-    ) -> Candidate:
+    def run(self, misfit: Misfit, point: np.ndarray, steps: int, enough: float) -> Candidate:
         """Descend until less than `enough` loss is left to gain. A failed trial is stepped back."""
-        local = landscape.linearize(point)
+        local = misfit.linearize(point)
         travelled = np.zeros_like(point)
         state, reach, damping, refusals = self._start(travelled), 1.0, _LEAST_DAMPING, 0
-        while steps > 0 and refusals < 8 and _is_usable(local):
+        while steps > 0 and refusals < 8 and _is_finite(local):
             if (
                 np.sum((_whitening(point, local, _LEAST_DAMPING) @ local.gradient) ** 2)
                 < 2 * enough
@@ -84,7 +92,7 @@ class Descent:
             gradient = whitening @ local.gradient
             update, state = self._update(
                 state,
-                landscape.traceable,
+                misfit.traced,
                 point,
                 whitening,
                 gradient,
@@ -103,8 +111,8 @@ class Descent:
             update *= min(1.0, bottom)
             reach *= float(np.clip(bottom, 1.0, 30.0))
             trial = np.clip(point + whitening @ update, 0, 1)
-            if float(landscape.loss(trial)) < local.loss:
-                point, travelled, local = trial, travelled + update, landscape.linearize(trial)
+            if float(misfit.loss(trial)) < local.loss:
+                point, travelled, local = trial, travelled + update, misfit.linearize(trial)
                 damping, refusals, steps = max(damping / 5, _LEAST_DAMPING), 0, steps - 1
             else:
                 # Enough damping to shorten this very step several times over.
@@ -113,4 +121,4 @@ class Descent:
                     3 * max(damping, float(update @ update / (moved @ moved))),
                     refusals + 1,
                 )
-        return Candidate(point, float(local.loss) if _is_usable(local) else np.inf, local.curvature)
+        return Candidate(point, float(local.loss) if _is_finite(local) else np.inf, local.curvature)

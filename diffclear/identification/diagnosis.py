@@ -1,47 +1,74 @@
-"""Reasons not to trust a fit, each as a warning that says what to do."""
+"""Reasons not to trust an estimate, each as a warning that says what to do."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ..laws.friction import AbstractFriction
+from .accuracy import Accuracy, CheckedRows
 from .descent import Candidate
-from .finish import UNRELIABLE
-from .parameters import Unknowns
+from .problem import Problem
+from .residuals import Residuals
 from .result import FitWarning, SensorFit, Validation, Windows
 from .uncertainty import Z95, Uncertainty
 
+POOR_FIT = 0.15
+"""The share of a signal, or of what the bounds can change in it, that a misfit may reach."""
+
+_RIVAL_LOSS = 10.0
+"""Another minimum whose chi-squared is within this of the best cannot be ruled out."""
+
+_LOSSES = (".restitution", ".friction.", ".contact.damping")
+"""What is in the keys that say how much energy a contact takes."""
+
+_CHECK_THE_MODEL = (
+    "Check the model and its initial state, the column and its unit, and that the bounds hold the "
+    "true values."
+)
+
 
 def about_parameters(
-    names: Sequence[str], point: np.ndarray, spread: Uncertainty
+    problem: Problem, point: np.ndarray, uncertainty: Uncertainty
 ) -> Iterator[FitWarning]:
-    for index, name in enumerate(names):
-        if not Z95 * spread.alone[index] < 0.5:
+    """Only the user's parameters are judged. An uncertain value need not be determined."""
+    names, margins = problem.unknowns.names, Z95 * uncertainty.deviations
+    for index, name in problem.reported.items():
+        side = "lower" if point[index] < 0.5 else "upper"
+        room = min(point[index], 1 - point[index])
+        if not Z95 * uncertainty.alone[index] < 0.5:
             message = (
                 f"{name} has no measurable effect on these sensors, so its value means nothing. "
                 "Record a motion that exercises it, add a sensor, or stop fitting it."
             )
             yield FitWarning("no_effect", name, message)
-        elif not spread.determined[index]:
-            likeness = np.abs(spread.correlations[index]) * (np.arange(len(names)) != index)
-            message = (
-                f"{name} cannot be told apart from {names[int(np.argmax(likeness))]}. Fix one of "
-                "them, or add a sensor or a recording that separates them."
-            )
-            yield FitWarning("inseparable", name, message)
-        else:
-            gap = min(point[index], 1 - point[index])
-            beyond = not 0 <= point[index] + spread.newton_step[index] <= 1
-            if gap < 1e-6 or (beyond and gap < spread.deviations[index]):
+        elif not uncertainty.determined[index]:
+            likeness = np.abs(uncertainty.correlations[index]) * (np.arange(len(names)) != index)
+            if likeness.max() > 0.5:
                 message = (
-                    f"{name} sits on its {'lower' if point[index] < 0.5 else 'upper'} bound, so "
-                    "the true value may lie beyond it. Widen the bounds."
+                    f"{name} cannot be told apart from {names[int(np.argmax(likeness))]}. Fix one "
+                    "of them, or add a sensor or a recording that separates them."
                 )
-                yield FitWarning("on_bound", name, message)
+                yield FitWarning("inseparable", name, message)
+            else:
+                message = (
+                    f"{name} does less to these sensors than the model's errors do, so its value "
+                    "means nothing. Improve the model, add a sensor, or stop fitting it."
+                )
+                yield FitWarning("no_effect", name, message)
+        elif room < max(margins[index], 1e-6):
+            message = (
+                f"{name} is at or near its {side} bound, so the true value may lie beyond it. "
+                "Widen the bounds."
+            )
+            yield FitWarning("on_bound", name, message)
 
 
-def about_gradients(names: Sequence[str], errors: np.ndarray) -> Iterator[FitWarning]:
-    for name, error in zip(names, errors, strict=True):
-        if not error < UNRELIABLE:
+def about_gradients(
+    names: Mapping[int, str], checked: CheckedRows, accuracy: Accuracy
+) -> Iterator[FitWarning]:
+    errors = checked.jacobian_errors()
+    for index, name in names.items():
+        if not errors[index] < accuracy.unreliable:
             message = (
                 f"The gradient for {name} is not confirmed by a tighter solve, so its interval is "
                 "unreliable. Raise solver.max_steps, look for a force that jumps, or set the "
@@ -51,51 +78,70 @@ def about_gradients(names: Sequence[str], errors: np.ndarray) -> Iterator[FitWar
 
 
 def about_rivals(
-    unknowns: Unknowns, candidates: Sequence[Candidate], spread: Uncertainty
+    problem: Problem, candidates: Sequence[Candidate], uncertainty: Uncertainty
 ) -> Iterator[FitWarning]:
-    for rival in candidates[1:]:
-        best = candidates[0]
-        distance = np.abs(rival.point - best.point) / spread.deviations
-        index = int(np.argmax(distance))
-        if rival.loss < best.loss + 10 and distance[index] > 2 * Z95:
-            name, value = unknowns.names[index], unknowns.scaling.values(rival.point)[index]
+    """For each parameter that another minimum, about as good as the first, puts elsewhere."""
+    rivals = [rival for rival in candidates[1:] if rival.loss < candidates[0].loss + _RIVAL_LOSS]
+    for index, name in problem.reported.items():
+        for rival in rivals:
+            distance = abs(rival.point[index] - candidates[0].point[index])
+            if distance > 2 * Z95 * uncertainty.deviations[index]:
+                value = problem.unknowns.scaling.values(rival.point)[index]
+                message = (
+                    f"Another optimum, with {name} = {value:.4g}, fits about as well. Narrow the "
+                    "bounds, or add data that tell the two apart."
+                )
+                yield FitWarning("rival_optimum", name, message)
+                break
+
+
+def about_residuals(sensors: Sequence[Residuals], variation: np.ndarray) -> Iterator[FitWarning]:
+    """`variation` is how much the bounds let each sensor change, in units of its noise."""
+    for sensor, possible in zip(sensors, variation, strict=True):
+        if sensor.exceeds_noise:
+            is_poor = sensor.believed_excess > POOR_FIT * min(sensor.size, possible)
+            yield about_misfit(sensor, is_poor)
+
+
+def about_misfit(sensor: Residuals, is_poor: bool) -> FitWarning:
+    rms = np.sqrt(sensor.mean_square)
+    ratio = f"{rms / sensor.noise:.3g} times its noise" if sensor.noise else "not noise"
+    if is_poor:
+        message = f"The model does not follow sensor {sensor.name}: its residual is {ratio}."
+        return FitWarning("poor_fit", None, f"{message} {_CHECK_THE_MODEL}")
+    message = (
+        f"The residual of sensor {sensor.name} is {ratio}, so the model leaves something out. "
+        "The intervals are widened for that."
+    )
+    return FitWarning("model_error", None, message)
+
+
+def about_losses(problem: Problem) -> Iterator[FitWarning]:
+    """For a rig with motions that the model lacks. Impacts lose energy to those too."""
+    laws = problem.study.mechanism.laws
+    for name in problem.reported.values():
+        key = problem.unknowns.keys[name]
+        group, owner, *_ = (*key.split("."), "")
+        is_shared_friction = group == "laws" and isinstance(laws[owner], AbstractFriction)
+        if is_shared_friction or any(part in key for part in _LOSSES):
             message = (
-                f"Another optimum, with {name} = {value:.4g}, fits about as well. Narrow the "
-                "bounds, or add data that tell the two apart."
+                f"{name} also stands for the energy that goes into motions which the model lacks, "
+                "so it is not the joint's own. Add those to the model."
             )
-            yield FitWarning("rival_optimum", name, message)
-            return
+            yield FitWarning("absorbs_error", name, message)
 
 
-def about_sensor(
-    name: str, fit: SensorFit, count: int, size: float, sway: float
-) -> Iterator[FitWarning]:
-    """`size` is the signal's standard deviation, and `sway` how much the bounds let it change."""
-    excess = np.sqrt(max(fit.rms**2 - fit.noise**2, 0.0))
-    beyond_noise = fit.rms**2 > fit.noise**2 * (1.3 + 6 / np.sqrt(count)) and excess > 1e-3 * size
-    ratio = f"{fit.rms / fit.noise:.3g} times its noise" if fit.noise else "not noise"
-    if beyond_noise and excess > 0.1 * min(size, sway):
-        message = (
-            f"The model does not follow sensor {name}: its residual is {ratio}. Check the "
-            "model and its initial state, the column and its unit, and that the bounds hold the "
-            "true values."
-        )
-        yield FitWarning("poor_fit", None, message)
-    elif beyond_noise:
-        message = (
-            f"The residual of sensor {name} is small, but {ratio}, so the model leaves "
-            "something out. The intervals allow for scatter of that size, but not for bias."
-        )
-        yield FitWarning("model_error", None, message)
+def about_signals(sensors: Sequence[Residuals]) -> Iterator[FitWarning]:
+    if all(np.sqrt(sensor.mean_square) > 0.9 * sensor.size for sensor in sensors):
+        yield NO_SIGNAL
 
 
-def about_signals(fits: Sequence[SensorFit], sizes: Sequence[float]) -> Iterator[FitWarning]:
-    if all(fit.rms > 0.9 * size for fit, size in zip(fits, sizes, strict=True)):
-        message = (
-            "The model explains the recording no better than a constant does. Check that the "
-            "columns hold the motion, and not just noise."
-        )
-        yield FitWarning("no_signal", None, message)
+NO_SIGNAL = FitWarning(
+    "no_signal",
+    None,
+    "The model explains the recording no better than a constant does. Check that the columns hold "
+    "the motion, and not just noise.",
+)
 
 
 def about_size(measured: int, unknowns: int) -> Iterator[FitWarning]:
@@ -117,9 +163,7 @@ def about_horizon(horizon: float, duration: float) -> Iterator[FitWarning]:
         yield FitWarning("partial_record", None, message)
 
 
-def about_windows(windows: Windows | None) -> Iterator[FitWarning]:
-    if windows is None:
-        return
+def about_windows(windows: Windows) -> Iterator[FitWarning]:
     if windows.coverage < 0.5:
         message = (
             f"The model locked on to only {windows.coverage:.0%} of the data, so the values may "
@@ -145,3 +189,11 @@ def about_validation(
             "making up for something that the model lacks."
         )
         yield FitWarning("validation_failed", None, message)
+
+
+def about_time(limit: float) -> FitWarning:
+    message = (
+        f"The fit reached its time limit of {limit:g} s, and these are its best values so far. "
+        "Raise the limit, fit a shorter stretch of the recording, or fit fewer parameters."
+    )
+    return FitWarning("time_limit", None, message)

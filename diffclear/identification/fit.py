@@ -1,25 +1,32 @@
-"""`fit`: find the optimum, and judge it."""
+"""`fit`: choose an estimator, run it, and judge its solution."""
 
 import dataclasses
+import math
 
 import jax
 import numpy as np
 import optax
 
-from .._errors import InputError
+from .._errors import InputError, located
+from .._fields import Number
 from .._progress import progress_bar
 from ..simulation.devices import find_device
-from . import diagnosis, judge
+from . import diagnosis, verdict
 from .curves import curves
 from .descent import Descent
+from .estimator import AbstractEstimator, ModelMismatch, Options, Solution
+from .findings import findings
+from .monitor import Monitor, OutOfTime
+from .multiple_shooting.estimator import MultipleShooting
 from .problem import Problem
 from .profile import profile
-from .result import FitResult
-from .single import fit_in_one_run
+from .residuals import by_sensor, sensor_fits
+from .result import Curves, Estimate, FitResult
+from .single_shooting.estimator import SingleShooting
 from .study import Study
-from .uncertainty import uncertainty
+from .synthetic.estimator import SyntheticLikelihood
+from .tolerances import with_ordinary_tolerances
 from .validation import validate
-from .windows.shooting import fit_in_windows
 
 
 def fit(
@@ -31,69 +38,165 @@ def fit(
     profiles: bool = False,
     device: str = "cpu",
     progress: bool = True,
+    estimator: AbstractEstimator | None = None,
+    time_limit: float | None = 600.0,
+    client: object = None,
 ) -> FitResult:
     """Find the study's parameters from its recordings. It needs bounds, but no good guess.
 
-    - `optimizer`: any optax optimiser. It is given preconditioned gradients and its steps are
-      rescaled to fit, so its rate hardly matters. The default, `optax.sgd(1.0)`, is the fastest.
+    It first takes the model to be the rig. If the residuals stay well above the noise, it allows
+    ordinary tolerances, unless the study has `uncertain` values of its own, and fits again.
+
+    - `optimizer`: any optax optimiser, for shooting. It is given preconditioned gradients and its
+      steps are rescaled to fit, so its rate hardly matters. `optax.sgd(1.0)` is the fastest.
     - `seed`: the same seed gives the same result.
-    - `finish`: end with least squares. Without it, the result is the optimiser's own.
-      Windows are always pooled by least squares.
+    - `finish`: without it, the result is the optimiser's own, with no least squares after it and
+      no second fit. Windows are always pooled by least squares.
     - `profiles`: also trace each parameter's profile likelihood, which takes several refits.
-    - `device`: "cpu" or "gpu". A fit takes its runs a few at a time, so the CPU is far faster.
-    - `progress`: show a bar on the terminal, if there is one.
+    - `device`: "cpu" or "gpu". Shooting takes a few runs at a time, and is far faster on the CPU.
+    - `progress`: show a bar on a terminal, and elsewhere a line now and then.
+    - `estimator`: a `SingleShooting`, `MultipleShooting` or `SyntheticLikelihood` to use alone.
+    - `time_limit` (s): after it, the best values so far come back as doubtful. None is no limit.
+    - `client`: a Dask client or a scheduler's address, for the runs of `SyntheticLikelihood`.
 
     Raises `ComputationError` if no trial point can be simulated.
     """
     if not isinstance(study, Study):
         raise InputError(f"expected a Study, as diffclear.load returns, not {type(study)}.")
-    with jax.default_device(find_device(device)), progress_bar(progress) as report:
-        problem, rng = Problem(study), np.random.default_rng(seed)
-        descent = Descent(optax.sgd(1.0) if optimizer is None else optimizer)
-        if study.initial_state == "unknown":
-            optimum = fit_in_windows(problem, descent, rng, report)
+    if not isinstance(estimator, AbstractEstimator | None):
+        accepted = "SingleShooting(), MultipleShooting() or SyntheticLikelihood()"
+        raise InputError(f"expected {accepted}, not {estimator!r}.", "estimator")
+    with located("time_limit"):
+        limit = math.inf if time_limit in (None, math.inf) else Number("s").convert(time_limit)
+        if limit <= 0:
+            raise InputError(f"must be a positive time, not {limit:g} s.")
+    descent = Descent(optax.sgd(1.0) if optimizer is None else optimizer)
+    options = Options(descent, np.random.default_rng(seed), finish, device=device, client=client)
+    with jax.default_device(find_device(device)), progress_bar(progress) as display:
+        problem = Problem(study, Monitor(display, limit))
+        try:
+            problem, estimator, solution = _solve(problem, estimator, options)
+        except OutOfTime:
+            return _best_so_far(problem, limit, seed)
+        return _judged(problem, estimator, solution, options, profiles, limit, seed)
+
+
+def _solve(
+    problem: Problem, chosen: AbstractEstimator | None, options: Options
+) -> tuple[Problem, AbstractEstimator, Solution]:
+    """Fit the model as it is, and again with tolerances if it proves not to be the rig."""
+    study = problem.study
+    first = chosen or (MultipleShooting() if study.initial_state == "unknown" else SingleShooting())
+    # Impacts make the misfit of a wrong model too rough for any descent.
+    second = chosen or (SyntheticLikelihood() if study.mechanism.interfaces() else first)
+    if not options.finish:
+        return problem, first, first.estimate(problem, options)
+
+    close, windows = None, None
+    if not isinstance(first, SyntheticLikelihood):
+        is_last = second is first and study.uncertain is not None
+        patient = is_last or isinstance(second, SingleShooting)
+        try:
+            solution = first.estimate(problem, options._replace(patient=patient))
+        except ModelMismatch as mismatch:
+            windows = mismatch.windows
         else:
-            optimum = fit_in_one_run(problem, descent, rng, report, finish)
-        spread = uncertainty(optimum.fitted, optimum.tighter, optimum.weights, optimum.unknowns)
-        estimates = judge.estimates(problem, optimum.point, spread)
-        sensors = judge.sensor_fits(problem, optimum.fitted)
-        warnings = list(judge.warnings(problem, optimum, spread))
+            sensors, windows = by_sensor(problem, solution.trajectories), solution.windows
+            is_whole = solution.horizon == problem.duration
+            if is_whole and verdict.is_usable("", solution.warnings):
+                close, second = solution, first
+            if is_last or not any(sensor.exceeds_noise for sensor in sensors):
+                return problem, first, solution
 
-        traced = {}
+    if study.uncertain is None:
+        problem.monitor.report("allowing for tolerances", 0.0)
+        problem = Problem(with_ordinary_tolerances(problem, add_losses=not close), problem.monitor)
+    if close:
+        start = np.r_[close.point, problem.point({})[len(close.point) :]]
+        options = options._replace(start=start)
+    solution = second.estimate(problem, options)
+    return problem, second, solution._replace(windows=solution.windows or windows)
+
+
+def _judged(
+    problem: Problem,
+    estimator: AbstractEstimator,
+    solution: Solution,
+    options: Options,
+    profiles: bool,
+    limit: float,
+    seed: int,
+) -> FitResult:
+    point, uncertainty, monitor = solution.point, solution.uncertainty, problem.monitor
+    warnings = [*diagnosis.about_parameters(problem, point, uncertainty), *solution.warnings]
+    sensors = sensor_fits(problem, solution.trajectories)
+    solver = dataclasses.replace(problem.study.solver, tolerance=solution.tolerance)
+    fitted = dataclasses.replace(
+        problem.study, mechanism=problem.mechanism_at(point), solver=solver, uncertain={}
+    )
+    traced, validation, held_out = {}, {}, {}
+    try:
         for index, name in problem.reported.items() if profiles else ():
-            report(f"profiling {name}", 0.9)
-            if found := profile(optimum, spread, problem.unknowns.scaling, index):
+            monitor.report(f"profiling {name}", 1.0)
+            if found := profile(solution, problem.unknowns.scaling, index):
                 traced[name] = found
-
-        first = [problem.reported.get(index) for index in problem.unknowns.used_by[0]]
-        values = {problem.unknowns.keys[name]: estimates[name].value for name in first if name}
-        fitted = dataclasses.replace(
-            study,
-            mechanism=study.mechanism.with_values(values),
-            solver=dataclasses.replace(study.solver, tolerance=optimum.tolerance),
-        )
-        validation, held_out = {}, {}
-        for recording in study.validation:
-            report(f"validating on {recording.name}", 0.95)
-            found = validate(fitted, recording, descent, rng)
-            validation[recording.name], held_out[recording.name] = found
-            warnings += diagnosis.about_validation(
-                recording.name, validation[recording.name], sensors
+        for recording in fitted.validation:
+            name = recording.name
+            monitor.report(f"validating on {name}", 1.0)
+            validation[name], held_out[name] = validate(
+                fitted, recording, estimator, options, monitor
             )
+            warnings += diagnosis.about_validation(name, validation[name], sensors)
+    except OutOfTime:
+        warnings.append(diagnosis.about_time(limit))
 
+    estimates = verdict.estimates(problem, point, uncertainty, warnings)
+    allowances = verdict.allowances(problem, point, uncertainty)
+    ranking = verdict.loosest(problem, point, uncertainty, options.rng)
+    is_trusted = verdict.is_usable("", warnings)
     return FitResult(
         parameters=estimates,
         sensors=sensors,
         warnings=tuple(warnings),
-        correlations=judge.correlations(problem, spread),
+        correlations=verdict.correlations(problem, uncertainty),
         profiles=traced,
         validation=validation,
-        windows=optimum.windows,
+        windows=solution.windows,
         mechanism=fitted.mechanism,
-        solver=fitted.solver,
-        horizon=optimum.horizon,
+        solver=solver,
+        horizon=solution.horizon,
         seed=seed,
-        curves=curves(problem, optimum.point, optimum.followed),
+        curves=curves(problem, point, solution.trajectories),
         held_out=held_out,
-        history=tuple(problem.history),
+        history=tuple(monitor.history),
+        uncertain=allowances,
+        findings=findings(problem, solution, allowances if is_trusted else {}),
+        loosest=ranking if any(estimates[name].usable for name in ranking) else {},
+        bands=solution.believed,
+        estimator=type(estimator).__name__,
+    )
+
+
+def _best_so_far(problem: Problem, limit: float, seed: int) -> FitResult:
+    """The result of a fit that ran out of time: its last checkpoint, with no intervals."""
+    history, study, units = problem.monitor.history, problem.study, problem.units()
+    point = problem.point(history[-1].values if history else {})
+    values = problem.unknowns.scaling.values(point)
+    return FitResult(
+        parameters={
+            name: Estimate(float(values[index]), units[name], None, usable=False)
+            for index, name in problem.reported.items()
+        },
+        sensors={},
+        warnings=(diagnosis.about_time(limit),),
+        correlations={},
+        profiles={},
+        validation={},
+        windows=None,
+        mechanism=problem.mechanism_at(point),
+        solver=study.solver,
+        horizon=0.0,
+        seed=seed,
+        curves={recording.name: Curves(recording, {}, {}) for recording in study.recordings},
+        history=tuple(history),
     )

@@ -2,26 +2,39 @@
 
 from collections.abc import Mapping
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from .._errors import InputError
 from .._fields import Real
-from .landscape import Linearization, Point
+from ..simulation.batch import over_rows
+from .loss import Linearization, gauss_newton, quadratic, total
+from .parameters import Point, sobol_points
 from .problem import Problem
-from .scan import sobol_points
+from .single_shooting.misfit import TracedMisfit
 from .study import Study
+
+_loss, _residuals = jax.jit(TracedMisfit.loss), jax.jit(TracedMisfit.residuals)
+
+
+@jax.jit
+def _linearize(misfit: TracedMisfit, point: Array) -> Linearization:
+    jacobian, residuals = jax.jacfwd(lambda at: (misfit.residuals(at),) * 2, has_aux=True)(point)
+    prior = quadratic(point - misfit.prior.centre, jnp.diag(2 * misfit.prior.weights**2))
+    return total(gauss_newton(residuals, jacobian, misfit.counted), prior)
 
 
 class Objective:
-    """The loss that `fit` descends.
+    """The loss that single shooting descends.
 
     `objective(point, horizon)` is a JAX function of a point in the unit cube, which has one
     coordinate for each of `names`; clip the point to the cube after each update. Only the first
     `horizon` seconds of each recording are simulated (at most `duration`), and a new horizon does
     not recompile. The loss is a robust mean square in units of each sensor's `noise`: about 1.1
-    for a perfect model, and infinite where the solve fails.
+    for a perfect model, and infinite where the solve fails. The study's `uncertain` values come
+    last among the names, and their priors add to the loss.
     """
 
     def __init__(self, study: Study) -> None:
@@ -31,26 +44,27 @@ class Objective:
         self.noise: dict[str, float] = dict(self._problem.noise)
 
     def __call__(self, point: Point, horizon: Real | None = None) -> Float[Array, ""]:
-        return self._problem.landscape(horizon).loss(self._checked(point)) / self._count(horizon)
+        return _loss(self._misfit(horizon), self._checked(point)) / self._count(horizon)
 
     def residuals(self, point: Point, horizon: Real | None = None) -> Float[Array, "times sensors"]:
         """Model less measurement over `noise`, the recordings end to end.
 
         It is zero in gaps and beyond the horizon, and NaN where the solve fails.
         """
-        return self._problem.landscape(horizon).residuals(self._checked(point))
+        return _residuals(self._misfit(horizon), self._checked(point))
 
     def linearize(self, point: Point, horizon: Real | None = None) -> Linearization:
         """The `loss`, its `gradient`, and the `curvature` matrix with which to precondition it."""
-        summed = self._problem.landscape(horizon).linearize(self._checked(point))
+        summed = _linearize(self._misfit(horizon), self._checked(point))
         return Linearization(*(part / self._count(horizon) for part in summed))
 
     def scan(
         self, count: int, horizon: Real | None = None, seed: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """`count` Sobol points and their losses, best first."""
-        points = sobol_points(count, len(self.names), np.random.default_rng(seed))
-        losses = self._problem.landscape(horizon).losses(points) / int(self._count(horizon))
+        points = sobol_points(count, self._problem.unknowns.prior, np.random.default_rng(seed))
+        misfit = self._misfit(horizon)
+        losses = over_rows(lambda point: _loss(misfit, point), points) / int(self._count(horizon))
         order = np.argsort(losses, kind="stable")
         return points[order], losses[order]
 
@@ -69,6 +83,12 @@ class Objective:
             raise InputError(f"a point needs one coordinate for each of {self.names}.")
         return point
 
+    def _span(self, horizon: Real | None) -> Real:
+        return self.duration if horizon is None else horizon
+
+    def _misfit(self, horizon: Real | None) -> TracedMisfit:
+        tolerance = float(self._problem.study.solver.tolerance)
+        return TracedMisfit.of(self._problem, self._span(horizon), tolerance)
+
     def _count(self, horizon: Real | None) -> Array:
-        span: Real = self.duration if horizon is None else horizon
-        return jnp.maximum(jnp.searchsorted(self._problem.ages, span, side="right"), 1)
+        return jnp.maximum(jnp.searchsorted(self._problem.ages, self._span(horizon), "right"), 1)

@@ -1,15 +1,21 @@
-"""The unknowns of a fit, and the unit cube in which the search moves."""
+"""The unknowns of a fit, and the unit cube in which the estimators move."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence, Sized
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
+from jaxtyping import Array
+from scipy.stats import qmc
 
 from .._errors import InputError, located
 from .._fields import Flag, Number, Real
+from .priors import Prior
+
+Point: TypeAlias = np.ndarray | Array
+"""One coordinate from 0 to 1 for each unknown."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,58 +36,105 @@ class Parameter:
         object.__setattr__(self, "bounds", (lower, upper))
 
 
-@dataclasses.dataclass(frozen=True)
-class Scaling:
-    """A map from the unit cube to values. Bounds a decade or more apart are spaced by ratio."""
+class Scaling(NamedTuple):
+    """The map from the unit cube to values in SI units.
 
-    lower: tuple[float, ...]
-    upper: tuple[float, ...]
+    Coordinates marked `by_ratio` are spaced logarithmically. The fields are arrays, and so are
+    traced: new bounds need no new compilation.
+    """
 
-    def _ends(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        lower, upper = np.array(self.lower), np.array(self.upper)
-        by_ratio = (lower > 0) & (upper >= 10 * lower)
-        low, high = (np.log(end, where=by_ratio, out=end) for end in (lower, upper))
-        return low, high, by_ratio
+    lower: np.ndarray
+    upper: np.ndarray
+    by_ratio: np.ndarray
 
-    def values(self, point: Any) -> Any:
-        low, high, by_ratio = self._ends()
+    def _spaced(self, values: Point) -> Real:
+        xp = np if isinstance(values, np.ndarray) else jnp
+        return xp.where(self.by_ratio, xp.log(xp.where(self.by_ratio, values, 1.0)), values)
+
+    def values(self, point: Point) -> Real:
+        """The values at a point, or at each row of an array of points."""
         xp = np if isinstance(point, np.ndarray) else jnp
-        spaced = low * (1 - point) + high * point
-        values = xp.where(by_ratio, xp.exp(xp.where(by_ratio, spaced, 0.0)), spaced)
+        spaced = self._spaced(self.lower) * (1 - point) + self._spaced(self.upper) * point
+        values = xp.where(self.by_ratio, xp.exp(xp.where(self.by_ratio, spaced, 0.0)), spaced)
         # Rounding must not carry a value past its bound, which may be the edge of what is valid.
-        rounding = xp.clip(values, np.array(self.lower), np.array(self.upper)) - values
+        rounding = xp.clip(values, self.lower, self.upper) - values
         rounding = xp.where((point >= 0) & (point <= 1), rounding, 0.0)
         return values + (rounding if xp is np else stop_gradient(rounding))
 
     def slopes(self, point: np.ndarray) -> np.ndarray:
         """The derivative of each value by its coordinate."""
-        low, high, by_ratio = self._ends()
-        return (high - low) * np.where(by_ratio, self.values(point), 1.0)
+        span = self._spaced(self.upper) - self._spaced(self.lower)
+        return span * np.where(self.by_ratio, self.values(point), 1.0)
 
-    def point(self, values: Sequence[Real]) -> np.ndarray:
-        low, high, by_ratio = self._ends()
+    def point(self, values: Sequence[Real] | np.ndarray) -> np.ndarray:
+        """The inverse of `values`. A value beyond a bound is moved on to it."""
+        low, high = self._spaced(self.lower), self._spaced(self.upper)
         inside = np.clip(np.array(values, dtype=float), self.lower, self.upper)
-        return (np.log(inside, where=by_ratio, out=inside) - low) / (high - low)
+        return (self._spaced(inside) - low) / (high - low)
+
+    def part(self, indices: np.ndarray) -> "Scaling":
+        return Scaling(*(field[indices] for field in self))
+
+
+class PriorRows(NamedTuple):
+    """Independent normal priors in the unit cube, as the residuals `weights * (point - centre)`.
+
+    The weight is zero for a parameter that has only bounds.
+    """
+
+    centre: np.ndarray
+    weights: np.ndarray
+
+    def residuals(self, point: Point) -> Real:
+        return self.weights * (point - self.centre)
 
 
 class Unknowns:
-    """One coordinate for each shared parameter, and one a recording for each of the others."""
+    """The coordinates of a fit: its parameters, and then the values that have `priors`.
 
-    def __init__(self, parameters: Mapping[str, Parameter], recordings: Sequence[str]) -> None:
+    A shared parameter has one coordinate, and a `per_recording` one has one for each recording.
+    """
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Parameter],
+        priors: Mapping[str, Prior],
+        recordings: Sequence[str],
+    ) -> None:
         def name(key: str, recording: str) -> str:
-            own = parameters[key].per_recording and len(recordings) > 1
-            return f"{key}[{recording}]" if own else key
+            separate = key in parameters and parameters[key].per_recording and len(recordings) > 1
+            return f"{key}[{recording}]" if separate else key
 
-        self.keys = {name(key, recording): key for key in parameters for recording in recordings}
+        self.model_keys = (*parameters, *priors)
+        self.keys = {name(key, each): key for key in self.model_keys for each in recordings}
         """The model's key for each coordinate, by the coordinate's name."""
         self.names = tuple(self.keys)
         self.used_by = [
-            np.array([self.names.index(name(key, recording)) for key in parameters], dtype=int)
-            for recording in recordings
+            np.array([self.names.index(name(key, each)) for key in self.model_keys], dtype=int)
+            for each in recordings
         ]
-        """For each recording, the coordinates that it uses, in the order of `parameters`."""
-        self.scaling = scaling_of([parameters[key] for key in self.keys.values()])
+        """For each recording, the coordinates that it uses, in the order of `model_keys`."""
+
+        bounded = [parameters[key].bounds for key in self.keys.values() if key in parameters]
+        # Bounds a decade or more apart are searched by ratio.
+        ranges = [(low, high, 0 < 10 * low <= high) for low, high in bounded]
+        ranges += [(*prior.limits, prior.by_ratio) for prior in priors.values()]
+        self.scaling = Scaling(*map(np.array, zip(*ranges, strict=True)))
+
+        centre, weights = np.full(len(ranges), 0.5), np.zeros(len(ranges))
+        for index, prior in enumerate(priors.values(), len(bounded)):
+            axis = self.scaling.part(np.array([index]))
+            low, middle, high = axis.point([prior.lower, prior.centre, prior.upper])
+            centre[index], weights[index] = (
+                middle,
+                Prior.DEVIATIONS / max(high - middle, middle - low),
+            )
+        self.prior = PriorRows(centre, weights)
 
 
-def scaling_of(parameters: Sequence[Parameter]) -> Scaling:
-    return Scaling(*(tuple(p.bounds[end] for p in parameters) for end in (0, 1)))
+def sobol_points(count: int, prior: PriorRows, rng: np.random.Generator) -> np.ndarray:
+    """Points spread evenly across the bounds, and across the likely range of each prior."""
+    sampler = qmc.Sobol(len(prior.centre), rng=rng)
+    points = sampler.random_base2((count - 1).bit_length())[:count]
+    likely = prior.centre + (2 * points - 1) * Prior.DEVIATIONS / np.maximum(prior.weights, 1)
+    return np.where(prior.weights > 0, np.clip(likely, 0, 1), points)

@@ -6,25 +6,26 @@ import numpy as np
 
 from .._errors import ComputationError, InputError
 from ..simulation.run import simulate
-from . import diagnosis, judge
-from .finish import Linear, at_two_tolerances, converged_tolerance, gradient_errors, tighter
+from . import diagnosis, verdict
+from .accuracy import Accuracy, CheckedRows
+from .forward import Window
+from .least_squares import prior_rows
+from .multiple_shooting.pooling import Segment, linearize
+from .multiple_shooting.survey import survey
 from .problem import Problem
 from .recording import Recording
 from .result import Plan
-from .scan import sobol_points
+from .single_shooting.misfit import RecordMisfit
 from .study import Study
-from .uncertainty import uncertainty
-from .windows.pooling import Piece, linear_model
-from .windows.shooting import prepared
-from .windows.window import Window
+from .uncertainty import sandwich
 
 
 def plan(study: Study) -> Plan:
     """The intervals that a fit would give, if the mechanism's values were the true ones.
 
     It takes the samples from `study.times`, or from the recording that has its measured inputs,
-    and needs each sensor's `noise`. It assumes that the model is right and that the fit finds
-    its optimum, so it is the best that can be hoped for.
+    and needs each sensor's `noise`. It allows for the study's `uncertain` values, but assumes that
+    the model lacks nothing and that the fit finds its optimum, so it is the best case.
     """
     driving = (
         study.recordings[0] if study.mechanism.measured_inputs() and study.recordings else None
@@ -41,35 +42,40 @@ def plan(study: Study) -> Plan:
         raise ComputationError(run.status.message)
     foreseen = Recording(times, run.sensors, inputs=driving.inputs if driving else {})
     problem = Problem(dataclasses.replace(study, recordings=foreseen, validation=()))
-    point, tolerance = problem.point({}), float(study.solver.tolerance)
-    if study.initial_state == "unknown":
-        pair = _in_windows(problem, point, tighter(tolerance, 10))
-    else:
-        tolerance = converged_tolerance(problem, problem.duration, tolerance, point)
-        pair = at_two_tolerances(problem, problem.duration, tolerance, point)
-    spread = uncertainty(pair[0], pair[1], np.ones(len(problem.noise)), None)
-    names = problem.unknowns.names
+    point, accuracy = problem.point({}), Accuracy()
+    checked = (_in_windows if study.initial_state == "unknown" else _in_one_run)(problem, accuracy)
+    uncertainty = sandwich(checked, np.ones(len(problem.noise)), prior_rows(problem, point), None)
     warnings = (
-        *diagnosis.about_parameters(names, point, spread),
-        *diagnosis.about_gradients(names, gradient_errors(*pair)),
+        *diagnosis.about_parameters(problem, point, uncertainty),
+        *diagnosis.about_gradients(problem.reported, checked, accuracy),
     )
     return Plan(
-        parameters=judge.estimates(problem, point, spread),
-        correlations=judge.correlations(problem, spread),
-        warnings=tuple(w for w in warnings if w.parameter in problem.reported.values()),
+        parameters=verdict.estimates(problem, point, uncertainty, warnings),
+        correlations=verdict.correlations(problem, uncertainty),
+        warnings=warnings,
     )
 
 
-def _in_windows(problem: Problem, point: np.ndarray, tolerance: float) -> list[list[Linear]]:
-    course, found = prepared(problem, 0, sobol_points(8, problem.size, np.random.default_rng(0)))
-    states = course.run(point, course.assembled(point, 0), 0, len(course)).states
-    pieces = [
-        Piece(
-            course,
-            found.spread,
-            Window(first, min(first + found.length, len(course)), point, states[first]),
+def _in_one_run(problem: Problem, accuracy: Accuracy) -> CheckedRows:
+    misfit = RecordMisfit(problem, problem.duration, float(problem.study.solver.tolerance))
+    return accuracy.for_jacobian(
+        lambda tolerance: misfit.at_tolerance(tolerance).rows(problem.point({})),
+        misfit.tolerance,
+        accuracy.converged,
+    )
+
+
+def _in_windows(problem: Problem, accuracy: Accuracy) -> CheckedRows:
+    found, point = survey(problem, 0, np.random.default_rng(0)), problem.point({})
+    forward, weights = found.forward, np.ones(len(problem.noise))
+    states = forward.run(Window(0, len(forward), point, forward.free_state(point, 0))).states
+    segments = [
+        Segment(
+            0, found, Window(first, min(first + found.length, len(forward)), point, states[first])
         )
-        for first in range(0, len(course), found.length)
+        for first in range(0, len(forward), found.length)
     ]
-    weights = np.ones(len(problem.noise))
-    return [linear_model(pieces, problem.size, weights, tighter(tolerance, by)) for by in (1, 30)]
+    return accuracy.check(
+        lambda tolerance: linearize(segments, problem.size, weights, tolerance),
+        max(forward.tolerance / 10, 1e-14),
+    )

@@ -9,99 +9,132 @@ import numpy as np
 from .. import _keys
 from .._errors import InputError, suggest
 from .._fields import Real
-from .landscape import Landscape, Model, Trial
-from .parameters import Unknowns, scaling_of
-from .recording import Recording, noise_level
+from ..mechanism.mechanism import Mechanism
+from .forward import ForwardModel, Model, Trajectory, Window
+from .monitor import Monitor
+from .noise import noise_level
+from .parameters import Unknowns
+from .recording import Recording
 from .result import Checkpoint
 from .study import Study
 
+_RUN_IN = 0.3
+"""The length of a run-in, as a share of the recording's."""
+
 
 class Problem:
-    def __init__(self, study: Study) -> None:
+    """What every estimator works on. Its points have one coordinate for each of the `unknowns`."""
+
+    def __init__(self, study: Study, monitor: Monitor | None = None) -> None:
         study.require_fit()
-        self.study = study
-        self.unknowns = Unknowns(study.parameters, [r.name for r in study.recordings])
+        self.study, self.monitor, self.priors = study, monitor or Monitor(), study.priors()
+        self.unknowns = Unknowns(study.parameters, self.priors, [r.name for r in study.recordings])
         self.size = len(self.unknowns.names)
         self.noise = {
             name: _noise_scale(name, sensor.noise, study.recordings)
             for name, sensor in study.mechanism.sensors.items()
         }
+        """Each sensor's noise in SI units. All residuals are divided by it."""
         self.reported = {
             index: name
             for index, (name, key) in enumerate(self.unknowns.keys.items())
-            if not study.is_only_a_start(key)
+            if key in study.parameters and not study.is_only_a_start(key)
         }
-        """The names of the coordinates that are estimates, by index."""
-        solver = dataclasses.replace(study.solver, gradients="forward")
-        layout = tuple(study.parameters), scaling_of(list(study.parameters.values()))
-        self.models = [
-            jax.device_put(Model(study.mechanism_for(recording), solver, *layout))
-            for recording in study.recordings
-        ]
-        trials = list(map(self._trial, study.recordings, self.models))
-        self.elapsed = np.concatenate([trial.times - trial.start for trial in trials])
-        """The time of each row of the residuals, from the start of its recording."""
-        self.present = np.concatenate([np.isfinite(trial.measured) for trial in trials])
-        self.ages = np.sort(np.repeat(self.elapsed, self.present.sum(axis=1)))
-        """The elapsed time of every measured value, in order."""
+        """The names of the coordinates that are the user's estimates, by index."""
+        self.forwards = list(map(self._forward, study.recordings, self.unknowns.used_by))
+        """The forward model of each recording."""
+        ages = [np.repeat(f.times - f.origin, f.present.sum(axis=1)) for f in self.forwards]
+        self.ages = np.sort(np.concatenate(ages))
+        """For every measured value in order, the time since its recording's start."""
         self.duration = float(self.ages[-1])
-        self._trials = tuple(jax.device_put(trials))
-        self.history: list[Checkpoint] = []
 
-    def note(self, point: np.ndarray, level: float, share: float) -> None:
-        """Add a stage to the history. `level` is a mean square residual, in units of the noise."""
+    def _forward(self, recording: Recording, used: np.ndarray) -> ForwardModel:
+        study, keys, scaling = (
+            self.study,
+            self.unknowns.model_keys,
+            self.unknowns.scaling.part(used),
+        )
+        solver = dataclasses.replace(study.solver, gradients="forward")
+        absent = np.full(len(recording.times), np.nan)
+        measured = np.stack([recording.signals.get(name, absent) for name in self.noise], axis=1)
+        delays = [sensor.delay or 0.0 for sensor in study.mechanism.sensors.values()]
+        delays += [most for key, most in zip(keys, scaling.upper, strict=True) if ".delay" in key]
+        return ForwardModel(
+            model=jax.device_put(Model(study.mechanism_for(recording), solver, scaling, keys)),
+            used=used,
+            times=recording.times,
+            measured=np.nan_to_num(measured),
+            present=np.isfinite(measured),
+            noise=np.array(list(self.noise.values())),
+            origin=recording.origin,
+            padded_length=max(len(each.times) for each in study.recordings),
+            lag=float(max(delays)),
+            monitor=self.monitor,
+            tolerance=float(solver.tolerance),
+        )
+
+    def free_start(self, recording: Recording) -> float:
+        """When a run must leave the initial state to be like the recording, without any fitting.
+
+        A machine that was already running is given a run-in, for its own start to die away.
+        """
+        study = self.study
+        is_running = study.initial_state == "unknown" and recording.start is None
+        if not is_running or any(map(study.is_only_a_start, study.parameters)):
+            return recording.origin
+        return recording.origin - _RUN_IN * float(np.ptp(recording.times))
+
+    def free_runs(self, point: np.ndarray) -> list[Trajectory]:
+        """One run along each whole recording, from its `free_start`."""
+        return [
+            dataclasses.replace(forward, origin=self.free_start(recording)).run(
+                Window(0, len(forward), point[forward.used])
+            )
+            for forward, recording in zip(self.forwards, self.study.recordings, strict=True)
+        ]
+
+    def count(self, horizon: float) -> int:
+        """How many values were measured in the first `horizon` seconds of the recordings."""
+        return int(np.searchsorted(self.ages, horizon, side="right"))
+
+    def signal(self, sensor: str) -> np.ndarray:
+        """All that a sensor measured, the recordings end to end, without the gaps."""
+        recordings = [r for r in self.study.recordings if sensor in r.signals]
+        values = np.concatenate([recording.signals[sensor] for recording in recordings])
+        return values[np.isfinite(values)]
+
+    def note(self, point: np.ndarray, mean_square: float, share: float) -> None:
+        """Add a stage to the history: its residuals' `mean_square` on a `share` of the data."""
         values = self.unknowns.scaling.values(point)
         named = {name: float(values[index]) for index, name in self.reported.items()}
-        self.history.append(Checkpoint(float(np.sqrt(level)), float(share), named))
-
-    def measured(self, recording: Recording) -> np.ndarray:
-        absent = np.full(len(recording.times), np.nan)
-        return np.stack([recording.signals.get(name, absent) for name in self.noise], axis=1)
-
-    def _trial(self, recording: Recording, model: Model) -> Trial:
-        # Recordings are padded to one length, so that they share their compiled code.
-        spare = (0, max(len(r.times) for r in self.study.recordings) - len(recording.times))
-        return Trial(
-            model,
-            np.pad(recording.times, spare, mode="edge"),
-            np.float64(recording.origin),
-            np.pad(self.measured(recording), (spare, (0, 0)), constant_values=np.nan),
-            np.array(list(self.noise.values())),
-        )
-
-    def weights(self, squares: np.ndarray) -> np.ndarray:
-        """For the residuals: by the noise where it is given, and else by their mean `squares`."""
-        given = [sensor.noise is not None for sensor in self.study.mechanism.sensors.values()]
-        return np.where(given, 1.0, 1 / np.sqrt(np.maximum(squares, 1e-6)))
-
-    def signal_sizes(self) -> dict[str, float]:
-        """The standard deviation of each sensor's measurements."""
-        measured = np.concatenate([self.measured(r) for r in self.study.recordings])
-        return dict(zip(self.noise, np.nanstd(measured, axis=0), strict=True))
-
-    def landscape(self, horizon: Real | None = None, tolerance: float | None = None) -> Landscape:
-        horizon = self.duration if horizon is None else horizon
-        return Landscape(
-            self._trials,
-            tuple(np.eye(self.size)[used] for used in self.unknowns.used_by),
-            horizon if isinstance(horizon, jax.Array) else np.float64(horizon),
-            np.float64(tolerance or self.study.solver.tolerance),
-        )
-
-    def counted(self, horizon: float, after: float = -np.inf) -> np.ndarray:
-        """Which entries of the residuals are measurements between two elapsed times."""
-        return self.present & ((self.elapsed <= horizon) & (self.elapsed > after))[:, None]
+        self.monitor.history.append(Checkpoint(float(np.sqrt(mean_square)), float(share), named))
 
     def point(self, values: Mapping[str, Real]) -> np.ndarray:
-        """The point for these values; any that are left out are the mechanism's own."""
+        """The point for these values. Any that are left out are the mechanism's own."""
         for name in values:
             if name not in self.unknowns.names:
                 raise InputError(f"is not being fitted. {suggest(name, self.unknowns.names)}", name)
-        chosen = []
+        given, chosen = self.study.mechanism.values(), []
         for name, key in self.unknowns.keys.items():
-            value = values.get(name, _keys.entry(self.study.mechanism, key).value)
-            chosen.append(np.mean(self.study.parameters[key].bounds) if value is None else value)
+            if key in self.priors:
+                chosen.append(values.get(name, self.priors[key].centre))
+            else:
+                middle = np.mean(self.study.parameters[key].bounds)
+                chosen.append(values.get(name, given.get(key, middle)))
         return self.unknowns.scaling.point(chosen)
+
+    def mechanism_at(self, point: np.ndarray, recording: int = 0) -> Mechanism:
+        """The mechanism with the point's values, as that recording has them."""
+        values = self.unknowns.scaling.values(point)[self.unknowns.used_by[recording]]
+        pairs = zip(self.unknowns.model_keys, values, strict=True)
+        return self.study.mechanism.with_values(
+            {key: value for key, value in pairs if not self.study.is_only_a_start(key)}
+        )
+
+    def units(self) -> dict[str, str]:
+        """The SI unit of each coordinate, by name."""
+        entries = dict(_keys.entries(self.study.mechanism))
+        return {name: entries[key].unit for name, key in self.unknowns.keys.items()}
 
 
 def _noise_scale(sensor: str, given: Real | None, recordings: tuple[Recording, ...]) -> float:

@@ -2,24 +2,27 @@
 
 import numpy as np
 
-from .optimum import Optimum
+from .estimator import Solution
 from .parameters import Scaling
 from .result import Profile
-from .uncertainty import Z95, Uncertainty
+from .uncertainty import Z95
 
 
-def profile(optimum: Optimum, spread: Uncertainty, scaling: Scaling, index: int) -> Profile | None:
+def profile(solution: Solution, scaling: Scaling, index: int) -> Profile | None:
     """Walk out either way from the estimate, refitting the rest, until the data object.
 
     It is None if even the estimate cannot be refitted.
     """
-    point, deviation = optimum.point, min(spread.deviations[index], 0.125)
-    best = optimum.profiled(index, point)
+    point, uncertainty = solution.point, solution.uncertainty
+    deviation = min(uncertainty.deviations[index], 0.125)
+    # Chi-squared knows nothing of correlated residuals, or of the solver's and the model's errors.
+    inflation = uncertainty.covariance[index, index] / uncertainty.formal[index, index]
+    best = solution.profile(index, point)
     if not np.isfinite(best):
         return None
     # The other coordinates start where the linear model expects them.
-    along = spread.covariance[index] / spread.covariance[index, index]
-    along = along * spread.determined if spread.determined[index] else np.eye(len(point))[index]
+    along = uncertainty.valley(index) / np.sqrt(uncertainty.formal[index, index])
+    along = along if uncertainty.determined[index] else np.eye(len(point))[index]
     samples, ends = [(point[index], 0.0)], []
     for side in (-1, 1):
         last, end = samples[0], None
@@ -27,7 +30,7 @@ def profile(optimum: Optimum, spread: Uncertainty, scaling: Scaling, index: int)
             trial = np.clip(point + side * distance * deviation * along, 0, 1)
             if trial[index] == last[0]:
                 break
-            rise = max(optimum.profiled(index, trial) - best, 0.0) / spread.inflation[index]
+            rise = max(solution.profile(index, trial) - best, 0.0) / inflation
             if not np.isfinite(rise):  # A failed refit says nothing about where the end is.
                 break
             samples.append((trial[index], rise))

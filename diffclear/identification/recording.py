@@ -1,7 +1,6 @@
-"""Measured signals, and how noisy they look."""
+"""Measured signals."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,18 +50,3 @@ class Recording:
     def origin(self) -> float:
         """The time of the initial state."""
         return float(self.times[0] if self.start is None else self.start)
-
-
-def noise_level(signal: np.ndarray) -> float:
-    """The standard deviation of the white noise in a well-sampled signal.
-
-    Fourth differences cancel the smooth part. Stretches where they stand well above those of
-    the quietest hold impacts, and are left out.
-    """
-    order, block = 4, 32
-    squares = np.diff(signal[np.isfinite(signal)], order) ** 2 / math.comb(2 * order, order)
-    if len(squares) == 0:
-        return 0.0
-    levels = np.array([part.mean() for part in np.array_split(squares, -(-len(squares) // block))])
-    quiet = levels[levels <= 3.5 * np.quantile(levels, 0.1)]
-    return float(np.sqrt(quiet.mean()))

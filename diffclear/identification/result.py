@@ -2,19 +2,61 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
 from .recording import Recording
 
 
-class Estimate(NamedTuple):
-    """A fitted value in SI units. Its 95 % `interval` is None if the data cannot determine it."""
+class _Estimate(NamedTuple):
+    value: float
+    unit: str
+    interval: tuple[float, float] | None
+
+
+class Estimate(_Estimate):
+    """A fitted value in SI units. Its 95 % `interval` is None if the data cannot determine it.
+
+    It unpacks as those three, and has these attributes besides:
+
+    - `usable`: whether the interval can be relied on. If not, a warning says why.
+    - `movement`: how far the value moves with the "band", the "window" and the "seed", and what
+      the "misfit" adds, as standard deviations in its unit. The interval includes them.
+    - `rebound`: for a law's nominal restitution, the rebound ratio that it gives a free impact.
+    """
+
+    usable: bool
+    movement: Mapping[str, float]
+    rebound: "Estimate | None"
+
+    def __new__(
+        cls,
+        value: float,
+        unit: str,
+        interval: tuple[float, float] | None,
+        *,
+        usable: bool = True,
+        movement: Mapping[str, float] | None = None,
+        rebound: "Estimate | None" = None,
+    ) -> Self:
+        self = super().__new__(cls, value, unit, interval)
+        self.usable, self.movement, self.rebound = usable, movement or {}, rebound
+        return self
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**(self._asdict() | vars(self) | changes))
+
+
+class Allowance(NamedTuple):
+    """A value that was known only roughly: the range `allowed`, and what the fit made of it."""
 
     value: float
     unit: str
     interval: tuple[float, float] | None
+    allowed: tuple[float, float]
 
 
 class SensorFit(NamedTuple):
@@ -26,6 +68,8 @@ class SensorFit(NamedTuple):
 
 
 class FitWarning(NamedTuple):
+    """A reason for doubt about one `parameter`, or about all of them if that is None."""
+
     code: str
     parameter: str | None
     message: str
@@ -58,7 +102,7 @@ class Profile(NamedTuple):
 class Orbit(NamedTuple):
     """A journal's `eccentricity` (m) at each sample, within its `clearance` (m)."""
 
-    eccentricity: Any
+    eccentricity: np.ndarray
     clearance: float
 
 
@@ -66,7 +110,7 @@ class Curves(NamedTuple):
     """The model along a `recording`: each sensor's `fitted` signal, NaN where not followed."""
 
     recording: Recording
-    fitted: Mapping[str, Any]
+    fitted: Mapping[str, np.ndarray]
     orbits: Mapping[str, Orbit]
 
 
@@ -94,9 +138,15 @@ NOTES = frozenset({"model_error", "partial_record", "windows_set_aside"})
 class FitResult:
     """The outcome of `fit`.
 
-    `mechanism` has the fitted values (the first recording's, where each has its own), `solver`
-    the final settings, and `horizon` (s) is how much of each recording was fitted. `curves`
-    and `held_out` have the model's signals along each recording, and `history` the search.
+    - `parameters`: each `Estimate`, with whether it is `usable`. `warnings` say why not.
+    - `uncertain`: what was allowed for values known only roughly, and what was found.
+    - `findings`: how the rig differs from the model, in sentences.
+    - `loosest`: for each of several clearances, the probability that it is the largest.
+    - `bands`: for each sensor, the frequency (Hz) up to which the model explains it.
+    - `mechanism`: with the fitted values; the first recording's, where each has its own.
+    - `estimator`, `solver`, `horizon` (s): the method, its final settings, and how much of each
+      recording it fitted.
+    - `curves`, `held_out`, `history`: the model's signals along each recording, and the search.
     """
 
     parameters: Mapping[str, Estimate]
@@ -113,11 +163,17 @@ class FitResult:
     curves: Mapping[str, Curves] = dataclasses.field(default_factory=dict, repr=False)
     held_out: Mapping[str, Curves] = dataclasses.field(default_factory=dict, repr=False)
     history: tuple[Checkpoint, ...] = dataclasses.field(default=(), repr=False)
+    uncertain: Mapping[str, Allowance] = dataclasses.field(default_factory=dict, repr=False)
+    findings: tuple[str, ...] = ()
+    loosest: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    bands: Mapping[str, float] = dataclasses.field(default_factory=dict, repr=False)
+    estimator: str = ""
 
     @property
     def status(self) -> str:
-        """Either "ok" or "doubtful". Read `warnings` before using a doubtful result."""
-        return "ok" if all(warning.code in NOTES for warning in self.warnings) else "doubtful"
+        """It is "ok" if every parameter is usable, and else "doubtful"."""
+        is_ok = all(estimate.usable for estimate in self.parameters.values())
+        return "ok" if is_ok and all(w.code in NOTES for w in self.warnings) else "doubtful"
 
     @property
     def values(self) -> dict[str, float]:
@@ -125,17 +181,26 @@ class FitResult:
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of `result.json`."""
-        names = ("parameters", "sensors", "warnings", "correlations", "profiles", "validation")
+        names = (
+            *("parameters", "sensors", "warnings", "findings", "loosest", "uncertain", "bands"),
+            *("correlations", "profiles", "validation", "estimator", "windows", "horizon"),
+        )
         return {
             "format": 1,
             "status": self.status,
-            **{name: _plain(getattr(self, name)) for name in (*names, "windows", "horizon")},
+            **{name: _plain(getattr(self, name)) for name in names},
             "tolerance": float(self.solver.tolerance),
             "seed": self.seed,
         }
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Estimate):
+        rebound = value.rebound and {
+            "value": value.rebound.value,
+            "interval": value.rebound.interval,
+        }
+        value = value._asdict() | vars(value) | {"rebound": rebound}
     value = value._asdict() if hasattr(value, "_asdict") else value
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}

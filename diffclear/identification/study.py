@@ -10,6 +10,7 @@ from .._fields import Text
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
 from .parameters import Parameter
+from .priors import Prior, Tolerance, resolve_priors
 from .recording import Recording
 
 
@@ -23,6 +24,9 @@ class Study:
     - `initial_state`: "known" if the mechanism's, or fitted keys, describe the start of each
       recording. "unknown" for a machine that was already running, or is chaotic: the recordings
       are then fitted in windows of `window` seconds, by default chosen from the model.
+    - `uncertain`: for keys that are known only roughly, a share such as "5 %", a ratio such as
+      `{"factor": 10}`, or a range `(lower, upper)`. A `*` in a key stands for any name. With None,
+      a fit that cannot reach the noise allows ordinary tolerances by itself; with `{}`, none.
     - `times` (s): where `diffclear simulate` reports, from the config's `[simulate]` table.
     - `sweep`: the config's `[sweep]` table, as keyword arguments for `diffclear.sweep`.
     """
@@ -36,6 +40,7 @@ class Study:
     validation: Any = ()
     initial_state: str = "known"
     window: float | None = None
+    uncertain: Mapping[str, Tolerance] | None = None
     sweep: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -50,6 +55,15 @@ class Study:
         with located("fit.parameters"):
             parameters = {key: self._parameter(key, item) for key, item in self.parameters.items()}
         object.__setattr__(self, "parameters", parameters)
+        self.priors()
+
+    def priors(self) -> dict[str, Prior]:
+        """What is assumed of each `uncertain` key, other than those among the `parameters`."""
+        with located("fit.uncertain"):
+            if not isinstance(self.uncertain, Mapping | None):
+                raise InputError(f"expected keys with their tolerances, not {self.uncertain!r}.")
+            priors = resolve_priors(self.mechanism, self.uncertain or {})
+        return {key: prior for key, prior in priors.items() if key not in self.parameters}
 
     def _checked(self, recordings: Any) -> tuple[Recording, ...]:
         """The recordings, each under a name of its own."""

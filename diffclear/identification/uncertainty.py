@@ -1,26 +1,31 @@
-"""The covariance of the estimates, allowing for correlated residuals and for solver error."""
+"""The covariance of the estimates, with what the noise, the solver and the model each add."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy import fft
-from scipy import linalg
 
-from .finish import Linear
+from . import bands
+from .accuracy import CheckedRows, Rows
+from .noise import noise_spectrum
 
 Z95 = 1.96
 
+WINDOWS = 4
+"""Into how many stretches of time a record is cut, to see how an estimate moves between them."""
+
 
 class Uncertainty(NamedTuple):
-    """In the coordinates of the unit cube."""
+    """How well a point is known, in the coordinates of the unit cube."""
 
     covariance: np.ndarray
     alone: np.ndarray
     """Each coordinate's standard deviation if all the others were known."""
-    newton_step: np.ndarray
-    """Where the estimates would go next, were there no bounds."""
-    inflation: np.ndarray
-    """How many times each variance exceeds that for white noise and an exact solver."""
+    formal: np.ndarray
+    """The covariance for white noise, an exact solver and a right model."""
+    movement: Mapping[str, np.ndarray] = {}
+    """By cause, the standard deviations that `widened` has added."""
 
     @property
     def deviations(self) -> np.ndarray:
@@ -35,64 +40,128 @@ class Uncertainty(NamedTuple):
     def correlations(self) -> np.ndarray:
         return self.covariance / np.outer(self.deviations, self.deviations)
 
+    def valley(self, index: int) -> np.ndarray:
+        """The step of one formal deviation in a coordinate, with the others refitted to suit."""
+        return self.formal[index] * self.determined / np.sqrt(self.formal[index, index])
 
-def noise_spectrum(residuals: np.ndarray, length: int) -> np.ndarray:
-    """The power spectrum of the autoregression that Schwarz's criterion picks; flat, if white."""
-    count = len(residuals)
-    lags = fft.irfft(np.abs(fft.rfft(residuals, length)) ** 2, length)[:count] / count
-    lags[0] = lags[0] * (1 + 1e-12) + 1e-300
-    best, variance, weights = count * np.log(lags[0]), lags[0], np.zeros(0)
-    for order in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
-        if 10 * order > count:
-            break
-        trial = linalg.solve_toeplitz(lags[:order], lags[1 : order + 1])
-        left = max(lags[0] - trial @ lags[1 : order + 1], 1e-14 * lags[0])
-        score = count * np.log(left) + order * np.log(count)
-        if score < best:
-            best, variance, weights = score, left, trial
-    return variance / np.abs(fft.rfft(np.r_[1.0, -weights], length)) ** 2
+    def scaled(self, variances: np.ndarray) -> "Uncertainty":
+        """With these variances, and the same correlations."""
+        factors = np.sqrt(variances) / self.deviations
+        return self._replace(covariance=self.covariance * np.outer(factors, factors))
+
+    def widened(self, **movement: np.ndarray) -> "Uncertainty":
+        """With further independent errors, each given as standard deviations under its cause."""
+        added = sum(deviations**2 for deviations in movement.values())
+        merged = {
+            cause: np.hypot(self.movement.get(cause, 0.0), deviations)
+            for cause, deviations in movement.items()
+        }
+        return self.scaled(self.deviations**2 + added)._replace(
+            movement={**self.movement, **merged}
+        )
 
 
-def _gradient_covariance(residuals: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+class Normal(NamedTuple):
+    """A normal distribution with the density `exp(information @ x - x @ precision @ x / 2)`."""
+
+    precision: np.ndarray
+    information: np.ndarray
+
+    def __add__(self, other: "Normal") -> "Normal":  # type: ignore[override]
+        """The product of the two densities."""
+        return Normal(self.precision + other.precision, self.information + other.information)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviations."""
+        sizes = np.sqrt(np.diag(self.precision))
+        unit = self.precision / np.outer(sizes, sizes) + 1e-14 * np.eye(len(sizes))
+        covariance = np.linalg.inv(unit) / np.outer(sizes, sizes)
+        return covariance @ self.information, np.sqrt(np.abs(np.diag(covariance)))
+
+
+def movement(whole: Normal, variants: Iterable[Normal]) -> np.ndarray:
+    """How far the estimates move when each part of the data in turn is left out: a jackknife.
+
+    A variant that has lost most of what is known about a coordinate would move it by chance
+    alone, so each move is shrunk by the ratio of the standard deviations.
+    """
+    mean, deviations = whole.moments()
+    moves = [(other - mean) * deviations / wider for other, wider in map(Normal.moments, variants)]
+    return np.linalg.norm(np.reshape(moves, (-1, len(mean))), axis=0)
+
+
+def least_squares_movement(weighted: Sequence[Rows], prior: Rows) -> dict[str, np.ndarray]:
+    """The `movement` of a least-squares estimate with the band and with the window."""
+    size = prior.jacobian.shape[1]
+
+    def normal(blocks: Iterable[np.ndarray]) -> Normal:
+        gram = sum((block.T @ block for block in blocks), np.zeros((size + 1, size + 1)))
+        return Normal(gram[:size, :size], -gram[:size, size])
+
+    # The bounds count as a prior with the variance of a uniform distribution.
+    base = normal([np.column_stack([prior.jacobian, prior.residuals])])
+    base += Normal(12 * np.eye(size), np.zeros(size))
+    tables = [np.column_stack([rows.jacobian, rows.residuals]) for rows in weighted]
+    groups = {
+        "band": [normal([band]) for table in tables for band in bands.split(table)],
+        "window": list(
+            map(normal, zip(*(np.array_split(t, WINDOWS) for t in tables), strict=True))
+        ),
+    }
+    return {
+        cause: movement(
+            sum(parts, base), (sum(parts[:i] + parts[i + 1 :], base) for i in range(len(parts)))
+        )
+        for cause, parts in groups.items()
+    }
+
+
+def _gradient_covariance(rows: Rows) -> np.ndarray:
     """The covariance of `jacobian.T @ residuals` for noise with the residuals' spectrum."""
-    length = 2 ** (2 * len(residuals) - 1).bit_length()
-    shaped = (
-        fft.rfft(jacobian, length, axis=0) * np.sqrt(noise_spectrum(residuals, length))[:, None]
-    )
-    coloured = fft.irfft(shaped, length, axis=0)
+    length = 2 ** (2 * len(rows.residuals) - 1).bit_length()
+    amplitudes = np.sqrt(noise_spectrum(rows.residuals, length))[:, None]
+    coloured = fft.irfft(fft.rfft(rows.jacobian, length, axis=0) * amplitudes, length, axis=0)
     return coloured.T @ coloured
 
 
-def _jackknife(residuals: np.ndarray, jacobian: np.ndarray, windows: np.ndarray) -> np.ndarray:
+def _window_jackknife(weighted: Sequence[Rows], normal: np.ndarray) -> np.ndarray:
     """Each coordinate's variance, from how far it moves when one window at a time is left out."""
+    residuals, jacobian, windows = map(np.concatenate, zip(*weighted, strict=True))
     order = np.argsort(windows, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(windows[order])) + 1)
     if len(groups) < 4:
-        return np.zeros(jacobian.shape[1])
-    normal = jacobian.T @ jacobian + np.eye(jacobian.shape[1])
+        return np.zeros(len(normal))
+    normal = normal + np.eye(len(normal))
     moves = [
-        np.linalg.lstsq(normal - own.T @ own, own.T @ residuals[rows])[0]
-        for rows, own in ((rows, jacobian[rows]) for rows in groups)
+        np.linalg.lstsq(normal - left_out.T @ left_out, left_out.T @ residuals[rows])[0]
+        for rows, left_out in ((rows, jacobian[rows]) for rows in groups)
     ]
     return (len(groups) - 1) * np.var(moves, axis=0)
 
 
-def uncertainty(
-    fitted: list[Linear], tighter: list[Linear], sensor_weights: np.ndarray, unknowns: int | None
+def weighted_rows(sensors: Sequence[Rows], weights: np.ndarray) -> list[Rows]:
+    """Each sensor's rows times its weight. A sensor that has none is left out."""
+    return [
+        Rows(rows.residuals * weight, rows.jacobian * weight, rows.windows)
+        for rows, weight in zip(sensors, weights, strict=True)
+        if len(rows.residuals)
+    ]
+
+
+def sandwich(
+    checked: CheckedRows, weights: np.ndarray, prior: Rows, unknowns: int | None
 ) -> Uncertainty:
-    """From the optimum as the fit saw it, and as a much tighter solve sees it.
+    """The sandwich covariance of a least-squares estimate, plus the shift from a tighter solve.
 
     `unknowns` counts everything that was fitted. It is None for a plan, which has no residuals
     to go by and takes the noise to be white and as stated.
     """
-    seen_by = [index for index, linear in enumerate(fitted) if len(linear.residuals)]
-    pairs, weights = [(fitted[i], tighter[i]) for i in seen_by], sensor_weights[seen_by]
-
-    def stacked(side: int, part: int) -> np.ndarray:
-        return np.concatenate([p[side][part] * w for p, w in zip(pairs, weights, strict=True)])
-
-    residuals, jacobian, tight_residuals, tight_jacobian = (
-        stacked(side, part) for side in (0, 1) for part in (0, 1)
+    fitted, reference = (weighted_rows(side, weights) for side in checked[1:])
+    residuals, tight_residuals = (
+        np.concatenate([r.residuals for r in (*side, prior)]) for side in (fitted, reference)
+    )
+    jacobian, tight_jacobian = (
+        np.concatenate([r.jacobian for r in (*side, prior)]) for side in (fitted, reference)
     )
     if not (np.isfinite(tight_residuals).all() and np.isfinite(tight_jacobian).all()):
         tight_residuals, tight_jacobian = residuals, jacobian  # A warning says so.
@@ -107,20 +176,20 @@ def uncertainty(
     if unknowns is None:
         scatter, residuals, tight_residuals = jacobian.T @ jacobian, 0 * residuals, 0 * residuals
     else:
-        scatter = sum(
-            _gradient_covariance(a.residuals * w, a.jacobian * w)
-            for (a, _), w in zip(pairs, weights, strict=True)
-        ) * (len(residuals) / max(len(residuals) - unknowns, 1))
+        count = len(residuals) - len(prior.residuals)
+        scatter = sum(map(_gradient_covariance, fitted)) * (count / max(count - unknowns, 1))
+        scatter = scatter + prior.jacobian.T @ prior.jacobian
     shift = inverse @ (jacobian.T @ (tight_residuals - residuals))
     unseen = axes[:, ~seen] * (np.abs(axes[:, ~seen]) > 0.02) * 1e3
     covariance = inverse @ scatter @ inverse + np.outer(shift, shift) + unseen @ unseen.T
-    covariance += np.finfo(float).eps ** 2 * np.eye(len(sizes))
-    if unknowns is not None and pairs[0][0].windows is not None:
-        # A window that grazes a wall can claim more than it knows. The others then disagree.
-        windows = np.concatenate([np.asarray(linear.windows) for linear, _ in pairs])
-        widening = np.maximum(_jackknife(residuals, jacobian, windows) / np.diag(covariance), 1)
-        covariance *= np.sqrt(np.outer(widening, widening))
-    alone = np.where(sizes > 1e-6, np.sqrt(np.diag(scatter)) / sizes**2, np.inf)
-    plain = np.diag(inverse + unseen @ unseen.T)
-    inflation = np.diag(covariance) / np.maximum(plain, np.finfo(float).tiny)
-    return Uncertainty(covariance, alone, -inverse @ (jacobian.T @ residuals), inflation)
+    floor = np.finfo(float).eps ** 2 * np.eye(len(sizes))
+    found = Uncertainty(
+        covariance=covariance + floor,
+        alone=np.where(sizes > 1e-6, np.sqrt(np.diag(scatter)) / sizes**2, np.inf),
+        formal=inverse + unseen @ unseen.T + floor,
+    )
+    if unknowns is None or fitted[0].windows is None:
+        return found
+    # A window that grazes a wall can claim more than it knows. The others then disagree.
+    scattered = _window_jackknife(fitted, jacobian.T @ jacobian)
+    return found.scaled(np.maximum(scattered, found.deviations**2))

@@ -5,48 +5,53 @@ import dataclasses
 import numpy as np
 
 from .._errors import ComputationError
-from .curves import curves, in_one_run
-from .descent import Descent
-from .finish import Linear
-from .judge import sensor_fits
+from .curves import curves
+from .estimator import AbstractEstimator, Options
+from .monitor import Monitor
+from .multiple_shooting.estimator import MultipleShooting
 from .problem import Problem
 from .recording import Recording
+from .residuals import sensor_fits
 from .result import Curves, Validation
-from .single import fit_in_one_run
 from .study import Study
-from .windows.shooting import fit_in_windows
 
 
 def validate(
-    fitted: Study, recording: Recording, descent: Descent, rng: np.random.Generator
+    fitted: Study,
+    recording: Recording,
+    estimator: AbstractEstimator,
+    options: Options,
+    monitor: Monitor,
 ) -> tuple[Validation, Curves]:
-    """`fitted` has the estimates. Only what belongs to one recording is fitted afresh."""
-    study = dataclasses.replace(fitted, recordings=recording, validation=())
-    own = {key: p for key, p in study.parameters.items() if p.per_recording}
-    coverage, lost = 1.0, (Validation({}, 0.0), Curves(recording, {}, {}))
+    """`fitted` has the estimates that `estimator` found.
+
+    Only what belongs to the one recording is fitted afresh: its `per_recording` parameters, and
+    the states of its windows.
+    """
+    study = dataclasses.replace(fitted, recordings=recording, validation=(), uncertain={})
+    separate = {key: p for key, p in study.parameters.items() if p.per_recording}
+    options, lost = options._replace(finish=True), (Validation({}, 0.0), Curves(recording, {}, {}))
     try:
-        if study.initial_state == "unknown":
-            problem = Problem(study)
+        if isinstance(estimator, MultipleShooting):
+            problem = Problem(study, monitor.aside())
             point, names = problem.point({}), problem.reported
-            held = {index: point[index] for index, name in names.items() if name not in own}
-            optimum = fit_in_windows(problem, descent, rng, lambda *_: None, held)
-            linear, coverage = optimum.fitted, optimum.windows.coverage if optimum.windows else 1.0
-            point, followed = optimum.point, optimum.followed
-        elif own:
-            problem = Problem(dataclasses.replace(study, parameters=own))
-            optimum = fit_in_one_run(problem, descent, rng, lambda *_: None, finish=True)
-            linear, coverage = optimum.fitted, optimum.horizon / problem.duration
-            point, followed = optimum.point, optimum.followed
+            held = {index: point[index] for index, name in names.items() if name not in separate}
+            solution = estimator.estimate(problem, options._replace(held=held))
+        elif separate:
+            problem = Problem(dataclasses.replace(study, parameters=separate), monitor.aside())
+            solution = estimator.estimate(problem, options)
         else:
-            problem = Problem(study)
-            landscape, point = problem.landscape(), problem.point({})
-            residuals, followed = landscape.residuals(point), in_one_run(problem, landscape, point)
-            if not np.isfinite(residuals).all():
-                return lost
-            linear = [
-                Linear(residuals[rows, i], np.empty(0)) for i, rows in enumerate(problem.present.T)
-            ]
+            problem, solution = Problem(study, monitor.aside()), None
     except ComputationError:
         return lost
-    found = Validation(sensor_fits(problem, linear), float(coverage))
-    return found, curves(problem, point, followed)[recording.name]
+    if solution is None:
+        point, coverage = problem.point({}), 1.0
+        trajectories = problem.free_runs(point)
+        if not np.isfinite(trajectories[0].residuals).all():
+            return lost
+    else:
+        point, trajectories = solution.point, solution.trajectories
+        windows = solution.windows
+        coverage = windows.coverage if windows else solution.horizon / problem.duration
+    found = Validation(sensor_fits(problem, trajectories), float(coverage))
+    return found, curves(problem, point, trajectories)[recording.name]

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..files.storage import write_text
 from ..identification.result import NOTES, FitResult
-from .text import amount, estimate_text
+from .text import amount, band_text, estimate_rows, estimate_text, loosest_text, status_text
 
 
 def _embedded(figure: Any) -> str:
@@ -45,6 +45,7 @@ def write_report(
         figures["orbits"] = fits.orbits(result)
     made = {
         **(details or {}),
+        "Estimator": result.estimator or "none finished",
         "Seed": str(result.seed),
         "Solver": f"{result.solver.method}, at a final tolerance of {result.solver.tolerance:.3g}",
         "Software": ", ".join(
@@ -65,7 +66,11 @@ def write_report(
         result=result,
         serious=[own for own in result.warnings if own.code not in NOTES],
         notes=[own for own in result.warnings if own.code in NOTES],
-        estimates={name: estimate_text(own) for name, own in result.parameters.items()},
+        estimates=list(estimate_rows(result.parameters)),
+        loosest=loosest_text(result),
+        status=status_text(result),
+        bands={name: band_text(result, name) for name in result.sensors},
+        estimate_text=estimate_text,
         pictures={name: _embedded(figure) for name, figure in figures.items()},
         made=made,
         config=config,

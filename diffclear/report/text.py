@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import numpy as np
 from .. import _keys
 from .._errors import InputError
 from ..identification.comparison import Ranked
-from ..identification.recording import noise_level
-from ..identification.result import Estimate, FitResult, Plan
+from ..identification.noise import noise_level
+from ..identification.result import Allowance, Estimate, FitResult, Plan
 from ..identification.study import Study
 from ..mechanism.joints.base import AbstractJoint
 from ..simulation.run import Run
@@ -117,14 +117,22 @@ def describe_study(study: Study, initial: Run) -> str:
             for key, p in study.parameters.items()
         ),
     )
+    entries = dict(_keys.entries(mechanism))
+    lines += _table(
+        "Known roughly",
+        (
+            (k, f"{p.lower:g} to {amount(p.upper, entries[k].unit)}")
+            for k, p in study.priors().items()
+        ),
+    )
     if study.parameters and not study.recordings:
         lines += ["No recording is named: pass one to fit with --data.", ""]
     return "\n".join(lines).rstrip()
 
 
-def estimate_text(estimate: Estimate) -> tuple[str, str]:
+def estimate_text(estimate: Estimate | Allowance) -> tuple[str, str]:
     """The value and its interval, with as many digits as the interval warrants."""
-    value, unit, interval = estimate
+    value, unit, interval = estimate[:3]
     scale = 1.0
     if unit == "m" and abs(value) < 0.1:
         scale, unit = 1e-3, "mm"
@@ -138,11 +146,54 @@ def estimate_text(estimate: Estimate) -> tuple[str, str]:
     return f"{middle} {unit}".strip(), f"{low} to {high}"
 
 
-def _findings(title: str, result: FitResult | Plan) -> Iterator[str]:
-    estimates = [(name, *estimate_text(found)) for name, found in result.parameters.items()]
-    yield from _table(title, [("", "value", "95 % interval"), *estimates])
+def estimate_rows(parameters: Mapping[str, Estimate]) -> Iterator[tuple[str, str, str, bool]]:
+    """Each name, value, interval and verdict. A rebound ratio follows its nominal restitution."""
+    for name, estimate in parameters.items():
+        yield name, *estimate_text(estimate), estimate.usable
+        if estimate.rebound and estimate.rebound.value != estimate.value:
+            yield "  as a rebound ratio", *estimate_text(estimate.rebound), estimate.usable
+
+
+def loosest_text(result: FitResult) -> list[str]:
+    """For each unit in which several plays were fitted, the joints from the loosest down."""
+    sentences = []
+    for unit in dict.fromkeys(result.parameters[name].unit for name in result.loosest):
+        names = [name for name in result.loosest if result.parameters[name].unit == unit]
+        chance, order = result.loosest[names[0]], sorted(names, key=result.values.__getitem__)[::-1]
+        how = "over 99 %" if chance > 0.99 else f"{100 * chance:.0f} %"
+        listed = ", ".join(
+            f"{name.split('.')[1]} {estimate_text(result.parameters[name])[0]}"
+            + " (not usable)" * (not result.parameters[name].usable)
+            for name in order
+        )
+        first = f"The loosest joint is {names[0].split('.')[1]}, with a probability of {how}."
+        sentences.append(f"{first} In order: {listed}.")
+    return sentences
+
+
+def allowed_text(result: FitResult) -> list[tuple[str, str]]:
+    """What was allowed for the uncertain values. Like keys with like tolerances share a row."""
+    groups = dict[tuple[str, str], list[str]]()
+    for key, (_, unit, _, (lower, upper)) in result.uncertain.items():
+        if lower * upper <= 0:
+            tolerance = f"{round(lower, 11) + 0:.2g} to {upper:.2g} {unit}".strip()
+        elif (ratio := max(upper / lower, lower / upper)) > 3.5:
+            tolerance = f"within a factor of {ratio**0.5:.2g}"
+        else:
+            tolerance = f"within {100 * abs((upper - lower) / (upper + lower)):.2g} %"
+        group, _, *fields = key.split(".")
+        pattern = ".".join([group, "*", *("*" if field.isdecimal() else field for field in fields)])
+        groups.setdefault((pattern, tolerance), []).append(key)
+    return [
+        (keys[0] if len(keys) == 1 else pattern, text) for (pattern, text), keys in groups.items()
+    ]
+
+
+def _estimates(title: str, result: FitResult | Plan) -> Iterator[str]:
+    rows = [(*row[:3], "" if row[3] else "NOT USABLE") for row in estimate_rows(result.parameters)]
+    yield from _table(title, [("", "value", "95 % interval", ""), *rows])
     pairs = (
-        (a, b, result.correlations[a][b]) for a, b in itertools.combinations(result.parameters, 2)
+        (a, b, result.correlations[a][b]) for a, b in itertools.combinations(result.correlations, 2)
     )
     yield from _table(
         "Strong correlations", ((a, b, f"{r:+.3f}") for a, b, r in pairs if abs(r) > 0.9)
@@ -155,11 +206,24 @@ def _warnings(result: FitResult | Plan) -> list[str]:
 
 def describe_plan(plan: Plan) -> str:
     title = "To be expected, if the config's values are true and the model is right"
-    return "\n".join([*_findings(title, plan), *_warnings(plan)]).rstrip()
+    return "\n".join([*_estimates(title, plan), *_warnings(plan)]).rstrip()
+
+
+def band_text(result: FitResult, sensor: str) -> str:
+    highest = result.bands.get(sensor, 0.0)
+    return f"{float(f'{highest:.2g}'):g} Hz" if highest else "no band"
+
+
+def status_text(result: FitResult) -> str:
+    """Which values a doubtful fit leaves to be used."""
+    usable = [name for name, estimate in result.parameters.items() if estimate.usable]
+    if usable:
+        return f"Only these values can be used: {', '.join(usable)}."
+    return "Do not use these values before dealing with the warnings."
 
 
 def describe_fit(result: FitResult) -> str:
-    lines = list(_findings("Estimates", result))
+    lines = list(_estimates("Estimates", result))
     lines += _table(
         "95 % intervals from the profile likelihood, in SI units",
         (
@@ -172,11 +236,21 @@ def describe_fit(result: FitResult) -> str:
             for name, found in result.profiles.items()
         ),
     )
+    lines += [f"{sentence}\n" for sentence in loosest_text(result)]
+    lines += _table("How the rig differs from the model", ([each] for each in result.findings))
+    lines += _table("Allowed for, as known only roughly", allowed_text(result))
     sensors = [
-        (name, amount(found.rms, found.unit), amount(found.noise, found.unit))
+        (
+            name,
+            amount(found.rms, found.unit),
+            amount(found.noise, found.unit),
+            band_text(result, name),
+        )
         for name, found in result.sensors.items()
     ]
-    lines += _table("Residuals", [("", "rms", "noise"), *sensors])
+    lines += _table(
+        "Residuals", [("", "rms", "noise", "believed up to"), *sensors] if sensors else []
+    )
     lines += _table(
         "Residuals of held-out recordings",
         (
@@ -185,7 +259,9 @@ def describe_fit(result: FitResult) -> str:
             for name, fit in found.sensors.items()
         ),
     )
-    if windows := result.windows:
+    if result.estimator == "SyntheticLikelihood":
+        lines.append("No one run could follow the record, so it was compared with many.")
+    elif windows := result.windows:
         lines.append(
             f"Windows of up to {windows.length:.3g} s: {windows.locked} locked on, covering "
             f"{windows.coverage:.0%} of the data, and {windows.set_aside} set aside."
@@ -194,8 +270,7 @@ def describe_fit(result: FitResult) -> str:
         f"Note: {n}: {note}" for n, own in result.curves.items() for note in own.recording.notes
     ]
     lines += _warnings(result)
-    doubtful = "DOUBTFUL. Do not use these values before dealing with the warnings above."
-    lines.append(f"Status: {'ok' if result.status == 'ok' else doubtful}")
+    lines.append(f"Status: {'ok' if result.status == 'ok' else f'DOUBTFUL. {status_text(result)}'}")
     return "\n".join(lines)
 
 

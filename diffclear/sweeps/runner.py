@@ -42,7 +42,7 @@ class Runner:
     """
 
     def __init__(self, job: Job, device: Any, runs: int, batched: bool | None = None) -> None:
-        self._job = job
+        self.job, self.device, self.runs = job, device, runs
         self._batched = device.platform != "cpu" if batched is None else batched
         self.batch = _batch_size(job, device, runs) if self._batched else 1
         self._leaves, structure = jax.tree.flatten(jax.device_put(job, device))
@@ -88,7 +88,7 @@ class Runner:
     def _failure(self, row: np.ndarray, statuses: dict[str, Any]) -> str:
         if statuses[""].code == Code.INVALID_VALUE:
             try:
-                self._job.at(row)
+                self.job.at(row)
             except InputError as error:
                 return str(error)
         return next(words + status.message for words, status in statuses.items() if not status.ok)

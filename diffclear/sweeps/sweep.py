@@ -18,7 +18,7 @@ from ..simulation.solver import Solver
 from .ledger import Ledger, partial_folder
 from .request import prepare
 from .runner import Runner
-from .workers import cluster_workers, local_workers, results
+from .workers import results, workers_for
 
 if TYPE_CHECKING:
     import xarray
@@ -85,20 +85,16 @@ def sweep(
     with progress_bar(progress) as report:
         runner = Runner(job, here, design.count)
         layout, digest = runner.layout(), hashlib.sha256()
-        if path is not None or client is not None:
+        if path is not None:
             digest.update(f"{runner.fingerprint()} {design.sizes} {list(layout)}".encode())
             digest.update(design.rows(np.arange(design.count)).tobytes())
         shapes = {name: measure.value for name, measure in layout.items()}
         ledger = Ledger(shapes, design.count, path and partial_folder(path), digest.hexdigest())
         left = np.flatnonzero(~ledger.done)
         done = design.count - len(left)
-        place = (
-            local_workers(runner, here)
-            if client is None
-            else cluster_workers(client, job, digest.hexdigest(), device, design.count)
-        )
+        place = workers_for(runner, client, device)
         try:
-            with place as workers, closing(results(workers, design, left)) as finished:
+            with place as workers, closing(results(workers, design.rows, left)) as finished:
                 for runs, values in finished:
                     ledger.record(runs, values)
                     done += len(runs)

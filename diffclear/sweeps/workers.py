@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from .._errors import ComputationError, InputError
 from ..simulation.batch import core_count
 from ..simulation.devices import find_device
-from .design import Design
 from .job import Job
 from .runner import Finished, Runner
 
@@ -27,9 +26,12 @@ class Workers(NamedTuple):
 
 
 def results(
-    workers: Workers, design: Design, runs: np.ndarray
+    workers: Workers, rows: Callable[[np.ndarray], np.ndarray], runs: np.ndarray
 ) -> Generator[tuple[np.ndarray, Any]]:
-    """Chunks of `runs` with their values, as they finish. Only a few are under way at once."""
+    """Chunks of `runs` with their values, as they finish. Only a few are under way at once.
+
+    `rows` gives the parameters of some of the runs.
+    """
     size, batch, pending = workers.batch, workers.batch, {}
     try:
         while len(runs) or pending:
@@ -37,7 +39,7 @@ def results(
             while len(runs) and len(pending) < 2 * count:
                 # Chunks shrink towards the end, so that the workers finish together.
                 own, runs = np.split(runs, [max(min(size, len(runs) // (2 * count)), batch)])
-                pending[workers.submit(design.rows(own))] = own
+                pending[workers.submit(rows(own))] = own
             for future in wait(pending, timeout=1.0, return_when=FIRST_COMPLETED).done:
                 own, (values, seconds, batch) = pending.pop(future), future.result()
                 weight = sum(value.nbytes for value in values.values())
@@ -48,17 +50,22 @@ def results(
             future.cancel()
 
 
+def workers_for(runner: Runner, client: Any, device: str | None) -> AbstractContextManager[Workers]:
+    """This machine's, or with a `client` a cluster's, where each computes on `device`."""
+    if client is None:
+        return _local_workers(runner)
+    return _cluster_workers(client, _Task(runner.job, runner.fingerprint(), device, runner.runs))
+
+
 @contextmanager
-def local_workers(runner: Runner, device: Any) -> Iterator[Workers]:
-    count = core_count() if device.platform == "cpu" else 1
+def _local_workers(runner: Runner) -> Iterator[Workers]:
+    count = core_count() if runner.device.platform == "cpu" else 1
     with ThreadPoolExecutor(count) as pool:  # Compiled code releases the interpreter.
         yield Workers(lambda rows: pool.submit(runner, rows), lambda: count, runner.batch, 0.2)
 
 
 @contextmanager
-def cluster_workers(
-    client: Any, job: Job, fingerprint: str, device: str | None, runs: int
-) -> Iterator[Workers]:
+def _cluster_workers(client: Any, task: "_Task") -> Iterator[Workers]:
     """`client` is a Dask client, or the address of a scheduler."""
     try:
         import distributed
@@ -74,7 +81,7 @@ def cluster_workers(
         problem = f"no Dask scheduler answers at {client}. Check the address, and that it runs."
         raise InputError(problem, "client") from None
     # The job travels with every chunk, so that a lost worker takes nothing with it.
-    task, executor = _Task(job, fingerprint, device, runs), connected.get_executor(pure=False)
+    executor = connected.get_executor(pure=False)
     try:
         yield Workers(
             lambda rows: executor.submit(task, rows),

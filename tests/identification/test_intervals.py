@@ -10,12 +10,20 @@ from typer.testing import CliRunner
 
 import diffclear as dc
 from diffclear.cli import app
+from diffclear.identification.accuracy import Accuracy, CheckedRows, Rows
 from diffclear.identification.diagnosis import about_gradients
-from diffclear.identification.finish import Linear, gradient_errors
-from diffclear.identification.uncertainty import uncertainty
+from diffclear.identification.parameters import PriorRows
+from diffclear.identification.single_shooting.roughness import smoothed_least_squares, valley_widths
+from diffclear.identification.uncertainty import sandwich
 
 TIMES = np.linspace(0, 2, 201)
 START, SPEED = "joints.rail.initial.position", "joints.rail.initial.velocity"
+
+
+def uncertainty(fitted, reference=None):
+    size = fitted.jacobian.shape[1]
+    no_prior = Rows(np.zeros(size), np.zeros((size, size)))
+    return sandwich(CheckedRows(1e-7, [fitted], [reference or fitted]), np.ones(1), no_prior, size)
 
 
 @pytest.mark.parametrize("memory", [0.0, 0.9])
@@ -25,14 +33,14 @@ def test_intervals_hold_the_truth_whether_or_not_the_noise_is_white(memory):
     for _ in range(300):
         noise = lfilter([1], [1, -memory], rng.standard_normal(len(design)))
         error = np.linalg.lstsq(design, noise)[0]
-        linear = [Linear(design @ error - noise, design)]
-        held.append(np.abs(error) < 1.96 * uncertainty(linear, linear, np.ones(1), 2).deviations)
+        rows = Rows(design @ error - noise, design)
+        held.append(np.abs(error) < 1.96 * uncertainty(rows).deviations)
     assert np.mean(held) == pytest.approx(0.95, abs=0.03)
 
 
 def test_solver_error_widens_an_interval_by_the_shift_that_it_causes():
     design, noise = np.full((400, 1), 1e3), np.random.default_rng(0).standard_normal(400)
-    spread = uncertainty([Linear(noise, design)], [Linear(noise + 5, design)], np.ones(1), 1)
+    spread = uncertainty(Rows(noise, design), Rows(noise + 5, design))
     assert spread.deviations[0] == pytest.approx(5e-3, rel=0.01)
 
 
@@ -40,16 +48,40 @@ def test_windows_that_disagree_widen_an_interval_to_their_scatter():
     rng, windows = np.random.default_rng(0), np.tile(np.arange(20), 50)
     offsets = rng.standard_normal(20)
     residuals = (offsets - offsets.mean())[windows] + 5 * rng.standard_normal(1000)
-    linear = [Linear(residuals, np.full((1000, 1), 1e3), windows)]
+    rows = Rows(residuals, np.full((1000, 1), 1e3), windows)
     means = residuals.reshape(50, 20).mean(axis=0)
-    spread = uncertainty(linear, linear, np.ones(1), 1)
+    spread = uncertainty(rows)
     assert spread.deviations[0] == pytest.approx(means.std(ddof=1) / np.sqrt(20) / 1e3, rel=1e-3)
 
 
 def test_a_jacobian_that_changes_with_the_tolerance_is_named():
-    loose, tight = ([Linear(np.zeros(9), np.full((9, 2), [5.0, slope]))] for slope in (7.0, 5.0))
-    (warning,) = about_gradients(["steady", "shaky"], gradient_errors(loose, tight))
+    loose, tight = ([Rows(np.zeros(9), np.full((9, 2), [5.0, slope]))] for slope in (7.0, 5.0))
+    (warning,) = about_gradients(
+        {0: "steady", 1: "shaky"}, CheckedRows(1e-7, loose, tight), Accuracy()
+    )
     assert (warning.code, warning.parameter) == ("gradient_unconverged", "shaky")
+
+
+def rippled(height):
+    """Residuals whose valley is at 0.5, with a deviation of 0.001, under ripples of that height."""
+    phases = np.random.default_rng(0).uniform(0, 2 * np.pi, 100)
+    return lambda point: 100 * (point[0] - 0.5) + height * np.sin(3000 * point[0] + phases)
+
+
+@pytest.mark.parametrize(("height", "is_rough"), [(0.0, False), (0.3, True)])
+def test_only_a_rippled_misfit_is_wider_than_its_jacobian_says(height, is_rough):
+    residuals, point = rippled(height), np.array([0.5])
+    slopes = (residuals(point + 1e-9) - residuals(point))[:, None] / 1e-9
+    local = uncertainty(Rows(np.random.default_rng(1).standard_normal(100), slopes))
+    (width,) = valley_widths(lambda at: np.sum(residuals(at) ** 2), point, local, [0])
+    assert width > 2 * local.deviations[0] if is_rough else width == 0
+
+
+def test_a_smoothed_descent_ends_in_the_valley_from_either_side():
+    no_prior, rng = PriorRows(np.array([0.5]), np.zeros(1)), np.random.default_rng(0)
+    for start in (0.47, 0.53):
+        point, _, _ = smoothed_least_squares(rippled(0.3), np.array([start]), no_prior, rng)
+        assert point[0] == pytest.approx(0.5, abs=2e-3)
 
 
 def test_a_phase_whose_bounds_span_two_turns_has_a_rival():

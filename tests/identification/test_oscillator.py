@@ -10,7 +10,7 @@ import pytest
 from models import ROOT, block, damped_oscillation
 
 import diffclear as dc
-from diffclear.identification.recording import noise_level
+from diffclear.identification.noise import noise_level
 
 TIMES = np.linspace(0, 5, 501)
 STIFFNESS, DAMPING, START = (

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..._fields import Nested, Number, Part, Real, Requirement
+from ..._fields import Nested, Number, Part, Real, Requirement, Series
 from ...laws.curves import TanhFriction
 from ..algebra import Vec, total, unit_row
 from ..signals import AbstractSignal
@@ -96,7 +96,9 @@ class AbstractHinge(AbstractAxisJoint):
 
     It may have a spring (`stiffness` about `rest_angle`), viscous `damping`, quadratic `drag`, and
     a constant Coulomb `friction_torque` that builds up over `friction_speed`. To prescribe the
-    angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of time.
+    angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of time. A
+    `ripple` makes that speed vary by these shares of itself: with the cosine and the sine of the
+    steady angle, then of twice the angle, and so on.
     """
 
     stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
@@ -107,6 +109,30 @@ class AbstractHinge(AbstractAxisJoint):
     friction_speed: Real = Number("rad/s", above=0).field(1e-2)
     speed: Real | None = Number("rad/s").field(None)
     motion: Any = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
+    ripple: Any = Series().field(None)
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        if self.ripple is not None:
+            problem = "acts only on a prescribed speed. Give one, or remove this key."
+            yield Requirement("ripple", self.speed is not None, problem)
+            problem = "needs two shares for each harmonic: its cosine's and its sine's."
+            yield Requirement("ripple", len(self.ripple) % 2 == 0, problem)
+
+    def drive(self, time: Real) -> Drive:
+        steady = super().drive(time)
+        if self.ripple is None:
+            return steady
+        angle, speed, acceleration = steady
+        turn = cos, sin = jnp.cos(angle), jnp.sin(angle)
+        for order in range(1, len(self.ripple) // 2 + 1):
+            even, odd = self.ripple[2 * order - 2], self.ripple[2 * order - 1]
+            quadrature = even * sin - odd * cos
+            angle = angle + quadrature / order
+            speed = speed + steady.velocity * (even * cos + odd * sin)
+            acceleration -= steady.velocity**2 * order * quadrature
+            cos, sin = cos * turn[0] - sin * turn[1], sin * turn[0] + cos * turn[1]
+        return Drive(angle, speed, acceleration)
 
     def rest(self) -> Real:
         return self.rest_angle

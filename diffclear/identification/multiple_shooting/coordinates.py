@@ -4,37 +4,37 @@ They keep the loops closed. Near a wall they also keep the depth of contact line
 straight move along a curved wall would dig into it and meet an enormous force.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from ..._fields import Real
-from ...dynamics.system import System
+from ...dynamics.system import State, System
 from ...simulation.programs import Program
-from ..landscape import Model
-from .course import Course
+from ..forward import ForwardModel, Model, Window
 
 
 @Program
 def _place(
-    model: Model, time: Real, origin: Any, state: Any, basis: Any, point: Any, shift: Any
-) -> Any:
-    """`state`, which belongs to the point `origin`, shifted and made fit for `point`."""
+    model: Model, time: Real, origin: Array, state: State, basis: Array, point: Array, shift: State
+) -> tuple[State, Array]:
+    """`state`, which belongs to the point `origin`, shifted and made fit for `point`.
 
-    def gaps(point: Any, state: Any) -> Any:
+    Its derivatives by the point and then by the shift come with it.
+    """
+
+    def gaps(point: Array, state: State) -> Array:
         return jnp.array(System(model.at(point)).gaps(time, state)).reshape(-1, 2)
 
     before, slopes = gaps(origin, state), jax.jacfwd(gaps, 1)(origin, state)
     reach = jnp.linalg.norm(slopes[:, 0] @ basis, axis=1)
     near = jnp.repeat(before[:, 0] > -0.3 * reach, 2)
 
-    def placed(change: Any) -> Any:
-        point, shift = change
+    def placed(point: Array, shift: State) -> State:
         system, target = System(model.at(point)), (before + slopes @ shift).ravel()
 
-        def correct(_: Any, moved: Any) -> Any:
+        def correct(_: int, moved: State) -> State:
             rows = jax.jacfwd(gaps, 1)(point, moved).reshape(-1, len(state)) @ basis * near[:, None]
             rows = jax.lax.stop_gradient(rows)
             normal = rows @ rows.T
@@ -45,22 +45,23 @@ def _place(
 
         return jax.lax.fori_loop(0, 5, correct, state + shift)
 
-    def along(direction: Any) -> Any:
+    def along(direction: Array) -> tuple[State, State]:
         change = (direction[: len(point)], direction[len(point) :])
-        return jax.jvp(placed, ((point, shift),), (change,))
+        return jax.jvp(placed, (point, shift), change)
 
     states, tangents = jax.lax.map(along, jnp.eye(len(point) + len(state)))
     return states[0], tangents.T
 
 
-class Chart:
-    """Centred on `state` at sample `first`. A unit step changes it by about `spread`."""
+class StateCoordinates:
+    """Centred on a window's state. A unit step changes each `movable` entry by about `spread`."""
 
     def __init__(
-        self, course: Course, spread: np.ndarray, first: int, point: np.ndarray, state: np.ndarray
+        self, forward: ForwardModel, window: Window, spread: np.ndarray, movable: np.ndarray
     ) -> None:
-        self._fixed = (course.model, course.times[first] - course.lag, point, state)
-        size, movable = len(state), course.movable
+        time, point = forward.times[window.first] - forward.lag, window.point
+        self._fixed = (forward.model, time, point, window.state)
+        size = len(spread)
         _, tangents = _place(*self._fixed, np.zeros((size, size)), point, np.zeros(size))
         # Closing the loops is a projection, and its range is where the state can go.
         closing = np.asarray(tangents)[:, len(point) :] * spread / spread[:, None]
@@ -69,6 +70,7 @@ class Chart:
         self.size = int(np.sum(strengths > 0.5))
 
     def shifted(self, point: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The state after a `shift` of its own entries, and its derivatives."""
         return jax.device_get(_place(*self._fixed, self._basis, point, shift))
 
     def place(self, point: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

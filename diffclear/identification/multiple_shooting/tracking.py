@@ -2,91 +2,95 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...simulation.batch import in_parallel
-from ..descent import Descent
-from ..scan import sobol_points
-from .chart import Chart
-from .course import Course
-from .ensemble import Survey, seeds
-from .window import Belief, Refined, Window, refine
+from ..estimator import Options
+from ..forward import Window
+from ..parameters import sobol_points
+from ..residuals import noise_margin
+from .survey import Survey, close_passes
+from .window import Belief, Refined, refine
 
-_STRETCH = 5
-"""How many windows' lengths of the record one ensemble of free runs covers."""
-
-_ROUNDS = 5
-"""How many ensembles are tried for a first lock before the misfit is put down to the model."""
+if TYPE_CHECKING:
+    from .estimator import MultipleShooting
 
 
 @dataclasses.dataclass
 class Tracker:
-    course: Course
+    """Covers one recording with windows that are locked on: whose residuals are at the noise."""
+
     survey: Survey
-    descent: Descent
-    rng: np.random.Generator
+    settings: "MultipleShooting"
+    options: Options
     belief: Belief
     report: Callable[[str, float], None]
     expected: float = 1.0
     """The mean square residual of a window that is locked on, in units of the noise."""
 
     def __post_init__(self) -> None:
-        self.length = self.survey.length
+        self.forward, self.length = self.survey.forward, self.survey.length
         self.windows: list[Window] = []
         """Those that are locked on. They do not overlap."""
 
     def is_locked(self, window: Window, since: int = 0) -> bool:
-        count = self.course.present[max(since, window.first) : window.end].sum()
-        return window.level(self.course, since) < self.expected * (1.3 + 6 / np.sqrt(count + 1))
+        count = self.survey.count(window._replace(first=max(since, window.first)))
+        return self.forward.mean_square(window, since) < self.expected * noise_margin(count + 1)
 
     def anchor(self) -> None:
-        """Find a first chain of windows, and with it the parameters."""
-        course, blank, found = self.course, self.belief, []
-        for attempt in range(_ROUNDS):
+        """Find a first chain of windows, and with it the parameters.
+
+        If none reaches the noise, a patient search lets the best one set the standard.
+        """
+        total, blank, found, settings = len(self.forward), self.belief, [], self.settings
+        for attempt in range(
+            settings.attempts if self.options.patient else settings.quick_attempts
+        ):
             self.report("searching for a first lock", 0.0)
-            first = attempt * _STRETCH * self.length % max(len(course) - 2 * self.length, 1)
-            end = min(first + _STRETCH * self.length, len(course) - self.length + 1)
-            for grown in self._grown(first, max(end, first + 1), runs=256, count=32):
+            first = attempt * settings.stretch * self.length % max(total - 2 * self.length, 1)
+            end = min(first + settings.stretch * self.length, total - self.length + 1)
+            for grown in self._grown(first, max(end, first + 1), settings.runs, settings.runs // 8):
                 found.append(grown)
                 if self.is_locked(grown.window):
-                    chain = self._chain(grown, len(course))
+                    chain = self._chain(grown, total)
                     # One window can be explained by wrong values. Two in a row cannot.
-                    share = (
-                        course.present[chain[0].first : chain[-1].end].sum() / course.present.sum()
-                    )
-                    if share >= min(2 * self.length / len(course), 0.5):
-                        return self._keep(chain, len(course))
+                    present = self.forward.present
+                    share = present[chain[0].first : chain[-1].end].sum() / present.sum()
+                    if share >= min(2 * self.length / total, 0.5):
+                        return self._keep(chain, total)
                     self.belief = blank
-        if found:
-            best = min(found, key=lambda grown: grown.window.level(course))
-            self.expected = max(2 * best.window.level(course), self.expected)
-            self._keep(self._chain(best, len(course)), len(course))
+        if found and self.options.patient:
+            best = min(found, key=lambda grown: self.forward.mean_square(grown.window))
+            self.expected = max(2 * self.forward.mean_square(best.window), self.expected)
+            self._keep(self._chain(best, total), total)
 
-    def fill(self) -> None:
-        """Try twice to lock on to every stretch that is not yet covered."""
-        for runs in (48, 96):
-            cursor = 0
-            while (gap := self._next_gap(cursor)) is not None:
-                first, limit = gap
-                self.report("locking on", self.covered())
-                end = min(limit, first + _STRETCH * self.length)
-                locked = (
-                    g
-                    for g in self._grown(first, end - self.length // 3, runs, runs // 6)
-                    if self.is_locked(g.window)
-                )
-                grown = next(locked, None)
-                cursor = end
-                if grown is not None and first <= grown.window.first < limit:
-                    self._keep(self._chain(grown, limit), limit)
-                    cursor = first
+    def fill(self, runs: int) -> None:
+        """Try to lock on to every stretch that is not yet covered, with so many free runs each."""
+        cursor, misses = 0, 0
+        while (gap := self._next_gap(cursor)) is not None:
+            first, limit = gap
+            self.report("locking on", self.covered())
+            end = min(limit, first + self.settings.stretch * self.length)
+            trials = self._grown(first, end - self.length // 3, runs, runs // 6)
+            grown = next((trial for trial in trials if self.is_locked(trial.window)), None)
+            cursor, misses = end, misses + 1
+            if grown is not None and first <= grown.window.first < limit:
+                self._keep(self._chain(grown, limit), limit)
+                cursor, misses = first, 0
+            elif (
+                not self.options.patient
+                and misses > 2
+                and self.covered() < end / len(self.forward) / 2
+            ):
+                return
 
     def covered(self) -> float:
-        return sum(window.end - window.first for window in self.windows) / len(self.course)
+        return sum(window.end - window.first for window in self.windows) / len(self.forward)
 
     def _next_gap(self, cursor: int) -> tuple[int, int] | None:
-        edges = [0, *(edge for window in self.windows for edge in window[:2]), len(self.course)]
+        edges = [0, *(edge for window in self.windows for edge in window[:2]), len(self.forward)]
         for first, end in zip(edges[::2], edges[1::2], strict=True):
             if end - max(first, cursor) > self.length // 2:
                 return max(first, cursor), end
@@ -94,43 +98,42 @@ class Tracker:
 
     def _starts(self, first: int, count: int) -> list[Window]:
         """Runs that pass the sample `first`, from the window before it or the model's start."""
-        course, spread = self.course, self.survey.spread
-        size = len(self.belief.centre)
+        forward, survey, rng = self.forward, self.survey, self.options.rng
         curvatures, axes = np.linalg.eigh(self.belief.curvature)
         known = (axes * (1 - 1 / np.sqrt(1 + np.maximum(curvatures, 0) / 24))) @ axes.T
-        points = sobol_points(count, size, self.rng)
+        points = sobol_points(count, survey.prior, rng)
         points = np.clip(points + (self.belief.centre - points) @ known, 0, 1)
-        jolts = self.rng.standard_normal((count, len(spread))) * spread * course.is_speed
+        jolts = rng.standard_normal((count, len(survey.spread))) * survey.spread * survey.is_speed
         jolts *= np.geomspace(0.01, 1, count)[:, None]
         before = [w for w in self.windows if first - self.length <= w.end <= first]
-        run_in = (course.times[-1] - course.times[0]) * self.length / len(course) * course.is_driven
+        is_driven = any(joint.is_driven() for joint in forward.model.mechanism.joints.values())
+        run_in = survey.seconds * is_driven
 
         def start(index: int) -> Window:
             point = points[index]
             if before:
                 last = before[-1]
-                last = last.restarted(course, max(last.first, last.end - self.length // 4))
+                last = forward.restarted(last, max(last.first, last.end - self.length // 4))
             else:
                 lead = run_in * (1 + index / count)
-                last = Window(first, first, point, course.assembled(point, first, lead))
-            chart = Chart(course, spread, last.first, last.point, last.state)
-            return last._replace(point=point, state=chart.shifted(point, jolts[index])[0])
+                last = Window(first, first, point, forward.free_state(point, first, lead))
+            state, _ = survey.coordinates(last).shifted(point, jolts[index])
+            return last._replace(point=point, state=state)
 
         return in_parallel(start, range(count))
 
     def _refine(self, window: Window, *, smooth: bool) -> Refined:
-        spread = self.survey.spread
-        return refine(self.course, spread, self.descent, window, self.belief, smooth=smooth)
+        return refine(self.survey, self.options.descent, window, self.belief, smooth=smooth)
 
     def _fitted(self, window: Window) -> Refined:
-        if self.course.impulsive.any():
+        if self.survey.impulsive.any():
             window = self._refine(window, smooth=True).window
         return self._refine(window, smooth=False)
 
     def _grown(self, first: int, end: int, runs: int, count: int) -> Iterator[Refined]:
         """Full windows, grown from the most promising seeds, for as long as they are asked for."""
         short = max(self.length // 3, min(24, self.length))
-        tried = seeds(self.course, self._starts(first, runs), first, end, short, count)
+        tried = close_passes(self.survey, self._starts(first, runs), first, end, short, count)
         for batch in range(0, len(tried), 8):
             trials = in_parallel(
                 lambda seed: self._refine(seed, smooth=True), tried[batch : batch + 8]
@@ -142,7 +145,7 @@ class Tracker:
 
     def _grow(self, trial: Refined) -> Refined:
         window = trial.window
-        end = min(window.first + self.length, len(self.course))
+        end = min(window.first + self.length, len(self.forward))
         while (longer := window.first + int(1.45 * (window.end - window.first))) < end:
             window = self._refine(window._replace(end=longer), smooth=True).window
         return self._fitted(window._replace(end=end))
@@ -156,15 +159,15 @@ class Tracker:
             self.belief = Belief(window.point, self.belief.curvature + fresh * grown.information)
             self.report(
                 "following the record",
-                self.covered() + (window.end - chain[0].first) / len(self.course),
+                self.covered() + (window.end - chain[0].first) / len(self.forward),
             )
             if window.end >= limit:
                 return chain
             for fresh in (1 / 2, 1 / 4, 1 / 8):
                 end = min(window.end + max(int(fresh * self.length), 1), limit)
-                trial = window.restarted(self.course, max(window.first, end - self.length))
+                trial = self.forward.restarted(window, max(window.first, end - self.length))
                 trial = trial._replace(end=end)
-                near = trial.level(self.course) < 3 * self.expected
+                near = self.forward.mean_square(trial) < 3 * self.expected
                 grown = self._refine(trial, smooth=False) if near else self._fitted(trial)
                 if self.is_locked(grown.window) and self.is_locked(grown.window, window.end):
                     break
@@ -176,7 +179,7 @@ class Tracker:
         cursor, limit = chain[0].first, min(limit, chain[-1].end)
         while cursor < limit:
             window = [window for window in chain if window.first <= cursor][-1]
-            window = window.restarted(self.course, cursor)._replace(end=min(window.end, limit))
+            window = self.forward.restarted(window, cursor)._replace(end=min(window.end, limit))
             self.windows.append(window)
             cursor = window.end
         self.windows.sort(key=lambda window: window.first)

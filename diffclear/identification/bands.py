@@ -1,0 +1,51 @@
+"""Signals split into octave bands, and the bands in which a model can be believed.
+
+The split is an orthonormal wavelet transform. White noise stays white and of the same size, sums
+of squares are kept, and each coefficient belongs to a moment as well as to a band.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pywt
+
+_WAVELET = "sym4"
+"""Short enough to keep an impact from spreading into the free flight before it."""
+
+_FEWEST = 6
+"""The least number of coefficients in a band."""
+
+DISBELIEF = 0.5
+"""A band is not believed if the model leaves more than this share of its power unexplained."""
+
+
+def _levels(count: int) -> int:
+    return int(np.log2(max(count / (_FEWEST + 1), 1)))
+
+
+def split(values: np.ndarray, axis: int = 0) -> list[np.ndarray]:
+    """The coefficients of each band along `axis`, from the lowest band up."""
+    return pywt.wavedec(values, _WAVELET, "periodization", _levels(values.shape[axis]), axis)
+
+
+def restricted(values: np.ndarray, kept: Sequence[bool]) -> np.ndarray:
+    """`values` without the bands that are not `kept`, along their first axis."""
+    if all(kept):
+        return values
+    parts = [part * keep for part, keep in zip(split(values), kept, strict=True)]
+    return pywt.waverec(parts, _WAVELET, "periodization", 0)[: len(values)]
+
+
+def believed(measured: np.ndarray, residuals: np.ndarray) -> list[bool]:
+    """For each band, whether the model explains it. Both signals are in units of the noise."""
+    return [
+        bool(np.mean(missed**2) < 2 + DISBELIEF * np.mean(signal**2))
+        for signal, missed in zip(split(measured), split(residuals), strict=True)
+    ]
+
+
+def highest_frequency(times: np.ndarray, kept: Sequence[bool]) -> float:
+    """The frequency (Hz) up to which every band is `kept`, for samples at `times` (s)."""
+    count = next((index for index, keep in enumerate(kept) if not keep), len(kept))
+    nyquist = (len(times) - 1) / max(times[-1] - times[0], 1e-300) / 2
+    return float(nyquist / 2 ** (len(kept) - count)) if count else 0.0

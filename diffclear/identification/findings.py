@@ -1,0 +1,119 @@
+"""How a rig differs from its model, in an engineer's words."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy import signal
+
+from .estimator import Solution
+from .noise import clipping_limits
+from .problem import Problem
+from .residuals import Residuals, by_sensor
+from .result import Allowance
+
+_PEAK = 10.0
+"""A motion is missing if the record has this many times the power of the model and the noise."""
+
+_TRIFLE = 0.05
+"""A difference of less than this share of its tolerance is not worth a sentence."""
+
+_NAMES = {
+    "mass": "mass of",
+    "inertia": "inertia of",
+    "center_of_mass": "offset of the centre of mass of",
+    "amplitude": "amplitude of",
+    "frequency": "frequency of",
+    "speed": "speed of",
+    "gain": "gain of",
+    "stiffness": "stiffness of",
+    "damping": "damping of",
+    "dynamic": "friction in",
+}
+
+
+def findings(
+    problem: Problem, solution: Solution, allowances: Mapping[str, Allowance]
+) -> tuple[str, ...]:
+    """What the residuals show that the model lacks, and which `allowances` were taken up."""
+    sensors = [s for s in by_sensor(problem, solution.trajectories) if s.exceeds_noise]
+    missing = [sentence for sensor in sensors for sentence in _missing_motion(sensor)]
+    clipped = [
+        f"{sensor.name} is clipped at {level * sensor.scale:.4g} {unit}".strip()
+        for sensor in sensors
+        for unit in [problem.study.mechanism.sensor_units()[sensor.name]]
+        for level in clipping_limits(sensor.measured)
+        if np.isfinite(level)
+    ]
+    # Where a part rings, the contact's values stand for that part too.
+    changes = {k: a for k, a in allowances.items() if not (missing and _is_of_a_contact(k))}
+    return tuple(
+        f"{sentence}." for sentence in (*missing, *clipped, *_differences(problem, changes))
+    )
+
+
+def _missing_motion(sensor: Residuals) -> Iterator[str]:
+    """The strongest peak of the record's spectrum that the model's does not have."""
+    if len(sensor.values) < 128:
+        return
+    rate, length = (len(sensor.times) - 1) / np.ptp(sensor.times), min(len(sensor.times) // 4, 1024)
+    both = np.array([sensor.measured, sensor.measured + sensor.values])
+    hertz, powers = map(np.asarray, signal.welch(both, rate, nperseg=length, detrend="linear"))
+    measured, model = powers
+    expected = np.convolve(model, np.ones(5) / 5, "same") + 2 * sensor.noise**2 / rate
+    peaks, _ = signal.find_peaks(np.log10(measured + 1e-300), prominence=1.0)
+    peaks = peaks[measured[peaks] > _PEAK * expected[peaks]]
+    if len(peaks):
+        strongest = _rounded(float(hertz[peaks[np.argmax(measured[peaks])]]), "Hz")
+        yield f"{sensor.name} has a motion at {strongest} that the model lacks"
+
+
+def _is_of_a_contact(key: str) -> bool:
+    return key.startswith("laws.") or ".contact." in key or ".friction." in key
+
+
+def _differences(problem: Problem, allowances: Mapping[str, Allowance]) -> Iterator[str]:
+    """For each value whose interval leaves out the model's, by more than a trifle."""
+    ripples = dict[str, list[float]]()
+    for key, (value, unit, interval, _) in allowances.items():
+        prior, (low, high) = problem.priors[key], interval or (-np.inf, np.inf)
+        trifle = _TRIFLE * (
+            prior.upper - prior.centre if value > prior.centre else prior.centre - prior.lower
+        )
+        if low <= prior.centre <= high or abs(value - prior.centre) < trifle:
+            continue
+        if ".ripple." in key:
+            ripples.setdefault(key.split(".")[1], []).append(value)
+        else:
+            yield _difference(key, value, prior.centre, unit)
+    for joint, shares in ripples.items():
+        yield f"The speed of {joint} ripples by about {100 * np.linalg.norm(shares):.1g} %"
+
+
+def _difference(key: str, value: float, nominal: float, unit: str) -> str:
+    _, owner, *fields = (*key.split("."), "")
+    field, found = (
+        next((name for name in fields[::-1] if name in _NAMES), ""),
+        _rounded(value, unit),
+    )
+    if "axis" in fields:
+        return f"{owner} is tilted by about {np.degrees(abs(value - nominal)):.1f} deg"
+    if "bias" in fields:
+        return f"{owner} has a bias of about {found}"
+    if nominal == 0 and field in ("dynamic", "damping"):
+        kind = "friction" if field == "dynamic" else "viscous damping"
+        return f"{owner} has {kind} of about {found}, which the config lacks"
+    if not (field and nominal and value):
+        return (
+            f"{key} is about {value:.3g} {unit}".strip() + f", where the config says {nominal:.3g}"
+        )
+    ratio = value / nominal
+    if field == "stiffness" and _is_of_a_contact(key):
+        how = f"{_rounded(max(ratio, 1 / ratio))} times {'stiffer' if ratio > 1 else 'softer'}"
+        return f"The contact in {owner} is about {how} than the config says"
+    how = f"{_rounded(100 * abs(ratio - 1), '%')} {'more' if ratio > 1 else 'less'}"
+    return f"The {_NAMES[field]} {owner} is about {how} than the config says"
+
+
+def _rounded(value: float, unit: str = "") -> str:
+    """To two digits, without an exponent where none is needed."""
+    return f"{float(f'{value:.2g}'):g} {unit}".strip()

@@ -1,0 +1,158 @@
+"""One set of parameters for all the windows.
+
+Each window's state is eliminated from its own rows, so a Gauss-Newton step costs one pass over
+the record, however many windows it has.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from ...simulation.batch import in_parallel
+from ..accuracy import Rows
+from ..descent import Descent
+from ..forward import Window
+from ..parameters import PriorRows
+from .coordinates import StateCoordinates
+from .survey import Survey
+from .window import refine
+
+_STATE_PRIOR = 0.1
+"""Holds still a state that the window hardly sees, within a few of its spreads."""
+
+_FEWEST = 16
+"""A window is not halved into parts with fewer samples."""
+
+
+class Segment(NamedTuple):
+    """A window of the `recording` with that index."""
+
+    recording: int
+    survey: Survey
+    window: Window
+
+    def at_tolerance(self, tolerance: float) -> "Segment":
+        forward = self.survey.forward.at_tolerance(tolerance)
+        return self._replace(survey=dataclasses.replace(self.survey, forward=forward))
+
+    def squares(self) -> np.ndarray:
+        """The summed squared residual of each sensor."""
+        return np.sum(self.survey.forward.run(self.window).residuals ** 2, axis=0)
+
+    def halves(self) -> list["Segment"]:
+        """The same run as two windows, if it is long enough."""
+        window, middle = self.window, (self.window.first + self.window.end) // 2
+        if middle - window.first < _FEWEST:
+            return [self]
+        halves = window._replace(end=middle), self.survey.forward.restarted(window, middle)
+        return [self._replace(window=half) for half in halves]
+
+    def is_at(self, point: np.ndarray) -> bool:
+        return np.array_equal(point[self.survey.forward.used], self.window.point)
+
+
+class Reduced(NamedTuple):
+    """A window's rows, with whatever its state could explain taken out of the Jacobian."""
+
+    residuals: np.ndarray
+    jacobian: np.ndarray
+    coordinates: StateCoordinates
+    response: np.ndarray
+    """The state's best offset, as columns: for each unit step of the point, and for no step."""
+
+
+def _tamed(values: np.ndarray) -> np.ndarray:
+    """Zero where a run failed or went wild, so that its window pulls on nothing."""
+    return np.where(np.abs(values) < 1e50, values, 0.0)
+
+
+def _reduced(segment: Segment, weights: np.ndarray) -> Reduced:
+    _, survey, window = segment
+    coordinates, size = survey.coordinates(window), len(window.point)
+    _, tangents = coordinates.place(window.point, np.zeros(coordinates.size))
+    residuals, jacobian = survey.forward.linearize(window, tangents)
+    both, states = np.dstack([jacobian[..., :size], residuals]), jacobian[..., size:]
+    rows = _tamed(states * weights[:, None]).reshape(residuals.size, -1)
+    right = _tamed(both * weights[:, None]).reshape(residuals.size, -1)
+    # Diverging runs make these columns nearly parallel, too much so for the normal equations.
+    rows = np.vstack([rows, np.sqrt(_STATE_PRIOR) * np.eye(coordinates.size)])
+    response = -np.linalg.lstsq(rows, np.pad(right, ((0, coordinates.size), (0, 0))))[0]
+    return Reduced(residuals, (both + states @ response)[..., :-1], coordinates, response)
+
+
+def linearize(
+    segments: list[Segment], size: int, weights: np.ndarray, tolerance: float
+) -> list[Rows]:
+    """The rows of all the windows, for each sensor, over all `size` unknowns."""
+    parts = in_parallel(
+        lambda segment: _reduced(segment.at_tolerance(tolerance), weights), segments
+    )
+    present = np.concatenate([s.forward.present[w.first : w.end] for _, s, w in segments])
+    residuals = np.concatenate([part.residuals for part in parts])
+    selections = (np.eye(size)[segment.survey.forward.used] for segment in segments)
+    jacobian = np.concatenate([p.jacobian @ s for p, s in zip(parts, selections, strict=True)])
+    windows = np.repeat(np.arange(len(parts)), [len(part.residuals) for part in parts])
+    return [
+        Rows(residuals[rows, i], jacobian[rows, i], windows[rows])
+        for i, rows in enumerate(present.T)
+    ]
+
+
+def pool(
+    segments: list[Segment],
+    point: np.ndarray,
+    free: np.ndarray,
+    weights: np.ndarray,
+    prior: PriorRows,
+    descent: Descent,
+) -> tuple[list[Segment], np.ndarray]:
+    """The windows at their best common point, moving only its `free` coordinates."""
+    for _ in range(8):
+        parts = in_parallel(lambda segment: _reduced(segment, weights), segments)
+        # Only a triangle of each window's rows is kept, so memory does not grow with the record.
+        triangles = [np.column_stack([np.diag(np.hypot(prior.weights, 1)), prior.residuals(point)])]
+        for (_, survey, window), part in zip(segments, parts, strict=True):
+            used = survey.forward.used
+            residuals = part.residuals + part.jacobian @ (point[used] - window.point)
+            rows = np.dstack([part.jacobian @ np.eye(len(point))[used], residuals])
+            rows = _tamed(rows * weights[:, None]).reshape(residuals.size, -1)
+            triangles.append(np.asarray(np.linalg.qr(rows, mode="r")))
+        rows, step = np.vstack(triangles), np.zeros(len(point))
+        if free.any():
+            room = (-point[free], 1 - point[free])
+            step[free] = lsq_linear(rows[:, :-1][:, free], -rows[:, -1], room, "bvls").x
+        were_together = all(segment.is_at(point) for segment in segments)
+        point = np.clip(point + step, 0, 1)
+        pairs = zip(segments, parts, strict=True)
+        moved = in_parallel(lambda pair, to=point: _moved(*pair, to, descent), pairs)
+        segments = [segment for outcome in moved for segment in outcome]
+        is_settled = were_together and np.sum((rows[:, :-1] @ step) ** 2) < 0.1
+        if is_settled and all(segment.is_at(point) for segment in segments):
+            break
+    return [segment for segment in segments if segment.is_at(point)], point
+
+
+def _moved(segment: Segment, part: Reduced, common: np.ndarray, descent: Descent) -> list[Segment]:
+    """A window at a new point, with its state following as the linear model says, or refitted.
+
+    One that is too sensitive to follow is halved, and its halves wait for the next step.
+    """
+    _, survey, window = segment
+    point, count = common[survey.forward.used], max(survey.count(window), 1)
+    step, mean_square = point - window.point, survey.forward.mean_square
+    expected = np.sum((part.residuals + part.jacobian @ step) ** 2) / count
+
+    def placed(offset: np.ndarray) -> Window:
+        return window._replace(point=point, state=part.coordinates.place(point, offset)[0])
+
+    moved = placed(part.response @ np.r_[step, 1])
+    if mean_square(moved) > expected * (1 + 1 / count):
+        # Without the state's own correction, which is the less linear part.
+        moved = placed(part.response[:, :-1] @ step)
+        if mean_square(moved) > expected * (1 + 3 / count):
+            moved = refine(survey, descent, moved, steps=4).window
+    if mean_square(moved) > expected * (1 + 30 / count) and len(halves := segment.halves()) > 1:
+        return halves
+    return [segment._replace(window=moved)]

@@ -1,0 +1,190 @@
+"""Free runs of the model: how fast they diverge, and which of them pass close to the data.
+
+A running machine keeps to a small part of its state space. Free runs find that part by
+themselves, so they are far better guesses than points in a box, and need no bounds.
+"""
+
+import dataclasses
+
+import jax
+import numpy as np
+
+from ..._errors import ComputationError
+from ...dynamics.system import System
+from ...mechanism.joints.base import JointState
+from ...simulation.batch import in_parallel
+from ..forward import ForwardModel, Trajectory, Window
+from ..parameters import PriorRows, Scaling, sobol_points
+from ..problem import Problem
+from .coordinates import StateCoordinates
+
+_SHORTEST = 64
+"""The fewest samples in a window, unless the user chooses its length."""
+
+_SURVEYED = 4096
+"""How many samples the runs of a survey cover."""
+
+_IMPULSIVE = ("m/s^2", "rad/s^2", "N", "N m")
+"""Sensors in these units see impacts as short pulses."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Survey:
+    """A recording's forward model, with what free runs have shown about it."""
+
+    forward: ForwardModel
+    scaling: Scaling
+    prior: PriorRows
+    impulsive: np.ndarray
+    """Which sensors see impacts as short pulses."""
+    movable: np.ndarray
+    """Which entries of the state are not prescribed."""
+    is_speed: np.ndarray
+    """Which of those are velocities."""
+    spread: np.ndarray
+    """How much each entry of the state differs between runs."""
+    variation: np.ndarray
+    """How much each sensor differs between runs, in units of its noise."""
+    length: int
+    """The samples in a window."""
+
+    def coordinates(self, window: Window) -> StateCoordinates:
+        return StateCoordinates(self.forward, window, self.spread, self.movable)
+
+    def count(self, window: Window) -> int:
+        """How many values were measured in the window."""
+        return int(self.forward.present[window.first : window.end].sum())
+
+    @property
+    def seconds(self) -> float:
+        """The length of a window."""
+        return float(np.ptp(self.forward.times) * self.length / (len(self.forward) - 1))
+
+
+def survey(problem: Problem, index: int, rng: np.random.Generator) -> Survey:
+    """Survey one of the problem's recordings, and compile what its windows will need."""
+    forward, mechanism = problem.forwards[index], problem.study.mechanism
+    prior = PriorRows(*(field[forward.used] for field in problem.unknowns.prior))
+    points = sobol_points(8, prior, rng)
+    movable, is_speed = _kinds_of_state(System(forward.model.at(points[0])))
+
+    def compile_jacobian() -> None:
+        window = Window(0, 1, points[0], forward.free_state(points[0], 0))
+        coordinates = StateCoordinates(forward, window, np.ones(len(movable)), movable)
+        forward.linearize(window, coordinates.place(points[0], np.zeros(coordinates.size))[1])
+
+    def run_freely() -> Survey:
+        end = min(len(forward), _SURVEYED)
+        windows = in_parallel(lambda at: Window(0, end, at, forward.free_state(at, 0)), points)
+        pairs = zip(windows, in_parallel(forward.run, windows), strict=True)
+        runs = [(window, run) for window, run in pairs if np.isfinite(run.states).all()]
+        if len(runs) < 2:
+            raise ComputationError(
+                "the trial points failed to simulate. Run `diffclear simulate` with values from "
+                "within the bounds to see why."
+            )
+        states = np.array([run.states for _, run in runs])
+        found = Survey(
+            dataclasses.replace(forward, step_budget=8 * max(run.steps for _, run in runs) + 1000),
+            problem.unknowns.scaling.part(forward.used),
+            prior,
+            np.isin(list(mechanism.sensor_units().values()), _IMPULSIVE),
+            movable,
+            is_speed,
+            np.maximum(_difference(states) / 2**0.5, 1e-6 * np.abs(states).max((0, 1)) + 1e-12),
+            _difference(np.array([run.residuals for _, run in runs])),
+            length=0,
+        )
+        if problem.study.window is None:
+            diverged = np.quantile(in_parallel(lambda pair: _divergence(found, *pair), runs), 0.25)
+            length = max(min(diverged / 4, len(forward) / 8), _SHORTEST)
+        else:
+            length = max(problem.study.window * (len(forward) - 1) / np.ptp(forward.times), 16)
+        return dataclasses.replace(found, length=int(min(length, len(forward))))
+
+    # The longest compilation goes on beside the runs.
+    return in_parallel(lambda job: job(), (compile_jacobian, run_freely))[1]  # type: ignore
+
+
+def _difference(runs: np.ndarray) -> np.ndarray:
+    """The typical RMS difference between two of `(runs, times, columns)`, for each column."""
+    return np.median(np.sqrt(np.mean(np.diff(runs, axis=0) ** 2, axis=1)), axis=0)
+
+
+def _divergence(found: Survey, window: Window, run: Trajectory) -> int:
+    """The samples that a small error in the state takes to grow a hundredfold."""
+    first = window.end // 8
+    window = window._replace(first=first, state=run.states[first])
+    coordinates = found.coordinates(window)
+    error = np.full(coordinates.size, 3e-4 / np.sqrt(max(coordinates.size, 1)))
+    other = found.forward.run(window._replace(state=coordinates.place(window.point, error)[0]))
+    apart = np.linalg.norm((other.states - run.states[first:]) / found.spread, axis=1) > 3e-2
+    # Runs part for a moment at every impact. They have diverged once they mostly stay apart.
+    return int(np.argmin(np.cumsum(np.r_[0, 2 * apart - 1])))
+
+
+def _kinds_of_state(system: System) -> tuple[np.ndarray, np.ndarray]:
+    """Which entries of the state are not prescribed, and which of those are velocities."""
+
+    def marked(position: float, velocity: float, other: float) -> np.ndarray:
+        joints = []
+        for name, state in system.given.items():
+            driven = system.mechanism.joints[name].is_driven()
+            groups = [
+                (mark,) * (len(group) - driven) + (0.0,) * driven
+                for mark, group in ((position, state.position), (velocity, state.velocity))
+            ]
+            joints.append(JointState(*groups))
+        memory = jax.tree.map(lambda _: other, system.blank)._replace(jams=system.blank.jams)
+        return np.asarray(system.pack(joints, memory)) > 0
+
+    return marked(1.0, 1.0, 1.0), marked(0.0, 1.0, 0.0)
+
+
+def close_passes(
+    found: Survey, starts: list[Window], first: int, end: int, length: int, count: int
+) -> list[Window]:
+    """The `count` windows of `length` in which runs from `starts` come closest to the data.
+
+    They begin between the samples `first` and `end`.
+    """
+    forward, stop = found.forward, min(end + length, len(found.forward))
+    openings = np.arange(min(first, stop - length), stop - length + 1, max(length // 4, 1))
+
+    def follow(start: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        residuals, states, _ = forward.run(start._replace(end=stop))
+        present = forward.present[start.first : stop]
+        offsets = residuals.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+        residuals = residuals - offsets * present
+        residuals[:, found.impulsive] = np.cumsum(residuals[:, found.impulsive], axis=0)
+        rows = np.maximum(openings - start.first, 0)
+        misfits = np.array([residuals[row : row + length].var(axis=0) for row in rows])
+        return np.nan_to_num(misfits, nan=np.inf), states[rows], offsets
+
+    misfits, states, offsets = map(np.array, zip(*in_parallel(follow, starts), strict=True))
+    misfits += np.where(found.impulsive, length / 6, 1.0)  # What noise alone would give.
+    with np.errstate(invalid="ignore"):
+        scores = np.log(misfits / np.quantile(misfits, 0.3, axis=0, method="lower")).mean(axis=2)
+    # The best few runs at each opening, so that one lucky stretch cannot take every place.
+    runs = np.argsort(scores, axis=0)[: max(2, count // len(openings) + 1)]
+    ranked = sorted(
+        (scores[r, at], r, at) for row in runs for at, r in enumerate(row) if scores[r, at] < np.inf
+    )
+    return [
+        Window(
+            int(openings[at]),
+            int(openings[at]) + length,
+            _without_bias(found, starts[run].point, offsets[run]),
+            states[run, at],
+        )
+        for _, run, at in ranked[:count]
+    ]
+
+
+def _without_bias(found: Survey, point: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The point with each fitted bias set so that its sensor's mean residual is zero."""
+    model, values = found.forward.model, found.scaling.values(point)
+    for sensor, offset in zip(model.mechanism.sensors, offsets * found.forward.noise, strict=True):
+        if f"sensors.{sensor}.bias" in model.keys:
+            values[model.keys.index(f"sensors.{sensor}.bias")] -= np.nan_to_num(offset)
+    return found.scaling.point(values)

@@ -1,0 +1,75 @@
+"""The noise of a sensor, as its own signal shows it."""
+
+import math
+
+import numpy as np
+from numpy import fft
+from scipy import linalg
+
+
+def noise_level(signal: np.ndarray) -> float:
+    """The standard deviation of the white noise in a well-sampled signal.
+
+    Fourth differences cancel the smooth part. Stretches where they stand well above those of
+    the quietest hold impacts, and are left out. A quantised sensor at rest shows no noise at all,
+    so the result is never less than its rounding error.
+    """
+    order, block = 4, 32
+    values = signal[np.isfinite(signal)]
+    squares = np.diff(values, order) ** 2 / math.comb(2 * order, order)
+    if len(squares) == 0:
+        return 0.0
+    levels = np.array([part.mean() for part in np.array_split(squares, -(-len(squares) // block))])
+    quiet = levels[levels <= 3.5 * np.quantile(levels, 0.1)]
+    return max(float(np.sqrt(quiet.mean())), rounding_error(values))
+
+
+def rounding_error(values: np.ndarray) -> float:
+    """A quantised signal's step over the square root of 12, or zero if it is not quantised.
+
+    Such a signal repeats its levels, and they lie whole steps apart, but for the rounding of the
+    digits that were saved. Two levels are not enough to tell a step from a jump in the motion.
+    """
+    gaps = np.diff(np.unique(values))
+    gaps = gaps[gaps > 1e-9 * np.abs(values).max()]
+    if not 2 <= len(gaps) < 0.9 * len(values):
+        return 0.0
+    step = np.mean(gaps[gaps < 1.5 * np.quantile(gaps, 0.1, method="lower")])
+    multiples = gaps[gaps < 20 * step] / step
+    is_whole = np.abs(multiples - np.round(multiples)) < 0.2
+    return float(step / np.sqrt(12)) if is_whole.mean() > 0.9 and len(multiples) >= 2 else 0.0
+
+
+def noise_spectrum(residuals: np.ndarray, length: int) -> np.ndarray:
+    """The power spectrum of the autoregression that Schwarz's criterion picks; flat, if white."""
+    count = len(residuals)
+    lags = fft.irfft(np.abs(fft.rfft(residuals, length)) ** 2, length)[:count] / count
+    lags[0] = lags[0] * (1 + 1e-12) + 1e-300
+    best, variance, weights = count * np.log(lags[0]), lags[0], np.zeros(0)
+    for order in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
+        if 10 * order > count:
+            break
+        trial = linalg.solve_toeplitz(lags[:order], lags[1 : order + 1])
+        left = max(lags[0] - trial @ lags[1 : order + 1], 1e-14 * lags[0])
+        score = count * np.log(left) + order * np.log(count)
+        if score < best:
+            best, variance, weights = score, left, trial
+    return variance / np.abs(fft.rfft(np.r_[1.0, -weights], length)) ** 2
+
+
+def correlation_length(residuals: np.ndarray) -> float:
+    """How many consecutive residuals are worth one independent one. It is 1 for white noise."""
+    power = noise_spectrum(residuals, 2 ** (2 * len(residuals) - 1).bit_length())
+    return float(np.mean((power / power.mean()) ** 2))
+
+
+def clipping_limits(values: np.ndarray) -> np.ndarray:
+    """The levels at which a signal is cut off, below and above. Each is infinite if it is not.
+
+    A limit is an extreme that is reached far more often than the levels just inside it.
+    """
+    counts = np.unique(values, return_counts=True)[1]
+    if len(counts) < 20:
+        return np.array([-np.inf, np.inf])
+    is_cut = [end[0] >= 3 * end[1:10].max() for end in (counts, counts[::-1])]
+    return np.where(is_cut, [values.min(), values.max()], [-np.inf, np.inf])

@@ -1,0 +1,134 @@
+"""Values that are known only roughly, as `[fit.uncertain]` lists them."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import ClassVar, TypeAlias
+
+from .. import _keys
+from .._errors import InputError, located, suggest
+from .._fields import Number
+from ..mechanism.mechanism import Mechanism
+
+_SHARE = re.compile(r"\s*(?:±|\+/?-)?\s*(\d+\.?\d*|\.\d+)\s*%\s*")
+_COMPONENT = r"(?:\.(?:[xyz]|xy|xz|yz|first|second|\d+))?"
+_FORMS = 'Write a share such as "5 %", a ratio such as { factor = 10 }, or a range [lower, upper].'
+
+
+@dataclasses.dataclass(frozen=True)
+class Prior:
+    """A normal distribution about `centre`, with 95 % of it from `lower` to `upper`, in SI units.
+
+    With `by_ratio` it is normal in the logarithm. The value never leaves `limits`.
+    """
+
+    DEVIATIONS: ClassVar[float] = 2.0
+    """How many standard deviations lie between the centre and the farther end of the range."""
+
+    lower: float
+    centre: float
+    upper: float
+    by_ratio: bool
+    limits: tuple[float, float]
+
+
+Tolerance: TypeAlias = str | Mapping[str, float] | tuple[float, float] | list[float] | Prior
+"""A share such as "5 %", a ratio such as `{"factor": 10}`, or a range in SI units."""
+
+
+def matching_keys(mechanism: Mechanism, pattern: str) -> dict[str, _keys.Entry]:
+    """The numbers that `pattern` names. `*` stands for any text without a dot.
+
+    The name of a vector stands for all its components.
+    """
+    known = dict(_keys.entries(mechanism))
+    matches = re.compile("[^.]*".join(map(re.escape, pattern.split("*"))) + _COMPONENT).fullmatch
+    found = {key: entry for key, entry in known.items() if matches(key)}
+    if not found:
+        raise InputError(f"no number of the model has this key. {suggest(pattern, known)}")
+    return {
+        key: entry
+        for key, entry in found.items()
+        if entry.value is not None or key.count(".") == pattern.count(".")
+    }
+
+
+def resolve_priors(mechanism: Mechanism, uncertain: Mapping[str, Tolerance]) -> dict[str, Prior]:
+    """A prior for each key that `uncertain` names. A key in full overrides a wildcard."""
+    priors = {}
+    for pattern in sorted(uncertain, key=lambda pattern: -pattern.count("*")):
+        with located(pattern):
+            found = {
+                key: _prior(mechanism, key, entry.value, uncertain[pattern])
+                for key, entry in matching_keys(mechanism, pattern).items()
+            }
+            if not any(found.values()):
+                raise InputError(
+                    "is zero or left out in the model, so it has no share or ratio. Give a range, "
+                    "[lower, upper]."
+                )
+        priors |= {key: prior for key, prior in found.items() if prior is not None}
+    return priors
+
+
+def _prior(
+    mechanism: Mechanism, key: str, value: float | None, tolerance: Tolerance
+) -> Prior | None:
+    """None if the tolerance is relative, and there is no value for it to be relative to."""
+    if isinstance(tolerance, Prior):
+        return tolerance
+    if isinstance(tolerance, list | tuple) and len(tolerance) == 2:
+        lower, upper = (float(Number().convert(end)) for end in tolerance)
+        if lower >= upper:
+            raise InputError(f"the lower end, {lower:g}, must be below the upper, {upper:g}.")
+        return prior_between(mechanism, key, lower, (lower + upper) / 2, upper)
+    value = 1.0 if value is None and key.endswith(".gain") else float(value or 0.0)
+    if isinstance(tolerance, str) and (match := _SHARE.fullmatch(tolerance)):
+        share = float(match[1]) / 100
+        if not 0 < share < 1:
+            raise InputError("must be between 0 and 100 %. For more, write { factor = ... }.")
+        factors = 1 - share, 1 + share
+    elif isinstance(tolerance, Mapping) and set(tolerance) == {"factor"}:
+        factor = float(Number().convert(tolerance["factor"]))
+        if not 1 < factor <= 1e6:
+            raise InputError(f"must be above 1 and at most 1e6, not {factor:g}.", "factor")
+        factors = 1 / factor, factor
+    else:
+        raise InputError(f"cannot read {tolerance!r}. {_FORMS}")
+    if value == 0:
+        return None
+    lower, upper = sorted(value * factor for factor in factors)
+    by_ratio = isinstance(tolerance, Mapping) and value > 0
+    return prior_between(mechanism, key, lower, value, upper, by_ratio=by_ratio)
+
+
+def prior_between(
+    mechanism: Mechanism,
+    key: str,
+    lower: float,
+    centre: float,
+    upper: float,
+    *,
+    by_ratio: bool = False,
+) -> Prior:
+    """A prior whose limits lie half as far again from the centre, if the model is valid there."""
+    limits = []
+    for end in (lower, upper):
+        beyond = end * (end / centre) ** 0.5 if by_ratio else end + (end - centre) / 2
+        if not is_valid(mechanism, key, beyond):
+            beyond = end
+            try:
+                mechanism.with_values({key: end})
+            except InputError as error:
+                raise InputError(f"allows {end:g}, which is not valid: {error}") from None
+        limits.append(beyond)
+    return Prior(lower, centre, upper, by_ratio, (limits[0], limits[1]))
+
+
+def is_valid(mechanism: Mechanism, key: str, value: float) -> bool:
+    """Whether the mechanism admits this value for `key`."""
+    try:
+        mechanism.with_values({key: value})
+    except InputError:
+        return False
+    return True

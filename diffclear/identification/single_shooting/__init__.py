@@ -1,0 +1,1 @@
+"""Single shooting: one run follows each recording from its initial state."""

@@ -1,0 +1,96 @@
+"""`SingleShooting`: the estimator for recordings that one run can follow."""
+
+import dataclasses
+
+from .. import diagnosis
+from ..accuracy import Accuracy
+from ..estimator import AbstractEstimator, Options, Solution
+from ..least_squares import assess
+from ..problem import Problem
+from .finish import Finish
+from .misfit import RecordMisfit
+from .roughness import valley_widths
+from .search import Search, require_match
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SingleShooting(AbstractEstimator):
+    """Fits one run from a known or fitted initial state to each recording.
+
+    Every impact's timing depends on the earlier ones, so a whole record's misfit is full of local
+    minima. The search scans the bounds on the start of the record, descends on ever longer
+    horizons, and ends with least squares. Choose it when the start is known and the model is right,
+    or has no contacts.
+    """
+
+    candidates: int = 8
+    """How many distinct minima are carried from one horizon to the next."""
+    scan_size: tuple[int, int] = (128, 1024)
+    """The fewest and the most points of the scan, which doubles with each unknown."""
+    lost_loss: float = 2.0
+    """The mean loss at which a run has plainly left the data. A perfect one has 1.1."""
+    growth: float = 1.6
+    """How much longer each horizon is. Faster growth loses the motion more often."""
+    steps: int = 10
+    """The optimiser's steps on each horizon, which need only keep it in the right minimum."""
+    restarts: int = 12
+    """How many fruitless fresh starts are tried before a misfit is put down to the model."""
+    restart_widths: tuple[float, ...] = (4.0, 16.0, 64.0)
+    """How many standard deviations from the last good point each round of fresh starts reaches."""
+    hopeless: float = 0.4
+    """An impatient search gives up at a misfit of this share, which no finish will mend."""
+    accuracy: Accuracy = dataclasses.field(default_factory=Accuracy)
+
+    def estimate(self, problem: Problem, options: Options) -> Solution:
+        if options.start is None:
+            stage = Search(problem, self, options, self.restarts).run()
+            if not options.patient:
+                require_match(stage.misfit, stage.point, self.hopeless)
+            misfit, point, candidates = stage.misfit, stage.point, stage.candidates
+        else:
+            misfit = RecordMisfit(problem, problem.duration, float(problem.study.solver.tolerance))
+            point, candidates = options.start, []
+
+        problem.monitor.report("finishing", 1.0)
+        accuracy, finish, wander = self.accuracy, Finish(misfit, point, options), None
+        may_be_rough = bool(problem.study.mechanism.interfaces()) and options.finish
+        if may_be_rough and options.start is not None:
+            checked, wander = finish.run_smoothed()
+        else:
+            first = accuracy.for_jacobian(finish.rows, misfit.tolerance, accuracy.converged)
+            # While friction holds, derivatives that are right at one point can be wild nearby.
+            checked = accuracy.for_jacobian(
+                finish.rows, first.tolerance, accuracy.unreliable, finish.run
+            )
+        misfit, point = finish.misfit, finish.point
+        problem.note(point, misfit.mean_square(point), misfit.present.sum() / len(problem.ages))
+        if not options.patient:
+            require_match(misfit, point, diagnosis.POOR_FIT)
+
+        trajectories = misfit.trajectories(point)
+        uncertainty, believed, warnings = assess(
+            problem,
+            point,
+            checked,
+            finish.weights,
+            trajectories,
+            unknowns=problem.size,
+            variation=misfit.variation(point),
+            accuracy=accuracy,
+        )
+        if may_be_rough:
+            if wander is None:
+                wander = valley_widths(finish.chi_squared, point, uncertainty, problem.reported)
+            uncertainty = uncertainty.widened(seed=wander)
+        warnings += diagnosis.about_rivals(problem, candidates, uncertainty)
+        warnings += diagnosis.about_horizon(misfit.horizon, problem.duration)
+        return Solution(
+            point=point,
+            uncertainty=uncertainty,
+            trajectories=trajectories,
+            believed=believed,
+            warnings=warnings,
+            profile=lambda index, start: finish.minimize(start, held=index)[1],
+            tolerance=misfit.tolerance,
+            horizon=misfit.horizon,
+        )

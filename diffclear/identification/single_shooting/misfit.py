@@ -1,0 +1,177 @@
+"""The misfit of the start of each recording, in one run from its initial state."""
+
+import dataclasses
+from functools import cached_property
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from ..._fields import Real
+from ...simulation.batch import in_parallel
+from ...simulation.status import Status
+from ..accuracy import Rows
+from ..forward import ForwardModel, Model, Stretch, Trajectory, Window, advance
+from ..loss import Linearization, gauss_newton, quadratic, robust_loss, total
+from ..parameters import Point, PriorRows, sobol_points
+from ..problem import Problem
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RecordMisfit:
+    """The robust loss over the first `horizon` seconds of each recording, and the priors'."""
+
+    problem: Problem
+    horizon: float
+    tolerance: float
+
+    @cached_property
+    def _parts(self) -> list[tuple[ForwardModel, int]]:
+        """Each recording's forward model, and how many of its samples are within the horizon."""
+        return [
+            (
+                forward.at_tolerance(self.tolerance),
+                int(np.searchsorted(forward.times - forward.origin, self.horizon, side="right")),
+            )
+            for forward in self.problem.forwards
+        ]
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """For each row of `residuals`, which sensors measured it."""
+        return np.concatenate([forward.present[:end] for forward, end in self._parts])
+
+    @cached_property
+    def elapsed(self) -> np.ndarray:
+        """For each row of `residuals`, the time since its recording's start."""
+        return np.concatenate([f.times[:end] - f.origin for f, end in self._parts])
+
+    @property
+    def traced(self) -> "TracedMisfit":
+        return self._traced
+
+    @cached_property
+    def _traced(self) -> "TracedMisfit":
+        return TracedMisfit.of(self.problem, self.horizon, self.tolerance)
+
+    def at_tolerance(self, tolerance: float) -> "RecordMisfit":
+        return dataclasses.replace(self, tolerance=tolerance)
+
+    def compile(self, point: np.ndarray) -> None:
+        """Compile the run and its Jacobian, which share one trace, each on a core of its own."""
+        forward = self.problem.forwards[0]
+        jax.eval_shape(advance, forward.model, point[forward.used], None, forward.from_start(0.0))
+        shortest = dataclasses.replace(self, horizon=0.0)
+        in_parallel(lambda function: function(point), (shortest.loss, shortest.linearize))
+
+    def _runs(self, point: np.ndarray) -> list[Trajectory]:
+        return [forward.run(Window(0, end, point[forward.used])) for forward, end in self._parts]
+
+    def residuals(self, point: np.ndarray) -> np.ndarray:
+        """As `(times, sensors)`, with the recordings end to end."""
+        return np.concatenate([run.residuals for run in self._runs(point)])
+
+    def mean_square(self, point: np.ndarray) -> float:
+        return float(np.mean(self.residuals(point)[self.present] ** 2))
+
+    def loss(self, point: np.ndarray) -> float:
+        prior = np.sum(self.problem.unknowns.prior.residuals(point) ** 2)
+        return float(robust_loss(self.residuals(point), self.present)[0] + prior)
+
+    def losses(self, points: np.ndarray) -> np.ndarray:
+        return np.array(in_parallel(self.loss, points))
+
+    def _with_jacobian(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        residuals = np.empty(self.present.shape)
+        jacobian, first = np.zeros((*self.present.shape, len(point))), 0
+        for forward, end in self._parts:
+            rows, window = slice(first, first + end), Window(0, end, point[forward.used])
+            residuals[rows], jacobian[rows, :, forward.used] = forward.linearize(window)
+            first += end
+        return residuals, jacobian
+
+    def linearize(self, point: np.ndarray) -> Linearization:
+        centre, weights = self.problem.unknowns.prior
+        prior = quadratic(point - centre, np.diag(2 * weights**2))
+        return total(gauss_newton(*self._with_jacobian(point), self.present), prior)
+
+    def rows(self, point: np.ndarray) -> list[Rows]:
+        residuals, jacobian = self._with_jacobian(point)
+        return [
+            Rows(residuals[rows, i], jacobian[rows, i]) for i, rows in enumerate(self.present.T)
+        ]
+
+    def trajectories(self, point: np.ndarray) -> list[Trajectory]:
+        """The run along each whole recording, with NaN beyond the horizon."""
+
+        def padded(values: np.ndarray, length: int) -> np.ndarray:
+            return np.pad(values, ((0, length - len(values)), (0, 0)), constant_values=np.nan)
+
+        return [
+            Trajectory(padded(run.residuals, len(forward)), padded(run.states, len(forward)), 0)
+            for run, forward in zip(self._runs(point), self.problem.forwards, strict=True)
+        ]
+
+    def variation(self, point: np.ndarray) -> np.ndarray:
+        """How far each sensor typically moves, over its noise, when the unknowns are wrong."""
+        misfit = self.at_tolerance(float(self.problem.study.solver.tolerance))
+        others = sobol_points(8, self.problem.unknowns.prior, np.random.default_rng(0))
+        best, *runs = in_parallel(misfit.residuals, [point, *others])
+        squares = np.sum((np.array(runs) - best) ** 2, axis=1) / np.maximum(self.present.sum(0), 1)
+        return np.sqrt(np.median(np.nan_to_num(squares, nan=np.inf), axis=0))
+
+    def status(self, point: np.ndarray) -> Status:
+        """That of the first solve to fail, if any does."""
+        statuses = [f.status(Window(0, end, point[f.used])) for f, end in self._parts]
+        return next((status for status in statuses if not status.ok), statuses[0])
+
+
+class _TracedRecording(eqx.Module):
+    model: Model
+    used: np.ndarray
+    stretch: Stretch
+    measured: np.ndarray
+    counted: Bool[Array, "times sensors"]
+    noise: np.ndarray
+
+    def residuals(self, point: Point) -> Float[Array, "times sensors"]:
+        readings, _, _ = advance.traceable(self.model, point[self.used], None, self.stretch)
+        errors = jnp.where(self.counted, readings - self.measured, 0.0) / self.noise[None, :]
+        return jnp.where(jnp.isfinite(errors).all(), errors, jnp.nan)
+
+
+class TracedMisfit(eqx.Module):
+    """`RecordMisfit` as a JAX function, for line searches and for users' training loops.
+
+    Its shapes do not depend on the horizon, which may be traced: every recording has as many
+    rows as the longest, and those beyond the horizon are zero.
+    """
+
+    recordings: tuple[_TracedRecording, ...]
+    prior: PriorRows
+
+    @classmethod
+    def of(cls, problem: Problem, horizon: Real, tolerance: float) -> "TracedMisfit":
+        recordings = []
+        for forward in problem.forwards:
+            stretch = forward.at_tolerance(tolerance).from_start(forward.origin + horizon)
+            spare = ((0, forward.padded_length - len(forward)), (0, 0))
+            counted = (horizon >= stretch.times - forward.origin)[:, None]
+            data = np.pad(forward.measured, spare), counted & np.pad(forward.present, spare)
+            recordings.append(
+                _TracedRecording(forward.model, forward.used, stretch, *data, forward.noise)
+            )
+        return cls(tuple(recordings), problem.unknowns.prior)
+
+    @property
+    def counted(self) -> Bool[Array, "times sensors"]:
+        return jnp.concatenate([recording.counted for recording in self.recordings])
+
+    def residuals(self, point: Point) -> Float[Array, "times sensors"]:
+        return jnp.concatenate([recording.residuals(point) for recording in self.recordings])
+
+    def loss(self, point: Point) -> Real:
+        prior = jnp.sum(self.prior.residuals(point) ** 2)
+        return robust_loss(self.residuals(point), self.counted)[0] + prior

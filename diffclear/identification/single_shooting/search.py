@@ -1,0 +1,202 @@
+"""The search of single shooting: scan the bounds, then descend on ever longer horizons."""
+
+import dataclasses
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..._errors import ComputationError
+from ...simulation.batch import in_parallel
+from ..descent import Candidate
+from ..estimator import ModelMismatch, Options
+from ..loss import BLOCK
+from ..parameters import sobol_points
+from ..problem import Problem
+from ..residuals import by_sensor
+from .misfit import RecordMisfit
+
+if TYPE_CHECKING:
+    from .estimator import SingleShooting
+
+_NEGLIGIBLE = 0.05
+"""A mean square this far below the apparent noise is as good as none."""
+
+
+class Stage(NamedTuple):
+    """Where the search stands. The best candidate is first."""
+
+    misfit: RecordMisfit
+    candidates: list[Candidate]
+    mean_square: float
+    """Of the best candidate's residuals, in units of the noise."""
+
+    @property
+    def point(self) -> np.ndarray:
+        return self.candidates[0].point
+
+
+@dataclasses.dataclass
+class Search:
+    """One run of the search. `restarts` counts down the fruitless fresh starts that are left."""
+
+    problem: Problem
+    settings: "SingleShooting"
+    options: Options
+    restarts: int
+
+    def run(self) -> Stage:
+        problem = self.problem
+        stage = self._restart(self._refine(*self._scan()), None)
+        while stage.misfit.horizon < problem.duration:
+            horizon = stage.misfit.horizon
+            problem.note(stage.point, stage.mean_square, problem.count(horizon) / len(problem.ages))
+            problem.monitor.report(f"descending on {horizon:.3g} s", horizon / problem.duration)
+            if self.restarts == 0 and not self.options.patient:
+                require_match(stage.misfit, stage.point, self.settings.hopeless)
+            longer = self._extend(stage)
+            if longer is None:
+                break
+            stage = longer
+        return stage
+
+    def _longer(self, misfit: RecordMisfit, growth: float) -> RecordMisfit:
+        """On a horizon that holds `growth` times as many measurements, or all that are left."""
+        ages, count = self.problem.ages, int(self.problem.count(misfit.horizon) * growth) + 1
+        horizon = ages[-1] if count * growth**0.3 >= len(ages) else ages[count]
+        return dataclasses.replace(misfit, horizon=float(horizon))
+
+    def _scan(self) -> tuple[np.ndarray, RecordMisfit]:
+        """The best points of a race along the record, and the misfit on which to refine them.
+
+        Its horizon is the shortest on which most of even those points have left the data. Any
+        shorter and the data could not yet tell them apart; any longer and they would be lost in
+        local minima.
+        """
+        problem, keep, prior = self.problem, self.settings.candidates, self.problem.unknowns.prior
+        problem.monitor.report("scanning", 0.0)
+        count = int(np.clip(2 ** (problem.size + 6), *self.settings.scan_size))
+        points = np.vstack([problem.point({}), sobol_points(count, prior, self.options.rng)])
+        horizon = problem.ages[min(BLOCK * (problem.size + 1), len(problem.ages) - 1)]
+        misfit = RecordMisfit(problem, float(horizon), float(problem.study.solver.tolerance))
+        misfit.compile(points[0])
+        while True:
+            losses = misfit.losses(points)
+            order = np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]
+            if len(order) == 0:
+                reason = misfit.status(points[0]).message
+                raise ComputationError(f"every trial point failed to simulate: {reason}")
+            points, losses, measured = points[order], losses[order], misfit.present.sum()
+            have_left = losses[:keep][-1] > self.settings.lost_loss * measured
+            if misfit.horizon >= problem.duration or have_left:
+                problem.note(points[0], misfit.mean_square(points[0]), measured / len(problem.ages))
+                return points[:keep], misfit
+            # Points that the data cannot yet tell from the best all stay in.
+            tied = np.count_nonzero(losses < losses[0] + 0.3 * measured)
+            points = points[: max(tied, len(points) // 2, 4 * keep)]
+            misfit = self._longer(misfit, self.settings.growth)
+
+    def _extend(self, stage: Stage) -> Stage | None:
+        """The next stage, or None if the motion is too sensitive to be followed any further."""
+        points = np.array([candidate.point for candidate in stage.candidates])
+        longer = None
+        for growth in (self.settings.growth, self.settings.growth**0.3):
+            misfit = self._accurate(self._longer(stage.misfit, growth), stage)
+            if misfit is not None:
+                longer = self._refine(points, misfit)
+                while self._is_lost(longer, stage) and self._is_misled(longer):
+                    tighter = longer.misfit.at_tolerance(longer.misfit.tolerance / 10)
+                    longer = self._refine(points, tighter)
+                if self.restarts == 0 or not self._is_lost(longer, stage):
+                    return longer
+        return None if longer is None else self._restart(longer, stage)
+
+    def _accurate(self, misfit: RecordMisfit, before: Stage) -> RecordMisfit | None:
+        """At a tolerance that suffices for the samples that are new since `before`."""
+        fresh = misfit.present & (misfit.elapsed > before.misfit.horizon)[:, None]
+        tolerance = self.settings.accuracy.for_residuals(
+            lambda trial: misfit.at_tolerance(trial).residuals(before.point)[fresh],
+            misfit.tolerance,
+            max(before.mean_square, _NEGLIGIBLE),
+        )
+        return None if tolerance is None else misfit.at_tolerance(tolerance)
+
+    def _descend(self, misfit: RecordMisfit, points: np.ndarray) -> list[Candidate]:
+        descent, steps = self.options.descent, self.settings.steps
+        return in_parallel(lambda point: descent.run(misfit, point, steps, 0.3), points)
+
+    def _refine(self, points: np.ndarray, misfit: RecordMisfit) -> Stage:
+        return self._stage(misfit, self._descend(misfit, points), points[0])
+
+    def _stage(self, misfit: RecordMisfit, found: list[Candidate], tried: np.ndarray) -> Stage:
+        """The distinct minima among `found` that could still prove the best."""
+        found = sorted(found, key=lambda candidate: candidate.loss)
+        if not np.isfinite(found[0].loss):
+            status = misfit.status(tried)
+            reason = "its gradient is not finite." if status.ok else status.message
+            raise ComputationError(f"no trial point could be followed further: {reason}")
+        kept: list[Candidate] = []
+        for candidate in found:
+            close = candidate.loss < found[0].loss + 30 + 0.05 * misfit.present.sum()
+            if close and not any(_same_minimum(candidate, other) for other in kept):
+                kept.append(candidate)
+        return Stage(misfit, kept[: self.settings.candidates], misfit.mean_square(found[0].point))
+
+    def _is_lost(self, stage: Stage, before: Stage | None) -> bool:
+        """Whether the misfit is more than the noise, or the last stage, accounts for."""
+        expected = 1.0 if before is None else max(before.mean_square, _NEGLIGIBLE)
+        return stage.mean_square > expected * (1.05 + 3 * np.sqrt(2 / stage.misfit.present.sum()))
+
+    def _is_misled(self, stage: Stage) -> bool:
+        """Whether the descent may have stalled on gradients that a tighter solve would correct."""
+        accuracy, misfit = self.settings.accuracy, stage.misfit
+        if misfit.tolerance < 200 * accuracy.tightest:
+            return False
+        checked = accuracy.check(
+            lambda t: misfit.at_tolerance(t).rows(stage.point), misfit.tolerance
+        )
+        return bool(checked.jacobian_errors().max() > accuracy.misleading)
+
+    def _restart(self, stage: Stage, before: Stage | None) -> Stage:
+        """Try fresh points, near the last good one and far from it, until the misfit is gone."""
+        misfit, centre, rng = stage.misfit, (before or stage).candidates[0], self.options.rng
+        curvatures, axes = np.linalg.eigh(centre.curvature)
+        spread = axes / np.sqrt(np.maximum(curvatures, 0) / 2 + 10)
+        for widest in self.settings.restart_widths:
+            if self.restarts == 0 or not self._is_lost(stage, before):
+                break
+            widths = np.geomspace(1.0, widest, 48)[:, None]
+            near = centre.point + widths * rng.standard_normal((48, len(spread))) @ spread.T
+            far = sobol_points(256 if before is None else 16, self.problem.unknowns.prior, rng)
+            points = np.clip(np.vstack([near, far]), 0, 1)
+            order = np.argsort(misfit.losses(points), kind="stable")
+            outsider = order[order >= len(near)][0]
+            found = self._descend(misfit, points[[outsider, *order[order != outsider][:3]]])
+            restarted = self._stage(misfit, stage.candidates + found, stage.point)
+            fruitless, stage = restarted.mean_square > 0.9 * stage.mean_square, restarted
+            if fruitless and _same_minimum(found[0], stage.candidates[0]):
+                # Even a point from afar comes back here, so the misfit is likely the model's.
+                self.restarts = max(self.restarts - self.settings.restarts // 2, 0)
+                break
+            self.restarts -= fruitless
+        return stage
+
+
+def require_match(misfit: RecordMisfit, point: np.ndarray, allowed: float) -> None:
+    """Raise `ModelMismatch` unless the model follows the record at `point`.
+
+    The residuals are `allowed` a share of each signal, and of what the bounds can change in it.
+    """
+    problem, sensors = misfit.problem, by_sensor(misfit.problem, misfit.trajectories(point))
+    if any(sensor.exceeds_noise for sensor in sensors):
+        # The start of a record may be far calmer than the whole.
+        whole = dataclasses.replace(misfit, horizon=problem.duration)
+        for sensor, variation in zip(sensors, whole.variation(point), strict=True):
+            size = np.std(problem.signal(sensor.name)) / sensor.scale
+            if sensor.exceeds_noise and sensor.excess > allowed * min(size, variation):
+                raise ModelMismatch
+
+
+def _same_minimum(a: Candidate, b: Candidate) -> bool:
+    """Whether `a` lies within two standard deviations of `b`."""
+    step = a.point - b.point
+    return bool(step @ b.curvature @ step / 2 < 4)

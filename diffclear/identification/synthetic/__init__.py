@@ -1,0 +1,1 @@
+"""Synthetic likelihood: estimates from the statistics of many runs."""

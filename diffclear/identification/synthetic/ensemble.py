@@ -1,0 +1,96 @@
+"""Many runs along the recordings, as a sweep: on every core, a GPU or a Dask cluster."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._errors import ComputationError
+from ...simulation.devices import find_device
+from ...sweeps.job import Job
+from ...sweeps.runner import Runner
+from ...sweeps.workers import Workers, results, workers_for
+from ..estimator import Options
+from ..problem import Problem
+from .statistics import Band, Place, simulated
+
+
+class Runs(NamedTuple):
+    """The runs that succeeded: a row of `points` and of each of the `bands` for every one."""
+
+    points: np.ndarray
+    bands: dict[Place, Band]
+    steps: float
+    """The solver's mean number of steps for a point."""
+
+    def __add__(self, other: "Runs") -> "Runs":  # type: ignore[override]
+        bands = {
+            place: Band(
+                np.vstack([a.waveform, b.waveform]), np.vstack([a.powers, b.powers]), a.size
+            )
+            for (place, a), b in zip(self.bands.items(), other.bands.values(), strict=True)
+        }
+        return Runs(np.vstack([self.points, other.points]), bands, other.steps)
+
+
+@dataclasses.dataclass(frozen=True)
+class Ensemble:
+    """Runs the model at many points, and keeps only their statistics."""
+
+    problem: Problem
+    workers: list[Workers]
+    """For each recording."""
+    rng: np.random.Generator
+
+    def run(self, points: np.ndarray) -> Runs:
+        problem, count = self.problem, len(points)
+        values, bands = problem.unknowns.scaling.values(points), dict[Place, Band]()
+        ok, steps, failure = np.ones(count, dtype=bool), 0.0, "a sensor's reading is not finite."
+        for index, (forward, workers) in enumerate(
+            zip(problem.forwards, self.workers, strict=True)
+        ):
+            seeds = self.rng.integers(2**63, size=count)
+            rows = values[:, forward.used]
+            with closing(results(workers, rows.__getitem__, np.arange(count))) as finished:
+                for runs, found in finished:
+                    problem.monitor.check()
+                    readings = np.stack([found[n] for n in problem.noise], axis=-1)
+                    ok[runs] &= found["ok"] & np.isfinite(readings).all(axis=(1, 2))
+                    failure = next(iter(found["status"][~found["ok"]]), failure)
+                    steps += found["steps"].sum()
+                    for place, band in simulated(forward, index, readings, seeds[runs]).items():
+                        if place not in bands:
+                            waveform, powers = (
+                                np.empty((count, part.shape[1])) for part in band[:2]
+                            )
+                            bands[place] = Band(waveform, powers, band.size)
+                        bands[place].waveform[runs], bands[place].powers[runs] = band[:2]
+        if ok.sum() < max(count // 2, 2 * problem.size + 10):
+            raise ComputationError(f"most trial points failed to simulate: {failure}")
+        kept = {
+            place: Band(band.waveform[ok], band.powers[ok], band.size)
+            for place, band in sorted(bands.items())
+        }
+        return Runs(points[ok], kept, steps / count)
+
+
+@contextmanager
+def ensemble(problem: Problem, options: Options, tolerance: float, runs: int) -> Iterator[Ensemble]:
+    """An ensemble whose batches suit `runs` points at a time."""
+    study, keys = problem.study, problem.unknowns.model_keys
+    solver = dataclasses.replace(study.solver, tolerance=tolerance, gradients="forward")
+    with ExitStack() as stack:
+        workers = []
+        for recording in study.recordings:
+            start, mechanism = (
+                np.float64(problem.free_start(recording)),
+                study.mechanism_for(recording),
+            )
+            job = Job(mechanism, solver, recording.times, start, start, None, keys, (), (), True)
+            runner = Runner(
+                job, find_device(options.device if options.client is None else "cpu"), runs
+            )
+            workers.append(stack.enter_context(workers_for(runner, options.client, options.device)))
+        yield Ensemble(problem, workers, options.rng)

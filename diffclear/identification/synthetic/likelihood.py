@@ -1,0 +1,114 @@
+"""A normal likelihood for the unknowns, learned from runs.
+
+There are far more statistics than runs. A ridge regression of the unknowns on the statistics
+reduces them to one summary for each unknown. How those summaries depend on the truth, and how they
+scatter, is then measured on each run as if it had been left out of the regression. So the
+likelihood claims only what it can predict.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy import linalg
+
+from ..uncertainty import WINDOWS, Normal
+from .discrepancy import BandError, Regression, band_error, believed, is_quieter
+from .ensemble import Runs
+from .statistics import Band, Place, moments
+
+
+class Emulator:
+    """The runs' statistics as linear functions of the unknowns, beside the recording's."""
+
+    def __init__(self, runs: Runs, observed: Mapping[Place, Band]) -> None:
+        self.observed, self.centre = observed, runs.points.mean(axis=0)
+        root = np.linalg.cholesky(np.atleast_2d(np.cov(runs.points.T, ddof=0)))
+        self.whitening = linalg.solve_triangular(root, np.eye(len(root)), lower=True)
+        """From a point, less `centre`, to coordinates in which the runs are uncorrelated."""
+        self.coordinates = (runs.points - self.centre) @ self.whitening.T
+        self.regressions = {
+            place: (
+                Regression.of(self.coordinates, band.waveform, observed[place].waveform),
+                Regression.of(self.coordinates, band.powers, observed[place].powers),
+            )
+            for place, band in runs.bands.items()
+        }
+        """For each band, of its waveform and of its powers."""
+
+    def errors(self, point: np.ndarray, freedoms: float) -> dict[Place, BandError]:
+        at = self.whitening @ (point - self.centre)
+        return {
+            place: band_error(waveform, powers, self.observed[place], at, freedoms)
+            for place, (waveform, powers) in self.regressions.items()
+        }
+
+
+class Likelihood:
+    """That of the recording's statistics, in the bands where the model is believed.
+
+    `shrinkage` is the share of each statistic's scatter that is taken to be its own, and so
+    cannot be cancelled against the others'.
+    """
+
+    def __init__(
+        self, emulator: Emulator, errors: Mapping[Place, BandError], shrinkage: float
+    ) -> None:
+        self._emulator = emulator
+        is_quiet, is_believed = is_quieter(errors), believed(errors)
+        columns = []
+        for place, regressions in emulator.regressions.items():
+            error = errors[place]
+            variances = [*error.variances]
+            trusted = [is_believed[place]] * 2
+            if is_quiet and error.loudness < 0:
+                variances[1], trusted[1] = error.misses**2 / 4, True
+            weights = np.concatenate(
+                [
+                    np.sqrt(trust * part.relevance / (shrinkage * part.variance + variance))
+                    for part, variance, trust in zip(regressions, variances, trusted, strict=True)
+                ]
+            )
+            table = (
+                np.hstack([part.runs for part in regressions]) * weights,
+                np.hstack([part.observed for part in regressions]) * weights,
+                np.hstack(variances) * weights**2,
+                np.full(len(weights), place.octave),
+                moments(emulator.observed[place]),
+            )
+            columns.append([field[..., weights > 0] for field in table])
+        self._runs, self._observed, self._error, self._octaves, self._moments = (
+            np.hstack(field) for field in zip(*columns, strict=True)
+        )
+        self._gram = self._runs @ self._runs.T
+
+    def normal(self, without: np.ndarray | None = None) -> Normal:
+        """The likelihood over the unit cube, perhaps `without` some of the statistics."""
+        emulator, runs, gram = self._emulator, self._runs, self._gram
+        truths = emulator.coordinates
+        count, size = truths.shape
+        kept = np.ones(runs.shape[1], dtype=bool) if without is None else ~without
+        if not kept.any():
+            return Normal(np.zeros((size, size)), np.zeros(size))
+        gram = gram - runs[:, ~kept] @ runs[:, ~kept].T
+        # The second term frees the intercept, so that leaving a run out moves the mean too.
+        inverse = np.linalg.inv(gram + count * np.eye(count)) - 1 / count**2
+        duals = inverse @ truths
+        gains = runs.T @ duals * kept[:, None]
+        summaries = truths * count / (count - 1) - duals / np.diag(inverse)[:, None]
+
+        offset = summaries.mean(axis=0)
+        response = truths.T @ summaries / count
+        scatter = summaries - offset - truths @ response
+        covariance = scatter.T @ scatter / (count - 2 * size - 2)
+        covariance += gains.T @ (gains * self._error[:, None]) + 1e-14 * np.eye(size)
+        jacobian = response.T @ emulator.whitening
+        weighted = np.linalg.solve(covariance, jacobian)
+        target = self._observed @ gains - offset + jacobian @ emulator.centre
+        precision = jacobian.T @ weighted
+        return Normal((precision + precision.T) / 2, weighted.T @ target)
+
+    def without_each_band(self) -> Iterator[Normal]:
+        return (self.normal(self._octaves == octave) for octave in np.unique(self._octaves))
+
+    def without_each_window(self) -> Iterator[Normal]:
+        return (self.normal(np.floor(self._moments * WINDOWS) == i) for i in range(WINDOWS))

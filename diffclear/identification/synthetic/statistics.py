@@ -1,0 +1,100 @@
+"""The statistics by which a run is compared with a recording.
+
+Each sensor is split into octave bands. A band's wavelet coefficients are its waveform, which is
+informative once the runs keep in step with the record. The logarithm of its power, over the whole
+record and over ever shorter stretches, is informative even when they do not.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import bands
+from ..forward import ForwardModel
+from ..noise import clipping_limits
+
+_WAVEFORM = 4096
+"""The most coefficients that are kept of one signal. Higher bands count by their power alone."""
+
+_STRETCHES = (1, 4, 16, 64)
+"""Into how many stretches a band is cut for its powers, while each has `_POOLED` coefficients."""
+
+_POOLED = 6
+
+
+class Band(NamedTuple):
+    """One octave of one sensor, for a recording or, along a first axis, for many runs."""
+
+    waveform: np.ndarray
+    """In units of the sensor's noise. It is empty in the highest bands of a long record."""
+    powers: np.ndarray
+    """Logarithms of one plus the mean square. The first is over the whole record."""
+    size: int
+    """How many coefficients the band has."""
+
+
+class Place(NamedTuple):
+    """Whose band it is. The lowest has `octave` 0."""
+
+    recording: int
+    sensor: int
+    octave: int
+
+
+def _edges(size: int) -> list[np.ndarray]:
+    return [np.arange(n + 1) * size // n for n in _STRETCHES if n == 1 or size >= _POOLED * n]
+
+
+def _bands(signals: np.ndarray) -> list[Band]:
+    found, kept = [], 0
+    for coefficients in bands.split(signals, axis=-1):
+        kept += coefficients.shape[-1]
+        squares = [
+            np.add.reduceat(coefficients**2, edges[:-1], axis=-1) / np.diff(edges)
+            for edges in _edges(coefficients.shape[-1])
+        ]
+        waveform = coefficients if kept <= _WAVEFORM else coefficients[..., :0]
+        found.append(
+            Band(waveform, np.log1p(np.concatenate(squares, axis=-1)), coefficients.shape[-1])
+        )
+    return found
+
+
+def moments(band: Band) -> np.ndarray:
+    """When each of the waveform's and then the powers' entries falls, from 0 to 1."""
+    counts = [band.waveform.shape[-1], *(len(edges) - 1 for edges in _edges(band.size))]
+    times = np.concatenate([(np.arange(count) + 0.5) / count for count in counts])
+    times[counts[0]] = np.nan  # The whole record's power belongs to no one moment.
+    return times
+
+
+def observed(forward: ForwardModel, recording: int) -> dict[Place, Band]:
+    """The statistics of what was measured."""
+    return _statistics(forward, recording, forward.measured / forward.noise)
+
+
+def simulated(
+    forward: ForwardModel, recording: int, readings: np.ndarray, seeds: np.ndarray
+) -> dict[Place, Band]:
+    """Those of `(runs, times, sensors)` readings, with the recording's noise and clipping.
+
+    Each run's noise has a seed of its own, so that the order in which runs finish does not matter.
+    """
+    noise = [np.random.default_rng(seed).standard_normal(readings.shape[1:]) for seed in seeds]
+    noisy = readings / forward.noise + np.array(noise)
+    for sensor, rows in enumerate(forward.present.T):
+        limits = clipping_limits(forward.measured[rows, sensor]) / forward.noise[sensor]
+        np.clip(noisy[..., sensor], *limits, out=noisy[..., sensor])
+    return _statistics(forward, recording, noisy)
+
+
+def _statistics(forward: ForwardModel, recording: int, signals: np.ndarray) -> dict[Place, Band]:
+    # An offset is not motion, and must not pass for power that the model has explained.
+    means = forward.measured.sum(axis=0) / np.maximum(forward.present.sum(axis=0), 1)
+    signals = signals - means / forward.noise
+    return {
+        Place(recording, sensor, octave): band
+        for sensor, rows in enumerate(forward.present.T)
+        if rows.any()
+        for octave, band in enumerate(_bands(signals[..., sensor].compress(rows, axis=-1)))
+    }

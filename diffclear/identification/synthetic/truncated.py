@@ -1,0 +1,35 @@
+"""Draws from a normal distribution that is cut off at the faces of the unit cube."""
+
+import numpy as np
+from scipy.optimize import lsq_linear
+from scipy.special import ndtr, ndtri
+
+from ..uncertainty import Normal
+
+_SWEEPS = 20
+"""Whitened coordinates are independent but for the faces, so few passes are needed."""
+
+
+def mode(normal: Normal) -> np.ndarray:
+    """The most likely point of the cube."""
+    root = np.linalg.cholesky(normal.precision)
+    return lsq_linear(root.T, np.linalg.solve(root, normal.information), (0, 1), "bvls").x
+
+
+def draw(normal: Normal, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` independent points, by as many Gibbs chains in whitened coordinates."""
+    root, start = np.linalg.cholesky(normal.precision), np.clip(mode(normal), 1e-9, 1 - 1e-9)
+    whitened = np.tile(root.T @ start - np.linalg.solve(root, normal.information), (count, 1))
+    points, axes = np.tile(start, (count, 1)), np.linalg.inv(root)
+    for index in np.tile(np.arange(len(start)), _SWEEPS):
+        axis, moves = axes[index], np.abs(axes[index]) > 1e-12
+        points -= np.outer(whitened[:, index], axis)
+        ends = np.array([face - points[:, moves] for face in (0, 1)]) / axis[moves]
+        low, high = ends.min(axis=0).max(axis=1), ends.max(axis=0).min(axis=1)
+        side = np.where(low > 0, -1, 1)  # Only the lower tail keeps its digits.
+        near, far = ndtr(side * low), ndtr(side * high)
+        drawn = side * ndtri(near + (far - near) * rng.random(count))
+        # Beyond even those digits, all of the weight is at the nearer face.
+        whitened[:, index] = np.clip(np.where(np.isfinite(drawn), drawn, 0.0), low, high)
+        points += np.outer(whitened[:, index], axis)
+    return np.clip(points, 0, 1)

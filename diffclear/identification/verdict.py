@@ -1,0 +1,109 @@
+"""From a solution to each parameter's estimate, and whether it can be used."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from .. import _keys
+from ..laws.contact import AbstractHysteresisContact
+from .problem import Problem
+from .result import NOTES, Allowance, Estimate, FitWarning
+from .uncertainty import Z95, Uncertainty
+
+PLAY = (".clearance", ".backlash")
+"""The endings of the keys that say how loose a joint is."""
+
+
+def _intervals(
+    problem: Problem, point: np.ndarray, uncertainty: Uncertainty
+) -> list[tuple[float, float] | None]:
+    margins, scaling = Z95 * uncertainty.deviations, problem.unknowns.scaling
+    lows, highs = (scaling.values(np.clip(point + side * margins, 0, 1)) for side in (-1, 1))
+    ends = zip(lows.tolist(), highs.tolist(), uncertainty.determined, strict=True)
+    return [(low, high) if determined else None for low, high, determined in ends]
+
+
+def is_usable(name: str, warnings: Sequence[FitWarning]) -> bool:
+    return all(w.code in NOTES or w.parameter not in (name, None) for w in warnings)
+
+
+def estimates(
+    problem: Problem, point: np.ndarray, uncertainty: Uncertainty, warnings: Sequence[FitWarning]
+) -> dict[str, Estimate]:
+    """The user's parameters. One is usable unless a warning is about it, or about all of them."""
+    scaling, units, found = problem.unknowns.scaling, problem.units(), {}
+    values, slopes = scaling.values(point), scaling.slopes(point)
+    intervals, parts = _intervals(problem, point, uncertainty), _parts(problem, point)
+    for index, name in problem.reported.items():
+        moves = {
+            cause: float(by[index] * slopes[index]) for cause, by in uncertainty.movement.items()
+        }
+        estimate = Estimate(
+            float(values[index]),
+            units[name],
+            intervals[index],
+            usable=is_usable(name, warnings),
+            movement=moves,
+        )
+        law_key, _, field = problem.unknowns.keys[name].rpartition(".")
+        if field == "restitution" and isinstance(law := parts[law_key], AbstractHysteresisContact):
+            estimate = estimate._replace(rebound=_rebound(law, estimate))
+        found[name] = estimate
+    return found
+
+
+def _parts(problem: Problem, point: np.ndarray) -> dict[str, object]:
+    return {key: part for key, part, _ in _keys.walk(problem.mechanism_at(point))}
+
+
+@jax.jit
+def _rebound_ratios(law: AbstractHysteresisContact, restitutions: np.ndarray) -> jax.Array:
+    return jax.lax.map(lambda r: dataclasses.replace(law, restitution=r).rebound(), restitutions)
+
+
+def _rebound(law: AbstractHysteresisContact, nominal: Estimate) -> Estimate:
+    ratios = np.array([nominal.value, *(nominal.interval or (nominal.value,) * 2)])
+    value, low, high = (ratios if law.damping == "exact" else _rebound_ratios(law, ratios)).tolist()
+    return Estimate(value, "", nominal.interval and (low, high), usable=nominal.usable)
+
+
+def allowances(
+    problem: Problem, point: np.ndarray, uncertainty: Uncertainty
+) -> dict[str, Allowance]:
+    values, units = problem.unknowns.scaling.values(point), problem.units()
+    intervals = _intervals(problem, point, uncertainty)
+    return {
+        key: Allowance(
+            float(values[index]), units[key], intervals[index], (prior.lower, prior.upper)
+        )
+        for index, (key, prior) in enumerate(
+            problem.priors.items(), len(values) - len(problem.priors)
+        )
+    }
+
+
+def correlations(problem: Problem, uncertainty: Uncertainty) -> dict[str, dict[str, float]]:
+    names, matrix = problem.reported, np.clip(uncertainty.correlations, -1, 1)
+    return {a: {b: float(matrix[i, j]) for j, b in names.items()} for i, a in names.items()}
+
+
+def loosest(
+    problem: Problem, point: np.ndarray, uncertainty: Uncertainty, rng: np.random.Generator
+) -> dict[str, float]:
+    """For each fitted play, the probability that it is the largest in its unit; likeliest first."""
+    units, found = problem.units(), {}
+    for unit in ("m", "rad"):
+        plays = {i: n for i, n in problem.reported.items() if n.endswith(PLAY) and units[n] == unit}
+        if len(plays) > 1:
+            chosen = np.array(list(plays))
+            deviations = np.minimum(uncertainty.deviations[chosen], 1.0)
+            likeness = uncertainty.correlations[np.ix_(chosen, chosen)]
+            draws = rng.multivariate_normal(0 * deviations, likeness, 4000, check_valid="ignore")
+            points = np.clip(point[chosen] + draws * deviations, 0, 1)
+            largest = np.argmax(problem.unknowns.scaling.part(chosen).values(points), axis=1)
+            shares = np.bincount(largest, minlength=len(plays)) / len(largest)
+            order = np.lexsort((-problem.unknowns.scaling.values(point)[chosen], -shares))
+            found |= {plays[int(chosen[place])]: float(shares[place]) for place in order}
+    return found
