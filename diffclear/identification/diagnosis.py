@@ -8,12 +8,9 @@ from ..laws.friction import AbstractFriction
 from .accuracy import Accuracy, CheckedRows
 from .descent import Candidate
 from .problem import Problem
-from .residuals import Residuals
+from .residuals import POOR_FIT, Residuals
 from .result import FitWarning, SensorFit, Validation, Windows
 from .uncertainty import Z95, Uncertainty
-
-POOR_FIT = 0.15
-"""The share of a signal, or of what the bounds can change in it, that a misfit may reach."""
 
 _RIVAL_LOSS = 10.0
 """Another minimum whose chi-squared is within this of the best cannot be ruled out."""
@@ -99,7 +96,7 @@ def about_residuals(sensors: Sequence[Residuals], variation: np.ndarray) -> Iter
     """`variation` is how much the bounds let each sensor change, in units of its noise."""
     for sensor, possible in zip(sensors, variation, strict=True):
         if sensor.exceeds_noise:
-            is_poor = sensor.believed_excess > POOR_FIT * min(sensor.size, possible)
+            is_poor = sensor.fitted_excess > POOR_FIT * min(sensor.size, possible)
             yield about_misfit(sensor, is_poor)
 
 

@@ -12,6 +12,9 @@ from .noise import noise_level, rounding_error
 from .problem import Problem
 from .result import SensorFit
 
+POOR_FIT = 0.15
+"""The share of a signal, or of what the bounds can change in it, that a misfit may reach."""
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Residuals:
@@ -58,13 +61,21 @@ class Residuals:
         )
 
     @property
-    def believed_excess(self) -> float:
-        """The `excess` within the bands that the model explains, if the lowest is among them."""
-        kept = self.believed_bands()
-        if not kept[0]:
-            return self.excess
-        left_out = self.values - bands.restricted(self.values, kept)
+    def fitted_excess(self) -> float:
+        """The `excess` within the `fitted_bands`."""
+        left_out = self.values - bands.restricted(self.values, self.fitted_bands())
         return float(np.sqrt(max(self.excess**2 - np.mean(left_out**2), 0.0)))
+
+    def fitted_bands(self) -> list[bool]:
+        """The believed bands, if the others hold a large motion that the model lacks; else all.
+
+        A motion that the model has, and gets wrong, is a poor fit and must stay in view.
+        """
+        if not (self.exceeds_noise and self.excess > POOR_FIT * self.size):
+            return [True]
+        kept, model = self.believed_bands(), self.measured + self.values
+        lost = model - bands.restricted(model, kept)
+        return kept if np.std(lost) < POOR_FIT * np.std(model) else [True]
 
     def believed_bands(self) -> list[bool]:
         noise = max(self.noise, 1e-3 * self.size) or 1.0

@@ -99,7 +99,13 @@ def test_a_restitution_is_not_usable_beside_a_motion_that_the_model_lacks():
 def test_a_seed_repeats_its_result_on_a_cluster_as_on_threads():
     import distributed
 
-    settings = {"processes": False, "dashboard_address": None, "host": "127.0.0.1", "n_workers": 1}
+    settings = {
+        "processes": False,
+        "dashboard_address": None,
+        "host": "127.0.0.1",
+        "protocol": "tcp",
+        "n_workers": 1,
+    }
     with distributed.Client(set_as_default=False, **settings) as client:
         result = dc.fit(rattling(rattle(3e-4, ringing=1.0)), estimator=QUICK, client=client)
     assert result.values == pytest.approx(ringing_fit().values, rel=1e-6)

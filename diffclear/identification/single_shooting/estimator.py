@@ -7,6 +7,7 @@ from ..accuracy import Accuracy
 from ..estimator import AbstractEstimator, Options, Solution
 from ..least_squares import assess
 from ..problem import Problem
+from ..residuals import POOR_FIT
 from .finish import Finish
 from .misfit import RecordMisfit
 from .roughness import valley_widths
@@ -65,7 +66,7 @@ class SingleShooting(AbstractEstimator):
         misfit, point = finish.misfit, finish.point
         problem.note(point, misfit.mean_square(point), misfit.present.sum() / len(problem.ages))
         if not options.patient:
-            require_match(misfit, point, diagnosis.POOR_FIT)
+            require_match(misfit, point, POOR_FIT)
 
         trajectories = misfit.trajectories(point)
         uncertainty, believed, warnings = assess(

@@ -6,7 +6,6 @@ from scipy.optimize import least_squares
 from ..._errors import ComputationError
 from .. import bands
 from ..accuracy import CheckedRows, Rows
-from ..diagnosis import POOR_FIT
 from ..estimator import Options
 from ..least_squares import prior_rows, sensor_weights
 from ..residuals import by_sensor
@@ -28,10 +27,7 @@ class Finish:
             reason = misfit.status(self.point).message
             raise ComputationError(f"the best point fails at the final tolerance: {reason}")
         sensors = by_sensor(misfit.problem, misfit.trajectories(self.point))
-        for index, sensor in enumerate(sensors):
-            # A model that misses even the lowest band has nothing better to retreat to.
-            if sensor.exceeds_noise and sensor.excess > POOR_FIT * sensor.size and (believed := sensor.believed_bands())[0]:
-                self._bands[index] = believed
+        self._bands = [sensor.fitted_bands() for sensor in sensors]
         self.weights = sensor_weights(misfit.problem, sensors)
 
     def run(self, tolerance: float) -> None:

@@ -25,6 +25,10 @@ class Runs(NamedTuple):
     steps: float
     """The solver's mean number of steps for a point."""
 
+    def only(self, kept: np.ndarray) -> "Runs":
+        bands = {p: Band(b.waveform[kept], b.powers[kept], b.size) for p, b in self.bands.items()}
+        return Runs(self.points[kept], bands, self.steps)
+
     def __add__(self, other: "Runs") -> "Runs":  # type: ignore[override]
         bands = {
             place: Band(
@@ -69,11 +73,7 @@ class Ensemble:
                         bands[place].waveform[runs], bands[place].powers[runs] = band[:2]
         if ok.sum() < max(count // 2, 2 * problem.size + 10):
             raise ComputationError(f"most trial points failed to simulate: {failure}")
-        kept = {
-            place: Band(band.waveform[ok], band.powers[ok], band.size)
-            for place, band in sorted(bands.items())
-        }
-        return Runs(points[ok], kept, steps / count)
+        return Runs(points, dict(sorted(bands.items())), steps / count).only(ok)
 
 
 @contextmanager

@@ -43,13 +43,13 @@ class SyntheticLikelihood(AbstractEstimator):
     differs from its model.
     """
 
-    rounds: tuple[int, int] = (8, 16)
+    rounds: tuple[int, int] = (10, 16)
     """The fewest and the most rounds. Between them, it stops once the estimates have settled."""
     runs_per_unknown: tuple[int, int] = (6, 24)
     """The fewest and the most runs in a round, for each unknown."""
     work: float = 3e7
     """Between those, a round has as many runs as take this many solver steps times states."""
-    widening: float = 1.5
+    widening: float = 1.2
     """How much wider than the likelihood the next round is drawn, so that it holds the truth."""
     contraction: float = 3.0
     """The most that a round may be narrower than the last, since that one's model was rough."""
@@ -57,6 +57,8 @@ class SyntheticLikelihood(AbstractEstimator):
     """How many independent values the model's error is taken to have in each band."""
     shrinkage: float = 0.3
     """The ridge of the regression, as a share of each statistic's scatter."""
+    trimmed: float = 0.2
+    """The share of runs that is left out as least like the rest. A few wild ones hide all else."""
     settled: float = 0.8
     """A parameter has settled when two rounds leave over this share of its deviation."""
     accuracy: Accuracy = dataclasses.field(default_factory=Accuracy)
@@ -102,7 +104,11 @@ class SyntheticLikelihood(AbstractEstimator):
                 problem.monitor.report(text, len(rounds) / self.rounds[1])
                 fresh = runner.run(truncated.draw(proposal, count, options.rng))
                 # The last round's runs are used again, unless they spanned the whole of the bounds.
-                emulator = Emulator(fresh + earlier if earlier else fresh, observed)
+                runs = fresh + earlier if earlier else fresh
+                oddness = Emulator(runs, observed).oddness()
+                emulator = Emulator(
+                    runs.only(oddness <= np.quantile(oddness, 1 - self.trimmed)), observed
+                )
                 earlier = fresh if rounds else None
                 # The model's error is judged again at the point that it helps to find.
                 normal = Likelihood(
@@ -123,10 +129,10 @@ class SyntheticLikelihood(AbstractEstimator):
         return rounds
 
     def _has_settled(self, rounds: Sequence[Round], indices: list[int]) -> bool:
-        """Whether the last three rounds agree on these coordinates, and have stopped narrowing."""
+        """Whether the last four rounds agree on these coordinates, and have stopped narrowing."""
         if not max(self.rounds[0], 3) <= len(rounds) < self.rounds[1]:
             return len(rounds) >= self.rounds[1]
-        points = np.array([each.point[indices] for each in rounds[-3:]])
+        points = np.array([each.point[indices] for each in rounds[-4:]])
         before, now = (np.sqrt(np.diag(rounds[i].covariance))[indices] for i in (-3, -1))
         return bool(
             np.all(np.abs(points - points[-1]) < 2 * now) and np.all(now > self.settled * before)

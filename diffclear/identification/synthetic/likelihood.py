@@ -35,6 +35,11 @@ class Emulator:
         }
         """For each band, of its waveform and of its powers."""
 
+    def oddness(self) -> np.ndarray:
+        """For each run, how far it is from the regression, as a mean of standardised squares."""
+        parts = [part for pair in self.regressions.values() for part in pair if part.variance.size]
+        return np.mean([np.mean(part.scatter / part.variance, axis=1) for part in parts], axis=0)
+
     def errors(self, point: np.ndarray, freedoms: float) -> dict[Place, BandError]:
         at = self.whitening @ (point - self.centre)
         return {

@@ -2,12 +2,13 @@
 
 Each sensor is split into octave bands. A band's wavelet coefficients are its waveform, which is
 informative once the runs keep in step with the record. The logarithm of its power, over the whole
-record and over ever shorter stretches, is informative even when they do not.
+record, over shorter stretches and in narrower bands, is informative even when they do not.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
 from .. import bands
 from ..forward import ForwardModel
@@ -18,6 +19,9 @@ _WAVEFORM = 4096
 
 _STRETCHES = (1, 4, 16, 64)
 """Into how many stretches a band is cut for its powers, while each has `_POOLED` coefficients."""
+
+_LINES = (4, 16)
+"""Likewise into how many narrower bands. They show at what frequency a contact rings."""
 
 _POOLED = 6
 
@@ -41,31 +45,38 @@ class Place(NamedTuple):
     octave: int
 
 
-def _edges(size: int) -> list[np.ndarray]:
-    return [np.arange(n + 1) * size // n for n in _STRETCHES if n == 1 or size >= _POOLED * n]
+def _counts(size: int, wanted: tuple[int, ...]) -> list[int]:
+    """Those of the `wanted` numbers of parts into which `size` coefficients can be cut."""
+    return [count for count in wanted if count == 1 or size >= _POOLED * count]
+
+
+def _pooled(squares: np.ndarray, count: int) -> np.ndarray:
+    edges = np.arange(count + 1) * squares.shape[-1] // count
+    return np.add.reduceat(squares, edges[:-1], axis=-1) / np.diff(edges)
 
 
 def _bands(signals: np.ndarray) -> list[Band]:
     found, kept = [], 0
     for coefficients in bands.split(signals, axis=-1):
-        kept += coefficients.shape[-1]
+        size, spectrum = coefficients.shape[-1], fft.dct(coefficients, norm="ortho") ** 2
         squares = [
-            np.add.reduceat(coefficients**2, edges[:-1], axis=-1) / np.diff(edges)
-            for edges in _edges(coefficients.shape[-1])
+            *(_pooled(coefficients**2, count) for count in _counts(size, _STRETCHES)),
+            *(_pooled(spectrum, count) for count in _counts(size, _LINES)),
         ]
+        kept += size
         waveform = coefficients if kept <= _WAVEFORM else coefficients[..., :0]
-        found.append(
-            Band(waveform, np.log1p(np.concatenate(squares, axis=-1)), coefficients.shape[-1])
-        )
+        found.append(Band(waveform, np.log1p(np.concatenate(squares, axis=-1)), size))
     return found
 
 
 def moments(band: Band) -> np.ndarray:
-    """When each of the waveform's and then the powers' entries falls, from 0 to 1."""
-    counts = [band.waveform.shape[-1], *(len(edges) - 1 for edges in _edges(band.size))]
-    times = np.concatenate([(np.arange(count) + 0.5) / count for count in counts])
-    times[counts[0]] = np.nan  # The whole record's power belongs to no one moment.
-    return times
+    """When each of the waveform's and then the powers' entries falls, from 0 to 1.
+
+    It is NaN for those that span the whole record.
+    """
+    parts = (band.waveform.shape[-1], *_counts(band.size, _STRETCHES))
+    times = [np.where(count > 1, (np.arange(count) + 0.5) / count, np.nan) for count in parts]
+    return np.concatenate([*times, np.full(sum(_counts(band.size, _LINES)), np.nan)])
 
 
 def observed(forward: ForwardModel, recording: int) -> dict[Place, Band]:
