@@ -24,7 +24,7 @@ RECORDS = {
     "crank-rough": ("slider_crank", PIN, 360e-6, 0.7, 0.08),
 }
 CHAIN = {f"joints.hinge{i}.clearance": play for i, play in enumerate((30e-6, 250e-6, 60e-6), 1)}
-RIGS = {"manipulator": 22, "slider_crank": 12, "loose_chain": 6}
+RIGS = {"manipulator": 26, "slider_crank": 10, "loose_chain": 4}
 
 
 def with_signals(mechanism, times, signals):

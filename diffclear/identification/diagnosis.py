@@ -141,6 +141,13 @@ NO_SIGNAL = FitWarning(
 )
 
 
+UNCONVERGED = FitWarning(
+    "unconverged",
+    None,
+    "The optimiser stopped well short of the optimum. Choose another, or leave finish on.",
+)
+
+
 def about_size(measured: int, unknowns: int) -> Iterator[FitWarning]:
     if measured < 2 * unknowns + 10:
         message = (

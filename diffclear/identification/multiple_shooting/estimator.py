@@ -35,8 +35,10 @@ class MultipleShooting(AbstractEstimator):
     """How many windows' lengths of the record those runs cover."""
     attempts: int = 5
     """How many attempts are made before the misfit is put down to the model."""
-    quick_attempts: int = 2
-    """The same, when `fit` has another method to turn to."""
+    quick_trials: tuple[int, int] = (2, 24)
+    """The fewest and the most windows that are tried, when `fit` has another method to turn to."""
+    quick_work: float = 2e6
+    """Between those, as many as take this many solver steps times the square of the states."""
     refill_runs: tuple[int, ...] = (48, 96)
     """The free runs of each later pass over the stretches where the lock was lost."""
     accuracy: Accuracy = dataclasses.field(default_factory=Accuracy)

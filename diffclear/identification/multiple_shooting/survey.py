@@ -13,7 +13,7 @@ from ..._errors import ComputationError
 from ...dynamics.system import System
 from ...mechanism.joints.base import JointState
 from ...simulation.batch import in_parallel
-from ..forward import ForwardModel, Trajectory, Window
+from ..forward import CHUNK, ForwardModel, Trajectory, Window
 from ..parameters import PriorRows, Scaling, sobol_points
 from ..problem import Problem
 from .coordinates import StateCoordinates
@@ -45,6 +45,8 @@ class Survey:
     """How much each entry of the state differs between runs."""
     variation: np.ndarray
     """How much each sensor differs between runs, in units of its noise."""
+    steps: float
+    """The solver's usual number of steps for a sample."""
     length: int
     """The samples in a window."""
 
@@ -93,6 +95,7 @@ def survey(problem: Problem, index: int, rng: np.random.Generator) -> Survey:
             is_speed,
             np.maximum(_difference(states) / 2**0.5, 1e-6 * np.abs(states).max((0, 1)) + 1e-12),
             _difference(np.array([run.residuals for _, run in runs])),
+            steps=float(np.median([run.steps for _, run in runs])) / min(CHUNK, end),
             length=0,
         )
         if problem.study.window is None:

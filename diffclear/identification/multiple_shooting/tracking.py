@@ -1,6 +1,7 @@
 """Locking on to a recording somewhere, and following it from there, window by window."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -44,27 +45,39 @@ class Tracker:
 
         If none reaches the noise, a patient search lets the best one set the standard.
         """
-        total, blank, found, settings = len(self.forward), self.belief, [], self.settings
-        for attempt in range(
-            settings.attempts if self.options.patient else settings.quick_attempts
-        ):
-            self.report("searching for a first lock", 0.0)
-            first = attempt * settings.stretch * self.length % max(total - 2 * self.length, 1)
-            end = min(first + settings.stretch * self.length, total - self.length + 1)
-            for grown in self._grown(first, max(end, first + 1), settings.runs, settings.runs // 8):
-                found.append(grown)
-                if self.is_locked(grown.window):
-                    chain = self._chain(grown, total)
-                    # One window can be explained by wrong values. Two in a row cannot.
-                    present = self.forward.present
-                    share = present[chain[0].first : chain[-1].end].sum() / present.sum()
-                    if share >= min(2 * self.length / total, 0.5):
-                        return self._keep(chain, total)
-                    self.belief = blank
+        total, blank, found = len(self.forward), self.belief, []
+        for grown in itertools.islice(self._first_trials(), self._patience()):
+            found.append(grown)
+            if self.is_locked(grown.window):
+                chain, present = self._chain(grown, total), self.forward.present
+                # One window can be explained by wrong values. Two in a row cannot.
+                share = present[chain[0].first : chain[-1].end].sum() / present.sum()
+                if share >= min(2 * self.length / total, 0.5):
+                    return self._keep(chain, total)
+                self.belief = blank
         if found and self.options.patient:
             best = min(found, key=lambda grown: self.forward.mean_square(grown.window))
             self.expected = max(2 * self.forward.mean_square(best.window), self.expected)
             self._keep(self._chain(best, total), total)
+
+    def _first_trials(self) -> Iterator[Refined]:
+        settings, total, span = (
+            self.settings,
+            len(self.forward),
+            self.settings.stretch * self.length,
+        )
+        for attempt in range(settings.attempts):
+            self.report("searching for a first lock", 0.0)
+            first = attempt * span % max(total - 2 * self.length, 1)
+            end = max(min(first + span, total - self.length + 1), first + 1)
+            yield from self._grown(first, end, settings.runs, settings.runs // 8)
+
+    def _patience(self) -> int | None:
+        """How many windows to try for a first lock. A window's Jacobian has a column a state."""
+        if self.options.patient:
+            return None
+        work = self.survey.steps * self.length * len(self.survey.spread) ** 2
+        return int(np.clip(self.settings.quick_work / work, *self.settings.quick_trials))
 
     def fill(self, runs: int) -> None:
         """Try to lock on to every stretch that is not yet covered, with so many free runs each."""

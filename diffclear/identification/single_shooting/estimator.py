@@ -83,6 +83,8 @@ class SingleShooting(AbstractEstimator):
             if wander is None:
                 wander = valley_widths(finish.chi_squared, point, uncertainty, problem.reported)
             uncertainty = uncertainty.widened(seed=wander)
+        if not (options.finish or finish.has_converged(checked.fitted)):
+            warnings.append(diagnosis.UNCONVERGED)
         warnings += diagnosis.about_rivals(problem, candidates, uncertainty)
         warnings += diagnosis.about_horizon(misfit.horizon, problem.duration)
         return Solution(

@@ -1,7 +1,7 @@
 """The last stage of single shooting: weighted least squares, in the bands that are believed."""
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, lsq_linear
 
 from ..._errors import ComputationError
 from .. import bands
@@ -9,6 +9,7 @@ from ..accuracy import CheckedRows, Rows
 from ..estimator import Options
 from ..least_squares import prior_rows, sensor_weights
 from ..residuals import by_sensor
+from ..uncertainty import weighted_rows
 from .misfit import RecordMisfit
 from .roughness import smoothed_least_squares
 
@@ -80,6 +81,16 @@ class Finish:
     def chi_squared(self, point: np.ndarray) -> float:
         """It is infinite where the solve fails."""
         return float(np.nan_to_num(np.sum(self._with_prior(point) ** 2), nan=np.inf))
+
+    def has_converged(self, sensors: list[Rows]) -> bool:
+        """Whether a Gauss-Newton step from the point promises no more than a trifle."""
+        parts = [*weighted_rows(sensors, self.weights), prior_rows(self.misfit.problem, self.point)]
+        residuals = np.concatenate([rows.residuals for rows in parts])
+        jacobian = np.vstack([rows.jacobian for rows in parts])
+        if not np.isfinite(jacobian).all():
+            return False
+        least = 2 * lsq_linear(jacobian, -residuals, (-self.point, 1 - self.point), "bvls").cost
+        return bool(residuals @ residuals < 1.05 * least + 10)
 
     def minimize(self, start: np.ndarray, held: int | None = None) -> tuple[np.ndarray, float]:
         """The least-squares point and its chi-squared, with the coordinate `held` left as it is."""
