@@ -62,7 +62,7 @@ def _allowed_values(result: FitResult, drawing: Mechanism) -> Iterator[tuple[str
     """The uncertain values as a config has them. Vectors, and laws that were added, go in whole."""
     values, drawn = result.mechanism.values(), {key: part for key, part, _ in _keys.walk(drawing)}
     parts = {key: part for key, part, _ in _keys.walk(result.mechanism)}
-    for key in result.uncertain:
+    for key in filter(values.__contains__, result.uncertain):
         owner = key.rpartition(".")[0]
         members = {
             k.removeprefix(f"{owner}."): float(v)
@@ -70,8 +70,7 @@ def _allowed_values(result: FitResult, drawing: Mechanism) -> Iterator[tuple[str
             if k.startswith(f"{owner}.")
         }
         if owner not in parts:
-            if members:  # A direction that lies exactly along an axis has no components.
-                yield owner, list(members.values())
+            yield owner, list(members.values())
         elif isinstance(law := parts[owner], AbstractLaw) and drawn.get(owner) is None:
             yield owner, {"law": law.kind, **members}
         else:

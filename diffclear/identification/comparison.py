@@ -103,6 +103,6 @@ def _score(result: FitResult) -> tuple[float, float]:
         for sensor, own in found.sensors.items():
             spread = np.nanstd(result.held_out[name].recording.signals[sensor])
             squares.append((own.rms / spread) ** 2 if spread else np.nan)
-    coverage = float(np.mean([found.coverage for found in result.validation.values()]))
+    coverage = float(np.mean([found.coverage for found in result.validation.values()] or 0.0))
     usable = np.isfinite(squares).any() and all(own.sensors for own in result.validation.values())
     return float(np.sqrt(np.nanmean(squares))) if usable else np.inf, coverage

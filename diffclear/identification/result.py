@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,9 +29,9 @@ class Estimate(_Estimate):
     - `rebound`: for a law's nominal restitution, the rebound ratio that it gives a free impact.
     """
 
-    usable: bool
-    movement: Mapping[str, float]
-    rebound: "Estimate | None"
+    usable: bool = True
+    movement: Mapping[str, float] = MappingProxyType({})
+    rebound: "Estimate | None" = None
 
     def __new__(
         cls,

@@ -51,6 +51,8 @@ class Uncertainty(NamedTuple):
 
     def widened(self, **movement: np.ndarray) -> "Uncertainty":
         """With further independent errors, each given as standard deviations under its cause."""
+        # One that could not be worked out is taken to span the bounds.
+        movement = {cause: np.nan_to_num(by, nan=1.0, posinf=1.0) for cause, by in movement.items()}
         added = sum(deviations**2 for deviations in movement.values())
         merged = {
             cause: np.hypot(self.movement.get(cause, 0.0), deviations)

@@ -179,6 +179,8 @@ def allowed_text(result: FitResult) -> list[tuple[str, str]]:
             tolerance = f"{round(lower, 11) + 0:.2g} to {upper:.2g} {unit}".strip()
         elif (ratio := max(upper / lower, lower / upper)) > 3.5:
             tolerance = f"within a factor of {ratio**0.5:.2g}"
+        elif ratio > 1.6:
+            tolerance = f"{lower:.2g} to {upper:.2g} {unit}".strip()
         else:
             tolerance = f"within {100 * abs((upper - lower) / (upper + lower)):.2g} %"
         group, _, *fields = key.split(".")
@@ -260,7 +262,7 @@ def describe_fit(result: FitResult) -> str:
         ),
     )
     if result.estimator == "SyntheticLikelihood":
-        lines.append("No one run could follow the record, so it was compared with many.")
+        lines.append("The estimates come from the statistics of many runs.")
     elif windows := result.windows:
         lines.append(
             f"Windows of up to {windows.length:.3g} s: {windows.locked} locked on, covering "

@@ -64,6 +64,8 @@ class Job(eqx.Module):
     summaries: tuple[str, ...] = eqx.field(static=True)
     trajectories: bool = eqx.field(static=True)
     cycles: int = eqx.field(static=True, default=0)
+    prefix: str = eqx.field(static=True, default="")
+    """Goes before each trajectory's name, so that none can be taken for a run's `ok` or `steps`."""
 
     def unit(self, key: str) -> str:
         root = {"solver": self.solver} if key.startswith("solver.") else self.mechanism
@@ -127,7 +129,9 @@ class Job(eqx.Module):
                 summaries.append((f"{name}.poincare", Measure(series[1][name], unit, ("cycle",))))
 
         kept = plain.units.items() if self.trajectories else ()
-        measures = OrderedDict((n, Measure(series[0][n], unit, ("time",))) for n, unit in kept)
+        measures = OrderedDict(
+            (self.prefix + n, Measure(series[0][n], unit, ("time",))) for n, unit in kept
+        )
         for name, measure in summaries:
             if name in measures:
                 raise InputError("is also the name of a summary. Rename it.", f"sensors.{name}")

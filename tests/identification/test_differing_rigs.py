@@ -11,8 +11,13 @@ from models import CLEARANCE, FRICTION, MANIPULATOR, RESTITUTION, ROOT
 from scipy import stats
 
 import diffclear as dc
+from diffclear.files.config import Config
+from diffclear.files.results import write_fit
 from diffclear.identification import bands
+from diffclear.identification.problem import Problem
+from diffclear.identification.result import Allowance
 from diffclear.identification.synthetic import truncated
+from diffclear.identification.tolerances import with_ordinary_tolerances
 from diffclear.identification.uncertainty import Normal
 from diffclear.report.text import describe_fit
 
@@ -124,6 +129,26 @@ def test_a_seed_repeats_its_result_on_a_cluster_as_on_threads():
 )
 def test_no_gap_is_usable_from(signal):
     assert not dc.fit(rattling(signal), estimator=QUICK).parameters[GAP].usable
+
+
+def test_the_values_of_added_parts_are_written_as_a_config_can_hold_them(tmp_path):
+    config = Config(CONFIGS / "slider_crank.toml")
+    study = config.study()
+    problem = Problem(with_ordinary_tolerances(Problem(study), add_losses=True))
+    mechanism = problem.mechanism_at(np.full(problem.size, 0.6))
+    allowed = dict.fromkeys(problem.priors, Allowance(0.0, "", None, (0.0, 1.0)))
+    result = dataclasses.replace(
+        dc.fit(study, time_limit=1e-9), mechanism=mechanism, uncertain=allowed
+    )
+    write_fit(tmp_path, result, config, study)
+    stored = dc.load(tmp_path / "fitted.toml").mechanism.values()
+    assert stored == pytest.approx(mechanism.values())
+    added = (
+        "joints.shaft.ripple.5",
+        "joints.wrist_pin.friction.dynamic",
+        "sensors.slider_acceleration.axis.y",
+    )
+    assert all(stored[key] > 0 for key in added)
 
 
 def test_a_speed_ripple_is_the_series_that_it_names():

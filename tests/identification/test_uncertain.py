@@ -74,6 +74,15 @@ def test_a_vibration_that_the_model_lacks_is_named_and_left_out_of_the_band():
     assert set(result.parameters[DAMPING].movement) == {"band", "window"}
 
 
+def test_windows_allow_for_a_wrong_stiffness_too():
+    signal = damped_oscillation(TIMES + 0.3, 318, 1.5, 0.4)
+    start = {"joints.rail.initial.position": (-0.5, 0.5), "joints.rail.initial.velocity": (-5, 5)}
+    result = dc.fit(oscillator(signal, {DAMPING: (0.3, 6), **start}, initial_state="unknown"))
+    low, high = result.parameters[DAMPING].interval
+    assert (result.status, result.estimator) == ("ok", "MultipleShooting")
+    assert 1.3 < low < 1.5 < high < 1.7
+
+
 def test_a_fit_that_runs_out_of_time_returns_its_best_as_doubtful(tmp_path):
     result = dc.fit(oscillator(np.cos(TIMES), {DAMPING: (0.3, 6)}), time_limit=1e-6)
     assert [warning.code for warning in result.warnings] == ["time_limit"]

@@ -6,13 +6,13 @@ import numpy as np
 
 from .. import diagnosis
 from ..problem import Problem
-from ..residuals import Residuals
+from ..residuals import POOR_FIT, Residuals
 from ..result import FitWarning
 from ..verdict import PLAY
 from .discrepancy import BandError, by_signal, is_quieter, main_band
 from .statistics import Place
 
-_POOR_FIT = 0.2
+_MAIN_BAND_MISSED = 0.2
 """The model is not of this machine if it misses a sensor's main band by more than this share."""
 
 _FOUND = 0.25
@@ -49,7 +49,7 @@ def relative_error(errors: Mapping[Place, BandError]) -> float:
 def _is_missed(bands: Sequence[BandError]) -> bool:
     main, powers = bands[main_band(bands)], np.array([band.model_power for band in bands])
     found = np.sum(powers, where=[band.is_explained for band in bands])
-    return main.share > _POOR_FIT or found < _FOUND * powers.sum()
+    return main.share > _MAIN_BAND_MISSED or found < _FOUND * powers.sum()
 
 
 def about_errors(
@@ -63,7 +63,9 @@ def about_errors(
             yield diagnosis.about_misfit(sensor, is_poor=index in missed)
     if missed:
         return
-    if _worst_share(errors) > _LOSSES_HIDDEN:
+    # Runs that scatter widely can hide such a band, but then none of them follows the record.
+    is_lost = any(s.exceeds_noise and s.excess > POOR_FIT * s.size for s in sensors)
+    if is_lost or _worst_share(errors) > _LOSSES_HIDDEN:
         yield from diagnosis.about_losses(problem)
     for name in problem.reported.values():
         if problem.unknowns.keys[name].endswith(PLAY) and is_quieter(errors):

@@ -60,7 +60,7 @@ class Ensemble:
             with closing(results(workers, rows.__getitem__, np.arange(count))) as finished:
                 for runs, found in finished:
                     problem.monitor.check()
-                    readings = np.stack([found[n] for n in problem.noise], axis=-1)
+                    readings = np.stack([found[f"sensors.{n}"] for n in problem.noise], axis=-1)
                     ok[runs] &= found["ok"] & np.isfinite(readings).all(axis=(1, 2))
                     failure = next(iter(found["status"][~found["ok"]]), failure)
                     steps += found["steps"].sum()
@@ -88,7 +88,19 @@ def ensemble(problem: Problem, options: Options, tolerance: float, runs: int) ->
                 np.float64(problem.free_start(recording)),
                 study.mechanism_for(recording),
             )
-            job = Job(mechanism, solver, recording.times, start, start, None, keys, (), (), True)
+            job = Job(
+                mechanism,
+                solver,
+                recording.times,
+                start,
+                start,
+                None,
+                keys,
+                (),
+                (),
+                True,
+                prefix="sensors.",
+            )
             runner = Runner(
                 job, find_device(options.device if options.client is None else "cpu"), runs
             )
