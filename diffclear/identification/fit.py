@@ -92,7 +92,7 @@ def _solve(
     if not options.finish:
         return problem, first, first.estimate(problem, options)
 
-    close, windows = None, None
+    close, windows = None, None  # A solution that follows the record, and the windows that locked.
     if not isinstance(first, SyntheticLikelihood):
         is_last = second is first and study.uncertain is not None
         patient = is_last or isinstance(second, SingleShooting)
@@ -103,7 +103,7 @@ def _solve(
         else:
             sensors, windows = by_sensor(problem, solution.trajectories), solution.windows
             is_whole = solution.horizon == problem.duration
-            if is_whole and verdict.is_usable("", solution.warnings):
+            if is_whole and verdict.is_sound(solution.warnings):
                 close, second = solution, first
             if is_last or not any(sensor.exceeds_noise for sensor in sensors):
                 return problem, first, solution
@@ -153,7 +153,6 @@ def _judged(
     estimates = verdict.estimates(problem, point, uncertainty, warnings)
     allowances = verdict.allowances(problem, point, uncertainty)
     ranking = verdict.loosest(problem, point, uncertainty, options.rng)
-    is_trusted = verdict.is_usable("", warnings)
     return FitResult(
         parameters=estimates,
         sensors=sensors,
@@ -170,7 +169,7 @@ def _judged(
         held_out=held_out,
         history=tuple(monitor.history),
         uncertain=allowances,
-        findings=findings(problem, solution, allowances if is_trusted else {}),
+        findings=findings(problem, solution, allowances if verdict.is_sound(warnings) else {}),
         loosest=ranking if any(estimates[name].usable for name in ranking) else {},
         bands=solution.believed,
         estimator=type(estimator).__name__,

@@ -25,8 +25,9 @@ def _intervals(
     return [(low, high) if determined else None for low, high, determined in ends]
 
 
-def is_usable(name: str, warnings: Sequence[FitWarning]) -> bool:
-    return all(w.code in NOTES or w.parameter not in (name, None) for w in warnings)
+def is_sound(warnings: Sequence[FitWarning]) -> bool:
+    """Whether no warning puts the fit as a whole in doubt."""
+    return all(warning.code in NOTES or warning.parameter for warning in warnings)
 
 
 def estimates(
@@ -44,7 +45,7 @@ def estimates(
             float(values[index]),
             units[name],
             intervals[index],
-            usable=is_usable(name, warnings),
+            usable=is_sound(warnings) and all(warning.parameter != name for warning in warnings),
             movement=moves,
         )
         law_key, _, field = problem.unknowns.keys[name].rpartition(".")

@@ -26,6 +26,7 @@ class Runs(NamedTuple):
     """The solver's mean number of steps for a point."""
 
     def only(self, kept: np.ndarray) -> "Runs":
+        """The runs that a mask selects."""
         bands = {p: Band(b.waveform[kept], b.powers[kept], b.size) for p, b in self.bands.items()}
         return Runs(self.points[kept], bands, self.steps)
 

@@ -15,9 +15,9 @@ from ..residuals import by_sensor
 from ..uncertainty import Normal, Uncertainty, movement
 from . import checks, statistics, truncated
 from .discrepancy import BandError, believed, by_signal, main_band
-from .ensemble import ensemble
+from .ensemble import Runs, ensemble
 from .likelihood import Emulator, Likelihood
-from .statistics import Place
+from .statistics import Band, Place
 
 _DRAWS = 2000
 """The draws from which a posterior's mean and covariance are taken."""
@@ -104,18 +104,9 @@ class SyntheticLikelihood(AbstractEstimator):
                 problem.monitor.report(text, len(rounds) / self.rounds[1])
                 fresh = runner.run(truncated.draw(proposal, count, options.rng))
                 # The last round's runs are used again, unless they spanned the whole of the bounds.
-                runs = fresh + earlier if earlier else fresh
-                oddness = Emulator(runs, observed).oddness()
-                emulator = Emulator(
-                    runs.only(oddness <= np.quantile(oddness, 1 - self.trimmed)), observed
-                )
+                emulator = self._emulator(fresh + earlier if earlier else fresh, observed)
                 earlier = fresh if rounds else None
-                # The model's error is judged again at the point that it helps to find.
-                normal = Likelihood(
-                    emulator, emulator.errors(point, self.freedoms), self.shrinkage
-                ).normal()
-                errors = emulator.errors(truncated.mode(normal + prior), self.freedoms)
-                likelihood = Likelihood(emulator, errors, self.shrinkage)
+                errors, likelihood = self._learn(emulator, prior, point)
                 normal = likelihood.normal()
                 draws = truncated.draw(normal + prior, _DRAWS, options.rng)
                 point, covariance = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
@@ -127,6 +118,18 @@ class SyntheticLikelihood(AbstractEstimator):
                 proposal = self._proposal(normal, prior, emulator.whitening, point)
                 count = int(np.clip(self.work / (fresh.steps * states), fewest, most))
         return rounds
+
+    def _emulator(self, runs: Runs, observed: Mapping[Place, Band]) -> Emulator:
+        oddness = Emulator(runs, observed).oddness()
+        return Emulator(runs.only(oddness <= np.quantile(oddness, 1 - self.trimmed)), observed)
+
+    def _learn(
+        self, emulator: Emulator, prior: Normal, point: np.ndarray
+    ) -> tuple[dict[Place, BandError], Likelihood]:
+        """The model's error is judged at the last `point`, and again at the one that this gives."""
+        first = Likelihood(emulator, emulator.errors(point, self.freedoms), self.shrinkage)
+        errors = emulator.errors(truncated.mode(first.normal() + prior), self.freedoms)
+        return errors, Likelihood(emulator, errors, self.shrinkage)
 
     def _has_settled(self, rounds: Sequence[Round], indices: list[int]) -> bool:
         """Whether the last four rounds agree on these coordinates, and have stopped narrowing."""
