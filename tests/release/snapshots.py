@@ -126,6 +126,8 @@ def result_tuples():
 
     def visit(hint):
         if inspect.isclass(hint) and issubclass(hint, tuple) and hasattr(hint, "_fields"):
+            if hint.__name__ in found:
+                return
             found[hint.__name__] = list(hint._fields)
             inner = typing.get_type_hints(hint).values()
         else:
