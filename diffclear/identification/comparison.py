@@ -34,6 +34,8 @@ def compare(
 
     What is held out is the studies' `validation`, or else the last `holdout` share of each
     recording. `options` go to `fit`. A candidate that follows far less of the data ranks last.
+    Only a study's own `uncertain` values are allowed for: ordinary tolerances could give a
+    candidate the very effect that it leaves out.
     """
     if not isinstance(studies, Mapping) or len(studies) < 2:
         raise InputError("needs two or more studies, by name.")
@@ -47,6 +49,7 @@ def compare(
                 raise InputError("has other sensors or samples than the first. Give all the same.")
     found = []
     for name, study in studies.items():
+        study = dataclasses.replace(study, uncertain=study.uncertain or {})
         try:
             result = fit(study if study.validation else _split(study, holdout), **options)
             found.append(Ranked(name, *_score(result), result))

@@ -12,6 +12,9 @@ from .residuals import POOR_FIT, Residuals
 from .result import FitWarning, SensorFit, Validation, Windows
 from .uncertainty import Z95, Uncertainty
 
+LEAST_COVERAGE = 0.5
+"""Windows that cover less of a record may fit it by chance."""
+
 _RIVAL_LOSS = 10.0
 """Another minimum whose chi-squared is within this of the best cannot be ruled out."""
 
@@ -168,7 +171,7 @@ def about_horizon(horizon: float, duration: float) -> Iterator[FitWarning]:
 
 
 def about_windows(windows: Windows) -> Iterator[FitWarning]:
-    if windows.coverage < 0.5:
+    if windows.coverage < LEAST_COVERAGE:
         message = (
             f"The model locked on to only {windows.coverage:.0%} of the data, so the values may "
             "fit those windows by chance. Check the model and the bounds, or try another seed."

@@ -137,6 +137,7 @@ def test_a_fresh_comparison_has_the_stored_layout_and_order(folder, quickly_comp
         now = json.loads((folder / "compare" / name).read_text("utf-8"))
         assert_same_layout(stored(f"oscillator/compare/{name}"), now, name)
     assert [own["name"] for own in now["candidates"]] == ["damped", "undamped"]
+    assert [own["status"] for own in now["candidates"]] == ["ok", "doubtful"]
 
 
 def test_a_stored_sweep_opens_whole_and_plots():

@@ -39,6 +39,8 @@ class MultipleShooting(AbstractEstimator):
     """The fewest and the most windows that are tried, when `fit` has another method to turn to."""
     quick_work: float = 2e6
     """Between those, as many as take this many solver steps times the square of the states."""
+    quick_misses: int = 3
+    """Such a fit also leaves a pass that has covered little, after so many stretches in a row."""
     refill_runs: tuple[int, ...] = (48, 96)
     """The free runs of each later pass over the stretches where the lock was lost."""
     accuracy: Accuracy = dataclasses.field(default_factory=Accuracy)
@@ -98,12 +100,14 @@ class MultipleShooting(AbstractEstimator):
                 lambda text, done, i=index: problem.monitor.report(text, (i + done) / count),
             )
             trackers.append(tracker)
-            for runs in (None, *self.refill_runs):
-                tracker.anchor() if runs is None else tracker.fill(runs)
-                point[used], curvature[np.ix_(used, used)] = tracker.belief
+            tracker.anchor()
+            for runs in self.refill_runs if tracker.windows or options.patient else ():
+                point[used] = tracker.belief.centre
                 _note(problem, point, _segments(trackers))
-                if not options.patient and tracker.covered() < (0.5 if runs else 1e-9):
-                    raise ModelMismatch(_windows(trackers, _segments(trackers)))
+                tracker.fill(runs)
+            point[used], curvature[np.ix_(used, used)] = tracker.belief
+            if not options.patient and tracker.covered() < diagnosis.LEAST_COVERAGE:
+                raise ModelMismatch(_windows(trackers, _segments(trackers)))
         point[held] = list(options.held.values())
         return trackers, point
 

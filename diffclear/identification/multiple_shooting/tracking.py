@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...simulation.batch import in_parallel
+from ..diagnosis import LEAST_COVERAGE
 from ..estimator import Options
 from ..forward import Window
 from ..parameters import sobol_points
@@ -92,12 +93,9 @@ class Tracker:
             if grown is not None and first <= grown.window.first < limit:
                 self._keep(self._chain(grown, limit), limit)
                 cursor, misses = first, 0
-            elif (
-                not self.options.patient
-                and misses > 2
-                and self.covered() < end / len(self.forward) / 2
-            ):
-                return
+            elif misses >= self.settings.quick_misses and not self.options.patient:
+                if self.covered() < LEAST_COVERAGE * end / len(self.forward):
+                    return
 
     def covered(self) -> float:
         return sum(window.end - window.first for window in self.windows) / len(self.forward)
