@@ -93,9 +93,9 @@ class Tracker:
             if grown is not None and first <= grown.window.first < limit:
                 self._keep(self._chain(grown, limit), limit)
                 cursor, misses = first, 0
-            elif misses >= self.settings.quick_misses and not self.options.patient:
-                if self.covered() < LEAST_COVERAGE * end / len(self.forward):
-                    return
+            is_behind = self.covered() < LEAST_COVERAGE * end / len(self.forward)
+            if is_behind and misses >= self.settings.quick_misses and not self.options.patient:
+                return
 
     def covered(self) -> float:
         return sum(window.end - window.first for window in self.windows) / len(self.forward)
