@@ -94,7 +94,7 @@ def refusals():
         ("slider_crank", "loose_chain", 1.9e-3),
     ):
         for label, clearance in (("no play", 0.0), ("beyond its bounds", beyond)):
-            rig = draw(mechanism, 500, clearance=clearance)
+            rig = draw(mechanism, 500, clearance=clearance, faults=())
             score(
                 f"{mechanism}, {label}", with_signals(mechanism, rig.times, rig.signals), rig.truth
             )

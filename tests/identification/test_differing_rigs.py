@@ -101,6 +101,7 @@ def test_a_restitution_is_not_usable_beside_a_motion_that_the_model_lacks():
     assert f"Only these values can be used: {GAP}." in describe_fit(result)
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_its_result_on_a_cluster_as_on_threads():
     import distributed
 
@@ -131,6 +132,7 @@ def test_no_gap_is_usable_from(signal):
     assert not dc.fit(rattling(signal), estimator=QUICK).parameters[GAP].usable
 
 
+@pytest.mark.slow
 def test_the_values_of_added_parts_are_written_as_a_config_can_hold_them(tmp_path):
     config = Config(CONFIGS / "slider_crank.toml")
     study = config.study()

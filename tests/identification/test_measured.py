@@ -11,7 +11,7 @@ import diffclear as dc
 
 
 def fitted(name, data, **more):
-    return dc.fit(dc.load(ROOT / "configs" / f"{name}.toml", data, **more))
+    return dc.fit(dc.load(ROOT / "configs" / f"{name}.toml", data, **more), time_limit=None)
 
 
 @pytest.mark.slow

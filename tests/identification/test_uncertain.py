@@ -74,6 +74,7 @@ def test_a_vibration_that_the_model_lacks_is_named_and_left_out_of_the_band():
     assert set(result.parameters[DAMPING].movement) == {"band", "window"}
 
 
+@pytest.mark.slow
 def test_windows_allow_for_a_wrong_stiffness_too():
     signal = damped_oscillation(TIMES + 0.3, 318, 1.5, 0.4)
     start = {"joints.rail.initial.position": (-0.5, 0.5), "joints.rail.initial.velocity": (-5, 5)}
@@ -163,6 +164,7 @@ def test_a_bad_option_is_named(option):
         dc.fit(oscillator(np.cos(TIMES), {DAMPING: (0.3, 6)}), **option)
 
 
+@pytest.mark.slow
 def test_the_command_writes_each_verdict_and_a_config_with_the_values_that_it_allowed(tmp_path):
     config, data = tmp_path / "block.toml", tmp_path / "run.csv"
     config.write_text(

@@ -58,7 +58,10 @@ def _pooled(squares: np.ndarray, count: int) -> np.ndarray:
 def _bands(signals: np.ndarray) -> list[Band]:
     found, kept = [], 0
     for coefficients in bands.split(signals, axis=-1):
-        size, spectrum = coefficients.shape[-1], fft.dct(coefficients, norm="ortho") ** 2
+        size, spectrum = (
+            coefficients.shape[-1],
+            np.asarray(fft.dct(coefficients, norm="ortho")) ** 2,
+        )
         squares = [
             *(_pooled(coefficients**2, count) for count in _counts(size, _STRETCHES)),
             *(_pooled(spectrum, count) for count in _counts(size, _LINES)),
