@@ -2,12 +2,15 @@
 
 import dataclasses
 
+import numpy as np
+
 from .. import diagnosis
 from ..accuracy import Accuracy
 from ..estimator import AbstractEstimator, Options, Solution
-from ..least_squares import assess
+from ..least_squares import assess, prior_rows
 from ..problem import Problem
 from ..residuals import POOR_FIT
+from ..uncertainty import least_squares_movement, weighted_rows
 from .finish import Finish
 from .misfit import RecordMisfit
 from .roughness import valley_widths
@@ -40,6 +43,8 @@ class SingleShooting(AbstractEstimator):
     """How many standard deviations from the last good point each round of fresh starts reaches."""
     hopeless: float = 0.4
     """An impatient search gives up at a misfit of this share, which no finish will mend."""
+    disagreement: float = 2.5
+    """Quarters of a record that move an estimate by so many deviations do not differ by chance."""
     accuracy: Accuracy = dataclasses.field(default_factory=Accuracy)
 
     def estimate(self, problem: Problem, options: Options) -> Solution:
@@ -79,9 +84,18 @@ class SingleShooting(AbstractEstimator):
             variation=misfit.variation(point),
             accuracy=accuracy,
         )
-        if may_be_rough:
-            if wander is None:
-                wander = valley_widths(finish.chi_squared, point, uncertainty, problem.reported)
+        if may_be_rough and wander is None:
+            wander = valley_widths(finish.chi_squared, point, uncertainty, problem.reported)
+            # A fit with impacts can absorb a model's error and still reach the noise. The parts of
+            # the record then disagree.
+            weighted = weighted_rows(checked.fitted, finish.weights)
+            moves = least_squares_movement(weighted, prior_rows(problem, point))["window"]
+            disagrees = np.any(moves > self.disagreement * uncertainty.deviations)
+            is_noisy = misfit.mean_square(point) > 0.25  # Else the solver's error is all there is.
+            if disagrees and is_noisy and not uncertainty.movement:
+                warnings += diagnosis.about_losses(problem)
+                uncertainty = uncertainty.widened(window=moves)
+        if wander is not None:
             uncertainty = uncertainty.widened(seed=wander)
         if not (options.finish or finish.has_converged(checked.fitted)):
             warnings.append(diagnosis.UNCONVERGED)
