@@ -2,12 +2,20 @@
 
 import codecs
 import os
+import shutil
+import stat
+import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import filelock
+
 from .._errors import InputError
+
+_LOCK = ".diffclear.lock"
+_MOST_LINKS = 40
 
 
 def read_text(path: Path) -> str:
@@ -25,31 +33,165 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def followed(path: Path) -> Path:
+    """The absolute path with its symbolic links followed, whether or not the file exists."""
+    return Path(os.path.realpath(path))
+
+
+def descriptor(path: Path) -> int | None:
+    """The open file of this process that `path` stands for, as `/dev/stdout` does for 1."""
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and followed(path.parent) == followed(Path("/dev/fd")):
+            return int(path.name)
+        try:
+            path = path.parent / path.readlink()
+        except OSError:
+            break
+    return None
+
+
+def is_stream(path: Path) -> bool:
+    """Whether `path` is a pipe, a device or an open file, which is written to and not replaced."""
+    try:
+        mode = path.stat().st_mode
+    except OSError:
+        return False
+    return descriptor(path) is not None or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Turn an `OSError` into an `InputError` that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        problem = f"cannot be written: {reason}. Make room there, or choose another place."
+        raise InputError(problem, file=path) from None
+
+
 def make_folder(folder: Path) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        followed(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         problem = f"cannot be made a folder: {error.strerror}. Choose another place."
         raise InputError(problem, file=folder) from None
 
 
+def check_writable(path: Path) -> None:
+    """Raise `InputError` unless a file can be written at `path`. Nothing is left on the disk."""
+    with writing_to(path):
+        with suppress(FileNotFoundError):
+            if stat.S_ISDIR(path.stat().st_mode):
+                raise InputError("is a folder. Name a file.", file=path)
+            if not os.access(path, os.W_OK):
+                raise InputError("is read-only. Make it writable, or name another.", file=path)
+        if is_stream(path):
+            return
+        # Only a trial shows a full disk, a quota, or a name that the file system refuses.
+        target = followed(path)
+        existing = next(folder for folder in target.parents if folder.exists())
+        with tempfile.TemporaryDirectory(prefix=".diffclear-", dir=existing) as folder:
+            trial = folder / target.relative_to(existing)
+            trial.parent.mkdir(parents=True, exist_ok=True)
+            trial.write_bytes(bytes(4096))
+            _sync(trial)
+
+
+def _sync(path: Path) -> None:
+    with path.open("r+b") as stream:
+        os.fsync(stream.fileno())
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    """An empty file from which `path` can be published, with the permissions that it has now."""
+    target = followed(path)
+    folder = Path(tempfile.gettempdir()) if is_stream(path) else target.parent
+    make_folder(folder)
+    draft = folder / f".diffclear-{uuid.uuid4().hex[:12]}{path.suffix[:8]}"
+    try:
+        with writing_to(path):
+            draft.touch(0o600 if is_stream(path) else 0o666, exist_ok=False)
+            if target.is_file():
+                with suppress(OSError):  # Not every file system has permissions.
+                    shutil.copymode(target, draft)
+                    if os.name == "posix":
+                        os.chown(draft, -1, target.stat().st_gid)
+                        os.chown(draft, target.stat().st_uid, -1)
+            yield draft
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _publish(draft: Path, path: Path) -> None:
+    with writing_to(path):
+        if not is_stream(path):
+            draft.replace(followed(path))
+            return
+        number = descriptor(path)
+        stream = path.open("wb") if number is None else os.fdopen(os.dup(number), "wb")
+        with stream, draft.open("rb") as source:
+            shutil.copyfileobj(source, stream)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then replaces `path` in one step: it is never seen half written."""
-    make_folder(path.parent)
-    draft = path.parent / f".{uuid.uuid4().hex[:8]}.{path.name}"
-    try:
+    """A draft to write, which then replaces `path` in one step: it is never seen half written.
+
+    A symbolic link is followed, and a pipe or a device is given the finished draft's bytes.
+    """
+    with _draft(path) as draft:
         yield draft
-        with draft.open("r+b") as stream:
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    except OSError as error:
-        problem = f"cannot be written: {error.strerror}. Choose another place."
-        raise InputError(problem, file=path) from None
-    finally:
-        draft.unlink(missing_ok=True)
+        _sync(draft)
+        _publish(draft, path)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
+    """Replace `path` with `text`, in UTF-8."""
+    write_together({path: text})
+
+
+def write_together(texts: Mapping[Path, str | None]) -> None:
+    """Replace several files, and remove those whose text is None, never mixing old with new.
+
+    Nothing changes until every text is on the disk. Then all the old files go but the first, which
+    is replaced in one step, so that a kill leaves some of the old ones or some of the new.
+    """
+    with ExitStack() as stack:
+        drafts = {}
+        for path, text in texts.items():
+            if text is not None:
+                drafts[path] = stack.enter_context(_draft(path))
+                # The name of a file may hold bytes that are not text.
+                drafts[path].write_text(text, "utf-8", errors="replace", newline="")
+                _sync(drafts[path])
+        for path in texts.keys() - list(drafts)[:1]:
+            if not is_stream(path):
+                with writing_to(path):
+                    followed(path).unlink(missing_ok=True)
+        for path, draft in drafts.items():
+            _publish(draft, path)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Keep other runs of diffclear out of `folder`, which exists meanwhile. None is left empty."""
+    is_new = not followed(folder).exists()
+    make_folder(folder)
+    lock = filelock.FileLock(folder / _LOCK)
+    with writing_to(folder):
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            problem = "is in use by another run of diffclear. Wait for it, or name another output."
+            raise InputError(problem, file=folder) from None
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            (folder / _LOCK).unlink(missing_ok=True)
+            if is_new:
+                folder.rmdir()
