@@ -125,6 +125,8 @@ def simulate(
     if not run.status.ok:
         if int(run.status.code) in (Outcome.OPEN_LOOP, Outcome.BURIED):
             raise InputError(f"the mechanism cannot start: {run.status.message}")
+        if int(run.status.code) == Outcome.DRIVES_CONFLICT:
+            raise InputError(run.status.message)
         raise ComputationError(f"{source.path}: {run.status.message}")
     write_run(out, study.mechanism, run, source.document.get("fit", {}).get("time_column"))
     typer.echo(f"Wrote {len(times)} simulated samples to {out}")

@@ -5,7 +5,7 @@ eccentricities, joints with `keep_initial`, the tree's joints as they were given
 joints that close loops.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -23,12 +23,22 @@ from .spatial import used_entries
 from .system import JointStates, State, System
 
 _TURNING_STEPS = 24
+_CLOSED = 1e-7
 
 
 class Assembly(NamedTuple):
     state: State
     open_loop: Array
     """The index of the loop that is furthest from closed, or -1 if all are closed."""
+    reaches: Array
+    """Whether the loops are closed in position, so that only speeds can have left one open."""
+    surplus: Mapping[str, Array]
+    """For each driven joint, whether the loops would fix its motion without that drive."""
+
+    @classmethod
+    def closed(cls, state: State) -> "Assembly":
+        """A state that needs no closing."""
+        return cls(state, jnp.array(-1), jnp.array(True), {})
 
 
 class Freedoms:
@@ -49,6 +59,12 @@ class Freedoms:
                 slides.append(not motion.kind.turns)
         self.free = np.array([rank[0] for rank in ranks], dtype=bool)
         self.by_willingness = sorted(np.flatnonzero(self.free), key=lambda i: ranks[i])[::-1]
+        self.driven = {
+            name: own.stop - 1
+            for name, own in self._slices.items()
+            if system.mechanism.joints[name].is_driven()
+        }
+        """The place in the vector of each prescribed speed."""
         self.scales = jnp.where(np.array(slides, dtype=bool), system.size(), 1.0)
         self._rows = system.closure_scales(used_entries(system.mechanism.planar))
 
@@ -75,13 +91,13 @@ class Freedoms:
 def assemble(system: System, time: Real) -> Assembly:
     """The initial state at `time`. Its derivatives follow from the implicit function theorem."""
     if not system.loops:
-        return Assembly(system.settled(time, system.given), jnp.array(-1))
+        return Assembly.closed(system.settled(time, system.given))
     freedoms = Freedoms(system)
     wanted = jax.tree.map(
         lambda x: jnp.asarray(x, dtype=float), system.posed(time, system.given).states
     )
     frozen = Freedoms(System(lax.stop_gradient(system.mechanism), rigid=system.rigid))
-    found, inverse = _search(frozen, lax.stop_gradient(wanted))
+    found, inverse, independent = _search(frozen, lax.stop_gradient(wanted))
 
     # The same values, carrying the derivatives of the given ones. Newton's step corrects those.
     joints = jax.tree.map(lambda at, given: at + given - lax.stop_gradient(given), found, wanted)
@@ -92,12 +108,15 @@ def assemble(system: System, time: Real) -> Assembly:
 
     left = jnp.abs(position) + jnp.abs(velocity) / (jnp.max(jnp.abs(speeds)) + 1e-30)
     left = lax.stop_gradient(left.reshape(len(system.loops), -1).max(axis=1))
-    open_loop = jnp.where(left.max() < 1e-7, -1, jnp.argmax(left))
-    return Assembly(system.settled(time, {name: joints[name] for name in system.given}), open_loop)
+    open_loop = jnp.where(left.max() < _CLOSED, -1, jnp.argmax(left))
+    state = system.settled(time, {name: joints[name] for name in system.given})
+    surplus = {name: independent[index] > 0 for name, index in freedoms.driven.items()}
+    return Assembly(state, open_loop, jnp.abs(position).max() < _CLOSED, surplus)
 
 
-def _search(freedoms: Freedoms, wanted: JointStates) -> tuple[JointStates, Array]:
-    """The closed states, and the inverse of the Jacobian's adjustable columns there."""
+def _search(freedoms: Freedoms, wanted: JointStates) -> tuple[JointStates, Array, Array]:
+    """The closed states, the inverse of the Jacobian's adjustable columns, and `_independent`."""
+    order = [*freedoms.by_willingness, *freedoms.driven.values()]
     system, count = freedoms.system, len(freedoms.free)
     # Rough coordinates often lie in a line, where the Jacobian is singular. A nudge ends that.
     nudge = 0.03 * np.sin(1 + 2.3 * np.arange(count) ** 2) * freedoms.free
@@ -117,18 +136,20 @@ def _search(freedoms: Freedoms, wanted: JointStates) -> tuple[JointStates, Array
         return joints
 
     def iterate(carry: tuple) -> tuple:
-        step, joints, adjustable, _, _ = carry
+        step, joints, independent, _, _ = carry
         # The first pass only picks the coordinates, in a pose where all of them are nudged.
         first = step == 0
         joints = turned(joints, jnp.clip((step - 8) / _TURNING_STEPS, 0, 1))
         posed = system.moved(joints, freedoms.by_joint(nudge * first))
         jacobian, mismatch = freedoms.jacobian(posed), freedoms.mismatch(posed, Closure.position)
-        adjustable = jnp.where(first, _independent(jacobian, freedoms.by_willingness), adjustable)
+        independent = jnp.where(first, _independent(jacobian, order), independent)
+        adjustable = independent * freedoms.free
         columns, error = jacobian * adjustable[None, :], mismatch @ mismatch
         normal = columns.T @ columns + (0.1 * error + 1e-13) * jnp.eye(count)
         inverse = jnp.linalg.solve(normal, columns.T)
         change = jnp.where(first, nudge * adjustable, -inverse @ mismatch)
-        return step + 1, system.moved(joints, freedoms.by_joint(change)), adjustable, inverse, error
+        joints = system.moved(joints, freedoms.by_joint(change))
+        return step + 1, joints, independent, inverse, error
 
     def unfinished(carry: tuple) -> Array:
         step, *_, error = carry
@@ -136,9 +157,9 @@ def _search(freedoms: Freedoms, wanted: JointStates) -> tuple[JointStates, Array
 
     rows = len(system.loops) * len(used_entries(system.mechanism.planar))
     start = (0, wanted, jnp.zeros(count), jnp.zeros((count, rows)), jnp.inf)
-    _, joints, _, inverse, _ = lax.while_loop(unfinished, iterate, start)
+    _, joints, independent, inverse, _ = lax.while_loop(unfinished, iterate, start)
     speeds = freedoms.velocities(joints) - inverse @ freedoms.mismatch(joints, Closure.velocity)
-    return freedoms.with_velocities(joints, speeds), inverse
+    return freedoms.with_velocities(joints, speeds), inverse, independent
 
 
 def _independent(jacobian: Array, order: list[Any]) -> Array:

@@ -96,7 +96,7 @@ def _status(model: Model, point: Point, state: State | None, stretch: Stretch) -
 
 @Program
 def _assemble(model: Model, point: Point, time: Real) -> State:
-    state, open_loop = assemble(System(model.at(point)), time)
+    state, open_loop, *_ = assemble(System(model.at(point)), time)
     return jnp.where(open_loop < 0, state, jnp.nan)
 
 

@@ -16,8 +16,10 @@ class Topology(NamedTuple):
 
 
 def topology(bodies: Collection[str], joints: Mapping[str, AbstractJoint]) -> Topology:
-    held = {GROUND: ""}
-    for _ in bodies:
+    """A spanning tree from the ground, in which a body hangs from the first joint to reach it."""
+    held, count = {GROUND: ""}, 0
+    while count < len(held):
+        count = len(held)
         for name, joint in joints.items():
             if joint.parent in held:
                 held.setdefault(joint.child, name)
@@ -33,4 +35,24 @@ def topology(bodies: Collection[str], joints: Mapping[str, AbstractJoint]) -> To
             problem = 'no chain of joints leads from it to "ground". Change a joint\'s parent.'
             raise InputError(problem, f"bodies.{body}")
     tree = tuple(held.values())[1:]
-    return Topology(tree, tuple(name for name in joints if name not in tree))
+    carrying = set(tree)
+    return Topology(tree, tuple(name for name in joints if name not in carrying))
+
+
+def coupled_joints(topology: Topology, joints: Mapping[str, AbstractJoint]) -> list[list[str]]:
+    """For each loop, its joints and those of all the loops that it shares joints with."""
+    holder = {joints[name].child: name for name in topology.tree}
+
+    def to_ground(body: str) -> set[str]:
+        path = set()
+        while body != GROUND:
+            path.add(holder[body])
+            body = joints[holder[body]].parent
+        return path
+
+    groups: list[set[str]] = []
+    for loop in topology.loops:
+        cycle = {loop} | (to_ground(joints[loop].parent) ^ to_ground(joints[loop].child))
+        merged = cycle.union(*(group for group in groups if group & cycle))
+        groups = [*(merged if group & cycle else group for group in groups), merged]
+    return [[name for name in joints if name in group] for group in groups]

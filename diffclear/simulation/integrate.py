@@ -13,7 +13,8 @@ from jaxtyping import Array, Float
 from .. import _keys
 from .._errors import InputError
 from .._fields import Real
-from ..dynamics.assembly import assemble
+from ..dynamics.assembly import Assembly, assemble
+from ..dynamics.conflicts import descriptions, find_conflict
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from .adaptive import Watcher, solve_adaptively
@@ -65,7 +66,7 @@ def integrate(
 
 def _parts(mechanism: Mechanism) -> tuple[str, ...]:
     """What a status can name."""
-    return (*mechanism.joints, *mechanism.interfaces())
+    return (*mechanism.joints, *mechanism.interfaces(), *descriptions(mechanism))
 
 
 def _solve(
@@ -81,7 +82,8 @@ def _solve(
     start = jnp.where(ordered, start, 0.0)
     system = System(mechanism, rigid=solver.is_rigid)
     valid = _keys.is_valid(system.mechanism) & _keys.is_valid(solver)
-    initial, open_loop = assemble(system, start) if restart is None else (restart.state, -1)
+    assembly = assemble(system, start) if restart is None else Assembly.closed(restart.state)
+    initial, open_loop = assembly.state, assembly.open_loop
     # Soft contacts may start deep, so there this only explains a failure.
     buried = system.buried(start, initial)
     runnable = ordered & valid & (open_loop < 0) & ((buried < 0) | (not solver.is_rigid))
@@ -95,9 +97,12 @@ def _solve(
             system, initial, times, start, stop, solver, budget, watcher
         )
     code = ending.code
+    stalled = code == Outcome.STEP_TOO_SMALL.value
+    conflict, end, states = find_conflict(system, assembly, times, states, ending.time, stalled)
     for outcome, happened in (
         (Outcome.BURIED, (buried >= 0) & ((code != Outcome.OK.value) | ~runnable)),
         (Outcome.OPEN_LOOP, open_loop >= 0),
+        (Outcome.DRIVES_CONFLICT, conflict >= 0),
         (Outcome.INVALID_VALUE, ~valid),
         (Outcome.INVALID_TIMES, ~ordered),
     ):
@@ -107,10 +112,11 @@ def _solve(
         (system.jammable, ending.jammed),
         (system.site_keys, buried),
         (system.loops, open_loop),
+        (descriptions(mechanism), conflict),
     ):
         for position, name in enumerate(names):
             part = jnp.where(index == position, _parts(mechanism).index(name), part)
-    summary = jnp.array([ending.time, code, ending.steps, part], dtype=float)
+    summary = jnp.array([end, code, ending.steps, part], dtype=float)
     return jnp.where(runnable, states, jnp.inf), jax.lax.stop_gradient(summary), seen
 
 

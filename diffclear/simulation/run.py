@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError
 from .._fields import Real
+from ..dynamics.conflicts import warn_of_overruled_values
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import MATRIX, Output, find_output
@@ -58,6 +59,7 @@ def simulate(
     if times.ndim != 1 or len(times) == 0:
         raise InputError(f"must be a list of one or more times, not shape {times.shape}.", "times")
     start = np.float64(start) if isinstance(start, int | float) else start
+    warn_of_overruled_values(mechanism, start)
     return _simulate(mechanism, times, start, solver or Solver())
 
 

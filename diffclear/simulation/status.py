@@ -21,6 +21,7 @@ class Outcome(enum.IntEnum):
     TOO_MANY_FIXED_STEPS = 9
     UNSTABLE = 10
     BURIED = 11
+    DRIVES_CONFLICT = 12
 
 
 class Ending(NamedTuple):
@@ -53,6 +54,10 @@ _MESSAGES = {
     Outcome.OPEN_LOOP: (
         "the loop through joint {part!r} cannot be closed. Check that its links can reach, and "
         "give its joints initial values that are roughly right."
+    ),
+    Outcome.DRIVES_CONFLICT: (
+        "{part} at t = {time:.6g} s. A closed loop ties its joints' motions together: remove a "
+        "speed or motion, or give values that the loop allows."
     ),
     Outcome.JAMMED: (
         "joint {part!r} jams at t = {time:.6g} s: its friction raises the load that causes it, "
