@@ -1,6 +1,7 @@
 """Reading text in whatever encoding it came, and writing files atomically."""
 
 import codecs
+import errno
 import os
 import shutil
 import stat
@@ -66,8 +67,9 @@ def writing_to(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        problem = f"cannot be written: {reason}. Make room there, or choose another place."
-        raise InputError(problem, file=path) from None
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        cure = "Make room there, or choose another place." if is_full else "Choose another place."
+        raise InputError(f"cannot be written: {reason}. {cure}", file=path) from None
 
 
 def make_folder(folder: Path) -> None:
@@ -164,8 +166,7 @@ def write_together(texts: Mapping[Path, str | None]) -> None:
         for path, text in texts.items():
             if text is not None:
                 drafts[path] = stack.enter_context(_draft(path))
-                # The name of a file may hold bytes that are not text.
-                drafts[path].write_text(text, "utf-8", errors="replace", newline="")
+                drafts[path].write_text(text, encoding="utf-8", newline="")
                 _sync(drafts[path])
         for path in texts.keys() - list(drafts)[:1]:
             if not is_stream(path):
