@@ -1,119 +1,209 @@
 """Numbers with units, converted to SI."""
 
 import functools
+import itertools
+import math
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import TypeVar
 
-import pint
+from pint.facets.plain import PlainQuantity
 
 from .._errors import InputError
-
-_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*", re.DOTALL)
-_SPELLINGS = (
-    ("\N{MINUS SIGN}", "-"),
-    (r"\*\*", "^"),
-    (r"[°º]", "deg"),
-    (r"\b(m|k)?Nm(s)?\b", r"\1N m \2"),  # To pint, "Nm" is a yarn count.
-    (r"\bNs\b", "N s"),
-    (r"\bkgm(?![a-z])", "kg m"),
-    (r"\b(RPM|U/min|r/min)\b", "rpm"),
-    (r"\brevs?\b", "revolution"),
-    (r"\b[Gg]rad\b", "deg"),  # German. To pint, "Grad" is a gigaradian.
-    (r"\bmils?\b", "thou"),
-    (r"\bVolts?\b", "V"),
-    (r"\bdps\b", "deg/s"),
-    (r"(?<=[A-Za-z])\.(?=[A-Za-z])", " "),
-    (r"(?<=[A-Za-z])(-?\d)\b", r"^\1"),
+from .spellings import (
+    Reading,
+    in_plain_characters,
+    names_in,
+    readings,
+    registry,
+    standardised,
 )
-# Names, each with at most one short power: pint would work out "9^9^9" if it were let through.
-_NAME = r"[^\W\d]++|[%1]"
-_UNIT = re.compile(rf"(?:(?:{_NAME}|\))(?:\s*\^\s*\(?-?\d{{1,2}}(?:\.\d+)?\)?+)?+|[\s*/·⋅(⁻])*+")
+
+_Other = TypeVar("_Other")
+
+_QUANTITY = re.compile(
+    r"(?P<sign>[-+]?) ?"
+    r"(?:10\^\(?(?P<power>[-+]?\d{1,3})\)?"
+    r"|(?P<digits>[.,]?\d(?:\d|[.,]\d|[ '_]\d{3}(?!\d))*+\.?)"
+    r"(?:[eE](?P<exponent>[-+]?\d+)"
+    r"| ?[x\xd7*·] ?10(?:\^|\*\*|(?=-))\(?(?P<times>[-+]?\d{1,3})\)?"
+    r"|/(?P<divisor>[1-9]\d*)(?![.,]))?)"
+    r" ?(?P<unit>(?![\d., ]).*|1 ?/ ?\D.*)"
+)
+_TWO_AMOUNTS = re.compile(r"(.*?[^\d\s(]) ?(?:/|=| per ) ?(\d.*)")
 
 
-@functools.cache
-def _registry() -> pint.UnitRegistry:
-    registry = pint.UnitRegistry(on_redefinition="ignore")
-    # A video without a calibration is modelled as if a pixel were a metre and a frame a second.
-    registry.define("px = meter")
-    registry.define("frame = second")
-    return registry
-
-
-def _in_base_units(unit: str) -> Any:
-    text = unit
-    for pattern, replacement in _SPELLINGS:
-        text = re.sub(pattern, replacement, text)
-    text = "" if text.strip() in ("-", "1") else text.strip()
-    try:
-        if len(text) < 60 and _UNIT.fullmatch(text):
-            return _registry().Quantity(1.0, text).to_root_units()
-    except Exception:  # pint's parser fails with many kinds of exception.
-        pass
-    raise InputError(f"the unit {unit!r} is not known. Write it like 'mm', 'N m' or 'rad/s'.")
-
-
+@functools.lru_cache(maxsize=4096)
 def is_unit(text: str, target: str | None = None) -> bool:
-    """Whether `text` is a unit, and of the same kind as `target` if that is given."""
+    """Whether `text` is a unit, and converts to the SI unit `target` if that is given."""
+    if target is None:
+        return len(text) < 80 and bool(readings(standardised(text)))
     try:
-        _in_base_units(text) if target is None else conversion(text, target)
+        conversion(text, target)
     except InputError:
         return False
     return True
 
 
 def respelt(unit: str, target: str) -> str:
-    """In small letters, if only that makes it the right kind of unit, as with "Sec" or "RAD/S"."""
+    """In small letters, if only that makes it the right kind of unit, as with "Ms" for a time."""
     return unit.lower() if not is_unit(unit, target) and is_unit(unit.lower(), target) else unit
 
 
+@functools.lru_cache(maxsize=4096)
 def conversion(unit: str, target: str) -> float:
     """The factor that takes a number in `unit` to the SI unit `target`."""
     if unit == target:
         return 1.0
-    if target == "m/s^2":
-        unit = {
-            "g": "standard_gravity",
-            "G": "standard_gravity",
-            "mg": "millistandard_gravity",
-        }.get(unit.strip(), unit)
-    given, wanted = _in_base_units(unit), _in_base_units(target)
-    # pint takes an angle for a pure number, and so would read 1 Hz as 1 rad/s.
-    angles, wanted_angles = (dict(side.unit_items()).get("radian", 0) for side in (given, wanted))
-    per_radian_implied = angles == 0 and wanted_angles < 0
-    if given.dimensionality != wanted.dimensionality or not (
-        angles == wanted_angles or per_radian_implied
-    ):
-        cure = f"Use a unit like {target!r}." if target else "This is a pure number."
-        raise InputError(f"{unit!r} is the wrong kind of unit. {cure}")
-    return float(f"{given.magnitude / wanted.magnitude:.16g}")
+    meanings = _known(unit, standardised(unit))
+    if factors := _factors(meanings, target):
+        return _only(factors, unit)
+    wanted = _si(target)
+    cure = f"Use a unit like {target!r}." if target else "This is a pure number."
+    if "count" in names_in(standardised(unit)):
+        cure = f'Give a calibration, such as "0.01 ({target})/count".'
+    elif any(own.quantity.dimensionality == wanted.dimensionality for own in meanings):
+        if target == "rad/s":
+            cure = "Does it count revolutions or radians? Write 'rev/s', 'rpm' or 'rad/s'."
+        elif target == "Hz":
+            cure = "This counts cycles, and not an angle. Write 'Hz' or '1/min'."
+    raise InputError(f"{unit!r} is the wrong kind of unit. {cure}")
 
 
 def calibrated(unit: str, calibration: str, target: str) -> float:
-    """The factor from a column's `unit` to `target`, by a calibration that is either way up."""
-    match = _QUANTITY.fullmatch(calibration)
-    if match is not None and float(match[1]):
-        number, ratio = float(match[1]), match[2]
-        if target == "m/s^2":
-            ratio = re.sub(r"\b[gG]\b", "standard_gravity", ratio)
-        # Pixels have the dimension of a length here, so only their place shows which way up it is.
-        options = [("*", number), ("/", 1 / number)][:: -1 if ratio.startswith("px") else 1]
-        for sign, factor in options:
-            if is_unit(combined := f"({unit}){sign}({ratio})", target):
-                return factor * conversion(combined, target)
-    example = f'"2.5 ({target})/{unit}"'
-    raise InputError(
-        f"the calibration {calibration!r} does not turn {unit!r} into {target!r}. "
-        f"Write it like {example}."
-    )
+    """The factor from a column's `unit` to `target`, by a calibration that is either way up.
+
+    The calibration is a ratio, such as "100 mV/g", or two amounts, as in "10 V = 500 N".
+    """
+    example = f'"2.5 ({target})/({unit})"' if "/" in unit else f'"2.5 ({target})/{unit}"'
+    if amounts := _TWO_AMOUNTS.fullmatch(in_plain_characters(calibration)):
+        (number, above), (divisor, below) = (_quantity(own, example) for own in amounts.groups())
+        number = number / divisor if divisor else 0.0
+        ratio = f"({standardised(above)})/({standardised(below)})"
+    else:
+        number, ratio = _quantity(calibration, example)
+        ratio = standardised(ratio)
+    column, ratio = _with_raw_readings(standardised(unit), ratio)
+    pairs = list(itertools.product(_known(unit, column), _known(calibration, ratio)))
+    # What the column counts must cancel: pixels and a bridge's mV/V would pass for pure numbers.
+    cancels = "px" not in names_in(column) and _has_volts(column) == _has_volts(ratio)
+    ways_up = []
+    for power in (1, -1) if cancels and 0 < abs(number) < math.inf else ():
+        products = (
+            Reading(own.quantity * other.quantity**power, own.doubtful or other.doubtful)
+            for own, other in pairs
+        )
+        if factors := _factors(products, target):
+            ways_up.append(number**power * _only(factors, calibration))
+    if len(ways_up) == 1:
+        return ways_up[0]
+    cure = f"Write it like {example}."
+    if ratio == "(mV/V)":
+        cure = f"A bridge's output also depends on its excitation and rated load. {cure}"
+    problem = f"the calibration {calibration!r} does not turn {unit!r} into {target!r}."
+    raise InputError(f"{problem} {cure}")
 
 
-def to_si(value: Any, target: str) -> Any:
+def to_si(value: str | _Other, target: str) -> float | _Other:
     """A string with a unit as a number in `target`. Anything else is passed through."""
     if not isinstance(value, str):
         return value
-    match = _QUANTITY.fullmatch(value)
-    if match is None or (re.match(r"[,.\d]", match[2]) and not match[2].startswith("1/")):
-        example = f'"1.5 {target}"' if target else "0.5"
-        raise InputError(f"cannot read {value!r} as a number. Write it like {example}.")
-    number, unit = float(match[1]), match[2]
+    number, unit = _quantity(value, f'"1.5 {target}"' if target else "0.5")
     return number * conversion(unit, target) if unit else number
+
+
+def _quantity(text: str, example: str) -> tuple[float, str]:
+    """The number that `text` begins with, and the unit after it."""
+    match = _QUANTITY.fullmatch(in_plain_characters(text))
+    digits = match and _with_a_decimal_point(match["digits"] or "1")
+    if not match or not digits:
+        raise InputError(f"cannot read {text!r} as a number. Write it like {example}.")
+    exponent = match["power"] or match["exponent"] or match["times"] or 0
+    number = float(f"{match['sign']}{digits}e{exponent}") / float(match["divisor"] or 1)
+    return number, match["unit"]
+
+
+def _with_a_decimal_point(digits: str) -> str | None:
+    """`digits` without thousands separators, or None if its marks make no sense."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
+        whole, decimal = digits.replace(",", ""), digits.replace(",", ".")
+        raise InputError(f"{digits!r} could mean {whole} or {decimal}. Write one of those.")
+    if re.fullmatch(r"\d*([.,](\d*|\d{3}( \d{3})+))?", digits):
+        return digits.replace(",", ".").replace(" ", "")
+    grouped = re.fullmatch(r"([1-9]\d{0,2}([., '_])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d*))?", digits)
+    return grouped and f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or ''}"
+
+
+def _with_raw_readings(column: str, ratio: str) -> tuple[str, str]:
+    """Both units, with whatever the column counts (pixels, steps, ...) as a dimension of its own.
+
+    Then only one way up of the calibration cancels it, and the name need not be one that is known.
+    """
+    ratio = re.sub(r"(?i)\b[dp]pi\b", "px/in", ratio)
+    column, ratio = (re.sub(r"(?i)\b(pixels?|pix|px)\b", "px", text) for text in (column, ratio))
+    stems = [{own.lower().removesuffix("s") for own in names_in(text)} for text in (column, ratio)]
+    for stem in filter(_is_raw, stems[0] & stems[1]):
+        name = re.compile(rf"(?i)\b{stem}s?\b")
+        column, ratio = name.sub("raw_reading", column), name.sub("raw_reading", ratio)
+    return column, ratio
+
+
+def _is_raw(name: str) -> bool:
+    """Whether `name` is not a usual unit of measurement, such as "mV" or "volt"."""
+    usual = any(not meaning.doubtful for meaning in readings(name))
+    return name in ("px", "count") or not usual
+
+
+def _has_volts(text: str) -> bool:
+    return any(re.fullmatch(r"(?i).?v|.*volts?", name) for name in names_in(text))
+
+
+def _known(written: str, text: str) -> list[Reading]:
+    if meanings := readings(text):
+        return meanings
+    cure = "Write it like 'mm', 'N m' or 'rad/s'."
+    if re.search(r"(?i)\b([pc]pr|pulses?|lines?)\b", text):
+        cure = "An encoder gives 1, 2 or 4 counts for each pulse or line. Write 'counts/rev'."
+    raise InputError(f"the unit {written!r} is not known. {cure}")
+
+
+@functools.cache
+def _si(target: str) -> PlainQuantity:
+    return registry().Quantity(1.0, target).to_root_units()
+
+
+def _factors(meanings: Iterable[Reading], target: str) -> list[tuple[float, Reading]]:
+    """Those meanings that are the same kind of quantity as `target`, each with its factor.
+
+    pint takes an angle for a pure number, and so would read 1 Hz as 1 rad/s. Here angles must
+    match, but that a stiffness or damping may leave out its "per radian".
+    """
+    wanted, exact, per_radian = _si(target), [], []
+    for meaning in meanings:
+        given = meaning.quantity.to_root_units()
+        if given.dimensionality == wanted.dimensionality:
+            found = float(f"{given.magnitude / wanted.magnitude:.16g}"), meaning
+            if _angles(given) == _angles(wanted):
+                exact.append(found)
+            elif _angles(given) == 0 > _angles(wanted) and "hertz" not in _name(meaning):
+                per_radian.append(found)
+    return exact or per_radian
+
+
+def _angles(quantity: PlainQuantity) -> float:
+    return dict(quantity.unit_items()).get("radian", 0).real
+
+
+def _name(meaning: Reading) -> str:
+    return f"{meaning.quantity.units:D}".replace(" * ", " ").replace(" ** ", "^")
+
+
+def _only(factors: list[tuple[float, Reading]], written: str) -> float:
+    """The factor, unless the unit as `written` leaves it in doubt."""
+    first = factors[0][0]
+    agree = all(math.isclose(factor, first) for factor, _ in factors)
+    if agree and not all(meaning.doubtful for _, meaning in factors):
+        return first
+    names = dict.fromkeys(repr(_name(meaning)) for _, meaning in factors)
+    question = f"is ambiguous: does it mean {' or '.join(names)}? Write out the unit that you mean."
+    raise InputError(f"{written!r} {question}")
