@@ -191,7 +191,7 @@ def _factors(meanings: Iterable[Reading], target: str) -> list[tuple[float, Read
 
 
 def _angles(quantity: PlainQuantity) -> float:
-    return dict(quantity.unit_items()).get("radian", 0).real
+    return float(dict(quantity.unit_items()).get("radian", 0).real)
 
 
 def _name(meaning: Reading) -> str:
