@@ -7,8 +7,10 @@ declarations, so a new part needs no schema of its own.
 import dataclasses
 import inspect
 import math
+import re
+import unicodedata
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import equinox as eqx
@@ -189,9 +191,18 @@ class Text(Spec):
             return value
         if not isinstance(value, str):
             raise InputError(f"expected text in quotes, not {value!r}.")
-        if self.choices and value not in self.choices:
+        if not self.choices or value in self.choices:
+            return value
+        alike = [choice for choice in self.choices if _folded(choice) == _folded(value)]
+        if len(alike) != 1:
             raise InputError(f"{value!r} is not known. {suggest(value, self.choices)}")
-        return value
+        return alike[0]
+
+
+def _folded(choice: str) -> str:
+    """Without the letter case and word breaks, so that "Point on curve" is "point_on_curve"."""
+    choice = unicodedata.normalize("NFKC", choice).casefold().replace("\N{MINUS SIGN}", "-")
+    return re.sub(r"^\+|[\s_]|(?<=\w)-", "", choice)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -268,15 +279,22 @@ class Nested(Spec):
 class Named(Spec):
     """Parts by name. An `OrderedDict`, because JAX sorts the keys of a plain one.
 
-    `unit_of` tells from a part's name what `{signal}` means in it.
+    `unit_of` tells from a part's name what `{signal}` means in it. There may be at `most` so many.
     """
 
     family: type["Part"]
     unit_of: Callable[[str], str] | None = None
+    most: float = math.inf
+
+    def check_count(self, parts: Sized) -> None:
+        if len(parts) > self.most:
+            problem = f"has {len(parts):,} entries, and the limit is {self.most:,}."
+            raise InputError(f"{problem} Simplify the model, or split it.")
 
     def convert(self, value: Any) -> Any:
         if not isinstance(value, Mapping):
             raise InputError(f"expected one table for each name, not {value!r}.")
+        self.check_count(value)
         parts = OrderedDict()
         for name, part in value.items():
             if not isinstance(name, str) or not name or "." in name:

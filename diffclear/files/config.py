@@ -11,7 +11,7 @@ import tomlkit
 
 from .. import _keys
 from .._errors import InputError, join_key, located, suggest
-from .._fields import Number, Part, Real, Requirement, Text
+from .._fields import Count, Number, Part, Real, Requirement, Text
 from ..identification.parameters import Parameter
 from ..identification.priors import Tolerance, matching_keys
 from ..identification.recording import Recording
@@ -19,14 +19,17 @@ from ..identification.study import Study
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import AbstractSensor
 from ..simulation.solver import Solver
-from .document import read_document, set_value
+from .document import set_value
 from .parts import build
 from .sources import READING_KEYS, Source, given_sources, named_sources, reading
 from .sweeps import sweep_arguments
+from .syntax import read_document
 from .units import conversion, to_si
 
 FORMAT = 1
 MOST_SAMPLES = 10_000_000
+MOST_BODY_SAMPLES = 50_000_000
+"""Samples times bodies. A run reports about 300 bytes for each."""
 
 FilePath = str | PathLike[str]
 
@@ -37,12 +40,18 @@ class _SimulateTable(Part):
 
     def requirements(self) -> Iterator[Requirement]:
         problem = f"must give from 1 to {MOST_SAMPLES:,} samples in the duration. Check its unit."
-        yield Requirement(
-            "rate", 1 <= self.duration * self.rate + 1e-9 <= MOST_SAMPLES + 1, problem
-        )
+        samples = float(self.duration) * float(self.rate)
+        yield Requirement("rate", 1 <= samples + 1e-9 <= MOST_SAMPLES + 1, problem)
 
-    def times(self) -> np.ndarray:
-        return np.arange(int(self.duration * self.rate * (1 + 1e-12)) + 1) / self.rate
+    def times(self, bodies: int) -> np.ndarray:
+        intervals = int(self.duration * self.rate * (1 + 1e-12))
+        if intervals * bodies > MOST_BODY_SAMPLES:
+            raise InputError(
+                f"gives {intervals:,} samples, and the limit for {bodies:,} bodies is "
+                f"{MOST_BODY_SAMPLES // bodies:,}. Lower it, or shorten the duration.",
+                "simulate.rate",
+            )
+        return np.arange(intervals + 1) / self.rate
 
 
 class _FitTable(Part):
@@ -89,7 +98,8 @@ class Config:
             solver = _section(Solver, _table(tables, "solver"), "solver")
             times = None
             if "simulate" in tables:
-                times = _section(_SimulateTable, _table(tables, "simulate"), "simulate").times()
+                sampling = _section(_SimulateTable, _table(tables, "simulate"), "simulate")
+                times = sampling.times(len(mechanism.bodies))
             fit = _table(tables, "fit")
             known = [
                 "data",
@@ -168,9 +178,12 @@ def _section(family: type[Part], table: Mapping[str, Any], name: str) -> Any:
 
 
 def _check_top_level(tables: Mapping[str, Any]) -> None:
-    if tables.get("format", FORMAT) != FORMAT:
-        problem = f"this diffclear reads format {FORMAT}, not {tables['format']!r}. Upgrade it."
-        raise InputError(problem, "format")
+    if not tables:
+        raise InputError("is empty. Start from an example, which diffclear init writes.")
+    with located("format"):
+        given = Count().convert(to_si(tables.get("format", FORMAT), ""))
+        if given != FORMAT:
+            raise InputError(f"this diffclear reads format {FORMAT}, not {given}. Upgrade it.")
     known = ["format", *Mechanism.specs(), "solver", "simulate", "fit", "sweep", "compare"]
     for key in tables:
         if key not in known:

@@ -1,26 +1,17 @@
 """A config as TOML text that can be edited by key, keeping its comments."""
 
 from collections.abc import MutableMapping
-from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from .._errors import InputError
-from .storage import read_text
+from .._errors import InputError, located
+from .syntax import TOO_DEEP, check_depth
 
 _COMPONENTS = ("x", "y", "z", "xy", "xz", "yz")
 _FITTED, _SWEPT, _UNCERTAIN = "fit.parameters.", "sweep.parameters.", "fit.uncertain."
 RANGE = ("from", "to", "count", "spacing")
-
-
-def read_document(path: Path) -> tomlkit.TOMLDocument:
-    try:
-        return tomlkit.parse(read_text(path))
-    except TOMLKitError as error:
-        problem = f'is not valid TOML: {error}. Text and numbers with units need "quotes".'
-        raise InputError(problem, file=path) from None
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:
@@ -31,11 +22,16 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         raise InputError(problem, "--set")
     try:
         return key, tomlkit.parse(f"value = {text}").unwrap()["value"]
+    except RecursionError:
+        raise InputError(TOO_DEEP, key) from None
     except TOMLKitError:
         return key, text
 
 
 def set_value(document: tomlkit.TOMLDocument, key: str, value: Any) -> None:
+    """Set a dotted key, and make the tables above it if they are missing."""
+    with located(key[:80]):
+        check_depth(value, levels_above=key.count(".") + 1)
     if key.startswith((_FITTED, _SWEPT)):
         table, _, rest = key.split(".", 2)
         name, _, option = rest.rpartition(".")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import InputError, located, suggest
-from .._fields import Direction, Named, Nested, Number, Part, Spec, Vector
+from .._fields import Count, Direction, Named, Nested, Number, Part, Spec, Vector
 from .._keys import resolve_unit
 from .units import to_si
 
@@ -26,6 +26,7 @@ def build(family: type[Part], table: Mapping[str, Any], signal: str = "") -> Any
 
 def _read(spec: Spec, value: Any, siblings: Mapping[str, Any], signal: str) -> Any:
     if isinstance(spec, Named) and isinstance(value, Mapping):
+        spec.check_count(value)
         parts = {}
         for name, table in value.items():
             unit = signal if spec.unit_of is None else spec.unit_of(name)
@@ -36,6 +37,8 @@ def _read(spec: Spec, value: Any, siblings: Mapping[str, Any], signal: str) -> A
         if isinstance(value, Mapping):
             return build(spec.family, value, spec.unit or signal)
         return value if spec.unit is None else to_si(value, spec.unit)
+    if isinstance(spec, Count):
+        return to_si(value, "")
     if not isinstance(spec, Number) or (isinstance(spec, Direction) and isinstance(value, str)):
         return value
     unit = resolve_unit(spec.unit, siblings, signal)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._fields import Number, Part, Real, Requirement, Vector
+import numpy as np
+
+from .._fields import Number, Part, Real, Requirement, Vector, is_traced
 from .algebra import IDENTITY, ZERO, Mat, Vec
 
 GROUND = "ground"
@@ -29,6 +31,13 @@ class Body(Part):
         for minor in minors:
             holds = holds & (minor >= 0)
         yield Requirement("inertia", holds, "must not be negative about any axis.")
+
+    def has_impossible_inertia(self) -> bool:
+        """Whether the principal moments break the triangle inequality by more than rounding."""
+        if not isinstance(self.inertia, tuple) or any(map(is_traced, self.inertia)):
+            return False
+        least, middle, most = np.linalg.eigvalsh([list(row) for row in self.inertia_tensor().rows])
+        return bool(most > 1.01 * (least + middle))
 
     def inertia_tensor(self) -> Mat:
         moments = self.inertia if isinstance(self.inertia, tuple) else (self.inertia,) * 3

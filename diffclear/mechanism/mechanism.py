@@ -2,13 +2,19 @@
 
 import contextlib
 import dataclasses
+import functools
+import warnings
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any, Self
+
+import numpy as np
 
 from .. import _keys
 from .._errors import InputError, join_key, located
 from .._fields import Named, Part, Real, Vector
 from ..laws.base import AbstractLaw
+from .algebra import is_zero
 from .body import GROUND, Body
 from .contacts import AbstractPlaneContact
 from .forces import AbstractForce
@@ -22,6 +28,9 @@ from .shared import with_laws
 from .surfaces import Interface
 from .topology import Topology, topology
 
+_trying_values = ContextVar("trying_values", default=False)
+"""True within `with_values`. Fits and sweeps try numbers with it that merit no warning."""
+
 
 class Mechanism(Part):
     """Bodies, the joints that hang them from `"ground"`, and their contacts, loads and sensors.
@@ -31,12 +40,12 @@ class Mechanism(Part):
     absent unless given. A mechanism is an immutable pytree whose leaves are its numbers.
     """
 
-    bodies: Mapping[str, Body] = Named(Body).field()
-    joints: Mapping[str, AbstractJoint] = Named(AbstractJoint).field({})
-    contacts: Mapping[str, AbstractPlaneContact] = Named(AbstractPlaneContact).field({})
-    forces: Mapping[str, AbstractForce] = Named(AbstractForce).field({})
-    sensors: Mapping[str, AbstractSensor] = Named(AbstractSensor).field({})
-    laws: Mapping[str, AbstractLaw] = Named(AbstractLaw).field({})
+    bodies: Mapping[str, Body] = Named(Body, most=1000).field()
+    joints: Mapping[str, AbstractJoint] = Named(AbstractJoint, most=2000).field({})
+    contacts: Mapping[str, AbstractPlaneContact] = Named(AbstractPlaneContact, most=2000).field({})
+    forces: Mapping[str, AbstractForce] = Named(AbstractForce, most=5000).field({})
+    sensors: Mapping[str, AbstractSensor] = Named(AbstractSensor, most=5000).field({})
+    laws: Mapping[str, AbstractLaw] = Named(AbstractLaw, most=2000).field({})
     gravity: Any = Vector("m/s^2").field(None)
 
     def __check_init__(self) -> None:
@@ -59,6 +68,25 @@ class Mechanism(Part):
                 force.check_names(self.bodies, self.joints)
         self._with_laws()
         self.sensor_units()
+        if not _trying_values.get():
+            self._warn_of_impossible_inertias()
+
+    def _warn_of_impossible_inertias(self) -> None:
+        for name, body in self.bodies.items():
+            if body.has_impossible_inertia() and not self._gives_the_only_moment(body):
+                warnings.warn(
+                    f"bodies.{name}.inertia: is impossible for a rigid body, since one principal "
+                    "moment exceeds the sum of the other two. Check its units, and that the order "
+                    "is [xx, yy, zz, xy, xz, yz].",
+                    stacklevel=1,  # One place, so that each copy of a mechanism does not repeat it.
+                )
+
+    def _gives_the_only_moment(self, body: Body) -> bool:
+        """Whether everything turns about one axis, and `body` has a moment about that one alone."""
+        given, *others = np.flatnonzero(body.inertia)
+        joints = self.joints.values()
+        axes = [axis for j in joints for m in j.motions() if m.kind.turns for axis in m.axes]
+        return not others and all(is_zero(axis[i]) for axis in axes for i in {0, 1, 2} - {given})
 
     def _with_laws(self) -> dict[str, Any]:
         return with_laws({"joints": self.joints, "contacts": self.contacts}, self.laws)
@@ -69,7 +97,11 @@ class Mechanism(Part):
 
     def with_values(self, values: Mapping[str, Real]) -> Self:
         """A copy with new numbers, in SI units, by key. They may be traced."""
-        return _keys.replace(self, values)
+        before = _trying_values.set(True)
+        try:
+            return _keys.replace(self, values)
+        finally:
+            _trying_values.reset(before)
 
     def without_play(self) -> Self:
         """The ideal mechanism: no joint has a clearance or backlash, nor friction across one.
@@ -137,10 +169,10 @@ class Mechanism(Part):
 
     def sensor_units(self) -> dict[str, str]:
         """The SI unit of each sensor."""
-        units = {}
+        units, outputs = {}, functools.cache(self.outputs)
         for name, sensor in self.sensors.items():
             with located(f"sensors.{name}"):
-                units[name] = sensor.si_unit(self)
+                units[name] = sensor._unit_among(self, outputs)
         return units
 
     def signal_units(self) -> dict[str, str]:

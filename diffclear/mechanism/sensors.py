@@ -2,7 +2,8 @@
 
 import abc
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .._errors import InputError, located
@@ -10,10 +11,12 @@ from .._fields import Count, Direction, Number, Part, Real, Requirement, Text, V
 from .algebra import Vec, direction, vector
 from .body import GROUND, Frame
 from .names import check_body, check_joint
-from .outputs import find_output
+from .outputs import Output, find_output
 
 if TYPE_CHECKING:
     from .mechanism import Mechanism
+
+_Outputs = Callable[[], Mapping[str, Output]]
 
 
 class Snapshot(Protocol):
@@ -55,6 +58,10 @@ class AbstractSensor(Part):
     def si_unit(self, mechanism: "Mechanism") -> str:
         """Raises `InputError` unless everything that the sensor names exists."""
 
+    def _unit_among(self, mechanism: "Mechanism", outputs: _Outputs) -> str:
+        """`si_unit`, for a caller that has the mechanism's outputs, which are slow to list."""
+        return self.si_unit(mechanism)
+
     @abc.abstractmethod
     def quantity(self, now: Snapshot) -> Real:
         """What a perfect sensor would read."""
@@ -95,13 +102,15 @@ class Sensor(AbstractSensor):
     measures: str = Text().field()
 
     def si_unit(self, mechanism: "Mechanism") -> str:
-        outputs = mechanism.outputs()
+        return self._unit_among(mechanism, cache(mechanism.outputs))
+
+    def _unit_among(self, mechanism: "Mechanism", outputs: _Outputs) -> str:
         with located("measures"):
-            name, index = find_output(self.measures, outputs)
-            if outputs[name].components and index is None:
-                example = f"{name}.{outputs[name].components[0]}"
+            name, index = find_output(self.measures, outputs())
+            if outputs()[name].components and index is None:
+                example = f"{name}.{outputs()[name].components[0]}"
                 raise InputError(f"{name!r} has several components. Name one, such as {example!r}.")
-        return outputs[name].unit
+        return outputs()[name].unit
 
     def quantity(self, now: Snapshot) -> Real:
         return now.output(self.measures)
@@ -120,8 +129,11 @@ class AbstractAxisSensor(AbstractSensor):
         return f"joints.{self.joint}.{self.names()[mechanism.joints[self.joint].effort]}"
 
     def si_unit(self, mechanism: "Mechanism") -> str:
+        return self._unit_among(mechanism, mechanism.outputs)
+
+    def _unit_among(self, mechanism: "Mechanism", outputs: _Outputs) -> str:
         check_joint(self.joint, mechanism.joints, *self.names())
-        return mechanism.outputs()[self._key(mechanism)].unit
+        return outputs()[self._key(mechanism)].unit
 
     def quantity(self, now: Snapshot) -> Real:
         return now.output(self._key(now.mechanism))

@@ -7,6 +7,8 @@ from .._errors import InputError
 from .body import GROUND
 from .joints.base import AbstractJoint
 
+MOST_LOOPS = 100
+
 
 class Topology(NamedTuple):
     tree: tuple[str, ...]
@@ -36,7 +38,11 @@ def topology(bodies: Collection[str], joints: Mapping[str, AbstractJoint]) -> To
             raise InputError(problem, f"bodies.{body}")
     tree = tuple(held.values())[1:]
     carrying = set(tree)
-    return Topology(tree, tuple(name for name in joints if name not in carrying))
+    loops = tuple(name for name in joints if name not in carrying)
+    if len(loops) > MOST_LOOPS:
+        problem = f"close {len(loops):,} loops, and the limit is {MOST_LOOPS}."
+        raise InputError(f"{problem} Simplify the model, or replace some by springs.", "joints")
+    return Topology(tree, loops)
 
 
 def coupled_joints(topology: Topology, joints: Mapping[str, AbstractJoint]) -> list[list[str]]:

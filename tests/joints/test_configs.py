@@ -14,6 +14,7 @@ FOLDER = ROOT / "configs" / "joints"
 HERTZ = {"law": "hertz", "stiffness": 1e9, "restitution": 0.5}
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_each_example_has_sensors_and_fits_a_law():
     studies = [dc.load(path) for path in FOLDER.glob("*.toml")]
     assert len(studies) == 14

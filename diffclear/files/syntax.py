@@ -1,0 +1,135 @@
+"""From a config's text to a TOML document, with its limits and the cures for common slips."""
+
+import contextlib
+import re
+import warnings
+from pathlib import Path
+
+import tomli
+import tomlkit
+from tomlkit.exceptions import ParseError, TOMLKitError
+
+from .._errors import InputError, located
+from .._fields import Named
+from ..mechanism.mechanism import Mechanism
+from .storage import read_text
+
+MOST_BYTES = 4_000_000
+MOST_LEVELS = 32
+TOO_DEEP = f"nests tables and lists more than {MOST_LEVELS} deep, which no key needs. Flatten them."
+
+_STRING_OR_COMMENT = (
+    r'"""(?s:\\.|.)*?(?:"{3,5}|\Z)|'
+    r"'''(?s:.)*?(?:'{3,5}|\Z)|"
+    r'"(?:[^"\\\n]|\\.)*+"?|'
+    r"'[^'\n]*+'?|#.*"
+)
+_CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019\xab\xbb"
+_TYPOGRAPHY = re.compile(
+    rf"{_STRING_OR_COMMENT}"
+    rf"|[{_CURLY_QUOTES}](?P<quoted>[^\n\"{_CURLY_QUOTES}]*+)[\"{_CURLY_QUOTES}]"
+    r"|(?P<space>[\xa0\u2009\u202f\u3000])|(?P<minus>[\u2212\u2013])|(?P<fence>(?m:^```.*))"
+)
+_INNER_LIST = re.compile(rf"{_STRING_OR_COMMENT}|\[(?P<numbers>[-+\d,; ]*+)\]")
+_CURES = (
+    (r'"[^"]*\\', "Write a path with / or in 'single quotes'."),
+    (rf'^[^"]*"[^"]*[{_CURLY_QUOTES}]', 'Use straight "quotes".'),
+    (r"^\s*[\w.]+\s*:", "Write key = value."),
+    (r"^\s*(//|;|%)", "A comment begins with #."),
+    (r"=\s*(#|$)", "Give the key a value, or remove it."),
+    (
+        r"^\s*\[[^\]\"]*([^\x00-\x7f]|\w \w)|^[^=\"]*([^\x00-\x7f]|\w \w).*=",
+        'Put the name in "quotes".',
+    ),
+    (r"=\s*(True|False|TRUE|FALSE)\b", "Write true or false in small letters."),
+    (r"=\s*[-+]?[\d.]+[, ]\d[\d,.]*\s*(#|$)|\d,0\d", "Use a decimal point, and no separators."),
+    (r"[=\[,\s][-+]?\.\d|\d\.(?!\w)", "Put a digit on each side of a decimal point."),
+    (r"=\s*\(|\[[^\]]*\d(;| +[-\d])", "Write a list as [1, 2], with commas."),
+    (
+        r"[=\[,]\s*[-+]?\d[\d.eE+-]*\s*[*/^]",
+        'Arithmetic is not done. Write the result, or "90 deg".',
+    ),
+    (r"^\s*\[[^\]]*$|=\s*[\[{][^\]}]*$", "Close the bracket."),
+    (r'^[^"]*("[^"]*"[^"]*)*"[^"]*$', "Close the quotes."),
+    (r"^[^=\[]*$", "Write key = value, or begin a comment with #."),
+    (r"", 'Text and numbers with units need "quotes", and items need commas between them.'),
+)
+
+
+def read_document(path: Path) -> tomlkit.TOMLDocument:
+    """The config at `path`, with its comments."""
+    with located(file=path):
+        with contextlib.suppress(OSError):  # Reading it will say why.
+            if path.stat().st_size > MOST_BYTES:
+                raise InputError(
+                    f"is larger than the {MOST_BYTES // 10**6} MB that a config may be. Put long "
+                    "series in a recording, and follow them with a measured signal."
+                )
+        text = _TYPOGRAPHY.sub(_as_typed, read_text(path))
+        try:
+            _check_limits(text)
+            document = tomlkit.parse(text)
+            document.unwrap()  # Some repeated keys are found only now.
+        except RecursionError:
+            raise InputError(TOO_DEEP) from None
+        except TOMLKitError as error:
+            raise InputError(f"is not valid TOML: {_explained(error, text)}") from None
+    _warn_of_decimal_commas(text, path)
+    return document
+
+
+def _as_typed(match: re.Match[str]) -> str:
+    """Undo what a word processor or a web page does to text. Strings and comments are kept."""
+    if match["quoted"] is not None:
+        return tomlkit.string(match["quoted"]).as_string()
+    return {"space": " ", "minus": "-", "fence": ""}.get(match.lastgroup or "", match[0])
+
+
+def _check_limits(text: str) -> None:
+    """Refuse too large a model at once. tomlkit, which keeps comments, is far slower."""
+    try:
+        tables = tomli.loads(text)
+    except ValueError:
+        return  # tomlkit says what is wrong.
+    check_depth(tables)
+    for name, spec in Mechanism.specs().items():
+        if isinstance(spec, Named) and isinstance(tables.get(name), dict):
+            with located(name):
+                spec.check_count(tables[name])
+
+
+def check_depth(value: object, levels_above: int = 0) -> None:
+    """Refuse tables and lists that are nested so deep that reading them would exhaust the stack."""
+    level = [value]
+    for _ in range(MOST_LEVELS + 1 - levels_above):
+        nested = (own for own in level if isinstance(own, dict | list))
+        level = [
+            item for own in nested for item in (own.values() if isinstance(own, dict) else own)
+        ]
+    if level:
+        raise InputError(TOO_DEEP)
+
+
+def _explained(error: TOMLKitError, text: str) -> str:
+    """The parser's complaint, with the line that it is about and the likely cure."""
+    complaint = str(error).rstrip(".")
+    if re.search("already exists|Redefinition", complaint):
+        return f"{complaint}. Give each key and table once."
+    lines = text.split("\n")
+    line = lines[min(error.line, len(lines)) - 1][:200] if isinstance(error, ParseError) else ""
+    cure = next(cure for pattern, cure in _CURES if re.search(pattern, line))
+    return f"{complaint}, in {line.strip()[:60]!r}. {cure}"
+
+
+def _warn_of_decimal_commas(text: str, path: Path) -> None:
+    """`[0, -9,81]` is valid TOML, but as three numbers."""
+    for match in _INNER_LIST.finditer(text):
+        numbers = match["numbers"] or ""
+        if ", " in numbers and re.search(r"\d,[1-9]", numbers):
+            line = text.count("\n", 0, match.start()) + 1
+            warnings.warn(
+                f"{path}: line {line}: every comma in {match[0][:60]} separates two numbers. Use "
+                "a point for decimals, or else put a space after each comma.",
+                stacklevel=1,
+            )
+            return

@@ -1,0 +1,169 @@
+"""Configs as people type and paste them, and the limits on their size."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from models import ROOT
+from scipy.spatial.transform import Rotation
+
+import diffclear as dc
+from diffclear.files.document import parse_setting
+
+CONFIG = """format = 1
+gravity = [0, -9.81]
+[bodies.arm]
+mass = "2 kg"  # the maker\u2019s \u201cfigure\u201d
+inertia = 0.1
+[joints.pin]
+type = "revolute"
+child = "arm"
+axis = "-z"
+[sensors.angle]
+type = "encoder"
+joint = "pin"
+column = "\u201cangle\u201d\xa0\u22121"
+lowpass_order = 4
+[simulate]
+duration = 1
+rate = 10
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **overrides):
+        (tmp_path / "rig.toml").write_text(text, encoding="utf-8")
+        return dc.load(tmp_path / "rig.toml", overrides=overrides).mechanism
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"2 kg"', "\u201c2 kg\u201d"),
+        ('"2 kg"', "\u201e2,0 Kg\u201c"),
+        ('"2 kg"', "\u20182 kg\u2019"),
+        (" = ", "\xa0=\xa0"),
+        ("-9.81", "\u22129.81"),
+        ("format = 1", '```toml\nformat = "1"'),
+        ("= 4", '= "4"'),
+        ('"revolute"', '"Revolute"'),
+        ('"-z"', '"\u2212Z"'),
+    ],
+)
+def test_another_spelling_gives_the_same_mechanism(load, old, new):
+    mechanism = load(CONFIG.replace(old, new))
+    assert mechanism == load(CONFIG)
+    assert mechanism.sensors["angle"].column == "\u201cangle\u201d\xa0\u22121"
+
+
+@pytest.mark.parametrize(
+    ("new", "cure"),
+    [
+        ("inertia = 0,1", "decimal point"),
+        ("inertia = .1", "digit on each side"),
+        ("inertia = 0.1 kg m^2", 'need "quotes"'),
+        ("inertia = 1/12", "Arithmetic"),
+        ("inertia = [1 2 3]", "with commas"),
+        ("inertia = (1, 2, 3)", "with commas"),
+        ("inertia: 0.1", "key = value"),
+        ("inertia =", "Give the key a value"),
+        ('inertia = "0.1', "Close the quotes"),
+        ("// inertia", "begins with #"),
+        ("inertia = True", "small letters"),
+        ('inertia = "C:\\Users\\rig.csv"', "single quotes"),
+        ("[bodies.Träger]", 'name in "quotes"'),
+        ("mass = 1", "Give each key and table once"),
+    ],
+)
+def test_a_slip_of_syntax_is_given_its_cure(load, new, cure):
+    with pytest.raises(dc.InputError, match=rf"rig\.toml: is not valid TOML: .*{cure}"):
+        load(CONFIG.replace("inertia = 0.1", new))
+
+
+def test_a_decimal_comma_in_a_vector_is_warned_of(load):
+    with pytest.warns(UserWarning, match=r"line 2: every comma in \[0, -9,81\] separates"):
+        load(CONFIG.replace("-9.81", "-9,81"))
+
+
+def tables(family, count):
+    return CONFIG + "".join(f"[{family}.n{index}]\n" for index in range(count))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (tables("bodies", 10_000), "bodies: has 10,001 entries, and the limit is 1,000"),
+        (tables("joints", 2000), "joints: has 2,001 entries, and the limit is 2,000"),
+        (tables("contacts", 2001), "contacts: has 2,001"),
+        (tables("laws", 2001), "laws: has 2,001"),
+        (tables("forces", 5001), "forces: has 5,001"),
+        (tables("sensors", 5000), "sensors: has 5,001"),
+        (CONFIG + "#" * 4_000_000, "larger than the 4 MB"),
+        ("a = " + "[" * 40 + "]" * 40, "more than 32 deep"),
+        ("a = " + "{a = " * 5000 + "1" + "}" * 5000, "more than 32 deep"),
+        ("a" + ".a" * 50_000 + " = 1", "more than 32 deep"),
+        (CONFIG.replace("rate = 10", "rate = 1e300"), "from 1 to 10,000,000 samples"),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_a_config_past_a_limit_is_refused(load, text, message):
+    with pytest.raises(dc.InputError, match=rf"rig\.toml: .*{message}"):
+        load(text)
+
+
+def test_a_setting_has_the_same_limits(load):
+    with pytest.raises(dc.InputError, match="more than 32 deep"):
+        load(CONFIG, **dict([parse_setting("a" + ".a" * 5000 + "=1")]))
+    with pytest.raises(dc.InputError, match="the limit for 7 bodies is 7,142,857"):
+        long = {"simulate.duration": 1000, "simulate.rate": "10 kHz"}
+        dc.load(ROOT / "configs" / "andrews_squeezer.toml", overrides=long)
+
+
+def test_python_has_the_same_limits_and_a_long_chain_is_within_them():
+    body, names = dc.Body(mass=1, inertia=1), [f"link{index}" for index in range(1000)]
+    parents = dict(zip(names, ["ground", *names], strict=False))
+    joints = {name: dc.Revolute(parent=parent, child=name) for name, parent in parents.items()}
+    assert (
+        len(dc.Mechanism(bodies=dict.fromkeys(names, body), joints=joints).topology().tree) == 1000
+    )
+    with pytest.raises(dc.InputError, match="bodies: has 1,001 entries"):
+        dc.Mechanism(bodies=dict.fromkeys([*names, "more"], body), joints=joints)
+    with pytest.raises(dc.InputError, match="joints: close 101 loops, and the limit is 100"):
+        dc.Mechanism(bodies={"link0": body}, joints=dict.fromkeys(names[:102], joints["link0"]))
+
+
+def warns_of(inertia, joint):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        dc.Mechanism(bodies={"arm": dc.Body(mass=1, inertia=inertia)}, joints={"pin": joint})
+    return any("bodies.arm.inertia: is impossible" in str(own.message) for own in caught)
+
+
+@given(st.integers(0, 2**32))
+def test_only_an_inertia_that_no_masses_could_have_is_warned_of(seed):
+    """Second moments of mass a, b and c give the principal inertias b + c, a + c, a + b."""
+    random = np.random.default_rng(seed)
+    axes = Rotation.from_rotvec(random.normal(size=3)).as_matrix()
+    for third, impossible in ((random.uniform(0, 2), False), (0.0, False), (-0.1, True)):
+        moments = np.array([*random.uniform(0.5, 2, 2), third])
+        tensor = axes @ np.diag(moments.sum() - moments) @ axes.T
+        inertia = [*np.diag(tensor), *tensor[np.triu_indices(3, 1)]]
+        assert warns_of(inertia, dc.Free(child="arm")) == impossible
+
+
+def test_one_moment_is_enough_only_if_nothing_turns_about_another_axis():
+    assert not warns_of([0, 0, 0.1], dc.Revolute(child="arm"))
+    assert not warns_of([0.1, 0, 0], dc.Revolute(child="arm", axis="x"))
+    assert warns_of([0, 0, 0.1], dc.Spherical(child="arm"))
+    assert warns_of([0.01, 0.01, 0.1], dc.Revolute(child="arm"))
+
+
+def test_the_bounds_of_a_fit_may_be_impossible_inertias(load, recwarn):
+    fitted = {"bodies.arm.inertia": [1, 1, 1], "fit.parameters.bodies.arm.inertia.z": [0.1, 10]}
+    load(CONFIG, **fitted)
+    assert not recwarn
