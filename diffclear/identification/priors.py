@@ -42,8 +42,10 @@ def matching_keys(mechanism: Mechanism, pattern: str) -> dict[str, _keys.Entry]:
     The name of a vector stands for all its components.
     """
     known = dict(_keys.entries(mechanism))
-    matches = re.compile("[^.]*".join(map(re.escape, pattern.split("*"))) + _COMPONENT).fullmatch
-    found = {key: entry for key, entry in known.items() if matches(key)}
+    for pieces in ([pattern], pattern.split("*")):  # A part's own name may hold a star.
+        matches = re.compile("[^.]*".join(map(re.escape, pieces)) + _COMPONENT).fullmatch
+        if found := {key: entry for key, entry in known.items() if matches(key)}:
+            break
     if not found:
         raise InputError(f"no number of the model has this key. {suggest(pattern, known)}")
     return {
