@@ -51,10 +51,18 @@ def descriptor(path: Path) -> int | None:
     return None
 
 
+def status_of(path: Path) -> os.stat_result:
+    """That of the file which writing to `path` would reach, even by way of `absent/..`."""
+    try:
+        return path.stat()
+    except FileNotFoundError:
+        return followed(path).stat()
+
+
 def is_stream(path: Path) -> bool:
     """Whether `path` is a pipe, a device or an open file, which is written to and not replaced."""
     try:
-        mode = path.stat().st_mode
+        mode = status_of(path).st_mode
     except OSError:
         return False
     return descriptor(path) is not None or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
@@ -84,9 +92,9 @@ def check_writable(path: Path) -> None:
     """Raise `InputError` unless a file can be written at `path`. Nothing is left on the disk."""
     with writing_to(path):
         with suppress(FileNotFoundError):
-            if stat.S_ISDIR(path.stat().st_mode):
+            if stat.S_ISDIR(status_of(path).st_mode):
                 raise InputError("is a folder. Name a file.", file=path)
-            if not os.access(path, os.W_OK):
+            if not any(os.access(name, os.W_OK) for name in (path, followed(path))):
                 raise InputError("is read-only. Make it writable, or name another.", file=path)
         if is_stream(path):
             return
@@ -177,9 +185,13 @@ def write_together(texts: Mapping[Path, str | None]) -> None:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Keep other runs of diffclear out of `folder`, which exists meanwhile. None is left empty."""
-    is_new = not followed(folder).exists()
+def exclusive(folder: Path, *, temporary: bool = False) -> Iterator[None]:
+    """Keep other runs of diffclear out of `folder`, which is made if need be.
+
+    If it is empty at the end it is removed, provided that it is new or `temporary`.
+    """
+    with writing_to(folder):
+        is_ours = temporary or not folder.exists()
     make_folder(folder)
     lock = filelock.FileLock(folder / _LOCK)
     with writing_to(folder):
@@ -194,5 +206,5 @@ def exclusive(folder: Path) -> Iterator[None]:
         lock.release()
         with suppress(OSError):
             (folder / _LOCK).unlink(missing_ok=True)
-            if is_new:
+            if is_ours:
                 folder.rmdir()

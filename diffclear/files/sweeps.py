@@ -10,14 +10,15 @@ from .._errors import InputError, join_key, located, suggest
 from .._fields import Count, Number, Text
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
+from ..sweeps.design import MOST_RUNS
 from .document import RANGE
 from .units import to_si
 
 _TIMES = ("settle", "period")
 _KEYS = ("parameters", "paired", "samples", "seed", "outputs", "trajectories", "summaries", *_TIMES)
 _DISTRIBUTIONS = {"uniform": "[lower, upper]", "normal": "[mean, standard deviation]"}
+_FORM_KEYS = {*RANGE, *_DISTRIBUTIONS}
 _FORMS = "a list, { from = ..., to = ..., count = ... }, { uniform = [...] } or { normal = [...] }"
-_MOST_VALUES = 10_000_000
 
 
 def sweep_arguments(
@@ -47,7 +48,8 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
     """TOML nests a dotted key that is written without quotes."""
     for name, given in table.items():
         is_table = isinstance(given, dict) and given
-        if is_table and "." not in name and not given.keys() & {*RANGE, *_DISTRIBUTIONS}:
+        holds_names = not prefix and name in Mechanism.specs()  # A body may be called `count`.
+        if is_table and "." not in name and (holds_names or not given.keys() & _FORM_KEYS):
             yield from _flattened(given, join_key(prefix, name))
         else:
             yield join_key(prefix, name), given
@@ -88,8 +90,8 @@ def _range(given: Mapping[str, Any], unit: str) -> np.ndarray:
         raise InputError(f"unknown key. {suggest(key, RANGE)}", key)
     first, last = (read(key, lambda value: _number(value, unit)) for key in RANGE[:2])
     count = read("count", Count().convert)
-    if count > _MOST_VALUES:
-        raise InputError(f"must be at most {_MOST_VALUES:,}.", "count")
+    if count > MOST_RUNS:
+        raise InputError(f"must be at most {MOST_RUNS:,}.", "count")
     if "spacing" not in given or read("spacing", Text(("linear", "log")).convert) == "linear":
         return np.linspace(first, last, count)
     if not first * last > 0:

@@ -60,6 +60,9 @@ def sweep(table: Any, names: Sequence[str] | None = None) -> Figure:
     Summaries get a line for each value of the other keys, or a dot for each random sample. By
     default it shows the sensors' trajectories and the summaries of the contacts.
     """
+    from ..sweeps.netcdf import restored  # xarray takes half a second to import.
+
+    table = restored(table)
     usable = [name for name, own in table.data_vars.items() if "units" in own.attrs]
     if names is None:
         wanted = [n for n in usable if not n.startswith("bodies.") and ".force." not in n]
@@ -69,6 +72,10 @@ def sweep(table: Any, names: Sequence[str] | None = None) -> Figure:
     for name in set(names) - set(usable):
         raise InputError(f"the sweep has no variable {name!r}. {suggest(name, usable)}")
     keys = [key for key in table.coords if key != "time"]
+    if not keys:  # A file may not say which of its variables were swept. The runs are numbered.
+        keys = list(table["ok"].dims)
+        numbers = {axis: (axis, np.arange(table.sizes[axis]), {"units": "1"}) for axis in keys}
+        table = table.assign_coords(numbers)
     key = max(keys, key=lambda own: table[own].size)
     figure, axes = panels(len(names), 2, 2.4)
     for own, name in zip(axes, names, strict=True):

@@ -25,22 +25,26 @@ class Design:
         """For each key, its axis and its values along it."""
         drawn = [key for key in values if hasattr(values[key], "ppf")]
         _check_samples(samples, bool(drawn))
+        lengths = {}
         for key in sorted(values, key=drawn.__contains__):
             with located(f"parameters.{key}"):
-                if key in drawn:
-                    self.coordinates[key] = "sample", _drawn(values[key], samples or 0, seed, key)
-                else:
-                    self.coordinates[key] = "run" if paired else key, _listed(values[key])
+                lengths[key] = int(samples or 0) if key in drawn else _length(values[key])
+        axes = {key: "sample" if key in drawn else "run" if paired else key for key in lengths}
         self.sizes: dict[str, int] = {}
-        for key, (axis, own) in self.coordinates.items():
-            if self.sizes.setdefault(axis, len(own)) != len(own):
-                problem = f"has {len(own)} values, but paired lists must all have"
-                raise InputError(f"{problem} {self.sizes[axis]}.", f"parameters.{key}")
+        for key, length in lengths.items():
+            if self.sizes.setdefault(axes[key], length) != length:
+                problem = f"has {length} values, but paired lists must all have"
+                raise InputError(f"{problem} {self.sizes[axes[key]]}.", f"parameters.{key}")
         self.shape = tuple(self.sizes.values())
         self.count = math.prod(self.shape)
         if self.count > MOST_RUNS:
             problem = f"make {self.count:,} runs, and the limit is {MOST_RUNS:,}. Use fewer values."
             raise InputError(problem, "parameters")
+        for key, axis in axes.items():
+            with located(f"parameters.{key}"):
+                given = values[key]
+                own = _drawn(given, lengths[key], seed, key) if key in drawn else _listed(given)
+                self.coordinates[key] = axis, own
 
     def rows(self, runs: np.ndarray) -> np.ndarray:
         """For each of these runs, a value for each key."""
@@ -57,6 +61,11 @@ def _check_samples(samples: int | None, wanted: bool) -> None:
             raise InputError("has no effect, since no key has a distribution. Remove it.")
         if samples is not None and Count().convert(samples) > MOST_RUNS:
             raise InputError(f"must be at most {MOST_RUNS:,}.")
+
+
+def _length(values: Any) -> int:
+    """A `range` is measured without being listed, since it may be far beyond the limit."""
+    return len(values) if isinstance(values, range) and values else len(_listed(values))
 
 
 def _listed(values: Any) -> np.ndarray:

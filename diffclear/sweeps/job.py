@@ -11,7 +11,6 @@ import numpy as np
 from jaxtyping import Array
 
 from .. import _keys
-from .._errors import InputError
 from .._fields import Real
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
@@ -24,6 +23,8 @@ from ..summaries.regimes import Regimes, RegimeWatcher
 from .signals import Signals, coordinate_outputs, load_outputs, motion_outputs
 
 SUMMARIES = ("peaks", "contacts", "deviation", "lyapunov", "poincare")
+_RESERVED = ("time", "cycle", "run", "sample", "ok", "status", "steps")
+"""The axes of a sweep's table, and the variables that describe each run."""
 
 
 class Measure(eqx.Module):
@@ -65,7 +66,7 @@ class Job(eqx.Module):
     trajectories: bool = eqx.field(static=True)
     cycles: int = eqx.field(static=True, default=0)
     prefix: str = eqx.field(static=True, default="")
-    """Goes before each trajectory's name, so that none can be taken for a run's `ok` or `steps`."""
+    """Goes before each trajectory's name. Without one, a name that is taken gets `sensors.`."""
 
     def unit(self, key: str) -> str:
         root = {"solver": self.solver} if key.startswith("solver.") else self.mechanism
@@ -79,6 +80,11 @@ class Job(eqx.Module):
 
     def period_at(self, row: Any) -> Real:
         return drive_period(self.at(row)[0]) if self.period is None else self.period
+
+    def least_bytes(self) -> int:
+        """The size of one run's trajectories and Poincaré points, known without tracing it."""
+        samples = len(self.times) * self.trajectories + self.cycles
+        return 8 * (1 + samples * len(Signals(self.mechanism, self.outputs).units))
 
     def __call__(self, row: Array) -> Outcome:
         mechanism, solver = self.at(row)
@@ -128,13 +134,11 @@ class Job(eqx.Module):
             for name, unit in Signals(mechanism, (*self.outputs, *sectioned)).units.items():
                 summaries.append((f"{name}.poincare", Measure(series[1][name], unit, ("cycle",))))
 
-        kept = plain.units.items() if self.trajectories else ()
-        measures = OrderedDict(
-            (self.prefix + n, Measure(series[0][n], unit, ("time",))) for n, unit in kept
-        )
+        measures, taken = OrderedDict(), {*_RESERVED, *dict(summaries)}
+        for name, unit in plain.units.items() if self.trajectories else ():
+            prefix = self.prefix or ("sensors." if name in taken else "")
+            measures[prefix + name] = Measure(series[0][name], unit, ("time",))
         for name, measure in summaries:
-            if name in measures:
-                raise InputError("is also the name of a summary. Rename it.", f"sensors.{name}")
             value = jnp.where(status.ok, measure.value, np.nan)
             measures[name] = dataclasses.replace(measure, value=value)
         return Outcome(measures, statuses)

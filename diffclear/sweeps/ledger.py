@@ -4,17 +4,17 @@ import json
 import math
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.lib.format import open_memmap
 
 from .._errors import InputError
-from ..files.storage import make_folder, write_text
+from ..files.storage import followed, write_text, writing_to
+from .arrays import DiskArray
 
-_MOST_IN_MEMORY = 2**32
+_MOST_IN_MEMORY = 4 * 2**30
 _MANIFEST, _FAILURES = "sweep.json", "failures.jsonl"
 _SAVE_EVERY = 2.0
 
@@ -22,67 +22,78 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 def partial_folder(out: Path) -> Path:
-    return out.with_name(f"{out.name}.partial")
+    """Where the finished runs wait until `out` is written: beside the file, not a link to it."""
+    file = followed(out) if out.is_symlink() else out
+    return file.with_name(f"{file.name}.partial")
+
+
+def check_room(size: int, folder: Path | None) -> None:
+    """Refuse `size` bytes of results if the memory, or a new sweep's `folder`, cannot hold them."""
+    if folder is None:
+        if size > _MOST_IN_MEMORY:
+            raise InputError(
+                f"the results would take {size / 1e9:.3g} GB, and the limit in memory is 4 GB. "
+                "Pass a file as out= to keep them on disk, or keep only summaries, with "
+                "trajectories=False."
+            )
+    elif not (folder / _MANIFEST).is_file() and shutil.disk_usage(folder).free < 2 * size:
+        raise InputError(
+            f"needs {2 * size / 1e9:.3g} GB, and the disk has less. Choose another place, or keep "
+            "only summaries.",
+            file=folder,
+        )
 
 
 class Ledger:
     """An array for each measure, with the run along the first axis.
 
-    In a folder each is a mapped file. A run is marked as done only once its values are on the
-    disk, so a kill at any moment loses only the last few seconds.
+    In a `folder` each is a file. A run is marked as done only once its values are on the disk, so
+    a kill at any moment loses only the last few seconds.
     """
 
     def __init__(self, shapes: Shapes, runs: int, folder: Path | None, fingerprint: str) -> None:
-        self._folder, self._unsaved, self._saved_at = folder, [], time.monotonic()
+        self.folder, self._unsaved, self._saved_at = folder, [], time.monotonic()
         self.failures: dict[int, str] = {}
-        kinds: dict[str, Any] = {name: ((runs, *shape), float) for name, shape in shapes.items()}
-        kinds["steps"] = ((runs,), np.int64)
+        self.done = np.zeros(runs, bool)
+        kinds = {name: ((runs, *shape), np.dtype(float)) for name, shape in shapes.items()}
+        kinds["steps"] = ((runs,), np.dtype(np.int64))
         self.size = sum(8 * math.prod(shape) for shape, _ in kinds.values())
+        check_room(self.size, folder)
+        self._arrays: Mapping[str, np.ndarray | DiskArray]
         if folder is None:
-            if self.size > _MOST_IN_MEMORY:
-                raise InputError(
-                    f"the results would take {self.size / 1e9:.3g} GB. Pass out= to keep them on "
-                    "disk, or keep only summaries, with trajectories=False."
-                )
-            self.arrays: dict[str, Any] = {name: np.zeros(*kind) for name, kind in kinds.items()}
-            self.done: Any = np.zeros(runs, bool)
+            self._arrays = {name: np.zeros(*kind) for name, kind in kinds.items()}
             return
-        resuming = self._is_ours(folder, fingerprint)
-        try:
-            if not resuming:
-                self._make_room(folder)
-            *arrays, self.done = (
-                open_memmap(folder / f"{index}.npy", "r+" if resuming else "w+", kind, shape)
-                for index, (shape, kind) in enumerate((*kinds.values(), ((runs,), bool)))
-            )
-            self.arrays = dict(zip(kinds, arrays, strict=True))
-            if resuming:
-                self._read_failures(folder)
-        except (OSError, ValueError) as error:
-            problem = f"cannot be used ({error}). Delete it to start again."
-            raise InputError(problem, file=folder) from None
-        write_text(folder / _MANIFEST, json.dumps({"format": 1, "fingerprint": fingerprint}))
+        layouts = (*kinds.values(), (self.done.shape, self.done.dtype))
+        self._files = [DiskArray(folder / f"{n}.npy", *layout) for n, layout in enumerate(layouts)]
+        *arrays, self._marks = self._files
+        self._arrays = dict(zip(kinds, arrays, strict=True))
+        if (folder / _MANIFEST).is_file():
+            self._resume(folder, fingerprint)
+        else:
+            self._begin(folder, fingerprint)
 
-    @staticmethod
-    def _is_ours(folder: Path, fingerprint: str) -> bool:
-        """Whether the folder holds part of this very sweep. Part of another is refused."""
-        if not (folder / _MANIFEST).is_file():
-            return False
-        if fingerprint.encode() not in (folder / _MANIFEST).read_bytes():
+    def _begin(self, folder: Path, fingerprint: str) -> None:
+        with self.recording(), writing_to(folder):
+            for file in self._files:
+                file.create()
+            (folder / _FAILURES).write_bytes(b"")
+            write_text(folder / _MANIFEST, json.dumps({"format": 1, "fingerprint": fingerprint}))
+
+    def _resume(self, folder: Path, fingerprint: str) -> None:
+        try:
+            is_ours = json.loads((folder / _MANIFEST).read_bytes())["fingerprint"] == fingerprint
+            if is_ours:
+                for file in self._files:
+                    file.read()
+                self.done = np.array(self._marks.read())
+                self._read_failures(folder)
+        except (OSError, ValueError, EOFError, LookupError, TypeError) as error:
+            problem = f"is damaged ({error}). Delete it to start again."
+            raise InputError(problem, file=folder) from None
+        if not is_ours:
             raise InputError(
                 "holds part of a different sweep: the config, the device or the installed software "
                 "has changed. Change it back to resume, or delete this folder to start again.",
-                file=folder,
-            )
-        return True
-
-    def _make_room(self, folder: Path) -> None:
-        make_folder(folder)
-        (folder / _FAILURES).write_bytes(b"")
-        if shutil.disk_usage(folder).free < 2 * self.size:
-            raise InputError(
-                f"needs {2 * self.size / 1e9:.3g} GB, and the disk has less. Choose another place, "
-                "or keep only summaries.",
                 file=folder,
             )
 
@@ -92,8 +103,34 @@ class Ledger:
                 run, message = json.loads(line)
                 self.failures[run] = message
 
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Save on leaving, whatever the reason. A failure before any run leaves no files."""
+        with self.explaining():
+            try:
+                yield
+            except BaseException:
+                if not (self._unsaved or self.done.any()):
+                    self.discard()
+                raise
+            finally:
+                self.save()
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Add to a failure to write that the finished runs are not lost."""
+        try:
+            yield
+        except InputError as error:
+            if self.folder is not None and error.file is not None and self.done.any():
+                error.problem += (
+                    f" The finished runs are kept in {self.folder}. The sweep resumes from that"
+                    " folder, which can be moved with its output."
+                )
+            raise
+
     def record(self, runs: np.ndarray, values: Mapping[str, np.ndarray]) -> None:
-        for name, array in self.arrays.items():
+        for name, array in self._arrays.items():
             array[runs] = values[name]
         failed = ~values["ok"]
         self.failures |= dict(zip(runs[failed].tolist(), values["status"][failed], strict=True))
@@ -102,24 +139,29 @@ class Ledger:
             self.save()
 
     def save(self) -> None:
-        runs = np.concatenate([np.zeros(0, int), *self._unsaved])
-        if self._folder is not None:
-            for array in self.arrays.values():
-                array.flush()
+        """Mark the recorded runs as done."""
+        if not self._unsaved:
+            return
+        runs = np.concatenate(self._unsaved)
+        if self.folder is not None:
             failed = (run for run in runs.tolist() if run in self.failures)
-            with (self._folder / _FAILURES).open("a") as stream:
+            with writing_to(self.folder), (self.folder / _FAILURES).open("a") as stream:
                 stream.writelines(f"\n{json.dumps([run, self.failures[run]])}" for run in failed)
+            for file in self._files[:-1]:
+                file.sync()
+            self._marks[runs] = np.ones(len(runs), bool)
+            self._marks.sync()
         self.done[runs] = True
-        if self._folder is not None:
-            self.done.flush()
         self._unsaved, self._saved_at = [], time.monotonic()
+
+    def values(self, name: str) -> np.ndarray:
+        """A measure, or the `steps`, of every run."""
+        array = self._arrays[name]
+        return array.read() if isinstance(array, DiskArray) else array
 
     def discard(self) -> None:
         """Remove the folder's files, and no others."""
-        if self._folder is not None:
-            names = [f"{index}.npy" for index in range(len(self.arrays) + 1)]
-            self.arrays, self.done = {}, None
-            for name in (_MANIFEST, _FAILURES, *names):
-                (self._folder / name).unlink(missing_ok=True)
-            if not any(self._folder.iterdir()):
-                self._folder.rmdir()
+        if self.folder is not None:
+            arrays = (file.path for file in self._files)
+            for path in (self.folder / _MANIFEST, self.folder / _FAILURES, *arrays):
+                path.unlink(missing_ok=True)

@@ -16,7 +16,7 @@ from .design import Design
 from .job import SUMMARIES, Job
 from .signals import Signals, coordinate_outputs
 
-_RESERVED = ("time", "cycle", "run", "sample", "ok", "status", "steps")
+_MOST_BYTES = 10**12
 _MOST_CYCLES = 1_000_000
 
 
@@ -65,7 +65,20 @@ def prepare(
     )
     _check_keys(job, design)
     _check_summaries(job)
-    return design, _with_cycles(job, design) if "poincare" in wanted else job
+    _check_size(job, design)
+    if "poincare" in wanted:
+        job = _with_cycles(job, design)
+        _check_size(job, design)
+    return design, job
+
+
+def _check_size(job: Job, design: Design) -> None:
+    if (size := design.count * job.least_bytes()) > _MOST_BYTES:
+        raise InputError(
+            f"would give {size / 1e9:,.0f} GB of results, and the limit is {_MOST_BYTES / 1e9:,.0f}"
+            " GB. Use fewer values or samples, or keep only summaries, with trajectories = false.",
+            "parameters",
+        )
 
 
 def _times(times: Any, start: float) -> np.ndarray:
@@ -112,9 +125,6 @@ def _check_keys(job: Job, design: Design) -> None:
     for name in Signals(job.mechanism, job.outputs).units if job.trajectories else ():
         if name in design.keys:
             raise InputError(f"{name!r} is also a swept key. Remove it.", "outputs")
-        if name in _RESERVED or "/" in name:
-            problem = f"the sensor {name!r} needs another name: with no slash, and none of"
-            raise InputError(f"{problem} {', '.join(_RESERVED)}.")
 
 
 def _check_summaries(job: Job) -> None:

@@ -2,23 +2,24 @@
 
 import hashlib
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._errors import InputError
-from .._progress import progress_bar
+from .._progress import note, progress_bar
+from ..files.storage import check_writable, exclusive, is_stream
 from ..mechanism.mechanism import Mechanism
 from ..simulation.devices import find_device
 from ..simulation.solver import Solver
-from .ledger import Ledger, partial_folder
+from .design import Design
+from .ledger import Ledger, check_room, partial_folder
 from .request import prepare
 from .runner import Runner
-from .workers import results, workers_for
+from .workers import Workers, results, workers_for
 
 if TYPE_CHECKING:
     import xarray
@@ -61,8 +62,6 @@ def sweep(
 
     A run that fails gives a warning: its `ok` is False, and its `status` says why.
     """
-    from . import table  # xarray takes half a second to import.
-
     design, job = prepare(
         mechanism,
         parameters,
@@ -79,35 +78,21 @@ def sweep(
         period=period,
     )
     path = None if out is None else Path(out)
-    if path is not None and path.is_dir():
-        raise InputError("is a folder. Name a file, such as sweep.nc.", file=path)
-    here = find_device(device if client is None else "cpu")
-    with progress_bar(progress) as report:
-        runner = Runner(job, here, design.count)
-        layout, digest = runner.layout(), hashlib.sha256()
-        if path is not None:
-            digest.update(f"{runner.fingerprint()} {design.sizes} {list(layout)}".encode())
-            digest.update(design.rows(np.arange(design.count)).tobytes())
-        shapes = {name: measure.value for name, measure in layout.items()}
-        ledger = Ledger(shapes, design.count, path and partial_folder(path), digest.hexdigest())
-        left = np.flatnonzero(~ledger.done)
-        done = design.count - len(left)
-        place = workers_for(runner, client, device)
-        try:
-            with place as workers, closing(results(workers, design.rows, left)) as finished:
-                for runs, values in finished:
-                    ledger.record(runs, values)
-                    done += len(runs)
-                    failed = f", {len(ledger.failures):,} failed" if ledger.failures else ""
-                    report(f"{done:,} of {design.count:,} runs{failed}", done / design.count)
-        finally:
-            ledger.save()
-
-    result = table.labelled(design, job, layout, ledger)
     if path is not None:
-        table.write_table(path, result)
-        result = table.read_table(path, lazily=ledger.size > _LOADED_WHOLE)
-        ledger.discard()
+        check_writable(path)
+    # A pipe or a device has no folder beside it, and cannot be read back.
+    folder = None if path is None or is_stream(path) else partial_folder(path)
+    here = find_device(device if client is None else "cpu")
+    with nullcontext() if folder is None else exclusive(folder, temporary=True):
+        check_room(design.count * job.least_bytes(), folder)
+        with progress_bar(progress) as report:
+            runner = Runner(job, here, design.count)
+            ledger = _ledger(design, runner, folder)
+            if progress and ledger.done.any():
+                note(f"Resuming from {folder}")
+            with ledger.recording(), workers_for(runner, client, device) as workers:
+                _run(design, workers, ledger, report)
+        result = _table(design, runner, ledger, path)
     if ledger.failures:
         run = min(ledger.failures)
         values = zip(design.keys, design.rows(np.array([run]))[0], strict=True)
@@ -116,4 +101,44 @@ def sweep(
             f"{', '.join(f'{key} = {value:.6g}' for key, value in values)}: {ledger.failures[run]}",
             stacklevel=2,
         )
+    return result
+
+
+def _ledger(design: Design, runner: Runner, folder: Path | None) -> Ledger:
+    """A new ledger, or the one that this very sweep left in `folder`."""
+    layout, digest = runner.layout(), hashlib.sha256()
+    if folder is not None:
+        digest.update(f"{runner.fingerprint()} {design.sizes} {list(layout)}".encode())
+        for axis, values in design.coordinates.values():
+            digest.update(axis.encode() + values.tobytes())
+    shapes = {name: measure.value for name, measure in layout.items()}
+    return Ledger(shapes, design.count, folder, digest.hexdigest())
+
+
+def _run(
+    design: Design, workers: Workers, ledger: Ledger, report: Callable[[str, float], None]
+) -> None:
+    """Record every run that the ledger lacks."""
+    left = np.flatnonzero(~ledger.done)
+    done = design.count - len(left)
+    with closing(results(workers, design.rows, left)) as finished:
+        for runs, values in finished:
+            ledger.record(runs, values)
+            done += len(runs)
+            failed = f", {len(ledger.failures):,} failed" if ledger.failures else ""
+            report(f"{done:,} of {design.count:,} runs{failed}", done / design.count)
+
+
+def _table(design: Design, runner: Runner, ledger: Ledger, path: Path | None) -> "xarray.Dataset":
+    """The finished results. With a `path` they are written there, and the ledger's files go."""
+    from . import netcdf, table  # xarray takes half a second to import.
+
+    result = table.labelled(design, runner.job, runner.layout(), ledger)
+    if path is None:
+        return result
+    with ledger.explaining():
+        netcdf.write_table(path, result)
+    if ledger.folder is not None:
+        result = netcdf.read_table(path, lazily=ledger.size > _LOADED_WHOLE)
+        ledger.discard()
     return result

@@ -1,14 +1,12 @@
-"""A sweep's results as labelled data, and as a netCDF file."""
+"""A sweep's results as labelled data."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray
 
-from ..files.storage import replacing
 from .design import Design
 from .job import Job
 from .ledger import Ledger
@@ -23,13 +21,13 @@ def _units(unit: str) -> dict[str, str]:
 def labelled(design: Design, job: Job, layout: Mapping[str, Any], ledger: Ledger) -> xarray.Dataset:
     axes, variables = tuple(design.sizes), {}
     for name, measure in layout.items():
-        values = np.asarray(ledger.arrays[name]).reshape(*design.shape, *measure.value)
+        values = ledger.values(name).reshape(*design.shape, *measure.value)
         variables[name] = ((*axes, *measure.axis), values, _units(measure.unit))
     status = np.full(design.count, "ok", dtype=object)
     status[list(ledger.failures)] = list(ledger.failures.values())
     for name, values in (("ok", status == "ok"), ("status", status)):
         variables[name] = (axes, values.reshape(design.shape))
-    variables["steps"] = (axes, np.asarray(ledger.arrays["steps"]).reshape(design.shape))
+    variables["steps"] = (axes, ledger.values("steps").reshape(design.shape))
     coordinates = {
         key: (axis, values, _units(job.unit(key)))
         for key, (axis, values) in design.coordinates.items()
@@ -42,12 +40,3 @@ def labelled(design: Design, job: Job, layout: Mapping[str, Any], ledger: Ledger
         "summary_span": [float(job.first), float(job.times[-1])],
     }
     return xarray.Dataset(variables, coordinates, about)
-
-
-def write_table(path: Path, table: xarray.Dataset) -> None:
-    with replacing(path) as draft:
-        table.to_netcdf(draft, engine="h5netcdf")
-
-
-def read_table(path: Path, *, lazily: bool) -> xarray.Dataset:
-    return (xarray.open_dataset if lazily else xarray.load_dataset)(path, engine="h5netcdf")

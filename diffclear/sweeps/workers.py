@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import ComputationError, InputError
 from ..simulation.batch import core_count
 from ..simulation.devices import find_device
+from .cluster import connected
 from .job import Job
 from .runner import Finished, Runner
 
@@ -20,6 +20,7 @@ _MOST_BYTES = 2**25
 class Workers(NamedTuple):
     submit: Callable[[np.ndarray], Future[Finished]]
     count: Callable[[], int]
+    """How many threads there are now. It raises if they cannot do the work."""
     batch: int
     seconds: float
     """How long a chunk should take: long against its overhead, and short to lose."""
@@ -33,14 +34,16 @@ def results(
     `rows` gives the parameters of some of the runs.
     """
     size, batch, pending = workers.batch, workers.batch, {}
+    count = max(workers.count(), 1)
     try:
         while len(runs) or pending:
-            count = max(workers.count(), 1)
             while len(runs) and len(pending) < 2 * count:
                 # Chunks shrink towards the end, so that the workers finish together.
                 own, runs = np.split(runs, [max(min(size, len(runs) // (2 * count)), batch)])
                 pending[workers.submit(rows(own))] = own
-            for future in wait(pending, timeout=1.0, return_when=FIRST_COMPLETED).done:
+            finished = wait(pending, timeout=1.0, return_when=FIRST_COMPLETED).done
+            count = max(workers.count(), 1)  # A new worker is checked before its results are used.
+            for future in finished:
                 own, (values, seconds, batch) = pending.pop(future), future.result()
                 weight = sum(value.nbytes for value in values.values())
                 size = int(len(own) * min(workers.seconds / seconds, _MOST_BYTES / weight, 4))
@@ -67,36 +70,9 @@ def _local_workers(runner: Runner) -> Iterator[Workers]:
 @contextmanager
 def _cluster_workers(client: Any, task: "_Task") -> Iterator[Workers]:
     """`client` is a Dask client, or the address of a scheduler."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError('needs Dask. Run: pip install "diffclear[dask]"', "client") from None
-    if not isinstance(client, str | distributed.Client):
-        raise InputError(f"expected a Dask client or an address, not {type(client)}.", "client")
-    try:
-        connected: Any = client
-        if isinstance(client, str):
-            connected = distributed.Client(client, timeout=10, set_as_default=False)
-    except (OSError, ValueError):
-        problem = f"no Dask scheduler answers at {client}. Check the address, and that it runs."
-        raise InputError(problem, "client") from None
-    # The job travels with every chunk, so that a lost worker takes nothing with it.
-    executor = connected.get_executor(pure=False)
-    try:
-        yield Workers(
-            lambda rows: executor.submit(task, rows),
-            lambda: sum(connected.nthreads().values()),
-            1,
-            1.0,
-        )
-    except (distributed.KilledWorker, CancelledError, OSError) as error:
-        raise ComputationError(
-            f"the cluster failed ({error!s:.200}). Check its workers' logs and memory."
-        ) from None
-    finally:
-        executor.shutdown(wait=False)
-        if connected is not client:
-            connected.close()
+    with connected(client) as cluster:
+        # The job travels with every chunk, so that a lost worker takes nothing with it.
+        yield Workers(lambda rows: cluster.submit(task, rows), cluster.threads, 1, 1.0)
 
 
 _lock = threading.Lock()

@@ -140,11 +140,19 @@ def test_the_solvers_tolerance_can_be_swept():
         ({STIFFNESS: [1]}, {"outputs": ["joints.rail.speed"]}, "outputs: a run has no output"),
         ({STIFFNESS: [1]}, {"device": "tpu"}, "device: 'tpu' is not known"),
         ({STIFFNESS: np.ones(9999), DAMPING: np.ones(9999)}, {}, "the limit is"),
+        ({STIFFNESS: range(10**12)}, {}, "the limit is 10,000,000"),
     ],
 )
 def test_a_bad_request_is_refused_with_its_cure(parameters, options, words):
     with pytest.raises(dc.InputError, match=words):
         dc.sweep(SPRING, parameters, TIMES, **options)
+
+
+@pytest.mark.parametrize(("runs", "words"), [(10**4, "in memory is 4 GB"), (10**7, "is 1,000 GB")])
+def test_results_beyond_the_limits_are_refused_before_tracing(monkeypatch, runs, words):
+    monkeypatch.setattr(Runner, "__init__", lambda *_: pytest.fail("the tracing began"))
+    with pytest.raises(dc.InputError, match=words):
+        dc.sweep(SPRING, {STIFFNESS: np.ones(runs)}, np.linspace(0, 1, 10**5))
 
 
 def interrupt_after(monkeypatch, chunks):

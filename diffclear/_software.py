@@ -1,0 +1,23 @@
+"""Which software is running. It keys the stored traces, and a cluster's workers must share it."""
+
+import functools
+import hashlib
+from importlib import metadata
+from pathlib import Path
+
+
+@functools.cache
+def _source_digest() -> str:
+    package, digest = Path(__file__).parent, hashlib.sha256()
+    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
+        digest.update((package / name).read_text("utf-8").encode())
+    return digest.hexdigest()[:16]
+
+
+def versions() -> dict[str, str]:
+    """The version of each package that shapes a result. Ours includes a digest of its source."""
+    found = {
+        name: metadata.version(name)
+        for name in ("diffclear", "jax", "jaxlib", "diffrax", "equinox")
+    }
+    return found | {"diffclear": f"{found['diffclear']} (source {_source_digest()})"}
