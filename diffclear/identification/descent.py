@@ -7,23 +7,14 @@ that is the Levenberg-Marquardt method.
 
 from typing import NamedTuple, Protocol
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array
 
-from .._fields import Real
 from .loss import Linearization
+from .optimizers import Bowl, Directions, TracedLoss
 
 _LEAST_DAMPING = 10.0
 """Holds still any coordinate whose whole range changes chi-squared by only a few."""
-
-
-class TracedLoss(Protocol):
-    """A pytree that gives the loss as a JAX function, for an optimiser's line search."""
-
-    def loss(self, point: Array, /) -> Real: ...
 
 
 class Misfit(Protocol):
@@ -62,26 +53,20 @@ class Descent:
     """Runs an optax optimiser on a misfit, with a trust region round each of its steps."""
 
     def __init__(self, optimizer: optax.GradientTransformation) -> None:
-        self._optimizer = optax.with_extra_args_support(optimizer)
-        self._start = jax.jit(self._optimizer.init)
-        self._update = jax.jit(self._traced_update)
+        self._directions = Directions(optimizer)
+        self._stalls: list[bool] = []
+        """For each descent that had something to gain, whether the optimiser found no way down."""
 
-    def _traced_update(
-        self, state: optax.OptState, traced: TracedLoss, point: Array, whitening: Array,
-        gradient: Array, loss: Array, travelled: Array,
-    ) -> tuple[optax.Updates, optax.OptState]:  # fmt: skip
-        def value_fn(position: Array) -> Array:  # Only optimisers with a line search call this.
-            return traced.loss(jnp.clip(point + whitening @ (position - travelled), 0, 1))
-
-        return self._optimizer.update(
-            gradient, state, travelled, value=loss, grad=gradient, value_fn=value_fn
-        )
+    @property
+    def has_stalled(self) -> bool:
+        """Whether most descents so far ended because the optimiser would not go downhill."""
+        return 2 * sum(self._stalls) > len(self._stalls)
 
     def run(self, misfit: Misfit, point: np.ndarray, steps: int, enough: float) -> Candidate:
         """Descend until less than `enough` loss is left to gain. A failed trial is stepped back."""
         local = misfit.linearize(point)
-        travelled = np.zeros_like(point)
-        state, reach, damping, refusals = self._start(travelled), 1.0, _LEAST_DAMPING, 0
+        memory = self._directions.start(np.zeros_like(point))
+        damping, refusals, stalls = _LEAST_DAMPING, 0, []
         while steps > 0 and refusals < 8 and _is_finite(local):
             if (
                 np.sum((_whitening(point, local, _LEAST_DAMPING) @ local.gradient) ** 2)
@@ -90,29 +75,17 @@ class Descent:
                 break
             whitening = _whitening(point, local, damping)
             gradient = whitening @ local.gradient
-            update, state = self._update(
-                state,
-                misfit.traced,
-                point,
-                whitening,
-                gradient,
-                np.float64(local.loss),
-                travelled,
-            )
-            update = np.asarray(update) * reach
-            length, newton = np.linalg.norm(update), np.linalg.norm(gradient)
-            if not update @ gradient < -0.2 * length * newton:
-                # Stale momentum, or a rate that is still warming up from zero.
-                state = self._start(travelled) if length > 0 else state
-                refusals += 1
-                continue
-            # The bowl's bottom along this direction caps the step; short of it, `reach` grows.
-            bottom = -(update @ gradient) / length**2
-            update *= min(1.0, bottom)
-            reach *= float(np.clip(bottom, 1.0, 30.0))
+            bowl = Bowl(point, whitening, np.float64(local.loss), gradient)
+            direction, memory = self._directions.downhill(memory, bowl, misfit.traced)
+            stalls = [direction is None]
+            if direction is None:
+                break
+            # The step goes to the bowl's bottom along that direction, whatever its own length.
+            update = direction * -(direction @ gradient) / (direction @ direction)
             trial = np.clip(point + whitening @ update, 0, 1)
             if float(misfit.loss(trial)) < local.loss:
-                point, travelled, local = trial, travelled + update, misfit.linearize(trial)
+                point, local = trial, misfit.linearize(trial)
+                memory = memory._replace(position=np.asarray(memory.position) + update)
                 damping, refusals, steps = max(damping / 5, _LEAST_DAMPING), 0, steps - 1
             else:
                 # Enough damping to shorten this very step several times over.
@@ -121,4 +94,5 @@ class Descent:
                     3 * max(damping, float(update @ update / (moved @ moved))),
                     refusals + 1,
                 )
+        self._stalls.extend(stalls)
         return Candidate(point, float(local.loss) if _is_finite(local) else np.inf, local.curvature)

@@ -150,6 +150,13 @@ UNCONVERGED = FitWarning(
     "The optimiser stopped well short of the optimum. Choose another, or leave finish on.",
 )
 
+STALLED = FitWarning(
+    "unconverged",
+    None,
+    "The optimiser would not go downhill, so the search may have missed the optimum. Check that "
+    "its rate is positive and that it ends in a step, as optax.adam(1e-2) does, or choose another.",
+)
+
 
 def about_size(measured: int, unknowns: int) -> Iterator[FitWarning]:
     if measured < 2 * unknowns + 10:

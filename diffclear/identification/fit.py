@@ -7,10 +7,12 @@ import jax
 import numpy as np
 import optax
 
+from .._defaults import TIME_LIMIT
 from .._errors import InputError, located
 from .._fields import Number
 from .._progress import progress_bar
 from ..simulation.devices import find_device
+from ..sweeps.cluster import check_cluster
 from . import diagnosis, verdict
 from .curves import curves
 from .descent import Descent
@@ -39,7 +41,7 @@ def fit(
     device: str = "cpu",
     progress: bool = True,
     estimator: AbstractEstimator | None = None,
-    time_limit: float | None = 600.0,
+    time_limit: float | None = TIME_LIMIT,
     client: object = None,
 ) -> FitResult:
     """Find the study's parameters from its recordings. It needs bounds, but no good guess.
@@ -71,6 +73,7 @@ def fit(
         if limit <= 0:
             raise InputError(f"must be a positive time, not {limit:g} s.")
     descent = Descent(optax.sgd(1.0) if optimizer is None else optimizer)
+    check_cluster(client)
     options = Options(descent, np.random.default_rng(seed), finish, device=device, client=client)
     with jax.default_device(find_device(device)), progress_bar(progress) as display:
         problem = Problem(study, Monitor(display, limit))
@@ -129,6 +132,7 @@ def _judged(
 ) -> FitResult:
     point, uncertainty, monitor = solution.point, solution.uncertainty, problem.monitor
     warnings = [*diagnosis.about_parameters(problem, point, uncertainty), *solution.warnings]
+    warnings += [diagnosis.STALLED] if options.descent.has_stalled else []
     sensors = sensor_fits(problem, solution.trajectories)
     solver = dataclasses.replace(problem.study.solver, tolerance=solution.tolerance)
     fitted = dataclasses.replace(

@@ -41,8 +41,9 @@ def codes(result):
         optax.sgd(10.0, momentum=0.9),
         optax.adamw(optax.warmup_cosine_decay_schedule(0, 0.1, 5, 100)),
         optax.lbfgs(),
+        optax.MultiSteps(optax.adam(1e-2), 16),
     ],
-    ids=["adam", "momentum", "scheduled adamw", "lbfgs"],
+    ids=["adam", "momentum", "scheduled adamw", "lbfgs", "accumulated"],
 )
 def test_any_optax_optimiser_finds_the_parameters_and_the_initial_state(optimizer):
     result = dc.fit(study(), optimizer, finish=False)
@@ -50,8 +51,11 @@ def test_any_optax_optimiser_finds_the_parameters_and_the_initial_state(optimize
     assert result.values == pytest.approx(TRUTH, rel=0.01)
 
 
-def test_an_optimiser_that_stands_still_finds_nothing_and_is_not_believed():
-    assert dc.fit(study(), optax.set_to_zero(), finish=False).status == "doubtful"
+@pytest.mark.parametrize("finish", [False, True])
+def test_an_optimiser_that_stands_still_is_not_believed(finish):
+    result = dc.fit(study(), optax.set_to_zero(), finish=finish)
+    assert result.status == "doubtful"
+    assert any("would not go downhill" in warning.message for warning in result.warnings)
 
 
 def test_a_seed_repeats_its_result_exactly():
