@@ -12,7 +12,9 @@ from typing import Annotated
 
 import typer
 
+from .._defaults import TIME_LIMIT
 from .._errors import ComputationError, InputError, located
+from .console import reporting, say
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -66,18 +68,19 @@ def _commands(config: Path | None = None) -> Iterator[ModuleType]:
     from . import commands
 
     try:
-        with located(file=config):
+        with reporting(), located(file=config):
             yield commands
     except (InputError, ComputationError) as error:
         if isinstance(error, InputError):
             error.key = _FLAGS.get(error.key, error.key)
-        typer.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"diffclear {version('diffclear')}")
+        with reporting():
+            say(f"diffclear {version('diffclear')}")
         raise typer.Exit
 
 
@@ -147,7 +150,7 @@ def fit(
         bool, typer.Option("--profiles", help="Also trace each parameter's profile likelihood.")
     ] = False,
     device: Device = Kind.CPU,
-    time_limit: TimeLimit = 600.0,
+    time_limit: TimeLimit = TIME_LIMIT,
     scheduler: Scheduler = None,
     settings: Settings = None,
 ) -> None:
@@ -176,7 +179,7 @@ def compare(
         Path | None,
         typer.Option(metavar="DIR", help="Where to write the results. By default, ./NAME-compare."),
     ] = None,
-    time_limit: TimeLimit = 600.0,
+    time_limit: TimeLimit = TIME_LIMIT,
     settings: Settings = None,
 ) -> None:
     """Fit a config's candidate models, and rank them by held-out error."""

@@ -4,9 +4,11 @@ import hashlib
 import shlex
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import jax
 import typer
 
 from .. import _api
@@ -15,9 +17,18 @@ from ..files.candidates import candidates
 from ..files.config import Config
 from ..files.document import parse_setting
 from ..files.examples import copy_example
-from ..files.results import COMPARISON, FITTED, REPORT, RESULT, write_comparison, write_fit
+from ..files.results import (
+    COMPARISON,
+    FITTED,
+    REPORT,
+    RESULT,
+    comparison_paths,
+    fit_paths,
+    write_comparison,
+    write_fit,
+)
 from ..files.runs import write_run
-from ..files.storage import make_folder
+from ..files.storage import descriptor, exclusive, is_stream
 from ..identification.result import FitResult
 from ..identification.study import Study
 from ..report.text import (
@@ -28,18 +39,26 @@ from ..report.text import (
     describe_study,
     describe_sweep,
 )
+from ..simulation.devices import find_device
 from ..simulation.run import Run
 from ..simulation.status import Outcome
-from ..sweeps.ledger import partial_folder
 from ..sweeps.request import prepare
-from .startup import use_compilation_cache, use_device
+from .caches import use_compilation_cache
+from .console import say
+from .outputs import check_outputs, input_files, save_or_rescue
 
 Files = list[Path] | None
 
 
 def begin(config: Path, settings: list[str] | None, device: str = "cpu") -> Config:
+    """Make the settings of the whole process that only a command may, and read the config."""
     use_compilation_cache()
-    use_device(device)
+    if device == "cpu":
+        jax.config.update("jax_platforms", "cpu")  # Starting a GPU would claim its memory.
+    try:
+        find_device(device)
+    except InputError as error:
+        raise InputError(error.problem, "--device", "") from None
     with located(file=config):
         return Config(config, dict(map(parse_setting, settings or [])))
 
@@ -64,22 +83,21 @@ def _span(study: Study) -> tuple[Any, float]:
     return study.times, 0.0
 
 
-def _keep_sources(source: Config, data: Files, out: Path) -> None:
-    sources = [source.path, *source.files(data)]
-    if out.exists() and out.resolve() in map(Path.resolve, sources):
-        raise InputError("is the config or one of its recordings. Choose another file.", "--out")
+def _is_printed(*outputs: Path | None) -> bool:
+    """Whether one of the outputs is standard output, which messages must then keep out of."""
+    return any(path is not None and descriptor(path) == 1 for path in outputs)
 
 
 def init(name: str, folder: Path) -> None:
     config, *data = copy_example(name, folder)
-    typer.echo(f"Wrote {', '.join(map(str, (config, *data)))}")
+    say(f"Wrote {', '.join(map(str, (config, *data)))}")
     path, tables = shlex.quote(str(config)), Config(config).document
     if "fit" in tables:
-        typer.echo(f"Next: diffclear fit {path}{'' if data else ' --data FILE'}")
+        say(f"Next: diffclear fit {path}{'' if data else ' --data FILE'}")
     elif "sweep" in tables:
-        typer.echo(f"Next: diffclear sweep {path} --out sweep.nc")
+        say(f"Next: diffclear sweep {path} --out sweep.nc")
     else:
-        typer.echo(f"Next: diffclear simulate {path} --out run.csv")
+        say(f"Next: diffclear simulate {path} --out run.csv")
 
 
 def _plotting(picture: Path | None, film: Path | None = None) -> Any:
@@ -95,24 +113,25 @@ def _plotting(picture: Path | None, film: Path | None = None) -> Any:
     return plot
 
 
-def _save(figure: Any, path: Path) -> None:
+def _save(figure: Any, path: Path, err: bool) -> None:
     from ..report.canvas import save
 
     save(figure, path)
-    typer.echo(f"Wrote {path}")
+    say(f"Wrote {path}", err=err)
 
 
 def check(source: Config, data: Files, picture: Path | None) -> None:
     plot, study = _plotting(picture), source.study(data)
-    initial = _started(study)
+    check_outputs([("--plot", picture)], input_files(source, data))
+    initial, err = _started(study), _is_printed(picture)
     parts = [describe_study(study, initial)]
     if study.sweep:
         parts.append(describe_design(*prepare(**_sweep_arguments(study))))
     if "compare" in source.document:
         parts.append(f"Candidates to compare: {', '.join(_candidate_studies(source, [], [])[1])}")
-    typer.echo("\n\n".join(parts))
+    say("\n\n".join(parts), err=err)
     if picture is not None:
-        _save(plot.mechanism(study.mechanism, initial), picture)
+        _save(plot.mechanism(study.mechanism, initial), picture, err)
 
 
 def simulate(
@@ -120,7 +139,9 @@ def simulate(
 ) -> None:
     plot, study = _plotting(picture, film), source.study(data, inputs_only=True)
     times, start = _span(study)
-    _keep_sources(source, data, out)
+    outputs = [("--out", out), ("--plot", picture), ("--animate", film)]
+    check_outputs(outputs, input_files(source, data))
+    err = _is_printed(out, picture, film)
     run = _api.simulate(study.mechanism, times, study.solver, start=start)
     if not run.status.ok:
         if int(run.status.code) in (Outcome.OPEN_LOOP, Outcome.BURIED):
@@ -128,47 +149,59 @@ def simulate(
         if int(run.status.code) == Outcome.DRIVES_CONFLICT:
             raise InputError(run.status.message)
         raise ComputationError(f"{source.path}: {run.status.message}")
-    write_run(out, study.mechanism, run, source.document.get("fit", {}).get("time_column"))
-    typer.echo(f"Wrote {len(times)} simulated samples to {out}")
+    time_column = source.document.get("fit", {}).get("time_column")
+    save_or_rescue(lambda path: write_run(path, study.mechanism, run, time_column), out)
+    say(f"Wrote {len(times)} simulated samples to {out}", err=err)
     if picture is not None:
-        _save(plot.run(study.mechanism, run), picture)
+        _save(plot.run(study.mechanism, run), picture, err)
     if film is not None:
         plot.animation(study.mechanism, run, film)
-        typer.echo(f"Wrote {film}")
+        say(f"Wrote {film}", err=err)
 
 
 def plan(source: Config, data: Files) -> None:
-    typer.echo(describe_plan(_api.plan(source.study(data, inputs_only=True))))
+    say(describe_plan(_api.plan(source.study(data, inputs_only=True))))
 
 
-def _keep(folder: Path, result: FitResult, source: Config, study: Study, *files: Files) -> None:
-    write_fit(folder, result, source, study, *files)
+def _provenance(files: Iterable[Path]) -> dict[str, str]:
+    """The report's rows on the command and its recordings, as they are before the work."""
     details = {"Command": shlex.join(["diffclear", *sys.argv[1:]])}
-    for index, file in enumerate(source.files(*files), 1):
-        with file.open("rb") as stream:
-            details[f"File {index}"] = (
-                f"{file}, SHA-256 {hashlib.file_digest(stream, 'sha256').hexdigest()}"
-            )
-    config = source.document.as_string()
-    _api.write_report(
-        result, folder / REPORT, title=source.path.stem, details=details, config=config
-    )
+    for index, file in enumerate(files, 1):
+        details[f"File {index}"] = str(file)
+        if file.is_file():  # A pipe cannot be read twice.
+            with file.open("rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+            details[f"File {index}"] += f", SHA-256 {digest}"
+    return details
+
+
+def _report(folder: Path, result: FitResult, source: Config, details: dict[str, str]) -> None:
+    title, config = source.path.stem, source.document.as_string()
+    _api.write_report(result, folder / REPORT, title=title, details=details, config=config)
 
 
 def fit(source: Config, data: Files, validation: Files, folder: Path, **options: Any) -> None:
     study = source.study(data, validation)
     study.require_fit()
-    make_folder(folder)  # Before the work, not after it.
-    try:
-        result = _api.fit(study, **options)
-    except ComputationError:
-        _started(study)
-        raise
-    try:  # Neither a closed pipe nor a full disk may lose the estimates.
-        _keep(folder, result, source, study, data, validation)
-    finally:
-        typer.secho(describe_fit(result), fg=None if result.status == "ok" else "yellow")
-    typer.echo(f"Wrote {RESULT}, {FITTED} and {REPORT} in {folder}")
+    details = _provenance(source.files(data, validation))
+    with exclusive(folder):
+        outputs = [("--out", path) for path in fit_paths(folder)]
+        check_outputs(outputs, input_files(source, data, validation))
+        try:
+            result = _api.fit(study, **options)
+        except ComputationError:
+            _started(study)
+            raise
+
+        def write(place: Path) -> None:
+            write_fit(place, result, source, study, data, validation)
+            _report(place, result, source, details)
+
+        try:
+            save_or_rescue(write, folder)
+        finally:  # Neither a full disk nor Ctrl-C may lose the estimates.
+            say(describe_fit(result), color=None if result.status == "ok" else "yellow")
+    say(f"Wrote {RESULT}, {FITTED} and {REPORT} in {folder}")
 
 
 def _candidate_studies(source: Config, *files: Any) -> tuple[dict[str, Config], dict[str, Study]]:
@@ -186,16 +219,23 @@ def _candidate_studies(source: Config, *files: Any) -> tuple[dict[str, Config], 
 def compare(source: Config, data: Files, validation: Files, folder: Path, **options: Any) -> None:
     source.study(data, validation).require_fit()
     configs, studies = _candidate_studies(source, data, validation)
-    make_folder(folder)
-    ranking = _api.compare(studies, **options)
-    try:
-        write_comparison(folder, ranking)
-        for name, _, _, result, _ in ranking:
-            if result is not None:
-                _keep(folder / name, result, configs[name], studies[name], data, validation)
-    finally:
-        typer.echo(describe_comparison(ranking))
-    typer.echo(f"Wrote {COMPARISON}, and each candidate's fit and report, in {folder}")
+    details = {name: _provenance(configs[name].files(data, validation)) for name in configs}
+    with exclusive(folder):
+        outputs = [("--out", path) for path in comparison_paths(folder, configs)]
+        check_outputs(outputs, input_files(source, data, validation))
+        ranking = _api.compare(studies, **options)
+
+        def write(place: Path) -> None:
+            write_comparison(place, ranking, configs, studies, data, validation)
+            for name, _, _, result, _ in ranking:
+                if result is not None:
+                    _report(place / name, result, configs[name], details[name])
+
+        try:
+            save_or_rescue(write, folder)
+        finally:
+            say(describe_comparison(ranking))
+    say(f"Wrote {COMPARISON}, and each candidate's fit and report, in {folder}")
     if all(own.result is None for own in ranking):
         raise ComputationError(f"{source.path}: no candidate could be fitted.")
 
@@ -219,19 +259,19 @@ def sweep(
     for key in source.overridden & study.sweep["parameters"].keys():
         raise InputError(f"is swept. To change its values, set sweep.parameters.{key}.", key)
     arguments = _sweep_arguments(study)
-    _keep_sources(source, data, out)
-    if partial_folder(out).is_dir():
-        typer.echo(f"Resuming from {partial_folder(out)}", err=True)
+    check_outputs([("--out", out), ("--plot", picture)], input_files(source, data))
+    err = _is_printed(out, picture)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* runs failed; see")
             table = _api.sweep(**arguments, out=out, device=device, client=scheduler)
     except KeyboardInterrupt:
-        typer.echo("Stopped. Finished runs are kept: give the same command to resume.", err=True)
+        if not is_stream(out):
+            say("Stopped. Finished runs are kept: give the same command to resume.", err=True)
         raise typer.Exit(130) from None
-    typer.secho(describe_sweep(table), fg=None if table["ok"].all() else "yellow")
-    typer.echo(f"Wrote {out}")
+    say(describe_sweep(table), err=err, color=None if table["ok"].all() else "yellow")
+    say(f"Wrote {out}", err=err)
     if picture is not None:
-        _save(plot.sweep(table), picture)
+        _save(plot.sweep(table), picture, err)
     if not table["ok"].any():
         raise ComputationError(f"{source.path}: every run failed.")

@@ -1,50 +1,43 @@
 """Traced programs on disk. JAX's own cache saves compiling, but tracing takes just as long."""
 
 import contextlib
-import functools
 import hashlib
 import pickle
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from .._errors import InputError
+from .._software import versions
 from ..files.storage import replacing
 from ..simulation.devices import find_device
 
 _MOST_TRACES = 200
 
 
-@functools.cache
-def _software() -> bytes:
-    digest = hashlib.sha256(str([*map(version, ("jax", "jaxlib", "diffrax", "equinox"))]).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.digest()
-
-
 def kept_call(folder: Path, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """Apply `function` through its trace in `folder`, which is made if it is absent or damaged."""
     leaves, structure = jax.tree.flatten(arguments)
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
     platform = "cpu" if find_device(None).platform == "cpu" else "cuda"
     # The pickle is only hashed: unlike a repr, it leaves out nothing of the structure.
     identity = pickle.dumps(
-        (function.__module__, function.__name__, platform, str(shapes), structure)
+        (str(versions()), function.__module__, function.__name__, platform, str(shapes), structure)
     )
-    path = folder / f"{hashlib.sha256(_software() + identity).hexdigest()}.trace"
+    key = hashlib.sha256(identity).digest()
+    path = folder / f"{key.hex()}.trace"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+        if hashlib.sha256(key + stored[32:]).digest() == stored[:32]:
             path.touch()
             return jax.export.deserialize(bytearray(stored[32:])).call(*leaves)
     flat = jax.jit(lambda *leaves: function(*structure.unflatten(leaves)))
     stored = jax.export.export(flat, platforms=[platform])(*shapes).serialize()
     with contextlib.suppress(InputError, OSError):
         with replacing(path) as draft:
-            draft.write_bytes(hashlib.sha256(stored).digest() + stored)
+            draft.write_bytes(hashlib.sha256(key + stored).digest() + stored)
         for old in sorted(folder.glob("*.trace"), key=lambda own: -own.stat().st_mtime)[
             _MOST_TRACES:
         ]:

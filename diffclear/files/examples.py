@@ -4,7 +4,7 @@ from pathlib import Path
 
 from .._errors import InputError, suggest
 from .config import Config
-from .storage import read_text, write_text
+from .storage import read_text, write_together, writing_to
 
 
 def _folder() -> Path:
@@ -27,9 +27,13 @@ def copy_example(name: str, folder: Path) -> list[Path]:
         folder / path.relative_to(source.parent): read_text(path)
         for path in (source, *Config(source).files())
     }
+    absent = {}
     for target, text in texts.items():
-        if target.exists() and read_text(target) != text:
-            raise InputError("already exists. Move it away, or choose another folder.", file=target)
-    for target, text in texts.items():
-        write_text(target, text)
+        with writing_to(target):
+            if not target.exists():
+                absent[target] = text
+            elif not target.is_file() or read_text(target) != text:
+                problem = "already exists. Move it away, or choose another folder."
+                raise InputError(problem, file=target)
+    write_together(absent)
     return list(texts)

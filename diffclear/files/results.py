@@ -1,10 +1,11 @@
-"""The files that a fit leaves behind."""
+"""The files that a fit or a comparison leaves behind."""
 
 import copy
 import json
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import tomlkit
 
 from .. import _keys
+from .._text import printable
 from ..identification.comparison import Ranked
 from ..identification.result import FitResult
 from ..identification.study import Study
@@ -20,10 +22,15 @@ from ..mechanism.mechanism import Mechanism
 from .config import Config
 from .document import set_value
 from .sources import Source
-from .storage import write_text
+from .storage import write_together
 
 RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
 COMPARISON = "comparison.json"
+
+
+def fit_paths(folder: Path) -> list[Path]:
+    """The files of one fit."""
+    return [folder / name for name in (RESULT, FITTED, REPORT)]
 
 
 def write_fit(
@@ -34,10 +41,21 @@ def write_fit(
     data: Any = None,
     validation: Any = None,
 ) -> None:
-    """Write the estimates, and the config with them filled in, which can be run as it is."""
+    """Write the estimates, and the config with them filled in. An earlier report is removed."""
+    write_together(_fit_texts(folder, result, config, study, data, validation))
+
+
+def _fit_texts(
+    folder: Path, result: FitResult, config: Config, study: Study, data: Any, validation: Any
+) -> dict[Path, str | None]:
     document = copy.deepcopy(config.document)
     values = result.mechanism.values()
-    fitted = [name.partition("[")[0] for name in result.parameters]
+    # A parameter with a value for each recording is named KEY[recording].
+    fitted = [
+        key
+        for key in study.parameters
+        if any(name == key or name.startswith(f"{key}[") for name in result.parameters)
+    ]
     # A unit that follows a fitted number, as a stiffness's does its exponent, no longer applies.
     assumed, found = (dict(_keys.entries(m)) for m in (study.mechanism, result.mechanism))
     changed = [key for key in values if key in assumed and assumed[key].unit != found[key].unit]
@@ -53,9 +71,12 @@ def write_fit(
             set_value(document, f"fit.{key}", entries[0] if len(entries) == 1 else entries)
     files = [_relative(source.data, folder) for source in config.sources("data", data)]
     heading = f"# Fitted by diffclear. Status: {result.status}; see {RESULT}.\n"
-    write_text(folder / FITTED, heading + tomlkit.dumps(document))
     contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}
-    write_text(folder / RESULT, json.dumps(contents, indent=2, allow_nan=False) + "\n")
+    return {
+        folder / RESULT: json.dumps(contents, indent=2, allow_nan=False) + "\n",
+        folder / FITTED: heading + tomlkit.dumps(document),
+        folder / REPORT: None,
+    }
 
 
 def _allowed_values(result: FitResult, drawing: Mechanism) -> Iterator[tuple[str, object]]:
@@ -77,7 +98,32 @@ def _allowed_values(result: FitResult, drawing: Mechanism) -> Iterator[tuple[str
             yield key, float(values[key])
 
 
-def write_comparison(folder: Path, ranking: Sequence[Ranked]) -> None:
+def comparison_paths(folder: Path, names: Iterable[str]) -> list[Path]:
+    """The files that a comparison of `names` replaces, and those of any earlier candidates."""
+    earlier = []
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (folder / COMPARISON).is_file():
+            listed = json.loads((folder / COMPARISON).read_bytes())["candidates"]
+            named = {candidate["name"] for candidate in listed}
+            earlier = [path.name for path in folder.iterdir() if path.name in named]
+    folders = [folder / name for name in dict.fromkeys([*names, *earlier])]
+    return [folder / COMPARISON, *(path for each in folders for path in fit_paths(each))]
+
+
+def write_comparison(
+    folder: Path,
+    ranking: Sequence[Ranked],
+    configs: Mapping[str, Config],
+    studies: Mapping[str, Study],
+    data: Any = None,
+    validation: Any = None,
+) -> None:
+    """Write the ranking, and a folder with each candidate's fit, in place of any earlier ones."""
+    texts: dict[Path, str | None] = dict.fromkeys(comparison_paths(folder, configs))
+    for name, _, _, result, _ in ranking:
+        if result is not None:
+            model = configs[name], studies[name]
+            texts |= _fit_texts(folder / name, result, *model, data, validation)
     candidates = [
         {
             "name": name,
@@ -89,7 +135,10 @@ def write_comparison(folder: Path, ranking: Sequence[Ranked]) -> None:
         for name, error, coverage, result, failure in ranking
     ]
     contents = {"format": 1, "candidates": candidates, "diffclear": version("diffclear")}
-    write_text(folder / COMPARISON, json.dumps(contents, indent=2) + "\n")
+    write_together(texts | {folder / COMPARISON: json.dumps(contents, indent=2) + "\n"})
+    for emptied in {path.parent for path in texts}:
+        with suppress(OSError):
+            emptied.rmdir()
 
 
 def _entry(source: Source, folder: Path) -> Any:
@@ -98,7 +147,7 @@ def _entry(source: Source, folder: Path) -> Any:
 
 
 def _relative(file: Path, folder: Path) -> str:
-    try:
-        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
-    except ValueError:  # On another Windows drive.
-        return file.resolve().as_posix()
+    path = file.resolve()
+    with suppress(ValueError):  # On another Windows drive.
+        path = Path(os.path.relpath(path, folder.resolve()))
+    return printable(path.as_posix())

@@ -1,16 +1,22 @@
 """What all the plots share. They never touch pyplot, so they need no display and leak nothing."""
 
 import functools
+import io
 import math
-from collections.abc import Callable
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from .._errors import InputError
+from .._text import printable
 from ..files.storage import replacing
 
 MEASURED, MODEL, FAINT = "#7f8c99", "#c8401e", "#1f5fa8"
@@ -25,6 +31,7 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
+_NO_GLYPH = r"Glyph \d+ .*missing from|Matplotlib currently does not support"
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -80,7 +87,40 @@ def check_picture(path: Path) -> None:
         raise InputError(f"must end in one of {', '.join(_PICTURES)}.", file=path)
 
 
+@contextmanager
+def rendering(figure: Figure, kind: str) -> Iterator[None]:
+    """For drawing `figure` as a `kind` of file, such as "png", whatever names are in it.
+
+    An SVG keeps its text as text, so that the viewer's fonts supply any script. Elsewhere, the
+    characters that matplotlib's font lacks get one warning between them.
+    """
+    for text in figure.findobj(Text):
+        text.set_text(printable(text.get_text()))
+    style: Any = _STYLE | {"svg.fonttype": "none"}
+    with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", _NO_GLYPH)
+        yield
+    others = [each for each in caught if not re.match(_NO_GLYPH, str(each.message))]
+    for each in others:
+        warnings.warn(each.message, stacklevel=3)
+    if len(others) < len(caught) and kind != "svg":
+        warnings.warn(
+            "the picture's font lacks some characters, which are drawn as boxes. Save it as .svg, "
+            "or set font.family in your matplotlibrc.",
+            stacklevel=3,
+        )
+
+
+def picture(figure: Figure, kind: str) -> bytes:
+    """The contents of a `kind` of file, such as "png", that shows `figure`."""
+    stream = io.BytesIO()
+    with rendering(figure, kind):
+        figure.savefig(stream, format=kind, dpi=130)
+    return stream.getvalue()
+
+
 def save(figure: Figure, path: Path) -> None:
     check_picture(path)
+    contents = picture(figure, path.suffix[1:].lower())
     with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130)
+        draft.write_bytes(contents)

@@ -10,13 +10,13 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 
 from .._errors import InputError
-from ..files.storage import replacing
+from ..files.storage import check_writable, replacing
 from ..mechanism.algebra import IDENTITY, Vec, direction, plane_axes, vector
 from ..mechanism.body import GROUND
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run, simulate
 from ..simulation.solver import Solver
-from .canvas import FAINT, MEASURED, MODEL, panels, styled
+from .canvas import FAINT, MEASURED, MODEL, panels, rendering, styled
 
 _CORNER = np.array([[0.866, -0.5, 0.0], [0.211, 0.366, 0.906]])
 _CIRCLE = np.stack([f(np.linspace(0, 2 * np.pi, 49)) for f in (np.cos, np.sin)], axis=1)
@@ -185,16 +185,19 @@ def animation(
 
     Each clearance is a circle, `magnify` times its size, in which a dot is the journal's centre.
     """
+    if path is not None:
+        check_film(Path(path))
+        check_writable(Path(path))
     rows = _reached(run)
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, _FRAMES).astype(int))]
     figure, show = _drawn(mechanism, run, rows, magnify)
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
-    film = FuncAnimation(figure, show, len(rows), interval=50)
-    if path is not None:
-        check_film(Path(path))
-        with replacing(Path(path)) as draft:
-            film.save(draft, writer="pillow", dpi=90)
+    with rendering(figure, "gif"):
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")
+        film = FuncAnimation(figure, show, len(rows), interval=50)
+        if path is not None:
+            with replacing(Path(path)) as draft:
+                film.save(draft, writer="pillow", dpi=90)
     return film
 
 

@@ -2,23 +2,20 @@
 
 import base64
 import datetime
-import io
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
-from ..files.storage import write_text
+from .._text import printable
+from ..files.storage import check_writable, write_text
 from ..identification.result import NOTES, FitResult
 from .text import amount, band_text, estimate_rows, estimate_text, loosest_text, status_text
 
 
-def _embedded(figure: Any) -> str:
-    stream = io.BytesIO()
-    figure.savefig(stream, format="svg")
-    return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
+def _embedded(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def write_report(
@@ -35,8 +32,9 @@ def write_report(
     """
     import jinja2
 
-    from . import fits  # matplotlib is slow to import.
+    from . import canvas, fits  # matplotlib is slow to import.
 
+    check_writable(Path(path))
     figures = {"signals": fits.signals(result), "spectra": fits.spectra(result)}
     figures["convergence"] = fits.convergence(result)
     if result.held_out:
@@ -71,9 +69,11 @@ def write_report(
         status=status_text(result),
         bands={name: band_text(result, name) for name in result.sensors},
         estimate_text=estimate_text,
-        pictures={name: _embedded(figure) for name, figure in figures.items()},
+        pictures={
+            name: _embedded(canvas.picture(figure, "svg")) for name, figure in figures.items()
+        },
         made=made,
         config=config,
         amount=amount,
     )
-    write_text(Path(path), page)
+    write_text(Path(path), printable(page))

@@ -1,0 +1,90 @@
+"""The files that a command writes: checked before the work, and rescued after it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from pathlib import Path
+
+from .._errors import InputError
+from ..files.config import Config
+from ..files.storage import check_writable, followed, is_stream, status_of
+
+
+def input_files(source: Config, *given: list[Path] | None) -> list[Path]:
+    """The config, the `given` recordings, and every file that the config may name.
+
+    Any text in `[fit]` or `[compare]` is taken for a file's name, before and after `--set`, so
+    that a recording is safe even where this command does not use it, or its table has a mistake.
+    """
+    documents = [source.document]
+    if source.overridden and source.path.is_file():
+        documents.append(Config(source.path).document)
+    tables = [document.unwrap().get(key) for document in documents for key in ("fit", "compare")]
+    named = [source.path.parent / text.replace("\\", "/") for text in _texts(tables)]
+    return [source.path, *named, *(file for files in given for file in files or ())]
+
+
+def _texts(node: object) -> Iterator[str]:
+    if isinstance(node, str):
+        yield node
+    elif isinstance(node, dict | list):
+        for item in node.values() if isinstance(node, dict) else node:
+            yield from _texts(item)
+
+
+def check_outputs(outputs: Iterable[tuple[str, Path | None]], inputs: Iterable[Path]) -> None:
+    """Refuse an output that is an input or another output, or that cannot be written.
+
+    Each output is the flag that chose it and its path, which is None if it is not wanted.
+    """
+    protected = {_identity(file) for file in inputs if os.path.isfile(file)}  # noqa: PTH113
+    wanted = [(flag, path) for flag, path in outputs if path is not None]
+    taken: dict[Hashable, str] = {}
+    for flag, path in wanted:
+        identity = _identity(path)
+        if identity in protected:
+            problem = "would replace the config or one of its recordings. Choose another place."
+            raise InputError(problem, flag, path)
+        check_writable(path)
+        if identity in taken and not path.is_char_device():
+            problem = f"is also written for {taken[identity]}. Give each a file of its own."
+            raise InputError(problem, flag, path)
+        taken[identity] = flag
+    for flag, path in wanted:
+        for folder in taken.keys() & set(map(_identity, followed(path).parents)):
+            problem = f"lies inside the file for {taken[folder]}. Choose another place."
+            raise InputError(problem, flag, path)
+
+
+def _identity(path: Path) -> Hashable:
+    """What all the names of one file have in common, through links of either kind."""
+    try:
+        status = status_of(path)
+    except OSError:
+        return os.path.normcase(followed(path))
+    return status.st_dev, status.st_ino
+
+
+def save_or_rescue(write: Callable[[Path], None], place: Path) -> None:
+    """Call `write(place)`. If that fails, write to a temporary folder, which the error names."""
+    try:
+        write(place)
+    except InputError as error:
+        if not is_stream(place) and (spare := _rescued(write, place.name)):
+            error.problem += f" The result is kept in {spare}."
+        raise
+
+
+def _rescued(write: Callable[[Path], None], name: str) -> Path | None:
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="diffclear-"))
+    except OSError:
+        return None
+    spare = folder / (name if name.strip(".") else "results")
+    try:
+        write(spare)
+    except InputError:
+        shutil.rmtree(folder, ignore_errors=True)
+        return None
+    return spare

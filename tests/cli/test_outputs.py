@@ -1,0 +1,336 @@
+"""No command loses an input or a result, and an output that cannot be written is found early."""
+
+import errno
+import json
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+import xarray
+from models import ROOT
+from typer.testing import CliRunner
+
+import diffclear as dc
+from diffclear import _api
+from diffclear.cli import app
+from diffclear.files import storage
+from diffclear.identification.comparison import Ranked
+from diffclear.identification.result import Estimate
+from diffclear.sweeps.ledger import Ledger
+
+CONFIG = """
+[bodies.block]
+mass = 2
+inertia = 1
+[joints.rail]
+type = "prismatic"
+child = "block"
+stiffness = 300
+initial = { position = 0.4 }
+[sensors.travel]
+measures = "joints.rail.position"
+[simulate]
+duration = 1
+rate = 20
+[fit]
+data = "own.csv"
+validation = "held.csv"
+[fit.parameters]
+"joints.rail.stiffness" = [100, 900]
+[sweep.parameters]
+"joints.rail.stiffness" = [100, 200]
+[compare.plain]
+[compare.other]
+set = { "fit.validation" = "candidate.csv" }
+"""
+STIFFNESS = "joints.rail.stiffness"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    work, spare = tmp_path / "work", tmp_path / "spare"
+    work.mkdir()
+    spare.mkdir()
+    monkeypatch.chdir(work)
+    monkeypatch.setattr(tempfile, "tempdir", str(spare))
+    Path("rig.toml").write_text(CONFIG)
+    for name in ("own", "held", "candidate", "other"):
+        Path(f"{name}.csv").write_text("time (s),travel (m)\n0,0.4\n0.1,0.1\n0.2,-0.3\n0.3,-0.3\n")
+    return work
+
+
+def run(line):
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def refuses(monkeypatch):
+    """Asserts that a command is refused in one line, having computed and changed nothing."""
+    for name in ("simulate", "fit", "compare"):
+        monkeypatch.setattr(_api, name, lambda *_, **__: pytest.fail("the work began"))
+    monkeypatch.setattr(Ledger, "__init__", lambda *_: pytest.fail("the work began"))
+
+    def check(line, words):
+        before, outcome = contents("."), run(line)
+        assert outcome.exit_code == 2
+        assert words in outcome.stderr
+        assert len(outcome.stderr.splitlines()) == 1
+        assert contents(".") == before
+
+    return check
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "simulate rig.toml --data other.csv --out own.csv",
+        "simulate rig.toml --data other.csv --out other.csv",
+        "simulate rig.toml --set fit.data=other.csv --out own.csv",
+        "simulate rig.toml --out held.csv",
+        "simulate rig.toml --out candidate.csv",
+        "simulate rig.toml --out absent/../rig.toml",
+        "simulate rig.toml --out hard.csv",
+        "simulate rig.toml --out run.csv --plot soft.png",
+        "check rig.toml --plot soft.png",
+        "sweep rig.toml --data other.csv --out own.csv",
+        "fit results/fitted.toml --data own.csv --validation held.csv --out results",
+        "compare results/fitted.toml --data own.csv --validation held.csv --out .",
+    ],
+)
+def test_no_output_replaces_an_input(refuses, line):
+    Path("hard.csv").hardlink_to("own.csv")
+    Path("soft.png").symlink_to("own.csv")
+    Path("results").mkdir()
+    Path("results/fitted.toml").write_text(CONFIG.replace("compare.plain", "compare.results"))
+    shutil.copy("candidate.csv", "results")
+    refuses(line, "would replace the config or one of its recordings")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("simulate rig.toml --out a.png --plot ./a.png", "is also written for --out"),
+        ("simulate rig.toml --out a.gif --animate link.gif", "is also written for --out"),
+        ("sweep rig.toml --out a.png --plot a.png", "is also written for --out"),
+        ("simulate rig.toml --out a --plot a/b.png", "lies inside the file for --out"),
+        ("simulate rig.toml --out .", "is a folder"),
+        ("simulate rig.toml --out own.csv/run.csv", "Not a directory"),
+        ("simulate rig.toml --out run.csv --plot own.csv/run.png", "Not a directory"),
+        ("simulate rig.toml --out loop.csv", "cannot be written"),
+        (f"sweep rig.toml --out new/{'x' * 300}.nc", "name too long"),
+        ("fit rig.toml --out taken", "report.html: is a folder"),
+    ],
+)
+def test_a_bad_output_is_refused_before_the_work(refuses, line, words):
+    Path("link.gif").symlink_to("a.gif")
+    Path("loop.csv").symlink_to("loop.csv")
+    Path("taken/report.html").mkdir(parents=True)
+    refuses(line, words)
+
+
+def fill_the_disk(monkeypatch, under):
+    sync = storage._sync
+
+    def failing(path):
+        if path.absolute().is_relative_to(under):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(path)
+
+    monkeypatch.setattr(storage, "_sync", failing)
+
+
+@pytest.mark.parametrize("command", ["simulate", "sweep", "fit", "compare"])
+def test_a_full_disk_is_found_before_the_work(refuses, monkeypatch, folder, command):
+    fill_the_disk(monkeypatch, folder)
+    refuses(f"{command} rig.toml --out new", "No space left on device. Make room")
+    assert not Path("new").exists()
+
+
+@pytest.mark.parametrize(("command", "held"), [("sweep", "out.partial"), ("fit", "out")])
+def test_a_second_run_on_one_output_is_refused(refuses, command, held):
+    with storage.exclusive(Path(held)):
+        refuses(f"{command} rig.toml --out out", "in use by another run")
+
+
+def test_a_link_is_written_through_and_the_file_keeps_its_permissions():
+    Path("real.csv").write_text("old")
+    Path("real.csv").chmod(0o640)
+    Path("link.csv").symlink_to("real.csv")
+    assert run("simulate rig.toml --out link.csv").exit_code == 0
+    assert Path("link.csv").is_symlink()
+    assert Path("real.csv").read_text().startswith("time (s),travel (m)\n0,0.4\n")
+    assert stat.S_IMODE(Path("real.csv").stat().st_mode) == 0o640
+
+
+def test_a_pipe_is_given_the_whole_sweep():
+    os.mkfifo("pipe")
+    copy = Path("copy.nc")
+    reader = threading.Thread(target=lambda: copy.write_bytes(Path("pipe").read_bytes()))
+    reader.daemon = True
+    reader.start()
+    assert run("sweep rig.toml --out pipe").exit_code == 0
+    reader.join(30)
+    assert Path("pipe").is_fifo()
+    assert xarray.load_dataset(copy)["travel"].shape == (2, 21)
+
+
+def test_an_open_file_is_written_where_it_stands():
+    with Path("log").open("a") as log:
+        print("earlier", file=log, flush=True)
+        storage.write_text(Path(f"/dev/fd/{log.fileno()}"), "later\n")
+    assert Path("log").read_text() == "earlier\nlater\n"
+
+
+def test_a_sweep_that_cannot_be_written_keeps_its_runs(monkeypatch, folder):
+    record = Ledger.record
+    with monkeypatch.context() as patch:
+
+        def record_and_fill(*arguments):
+            record(*arguments)
+            fill_the_disk(patch, folder)
+
+        patch.setattr(Ledger, "record", record_and_fill)
+        outcome = run("sweep rig.toml --out sweep.nc")
+    assert outcome.exit_code == 2
+    assert "The finished runs are kept in sweep.nc.partial" in outcome.stderr
+    monkeypatch.setattr(Ledger, "record", lambda *_: pytest.fail("a run was repeated"))
+    assert run("sweep rig.toml --out sweep.nc").exit_code == 0
+    assert xarray.load_dataset("sweep.nc")["ok"].all()
+    assert not Path("sweep.nc.partial").exists()
+
+
+def result_of(study, seed):
+    empty = {name: {} for name in ("sensors", "correlations", "profiles", "validation")}
+    return dc.FitResult(
+        parameters={STIFFNESS: Estimate(123.0, "N/m", None)},
+        mechanism=study.mechanism.with_values({STIFFNESS: 123.0}),
+        solver=study.solver,
+        **empty | {"warnings": (), "windows": None, "horizon": 1.0, "seed": seed},
+    )
+
+
+@pytest.fixture
+def instant_fits(monkeypatch):
+    """Fits that compute nothing, and reports that hold only their seed."""
+    monkeypatch.setattr(_api, "fit", lambda study, seed, **_: result_of(study, seed))
+    monkeypatch.setattr(
+        _api,
+        "compare",
+        lambda studies, seed, **_: [
+            Ranked(name, 0.1, 1.0, result_of(study, seed)) for name, study in studies.items()
+        ],
+    )
+    monkeypatch.setattr(
+        _api, "write_report", lambda result, path, **_: storage.write_text(path, str(result.seed))
+    )
+
+
+def seeds(folder):
+    """Of every fit that has a result or a report under `folder`."""
+    results = (json.loads(path.read_text())["seed"] for path in Path(folder).rglob("result.json"))
+    return {*results, *(int(path.read_text()) for path in Path(folder).rglob("report.html"))}
+
+
+@pytest.mark.parametrize("command", ["fit", pytest.param("compare", marks=pytest.mark.slow)])
+def test_an_interruption_at_any_step_never_mixes_two_fits(instant_fits, monkeypatch, command):
+    publish, steps_left = storage._publish, []
+
+    def interrupted(*arguments):
+        if steps_left and steps_left.pop() == 0:
+            raise KeyboardInterrupt
+        publish(*arguments)
+
+    monkeypatch.setattr(storage, "_publish", interrupted)
+    for steps in range(3 if command == "fit" else 7):
+        assert run(f"{command} rig.toml --seed 1 --out out").exit_code == 0
+        steps_left[:] = range(steps + 1)
+        assert run(f"{command} rig.toml --seed 2 --out out").exit_code == 130
+        assert len(seeds("out")) <= 1
+    assert seeds("out") == {2}
+
+
+def test_a_comparison_leaves_no_fit_of_an_earlier_candidate(instant_fits):
+    run("compare rig.toml --seed 1 --out out")
+    Path("out/plain/notes.txt").write_text("mine")
+    Path("rig.toml").write_text(CONFIG.replace("compare.plain", "compare.renamed"))
+    run("compare rig.toml --seed 2 --out out")
+    assert seeds("out") == {2}
+    assert [path.name for path in Path("out/plain").iterdir()] == ["notes.txt"]
+
+
+def test_a_fit_that_meets_a_full_disk_is_kept_elsewhere(instant_fits, monkeypatch, folder):
+    run("fit rig.toml --seed 1 --out out")
+    before = contents("out")
+
+    def fit_and_fill(study, seed, **_):
+        fill_the_disk(monkeypatch, folder)
+        return result_of(study, seed)
+
+    monkeypatch.setattr(_api, "fit", fit_and_fill)
+    outcome = run("fit rig.toml --seed 2 --out out")
+    assert outcome.exit_code == 2
+    assert "123 N/m" in outcome.stdout
+    assert contents("out") == before
+    spare = Path(outcome.stderr.split("The result is kept in ")[1].strip(".\n"))
+    assert seeds(spare) == {2}
+    assert dc.load(spare / "fitted.toml").mechanism.values()[STIFFNESS] == 123
+
+
+def test_a_console_that_lacks_a_name_shows_escapes():
+    Path("rig.toml").write_text(CONFIG.replace("travel]", '"ход"]\ncolumn = "travel"'), "utf-8")
+    outcome = CliRunner(charset="cp1252").invoke(app, ["simulate", "rig.toml", "--out", "ход.csv"])
+    assert outcome.exit_code == 0
+    assert r"\u0445\u043e\u0434.csv" in outcome.stdout
+    assert "set PYTHONIOENCODING=utf-8" in outcome.stderr
+
+
+def process(line, cache="0", **streams):
+    environment = os.environ | {"DIFFCLEAR_CACHE": cache, "PYTHONPATH": str(ROOT)}
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    command = [sys.executable, "-m", "diffclear", *line.split()]
+    return subprocess.run(command, env=environment, text=True, check=False, **streams)
+
+
+@pytest.mark.slow
+def test_standard_output_gets_the_table_and_no_message():
+    Path("link").symlink_to("/dev/fd/1")
+    done = process("simulate rig.toml --out link")
+    assert len(done.stdout.splitlines()) == 22
+    assert done.stderr == "Wrote 21 simulated samples to link\n"
+
+
+@pytest.mark.slow
+def test_a_closed_pipe_gets_one_message_and_costs_no_file():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = process("sweep rig.toml --out sweep.nc --plot sweep.png", stdout=writing)
+    os.close(writing)
+    assert done.stderr.startswith("Error: standard output cannot be written: Broken pipe.")
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert Path("sweep.png").is_file()
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_heals_itself_without_a_word():
+    line = "simulate rig.toml --out run.csv"
+    process(line, "cache")
+    expected, entries = Path("run.csv").read_text(), sorted(Path("cache").glob("*-cache"))
+    assert entries
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:40])
+    Path("cache/orphan-0-cache").write_bytes(b"a kill left it with no time of use")
+    assert process(line, "cache").stderr == ""
+    assert Path("run.csv").read_text() == expected
+    assert sorted(Path("cache").glob("*-cache")) == entries
+    assert all(entry.stat().st_size > 40 for entry in entries)
+    assert process(line, "own.csv/cache").stderr == ""
