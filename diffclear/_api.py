@@ -3,7 +3,7 @@
 from . import laws
 from ._errors import ComputationError, InputError
 from .files.config import load
-from .files.recordings import read_recording
+from .files.sources import read_recording
 from .files.tables.formats import read_table
 from .identification.comparison import compare
 from .identification.fit import fit

@@ -1,136 +1,173 @@
-"""The time of each row: from seconds, frames, dates or a sample rate."""
+"""Which column of a table gives the time of a signal."""
 
+import itertools
 import re
-import warnings
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError, located
-from .tables.cells import CLOCK, MOMENT, is_missing
-from .tables.table import Column, DataTable, plain, texts
-from .units import conversion, is_unit, respelt
+from .._errors import InputError
+from .tables.cells import DURATION, MOMENT, is_missing
+from .tables.table import Column, DataTable, plain
+from .units import is_unit
 
 _NAMES = ("time", "t", "timestamp", "time stamp", "datetime", "date time", "zeit")
 _NAMES += ("elapsed time", "elapsed")
+_TIME_WORDS = {*_NAMES, "times", "stamp", "ts", "uptime", "temps", "tiempo", "tempo", "tijd", "tid"}
 _COUNTERS = ("frame", "frames", "frame number", "sample", "samples", "sample number", "index", "")
 _COUNTERS += ("scan", "no", "no.", "nr", "n", "row")
-_UNITS = {"millis": "ms", "micros": "us", "msec": "ms", "usec": "us", "secs": "s"}
-_UNITS |= {
-    own: own for own in ("s", "sec", "seconds", "milliseconds", "ms", "us", "μs", "ns", "min")
+_UNITS = {
+    "ns": "ns|nsecs?|nanos|nanoseconds?",
+    "us": "[uµμ]s|[uµμ]secs?|micros|microseconds?",
+    "ms": "ms|msecs?|millis|millisecs?|milliseconds?",
+    "s": "s|secs?|seconds?",
+    "min": "mins?|minutes?",
+    "hour": "h|hrs?|hours?",
 }
-_SUFFIXED = re.compile(rf"(?:(?:{'|'.join(_NAMES)}) ?|(?=\w{{6}}))({'|'.join(_UNITS)})")
-_EPOCH = 1e8
+_UNIT_IN_A_NAME = re.compile(
+    r"(?:^[tT]?|[\W_]|(?<=[a-z])(?=[A-Z])|(?i:time|stamp|zeit|elapsed))(\d*)"
+    rf"(?i:{'|'.join(f'(?P<{unit}>{words})' for unit, words in _UNITS.items())})(?![a-zA-Z])"
+)
+_SUFFIXED = re.compile(
+    rf"(?:(?:{'|'.join(_NAMES)})[\W_]*|(?=\w{{6}}))(?:{'|'.join(_UNITS.values())})\W*"
+)
+EPOCH = 1e8
 """Seconds beyond this count from some distant date, and not from the start of a test."""
-_DAY = 86400.0
 
 
-def find_clock(
-    table: DataTable, name: str | None, has_rate: bool, notes: list[str]
-) -> Column | None:
-    """With a sample rate, only a counter of frames is wanted."""
-    if name is not None:
-        return table.column(name, "fit.time_column")
-    counters = [column for column in table.columns if _counts(column) and column.name]
-    if has_rate:
-        return next(iter(counters), None)
-    for word in _NAMES:
-        found = table.find(word)
-        if found and (found.name != "T" or is_unit(found.unit or "s", "s")):  # Or a torque.
-            return found
-    timed = [c for c in table.columns if _SUFFIXED.fullmatch(plain(c.name)) or _is_dated(c)]
-    timed = timed or [c for c in table.columns if c.unit and is_unit(c.unit, "s")]
-    if len(timed) > 1:
-        both = " or ".join(repr(column.heading) for column in timed[:2])
-        raise InputError(f"the time could be {both}. Name it in fit.time_column.")
-    clock = (*timed, *counters, *table.columns)[0]
-    if not (timed or counters):
-        notes.append(f"No column is named as the time, so the first, {clock.heading!r}, was taken.")
-    return clock
+def unit_in_name(column: Column) -> str | None:
+    """The unit of a time column that is called `time_ms`, `timeUs`, `millis` or the like."""
+    match = _UNIT_IN_A_NAME.search(column.name)
+    return match and f"{match[1]}{match.lastgroup}"
 
 
-def _counts(column: Column) -> bool:
+def is_counter(column: Column) -> bool:
+    """Whether it numbers the frames or the rows."""
     return plain(column.name) in _COUNTERS if column.unit is None else column.unit in _COUNTERS[:5]
 
 
-def _is_dated(column: Column) -> bool:
-    if column.cells.dtype.kind in "biuf":
-        return False
-    first = next((cell for cell in column.cells[:100] if not is_missing(cell)), "")
-    return column.cells.dtype.kind in "Mm" or bool(MOMENT.fullmatch(str(first).strip()))
+def is_dated(column: Column) -> bool:
+    """Whether it holds dates, times of day or durations, and not plain numbers."""
+    if column.cells.dtype.kind not in "OU":
+        return column.cells.dtype.kind in "Mm"
+    first = str(next((cell for cell in column.cells[:100] if not is_missing(cell)), "")).strip()
+    return bool(MOMENT.fullmatch(first) or DURATION.fullmatch(first))
 
 
-def seconds(
-    table: DataTable, clock: Column, rows: np.ndarray, unit: str | None, rate: float | None
-) -> np.ndarray:
-    """`unit` is that of a column whose heading gives none."""
-    if _is_dated(clock):
-        return _elapsed(table, clock, rows)
-    values = table.numbers(clock, rows)
-    suffix = _SUFFIXED.fullmatch(plain(clock.name))
-    own = clock.unit or (suffix and _UNITS[suffix[1]]) or unit
-    with located(f"column {clock.name!r}"):
-        if rate is not None:
-            if not _counts(clock) and (own or np.any(values % 1 > 0)):
-                raise InputError("holds times, not a count of samples. Remove fit.sample_rate.")
-            return values / rate
-        if _counts(clock) and unit is None:
-            raise InputError(
-                "counts frames or rows, and not seconds. Give fit.sample_rate; or, if the whole "
-                'model is written in frames, fit.time_unit = "frame".'
+def _words(column: Column) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", plain(re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name)))
+
+
+def _opening(table: DataTable, column: Column) -> np.ndarray:
+    """Its first numbers, or none if it holds something else."""
+    try:
+        values = table.numbers(column, np.arange(min(len(column.cells), 1000)))
+    except InputError:
+        return np.empty(0)
+    return values[~np.isnan(values)]
+
+
+def _rises(table: DataTable, column: Column) -> bool:
+    """Whether it climbs as a clock does, which a period or a loop time does not."""
+    steps = np.diff(_opening(table, column))
+    return is_dated(column) or bool((steps > 0).sum() > 5 * (steps < 0).sum())
+
+
+def time_columns(table: DataTable, signals: Collection[Column] = ()) -> dict[Column, int]:
+    """Each column that may be a time, with a rank that is lower the more surely it is one."""
+    ranks = {}
+    for column in table.columns:
+        name, in_seconds = plain(column.name), column.unit and is_unit(column.unit, "s")
+        if name in _NAMES and (column.name != "T" or column.unit is None or in_seconds):
+            ranks[column] = 2 * _NAMES.index(name) + (column.name == "T")  # Or else a torque.
+        elif _SUFFIXED.fullmatch(name) or is_dated(column):
+            ranks[column] = 2 * len(_NAMES)
+        elif in_seconds and not is_counter(column):
+            ranks[column] = 2 * len(_NAMES) + 1
+        elif _TIME_WORDS.intersection(_words(column)) and column not in signals:
+            is_other = column.unit or re.fullmatch(r"T[\W_]*\d+", column.name)  # Temperatures.
+            if not is_other and _rises(table, column):
+                ranks[column] = 2 * len(_NAMES) + 2
+    return ranks
+
+
+def find_counter(table: DataTable) -> Column | None:
+    return next((column for column in table.columns if is_counter(column) and column.name), None)
+
+
+def find_clock(
+    table: DataTable, signal: Column, ranks: dict[Column, int], notes: list[str]
+) -> Column:
+    """The time column of `signal`, out of those that `ranks` has from `time_columns`.
+
+    It is one in the signal's own group and of its length, if there is such a one. Where several
+    stand among the signals, each serves those beside it.
+    """
+    if not ranks:
+        counter = find_counter(table)
+        clock = counter or next(own for own in (*table.columns, signal) if own.heading)
+        if not counter:
+            notes.append(
+                f"No column is named as the time, so the first, {clock.heading!r}, was taken."
             )
-        if own is None and np.nanmax(values, initial=0) > 1e3 * _EPOCH:
-            raise InputError('is too large to be in seconds. Give fit.time_unit, such as "ms".')
-        if own is None and 36_500 < np.nanmedian(values) < 60_000 and np.nanstd(values) < 0.1:
-            raise InputError('looks like a spreadsheet\'s dates. Give fit.time_unit: "day" or "s".')
-        factor = conversion(respelt(own or "s", "s"), "s")
-    origin = np.nanmin(values, initial=np.inf)
-    return (values - (origin if _EPOCH < origin * factor < np.inf else 0.0)) * factor
+        return clock
+    above = [own for own in ranks if f"{signal.group}.".startswith(own.group and f"{own.group}.")]
+    depth = max((len(own.group) for own in above), default=0)
+    clocks = [own for own in above if len(own.group) == depth] or [*ranks]
+    clocks = [own for own in clocks if len(own.cells) == len(signal.cells)] or clocks
+    surest = min(clocks, key=ranks.__getitem__)
+    clocks = [own for own in clocks if own is surest or _rises(table, own)]
+    beside = _beside(table, signal, clocks)
+    namesakes = [own for own in beside if _is_named_for(own, signal)]
+    clock, *others = sorted(namesakes or beside, key=ranks.__getitem__)
+    rivals = [own for own in others if ranks[own] == ranks[clock]]
+    if ranks[surest] < ranks[clock] and not namesakes and not _are_siblings(clock, surest):
+        if _is_wall_clock(table, clock) != _is_wall_clock(table, surest):
+            return surest  # A logger's date beside its stopwatch.
+        clock, rivals = surest, [clock]
+    for rival in rivals:
+        if not _agree(clock, rival):
+            raise InputError(
+                f"the time of {signal.name!r} could be {clock.heading!r} or {rival.heading!r}. "
+                'Name it in fit.time_column, for all sensors or for each: { sensor = "column" }.'
+            )
+    if clock is not surest or ranks[clock] > 2 * len(_NAMES) + 1:
+        notes.append(f"The time of {signal.name!r} was taken from {clock.heading!r}.")
+    return clock
 
 
-def _elapsed(table: DataTable, clock: Column, rows: np.ndarray) -> np.ndarray:
-    """From the earliest of some dates or times of day."""
-    cells = clock.cells[rows]
-    if cells.dtype.kind in "Mm":
-        return (cells - np.nanmin(cells)) / np.timedelta64(1, "s")
-    text = texts(cells).str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
-    present = (text != "").to_numpy(bool)
-    if text[present].str.fullmatch(CLOCK).all():
-        durations = pd.to_timedelta(
-            text.mask(text.str.count(":") == 1, "0:" + text), errors="coerce"
-        )
-        values = durations.dt.total_seconds().to_numpy()
-        readings = [values + _DAY * np.cumsum(np.diff(values, prepend=values[:1]) < -_DAY / 2)]
-    else:
-        readings = [_dates(text, format="ISO8601")]
-        if np.isnan(readings[0][present]).any():
-            readings = [_dates(text, format="mixed", dayfirst=first) for first in (True, False)]
-    table.refuse(
-        clock,
-        rows[present & np.isnan(readings[0])],
-        "is not a date and time. Write it like 2024-03-01 14:05:09.125.",
-    )
-    # Day and month matter only across midnight, and there the shorter reading is the true one.
-    readings = [own - np.nanmin(own) for own in readings]
-    return min(readings, key=np.nanmax)
+def _beside(table: DataTable, signal: Column, clocks: Sequence[Column]) -> list[Column]:
+    """The adjacent `clocks` that come before `signal`; or after it, if the table is so laid out."""
+    columns = [
+        own for own in table.columns if own in clocks or own is signal or not is_counter(own)
+    ]
+    blocks = [[*block] for _, block in itertools.groupby(columns, clocks.__contains__)]
+    place = next(index for index, block in enumerate(blocks) if signal in block)
+    if signal in clocks:
+        return [signal]
+    times = [block for block in blocks if block[0] in clocks]
+    trail = blocks[0] is not times[0] and blocks[-1] is times[-1]
+    trail = trail and _are_siblings(times[0][0], times[-1][0])
+    return blocks[place + 1] if trail or place == 0 else blocks[place - 1]
 
 
-def _dates(text: pd.Series, **options: object) -> np.ndarray:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        moments = pd.to_datetime(text, errors="coerce", utc=True, **options)  # type: ignore
-    return (moments - moments.min()).dt.total_seconds().to_numpy(float)
+def _is_named_for(clock: Column, signal: Column) -> bool:
+    """As `t2` is for `x2`, and `gyro time` for `gyro rate`."""
+    label = {word for word in _words(clock) if not _SUFFIXED.fullmatch(f"t{word}")} - _TIME_WORDS
+    return bool(label) and label <= {*_words(signal)}
 
 
-def spread_out(times: np.ndarray) -> np.ndarray:
-    """Rows that share a tick of a coarse clock, spaced evenly up to the next tick."""
-    ticks, firsts, counts = np.unique(times, return_index=True, return_counts=True)
-    gaps = np.diff(ticks)
-    own = gaps / counts[:-1]
-    usual = np.median(own[1:] if len(own) > 1 else own)
-    # Before a pause in the recording, and at its ends, rows keep their usual spacing.
-    spacing = np.r_[np.where(gaps > 2.5 * np.median(gaps), np.minimum(usual, own), own), usual]
-    spacing[0] = min(usual, own[0])
-    ticks[0] += min(gaps[0], np.median(gaps)) - min(counts[0] * spacing[0], np.median(gaps))
-    places = np.arange(len(times)) - np.repeat(firsts, counts)
-    return np.repeat(ticks, counts) + places * np.repeat(spacing, counts)
+def _are_siblings(one: Column, other: Column) -> bool:
+    """As `time` and `time2` are."""
+    first, second = ([word for word in _words(own) if word.isalpha()] for own in (one, other))
+    return first == second
+
+
+def _is_wall_clock(table: DataTable, column: Column) -> bool:
+    return is_dated(column) or bool(np.any(_opening(table, column)[:1] > EPOCH))
+
+
+def _agree(one: Column, other: Column) -> bool:
+    same_unit = (one.unit or unit_in_name(one)) == (other.unit or unit_in_name(other))
+    return same_unit and pd.Series(one.cells).equals(pd.Series(other.cells))

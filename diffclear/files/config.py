@@ -85,7 +85,7 @@ class Config:
 
     def files(self, data: Any = None, validation: Any = None) -> list[Path]:
         sources = (*self.sources("data", data), *self.sources("validation", validation))
-        return [*dict.fromkeys(own.data for own in sources if isinstance(own.data, Path))]
+        return [*dict.fromkeys(file for source in sources for file in source.files())]
 
     def study(
         self, data: Any = None, validation: Any = None, *, inputs_only: bool = False

@@ -1,34 +1,38 @@
-"""From the columns of a file to a mechanism's sensors and inputs, in SI units."""
+"""From the columns of one or more files to a mechanism's sensors and inputs, in SI units."""
 
 import dataclasses
-import re
-from collections.abc import Mapping
-from os import PathLike
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 
-from .._errors import InputError, located
+from .._errors import InputError, located, suggest
 from ..dynamics.system import System
 from ..identification.recording import Recording
+from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
-from .rows import Reading, choose_rows, distinct
+from ..mechanism.sensors import AbstractSensor
+from .clocks import find_clock, find_counter, time_columns
+from .columns import find_signal, of_run
+from .reading import Reading
+from .rows import Clock, distinct, in_range, timed_rows
+from .scales import is_per_frame, scale, unit_of
 from .tables.formats import open_table
-from .tables.table import Column
-from .units import calibrated, conversion, is_unit, respelt
+from .tables.table import Column, DataTable, on_one_clock, plain
+from .times import Times, delays
 
-_UNCALIBRATED = ("px", "frame")
-_SUFFIX = re.compile(r"[_ ](deg|rev|rpm|dps|[mcu]m|m?g|kN|(?:deg|mm)[_/]s)$")
 _TURN = 2 * np.pi
 
 
-class _Channel(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Channel:
     """A `sensor`, or else a measured input, with its SI unit."""
 
     key: str
-    part: Any
+    part: AbstractSensor | Measured
     unit: str
     sensor: str = ""
 
@@ -36,103 +40,184 @@ class _Channel(NamedTuple):
     def column(self) -> str:
         return self.part.column or self.sensor
 
+    def entry(self, table: Mapping[str, str] | None) -> str | None:
+        """What a table of columns gives for it, by its name or by that of its column."""
+        return (table or {}).get(self.sensor, (table or {}).get(self.column))
 
-def read_recording(
-    source: Any,
-    mechanism: Mechanism,
-    *,
-    time_column: str | None = None,
-    time_unit: str | None = None,
-    sample_rate: float | None = None,
-    time_range: tuple[float, float] | None = None,
-    where: Mapping[str, Any] | None = None,
-    start: float | None = None,
-    sheet: str | None = None,
-) -> Recording:
-    """The columns of a file or a DataFrame that the mechanism's sensors and inputs name.
 
-    The options are those of a config's `[fit]` table, in SI units.
-    """
-    options = Reading(
-        time_column=time_column,
-        time_unit=time_unit,
-        sample_rate=sample_rate,
-        time_range=time_range,
-        start=start,
-        sheet=sheet,
-    )
-    return recording_of(source, mechanism, options, where or {})
+class _File(NamedTuple):
+    label: Path | str
+    table: DataTable
+    options: Reading
+
+
+class _Track(NamedTuple):
+    """The signals of one file that share a clock."""
+
+    file: _File
+    clock: Clock
+    signals: dict[_Channel, Column]
+    rows: np.ndarray
+    times: Times
 
 
 def recording_of(
-    source: Any,
+    files: Sequence[tuple[Path | pd.DataFrame, Reading]],
     mechanism: Mechanism,
-    options: Reading,
-    where: Mapping[str, Any],
+    start: float | None = None,
     *,
     inputs_only: bool = False,
 ) -> Recording:
-    path = Path(source) if isinstance(source, str | PathLike) else None
-    units = {} if inputs_only else mechanism.sensor_units()
+    """One run, whose columns lie in the `files`. Signals that differ in their times have gaps."""
     channels = [
         _Channel(f"sensors.{name}", mechanism.sensors[name], unit, name)
-        for name, unit in units.items()
+        for name, unit in mechanism.sensor_units().items()
     ]
     channels += [_Channel(key, *own) for key, own in mechanism.measured_inputs().items()]
-    with located(file=path or "the data frame"):
-        table = open_table(source, options.sheet, [own.column for own in channels])
-        columns = [table.column(own.column, f"{own.key}.column") for own in channels]
-        notes = [*table.notes]
-        if options.time_unit == "frame" and options.sample_rate is None:
-            notes.append("Time is in frames: wherever a result says s, read frame.")
-        rows, times = choose_rows(table, columns, options, where, notes)
-        values = np.empty((len(channels), len(rows)))
-        for own, channel, column in zip(values, channels, columns, strict=True):
+    opened = [_open(data, options, channels) for data, options in files]
+    notes = [note for file in opened for note in file.table.notes]
+    channels = [own for own in channels if not (inputs_only and own.sensor)]
+    with located(
+        file=" and ".join(str(own.label) for own in opened) if opened[1:] else opened[0].label
+    ):
+        if not channels:
+            raise InputError("there is nothing to read from it. Give the mechanism a sensor.")
+        places = {channel: _place(channel, opened) for channel in channels}
+        tracks = [
+            track
+            for file in opened
+            for track in _tracks(
+                file, {own: at[1] for own, at in places.items() if at[0] is file}, notes
+            )
+        ]
+        origins = [track.times.origin for track in tracks]
+        if None in origins and {*origins} != {None}:
+            notes.append("Only some clocks tell the time of day, so the rest were begun with them.")
+        samples = {
+            channel: own
+            for track, delay in zip(tracks, delays(origins), strict=True)
+            for channel, own in _samples(track, delay, notes)
+        }
+        _check_overlap(samples)
+        times, columns = on_one_clock([samples[channel] for channel in channels])
+        pairs = list(zip(channels, columns, strict=True))
+        for channel, values in pairs:
+            origin = times[0] if start is None else start
+            if channel.unit == "rad" and _unwrap(values, mechanism, channel.sensor, origin):
+                notes.append(f"The angle {places[channel][1].name!r} was unwrapped.")
+        signals = {channel.sensor: own for channel, own in pairs if channel.sensor}
+        inputs = {channel.column: own for channel, own in pairs if not channel.sensor}
+        return Recording(
+            times, signals, _name(opened[0]), start, inputs, tuple(dict.fromkeys(notes))
+        )
+
+
+def _name(file: _File) -> str:
+    stem, run = file.label.stem if isinstance(file.label, Path) else "recording", file.options.run
+    return stem if run is None else f"{stem}, {run if isinstance(run, str) else f'run {run}'}"
+
+
+def _open(data: Path | pd.DataFrame, options: Reading, channels: Sequence[_Channel]) -> _File:
+    label = data if isinstance(data, Path) else "the data frame"
+    with located(file=label):
+        names = {name: None for own in channels for name in (own.sensor, own.column) if name}
+        for key, given in (("columns", options.columns), ("time_column", options.time_column)):
+            for name in given.keys() - names.keys() if isinstance(given, Mapping) else ():
+                problem = f"there is no such sensor or measured input. {suggest(name, names)}"
+                raise InputError(problem, f"fit.{key}.{name}")
+        wanted = [own.entry(options.columns) or own.column for own in channels]
+        table = open_table(data, options.sheet, wanted, options.decimal)
+        return _File(label, of_run(table, options.run), options)
+
+
+def _place(channel: _Channel, files: Sequence[_File]) -> tuple[_File, Column]:
+    """The file and the column that it reads. A file whose `columns` name it comes first."""
+    files = [file for file in files if channel.entry(file.options.columns)] or files
+    names = [channel.entry(file.options.columns) or channel.column for file in files]
+    found = []
+    for file, name in zip(files, names, strict=True):
+        with located(file=file.label):
+            if column := find_signal(file.table, name):
+                found.append((file, column))
+    if len(found) > 1:
+        raise InputError(
+            f"{len(found)} files have a column for {channel.column!r}. Give the right one "
+            f'columns = {{ "{channel.column}" = "{found[0][1].name}" }}.'
+        )
+    if found:
+        return found[0]
+    named_by = "fit.columns" if channel.entry(files[0].options.columns) else f"{channel.key}.column"
+    every = DataTable([column for file in files for column in file.table.columns])
+    return files[0], every.column(names[0], named_by)
+
+
+def _tracks(file: _File, signals: Mapping[_Channel, Column], notes: list[str]) -> list[_Track]:
+    _, table, options = file
+    if options.time_unit == "frame" and options.sample_rate is None:
+        notes.append("Time is in frames: wherever a result says s, read frame.")
+    with located(file=file.label):
+        ranks, by_clock = time_columns(table, signals.values()), {}
+        # A sample rate replaces the file's times, unless it is there to give the length of a frame.
+        in_frames = any(is_per_frame(unit_of(own, c.part, c.unit)) for c, own in signals.items())
+        counter = find_counter(table)
+        is_counted = options.sample_rate is not None and (counter or not (in_frames and ranks))
+        for channel, column in signals.items():
+            named = options.time_column
+            named = named if isinstance(named, str) else channel.entry(named)
+            if named is not None:
+                clock = _named_clock(table, column, named)
+            elif is_counted:
+                clock = counter
+            else:
+                clock = column.waveform or find_clock(table, column, ranks, notes)
+            by_clock.setdefault(clock, {})[channel] = column.without_units()
+            if clock is column:
+                problem = (
+                    "cannot be both a sensor and the time. Give fit.time_column or fit.sample_rate."
+                )
+                raise InputError(problem, f"column {column.name!r}")
+        return [
+            _Track(file, clock, own, *timed_rows(table, clock, [*own.values()], options, notes))
+            for clock, own in by_clock.items()
+        ]
+
+
+def _named_clock(table: DataTable, signal: Column, name: str) -> Clock:
+    """The column `name`. A channel's own timing goes by "time", as it does in `read_table`."""
+    if signal.waveform and plain(name) == "time" and not table.find(name):
+        return signal.waveform
+    return table.column(name, "fit.time_column")
+
+
+def _samples(
+    track: _Track, delay: float, notes: list[str]
+) -> Iterator[tuple[_Channel, tuple[np.ndarray, np.ndarray]]]:
+    """The times and the values of each signal, whose clock began `delay` (s) after the first."""
+    label, table, options = track.file
+    delay += options.time_offset or 0.0
+    with located(file=label):
+        times = track.times.seconds + delay if delay else track.times.seconds
+        rows, times = in_range(table, track.clock, track.rows, times, options)
+        values = np.empty((len(track.signals), len(rows)))
+        for own, (channel, column) in zip(values, track.signals.items(), strict=True):
             own[:] = table.numbers(column, rows)
             with located(f"column {column.name!r}"):
                 if np.isnan(own).all():
                     raise InputError("is empty. Is it the right column?")
-                own *= _factor(column, channel, notes)
-            if channel.unit == "rad":
-                start = times[0] if options.start is None else options.start
-                if _unwrap(own, mechanism, channel.sensor, start):
-                    notes.append(f"The angle {column.name!r} was unwrapped.")
-        times, kept = distinct(times, values, notes)
-        pairs = list(zip(channels, values[:, kept], strict=True))
-        signals = {channel.sensor: own for channel, own in pairs if channel.sensor}
-        inputs = {channel.column: own for channel, own in pairs if not channel.sensor}
-        name, notes = path.stem if path else "recording", tuple(dict.fromkeys(notes))
-        return Recording(times[kept], signals, name, options.start, inputs, notes)
+                own *= scale(column, channel.part, channel.unit, options, notes)
+    times, values = distinct(times, values, notes)
+    return ((channel, (times, own)) for channel, own in zip(track.signals, values, strict=True))
 
 
-def _factor(column: Column, channel: _Channel, notes: list[str]) -> float:
-    """What turns the column's numbers into SI units."""
-    part, target, unit = channel.part, channel.unit, column.unit
-    if unit is None or (part.unit and not (is_unit(unit) or is_unit(unit.lower()))):
-        unit = part.unit  # Brackets may hold only a remark.
-    if unit is None and (suffix := _SUFFIX.search(column.name)):
-        unit = suffix[1].replace("_", "/") if is_unit(suffix[1].replace("_", "/"), target) else None
-    if unit is None:
-        if part.calibration is not None:
-            raise InputError('has no unit to calibrate. Give one, such as unit = "V".')
-        notes.append(f"The column {column.name!r} has no unit, and was taken to be in {target}.")
-        return 1.0
-    unit = respelt(unit, target)
-    in_pixels = any(name in unit for name in _UNCALIBRATED)
-    if part.calibration is not None:
-        if in_pixels or not is_unit(unit, target):
-            return calibrated(unit, part.calibration, target)
-        notes.append(f"The column {column.name!r} is in {unit}, so its calibration was not needed.")
-    elif in_pixels and unit != part.unit:
+def _check_overlap(samples: Mapping[_Channel, tuple[np.ndarray, np.ndarray]]) -> None:
+    early = min(samples, key=lambda channel: samples[channel][0][-1])
+    late = max(samples, key=lambda channel: samples[channel][0][0])
+    end, beginning = samples[early][0][-1], samples[late][0][0]
+    if end < beginning:
         raise InputError(
-            f'{unit!r} has no size in SI units. Give a calibration, such as "0.2 mm/px"; or, if '
-            f'the whole model is in pixels and frames, unit = "{unit}" on the sensor.'
+            f"{early.column!r} ends at {end:g} s, before {late.column!r} begins at "
+            f"{beginning:g} s. If their clocks differ, give one file a time_offset."
         )
-    elif in_pixels:
-        notes.append("Lengths are in pixels: wherever a result says m, read px.")
-    elif is_unit(unit, "V"):
-        raise InputError(f'is in volts. Give its calibration, such as "2.5 ({target})/V".')
-    return conversion(unit, target)
 
 
 def _unwrap(angles: np.ndarray, mechanism: Mechanism, sensor: str, start: float) -> bool:
@@ -154,7 +239,7 @@ def _unwrap(angles: np.ndarray, mechanism: Mechanism, sensor: str, start: float)
 def _first_reading(mechanism: Mechanism, sensor: str, start: float) -> float:
     """Which says on what turn a wrapped angle begins."""
 
-    def read(mechanism: Mechanism) -> Any:
+    def read(mechanism: Mechanism) -> jax.Array:
         system = System(mechanism)
         return system.readings([sensor], start, system.settled(start, system.given))[0]
 

@@ -1,6 +1,7 @@
 """The files that a fit or a comparison leaves behind."""
 
 import copy
+import functools
 import json
 import math
 import os
@@ -21,7 +22,6 @@ from ..laws.base import AbstractLaw
 from ..mechanism.mechanism import Mechanism
 from .config import Config
 from .document import set_value
-from .sources import Source
 from .storage import write_together
 
 RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
@@ -66,10 +66,11 @@ def _fit_texts(
     for key in set(changed) & set(study.parameters):
         set_value(document, f"fit.parameters.{key}.bounds", list(study.parameters[key].bounds))
     set_value(document, "solver.tolerance", float(f"{result.solver.tolerance:.3g}"))
+    relative = functools.partial(_relative, folder=folder)
     for key, given in (("data", data), ("validation", validation)):
-        if entries := [_entry(source, folder) for source in config.sources(key, given)]:
+        if entries := [source.entry(relative) for source in config.sources(key, given)]:
             set_value(document, f"fit.{key}", entries[0] if len(entries) == 1 else entries)
-    files = [_relative(source.data, folder) for source in config.sources("data", data)]
+    files = [relative(file) for source in config.sources("data", data) for file in source.files()]
     heading = f"# Fitted by diffclear. Status: {result.status}; see {RESULT}.\n"
     contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}
     return {
@@ -139,11 +140,6 @@ def write_comparison(
     for emptied in {path.parent for path in texts}:
         with suppress(OSError):
             emptied.rmdir()
-
-
-def _entry(source: Source, folder: Path) -> Any:
-    named = {} if source.data is None else {"file": _relative(source.data, folder)}
-    return {**named, **source.own} if source.own or not named else named["file"]
 
 
 def _relative(file: Path, folder: Path) -> str:

@@ -1,48 +1,27 @@
 """Which rows of a table to use, and when each was sampled."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from .._errors import InputError, located, suggest
-from .._fields import Number, Pair, Part, Real, Requirement, Text
-from .clocks import find_clock, seconds, spread_out
-from .tables.table import Column, DataTable, texts
-from .units import is_unit
+from .._fields import Number
+from .clocks import is_counter
+from .reading import Reading
+from .tables.numerals import texts
+from .tables.table import Column, DataTable, Waveform
+from .times import Times, spread_out, time_of_day, times_of
+
+Clock = Column | Waveform | None
+"""What times a signal: a column, the signal's own timing, or else the sample rate alone."""
 
 
-class Reading(Part):
-    """How to read a recording: the keys of `[fit]` that concern a file."""
-
-    time_column: str | None = Text().field(None)
-    time_unit: str | None = Text().field(None)
-    sample_rate: Real | None = Number("Hz", above=0).field(None)
-    time_range: Any = Pair("s").field(None)
-    start: Real | None = Number("s").field(None)
-    sheet: str | None = Text().field(None)
-
-    def requirements(self) -> Iterator[Requirement]:
-        ordered = self.time_range is None or self.time_range[0] < self.time_range[1]
-        yield Requirement("time_range", ordered, "must be [first, last], with the earlier first.")
-        known = self.time_unit is None or is_unit(self.time_unit, "s")
-        yield Requirement("time_unit", known, 'must be a unit of time, such as "ms" or "frame".')
-
-
-def choose_rows(
-    table: DataTable,
-    columns: list[Column],
-    options: Reading,
-    where: Mapping[str, Any],
-    notes: list[str],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Those that are asked for, and their times."""
-    clock = find_clock(table, options.time_column, options.sample_rate is not None, notes)
-    if clock in columns:
-        problem = "cannot be both a sensor and the time. Give fit.time_column or fit.sample_rate."
-        raise InputError(problem, f"column {clock.name!r}")  # type: ignore
-    filters = {table.column(name, "fit.where"): test for name, test in where.items()}
-    first, *others = (*([clock] if clock else ()), *columns, *filters)
+def timed_rows(
+    table: DataTable, clock: Clock, signals: Sequence[Column], options: Reading, notes: list[str]
+) -> tuple[np.ndarray, Times]:
+    """The rows that `where` keeps of `signals`, which share the `clock`, and their times."""
+    tests = {table.column(name, "fit.where"): own for name, own in (options.where or {}).items()}
+    first, *others = (*([clock] if isinstance(clock, Column) else ()), *signals, *tests)
     for column in others:
         if len(column.cells) != len(first.cells):
             problem = (
@@ -50,16 +29,31 @@ def choose_rows(
             )
             raise InputError(f"{problem} Name columns of one length.", f"column {column.heading!r}")
     rows = np.arange(len(first.cells))
-    for column, test in filters.items():
+    for column, test in tests.items():
         rows = _matching(table, column, rows, test)
+    if isinstance(clock, Waveform):
+        return rows, Times(clock.times[rows], clock.origin and time_of_day(clock.origin))
     if clock is None:
-        times = (rows - rows[0]) / options.sample_rate
-    else:
-        times = seconds(table, clock, rows, options.time_unit, options.sample_rate)
-        for row in rows[np.isnan(times)]:
-            if not all(np.isnan(table.numbers(own, row[None])[0]) for own in columns):
-                raise InputError("has no time. Fill it in or delete the row.", table.place(row))
-        rows, times = rows[np.isfinite(times)], times[np.isfinite(times)]
+        assert options.sample_rate is not None
+        steps = np.diff(table.lines if table.lines is not None else rows[:0])
+        for row in np.flatnonzero(steps > steps.min(initial=2**30))[:1]:
+            notes.append(f"Lines with no numbers, as after {table.place(row)}, were given no time.")
+        return rows, Times((rows - rows[:1]) / options.sample_rate)
+    rate = options.sample_rate if options.time_column or is_counter(clock) else None
+    seconds, origin = times_of(table, clock, rows, options.time_unit, rate)
+    untimed = np.isnan(seconds)
+    if not untimed.any():
+        return rows, Times(seconds, origin)
+    for signal in signals:
+        for row in rows[untimed][~np.isnan(table.numbers(signal, rows[untimed]))][:1]:
+            raise InputError("has no time. Fill it in or delete the row.", table.place(row))
+    return rows[~untimed], Times(seconds[~untimed], origin)
+
+
+def in_range(
+    table: DataTable, clock: Clock, rows: np.ndarray, times: np.ndarray, options: Reading
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the `rows` and their `times` that are within `time_range`, which must ascend."""
     if options.time_range is not None and len(rows):
         (low, high), slack = options.time_range, 1e-12 * np.abs(times)
         inside = (times + slack >= low) & (times - slack <= high)
@@ -67,10 +61,11 @@ def choose_rows(
             span = f"The times run from {times.min():g} to {times.max():g} s."
             raise InputError(f"has under two samples within fit.time_range. {span}")
         rows, times = rows[inside], times[inside]
-    for index in np.flatnonzero(np.diff(times) < 0)[:1]:
+    for index in np.flatnonzero(times[1:] < times[:-1])[:1]:
+        named = f", in column {clock.name!r}," if isinstance(clock, Column) else ""
         raise InputError(
-            f"the time, in column {first.name!r}, goes backwards. Sort the rows by time, choose "
-            "one test with fit.where, or name the right column in fit.time_column.",
+            f"the time{named} goes backwards. Sort the rows by time, choose one test with "
+            "fit.where, or name the right column in fit.time_column.",
             table.place(int(rows[index + 1])),
         )
     if len(rows) < 2 or times[0] == times[-1]:
@@ -78,7 +73,7 @@ def choose_rows(
     return rows, times
 
 
-def _matching(table: DataTable, column: Column, rows: np.ndarray, test: Any) -> np.ndarray:
+def _matching(table: DataTable, column: Column, rows: np.ndarray, test: object) -> np.ndarray:
     """`test` is a value, a list of them, or a table with `min`, `max` or both."""
     choices = test if isinstance(test, list | tuple) else [test]
     with located(f"fit.where.{column.name}"):
@@ -101,18 +96,23 @@ def _matching(table: DataTable, column: Column, rows: np.ndarray, test: Any) -> 
     return rows[found]
 
 
-def distinct(times: np.ndarray, values: np.ndarray, notes: list[str]) -> tuple[np.ndarray, Any]:
-    """The times, spread out if a coarse clock repeats them, and which rows are not mere copies."""
-    repeats, earlier, later = np.diff(times) == 0, values[:, :-1], values[:, 1:]
+def distinct(
+    times: np.ndarray, values: np.ndarray, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The times, spread out if a coarse clock repeats them, and the values, without mere copies."""
+    repeats, earlier, later = times[1:] == times[:-1], values[:, :-1], values[:, 1:]
+    if not repeats.any():
+        return times, values
     clashes = repeats & (np.abs(later - earlier) > 0).any(axis=0)
     if clashes.mean() > 0.05 or (clashes.any() and repeats.mean() > 0.2):
         notes.append(
             f"{repeats.mean():.0%} of the times repeat, and were spread between the ticks."
         )
-        return spread_out(times), slice(None)
+        return spread_out(times), values
     copies = repeats & ((earlier == later) | (np.isnan(earlier) & np.isnan(later))).all(axis=0)
     if copies.any():
         notes.append(
             f"Rows that only repeat the one before were dropped: {copies.sum():,} of them."
         )
-    return times, np.r_[True, ~copies]
+    kept = np.r_[True, ~copies]
+    return times[kept], values[:, kept]

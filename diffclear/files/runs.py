@@ -16,9 +16,10 @@ from .storage import write_text
 _FORMULA = ("=", "+", "-", "@")
 
 
-def write_run(path: Path, mechanism: Mechanism, run: Run, time_column: str | None = None) -> None:
+def write_run(path: Path, mechanism: Mechanism, run: Run, time_column: object = None) -> None:
     """The sensors in the layout that `read_recording` reads; every output, if there are none."""
-    columns = {f"{time_column or 'time'} (s)": np.asarray(run.times)}
+    clock = time_column if isinstance(time_column, str) else "time"
+    columns = {f"{clock} (s)": np.asarray(run.times)}
     for name, unit in mechanism.sensor_units().items():
         heading = mechanism.sensors[name].column or name
         columns[f"{heading} ({unit or '-'})"] = np.asarray(run.sensors[name])

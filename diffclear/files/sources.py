@@ -1,54 +1,139 @@
-"""The recordings that a config names, and how each is to be read."""
+"""The recordings that a config or a program names, and how each is to be read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import pandas as pd
 
 from .._errors import InputError, located, suggest
-from .._fields import Text
 from ..identification.recording import Recording
 from ..mechanism.mechanism import Mechanism
 from .parts import build
+from .reading import Reading
 from .recordings import recording_of
-from .rows import Reading
+from .tables.formats import TableSource
 
-READING_KEYS = ("where", *Reading.specs())
+READING_KEYS = tuple(Reading.specs())
+
+Keys = Mapping[str, object]
 
 
 class Source(NamedTuple):
-    """A file or a data frame, with the keys that it has beside those of `[fit]`."""
+    """A recording, with the keys that it has beside those of `[fit]`."""
 
-    data: Any
-    own: Mapping[str, Any]
+    data: "Path | pd.DataFrame | tuple[Source, ...] | None"
+    """A file, a data frame, or the several that hold one run. None if no file was named."""
+    own: Keys
 
-    def read(self, fit: Mapping[str, Any], mechanism: Mechanism, inputs_only: bool) -> Recording:
-        options, where = reading({**fit, **self.own})
-        return recording_of(self.data, mechanism, options, where, inputs_only=inputs_only)
+    def read(self, fit: Keys, mechanism: Mechanism, inputs_only: bool) -> Recording:
+        files = [(data, reading(keys)) for data, keys in self._parts(fit)]
+        start = reading({**fit, **self.own}).start
+        return recording_of(files, mechanism, start, inputs_only=inputs_only)
+
+    def files(self) -> list[Path]:
+        return [data for data, _ in self._parts({}) if isinstance(data, Path)]
+
+    def entry(self, spell: Callable[[Path], str]) -> object:
+        """As a config has it, with each file's name as `spell` gives it."""
+        if isinstance(self.data, tuple):
+            return {"file": [part.entry(spell) for part in self.data], **self.own}
+        named = {"file": spell(self.data)} if isinstance(self.data, Path) else {}
+        return {**named, **self.own} if self.own or not named else named["file"]
+
+    def _parts(self, inherited: Keys) -> Iterator[tuple[Path | pd.DataFrame, Keys]]:
+        keys = {**inherited, **self.own}
+        if isinstance(self.data, tuple):
+            for part in self.data:
+                yield from part._parts(keys)
+        elif self.data is not None:
+            yield self.data, keys
 
 
-def reading(table: Mapping[str, Any]) -> tuple[Reading, Mapping[str, Any]]:
+def read_recording(
+    source: TableSource | Sequence[TableSource | Keys],
+    mechanism: Mechanism,
+    *,
+    time_column: str | Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    time_offset: float | None = None,
+    sample_rate: float | None = None,
+    time_range: tuple[float, float] | None = None,
+    where: Mapping[str, object] | None = None,
+    start: float | None = None,
+    sheet: str | None = None,
+    run: str | int | None = None,
+    columns: Mapping[str, str] | None = None,
+    decimal: str | None = None,
+) -> Recording:
+    """The columns of a file or a DataFrame that the mechanism's sensors and inputs name.
+
+    A list is one run whose columns lie in several files, each on its own clock. An item may be a
+    dict, with a `file` and options for that file alone. The options are those of a config's
+    `[fit]` table, in SI units.
+    """
+    options = Reading(
+        time_column=time_column,
+        time_unit=time_unit,
+        time_offset=time_offset,
+        sample_rate=sample_rate,
+        time_range=time_range,
+        where=where,
+        start=start,
+        sheet=sheet,
+        run=run,
+        columns=columns,
+        decimal=decimal,
+    )
+    keys = {key: getattr(options, key) for key in READING_KEYS}
+    return given_sources([source])[0].read(keys, mechanism, inputs_only=False)
+
+
+def reading(table: Keys) -> Reading:
+    given = {key: table[key] for key in READING_KEYS if table.get(key) is not None}
     with located("fit"):
-        where = table.get("where", {})
-        if not isinstance(where, dict):
-            raise InputError(
-                f"expected columns and values, as in {{ test = 3 }}, not {where!r}.", "where"
-            )
-        return build(Reading, {key: table[key] for key in Reading.specs() if key in table}), where
+        return build(Reading, given)
 
 
-def given_sources(data: Any) -> list[Source]:
-    items = data if isinstance(data, list | tuple) else [data]
-    return [Source(Path(item) if isinstance(item, str | PathLike) else item, {}) for item in items]
+def given_sources(data: object) -> list[Source]:
+    """What a program or the command line gives: one recording, or a list of them."""
+    with located("data"):
+        items = data if isinstance(data, list | tuple) else [data]
+        return [_source(item, Path, needs_file=True) for item in items]
 
 
-def named_sources(named: Any, folder: Path) -> list[Source]:
-    """Each entry is a file's name, or a table. The `data` of one without a `file` is None."""
-    sources = []
-    for entry in named if isinstance(named, list) else [named]:
-        own = dict(entry) if isinstance(entry, dict) else {"file": entry}
-        for key in own.keys() - {"file", *READING_KEYS}:
-            raise InputError(f"unknown key. {suggest(key, ['file', *READING_KEYS])}", key)
-        name = Text().convert(own.pop("file")) if "file" in own else None
-        sources.append(Source(name and folder / name.replace("\\", "/"), own))
-    return sources
+def named_sources(named: object, folder: Path) -> list[Source]:
+    """What a config gives, with its files relative to `folder`."""
+
+    def locate(name: str | PathLike[str]) -> Path:
+        return folder / str(name).replace("\\", "/")
+
+    return [_source(item, locate) for item in (named if isinstance(named, list) else [named])]
+
+
+def _source(
+    entry: object, locate: Callable[[str | PathLike[str]], Path], *, needs_file: bool = False
+) -> Source:
+    """`entry` is a file, a list of the entries that hold one run, or a table with either."""
+    own = (
+        dict(entry)
+        if isinstance(entry, Mapping) and ("file" in entry or not needs_file)
+        else {"file": entry}
+    )
+    for key in own.keys() - {"file", *READING_KEYS}:
+        raise InputError(f"unknown key. {suggest(key, ['file', *READING_KEYS])}", key)
+    if "file" not in own:
+        return Source(None, own)
+    data = own.pop("file")
+    if isinstance(data, str | PathLike):
+        return Source(locate(data), own)
+    if isinstance(data, pd.DataFrame):
+        return Source(data, own)
+    if not (isinstance(data, list | tuple) and data):
+        expected = "a file's name, a DataFrame, or a table with a `file`"
+        raise InputError(f"expected {expected}, not {data!r:.60}.")
+    parts = tuple(_source(part, locate, needs_file=True) for part in data)
+    if any("start" in part.own for part in parts):
+        raise InputError("belongs to the whole run. Move it out of the list of files.", "start")
+    return Source(parts, own)

@@ -1,6 +1,5 @@
 """Reading text in whatever encoding it came, and writing files atomically."""
 
-import codecs
 import errno
 import os
 import shutil
@@ -14,24 +13,15 @@ from pathlib import Path
 import filelock
 
 from .._errors import InputError
+from .decoding import open_text
 
 _LOCK = ".diffclear.lock"
 _MOST_LINKS = 40
 
 
 def read_text(path: Path) -> str:
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}. Check the path.", file=path) from None
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError("is not a text file. Save it as text, in UTF-8.", file=path)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    with open_text(path) as stream:
+        return stream.read()
 
 
 def followed(path: Path) -> Path:

@@ -68,7 +68,8 @@ def test_empty_cells_are_gaps(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "no rows"),
+        ("", "is empty"),
+        ("t,x\n", "no rows"),
         ("0,1\n1,2\n", "no header"),
         ("t x y\n0 1 2\n1   3\n2 1 2\n", "line 3: has 2 cells under 3 headings"),
         (CLEAN.replace("x (m)", "y (m)"), "no column 'x'"),

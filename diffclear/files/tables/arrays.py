@@ -1,92 +1,143 @@
-"""MATLAB and NumPy files, and data frames. A matrix's columns are `name.1`, `name.2` and so on."""
+"""Arrays, within any nesting of structs and lists, and NumPy's files of them.
+
+A matrix's columns are `name.1`, `name.2` and so on. A list of records is a column for each field.
+"""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
-import pandas as pd
 
 from ..._errors import InputError, join_key
+from .limits import check_shapes, check_table
 from .table import Column, DataTable
 
 _WIDEST = 1024
+"""A matrix that is larger both ways is an image or the like, unless the file holds nothing else."""
+_NESTED = (Mapping, list, np.ndarray)
 
 
-def _columns(value: Any, name: str = "") -> Iterator[Column]:
-    if isinstance(value, np.ndarray) and value.dtype.names:
-        value = {field: value[field] for field in value.dtype.names}
-    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
-        value = {str(index + 1): item for index, item in enumerate(value)}
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _columns(item, join_key(name, key))
-        return
-    array = np.squeeze(value)
-    if array.dtype.kind not in "biufMmU":
-        return
-    if array.ndim == 2 and min(array.shape) <= _WIDEST:
-        yield from _columns(list(array if array.shape[0] < array.shape[1] else array.T), name)
-    elif array.ndim == 1 and len(array):
-        owner, _, field = name.rpartition(".")
-        short = name if field.isdecimal() or not owner else field
-        column = Column.under(short or "1", array)
-        yield dataclasses.replace(column, heading=name or "1")
-
-
-def _table(value: Any) -> DataTable:
-    columns = list(_columns(value))
+def from_nested(value: object, notes: Sequence[str] = ()) -> DataTable:
+    """Every vector within `value`, under the path that leads to it."""
+    columns = [*_columns(value, "", "", _WIDEST)] or [*_columns(value, "", "", np.inf)]
     if not columns:
         raise InputError(
             "holds no vectors of numbers. Save the signals as plain arrays, or a struct of them."
         )
-    return DataTable(columns)
+    return DataTable(columns, notes=notes)
 
 
-def read_mat(path: Path) -> DataTable:
-    import h5py
-    from scipy.io import loadmat
+def _columns(value: object, group: str, name: str, widest: float) -> Iterator[Column]:
+    path, value = join_key(group, name), _regular(value)
+    if isinstance(value, Mapping):
+        check_table(0, sum(isinstance(item, _NESTED) for item in value.values()), 0)
+        units = value.get("units", value.get("unit"))
+        for key, item in value.items():
+            # A signal may be a struct of its values and its unit.
+            is_signal = units is not None and name and key in ("value", "values")
+            place = (group, name) if is_signal else (path, str(key))
+            for column in _columns(item, *place, widest) if key not in ("unit", "units") else ():
+                unit = units.get(column.name) if isinstance(units, Mapping) else is_signal and units
+                yield _in_unit(column, unit)
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "biufMmUO":
+        if value.ndim == 2 and min(value.shape) <= widest:
+            check_table(max(value.shape), min(value.shape), value.size)
+            vectors = value if value.shape[0] < value.shape[1] else value.T
+            yield from _columns(_numbered(vectors), group, name, widest)
+        elif value.ndim == 1 and len(value):
+            column = Column.under((path if name.isdecimal() else name) or "1", value)
+            yield dataclasses.replace(column, heading=path or "1", group=group)
 
-    if not h5py.is_hdf5(path):
-        contents = loadmat(path, simplify_cells=True, appendmat=False)
-        return _table({name: own for name, own in contents.items() if not name.startswith("__")})
-    found = {}
 
-    def visit(name: str, item: Any) -> None:
-        is_numeric = isinstance(item, h5py.Dataset) and item.dtype.kind in "biuf"
-        if is_numeric and name[0] != "#" and item.attrs.get("MATLAB_class") != b"char":
-            found[name.replace("/", ".")] = item[()]
-
-    with h5py.File(path) as file:
-        file.visititems(visit)
-    return _table(found)
+def _in_unit(column: Column, unit: object) -> Column:
+    """`unit` is as a file gives it: once, or for each record."""
+    given = {own for own in (unit if isinstance(unit, list) else [unit]) if isinstance(own, str)}
+    if len(given) > 1:
+        raise InputError(f"changes its unit: {sorted(given)}. Use one.", f"column {column.name!r}")
+    return dataclasses.replace(column, unit=column.unit or next(iter(given), None))
 
 
-def read_numpy(path: Path) -> DataTable:
+def _regular(value: object) -> object:
+    """A mapping, an array, or else something that holds no columns."""
+    if isinstance(value, np.ndarray):
+        if value.dtype.names:
+            return {field: value[field] for field in value.dtype.names}
+        value = np.squeeze(value)
+        if value.dtype != object or value.ndim == 0:
+            return value
+        value = value.tolist()
+    if not isinstance(value, list):
+        return value
+    given = [item for item in value if item is not None]
+    if not any(isinstance(item, _NESTED) for item in given):
+        return _vector(value)
+    if all(isinstance(item, Mapping) for item in given) and _are_records(given, len(value)):
+        keys = {key: None for record in given for key in record}
+        check_table(len(value), len(keys), len(value) * len(keys))
+        return {key: [record and record.get(key) for record in value] for key in keys}
+    if all(isinstance(item, list) for item in given) and len(value) > max(map(len, given)):
+        count = max(map(len, given))  # Rows, each of a few values.
+        return _numbered(
+            [[row[i] if row and i < len(row) else None for row in value] for i in range(count)]
+        )
+    return _numbered(value)
+
+
+def _are_records(items: Sequence[Mapping], count: int) -> bool:
+    """Whether each holds one sample, and not the vectors of a whole run."""
+
+    def longest(item: object) -> int:
+        if isinstance(item, Mapping):
+            return max(map(longest, item.values()), default=0)
+        return (
+            len(item)
+            if isinstance(item, list)
+            else np.size(item)
+            if isinstance(item, np.ndarray)
+            else 0
+        )
+
+    size = max(map(longest, items[-10:]))
+    return size < count and size <= 16
+
+
+def _vector(cells: list[object]) -> np.ndarray:
+    if all(isinstance(cell, bool | np.bool_) for cell in cells):
+        return np.array(cells, bool)
+    if all(
+        cell is None or isinstance(cell, int | float | np.integer | np.floating) for cell in cells
+    ):
+        return np.array(cells, float)
+    return np.array(cells, object)
+
+
+def _numbered(items: Sequence[object] | np.ndarray) -> dict[str, object]:
+    return {str(index): item for index, item in enumerate(items, 1)}
+
+
+def read_numpy(path: Path, *, packed: bool) -> DataTable:
+    """A `.npy` file, or a `.npz` archive of them if it is `packed`."""
+    if packed:
+        with zipfile.ZipFile(path) as archive:
+            check_shapes(_shape(archive.open(name)) for name in archive.namelist())
+    else:
+        check_shapes([_shape(path.open("rb"))])
     with path.open("rb") as stream:
-        try:
-            loaded = np.load(stream, allow_pickle=False)
-            return _table(loaded if isinstance(loaded, np.ndarray) else dict(loaded))
-        except ValueError as error:
-            if "allow_pickle" not in str(error):
-                raise
-    raise InputError("holds pickled objects, which are not safe to open. Save plain arrays.")
+        loaded = np.load(stream, allow_pickle=False)
+        return from_nested(loaded if isinstance(loaded, np.ndarray) else dict(loaded))
 
 
-def from_frame(frame: pd.DataFrame) -> DataTable:
-    """Units may be in the headings, in a second level of them, or in `attrs["units"]`."""
-    units, index = frame.attrs.get("units", {}), frame.index
-    if index.name is not None or index.dtype.kind in "fMm":
-        named = index.name or "time"
-        frame = frame if named in frame.columns else frame.rename_axis(named).reset_index()
-    columns = []
-    for label, series in frame.items():
-        name, *unit = label if isinstance(label, tuple) else (label, units.get(label))
-        unit = [None] if str(unit[0]).startswith("Unnamed:") else unit
-        if isinstance(series.dtype, pd.DatetimeTZDtype):
-            series = series.dt.tz_convert(None)
-        if pd.api.types.is_numeric_dtype(series) and series.dtype.kind not in "bc":
-            series = series.astype(float)
-        columns.append(Column.under(str(name), series.to_numpy(), unit[0] or None))
-    return DataTable(columns)
+def _shape(stream: IO[bytes]) -> tuple[int, ...]:
+    """That of the array in a `.npy` stream, which is then closed."""
+    with stream:
+        is_first = np.lib.format.read_magic(stream) == (1, 0)
+        read = (
+            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        )
+        shape, _, dtype = read(stream)
+    if dtype.hasobject:
+        raise InputError("holds pickled objects, which are not safe to open. Save plain arrays.")
+    return shape

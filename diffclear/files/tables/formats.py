@@ -1,51 +1,67 @@
 """Any supported file, known by its contents and not by its name."""
 
+import dataclasses
+import functools
+import re
 import zipfile
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..._errors import InputError, located
-from ..storage import read_text
-from .arrays import from_frame, read_mat, read_numpy
-from .labview import read_lvm, read_tdms
+from ..decoding import open_text
+from . import json_logs
+from .arrays import read_numpy
+from .frames import from_frame, read_parquet
+from .limits import check_bytes, check_table
+from .lvm import read_lvm
+from .numerals import Notation
 from .scopes import read_scope
-from .spreadsheets import read_workbook
-from .table import DataTable
+from .table import Column, DataTable, on_one_clock, plain
+from .tdms import read_tdms
 from .text import read_delimited
 
-MOST_BYTES = 10**9
+TableSource = str | PathLike[str] | pd.DataFrame
+
+_MATLAB = re.compile(rb"MATLAB [57]|[\0\x0a\x14\x1e]\0{3}.{8}\0{4}[^\0]\0{3}[A-Za-z]", re.DOTALL)
+"""Version 4, which PicoScope writes, has no signature but the header of its first matrix."""
 
 
-def open_table(source: Any, sheet: str | None = None, wanted: Collection[str] = ()) -> DataTable:
+def open_table(
+    source: TableSource,
+    sheet: str | None = None,
+    wanted: Collection[str] = (),
+    decimal: str | None = None,
+) -> DataTable:
     """From a path or a data frame. The `wanted` columns help to find the header."""
     if isinstance(source, pd.DataFrame):
-        return from_frame(source)
+        return _in_notation(from_frame(source), decimal)
     if not isinstance(source, str | PathLike):
         raise InputError(f"expected a file's path or a DataFrame, not {type(source)}.", "data")
     path = Path(source)
     with located(file=path):
         try:
             with path.open("rb") as stream:
-                opening = stream.read(8)
+                opening = stream.read(32)
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}. Check the path.") from None
-        _check_size(path.stat().st_size)
+        check_bytes(path.stat().st_size)
         try:
-            table = _binary(path, opening, sheet, wanted)
+            table = _binary(path, opening, sheet, wanted) or _text(path, wanted, decimal)
         except InputError:
             raise
+        except MemoryError:
+            raise InputError("does not fit in memory. Export only what you need of it.") from None
         except Exception as error:  # Each library fails in its own ways on a damaged file.
             raise InputError(f"is damaged or cut short ({error!s:.100}). Save it again.") from None
-        if table is not None:
-            return table
-        text = read_text(path)
-        if text.startswith("LabVIEW Measurement"):
-            return read_lvm(text)
-        return read_scope(text) or read_delimited(text, wanted)
+    return _in_notation(table, decimal)
+
+
+def _in_notation(table: DataTable, decimal: str | None) -> DataTable:
+    return dataclasses.replace(table, notation=Notation(decimal, stated=True)) if decimal else table
 
 
 def _binary(
@@ -54,35 +70,72 @@ def _binary(
     if opening.startswith(b"PK\3\4"):
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
-        _check_size(sum(member.file_size for member in members))
-        is_numpy = all(member.filename.endswith(".npy") for member in members)
-        return read_numpy(path) if is_numpy else read_workbook(path, sheet, wanted)
-    if opening.startswith(b"\xd0\xcf\x11\xe0"):
+        check_bytes(sum(member.file_size for member in members))
+        if all(member.filename.endswith(".npy") for member in members):
+            return read_numpy(path, packed=True)
+        if not any(member.filename.startswith(("xl/", "content.xml")) for member in members):
+            raise InputError("is a zip archive. Unpack it, and name the recording within.")
+    if opening.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        from .spreadsheets import read_workbook
+
         return read_workbook(path, sheet, wanted)
     if opening.startswith(b"\x93NUMPY"):
-        return read_numpy(path)
+        return read_numpy(path, packed=False)
     if opening.startswith(b"TDSm"):
         return read_tdms(path)
-    is_mat = opening.startswith((b"MATLAB 5", b"MATLAB 7")) or path.suffix.lower() == ".mat"
-    return read_mat(path) if is_mat else None
+    if opening.startswith(b"PAR1\x15"):
+        return read_parquet(path)
+    if opening.startswith(b"\x1f\x8b"):
+        raise InputError("is compressed with gzip. Unpack it first.")
+    if _MATLAB.match(opening) or path.suffix.lower() == ".mat":
+        from .matlab import read_mat
+
+        return read_mat(path)
+    return None
 
 
-def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise InputError(
-            f"holds {size / 1e9:.3g} GB, and the limit is {MOST_BYTES / 1e9:g} GB. Export only the "
-            "columns and the stretch of time that you need."
+def _text(path: Path, wanted: Collection[str], decimal: str | None) -> DataTable:
+    line_count = _count_lines(path)
+    check_table(line_count - 1, 0, 0)
+    with open_text(path, wanted) as stream:
+        opening = stream.read(4000)
+        if not opening:
+            raise InputError("is empty. Is it the right file?")
+        if opening.startswith("LabVIEW Measurement"):
+            return read_lvm(stream, opening)
+        table = json_logs.read_json(stream) if json_logs.OPENING.match(opening) else None
+        return (
+            table
+            or read_scope(stream, opening)
+            or read_delimited(stream, line_count, wanted, decimal)
         )
 
 
-def read_table(source: Any, *, sheet: str | None = None) -> pd.DataFrame:
+def _count_lines(path: Path) -> int:
+    with path.open("rb") as stream:
+        blocks = (
+            np.frombuffer(own, np.uint8) for own in iter(functools.partial(stream.read, 2**20), b"")
+        )
+        return sum(
+            int(np.count_nonzero(own == 10) or np.count_nonzero(own == 13)) for own in blocks
+        )
+
+
+def read_table(
+    source: TableSource, *, sheet: str | None = None, decimal: str | None = None
+) -> pd.DataFrame:
     """Any file that a fit can read, as it stands, with the units in `attrs["units"]`.
 
-    Columns that are not numbers keep their text, and short ones end in NaN.
+    Columns that are not numbers keep their text, and short ones end in NaN. Channels that carry
+    their own timing come after a column `time`. `sheet` chooses the sheet of a workbook, and
+    `decimal` is the decimal mark of a file that does not show it.
     """
-    table, series, units = open_table(source, sheet), {}, {}
-    names = [column.name for column in table.columns]
-    for column in filter(lambda column: column.heading, table.columns):
+    if decimal not in (None, ".", ","):
+        raise InputError(f'must be "." or ",", not {decimal!r}.', "decimal")
+    table, series, units = open_table(source, sheet, decimal=decimal), {}, {}
+    columns = _with_their_times(table)
+    names = [column.name for column in columns]
+    for column in filter(lambda column: column.heading, columns):
         name = column.name if names.count(column.name) == 1 else column.heading
         name += f" {len(series) + 1}" * (name in series)
         try:
@@ -90,8 +143,37 @@ def read_table(source: Any, *, sheet: str | None = None) -> pd.DataFrame:
                 column.cells if column.cells.dtype.kind in "Mm" else table.numbers(column)
             )
         except InputError:
-            series[name] = column.cells
+            series[name] = [
+                np.nan if isinstance(cell, str) and not cell else cell for cell in column.cells
+            ]
         units[name] = column.unit
     frame = pd.DataFrame({name: pd.Series(cells) for name, cells in series.items()})
     frame.attrs["units"] = units
     return frame
+
+
+def _with_their_times(table: DataTable) -> list[Column]:
+    """The columns, of which those with their own timing are first put on one clock."""
+    timed = [(column, column.waveform) for column in table.columns if column.waveform]
+    if not timed:
+        return list(table.columns)
+    origins = [own.origin for _, own in timed if own.origin]
+    delays = [
+        (own.origin - min(origins)) / np.timedelta64(1, "s") if own.origin else 0.0
+        for _, own in timed
+    ]
+    times, values = on_one_clock(
+        [
+            (own.times + delay, column.cells)
+            for (column, own), delay in zip(timed, delays, strict=True)
+        ]
+    )
+    columns = [
+        dataclasses.replace(own, cells=cells) for (own, _), cells in zip(timed, values, strict=True)
+    ]
+    columns += [column for column in table.columns if not column.waveform]
+    for column in columns:
+        is_named = plain(column.name) in ("time", "t") and column.cells.dtype.kind == "f"
+        if is_named and len(column.cells) == len(times) and np.allclose(column.cells, times):
+            return columns
+    return [Column("time", "s", "time", times), *columns]

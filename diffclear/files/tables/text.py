@@ -1,47 +1,82 @@
 """Delimited text, in any usual separator and decimal mark."""
 
 import csv
-import io
-import re
+import functools
+import itertools
 from collections.abc import Collection, Sequence
+from typing import TextIO
 
-import numpy as np
-import pandas as pd
-
-from ..._errors import InputError
-from .cells import NUMBER, count_values, is_value
-from .layout import HEAD, Header, find_header, is_footer, is_remark, tabulated
+from .body import tabulated
+from .cells import NUMBER, count_values, is_bare, is_remark, is_value, width
+from .layout import HEAD, Header, find_header
+from .limits import MOST_COLUMNS, check_table
+from .numerals import Notation, notation_of, plain_numbers
+from .records import lines_of, records_of
 from .table import DataTable
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
-_WIDEST = 4096
+_HEAD_CHARACTERS = 300_000
 
 
-def split(line: str, separator: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return [line]
-    return [cell for cell in cells if cell] if separator == " " else cells
+def read_delimited(
+    stream: TextIO, line_count: int, wanted: Collection[str], decimal: str | None
+) -> DataTable:
+    """The `wanted` columns help to find the header. `decimal` is the mark, if the user gave it."""
+    lines = _opening(stream)
+    separator, notes = _separator(lines), []
+    numbered = [*itertools.islice(records_of(stream, separator, []), len(lines))]
+    rows = [row for _, row in numbered]
+    check_table(0, min(map(width, [row for row in rows if any(row)][-2:]), default=0), 0)
+    header = find_header([*map(_regrouped, rows)] if separator == " " else rows, wanted)
+    start = numbered[header.first][0]
+    samples = [row for row in rows[header.first :] if count_values(row) and not is_remark(row)]
+    if _has_row_names(header, samples, lines[min(start, len(lines)) - 1]):
+        notes.append("The first column has no heading, and was taken for R's names of the rows.")
+        header = Header(header.first, *(["", *own] for own in header[1:]))
+    # The last column may lack a heading, if the header ends in a separator.
+    count = max(width(header.headings), *map(width, samples))
+    count = min(count, len(header.headings) or count)
+    check_table(line_count - start, count, (line_count - start) * count)
+    notation = Notation(decimal, stated=True) if decimal else notation_of(samples, separator)
+    # Where single spaces make the header's width, each one is a separator and cells may be empty.
+    spaces = {line.count(" ") for line in lines[start - 1 : start + 19] if line.strip()}
+    exact = separator == " " and spaces == {(len(header.headings) or count) - 1}
+    records = records_of(stream, separator, notes, padded=not exact)
+    records = itertools.dropwhile(lambda record: record[0] < start, records)
+    convert = functools.partial(plain_numbers, decimal=notation.decimal)
+    cells = (len(header.headings) or count) if separator == " " else None
+    return tabulated(header, records, count, convert, notation, notes, cells_in_a_row=cells)
+
+
+def _opening(stream: TextIO) -> list[str]:
+    """The lines in which the header is sought: fewer of them, where they are long."""
+    lines, size = [], 0
+    for line in itertools.islice(lines_of(stream), HEAD):
+        lines.append(line)
+        size += max(len(line) - 300, 0)
+        if size > _HEAD_CHARACTERS and len(lines) > 3:
+            break
+    return lines
 
 
 def _separator(lines: Sequence[str]) -> str:
-    """The first that splits most of the opening lines into several values."""
-    scores = {
-        mark: sum(count_values(split(line, mark)) > 1 for line in lines) for mark in _SEPARATORS
-    }
+    """The first that splits most lines into several values, and best into nothing else."""
+
+    def score(line: str, mark: str) -> int:
+        line = line[: 8 * MOST_COLUMNS].strip(" \n")
+        cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+        return (count_values(cells) > 1) * (1 + is_bare(cells))
+
+    scores = {mark: sum(score(line, mark) for line in lines) for mark in _SEPARATORS}
     if max(scores.values()) == 0:  # One column, or one of numbers among others of words.
-        return next((mark for mark in _SEPARATORS[:-1] if mark in lines[0]), "\t")
-    return next(mark for mark, score in scores.items() if score >= 0.8 * max(scores.values()))
-
-
-def _decimal_mark(rows: Sequence[Sequence[str]]) -> str:
-    numbers = "".join(cell for row in rows for cell in row if NUMBER.fullmatch(cell.strip()))
-    return "," if numbers.count(",") > numbers.count(".") else "."
+        ends = (lines[0], lines[len(lines) // 2]) if lines else ()
+        return next((mark for line in ends for mark in _SEPARATORS[:-1] if mark in line), "\t")
+    return next(mark for mark, own in scores.items() if own >= 0.8 * max(scores.values()))
 
 
 def _regrouped(words: list[str]) -> list[str]:
     """A space-separated header, without a comment mark and with each unit beside its name."""
+    words = [word for word in words if word]
     if any(map(is_value, words)) or all(word[0] in "([" for word in words):
         return words
     headings: list[str] = []
@@ -53,65 +88,20 @@ def _regrouped(words: list[str]) -> list[str]:
     return headings
 
 
-def read_delimited(text: str, wanted: Collection[str] = ()) -> DataTable:
-    lines = text.split("\n")
-    separator = _separator(lines[:HEAD])
-    rows = [split(line, separator) for line in lines[:HEAD]]
-    header = find_header([*map(_regrouped, rows)] if separator == " " else rows, wanted)
-    decimal, first = _decimal_mark(rows[header.first :]), rows[header.first]
-    while len(lines) > header.first + 1 and is_footer(split(lines[-1], separator), first):
-        lines.pop()
-    body, numbers = lines[header.first :], np.arange(header.first, len(lines)) + 1
-    body = ["" if line[:1] in "#%" and is_remark([line]) else line for line in body]
-    if separator != " ":
-        return tabulated(header, parse(body, separator, decimal), numbers, decimal)
-    return _spaced(header, body, numbers, decimal)
+def _has_row_names(header: Header, samples: Sequence[Sequence[str]], line: str) -> bool:
+    """Whether each row begins with a name that has no heading, as R's `write.table` leaves it.
 
-
-def _spaced(header: Header, body: list[str], numbers: np.ndarray, decimal: str) -> DataTable:
-    width = len(header.headings) or len(body[0].split())
-    # Where single spaces make the header's width, each one is a separator and cells may be empty.
-    exact = all(line.count(" ") == width - 1 for line in body[:20] if line)
-    body = body if exact else [" ".join(line.split()) for line in body]
-    table = tabulated(header, parse(body, " ", decimal, keep_spaces=True), numbers, decimal)
-    for number in table.lines if table.lines is not None else ():
-        line = body[number - numbers[0]]
-        count = len(split(line, " ")) if '"' in line else line.count(" ") + 1
-        if count < width or (count > width and not exact):
-            raise InputError(
-                f"has {count} cells under {width} headings, and spaces cannot show which is "
-                "which. Write NaN in gaps and quote names, or use commas.",
-                f"line {number}",
-            )
-    return table
-
-
-def parse(
-    lines: Sequence[str], separator: str, decimal: str, *, keep_spaces: bool = False
-) -> pd.DataFrame:
-    """A row for each line. Columns of plain numbers are numeric, and the rest keep their text."""
-    width = max(line.count(separator) for line in lines) + 1
-    if width > _WIDEST:
-        raise InputError(f"has over {_WIDEST} columns. Save it with one sample to a row.")
-    try:
-        cells = pd.read_csv(
-            io.StringIO("\n".join(lines) + "\n"),
-            sep=separator,
-            decimal="." if decimal == separator else decimal,
-            header=None,
-            names=range(width),
-            index_col=False,
-            skip_blank_lines=False,
-            skipinitialspace=not keep_spaces,
-            keep_default_na=False,
-            na_values=["", "nan", "NaN"],
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
-        reason = re.sub(r"^.*C error: ", "", str(error)).strip()
-        raise InputError(
-            f"cannot be split into cells ({reason}). Look for an unclosed quote."
-        ) from None
-    if len(cells) != len(lines):
-        raise InputError("has a quoted cell that runs over several lines. Keep each row on one.")
-    return cells
+    `line` is the first sample's. Names that are not quoted must be 1, 2, 3 and so on, before a
+    column that rises.
+    """
+    if {*map(len, samples[:-1] or samples)} != {len(header.headings) + 1} or not header.headings:
+        return False
+    if line.startswith('"') and line.count('"') < 2 * len(samples[0]):
+        return any(row[-1] for row in samples)
+    seconds = plain_numbers([row[1] for row in samples[:-1]], ".")
+    return (
+        all(row[0] == str(index) for index, row in enumerate(samples, 1))
+        and all(NUMBER.fullmatch(row[-1]) for row in samples[:1])
+        and seconds.dtype == float
+        and bool((seconds[1:] > seconds[:-1]).all() and (seconds % 1).any())
+    )

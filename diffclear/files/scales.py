@@ -1,0 +1,87 @@
+"""What turns a column's numbers into SI units."""
+
+import math
+import re
+
+from .._errors import InputError
+from ..mechanism.measured import Measured
+from ..mechanism.sensors import AbstractSensor
+from .reading import Reading
+from .tables.table import Column
+from .units import calibrated, conversion, is_unit, respelt
+
+_ENDING = re.compile(
+    r"[-_. ]+(deg|degrees?|rad|rev|rpm|dps|[mcuµ]m|m|inch(?:es)?|m?g|k?N|[km]?Nm|Nmm|[lk][bg]f"
+    r"|px|pixels?|mV|volts?|counts?|(?:deg|rad|rev|[mc]?m|px)(?:[_/.]|_per_)(?:s2?|sec|frame2?)"
+    r"|km[_/]h)\.?$"
+)
+_PIXEL = re.compile(r"(?i)(?<![a-z])(?:px|pix|pixels?)(?![a-z])")
+_FRAME = re.compile(r"(?i)(?<![a-z])frames?(?![a-z])")
+
+
+def unit_ending(name: str) -> re.Match[str] | None:
+    """The unit at the end of a name such as `rate_deg_s`, with the mark before it."""
+    return _ENDING.search(name)
+
+
+def unit_of(column: Column, part: AbstractSensor | Measured, target: str) -> str | None:
+    """That of the heading; or else of the sensor or input; or else of the name's ending."""
+    unit = column.unit
+    if unit == "-" and not is_unit(unit, target) and (part.unit or part.calibration is None):
+        unit = None  # In a row of units, a dash also stands where none was given.
+    if unit is None or (part.unit and not (is_unit(unit) or is_unit(unit.lower()))):
+        unit = part.unit  # Brackets may hold only a remark.
+    if unit is None and (ending := unit_ending(column.name)):
+        unit = re.sub(r"_per_|[_.]", "/", ending[1])
+        is_raw = re.match("px|pixel|mV|volt|count", unit)
+        return unit if is_raw or is_unit(unit, target) else None
+    return unit
+
+
+def is_per_frame(unit: str | None) -> bool:
+    return bool(unit and _FRAME.search(unit))
+
+
+def scale(
+    column: Column, part: AbstractSensor | Measured, target: str, options: Reading, notes: list[str]
+) -> float:
+    """The factor from the column's numbers to `target`, the SI unit of `part`."""
+    unit = unit_of(column, part, target)
+    if unit is None:
+        if part.calibration is not None:
+            raise InputError('has no unit to calibrate. Give one, such as unit = "V".')
+        notes.append(f"The column {column.name!r} has no unit, and was taken to be in {target}.")
+        return 1.0
+    unit, calibration = respelt(unit, target), part.calibration
+    in_pixels = bool(_PIXEL.search(unit))
+    if calibration is not None and not in_pixels and is_unit(_FRAME.sub("s", unit), target):
+        notes.append(f"The column {column.name!r} is in {unit}, so its calibration was not needed.")
+        calibration = None
+    elif calibration is None and in_pixels:
+        if unit != part.unit:
+            raise InputError(
+                f'{unit!r} has no size in SI units. Give a calibration, such as "0.2 mm/px"; or, '
+                f'if the whole model is in pixels, unit = "{unit}" on the sensor.'
+            )
+        notes.append("Lengths are in pixels: wherever a result says m, read px.")
+    elif calibration is None and is_unit(unit, "V"):
+        raise InputError(f'is in volts. Give its calibration, such as "2.5 ({target})/V".')
+
+    def factor(frame: str) -> float:
+        """The factor if a frame lasted one of this unit of time."""
+        own = _FRAME.sub(frame, unit)
+        if calibration is None:
+            return conversion(own, target)
+        return calibrated(own, _FRAME.sub(frame, calibration), target)
+
+    if not (is_per_frame(unit) or is_per_frame(calibration)):
+        return factor("")
+    power = round(math.log10(factor("ms") / factor("s")) / 3)
+    if options.sample_rate is not None:
+        return factor("s") * float(options.sample_rate) ** power
+    if power and options.time_unit != "frame" and (unit != part.unit or calibration is not None):
+        raise InputError(
+            f"is in {unit!r}, and the length of a frame is not known. Give fit.sample_rate; or, if "
+            'the whole model is written in frames, fit.time_unit = "frame".'
+        )
+    return factor("s")
