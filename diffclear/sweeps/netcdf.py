@@ -1,7 +1,10 @@
 """A sweep's table as a netCDF file, which cannot hold every name as it is."""
 
+import io
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import xarray
@@ -11,6 +14,33 @@ from ..files.storage import replacing
 _FORBIDDEN = re.compile("[/\0]")
 _NAME, _IS_SWEPT = "long_name", "swept"
 """The attributes for a name that had to be changed, and a coordinate that could not be marked."""
+
+
+class _DeferringFile(io.FileIO):
+    """Holds back a failure to write until it is closed. HDF5 crashes the process if it sees one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        left = whole = memoryview(data).cast("B")
+        try:
+            while left and self.failure is None:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.failure is not None:
+            raise self.failure
 
 
 def write_table(path: Path, table: xarray.Dataset) -> None:
@@ -28,8 +58,13 @@ def write_table(path: Path, table: xarray.Dataset) -> None:
             variable.attrs[_IS_SWEPT] = 1
     marked = [name for name, variable in stored.variables.items() if _IS_SWEPT in variable.attrs]
     stored = stored.reset_coords(marked).rename(renamed)
-    with replacing(path) as draft:
-        stored.to_netcdf(draft, engine="h5netcdf")
+    # Ctrl-C is raised only in the main thread, where HDF5 would take it for a failure to write.
+    with (
+        replacing(path) as draft,
+        _DeferringFile(draft, "w+") as file,
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(lambda: stored.to_netcdf(file, engine="h5netcdf")).result()
 
 
 def restored(table: xarray.Dataset) -> xarray.Dataset:

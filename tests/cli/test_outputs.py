@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import resource
 import shutil
 import stat
 import subprocess
@@ -294,11 +295,11 @@ def test_a_console_that_lacks_a_name_shows_escapes():
     assert "set PYTHONIOENCODING=utf-8" in outcome.stderr
 
 
-def process(line, cache="0", **streams):
+def process(line, cache="0", **options):
     environment = os.environ | {"DIFFCLEAR_CACHE": cache, "PYTHONPATH": str(ROOT)}
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     command = [sys.executable, "-m", "diffclear", *line.split()]
-    return subprocess.run(command, env=environment, text=True, check=False, **streams)
+    return subprocess.run(command, env=environment, text=True, check=False, **options)
 
 
 @pytest.mark.slow
@@ -307,6 +308,16 @@ def test_standard_output_gets_the_table_and_no_message():
     done = process("simulate rig.toml --out link")
     assert len(done.stdout.splitlines()) == 22
     assert done.stderr == "Wrote 21 simulated samples to link\n"
+
+
+@pytest.mark.slow
+def test_a_write_that_fails_inside_the_netcdf_file_gets_one_message():
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
+
+    done = process("sweep rig.toml --out sweep.nc", preexec_fn=limit_files)
+    assert done.stderr.startswith("Error: sweep.nc: cannot be written: File too large.")
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
 
 
 @pytest.mark.slow
