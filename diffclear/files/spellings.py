@@ -122,6 +122,8 @@ class Reading(NamedTuple):
     """One meaning of a unit. It is `doubtful` if it rests on an obscure symbol."""
 
     quantity: PlainQuantity
+    """One of it, in pint's root units."""
+    name: str
     doubtful: bool
 
 
@@ -163,10 +165,12 @@ def readings(text: str) -> list[Reading]:
         for grouped in _groupings(text):
             try:
                 quantity = registry().Quantity(1.0, _substituted(grouped, chosen))
-                quantity.to_root_units()
+                size = quantity.to_root_units()
             except Exception:  # pint's parser fails with many kinds of exception.
                 continue
-            found.append(Reading(quantity, any(doubtful for _, doubtful in meanings)))
+            if 1e-99 < size.magnitude < 1e99:
+                name = f"{quantity.units:D}".replace(" * ", " ").replace(" ** ", "^")
+                found.append(Reading(size, name, any(doubtful for _, doubtful in meanings)))
     return found
 
 
@@ -190,7 +194,9 @@ def _meanings(name: str) -> list[tuple[str, bool]]:
     """Each meaning of one name, and whether it is doubtful."""
     meanings = [(meaning, False) for meaning in _listed_meanings(name)]
     if name not in _VOCABULARY:
-        for spelling in dict.fromkeys((name, name.lower())):
+        # Readers look for px and frame in small letters, so as not to take them for SI units.
+        stands_in = name.lower().removesuffix("s") in ("px", "frame")
+        for spelling in dict.fromkeys((name, name if stands_in else name.lower())):
             for prefix, unit, _ in registry().parse_unit_name(spelling)[:1]:
                 in_full = len(name) > 5 or spelling.removesuffix("s") == prefix + unit
                 if (in_full and not meanings) or (not in_full and spelling == name):

@@ -60,8 +60,8 @@ def conversion(unit: str, target: str) -> float:
         return _only(factors, unit)
     wanted = _si(target)
     cure = f"Use a unit like {target!r}." if target else "This is a pure number."
-    if "count" in names_in(standardised(unit)):
-        cure = f'Give a calibration, such as "0.01 ({target})/count".'
+    if raw := re.search(r"(?i)\b(count|pixel)", standardised(unit)):
+        cure = f'Give a calibration, such as "0.01 ({target})/{raw[1].lower()}".'
     elif any(own.quantity.dimensionality == wanted.dimensionality for own in meanings):
         if target == "rad/s":
             cure = "Does it count revolutions or radians? Write 'rev/s', 'rpm' or 'rad/s'."
@@ -88,9 +88,13 @@ def calibrated(unit: str, calibration: str, target: str) -> float:
     # What the column counts must cancel: pixels and a bridge's mV/V would pass for pure numbers.
     cancels = "px" not in names_in(column) and _has_volts(column) == _has_volts(ratio)
     ways_up = []
-    for power in (1, -1) if cancels and 0 < abs(number) < math.inf else ():
+    for power in (1, -1) if cancels and 1e-99 < abs(number) < 1e99 else ():
         products = (
-            Reading(own.quantity * other.quantity**power, own.doubtful or other.doubtful)
+            Reading(
+                own.quantity * other.quantity**power,
+                f"{other.name}, for {own.name}",
+                own.doubtful or other.doubtful,
+            )
             for own, other in pairs
         )
         if factors := _factors(products, target):
@@ -117,7 +121,7 @@ def _quantity(text: str, example: str) -> tuple[float, str]:
     match = _QUANTITY.fullmatch(in_plain_characters(text))
     digits = match and _with_a_decimal_point(match["digits"] or "1")
     if not match or not digits:
-        raise InputError(f"cannot read {text!r} as a number. Write it like {example}.")
+        raise InputError(f"cannot read {text[:80]!r} as a number. Write it like {example}.")
     exponent = match["power"] or match["exponent"] or match["times"] or 0
     number = float(f"{match['sign']}{digits}e{exponent}") / float(match["divisor"] or 1)
     return number, match["unit"]
@@ -164,7 +168,7 @@ def _known(written: str, text: str) -> list[Reading]:
     cure = "Write it like 'mm', 'N m' or 'rad/s'."
     if re.search(r"(?i)\b([pc]pr|pulses?|lines?)\b", text):
         cure = "An encoder gives 1, 2 or 4 counts for each pulse or line. Write 'counts/rev'."
-    raise InputError(f"the unit {written!r} is not known. {cure}")
+    raise InputError(f"the unit {written[:80]!r} is not known. {cure}")
 
 
 @functools.cache
@@ -180,12 +184,12 @@ def _factors(meanings: Iterable[Reading], target: str) -> list[tuple[float, Read
     """
     wanted, exact, per_radian = _si(target), [], []
     for meaning in meanings:
-        given = meaning.quantity.to_root_units()
+        given = meaning.quantity
         if given.dimensionality == wanted.dimensionality:
             found = float(f"{given.magnitude / wanted.magnitude:.16g}"), meaning
             if _angles(given) == _angles(wanted):
                 exact.append(found)
-            elif _angles(given) == 0 > _angles(wanted) and "hertz" not in _name(meaning):
+            elif _angles(given) == 0 > _angles(wanted) and "hertz" not in meaning.name:
                 per_radian.append(found)
     return exact or per_radian
 
@@ -194,16 +198,12 @@ def _angles(quantity: PlainQuantity) -> float:
     return float(dict(quantity.unit_items()).get("radian", 0).real)
 
 
-def _name(meaning: Reading) -> str:
-    return f"{meaning.quantity.units:D}".replace(" * ", " ").replace(" ** ", "^")
-
-
 def _only(factors: list[tuple[float, Reading]], written: str) -> float:
     """The factor, unless the unit as `written` leaves it in doubt."""
     first = factors[0][0]
     agree = all(math.isclose(factor, first) for factor, _ in factors)
     if agree and not all(meaning.doubtful for _, meaning in factors):
         return first
-    names = dict.fromkeys(repr(_name(meaning)) for _, meaning in factors)
+    names = dict.fromkeys(repr(meaning.name) for _, meaning in factors)
     question = f"is ambiguous: does it mean {' or '.join(names)}? Write out the unit that you mean."
     raise InputError(f"{written!r} {question}")

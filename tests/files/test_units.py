@@ -263,6 +263,7 @@ def test_a_calibration_is_read_whichever_way_up(unit, calibration, target, facto
         ("px", "5", "m", "does not turn"),
         ("px", "5 mm/m", "m", "does not turn"),
         ("counts", "1000", "", "does not turn"),
+        ("counts", "2 degC", "N", "does not turn"),
         ("V", "0 mV/g", "m/s^2", "does not turn"),
         ("V", "100 mV/g", "N", "does not turn"),
         ("V", "10 mV/Hz", "rad/s", "does not turn"),
@@ -309,6 +310,15 @@ def test_a_unit_means_the_same_in_a_heading_and_on_a_sensor(measures, unit, cali
     assert values == pytest.approx([value] * 2, rel=1e-12)
 
 
-def test_an_ambiguous_heading_is_refused():
-    with pytest.raises(InputError, match=r"column 'x'.*'ton' is ambiguous"):
-        reading_of_one("x (ton)", "joints.pin.force.x")
+@pytest.mark.parametrize(
+    ("unit", "measures", "cause"),
+    [
+        ("ton", "joints.pin.force.x", "'ton' is ambiguous"),
+        ("PX", "bodies.arm.position.x", "calibration"),
+        ("Pixels", "bodies.arm.position.x", "calibration"),
+        ("counts", "joints.pin.angle", "calibration"),
+    ],
+)
+def test_a_heading_that_leaves_the_size_in_doubt_is_refused(unit, measures, cause):
+    with pytest.raises(InputError, match=rf"column 'x'.*{cause}"):
+        reading_of_one(f"x ({unit})", measures)
