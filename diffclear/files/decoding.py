@@ -51,4 +51,5 @@ def open_text(path: Path, expected: Collection[str] = ()) -> TextIO:
     if best is None:
         raise InputError("is not a text file. Save it as text, in UTF-8.", file=path)
     encoding = "utf_8_sig" if best.encoding == "utf_8" else best.encoding
-    return io.TextIOWrapper(path.open("rb"), encoding)
+    # A pipe cannot be read twice.
+    return io.TextIOWrapper(path.open("rb") if path.is_file() else io.BytesIO(raw), encoding)

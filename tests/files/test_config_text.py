@@ -1,5 +1,6 @@
 """Configs as people type and paste them, and the limits on their size."""
 
+import os
 import warnings
 
 import numpy as np
@@ -83,6 +84,23 @@ def test_another_spelling_gives_the_same_mechanism(load, old, new):
 def test_a_slip_of_syntax_is_given_its_cure(load, new, cure):
     with pytest.raises(dc.InputError, match=rf"rig\.toml: is not valid TOML: .*{cure}"):
         load(CONFIG.replace("inertia = 0.1", new))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_config_may_be_in_any_usual_encoding(tmp_path, encoding):
+    text = CONFIG.replace("\u2212", "-").replace("0.1", '"5 g·cm²"\ncenter_of_mass = ["3 µm", 0]')
+    (tmp_path / "rig.toml").write_text(text, encoding)
+    arm = dc.load(tmp_path / "rig.toml").mechanism.bodies["arm"]
+    assert (arm.inertia, arm.center_of_mass[0]) == pytest.approx((5e-7, 3e-6))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")
+def test_a_config_may_come_through_a_pipe(load):
+    reading, writing = os.pipe()
+    os.write(writing, CONFIG.encode())
+    os.close(writing)
+    assert dc.load(f"/dev/fd/{reading}").mechanism == load(CONFIG)
+    os.close(reading)
 
 
 def test_a_decimal_comma_in_a_vector_is_warned_of(load):
