@@ -1,5 +1,6 @@
 """What turns a column's numbers into SI units."""
 
+import contextlib
 import math
 import re
 
@@ -55,6 +56,8 @@ def scale(
     unit, calibration = respelt(unit, target), part.calibration
     in_pixels = bool(_PIXEL.search(unit))
     if calibration is not None and not in_pixels and is_unit(_FRAME.sub("s", unit), target):
+        with contextlib.suppress(InputError):  # Such as "9.81 N/kg", for a force in kg.
+            return calibrated(unit, calibration, target)
         notes.append(f"The column {column.name!r} is in {unit}, so its calibration was not needed.")
         calibration = None
     elif calibration is None and in_pixels:

@@ -153,9 +153,9 @@ def _with_raw_readings(column: str, ratio: str) -> tuple[str, str]:
 
 
 def _is_raw(name: str) -> bool:
-    """Whether `name` is not a usual unit of measurement, such as "mV" or "volt"."""
+    """Whether `name` is not a usual unit of measurement, or is a load cell's kg or lb."""
     usual = any(not meaning.doubtful for meaning in readings(name))
-    return name in ("px", "count") or not usual
+    return name in ("px", "count", "kg", "lb") or not usual
 
 
 def _has_volts(text: str) -> bool:
