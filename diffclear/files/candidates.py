@@ -30,6 +30,8 @@ def _changed(config: Config, name: str, changes: Any) -> Config:
     with located(name):
         if not re.fullmatch(r"\w[\w +-]*", name):
             raise InputError("also names a folder, so use only letters, digits, spaces, + and -.")
+        if len(name.encode()) > 255:
+            raise InputError("is too long to name a folder. Shorten it.")
         if not isinstance(changes, dict):
             raise InputError(f"expected a table, begun by [compare.NAME], not {changes!r}.")
         for key in changes.keys() - set(_CHANGES):

@@ -79,6 +79,8 @@ def time_columns(table: DataTable, signals: Collection[Column] = ()) -> dict[Col
     ranks = {}
     for column in table.columns:
         name, in_seconds = plain(column.name), column.unit and is_unit(column.unit, "s")
+        if column in signals and column.unit and not in_seconds:
+            continue  # A sensor may have any name.
         if name in _NAMES and (column.name != "T" or column.unit is None or in_seconds):
             ranks[column] = 2 * _NAMES.index(name) + (column.name == "T")  # Or else a torque.
         elif _SUFFIXED.fullmatch(name) or is_dated(column):

@@ -1,5 +1,6 @@
 """A config as TOML text that can be edited by key, keeping its comments."""
 
+import re
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -12,11 +13,17 @@ from .syntax import TOO_DEEP, check_depth
 _COMPONENTS = ("x", "y", "z", "xy", "xz", "yz")
 _FITTED, _SWEPT, _UNCERTAIN = "fit.parameters.", "sweep.parameters.", "fit.uncertain."
 RANGE = ("from", "to", "count", "spacing")
+_OF_A_PART = re.compile(
+    r"([\w.]*\b(?:bodies|joints|contacts|forces|sensors|laws)\.(?:[^.=]|=(?!\s*\{))+\.[\w.]+\s*)"
+    r"(=)(.*)"
+)
+"""A setting below a part, whose name may itself hold an equals sign."""
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:
     """`KEY=VALUE` from the command line. A value that is not TOML is text, such as `0.2 mm`."""
-    key, equals, text = (part.strip() for part in setting.partition("="))
+    match = _OF_A_PART.fullmatch(setting)
+    key, equals, text = map(str.strip, match.groups() if match else setting.partition("="))
     if not (key and equals and text):
         problem = f'expected KEY=VALUE, such as "joints.elbow.clearance=0.2 mm", not {setting!r}.'
         raise InputError(problem, "--set")

@@ -12,20 +12,25 @@ import numpy as np
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run
 from .storage import write_text
+from .tables.table import plain
 
+_CLOCKS = ("time", "t", "elapsed time")
+"""The time column has the first of these names that no sensor has."""
 _FORMULA = ("=", "+", "-", "@")
 
 
 def write_run(path: Path, mechanism: Mechanism, run: Run, time_column: object = None) -> None:
     """The sensors in the layout that `read_recording` reads; every output, if there are none."""
-    clock = time_column if isinstance(time_column, str) else "time"
+    taken = {plain(sensor.column or name) for name, sensor in mechanism.sensors.items()}
+    clock = next((name for name in _CLOCKS if name not in taken), "seconds")
+    clock = time_column if isinstance(time_column, str) else clock
     columns = {f"{clock} (s)": np.asarray(run.times)}
     for name, unit in mechanism.sensor_units().items():
         heading = mechanism.sensors[name].column or name
         columns[f"{heading} ({unit or '-'})"] = np.asarray(run.sensors[name])
     for signal, unit in mechanism.measured_inputs().values():
-        plain = dataclasses.replace(signal, gain=1.0, offset=0.0)
-        columns.setdefault(f"{signal.column} ({unit})", np.asarray(jax.vmap(plain)(run.times)))
+        bare = dataclasses.replace(signal, gain=1.0, offset=0.0)
+        columns.setdefault(f"{signal.column} ({unit})", np.asarray(jax.vmap(bare)(run.times)))
     if not mechanism.sensors:
         for name, output in mechanism.outputs().items():
             for key in [f"{name}.{part}" for part in output.components] or [name]:

@@ -1,18 +1,23 @@
 """Any name that `check` accepts works to the end. One small model has all the awkward ones."""
 
 import base64
+import dataclasses
 import json
 import re
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import tomlkit
 import xarray
+from models import block
 from typer.testing import CliRunner
 
 import diffclear as dc
 from diffclear.cli import app
+from diffclear.files.document import parse_setting
+from diffclear.files.runs import write_run
 from diffclear.identification.priors import matching_keys
 
 BODY, JOINT = "piston/rod {0} $^$ 連桿", "pin[1] *, 'a'/\"b\" [/red] $_$ <i>"
@@ -79,6 +84,39 @@ def test_every_command_runs_to_the_end(config):
     assert "<i>" not in page
     pictures = map(base64.b64decode, re.findall(r'base64,([^"]*)"', page))
     assert {f"run: {SENSORS[1]}", "run: _bell\\x07"} <= set().union(*map(texts, pictures))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("time", "t"), ("Time", "timestamp"), ("ab", "AB", "a_b", "a b"), ("x", "x (m)", "time (s)")],
+)
+def test_sensors_whose_names_are_alike_are_read_back_as_written(tmp_path, names):
+    sensors = {name: dc.Sensor(measures="joints.rail.position") for name in names}
+    mechanism, times = dataclasses.replace(block(), sensors=sensors), np.arange(20) / 10
+    signals = {name: np.sin(times + phase) for phase, name in enumerate(names)}
+    write_run(tmp_path / "run.csv", mechanism, SimpleNamespace(times=times, sensors=signals))
+    recording = dc.read_recording(tmp_path / "run.csv", mechanism)
+    np.testing.assert_allclose(recording.times, times)
+    for name in names:
+        np.testing.assert_allclose(recording.signals[name], signals[name])
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ("sensors.=a.column=x=1", ("sensors.=a.column", "x=1")),
+        ("fit.parameters.joints.k=2.damping=[1, 2]", ("fit.parameters.joints.k=2.damping", [1, 2])),
+        ("joints.pin={ initial.angle=1 }", ("joints.pin", {"initial": {"angle": 1}})),
+    ],
+)
+def test_a_name_with_an_equals_sign_can_be_set(setting, expected):
+    assert parse_setting(setting) == expected
+
+
+def test_a_sweep_file_that_marks_no_swept_key_is_drawn_against_the_run():
+    variables = {"x.peak": ("run", [3.0, 4.0], {"units": "m"}), "ok": ("run", [True, True])}
+    (axes,) = dc.plot.sweep(xarray.Dataset(variables)).axes
+    assert axes.lines[0].get_xydata().tolist() == [[0, 3], [1, 4]]
 
 
 def test_a_star_in_a_name_is_not_a_wildcard():

@@ -173,6 +173,7 @@ def test_a_link_is_written_through_and_the_file_keeps_its_permissions():
     assert stat.S_IMODE(Path("real.csv").stat().st_mode) == 0o640
 
 
+@pytest.mark.slow
 def test_a_pipe_is_given_the_whole_sweep():
     os.mkfifo("pipe")
     copy = Path("copy.nc")

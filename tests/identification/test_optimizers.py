@@ -41,11 +41,11 @@ WORKING = {
     "late start": optax.sgd(optax.linear_schedule(0, 1e-3, 10, transition_begin=500)),
     "lookahead": optax.lookahead(ADAM, 5, 0.5),
     "sam": contrib.sam(optax.sgd(0.1), optax.chain(contrib.normalize(), optax.sgd(0.01))),
+}
+MORE = {
     "opaque sam": contrib.sam(ADAM, optax.sgd(0.01), opaque_mode=True),
     "polyak": optax.polyak_sgd(),
     "plateau": optax.chain(ADAM, contrib.reduce_on_plateau()),
-}
-MORE = {
     "schedule free": contrib.schedule_free_adamw(0.1, warmup_steps=10),
     "if finite": optax.apply_if_finite(ADAM, 3),
     "injected": optax.inject_hyperparams(optax.adam)(1e-2),

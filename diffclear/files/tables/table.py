@@ -99,13 +99,14 @@ class DataTable:
         """The column with this heading; or else this name; or else this end to its path."""
         wanted = plain(name)
         for matches in (
+            lambda column: name.endswith(")") and column.name == name,  # Its brackets hold no unit.
             lambda column: plain(column.heading) == wanted,
             lambda column: plain(column.name) == wanted,
             lambda column: column.group and plain(column.heading).endswith(f".{wanted}"),
         ):
             found = [*filter(matches, self.columns)]
             # Names such as t and T are often two things.
-            found = [own for own in found if own.name == name and len(name) == 1] or found
+            found = [own for own in found if own.name == name] or found
             if len(found) > 1:
                 both = " and ".join(repr(column.heading) for column in found[:2])
                 raise InputError(
