@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import resource
 import shutil
 import stat
 import subprocess
@@ -296,10 +295,10 @@ def test_a_console_that_lacks_a_name_shows_escapes():
     assert "set PYTHONIOENCODING=utf-8" in outcome.stderr
 
 
-def process(line, cache="0", **options):
+def process(line, cache="0", launcher=(), **options):
     environment = os.environ | {"DIFFCLEAR_CACHE": cache, "PYTHONPATH": str(ROOT)}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    command = [sys.executable, "-m", "diffclear", *line.split()]
+    command = [*launcher, sys.executable, "-m", "diffclear", *line.split()]
     return subprocess.run(command, env=environment, text=True, check=False, **options)
 
 
@@ -313,10 +312,8 @@ def test_standard_output_gets_the_table_and_no_message():
 
 @pytest.mark.slow
 def test_a_write_that_fails_inside_the_netcdf_file_gets_one_message():
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
-
-    done = process("sweep rig.toml --out sweep.nc", preexec_fn=limit_files)
+    limited = ("sh", "-c", 'ulimit -f 8 && exec "$@"', "sh")
+    done = process("sweep rig.toml --out sweep.nc", launcher=limited)
     assert done.stderr.startswith("Error: sweep.nc: cannot be written: File too large.")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
 
