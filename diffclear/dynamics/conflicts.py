@@ -1,35 +1,25 @@
 """Drives that contradict one another through a closed loop, and starting values it overrules."""
 
 import warnings
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from .._fields import Real, is_traced
+from ..mechanism.algebra import stacked
 from ..mechanism.joints.base import AbstractJoint, JointState
 from ..mechanism.joints.motions import slices
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.topology import coupled_joints
-from .assembly import Assembly, Freedoms, assemble
-from .loops import Closure
-from .system import System
+from .assembly import Assembly, assemble
+from .system import State, System
 
-_APART = 1e-4
-"""The opening of a loop (rad, or in sizes of the mechanism) at which its drives have parted."""
+_APART = 1e-3
+"""The opening of a loop (rad, or in sizes of the mechanism) that shows it to be locked."""
 _ROUNDING = 0.01
 """The change in a starting value that is put down to its having been rounded."""
-
-
-class Conflict(NamedTuple):
-    description: Array
-    """An index into `descriptions`, or -1 if no drives conflict."""
-    time: Real
-    """When the run ended."""
-    states: Float[Array, "times state"]
-    """Infinite from the sample at which the drives had parted."""
 
 
 def _drives(mechanism: Mechanism) -> list[list[str]]:
@@ -39,7 +29,7 @@ def _drives(mechanism: Mechanism) -> list[list[str]]:
 
 
 def descriptions(mechanism: Mechanism) -> tuple[str, ...]:
-    """For each loop, a conflict of speeds and then one of positions, in words."""
+    """In words, each loop's conflict of speeds and then of positions; and last, any loop's."""
     found = []
     for loop, drives in zip(mechanism.topology().loops, _drives(mechanism), strict=True):
         *others, last = map(repr, drives or [loop])
@@ -50,52 +40,36 @@ def descriptions(mechanism: Mechanism) -> tuple[str, ...]:
                 else f"the {what} prescribed for joint {last} conflicts with the loop through "
                 f"{loop!r}, which is rigid or at a dead centre"
             )
-    return tuple(found)
+    return (*found, "a drive has pushed its loop as far as the links allow") if found else ()
 
 
-def find_conflict(
-    system: System,
-    assembly: Assembly,
-    times: Float[Array, " times"],
-    states: Float[Array, "times state"],
-    end: Real,
-    stalled: Real,
-) -> Conflict:
-    """Whether drives conflict in a run that went on to `end`, where it may have `stalled`.
+def find_conflict(system: System, assembly: Assembly, stalled: Real, locked: Real) -> Array:
+    """The index among the `descriptions` of the conflict that ended a run, or -1.
 
-    Drives can conflict at the start, or agree there and part later. An adaptive solver then
-    stalls, but one with fixed steps goes on with the loop open, which the `states` show.
+    Drives can conflict at the start, or agree there and part later. An adaptive solver has then
+    `stalled`, which has other causes too, and one with fixed steps has found a loop `locked`.
     """
-    index = jnp.array(-1)
+    index = jnp.where(locked & (assembly.open_loop < 0), 2 * len(system.loops), -1)
     for loop, drives in enumerate(_drives(system.mechanism)):
         if not drives or not assembly.surplus:
             continue
         open_here = assembly.open_loop == loop
-        end = jnp.where(open_here, times[0], end)
         index = jnp.where(open_here & assembly.reaches, 2 * loop, index)
-        if len(drives) == 1:
-            continue
-        surplus = jnp.any(jnp.stack([assembly.surplus[name] for name in drives]))
-        index = jnp.where(open_here & ~assembly.reaches & surplus, 2 * loop + 1, index)
-        parted = stalled
-        if system.rigid:
-            apart = surplus & (_openings(system, times, states)[:, loop] > _APART)
-            parted = apart.any()
-            end = jnp.where(parted, times[apart.argmax()], end)
-            states = jnp.where((parted & (times >= end))[:, None], jnp.inf, states)
-        index = jnp.where((assembly.open_loop < 0) & parted & surplus, 2 * loop, index)
-    return Conflict(index, end, states)
+        if len(drives) > 1:
+            surplus = jnp.any(jnp.stack([assembly.surplus[name] for name in drives]))
+            parted = (assembly.open_loop < 0) & (stalled | locked)
+            index = jnp.where(surplus & parted, 2 * loop, index)
+            index = jnp.where(surplus & open_here & ~assembly.reaches, 2 * loop + 1, index)
+    return index
 
 
-def _openings(system: System, times: Array, states: Array) -> Float[Array, "times loops"]:
-    freedoms = Freedoms(system)
-
-    def opening(time: Real, state: Array) -> Array:
-        joints = system.posed(time, system.unpack(state)[0]).states
-        mismatch = jnp.abs(freedoms.mismatch(joints, Closure.position))
-        return jnp.where(jnp.isfinite(state).all(), mismatch.reshape(len(system.loops), -1), 0.0)
-
-    return jax.vmap(opening)(times, jax.lax.stop_gradient(states)).max(axis=-1)
+def is_locked(system: System, time: Real, state: State) -> Array | bool:
+    """Whether drives hold a loop open in a `state` that has been projected on to the loops."""
+    if not any(_drives(system.mechanism)):
+        return False
+    closure = system.posed(time, system.unpack(state)[0]).closure
+    opening = stacked(closure.position()) / system.closure_scales(closure.used)
+    return jnp.max(jnp.abs(opening)) > _APART
 
 
 def warn_of_overruled_values(mechanism: Mechanism, start: Real) -> None:

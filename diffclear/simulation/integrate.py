@@ -98,7 +98,9 @@ def _solve(
         )
     code = ending.code
     stalled = code == Outcome.STEP_TOO_SMALL.value
-    conflict, end, states = find_conflict(system, assembly, times, states, ending.time, stalled)
+    locked = code == Outcome.DRIVES_CONFLICT.value
+    conflict = find_conflict(system, assembly, stalled, locked)
+    end = jnp.where(open_loop >= 0, start, ending.time)
     for outcome, happened in (
         (Outcome.BURIED, (buried >= 0) & ((code != Outcome.OK.value) | ~runnable)),
         (Outcome.OPEN_LOOP, open_loop >= 0),

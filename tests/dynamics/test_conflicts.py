@@ -52,12 +52,32 @@ def test_a_drive_cannot_turn_a_rigid_loop():
     [dc.Solver(method="moreau", step=1e-3), pytest.param(dc.Solver(), marks=pytest.mark.slow)],
 )
 def test_drives_that_agree_only_at_the_start_end_the_run(solver):
-    """t and sin t differ by 1e-4 at t = 0.084."""
+    """t and sin t differ by 1e-4 at t = 0.084, and by 1e-3 at t = 0.182."""
     sine = dc.Sine(amplitude=1, frequency=1 / (2 * np.pi))
     run = dc.simulate(two_hinges({"speed": 1}, {"motion": sine}), TIMES, solver)
     assert "joints 'first' and 'second' conflict" in run.status.message
-    assert run.status.time == pytest.approx(0.09, abs=0.011)
-    assert np.array_equal(np.isnan(run["joints.first.angle"]), TIMES > 0.09)
+    assert run.status.time == pytest.approx(0.182 if solver.is_rigid else 0.084, abs=0.002)
+    assert np.array_equal(np.isnan(run["joints.first.angle"]), run.status.time < TIMES)
+
+
+@pytest.mark.slow
+def test_fixed_steps_stop_where_a_rod_is_too_short_for_its_crank():
+    """Though the loop could close again by the only sample, after half a turn."""
+    mechanism = dc.Mechanism(
+        bodies=dict.fromkeys(("crank", "rod", "slider"), BODY),
+        joints={
+            "shaft": dc.Revolute(child="crank", speed=1),
+            "pin": dc.Revolute(parent="crank", child="rod", parent_at=(1, 0)),
+            "guide": dc.Prismatic(child="slider", axis="x", initial={"position": 1.6}),
+            "wrist": dc.Revolute(parent="rod", child="slider", parent_at=(0.6, 0)),
+        },
+    )
+    solver = dc.Solver(method="moreau", step=1e-3)
+    status = dc.simulate(mechanism, [np.pi], solver).status
+    assert "as far as the links allow" in status.message
+    assert status.time == pytest.approx(np.arcsin(0.6), abs=3e-3)
+    longer = mechanism.with_values({"joints.wrist.parent_at.x": 1.5})
+    assert dc.simulate(longer, [30.0], dc.Solver(method="moreau", step=0.3)).status.ok
 
 
 def test_a_starting_value_that_the_loop_overrules_is_warned_of(recwarn):

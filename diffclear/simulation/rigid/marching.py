@@ -65,6 +65,7 @@ def march(
     step: Real,
     next_break: Callable[[Real], Real | None],
     max_steps: int,
+    is_locked: Callable[[Real, Array], Any] = lambda time, state: False,
 ) -> March:
     def take_step(last: _Progress) -> _Progress:
         now = last.now
@@ -80,6 +81,7 @@ def march(
             (Outcome.UNSTABLE, (swings[0] >= 8) & (swings[1] > 100)),
             (Outcome.NOT_FINITE, ~jnp.all(jnp.isfinite(state))),
             (Outcome.NOT_CONVERGED, ~converged),
+            (Outcome.DRIVES_CONFLICT, is_locked(end, state)),
         ):
             code = jnp.where(happened, outcome.value, code)
         point = _Point(end, state, now.impulses + (end - now.time) * forces)

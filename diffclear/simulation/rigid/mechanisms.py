@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from ..._errors import InputError, located
 from ..._fields import Real
+from ...dynamics.conflicts import is_locked
 from ...dynamics.posed import Posed, Push, Solution
 from ...dynamics.rubbing import Bearing, bearings
 from ...dynamics.system import JointStates, Memory, State, System
@@ -57,6 +58,7 @@ class Stepper:
             jax.lax.stop_gradient(step),
             system.next_break,
             self.solver.max_steps,
+            lambda time, state: is_locked(system, time, jnp.pad(state, (0, count))),
         )
         return marched._replace(states=jnp.hstack([marched.states, marched.forces]))
 
