@@ -1,6 +1,6 @@
 """Differentiable multibody simulation, for finding joint clearance, restitution and friction.
 
-Importing diffclear switches JAX to float64 and sets two XLA options, for the whole process.
+Importing diffclear switches JAX to float64 and sets some XLA options, for the whole process.
 """
 
 from importlib import import_module

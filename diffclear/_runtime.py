@@ -1,35 +1,48 @@
 """Process-wide JAX settings, made on import without starting the backend."""
 
 import os
+import re
 import sys
 import warnings
+from pathlib import Path
 
-_OPTIONS = "--xla_backend_extra_options="
 _WANTED = {
-    "xla_cpu_small_while_loop_byte_threshold": "=1000000000",  # A whole loop is one kernel.
-    "xla_cpu_use_multi_output_fusion": "",  # Within it, shared values stay in registers.
+    "--xla_backend_extra_options": (
+        "xla_cpu_small_while_loop_byte_threshold=1000000000",  # A whole loop is one kernel.
+        "xla_cpu_use_multi_output_fusion",  # A shared value is not copied into each of its users.
+    ),
+    # That option also starts this pass, which gains nothing here and aborts on some programs.
+    "--xla_disable_hlo_passes": ("cpu_multi_output_fusion",),
 }
 
 
 def with_single_kernel(flags: str) -> str:
-    """`XLA_FLAGS` with the options that compile a whole loop as one tight CPU kernel."""
-    option = ",".join(name + value for name, value in _WANTED.items() if name not in flags)
-    if not option:
-        return flags
-    if _OPTIONS in flags:
+    """XLA's `flags`, with the options that compile a whole loop as one tight CPU kernel."""
+    if "--xla_enable_hlo_passes_only" in flags:
+        return flags  # XLA aborts if any pass is disabled as well.
+    for flag, entries in _WANTED.items():
+        missing = ",".join(entry for entry in entries if entry.partition("=")[0] not in flags)
         # XLA keeps only the last copy of a flag, so join the user's list.
-        head, _, tail = flags.rpartition(_OPTIONS)
-        return f"{head}{_OPTIONS}{option},{tail}"
-    return f"{flags} {_OPTIONS}{option}".strip()
+        ends = [match.end() for match in re.finditer(rf"{flag}=[\"']?", flags)]
+        if missing and ends:
+            flags = f"{flags[: ends[-1]]}{missing},{flags[ends[-1] :]}"
+        elif missing:
+            flags = f"{flags} {flag}={missing}".strip()
+    return flags
+
+
+def _users_flags() -> str:
+    """`XLA_FLAGS` holds flags, or else the name of a file of them."""
+    value = os.environ.get("XLA_FLAGS", "")
+    if value.strip() and not value.lstrip().startswith("-"):
+        return Path(value).read_text(encoding="utf-8")
+    return value
 
 
 def _backend_has_started() -> bool:
-    if "jax" not in sys.modules:
-        return False
-    # JAX has no public way to ask without starting it.
-    from jax._src import xla_bridge
-
-    return getattr(xla_bridge, "backends_are_initialized", lambda: False)()
+    """JAX has no public way to ask without starting it. If the private one moves, assume not."""
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    return getattr(bridge, "backends_are_initialized", lambda: False)()
 
 
 def configure() -> None:
@@ -40,7 +53,13 @@ def configure() -> None:
         os.environ["JAX_ENABLE_X64"] = "1"  # Importing JAX just to say so would take a while.
     if os.environ.get("DIFFCLEAR_SINGLE_KERNEL") == "0":
         return
-    flags = os.environ.get("XLA_FLAGS", "")
+    try:
+        flags = _users_flags()
+    except (OSError, ValueError) as error:
+        raise ImportError(
+            "XLA_FLAGS must hold flags that start with '--', or name a text file of them, or XLA "
+            f"will abort. Correct or unset it. {error}"
+        ) from None
     wanted = with_single_kernel(flags)
     if wanted == flags:
         return

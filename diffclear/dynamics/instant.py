@@ -148,15 +148,17 @@ class SmoothInstant(AbstractInstant):
         laws: Mapping[str, NormalForce],
         impact_speeds: Sequence[Real],
         deflections: Sequence[Components],
+        surplus: Sequence[Real] = (),
     ) -> None:
         super().__init__(posed)
         self._laws, self._impact_speeds = laws, impact_speeds
+        self._surplus = surplus or [None] * len(impact_speeds)
         self._of_sites = deflections[: len(impact_speeds)]
         self._of_bearings = deflections[len(impact_speeds) :]
 
     @cached_property
     def contact_forces(self) -> list[ContactForce]:
-        states = zip(self.sites, self._impact_speeds, self._of_sites, strict=True)
+        states = zip(self.sites, self._impact_speeds, self._of_sites, self._surplus, strict=True)
         return [smooth_force(site, self._laws[site.key], *own) for site, *own in states]
 
     @cached_property

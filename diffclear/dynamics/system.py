@@ -108,9 +108,11 @@ class System:
             return RigidInstant(self.posed(time, joints), memory.forces)
         return self._smooth(time, joints, memory)
 
-    def _smooth(self, time: Real, joints: JointStates, memory: Memory) -> SmoothInstant:
+    def _smooth(
+        self, time: Real, joints: JointStates, memory: Memory, surplus: Sequence[Real] = ()
+    ) -> SmoothInstant:
         posed = self.posed(time, joints)
-        return SmoothInstant(posed, self._laws, memory.impact_speeds, memory.deflections)
+        return SmoothInstant(posed, self._laws, memory.impact_speeds, memory.deflections, surplus)
 
     def settled(self, time: Real, joints: JointStates, memory: Memory | None = None) -> State:
         """The state vector, with each filter at rest on its sensor's reading."""
@@ -125,9 +127,10 @@ class System:
         ]
         return self.pack(joints.values(), memory._replace(filters=filters))
 
-    def rate(self, time: Real, state: State) -> State:
+    def rate(self, time: Real, state: State, surplus: Sequence[Real] = ()) -> State:
+        """The state's derivative. Each site may add a `surplus` times its force at first touch."""
         joints, memory = self.unpack(state)
-        now, rates = self._smooth(time, joints, memory), []
+        now, rates = self._smooth(time, joints, memory, surplus), []
         for name, joint in self.mechanism.joints.items():
             position = tuple(joint.position_rate(now.posed.states[name]))
             velocity = now.joint_accelerations(name)

@@ -107,11 +107,16 @@ def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:
 
 
 def smooth_force(
-    site: Site, law: NormalForce, impact_speed: Real, deflection: Components
+    site: Site, law: NormalForce, impact_speed: Real, deflection: Components, surplus: Real | None
 ) -> ContactForce:
+    """The force at a site, and `surplus` times the force with which it would just touch."""
     penetration = site.touch.penetration
     closed = penetration > -site.onset()
     normal = jnp.where(closed, law(penetration, site.rate(), impact_speed), 0.0)
+    load = jnp.abs(normal)
+    if surplus is not None:
+        jump = law(-site.onset(), site.rate(), impact_speed)
+        normal, load = normal + surplus * jump, load + surplus * jnp.abs(jump)
     if site.interface.friction is None:
         return ContactForce(normal)
     coefficients, rates = resist(site.interface.friction, site.slip(), deflection)
@@ -119,4 +124,4 @@ def smooth_force(
         # They start over a sliver of depth: a jump would stall the solver at tight tolerances.
         sliver = 1e-4 * site.interface.friction.deflection_scale()
         rates = tuple(rate * cubic_step(penetration + site.onset(), 0.0, sliver) for rate in rates)
-    return ContactForce(normal, tuple(-c * jnp.abs(normal) for c in coefficients), rates)
+    return ContactForce(normal, tuple(-c * load for c in coefficients), rates)

@@ -19,11 +19,12 @@ from .._fields import Real
 from ..dynamics.assembly import assemble
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
-from ..simulation.integrate import Restart
 from ..simulation.programs import Program
 from ..simulation.sampling import Sampled, sample
+from ..simulation.solve import Restart
 from ..simulation.solver import Solver
 from ..simulation.status import Status
+from ..simulation.tangents import push_forward
 from .monitor import Monitor
 from .parameters import Point, Scaling
 
@@ -86,7 +87,9 @@ def _advance_with_tangents(
         return (readings, states[-1]), (readings, states[-1])
 
     columns = len(point) if tangents is None else tangents.shape[1]
-    return jax.jacfwd(moved, has_aux=True)(jnp.zeros(columns))
+    if state is None:
+        return jax.jacfwd(moved, has_aux=True)(jnp.zeros(columns))
+    return push_forward(moved, jnp.zeros(columns), jnp.eye(columns))
 
 
 @jax.jit

@@ -57,8 +57,19 @@ class Problem:
         solver = dataclasses.replace(study.solver, gradients="forward")
         absent = np.full(len(recording.times), np.nan)
         measured = np.stack([recording.signals.get(name, absent) for name in self.noise], axis=1)
-        delays = [sensor.delay or 0.0 for sensor in study.mechanism.sensors.values()]
-        delays += [most for key, most in zip(keys, scaling.upper, strict=True) if ".delay" in key]
+        bounds = dict(zip(keys, zip(scaling.lower, scaling.upper, strict=True), strict=True))
+        least_delays, most_delays = np.transpose(
+            [
+                bounds.get(f"sensors.{name}.delay", (sensor.delay or 0.0,) * 2)
+                for name, sensor in study.mechanism.sensors.items()
+            ]
+        )
+        if study.mechanism.measured_inputs():
+            # The last readings of a sensor that leads answer to inputs that were never recorded.
+            measured[recording.times[:, None] - least_delays > recording.times[-1]] = np.nan
+            if np.isnan(measured).all():
+                problem = f"a sensor's delay may lead by more than {recording.name} lasts."
+                raise InputError(f"{problem} Raise its lower bound.", "fit.parameters")
         return ForwardModel(
             model=jax.device_put(Model(study.mechanism_for(recording), solver, scaling, keys)),
             used=used,
@@ -68,7 +79,7 @@ class Problem:
             noise=np.array(list(self.noise.values())),
             origin=recording.origin,
             padded_length=max(len(each.times) for each in study.recordings),
-            lag=float(max(delays)),
+            lag=float(max(*most_delays, 0.0)),
             monitor=self.monitor,
             tolerance=float(solver.tolerance),
         )

@@ -37,6 +37,7 @@ class AbstractSensor(Part):
 
     - `column`: its name in data files, by default the sensor's own. `unit` is that column's
       unit, for files whose header gives none, and `calibration` converts it, as "100 mV/g" does.
+    - `delay` (s): negative for a sensor that leads the measured inputs, as when those lag.
     - `lowpass` (Hz): the cut-off of an analogue Butterworth filter of `lowpass_order`.
     - `noise`: its standard deviation. A fit estimates it when it is not given.
     """
@@ -49,7 +50,7 @@ class AbstractSensor(Part):
     calibration: str | None = Text().field(None)
     bias: Real | None = Number("{signal}").field(None)
     gain: Real | None = Number().field(None)
-    delay: Real | None = Number("s", at_least=0).field(None)
+    delay: Real | None = Number("s").field(None)
     lowpass: Real | None = Number("Hz", above=0).field(None)
     lowpass_order: int = Count().field(2)
     noise: Real | None = Number("{signal}", above=0).field(None)

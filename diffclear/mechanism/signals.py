@@ -1,12 +1,17 @@
 """Functions of time for forces and torques. Each takes its unit from what it drives."""
 
 import abc
+import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
+import equinox as eqx
+import jax
 import jax.numpy as jnp
 
 from .._fields import Number, Part, Real, Requirement, Series
+
+_Tree = TypeVar("_Tree")
 
 
 class AbstractSignal(Part):
@@ -126,6 +131,22 @@ class Table(AbstractSignal):
 
     def next_break(self, time: Real) -> Real:
         return next_knot(jnp.asarray(self.times), time)
+
+
+def with_switches_apart(tree: _Tree, spacing: Real) -> _Tree:
+    """A copy in which each signal that jumps does so a different multiple of `spacing` early.
+
+    A step can end on one switching time, and so carry its derivative. Two that coincide need a
+    step between them, however short.
+    """
+    leads = (count * spacing for count in itertools.count(1))
+
+    def early(part: object) -> object:
+        if not isinstance(part, Step | Pulses):
+            return part
+        return eqx.tree_at(lambda signal: signal.start, part, part.start - next(leads))
+
+    return jax.tree.map(early, tree, is_leaf=lambda part: isinstance(part, AbstractSignal))
 
 
 def next_knot(knots: Any, time: Real) -> Real:

@@ -11,15 +11,17 @@ from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State, System
-from .corrections import corrected
+from .corrections import corrected, with_saltation
 from .equations import Equations
 from .interpolation import Piece
-from .loop import Point, Step, march
-from .reversing import march_reversibly
+from .loop import Marched, Point, Step, Tape, march
+from .reversing import replay
 from .rodas import Rodas4
 from .solver import Solver
 from .status import Ending, Outcome
+from .step_error import StepError
 from .stepping import Course, LandingController, choose
+from .tangents import is_pushing_forward
 
 
 class Watcher(Protocol):
@@ -31,72 +33,99 @@ class Watcher(Protocol):
         """What is `seen` after a step along `path`. One that is not `kept` must not count."""
 
 
-def _method(equations: Equations, solver: Solver) -> Any:
+def _method(equations: Equations, solver: Solver, *, reversible: bool) -> Any:
     if equations.stiff:
         return Rodas4(equations.slopes)
     explicit = diffrax.Dopri8 if solver.method == "dopri8" else diffrax.Tsit5
-    return explicit(scan_kind="lax" if solver.gradients == "forward" else None)
+    return explicit(scan_kind=None if reversible else "lax")
 
 
-def _controller(equations: Equations, solver: Solver, latest: Real, end: Real) -> LandingController:
-    # A filter is accurate, and stable, in steps of about its own time constant.
-    per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)
-    max_step = per_step / equations.system.fastest_filter()
-    if solver.max_step is not None:
-        max_step = jnp.minimum(max_step, solver.max_step)
-    limits = max_step, 16 * np.finfo(float).eps * latest + 1e-100, end
-    return LandingController(equations, solver.tolerance, *jax.lax.stop_gradient(limits))
-
-
-def solve_adaptively(
-    system: System,
-    initial: State,
-    times: Array,
-    start: Real,
-    stop: Real,
-    solver: Solver,
-    budget: Real,
-    watcher: Watcher | None,
-) -> tuple[Array, Ending, Any]:
-    """The states at `times`, how the solve ended, and what the watcher saw."""
-    equations, elapsed = Equations(system, start, solver), times - start
-    method = _method(equations, solver)
-    term = diffrax.ODETerm(lambda time, state, _: equations.rate(time, state))
+def shortest_step(start: Real, times: Array) -> Real:
+    """A few roundings of the clock."""
     latest = jnp.maximum(jnp.abs(start), jnp.abs(times[-1]))
-    controller = _controller(equations, solver, latest, jnp.minimum(stop, times[-1]) - start)
+    return jax.lax.stop_gradient(16 * np.finfo(float).eps * latest + 1e-100)
 
-    def step(point: Point, foretold: Array | None = None) -> Step:
-        course, y0 = point.course, point.state
-        t0, t1, jumped = course.start, course.end, system.has_breaks and course.jumped
-        if foretold is not None:
+
+class AdaptiveSolve:
+    """The steps from `initial`, at `start`, to the last of `times` or until they are past `stop`.
+
+    A `reversible` solve is for `replay`, and any other for `run`.
+    """
+
+    def __init__(
+        self,
+        system: System,
+        initial: State,
+        times: Array,
+        start: Real,
+        stop: Real,
+        solver: Solver,
+        *,
+        reversible: bool = False,
+    ) -> None:
+        self._equations = equations = Equations(system, start, solver)
+        self._times, self._start, self._stop, self._solver = times, start, stop, solver
+        is_differentiated = reversible or is_pushing_forward()
+        self._needs_saltation = is_differentiated and any(system.jumps) and system.gap_count > 1
+        self._method = _method(equations, solver, reversible=reversible)
+        self._term = diffrax.ODETerm(lambda time, state, _: equations.rate(time, state))
+        # A filter is accurate, and stable, in steps of about its own time constant.
+        per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)
+        max_step, min_step = per_step / system.fastest_filter(), shortest_step(start, times)
+        if solver.max_step is not None:
+            max_step = jnp.minimum(max_step, solver.max_step)
+        limits = max_step, min_step, jnp.minimum(stop, times[-1]) - start
+        self._controller = LandingController(equations, *jax.lax.stop_gradient(limits))
+        self._error = StepError(equations, solver.tolerance, min_step, self._controller.end)
+        course = self._controller.begin()
+        method_state = self._method.init(self._term, course.start, course.end, initial, None)
+        self._first = Point(course, initial, method_state, self._error.begin(initial))
+
+    def run(self, budget: Real, watcher: Watcher | None, *, taped: bool) -> tuple[Marched, Ending]:
+        """Take the steps, but no more than `budget`, and show each to the watcher."""
+        start, times = self._start, self._times
+
+        def see(seen: Any, taken: Step) -> Any:
+            t0, t1 = start + taken.piece.start, start + taken.piece.end
+            return watcher and watcher.see(
+                seen, t0, t1, lambda time: taken.piece.at(time - start), taken.kept
+            )
+
+        seen = watcher and watcher.begin(start, self._first.state)
+        limits = times - start, budget, self._solver.max_steps
+        last = march(self._step, self._first, *limits, see=see, seen=seen, taped=taped)
+        missing = ~jnp.all(jnp.isfinite(last.samples), axis=1) & (times < self._stop)
+        return last, _ending(last.point.course, start, jnp.any(missing))
+
+    def replay(self, tape: Tape) -> Array:
+        """Zeros that stand for the samples of a taped `run`, and have their gradient."""
+        return replay(self._step, self._first, self._times - self._start, tape)
+
+    def _step(self, point: Point, known_error: Array | None = None) -> Step:
+        equations, method, controller = self._equations, self._method, self._controller
+        course, y0, sizes = point.course, point.state, point.sizes
+        t0, t1 = course.start, course.end
+        # After a jump, the last stage of one step cannot serve as the first of the next.
+        jumped = self._needs_saltation or (equations.system.has_breaks and course.jumped)
+        if known_error is not None:
             # A step that will be refused might overflow, which would spread to the gradient.
-            t1 = jnp.where(foretold < 1, t1, t0 + controller.min_step)
+            t1 = jnp.where(known_error < 1, t1, t0 + controller.min_step)
         y1, y_error, dense, method_state, _ = method.step(
-            term, t0, t1, y0, None, point.method_state, jumped
+            self._term, t0, t1, y0, None, point.method_state, jumped
         )
-        y1, y_error = corrected(equations, t0, t1, y0, y1, y_error, 1e-6 + 1e3 * solver.tolerance)
-        error, jammed = controller.weigh(course, y0, y1, y_error)
-        if foretold is not None:
-            error = jnp.where(foretold < 0, error, foretold)
-        course = controller.after(course, y0, y1, error, jammed, method.error_order(term))
-        states = choose(error < 1, (y1, method_state), (y0, point.method_state))
-        return Step(Point(course, *states), Piece(method.interpolation_cls, dense, t0, t1), error)
-
-    def see(seen: Any, taken: Step) -> Any:
-        t0, t1 = start + taken.piece.start, start + taken.piece.end
-        return watcher and watcher.see(
-            seen, t0, t1, lambda time: taken.piece.at(time - start), taken.kept
-        )
-
-    course = controller.begin()
-    first = Point(course, initial, method.init(term, course.start, course.end, initial, None))
-    limits = elapsed, budget, solver.max_steps
-    if solver.gradients == "reverse" and watcher is None:
-        last = march_reversibly(step, first, *limits)
-    else:
-        last = march(step, first, *limits, see=see, seen=watcher and watcher.begin(start, initial))
-    missing = ~jnp.all(jnp.isfinite(last.samples), axis=1) & (times < stop)
-    return last.samples, _ending(last.point.course, start, jnp.any(missing)), last.seen
+        if self._needs_saltation:
+            y1, y_error = with_saltation(equations, t0, t1, y0, y1, y_error)
+        most_open = 1e-6 + 1e3 * self._solver.tolerance
+        y1, y_error = corrected(equations, t0, t1, y0, y1, y_error, most_open)
+        if known_error is None:
+            assert sizes is not None
+            error, sizes = self._error.weigh(sizes, t1 - t0, y0, y1, y_error)
+            error, jammed = controller.unless_jammed(course, error, y1 - y0, y_error)
+        else:
+            error, jammed = known_error, course.jammed
+        course = controller.after(course, y0, y1, error, jammed, method.error_order(self._term))
+        carried = choose(error < 1, (y1, method_state, sizes), (y0, *point[2:]))
+        return Step(Point(course, *carried), Piece(method.interpolation_cls, dense, t0, t1), error)
 
 
 def _ending(course: Course, start: Real, missing: Array) -> Ending:

@@ -1,6 +1,7 @@
 """After each step, loops are closed, impact speeds latched and spent deflections forgotten."""
 
 import jax.numpy as jnp
+from jax.lax import stop_gradient
 
 from .._fields import Real
 from ..dynamics.system import State
@@ -16,6 +17,29 @@ def corrected(
         y1, opening = equations.closed(t1, y1)
         error = jnp.where(opening > most_open, 1e100, 0.0) + error
     return _latched(equations, t0, t1, y0, y1), error
+
+
+def with_saltation(
+    equations: Equations, t0: Real, t1: Real, y0: State, y1: State, error: State
+) -> tuple[State, State]:
+    """A step's end and its error, with the derivative of a contact force that jumps within it.
+
+    The steps move with one jump, which accounts for that one. They cannot move with a second that
+    comes at the same moment, so its impulse is added to the tangents. No value changes.
+    """
+    system = equations.system
+    leads, any_crossed = [], False
+    for before, after, jumps in zip(
+        equations.gaps(t0, y0), equations.gaps(t1, y1), system.jumps, strict=True
+    ):
+        crossed = jumps & ((before.overlap > 0) != (after.overlap > 0)) & (before.rate != 0)
+        speed = stop_gradient(jnp.where(crossed, jnp.abs(before.rate), jnp.inf))
+        leads.append((before.overlap - stop_gradient(before.overlap)) / speed)
+        any_crossed |= crossed
+    # A method's estimate can miss most of a jump, so all the tangents' change counts as error.
+    change = jnp.where(any_crossed, y1 - y0, 0.0)
+    error += change - stop_gradient(change)
+    return y1 + equations.impulse(*stop_gradient((t1, y1)), leads), error
 
 
 def _latched(equations: Equations, t0: Real, t1: Real, y0: State, y1: State) -> State:

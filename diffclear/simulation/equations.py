@@ -43,7 +43,15 @@ class Equations:
         self.gaps = traced_once(system.gaps)
         self.slopes = traced_once(partial(_slopes, system))
         self.kept_deflections = traced_once(system.kept_deflections)
+        deflections = jax.tree.map(lambda _: 1.0, system.blank.deflections)
+        still = jax.tree.map(lambda _: 0.0, list(system.given.values()))
+        self.is_deflection = system.pack(still, system.blank._replace(deflections=deflections)) > 0
         self.error_scale = partial(error_scale, system, speed_scale(system, solver.tolerance))
+
+    def impulse(self, time: Real, state: State, durations: list[Real]) -> State:
+        """The change of state if each contact's force at first touch acts for a brief time."""
+        rate = partial(self.system.rate, self._origin + time, state)
+        return jax.jvp(rate, ([jnp.zeros(())] * len(durations),), (durations,))[1]
 
     def next_break(self, time: Real) -> Real | None:
         upcoming = self.system.next_break(self._origin + time)

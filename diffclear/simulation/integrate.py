@@ -1,36 +1,31 @@
-"""One solve, and the rule that lets any JAX transformation differentiate it."""
+"""The rules that let any JAX transformation differentiate a solve."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
-from .. import _keys
 from .._errors import InputError
 from .._fields import Real
-from ..dynamics.assembly import Assembly, assemble
-from ..dynamics.conflicts import descriptions, find_conflict
-from ..dynamics.system import State, System
+from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
-from .adaptive import Watcher, solve_adaptively
-from .rigid.mechanisms import Stepper
+from .adaptive import Watcher
+from .loop import Tape
+from .solve import Restart, Solution, Solve, States, Summary, status_of
 from .solver import Solver
-from .status import Outcome, Status
+from .status import Status
+from .tangents import push_forward, typical_change
 
-States = Float[Array, "times state"]
 _Inputs = tuple[Mechanism, Real]
-
-
-class Restart(NamedTuple):
-    """A state to begin from, and the most steps to spend on it, since it may be a wild guess."""
-
-    state: State
-    budget: Real
+"""With the time at which it starts."""
 
 
 class Solved(NamedTuple):
@@ -52,79 +47,24 @@ def integrate(
     """The states at `times`, from the mechanism's initial state at `start`, or from `restart`.
 
     Where the solve failed, or had ended because it was past `stop`, the states are infinite.
-    With a restart, it can be differentiated only in the mode that `solver` names, and with a
-    watcher only forwards.
+    With a restart or a watcher, differentiate it by `push_forward` alone.
     """
     solver, stop = jax.lax.stop_gradient((solver, stop))
-    if restart is None and watcher is None and solver.gradients == "forward":
-        states, summary, seen = _solve_for_any_mode((mechanism, start), times, stop, solver)
+    inputs, seen = (mechanism, start), None
+    if restart is not None or watcher is not None:
+        states, summary, seen, _ = Solve(*inputs, times, stop, solver, restart).run(watcher)
+    elif solver.gradients == "forward":
+        states, summary = _solve_for_any_mode(inputs, times, stop, solver)
     else:
-        states, summary, seen = _solve((mechanism, start), times, stop, solver, restart, watcher)
-    code, steps, part = summary[1:].astype(int)
-    return Solved(states, Status(code, summary[0], steps, part, _parts(mechanism)), seen)
-
-
-def _parts(mechanism: Mechanism) -> tuple[str, ...]:
-    """What a status can name."""
-    return (*mechanism.joints, *mechanism.interfaces(), *descriptions(mechanism))
-
-
-def _solve(
-    inputs: _Inputs,
-    times: Any,
-    stop: Real,
-    solver: Solver,
-    restart: Restart | None = None,
-    watcher: Watcher | None = None,
-) -> tuple[States, Float[Array, "4"], Any]:
-    mechanism, start = inputs
-    ordered = jnp.all(jnp.diff(times, prepend=start) >= 0) & jnp.isfinite(times[-1] - start)
-    start = jnp.where(ordered, start, 0.0)
-    system = System(mechanism, rigid=solver.is_rigid)
-    valid = _keys.is_valid(system.mechanism) & _keys.is_valid(solver)
-    assembly = assemble(system, start) if restart is None else Assembly.closed(restart.state)
-    initial, open_loop = assembly.state, assembly.open_loop
-    # Soft contacts may start deep, so there this only explains a failure.
-    buried = system.buried(start, initial)
-    runnable = ordered & valid & (open_loop < 0) & ((buried < 0) | (not solver.is_rigid))
-    times = jnp.where(runnable, times, start)
-    if solver.is_rigid:
-        marched = Stepper(system, solver).run(initial, times, start)
-        states, ending, seen = marched.states, marched.ending, None
-    else:
-        budget = jnp.inf if restart is None else restart.budget
-        states, ending, seen = solve_adaptively(
-            system, initial, times, start, stop, solver, budget, watcher
-        )
-    code = ending.code
-    stalled = code == Outcome.STEP_TOO_SMALL.value
-    locked = code == Outcome.DRIVES_CONFLICT.value
-    conflict = find_conflict(system, assembly, stalled, locked)
-    end = jnp.where(open_loop >= 0, start, ending.time)
-    for outcome, happened in (
-        (Outcome.BURIED, (buried >= 0) & ((code != Outcome.OK.value) | ~runnable)),
-        (Outcome.OPEN_LOOP, open_loop >= 0),
-        (Outcome.DRIVES_CONFLICT, conflict >= 0),
-        (Outcome.INVALID_VALUE, ~valid),
-        (Outcome.INVALID_TIMES, ~ordered),
-    ):
-        code = jnp.where(happened, outcome.value, code)
-    part = jnp.array(0)
-    for names, index in (
-        (system.jammable, ending.jammed),
-        (system.site_keys, buried),
-        (system.loops, open_loop),
-        (descriptions(mechanism), conflict),
-    ):
-        for position, name in enumerate(names):
-            part = jnp.where(index == position, _parts(mechanism).index(name), part)
-    summary = jnp.array([end, code, ending.steps, part], dtype=float)
-    return jnp.where(runnable, states, jnp.inf), jax.lax.stop_gradient(summary), seen
+        states, summary = _solve_for_reverse((inputs, times), stop, solver)
+    return Solved(states, status_of(mechanism, summary), seen)
 
 
 @jax.custom_jvp
-def _solve_for_any_mode(inputs: _Inputs, times: Any, stop: Real, solver: Solver) -> Any:
-    return _solve(inputs, times, stop, solver)
+def _solve_for_any_mode(
+    inputs: _Inputs, times: Array, stop: Real, solver: Solver
+) -> tuple[States, Summary]:
+    return Solve(*inputs, times, stop, solver).run()[:2]
 
 
 @partial(_solve_for_any_mode.defjvp, symbolic_zeros=True)
@@ -141,22 +81,19 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
             "are wrong after one. Differentiate the smooth model instead.",
             stacklevel=2,
         )
-    leaves, structure = jax.tree.flatten(inputs)
-    changes = dict(enumerate(jax.tree.leaves(input_tangents)))
-    changes = {i: change for i, change in changes.items() if not isinstance(change, SymbolicZero)}
-    point, unravel = ravel_pytree({index: leaves[index] for index in changes})
+    varies = jax.tree.map(lambda change: not isinstance(change, SymbolicZero), input_tangents)
+    point, moved_to = _varying(inputs, varies)
 
-    def solve(point: Array) -> Any:
-        moved = unravel(point)
-        inputs = structure.unflatten(moved.get(i, leaf) for i, leaf in enumerate(leaves))
-        result = _solve(inputs, times, stop, solver)
-        return result[0], result
+    def solve(point: Array) -> tuple[States, tuple[States, Summary]]:
+        states, summary, *_ = Solve(*moved_to(point), times, stop, solver).run()
+        return states, (states, summary)
 
-    if changes:
-        jacobian, (states, summary, _) = jax.jacfwd(solve, has_aux=True)(point)
-        tangent = jacobian @ ravel_pytree(changes)[0]
+    if point.size:
+        sizes = typical_change(point)
+        jacobian, (states, summary) = push_forward(solve, point, jnp.diag(sizes))
+        tangent = jacobian @ (ravel_pytree(eqx.filter(input_tangents, varies))[0] / sizes)
     else:
-        states, summary, _ = _solve(inputs, times, stop, solver)
+        states, summary = _solve_for_any_mode(*primals)
         tangent = jnp.zeros_like(states)
     if not isinstance(delays, SymbolicZero):
         # A sample that is taken later moves along the trajectory, which needs no solve.
@@ -166,4 +103,55 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
             )
         rates = jax.vmap(System(inputs[0]).rate)(times, states)
         tangent += jnp.where(jnp.isfinite(rates), rates, 0.0) * delays[:, None]
-    return (states, summary, None), (tangent, jnp.zeros_like(summary), None)
+    return (states, summary), (tangent, jnp.zeros_like(summary))
+
+
+def _varying(inputs: _Inputs, varies: PyTree[bool]) -> tuple[Array, Callable[[Array], _Inputs]]:
+    """The inputs that vary as one vector, and the function that puts such a vector back."""
+    varied, fixed = eqx.partition(inputs, varies)
+    point, unravel = ravel_pytree(varied)
+    return point.astype(float), lambda point: eqx.combine(unravel(point), fixed)
+
+
+@eqx.filter_custom_vjp
+def _solve_for_reverse(
+    arguments: tuple[_Inputs, Array], stop: Real, solver: Solver
+) -> tuple[States, Summary]:
+    return Solve(*arguments[0], arguments[1], stop, solver).run()[:2]
+
+
+@_solve_for_reverse.def_fwd
+def _record(
+    perturbed: PyTree[bool], arguments: tuple[_Inputs, Array], stop: Real, solver: Solver
+) -> tuple[tuple[States, Summary], tuple[Tape, Array]]:
+    """Tape steps that suit the derivative along one mixture of all the inputs that vary."""
+    inputs, times = arguments
+    point, moved_to = _varying(inputs, perturbed[0])
+
+    def solve(point: Array) -> tuple[None, Solution]:
+        return None, Solve(*moved_to(point), times, stop, solver).run(taped=True)
+
+    mixture = typical_change(point) * np.random.default_rng(0).uniform(0.5, 1.5, point.size)
+    _, (states, summary, _, tape) = push_forward(solve, point, mixture[None])
+    assert tape is not None
+    return (states, summary), (tape, jnp.isfinite(states))
+
+
+@_solve_for_reverse.def_bwd
+def _play_back(
+    recorded: tuple[Tape, Array],
+    cotangents: tuple[States | None, Summary | None],
+    perturbed: PyTree[bool],
+    arguments: tuple[_Inputs, Array],
+    stop: Real,
+    solver: Solver,
+) -> PyTree[Array | None]:
+    (tape, reached), (varied, fixed) = recorded, eqx.partition(arguments, perturbed)
+    if cotangents[0] is None:
+        return jax.tree.map(jnp.zeros_like, varied)
+
+    def states(varied: PyTree[Array | None]) -> States:
+        (mechanism, start), times = eqx.combine(varied, fixed)
+        return Solve(mechanism, start, times, stop, solver, reversible=True).replay(tape)
+
+    return jax.vjp(states, varied)[1](jnp.where(reached, cotangents[0], 0.0))[0]

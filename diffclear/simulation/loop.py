@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import equinox.internal as eqxi
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
+from jax.lax import stop_gradient
 from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State
 from .interpolation import Piece
+from .step_error import Sizes
 from .stepping import Course
 
 STRETCH = 256
@@ -28,6 +30,12 @@ class Point(NamedTuple):
     course: Course
     state: State
     method_state: Any
+    sizes: Sizes | None
+    """None where the errors are already known, as on a tape."""
+
+    def flattened(self) -> tuple[Array, Callable[[Array], "Point"]]:
+        """The point as a checkpoint's vector, and the function that turns such a vector back."""
+        return ravel_pytree(self._replace(sizes=None))
 
 
 class Step(NamedTuple):
@@ -44,8 +52,11 @@ class Step(NamedTuple):
 class Tape(NamedTuple):
     """Enough to take the same steps again: the error of each, and a checkpoint now and then."""
 
-    errors: Any
-    checkpoints: Any
+    errors: Array
+    checkpoints: Array
+    steps: Array
+    saved: Array
+    """How many samples the steps reached."""
 
 
 class Marched(NamedTuple):
@@ -86,20 +97,21 @@ def march(
         )
         if tape is not None:
             # Each step overwrites the coming checkpoint, until its stretch is complete.
-            count, vector = own.point.course.steps, ravel_pytree(taken.point)[0]
-            checkpoints = tape.checkpoints.at[count // STRETCH + 1].set(vector)
-            tape = Tape(tape.errors.at[count].set(taken.error), checkpoints)
+            count, vector = own.point.course.steps, taken.point.flattened()[0]
+            checkpoints = tape.checkpoints.at[count // STRETCH + 1].set(stop_gradient(vector))
+            tape = Tape(tape.errors.at[count].set(taken.error), checkpoints, count + 1, saved)
         return Marched(taken.point, saved, samples, see(own.seen, taken), tape)
 
     tape = None
     if taped:
-        vector = ravel_pytree(first)[0]
-        tape = Tape(jnp.zeros(most), jnp.tile(vector[None, :], (most // STRETCH + 2, 1)))
+        vector = first.flattened()[0]
+        checkpoints = jnp.tile(stop_gradient(vector), (most // STRETCH + 2, 1))
+        tape = Tape(jnp.zeros(most), checkpoints, jnp.array(0), jnp.array(0))
     samples = jnp.full((len(times), len(first.state)), jnp.inf)
     return loop(
         unfinished,
         advance,
         Marched(first, jnp.array(0), samples, seen, tape),
         max_steps=most,
-        buffers=lambda own: (own.samples, *(own.tape or ())),
+        buffers=lambda own: (own.samples, *(own.tape or ())[:2]),
     )

@@ -12,58 +12,43 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from .._fields import Real
 from .interpolation import Piece
-from .loop import STRETCH, Marched, Point, Step, march
-
-_UNKNOWN = -1.0
-"""The error that is foretold of a step that has not been taken before."""
+from .loop import STRETCH, Point, Step, Tape
 
 
-def march_reversibly(
-    step: Callable[[Point, Array | None], Step], first: Point, times: Array, budget: Real, most: int
-) -> Marched:
-    """`march`, with a gradient for its samples. `step` may be told its error in advance."""
-    vector, unravel = ravel_pytree(first)
+def replay(step: Callable[[Point, Array], Step], first: Point, times: Array, tape: Tape) -> Array:
+    """Zeros that stand for the samples of a taped march, and have their gradient.
 
-    def flat_step(vector: Array, error: Array) -> Any:
+    `step` is told its error in advance.
+    """
+    vector, unravel = first.flattened()
+
+    def flat_step(vector: Array, error: Array) -> tuple[Array, Piece]:
         taken = step(unravel(vector), error)
-        return ravel_pytree(taken.point)[0], taken.piece, taken.error
+        return taken.point.flattened()[0], taken.piece
 
-    closed = eqx.filter_closure_convert(flat_step, vector, jnp.float64(_UNKNOWN))
-    return _marched((closed, vector, times), budget, unravel, most)
-
-
-def _forwards(inputs: Any, budget: Real, unravel: Any, most: int, taped: bool) -> Marched:
-    flat_step, first, times = inputs
-
-    def step(point: Point) -> Step:
-        vector, piece, error = flat_step(ravel_pytree(point)[0], jnp.float64(_UNKNOWN))
-        return Step(unravel(vector), piece, error)
-
-    return march(step, unravel(first), times, budget, most, taped=taped)
+    closed = eqx.filter_closure_convert(flat_step, vector, jnp.float64(0.0))
+    return _samples((closed, vector, times), tape, (len(times), len(first.state)))
 
 
 @eqx.filter_custom_vjp
-def _marched(inputs: Any, budget: Real, unravel: Any, most: int) -> Marched:
-    return _forwards(inputs, budget, unravel, most, taped=False)
+def _samples(inputs: Any, tape: Tape, shape: tuple[int, int]) -> Array:
+    return jnp.zeros(shape)
 
 
-@_marched.def_fwd
-def _with_a_tape(_: Any, inputs: Any, *others: Any) -> Any:
-    marched = _forwards(inputs, *others, taped=True)  # type: ignore
-    return marched._replace(tape=None), (marched.tape, marched.point.course.steps, marched.saved)
+@_samples.def_fwd
+def _forwards(perturbed: Any, inputs: Any, tape: Tape, shape: tuple[int, int]) -> Any:
+    return jnp.zeros(shape), None
 
 
-@_marched.def_bwd
-def _backwards(kept: Any, pulls: Marched, perturbed: Any, inputs: Any, *_: Any) -> Any:
-    """A pull is a cotangent: the derivative of the final result by the thing named."""
-    (tape, steps, saved), (flat_step, first, times) = kept, inputs
-    if pulls.samples is None:
-        return jax.tree.map(lambda _: None, inputs)
+@_samples.def_bwd
+def _backwards(
+    _: None, on_samples: Array, perturbed: Any, inputs: Any, tape: Tape, *__: Any
+) -> Any:
+    """Each `on_` is a cotangent: the derivative of the final result by the thing named."""
+    (flat_step, first, times), steps = inputs, tape.steps
     varied, fixed = eqx.partition(flat_step, perturbed[0])
     stretches = -(-steps // STRETCH)
 
@@ -71,9 +56,9 @@ def _backwards(kept: Any, pulls: Marched, perturbed: Any, inputs: Any, *_: Any) 
         on_vector, on_varied, on_times, left = totals
         vector, error = vectors[(last - back) % STRETCH], tape.errors[last - back]
         (_, piece), pull_back = jax.vjp(
-            lambda varied, vector: eqx.combine(varied, fixed)(vector, error)[:2], varied, vector
+            lambda varied, vector: eqx.combine(varied, fixed)(vector, error), varied, vector
         )
-        on_piece, on_times, left = _gather(piece, error < 1, times, pulls.samples, on_times, left)
+        on_piece, on_times, left = _gather(piece, error < 1, times, on_samples, on_times, left)
         more, on_vector = pull_back((on_vector, on_piece))
         return on_vector, jax.tree.map(jnp.add, on_varied, more), on_times, left
 
@@ -82,17 +67,17 @@ def _backwards(kept: Any, pulls: Marched, perturbed: Any, inputs: Any, *_: Any) 
         begin = index * STRETCH
         length = jnp.minimum(steps - begin, STRETCH)
 
-        def replay(offset: Array, pair: Any) -> Any:
+        def retake(offset: Array, pair: Any) -> Any:
             vector, vectors = pair
             return flat_step(vector, tape.errors[begin + offset])[0], vectors.at[offset].set(vector)
 
         blank = jnp.zeros((STRETCH, len(first)))
-        _, vectors = jax.lax.fori_loop(0, length, replay, (tape.checkpoints[index], blank))
+        _, vectors = jax.lax.fori_loop(0, length, retake, (tape.checkpoints[index], blank))
         return jax.lax.fori_loop(0, length, partial(step_back, vectors, begin + length - 1), totals)
 
     zeros = jax.tree.map(jnp.zeros_like, (first, varied, times))
     on_first, on_varied, on_times, _ = jax.lax.fori_loop(
-        0, stretches, stretch_back, (*zeros, saved)
+        0, stretches, stretch_back, (*zeros, tape.saved)
     )
     return eqx.filter((on_varied, on_first, on_times), perturbed, is_leaf=lambda own: own is None)
 
@@ -100,7 +85,7 @@ def _backwards(kept: Any, pulls: Marched, perturbed: Any, inputs: Any, *_: Any) 
 def _gather(
     piece: Piece, kept: Array, times: Array, on_samples: Array, on_times: Array, left: Array
 ) -> tuple[Piece, Array, Array]:
-    """Pass the pulls of the samples within a step to its piece. `left` counts the earlier ones."""
+    """Pass the cotangents of a step's samples to its piece. `left` counts the earlier samples."""
 
     def is_within(totals: Any) -> Array:
         return kept & (totals[2] > 0) & (times[totals[2] - 1] >= piece.start)

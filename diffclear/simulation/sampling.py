@@ -1,9 +1,9 @@
-"""One solve, read by sensors that may each lag by a delay of their own."""
+"""One solve, read by sensors that may each lag or lead by a delay of their own."""
 
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -14,8 +14,9 @@ from .._fields import Real
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from .adaptive import Watcher
-from .integrate import Restart, States, integrate
+from .integrate import integrate
 from .rigid.marching import step_of
+from .solve import Restart, States
 from .solver import Solver
 from .status import Status
 
@@ -55,12 +56,13 @@ def sample(
     """The sensors at `times`, and the states at as many `state_times`.
 
     Those must be `times` unless a sensor is delayed. One that lags behind `start` reads the
-    initial state.
+    initial state, and one that leads takes the solve on beyond `stop`.
     """
     sensors, system = mechanism.sensors, System(mechanism, rigid=solver.is_rigid)
     delayed = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}
     groups = [([name for name in sensors if name not in delayed], times)]
     groups += [([name], jnp.maximum(times - delay, start)) for name, delay in delayed.items()]
+    stop = stop - reduce(jnp.minimum, delayed.values(), 0.0)
     if delayed and solver.is_rigid:
         # Its forces are means between samples, so each group needs samples of its own.
         solver = dataclasses.replace(solver, step=step_of(solver, times[-1] - start))

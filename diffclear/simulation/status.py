@@ -71,8 +71,8 @@ _MESSAGES = {
         "the solver ran out of steps at t = {time:.6g} s. Raise solver.step or solver.max_steps."
     ),
     Outcome.UNSTABLE: (
-        "the step is too long for a spring or damper, and the motion grows without limit at "
-        "t = {time:.6g} s. Shorten solver.step."
+        "the step is too long for a spring or damper, and the motion or its derivative grows "
+        "without limit at t = {time:.6g} s. Shorten solver.step."
     ),
     Outcome.BURIED: (
         "{part} starts deep inside its limit. Give initial values at which the parts do not "

@@ -89,7 +89,6 @@ class LandingController(NamedTuple):
     """An integral controller that lands on events. It has arrived once it is past `end`."""
 
     equations: Equations
-    tolerance: Real
     max_step: Real
     min_step: Real
     end: Real
@@ -101,19 +100,19 @@ class LandingController(NamedTuple):
         stepping = (0.0, self._limited(0.0, step), False, step, jnp.inf, False, _NEITHER, bends)
         return Course(*map(jnp.asarray, (*stepping, True, -1, 0, False, False)))
 
-    def weigh(self, memory: Course, y0: State, y1: State, y_error: State) -> tuple[Array, Array]:
-        """The error of the step that was tried, over the tolerance, and which joint jammed."""
+    def unless_jammed(
+        self, memory: Course, error: Array, change: State, y_error: State
+    ) -> tuple[Array, Array]:
+        """The step's error, which is huge if a joint jammed within it, and which joint that was."""
+        if not self.equations.system.jammable:
+            return error, memory.jammed
+        spells = self._jams(change) + self._jams(y_error)
         step = stop_gradient(memory.end - memory.start)
-        scale = self.equations.error_scale(y0) + jnp.maximum(jnp.abs(y0), jnp.abs(y1))
-        squares = jnp.sum(stop_gradient(y_error / scale) ** 2)
-        error = jnp.sqrt(squares / max(len(y0), 1)) / self.tolerance
-        jammed = memory.jammed
-        if self.equations.system.jammable:
-            spells = self._jams(y1 - y0) + self._jams(y_error)
-            blocked = (jnp.max(spells) > 1e-6 * step) & jnp.isfinite(error)
-            error = jnp.where(blocked, 1e100, error)
-            jammed = jnp.where(blocked, jnp.argmax(spells), jnp.where(error < 1, jammed, -1))
-        return stop_gradient(error), jammed
+        blocked = (jnp.max(spells) > 1e-6 * step) & jnp.isfinite(error)
+        error = jnp.where(blocked, 1e100, error)
+        return error, jnp.where(
+            blocked, jnp.argmax(spells), jnp.where(error < 1, memory.jammed, -1)
+        )
 
     def after(
         self, memory: Course, y0: State, y1: State, error: Array, jammed: Array, error_order: Real
@@ -131,13 +130,15 @@ class LandingController(NamedTuple):
         wanted = jnp.where(keep & entering, jnp.minimum(wanted, 1.2 * entry), wanted)
         wanted = jnp.minimum(wanted, self.max_step)
 
-        start, jumped = jnp.where(keep, t1, t0), False
+        start, jumped = jnp.where(keep, t1, t0), memory.jumped
         upcoming = self.equations.next_break(t0)
         if upcoming is not None:
-            jumped = keep & (upcoming - t1 <= self.min_step)
-            start = jnp.where(jumped, upcoming + self.min_step / 4, start)
+            reached = keep & (upcoming - t1 <= self.min_step)
+            start = jnp.where(reached, upcoming + self.min_step / 4, start)
+            jumped = jnp.where(keep, reached, jumped)
 
-        landing = _Landing(wanted, wanted, start - stop_gradient(start), _NEITHER)
+        drift = start - stop_gradient(start)
+        landing, next_jump = _Landing(wanted, wanted, drift, _NEITHER), jnp.inf
         least = 0.005 * jnp.minimum(wanted, entry) + self.min_step
         bends = []
         for before, after, bend, jumps in zip(
@@ -150,10 +151,16 @@ class LandingController(NamedTuple):
             bend = jnp.where(
                 keep & (step > 0), stop_gradient(after.rate - before.rate) / step, bend
             )
-            crossing = _next_crossing(choose(keep, after, before), bend, start, least, entry, jumps)
+            gap = choose(keep, after, before)
+            crossing = _next_crossing(gap, bend, start, least, entry, jumps)
             landing = choose(crossing.wait < landing.wait, crossing, landing)
+            if jumps:
+                wait = _next_crossing(gap, bend, start, 0.0, entry, jumps).wait
+                next_jump = jnp.minimum(next_jump, wait)
             bends.append(bend)
-        end = self._limited(start, stop_gradient(start) + landing.length + landing.shift)
+        # A step that may feel one contact's jump keeps its length, whatever another's asks.
+        shift = jnp.where(next_jump < 1.02 * landing.length, drift, landing.shift)
+        end = self._limited(start, stop_gradient(start) + landing.length + shift)
 
         memories = (wanted, entry, entering, landing.aim, jnp.array(bends), finite, jammed)
         progress = (memory.steps + 1, keep & (t1 > self.end), wanted < self.min_step)

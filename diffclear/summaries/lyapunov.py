@@ -13,14 +13,15 @@ from ..dynamics.assembly import assemble
 from ..dynamics.system import State, System
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
-from ..simulation.integrate import Restart, integrate
+from ..simulation.integrate import integrate
 from ..simulation.scales import error_scale
+from ..simulation.solve import Restart
 from ..simulation.solver import Solver
 from ..simulation.status import Status
+from ..simulation.tangents import push_forward
 
 _SETTLING, _MEASURED = 32, 256
-"""Spans after each of which the tangent is rescaled. They also bound the step where the motion
-is too small for the error control to notice."""
+"""Spans after each of which the tangent is rescaled."""
 
 
 def lyapunov_exponent(
@@ -33,12 +34,13 @@ def lyapunov_exponent(
     edges = jnp.concatenate([jnp.linspace(start, first, _SETTLING, endpoint=False), measured])
 
     def follow(carry: tuple[State, State], span: tuple[Array, Array]) -> Any:
-        def advance(state: State) -> tuple[State, Status]:
+        def advance(state: State) -> tuple[State, tuple[State, Status]]:
             restart = Restart(state, jnp.inf)
             solved = integrate(mechanism, span[1][None], span[0], jnp.inf, solver, restart)
-            return solved.states[0], solved.status
+            return solved.states[0], (solved.states[0], solved.status)
 
-        state, tangent, status = jax.jvp(advance, carry[:1], carry[1:], has_aux=True)
+        tangents, (state, status) = push_forward(advance, carry[0], carry[1][None])
+        tangent = tangents[:, 0]
         size = jnp.linalg.norm(tangent * weights) + 1e-300
         # What has no weight need not shrink with the rest, and must not overflow.
         return (state, jnp.clip(tangent / size, -1e50, 1e50)), (jnp.log(size), status)

@@ -161,13 +161,14 @@ sensors.a = { type = "accelerometer", body = "cart", axis = "x", noise = "0.002 
 "bodies.cart.mass" = [1, 10]
 "sensors.a.bias" = ["-0.1 g", "0.1 g"]
 "sensors.a.gain" = [0.5, 2]
-"sensors.x.delay" = [0, "0.1 s"]
+"sensors.x.delay" = ["-0.1 s", "0.1 s"]
 """
 
 
 @pytest.mark.slow
-def test_a_measured_force_and_imperfect_sensors_at_two_rates(tmp_path):
-    rng, late = np.random.default_rng(0), np.maximum(TIMES - 0.04, 0)
+@pytest.mark.parametrize("delay", [0.04, -0.03])
+def test_a_measured_force_and_imperfect_sensors_at_two_rates(tmp_path, delay):
+    rng, late = np.random.default_rng(0), np.maximum(TIMES - delay, 0)
     travel = 1e3 * (late / 3 - np.sin(3 * late) / 9) + rng.normal(size=len(TIMES))
     felt = 1.2 * np.sin(3 * TIMES) + 0.3 + 0.02 * rng.normal(size=len(TIMES))
     travel[np.arange(len(TIMES)) % 4 > 0] = np.nan
@@ -177,7 +178,7 @@ def test_a_measured_force_and_imperfect_sensors_at_two_rates(tmp_path):
     np.savetxt(data, rows, delimiter=",", header="t,F (kN),x (mm),a", comments="")
     result = dc.fit(dc.load(config, data))
     assert result.status == "ok"
-    assert list(result.values.values()) == pytest.approx([2.0, 0.3, 1.2, 0.04], rel=0.03)
+    assert list(result.values.values()) == pytest.approx([2.0, 0.3, 1.2, delay], rel=0.03)
     assert result.parameters["sensors.a.bias"].unit == "m/s^2"
 
     out = tmp_path / "simulated.csv"

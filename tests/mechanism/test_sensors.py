@@ -73,12 +73,14 @@ def test_a_delay_shifts_the_signal_and_has_a_gradient():
     def read(delay):
         return dc.simulate(mechanism.with_values({"sensors.late.delay": delay}), TIMES).sensors
 
-    values, slopes = jax.jit(lambda delay: jax.jvp(read, (delay,), (1.0,)))(0.12)
-    seen = np.maximum(TIMES - 0.12, 0)
-    np.testing.assert_allclose(values["now"], np.cos(3 * TIMES), atol=1e-5)
-    np.testing.assert_allclose(values["late"], np.cos(3 * seen), atol=1e-5)
-    np.testing.assert_allclose(slopes["late"], 3 * np.sin(3 * seen), atol=1e-5)
-    np.testing.assert_allclose(slopes["now"], 0, atol=1e-12)
+    with_slopes = jax.jit(lambda delay: jax.jvp(read, (delay,), (1.0,)))
+    for delay in (0.12, -0.03):
+        values, slopes = with_slopes(delay)
+        seen = np.maximum(TIMES - delay, 0)
+        np.testing.assert_allclose(values["now"], np.cos(3 * TIMES), atol=1e-5)
+        np.testing.assert_allclose(values["late"], np.cos(3 * seen), atol=1e-5)
+        np.testing.assert_allclose(slopes["late"], 3 * np.sin(3 * seen), atol=1e-5)
+        np.testing.assert_allclose(slopes["now"], 0, atol=1e-12)
 
 
 def test_a_measured_motion_gives_the_force_that_it_needs():

@@ -1,6 +1,7 @@
 """What the compiler is given and makes of it. Nothing here is timed."""
 
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -12,7 +13,7 @@ import pytest
 from models import CLEARANCE, ROOT, journal, manipulator
 
 import diffclear as dc
-from diffclear._runtime import with_single_kernel
+from diffclear._runtime import _backend_has_started, with_single_kernel
 from diffclear.cli.traces import kept_call
 from diffclear.laws.contact import Curvature
 from diffclear.simulation.programs import Program
@@ -41,6 +42,7 @@ def test_the_time_loop_compiles_to_one_cpu_kernel(function):
     entry = text[text.index("\nENTRY") :]
     assert "xla_cpu_small_call" in entry
     assert " while(" not in entry
+    assert not re.search(r"= \(.*\) fusion\(", text), "fusions with several outputs can abort XLA"
 
 
 def gyro(clearance):
@@ -85,17 +87,20 @@ def test_it_lowers_for_cuda_with_no_call_to_the_host(function, shape):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--a=1", "--a=1 EXTRA=LOOP=1000000000,FUSE"),
-        ("EXTRA=b=2", "EXTRA=LOOP=1000000000,FUSE,b=2"),
-        ("EXTRA=LOOP=5", "EXTRA=FUSE,LOOP=5"),
-        ("EXTRA=FUSE,LOOP=5", "EXTRA=FUSE,LOOP=5"),
+        ("--a=1", "--a=1 EXTRA=LOOP=1000000000,SHARE OFF=PASS"),
+        ("EXTRA=b=2 OFF=c", "EXTRA=LOOP=1000000000,SHARE,b=2 OFF=PASS,c"),
+        ("EXTRA='LOOP=5'", "EXTRA='SHARE,LOOP=5' OFF=PASS"),
+        ("EXTRA=SHARE,LOOP=5 OFF=PASS", "EXTRA=SHARE,LOOP=5 OFF=PASS"),
+        ("--xla_enable_hlo_passes_only=c", "--xla_enable_hlo_passes_only=c"),
     ],
 )
 def test_the_users_own_xla_flags_are_kept(flags, expected):
     def spelt_out(text):
         text = text.replace("EXTRA", "--xla_backend_extra_options")
         text = text.replace("LOOP", "xla_cpu_small_while_loop_byte_threshold")
-        return text.replace("FUSE", "xla_cpu_use_multi_output_fusion")
+        text = text.replace("OFF", "--xla_disable_hlo_passes")
+        text = text.replace("PASS", "cpu_multi_output_fusion")
+        return text.replace("SHARE", "xla_cpu_use_multi_output_fusion")
 
     assert with_single_kernel(spelt_out(flags)) == spelt_out(expected)
 
@@ -121,6 +126,49 @@ def test_importing_too_late_gives_a_warning_and_still_float64():
     done = python("import jax; jax.devices(); import diffclear; print(jax.numpy.ones(()).dtype)")
     assert "Import diffclear before" in done.stderr
     assert done.stdout.strip() == "float64"
+
+
+def test_a_file_of_xla_flags_is_honoured(tmp_path):
+    flags = tmp_path / "xla.flags"
+    flags.write_text("--xla_force_host_platform_device_count=3\n")
+    code = "import os, diffclear, jax; print(len(jax.devices('cpu')), os.environ['XLA_FLAGS'])"
+    printed = python(code, XLA_FLAGS=str(flags)).stdout
+    assert printed.startswith("3 ")
+    assert "small_while_loop" in printed
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        python("import diffclear", XLA_FLAGS=str(tmp_path / "missing"))
+    assert "XLA_FLAGS must hold flags" in failure.value.stderr
+
+
+def test_importing_survives_a_jax_without_its_private_module(monkeypatch):
+    monkeypatch.delitem(sys.modules, "jax._src.xla_bridge")
+    assert not _backend_has_started()
+
+
+@pytest.mark.slow
+def test_a_batch_of_hessians_compiles_and_has_the_closed_form():
+    """In a process of its own, since the fault that it guards against is an abort."""
+    code = """
+import diffclear as dc, jax, numpy as np
+floor = dc.PointContact(body="b", normal="y", contact=dc.Hertz(stiffness=1e14, restitution=0.7))
+ball = dc.Mechanism(
+    bodies={"b": dc.Body(mass=1.0, inertia=1.0)},
+    joints={"j": dc.Prismatic(child="b", axis="y", initial={"position": 0.1})},
+    contacts={"c": floor},
+    gravity=(0.0, -9.81),
+)
+def height(values):
+    keys = "joints.j.initial.position", "contacts.c.contact.restitution"
+    trial = ball.with_values(dict(zip(keys, values)))
+    return dc.simulate(trial, [0.0, 0.25], dc.Solver(tolerance=1e-10))["joints.j.position"][-1]
+def rigid(values):
+    fall = (2 * values[0] / 9.81) ** 0.5
+    return 9.81 * (values[1] * fall - (0.25 - fall) / 2) * (0.25 - fall)
+points = np.array([[0.1, 0.7], [0.11, 0.68], [0.09, 0.75], [0.1, 0.72]])
+found, exact = (jax.jit(jax.vmap(jax.hessian(f)))(points) for f in (height, rigid))
+print(abs(found - exact).max() / abs(exact).max())
+"""
+    assert float(python(code).stdout) < 1e-3
 
 
 def test_help_does_not_wait_for_jax():

@@ -5,13 +5,19 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from ..._fields import Real
 from ..solver import Solver
 from ..status import Ending, Outcome
+from ..tangents import is_pushing_forward, tangent_of, worst
 
 _DEFAULT_STEPS, _FEWEST_STEPS, _SHORTEST_STEP = 100_000, 100, 1e-10
+UNSEEN_SHARE = 1e-6
+"""A switch that comes within this share of a step counts as past."""
+_CALM = np.array([0.0, 1.0])
+"""The swings of a motion that does not alternate."""
 
 Advance = Callable[[Real, Real, Array, Array], tuple[Array, Array, Any]]
 """From the time, step, state and last forces: the next state, its forces, and their convergence."""
@@ -37,7 +43,10 @@ class _Progress(NamedTuple):
     now: _Point
     forces: Array
     swings: Array
-    """For how many steps the state has turned back further than it came, and the growth in all."""
+    """For how many steps the state has turned back further than it came, and the growth in all.
+
+    A second row has the same for its tangent, which shows it even where the state is at rest.
+    """
     code: Array
     steps: Array
 
@@ -51,9 +60,19 @@ def step_of(solver: Solver, span: Real) -> Real:
 def _swings(last: _Progress, state: Array) -> Array:
     """Springs and dampers are explicit, so a step too long for them makes the motion alternate."""
     before, after = last.now.state - last.before.state, state - last.now.state
-    growth = -jnp.sum(before * after) / (jnp.sum(before**2) + 1e-300)
-    grown = jnp.array([last.swings[0] + 1, last.swings[1] * growth])
-    return jax.lax.stop_gradient(jnp.where(growth > 1, grown, jnp.array([0.0, 1.0])))
+    changes = [(before, after)]
+    if is_pushing_forward():
+        changes.append((tangent_of(before), tangent_of(after)))
+    rows = []
+    for (before, after), (count, product) in zip(changes, last.swings, strict=True):
+        growth = -jnp.sum(before * after) / (jnp.sum(before**2) + 1e-300)
+        rows.append(jnp.where(growth > 1, jnp.array([count + 1, product * growth]), _CALM))
+    return jax.lax.stop_gradient(jnp.stack(rows))
+
+
+def _is_unstable(swings: Array) -> Array:
+    growth = jnp.max(jnp.where(swings[:, 0] >= 8, swings[:, 1], 0.0))
+    return (worst(growth) if is_pushing_forward() else growth) > 100
 
 
 def march(
@@ -69,7 +88,7 @@ def march(
 ) -> March:
     def take_step(last: _Progress) -> _Progress:
         now = last.now
-        end, upcoming = now.time + step, next_break(now.time + 1e-6 * step)
+        end, upcoming = now.time + step, next_break(now.time + UNSEEN_SHARE * step)
         if upcoming is not None:
             # The last two steps share what is left, so that neither is a sliver.
             left = jnp.where(jnp.isfinite(upcoming), upcoming - now.time, 3 * step)
@@ -78,7 +97,7 @@ def march(
         code, swings = jnp.array(Outcome.OK.value), _swings(last, state)
         for outcome, happened in (
             (Outcome.TOO_MANY_FIXED_STEPS, last.steps >= max_steps),
-            (Outcome.UNSTABLE, (swings[0] >= 8) & (swings[1] > 100)),
+            (Outcome.UNSTABLE, _is_unstable(swings)),
             (Outcome.NOT_FINITE, ~jnp.all(jnp.isfinite(state))),
             (Outcome.NOT_CONVERGED, ~converged),
             (Outcome.DRIVES_CONFLICT, is_locked(end, state)),
@@ -102,7 +121,8 @@ def march(
         return (progress, sample), (sample.state + void, forces + void)
 
     first = _Point(jnp.asarray(start, dtype=float), state, jnp.zeros(force_count))
-    fresh = (jnp.array([0.0, 1.0]), jnp.array(Outcome.OK.value), jnp.array(0))
+    calm = jnp.tile(_CALM, (1 + is_pushing_forward(), 1))
+    fresh = (calm, jnp.array(Outcome.OK.value), jnp.array(0))
     beginning = _Progress(first, first, first.impulses, *fresh), first
     (end, _), (states, forces) = jax.lax.scan(reach, beginning, times)
     reached = jnp.where(end.code == Outcome.OK.value, end.now.time, end.before.time)

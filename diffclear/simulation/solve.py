@@ -1,0 +1,136 @@
+"""One solve of a mechanism's motion, and the status that explains how it ended."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from .. import _keys
+from .._fields import Real
+from ..dynamics.assembly import Assembly, assemble
+from ..dynamics.conflicts import descriptions, find_conflict
+from ..dynamics.system import State, System
+from ..mechanism.mechanism import Mechanism
+from ..mechanism.signals import with_switches_apart
+from .adaptive import AdaptiveSolve, Watcher, shortest_step
+from .loop import Tape
+from .rigid.marching import UNSEEN_SHARE, step_of
+from .rigid.mechanisms import Stepper
+from .solver import Solver
+from .status import Outcome, Status
+from .tangents import is_pushing_forward
+
+States = Float[Array, "times state"]
+Summary = Float[Array, "4"]
+"""A status as floats, as the rules for derivatives need it: its time, code, steps and part."""
+
+
+class Restart(NamedTuple):
+    """A state to begin from, and the most steps to spend on it, since it may be a wild guess."""
+
+    state: State
+    budget: Real
+
+
+class Solution(NamedTuple):
+    states: States
+    summary: Summary
+    seen: Any
+    """By the watcher, if there was one."""
+    tape: Tape | None
+
+
+class Solve:
+    """A mechanism that is assembled at `start` and checked, ready to be run to the last of `times`.
+
+    One that fails a check takes no real step, and has infinite states. A `reversible` one is for
+    `replay`, and any other for `run`.
+    """
+
+    def __init__(
+        self,
+        mechanism: Mechanism,
+        start: Real,
+        times: Array,
+        stop: Real,
+        solver: Solver,
+        restart: Restart | None = None,
+        *,
+        reversible: bool = False,
+    ) -> None:
+        self._reversible = reversible
+        self._mechanism, self._stop, self._solver = mechanism, stop, solver
+        self._budget = jnp.inf if restart is None else restart.budget
+        ordered = jnp.all(jnp.diff(times, prepend=start) >= 0) & jnp.isfinite(times[-1] - start)
+        self._ordered, self._start = ordered, jnp.where(ordered, start, 0.0)
+        if reversible or is_pushing_forward():
+            if solver.is_rigid:
+                resolution = UNSEEN_SHARE * step_of(solver, times[-1] - self._start)
+            else:
+                resolution = shortest_step(self._start, times)
+            mechanism = with_switches_apart(mechanism, jnp.where(ordered, 4 * resolution, 0.0))
+        self._system = system = System(mechanism, rigid=solver.is_rigid)
+        self._valid = _keys.is_valid(system.mechanism) & _keys.is_valid(solver)
+        self._assembly = (
+            assemble(system, self._start) if restart is None else Assembly.closed(restart.state)
+        )
+        # Soft contacts may start deep, so there this only explains a failure.
+        self._buried = system.buried(self._start, self._assembly.state)
+        fits = (self._assembly.open_loop < 0) & ((self._buried < 0) | (not solver.is_rigid))
+        self._runnable = ordered & self._valid & fits
+        self._times = jnp.where(self._runnable, times, self._start)
+
+    def run(self, watcher: Watcher | None = None, *, taped: bool = False) -> Solution:
+        """The states at the times. A `taped` run also records its steps, for `replay`."""
+        system, times = self._system, self._times
+        if self._solver.is_rigid:
+            marched = Stepper(system, self._solver).run(self._assembly.state, times, self._start)
+            states, ending, seen, tape = marched.states, marched.ending, None, None
+        else:
+            last, ending = self._adaptive().run(self._budget, watcher, taped=taped)
+            states, seen, tape = last.samples, last.seen, last.tape
+        code, buried, open_loop = ending.code, self._buried, self._assembly.open_loop
+        stalled = code == Outcome.STEP_TOO_SMALL.value
+        locked = code == Outcome.DRIVES_CONFLICT.value
+        conflict = find_conflict(system, self._assembly, stalled, locked)
+        end = jnp.where(open_loop >= 0, self._start, ending.time)
+        for outcome, happened in (
+            (Outcome.BURIED, (buried >= 0) & ((code != Outcome.OK.value) | ~self._runnable)),
+            (Outcome.OPEN_LOOP, open_loop >= 0),
+            (Outcome.DRIVES_CONFLICT, conflict >= 0),
+            (Outcome.INVALID_VALUE, ~self._valid),
+            (Outcome.INVALID_TIMES, ~self._ordered),
+        ):
+            code = jnp.where(happened, outcome.value, code)
+        part, parts = jnp.array(0), _parts(self._mechanism)
+        for names, index in (
+            (system.jammable, ending.jammed),
+            (system.site_keys, buried),
+            (system.loops, open_loop),
+            (descriptions(self._mechanism), conflict),
+        ):
+            for position, name in enumerate(names):
+                part = jnp.where(index == position, parts.index(name), part)
+        summary = jax.lax.stop_gradient(jnp.array([end, code, ending.steps, part], dtype=float))
+        return Solution(jnp.where(self._runnable, states, jnp.inf), summary, seen, tape)
+
+    def replay(self, tape: Tape) -> States:
+        """Zeros that stand for the states of a taped run, and have their gradient."""
+        return self._adaptive().replay(tape)
+
+    def _adaptive(self) -> AdaptiveSolve:
+        span = self._times, self._start, self._stop
+        return AdaptiveSolve(
+            self._system, self._assembly.state, *span, self._solver, reversible=self._reversible
+        )
+
+
+def status_of(mechanism: Mechanism, summary: Summary) -> Status:
+    code, steps, part = summary[1:].astype(int)
+    return Status(code, summary[0], steps, part, _parts(mechanism))
+
+
+def _parts(mechanism: Mechanism) -> tuple[str, ...]:
+    """What a status can name."""
+    return (*mechanism.joints, *mechanism.interfaces(), *descriptions(mechanism))

@@ -1,0 +1,89 @@
+"""The error of a step against the tolerance, for the motion and for its derivatives."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+from jaxtyping import Array
+
+from .._fields import Real
+from ..dynamics.system import State
+from .equations import Equations
+from .tangents import is_pushing_forward, tangent_of, worst
+
+_HEADROOM = 10.0
+"""A state's scale is at most this many times the largest size that it has had."""
+
+_ROUNDING = 1e-16
+"""The rounding error (m or rad) of a position. No smaller error in one step is pursued."""
+
+_TANGENT_FACTOR, _LOOSEST_FOR_TANGENTS = 1e3, 1e-2
+"""Tangents are held to this many times the tolerance, up to a limit. Any tighter, and a rattling
+joint takes more steps for no gain, since the error of the motion then dominates its derivatives."""
+
+
+class Sizes(NamedTuple):
+    """What the solve has shown so far of the size of each state."""
+
+    peaks: State
+    tangents: State | None
+    """The size of each tangent, integrated over time and divided by the whole duration.
+
+    A peak would not do: an impact makes a brief spike, far larger than the derivative after it.
+    Friction's deflections forget their errors, so theirs is the peak.
+    It is None where the solve is not being differentiated.
+    """
+
+
+class StepError(NamedTuple):
+    """A root mean square over the states, which is under 1 for a step that may be kept.
+
+    Each state counts against its size plus a scale. The scale comes from the geometry, and
+    shrinks to suit a motion that stays small. Each direction of differentiation has an error of
+    its own, and the worst of them all decides.
+    """
+
+    equations: Equations
+    tolerance: Real
+    min_step: Real
+    duration: Real
+
+    def begin(self, initial: State) -> Sizes:
+        tangents = jnp.zeros_like(initial) if is_pushing_forward() else None
+        return Sizes(jnp.abs(stop_gradient(initial)), tangents)
+
+    def weigh(
+        self, sizes: Sizes, step: Real, y0: State, y1: State, y_error: State
+    ) -> tuple[Array, Sizes]:
+        """The error of a step from `y0` to `y1`, and the sizes if it is kept."""
+        nominal, step = stop_gradient((self.equations.error_scale(y0), step))
+        checked = nominal < jnp.inf
+        # An error in speed is negligible if it moves nothing beyond rounding within the step.
+        negligible = _ROUNDING * (1 + 1 / jnp.maximum(step, 1e-100))
+        size = stop_gradient(jnp.maximum(jnp.abs(y0), jnp.abs(y1)))
+        peaks = jnp.maximum(sizes.peaks, size)
+        scale = jnp.minimum(nominal, _HEADROOM * peaks + negligible / self.tolerance) + size
+        error = _rms(stop_gradient(y_error) / jnp.where(checked, scale, jnp.inf)) / self.tolerance
+        if sizes.tangents is None:
+            return error, Sizes(peaks, None)
+
+        latest = jnp.abs(tangent_of(y1))
+        mean = sizes.tangents + latest * (step / (self.duration + step))
+        tangents = jnp.where(
+            self.equations.is_deflection, jnp.maximum(sizes.tangents, latest), mean
+        )
+        tolerance = jnp.minimum(_TANGENT_FACTOR * self.tolerance, _LOOSEST_FOR_TANGENTS)
+        # The rounding of the motion, and of large tangents, spills into those that should be zero.
+        motion = jnp.max(jnp.where(checked, peaks, 0.0), initial=1.0)
+        largest = jnp.max(jnp.where(checked, sizes.tangents, 0.0), initial=0.0)
+        allowed = tolerance * tangents + 10 * (_ROUNDING * motion + negligible * largest)
+        ratios = jnp.where(checked, tangent_of(y_error) / allowed, 0.0)
+        tangent_error = jnp.nan_to_num(_rms(ratios), nan=1e100, posinf=1e100)
+        # A derivative that is not finite even in the shortest steps is truly so, and is let go.
+        hopeless = ~jnp.isfinite(largest) | (step < 16 * self.min_step)
+        error = jnp.maximum(error, worst(jnp.where(hopeless, 0.0, tangent_error)))
+        return error, Sizes(peaks, tangents)
+
+
+def _rms(values: Array) -> Array:
+    return jnp.sqrt(jnp.sum(values**2) / max(len(values), 1))

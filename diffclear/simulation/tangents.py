@@ -1,0 +1,74 @@
+"""Forward differentiation of a solve, in which the solver can look at its own tangents.
+
+The error of the motion says nothing of the error of its derivatives. A mechanism at rest has no
+error at any step, while a disturbance of it is amplified by every step that is too long. So the
+step control weighs the tangents too, as sensitivity solvers such as CVODES do.
+
+JAX lets no ordinary value depend on a tangent. `push_forward` makes the exception safe: it gives
+the directions a named axis, over which `worst` reduces, so that all of them share one sequence
+of steps. The result is not linear in the directions, and must never be transposed.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PyTree
+
+_Aux = TypeVar("_Aux")
+
+_DIRECTIONS = "diffclear directions"
+
+
+def push_forward(
+    function: Callable[[Array], tuple[PyTree[Array], _Aux]],
+    point: Float[Array, " inputs"],
+    directions: Float[Array, "directions inputs"],
+) -> tuple[PyTree[Array], _Aux]:
+    """The derivatives of `function`'s first result, with the directions last, and its second.
+
+    Any solve within is made accurate for those derivatives. Each direction should be about as
+    large as a typical change of the point, which tells its effect from rounding errors.
+    """
+
+    def along(direction: Array) -> tuple[PyTree[Array], _Aux]:
+        return jax.jvp(function, (point,), (direction,), has_aux=True)[1:]
+
+    return jax.vmap(along, out_axes=(-1, None), axis_name=_DIRECTIONS)(directions)
+
+
+def is_pushing_forward() -> bool:
+    """Whether the caller is being traced by `push_forward`."""
+    try:
+        jax.lax.axis_size(_DIRECTIONS)
+    except NameError:
+        return False
+    return True
+
+
+@jax.custom_jvp
+def tangent_of(value: Array) -> Array:
+    """Within `push_forward`, the derivative of `value` along the direction in hand."""
+    return jnp.zeros_like(value)
+
+
+@tangent_of.defjvp
+def _expose(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    zero = jnp.zeros_like(primals[0])
+    # A second differentiation comes here if the first found the value constant.
+    return jax.lax.stop_gradient(tangents[0]) if is_pushing_forward() else zero, zero
+
+
+def worst(value: Array) -> Array:
+    """Within `push_forward`, the largest `value` among all the directions."""
+    return jax.lax.pmax(jax.lax.stop_gradient(value), _DIRECTIONS)
+
+
+def typical_change(values: Array) -> Array:
+    """For inputs of which nothing else is known: their own size, or one SI unit if they have none.
+
+    A value that is merely near zero counts as a millionth, lest its effect be taken for rounding.
+    """
+    size = jnp.abs(jax.lax.stop_gradient(values))
+    return jnp.where((size > 1e-15) & (size < jnp.inf), jnp.maximum(size, 1e-6), 1.0)
