@@ -40,7 +40,7 @@ def read_along(read: Callable[..., Any], times: Array, states: States, stand_in:
         void = jnp.where(reached, 0.0, jnp.nan)  # Adding it is far quicker than selecting.
         return jax.tree.map(lambda value: value + void, read(time, state))
 
-    return jax.vmap(one)(times, states, reached)
+    return jax.lax.map(lambda row: one(*row), (times, states, reached))
 
 
 def sample(
