@@ -11,6 +11,7 @@ from .._fields import Real
 from ..laws.contact import NormalForce
 from ..laws.friction import Components
 from ..mechanism.algebra import Mat, Vec, norm, sub, total, vector
+from ..mechanism.body import Frame
 from ..mechanism.joints.readings import motion_readings
 from ..mechanism.outputs import find_output
 from .posed import Posed, Push, Solution
@@ -23,8 +24,12 @@ class AbstractInstant(abc.ABC):
     """Each result is traced only if something asks for it."""
 
     def __init__(self, posed: Posed) -> None:
-        self.posed, self.mechanism, self.frames = posed, posed.mechanism, posed.frames
+        self.posed, self.mechanism = posed, posed.mechanism
         self._readings: dict[tuple[str, str], dict[str, Any]] = {}
+
+    @property
+    def frames(self) -> dict[str, Frame]:
+        return self.posed.frames
 
     @property
     @abc.abstractmethod

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from .._fields import Real
 from ..mechanism.algebra import IDENTITY, ZERO, Mat, Vec, total, unit_row, vector
-from ..mechanism.body import GROUND
+from ..mechanism.body import GROUND, Frame
 from ..mechanism.forces import BodyLoad, JointLoad
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from . import articulated
-from .kinematics import copy_name, kinematics
+from .kinematics import Kinematics, Link, copy_name, kinematics
 from .loops import Closure, Constraints
 from .spatial import ZERO6, central_inertia, inertia_from, join, used_entries, wrench_from
 
@@ -45,8 +45,22 @@ class Posed:
                     (*own.position[:-1], drive.position), (*own.velocity[:-1], drive.velocity)
                 )
                 self.prescribed[name] = drive.acceleration
-        self.frames, self.links = kinematics(mechanism, self.states, self.prescribed)
-        self.closure = Closure(mechanism, self.frames)
+
+    @cached_property
+    def _kinematics(self) -> Kinematics:
+        return kinematics(self.mechanism, self.states, self.prescribed)
+
+    @property
+    def frames(self) -> dict[str, Frame]:
+        return self._kinematics.frames
+
+    @property
+    def links(self) -> dict[str, Link]:
+        return self._kinematics.links
+
+    @cached_property
+    def closure(self) -> Closure:
+        return Closure(self.mechanism, self.frames)
 
     @cached_property
     def _loads(self) -> list[BodyLoad | JointLoad]:

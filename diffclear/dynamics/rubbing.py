@@ -16,6 +16,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from .._fields import Real
 from ..laws.friction import Components, resist
 from ..mechanism.algebra import (
+    IDENTITY,
     Vec,
     across,
     combination,
@@ -85,8 +86,9 @@ class Bearing(NamedTuple):
 def bearings(posed: Posed) -> list[Bearing]:
     found = []
     for name, joint in posed.mechanism.joints.items():
-        state, axes = posed.states[name], posed.frames[joint.parent].rotation
+        state = posed.states[name]
         for rub in joint.rubs(state.position):
+            axes = posed.frames[joint.parent].rotation if rub.loads else IDENTITY
             loads = tuple(
                 load._replace(
                     components=tuple(join(*(axes @ v for v in split(c))) for c in load.components)

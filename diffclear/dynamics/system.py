@@ -87,6 +87,13 @@ class System:
             Memory(filters, (), (), (), jax.tree.leaves(forces), forces) if rigid else smooth
         )
 
+    @property
+    def is_prescribed(self) -> bool:
+        """Whether the state never changes: every motion is driven, and nothing has a memory."""
+        joints, memory = self.mechanism.joints, self.blank._replace(jams=())
+        is_driven = all(len(own.velocity) == joints[n].is_driven() for n, own in self.given.items())
+        return is_driven and not (self.rigid or self.loops or jax.tree.leaves(memory))
+
     def pack(self, joints: Iterable[JointState], memory: Memory | None = None) -> State:
         entries = [entry for group in zip(*joints, strict=True) for own in group for entry in own]
         return stacked([*entries, *jax.tree.leaves(memory or self.blank)])

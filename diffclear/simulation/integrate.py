@@ -123,7 +123,7 @@ def _solve_for_reverse(
 @_solve_for_reverse.def_fwd
 def _record(
     perturbed: PyTree[bool], arguments: tuple[_Inputs, Array], stop: Real, solver: Solver
-) -> tuple[tuple[States, Summary], tuple[Tape, Array]]:
+) -> tuple[tuple[States, Summary], tuple[Tape | None, Array]]:
     """Tape steps that suit the derivative along one mixture of all the inputs that vary."""
     inputs, times = arguments
     point, moved_to = _varying(inputs, perturbed[0])
@@ -133,13 +133,12 @@ def _record(
 
     mixture = typical_change(point) * np.random.default_rng(0).uniform(0.5, 1.5, point.size)
     _, (states, summary, _, tape) = push_forward(solve, point, mixture[None])
-    assert tape is not None
     return (states, summary), (tape, jnp.isfinite(states))
 
 
 @_solve_for_reverse.def_bwd
 def _play_back(
-    recorded: tuple[Tape, Array],
+    recorded: tuple[Tape | None, Array],
     cotangents: tuple[States | None, Summary | None],
     perturbed: PyTree[bool],
     arguments: tuple[_Inputs, Array],

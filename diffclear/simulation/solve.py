@@ -18,7 +18,7 @@ from .loop import Tape
 from .rigid.marching import UNSEEN_SHARE, step_of
 from .rigid.mechanisms import Stepper
 from .solver import Solver
-from .status import Outcome, Status
+from .status import Ending, Outcome, Status
 from .tangents import is_pushing_forward
 
 States = Float[Array, "times state"]
@@ -87,6 +87,9 @@ class Solve:
         if self._solver.is_rigid:
             marched = Stepper(system, self._solver).run(self._assembly.state, times, self._start)
             states, ending, seen, tape = marched.states, marched.ending, None, None
+        elif system.is_prescribed and watcher is None:
+            ending = Ending(jnp.array(Outcome.OK.value), times[-1], jnp.array(0))
+            states, seen, tape = self._unchanging(), None, None
         else:
             last, ending = self._adaptive().run(self._budget, watcher, taped=taped)
             states, seen, tape = last.samples, last.seen, last.tape
@@ -115,9 +118,12 @@ class Solve:
         summary = jax.lax.stop_gradient(jnp.array([end, code, ending.steps, part], dtype=float))
         return Solution(jnp.where(self._runnable, states, jnp.inf), summary, seen, tape)
 
-    def replay(self, tape: Tape) -> States:
+    def replay(self, tape: Tape | None) -> States:
         """Zeros that stand for the states of a taped run, and have their gradient."""
-        return self._adaptive().replay(tape)
+        return self._unchanging() if tape is None else self._adaptive().replay(tape)
+
+    def _unchanging(self) -> States:
+        return jnp.tile(self._assembly.state, (len(self._times), 1))
 
     def _adaptive(self) -> AdaptiveSolve:
         span = self._times, self._start, self._stop

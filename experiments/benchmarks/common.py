@@ -1,10 +1,14 @@
 """The mechanisms that are timed, and ways to time them on a noisy machine."""
 
+import atexit
 import contextlib
 import dataclasses
+import functools
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -13,7 +17,9 @@ import numpy as np
 
 import diffclear
 
-CONFIGS = Path(__file__).parents[2] / "configs"
+ROOT = Path(__file__).resolve().parents[2]
+RELEASE = "25a8487"
+CONFIGS = ROOT / "configs"
 CLEARANCE = "joints.elbow.clearance"
 TRUTH = {
     CLEARANCE: 2e-4,
@@ -64,12 +70,30 @@ def cores(count):
         pin(before)
 
 
-def command(*arguments, cache):
-    """The seconds and the peak memory (GB) of a diffclear command."""
-    environment = os.environ | {"DIFFCLEAR_CACHE": str(cache)}
-    line, start = [sys.executable, "-m", "diffclear", *map(str, arguments)], time.perf_counter()
-    with subprocess.Popen(line, env=environment, stdout=subprocess.DEVNULL) as process:
+@functools.cache
+def release():
+    """A checkout of the release that this source is compared with."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    subprocess.run(["git", "archive", "-o", folder / "source.tar", RELEASE], cwd=ROOT, check=True)
+    subprocess.run(["tar", "-xf", "source.tar"], cwd=folder, check=True)
+    return folder
+
+
+def python(*arguments, source=ROOT, **variables):
+    """The seconds, peak memory (GB) and output of a fresh Python with diffclear from `source`."""
+    # Importing diffclear here has set XLA_FLAGS, and each version must choose its own.
+    environment = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
+    environment |= {"PYTHONPATH": os.pathsep.join(map(str, (source, ROOT / "experiments")))}
+    line, start = [sys.executable, "-P", *map(str, arguments)], time.perf_counter()
+    with subprocess.Popen(line, env=environment | variables, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read().decode()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{line} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output
+
+
+def command(*arguments, cache, source=ROOT):
+    """The seconds and the peak memory (GB) of a diffclear command."""
+    return python("-m", "diffclear", *arguments, source=source, DIFFCLEAR_CACHE=str(cache))[:2]
