@@ -17,8 +17,9 @@ Cell = TypeVar("Cell")
 Records = Iterable[tuple[int, Sequence[Cell]]]
 """Rows, each after the number of the line on which it begins."""
 
-_BLOCK = 20_000
-"""How many cells are held as Python objects at a time."""
+_BLOCK = 128
+"""How many rows are held at a time. More would live long enough to set off full garbage
+collections, which are slow once JAX is loaded."""
 
 
 def tabulated(
@@ -53,7 +54,7 @@ def gather(
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """The line of each record, and their first `count` columns, made by `convert` in blocks."""
     records, lines, blocks = iter(records), [np.empty(0, np.int32)], [[] for _ in range(count)]
-    while block := list(itertools.islice(records, max(_BLOCK // count, 200))):
+    while block := list(itertools.islice(records, _BLOCK)):
         numbers, rows = zip(*block, strict=True)
         lines.append(np.array(numbers, np.int32))
         columns = itertools.zip_longest(*rows, fillvalue="")

@@ -18,9 +18,7 @@ _CURE = "Export only the columns and the stretch of time that you need."
 def check_bytes(size: int) -> None:
     """Refuse a file of this size, or one that unpacks to it."""
     if size > MOST_BYTES:
-        raise InputError(
-            f"holds {size / 1e9:.3g} GB, and the limit is {MOST_BYTES / 1e9:g} GB. {_CURE}"
-        )
+        raise InputError(f"holds {size:,} bytes, and the limit is {MOST_BYTES / 1e9:g} GB. {_CURE}")
 
 
 def check_table(samples: int, columns: int, values: int, most_values: int = MOST_VALUES) -> None:

@@ -36,7 +36,8 @@ def read_delimited(
     # The last column may lack a heading, if the header ends in a separator.
     count = max(width(header.headings), *map(width, samples))
     count = min(count, len(header.headings) or count)
-    check_table(line_count - start, count, (line_count - start) * count)
+    length = line_count - start + 1
+    check_table(length, count, length * count)
     notation = Notation(decimal, stated=True) if decimal else notation_of(samples, separator)
     # Where single spaces make the header's width, each one is a separator and cells may be empty.
     spaces = {line.count(" ") for line in lines[start - 1 : start + 19] if line.strip()}
