@@ -4,12 +4,12 @@ import dataclasses
 import re
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from ._errors import InputError, join_key, located, suggest
 from ._fields import Axis, Nested, Number, Part, Real, Spec, Vector, is_traced
@@ -149,5 +149,5 @@ def _replace_components(value: Any, spec: Vector, values: Mapping[str, Any]) -> 
 def is_valid(node: Any) -> jax.Array:
     """Whether every requirement below `node` holds: the check for values that are traced."""
     parts = (part for _, part, _ in walk(node) if isinstance(part, Part))
-    checks = [jnp.all(need.holds) for part in parts for need in part.all_requirements()]
-    return jnp.all(jnp.stack([np.True_, *checks]))
+    checks = (jnp.all(need.holds) for part in parts for need in part.all_requirements())
+    return reduce(jnp.logical_and, checks, jnp.array(True))

@@ -1,19 +1,21 @@
 """A mechanism as a first-order differential equation on one flat state vector."""
 
+import copy
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from .. import _keys
 from .._fields import Real
 from ..laws.contact import AbstractContact
 from ..laws.friction import Components, kept, state_size
-from ..mechanism.algebra import Mat, Vec, stacked, vector
+from ..mechanism.algebra import Mat, Vec, stacked, unstacked, vector
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import AbstractSignal
@@ -79,13 +81,19 @@ class System:
         self.gap_count = len(self.site_keys)
         interfaces = mechanism.interfaces()
         laws = [interfaces[key].contact for key in self.site_keys]
-        self.jumps = [isinstance(law, AbstractContact) and law.jumps() for law in laws]
+        self.jumps = np.array([isinstance(w, AbstractContact) and w.jumps() for w in laws], bool)
         """For each gap, whether a force jumps as it closes."""
         filters = [sensor.settled(0.0) for sensor in mechanism.sensors.values()]
         smooth = Memory(filters, deflections, [0.0] * len(jammable), [0.0] * self.gap_count)
         self.blank = (
             Memory(filters, (), (), (), jax.tree.leaves(forces), forces) if rigid else smooth
         )
+
+    def anew(self) -> Self:
+        """A copy that has worked out its constants again, in the trace that is now being made."""
+        other = copy.copy(self)
+        other._laws = {} if self.rigid else normal_laws(self.mechanism)
+        return other
 
     @property
     def is_prescribed(self) -> bool:
@@ -99,7 +107,7 @@ class System:
         return stacked([*entries, *jax.tree.leaves(memory or self.blank)])
 
     def unpack(self, state: State) -> tuple[dict[str, JointState], Memory]:
-        entries = iter(state)
+        entries = iter(unstacked(state) if isinstance(state, jax.Array) else state)
         groups = [
             [tuple(next(entries) for _ in own) for own in group]
             for group in zip(*self.given.values(), strict=True)
@@ -182,11 +190,10 @@ class System:
     def closure_scales(self, used: tuple[int, ...]) -> Array:
         return jnp.where(np.tile(used, len(self.loops)) < 3, 1.0, self.size())
 
-    def gaps(self, time: Real, state: State) -> list[Gap]:
-        """Each contact's overlap, in the order of the impact speeds."""
-        if not self.gap_count:
-            return []
-        return [site.gap() for site in sites(self.posed(time, self.unpack(state)[0]))]
+    def gaps(self, time: Real, state: State) -> Gap:
+        """The overlaps of all the sites as one array, and their rates as another."""
+        gaps = [site.gap() for site in sites(self.posed(time, self.unpack(state)[0]))]
+        return Gap(stacked([gap.overlap for gap in gaps]), stacked([gap.rate for gap in gaps]))
 
     def buried(self, time: Real, state: State) -> Array:
         """The index of a site that overlaps far more than any load would explain, or -1."""
@@ -228,18 +235,27 @@ class System:
         breaks = [time for time in times if time is not None]
         return reduce(jnp.minimum, breaks) if breaks else None
 
-    def outputs(self, time: Real, state: State) -> dict[str, Array]:
+    def outputs(
+        self, time: Real, state: State, keys: Iterable[str] | None = None
+    ) -> dict[str, Array]:
+        """The outputs or components with these `keys`; by default, all the outputs."""
         now = self.at(time, *self.unpack(state))
-        return {key: _as_array(now.output(key)) for key in self.mechanism.outputs()}
+        keys = self.mechanism.outputs() if keys is None else keys
+        return OrderedDict((key, stacked(_entries(now.output(key)))) for key in keys)
 
-    def readings(self, names: Iterable[str], time: Real, state: State) -> list[Array]:
+    def output_row(self, time: Real, state: State, keys: Iterable[str]) -> Array:
+        """The same outputs, flattened and end to end."""
+        now = self.at(time, *self.unpack(state))
+        return stacked(jax.tree.leaves([_entries(now.output(key)) for key in keys]))
+
+    def readings(self, time: Real, state: State, names: Iterable[str]) -> list[Array]:
         joints, memory = self.unpack(state)
         now, sensors = self.at(time, joints, memory), self.mechanism.sensors
         filters = dict(zip(sensors, memory.filters, strict=True))
-        return [_as_array(sensors[name].reading(now, filters[name])) for name in names]
+        return [stacked(sensors[name].reading(now, filters[name])) for name in names]
 
 
-def _as_array(value: Any) -> Array:
+def _entries(value: Mat | Vec | Real) -> PyTree[Real]:
     if isinstance(value, Mat):
-        value = [row.entries for row in value.rows]
-    return stacked(value.entries if isinstance(value, Vec) else value)
+        return [row.entries for row in value.rows]
+    return value.entries if isinstance(value, Vec) else value

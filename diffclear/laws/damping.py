@@ -43,6 +43,7 @@ def hu_guo_damping(restitution: Real) -> Real:
     return 1.5 * (1 - restitution) / restitution
 
 
+@jax.jit
 def exact_damping(restitution: Real) -> Real:
     """The factor a whose rebound ratio r equals `restitution`.
 

@@ -10,6 +10,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.core import Tracer
 
 from .._fields import Axis, Real
 from ..laws.smooth import root
@@ -24,15 +27,26 @@ def is_zero(value: Real) -> bool:
     return _is(value, 0.0)
 
 
+def _are_traced_alike(a: Real, b: Real) -> bool:
+    """If so, `lax` serves for them, which is traced in half the time that an operator takes."""
+    return isinstance(a, Tracer) and isinstance(b, Tracer) and a.aval == b.aval
+
+
 def add(a: Real, b: Real) -> Real:
+    if _are_traced_alike(a, b):
+        return lax.add(a, b)
     return b if is_zero(a) else a if is_zero(b) else a + b
 
 
 def sub(a: Real, b: Real) -> Real:
+    if _are_traced_alike(a, b):
+        return lax.sub(a, b)
     return a if is_zero(b) else -b if is_zero(a) else a - b
 
 
 def mul(a: Real, b: Real) -> Real:
+    if _are_traced_alike(a, b):
+        return lax.mul(a, b)
     for one, other in ((a, b), (b, a)):
         if is_zero(one):
             return 0.0
@@ -140,12 +154,35 @@ def normalized(v: Vec) -> tuple[Vec, Real]:
 
 
 def stacked(entries: Any) -> jax.Array:
-    """Scalars, or nested lists of them, as one array.
+    """Scalars, or nested lists of them, as one array."""
+    scalars, structure = jax.tree.flatten(entries)
+    shape = np.shape(structure.unflatten([0] * len(scalars)))
+    if not shape or not scalars:
+        return jnp.asarray(entries, dtype=float)
+    return _stack_scalars(*map(_as_float, scalars)).reshape(shape)
 
-    XLA's GPU compiler would otherwise fuse all their arithmetic into the joining, and expand what
-    they share once for each path to it, which takes for ever. On a CPU the barrier costs nothing.
-    """
-    return jnp.array(jax.lax.optimization_barrier(entries), dtype=float)
+
+def _as_float(value: Real) -> Real:
+    if not isinstance(value, Tracer):
+        return value if isinstance(value, jax.Array) else np.float64(value)
+    return value if value.dtype == np.float64 else value.astype(float)
+
+
+@jax.jit
+def _stack_scalars(*scalars: Real) -> jax.Array:
+    # XLA's GPU compiler would otherwise fuse all their arithmetic into the joining, and expand what
+    # they share once for each path to it, which takes for ever. On a CPU the barrier costs nothing.
+    return jnp.array(lax.optimization_barrier(scalars), dtype=float)
+
+
+@jax.jit
+def unstacked(array: jax.Array) -> tuple[jax.Array, ...]:
+    """The entries of a vector."""
+    return tuple(array)
+
+
+STACK, UNSTACK = _stack_scalars.__name__, unstacked.__name__
+"""The names by which these two calls are known in a trace."""
 
 
 def unit_row(index: int, size: int) -> Vec:

@@ -12,6 +12,12 @@ class Output(NamedTuple):
     unit: str
     components: tuple[str, ...] = ()
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one sample."""
+        count = len(self.components)
+        return (3, 3) if self.components == MATRIX else (count,) if count else ()
+
 
 XY = ("x", "y")
 XYZ = ("x", "y", "z")

@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State, System
-from .corrections import corrected, with_saltation
+from .corrections import closed, latched, with_saltation
 from .equations import Equations
 from .interpolation import Piece
 from .loop import Marched, Point, Step, Tape, march
@@ -66,7 +66,7 @@ class AdaptiveSolve:
         self._equations = equations = Equations(system, start, solver)
         self._times, self._start, self._stop, self._solver = times, start, stop, solver
         is_differentiated = reversible or is_pushing_forward()
-        self._needs_saltation = is_differentiated and any(system.jumps) and system.gap_count > 1
+        self._needs_saltation = is_differentiated and system.jumps.any() and system.gap_count > 1
         self._method = _method(equations, solver, reversible=reversible)
         self._term = diffrax.ODETerm(lambda time, state, _: equations.rate(time, state))
         # A filter is accurate, and stable, in steps of about its own time constant.
@@ -79,7 +79,8 @@ class AdaptiveSolve:
         self._error = StepError(equations, solver.tolerance, min_step, self._controller.end)
         course = self._controller.begin()
         method_state = self._method.init(self._term, course.start, course.end, initial, None)
-        self._first = Point(course, initial, method_state, self._error.begin(initial))
+        gaps = equations.gaps(course.start, initial)
+        self._first = Point(course, initial, gaps, method_state, self._error.begin(initial))
 
     def run(self, budget: Real, watcher: Watcher | None, *, taped: bool) -> tuple[Marched, Ending]:
         """Take the steps, but no more than `budget`, and show each to the watcher."""
@@ -114,17 +115,21 @@ class AdaptiveSolve:
             self._term, t0, t1, y0, None, point.method_state, jumped
         )
         if self._needs_saltation:
-            y1, y_error = with_saltation(equations, t0, t1, y0, y1, y_error)
+            y1, y_error = with_saltation(equations, t1, point.gaps, y0, y1, y_error)
         most_open = 1e-6 + 1e3 * self._solver.tolerance
-        y1, y_error = corrected(equations, t0, t1, y0, y1, y_error, most_open)
+        y1, y_error = closed(equations, t1, y1, y_error, most_open)
+        gaps = equations.gaps(t1, y1)
+        y1 = latched(equations, t0, t1, point.gaps, gaps, y1)
         if known_error is None:
             assert sizes is not None
             error, sizes = self._error.weigh(sizes, t1 - t0, y0, y1, y_error)
             error, jammed = controller.unless_jammed(course, error, y1 - y0, y_error)
         else:
             error, jammed = known_error, course.jammed
-        course = controller.after(course, y0, y1, error, jammed, method.error_order(self._term))
-        carried = choose(error < 1, (y1, method_state, sizes), (y0, *point[2:]))
+        course = controller.after(
+            course, point.gaps, gaps, error, jammed, method.error_order(self._term)
+        )
+        carried = choose(error < 1, (y1, gaps, method_state, sizes), point[1:])
         return Step(Point(course, *carried), Piece(method.interpolation_cls, dense, t0, t1), error)
 
 

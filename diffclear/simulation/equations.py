@@ -2,56 +2,88 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State, System
+from ..mechanism.algebra import stacked
+from .rolling.evaluation import rolled
 from .scales import error_scale, speed_scale
 from .solver import Solver
 
+_Result = TypeVar("_Result")
 
-def _slopes(system: System, time: Real, state: State) -> Array:
-    """The rate's derivatives by the time and each state, but for the jams and impact speeds."""
-    size = len(state) - len(system.jammable) - system.gap_count
+_MANY_JOINTS = 8
+"""With fewer, too little repeats to pay for the search, or for the loops' overhead at run time."""
 
-    def rate(time: Real, moving: Array) -> Array:
-        return system.rate(time, jnp.concatenate([moving, state[size:]]))[:size]
+
+def traced_once(
+    system: System, function: Callable[..., _Result], *example: Real
+) -> Callable[..., _Result]:
+    """`function(system, *arguments)`, for arguments like the `example`. Call this outside loops.
+
+    In a large mechanism, what is repeated from body to body is compiled only once.
+    """
+    if len(system.mechanism.joints) < _MANY_JOINTS:
+        return jax.jit(partial(function, system))
+    # A new system, so that the constants that it works out are rolled too.
+    return jax.jit(rolled(lambda *arguments: function(system.anew(), *arguments), *example))
+
+
+def _slopes(rate: Callable[[Real, State], State], size: int, time: Real, state: State) -> Array:
+    """The rate's derivatives by the time and the first `size` states."""
+
+    def moving_rate(time: Real, moving: Array) -> Array:
+        return rate(time, jnp.concatenate([moving, state[size:]]))[:size]
 
     def along(unit: Array) -> Array:
-        return jax.jvp(rate, (1.0 * time, state[:size]), (unit[0], unit[1:]))[1]
+        return jax.jvp(moving_rate, (1.0 * time, state[:size]), (unit[0], unit[1:]))[1]
 
     return jax.lax.map(along, jnp.eye(size + 1))
 
 
+def _kept_deflections(system: System, time: Real, state: State) -> Array:
+    return stacked([*system.kept_deflections(time, state), *system.blank.jams])
+
+
 class Equations:
     def __init__(self, system: System, origin: Real, solver: Solver) -> None:
+        self.system, self._origin, self._tolerance = system, origin, solver.tolerance
         self.stiff = solver.method == "rodas4" or (
             solver.method == "auto" and system.has_deflections
         )
-
-        def traced_once(function: Callable[[Real, State], Any]) -> Callable[..., Any]:
-            ready = jax.jit(function)
-            return lambda time, state: ready(origin + time, state)
-
-        self.system, self._origin = system, origin
-        self.rate = traced_once(system.rate)
-        self.closed = traced_once(system.closed)
-        self.gaps = traced_once(system.gaps)
-        self.slopes = traced_once(partial(_slopes, system))
-        self.kept_deflections = traced_once(system.kept_deflections)
         deflections = jax.tree.map(lambda _: 1.0, system.blank.deflections)
-        still = jax.tree.map(lambda _: 0.0, list(system.given.values()))
-        self.is_deflection = system.pack(still, system.blank._replace(deflections=deflections)) > 0
-        self.error_scale = partial(error_scale, system, speed_scale(system, solver.tolerance))
+        still = jax.tree.map(lambda _: 0.0, list(zip(*system.given.values(), strict=True)))
+        marks = jax.tree.leaves((still, system.blank._replace(deflections=deflections)))
+        self.is_deflection = np.array(marks) > 0
+        self.rate, self.gaps = self._prepared(System.rate), self._prepared(System.gaps)
+        self.error_scale = self._prepared(self._error_scale)
+        if system.loops:
+            self.closed = self._prepared(System.closed)
+        if system.has_deflections:
+            self.kept_deflections = self._prepared(_kept_deflections)
+        # Jams and impact speeds have rates that are piecewise constant.
+        moving = len(marks) - len(system.jammable) - system.gap_count
+        self.slopes = jax.jit(partial(_slopes, self.rate, moving))
 
-    def impulse(self, time: Real, state: State, durations: list[Real]) -> State:
+    def _prepared(
+        self, function: Callable[[System, Real, State], _Result]
+    ) -> Callable[[Real, State], _Result]:
+        ready = traced_once(self.system, function, np.zeros(()), np.zeros(len(self.is_deflection)))
+        return lambda time, state: ready(self._origin + time, state)
+
+    def _error_scale(self, system: System, time: Real, state: State) -> State:
+        return error_scale(system, speed_scale(system, self._tolerance), state)
+
+    def impulse(self, time: Real, state: State, durations: Array) -> State:
         """The change of state if each contact's force at first touch acts for a brief time."""
         rate = partial(self.system.rate, self._origin + time, state)
-        return jax.jvp(rate, ([jnp.zeros(())] * len(durations),), (durations,))[1]
+        return jax.jvp(rate, ([*jnp.zeros_like(durations)],), ([*durations],))[1]
 
     def next_break(self, time: Real) -> Real | None:
         upcoming = self.system.next_break(self._origin + time)

@@ -16,6 +16,7 @@ from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State
+from ..dynamics.touching import Gap
 from .interpolation import Piece
 from .step_error import Sizes
 from .stepping import Course
@@ -29,6 +30,7 @@ class Point(NamedTuple):
 
     course: Course
     state: State
+    gaps: Gap
     method_state: Any
     sizes: Sizes | None
     """None where the errors are already known, as on a tape."""

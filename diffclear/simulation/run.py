@@ -1,7 +1,10 @@
 """`simulate`, and the run that it returns."""
 
+import dataclasses
+import math
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -13,12 +16,16 @@ from jaxtyping import Array, Float
 from .._errors import InputError
 from .._fields import Real
 from ..dynamics.conflicts import warn_of_overruled_values
-from ..dynamics.system import System
+from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import MATRIX, Output, find_output
 from .sampling import read_along, sample
 from .solver import Solver
 from .status import Status
+
+_MANY_OUTPUTS, _TABLE = 200, ""
+"""Each array that a program returns takes time to compile. So beyond this many outputs, it returns
+one table under that key, which is split afterwards."""
 
 
 class Run(eqx.Module):
@@ -38,6 +45,8 @@ class Run(eqx.Module):
     def __getitem__(self, key: str) -> Array:
         catalogue = dict(self._catalogue)
         name, index = find_output(key, catalogue)
+        if name not in self.outputs:
+            raise InputError("was left out of this run. Add it to simulate's outputs.", key)
         if index is None:
             return self.outputs[name]
         if catalogue[name].components == MATRIX:
@@ -46,9 +55,17 @@ class Run(eqx.Module):
 
 
 def simulate(
-    mechanism: Mechanism, times: Any, solver: Solver | None = None, *, start: Real = 0.0
+    mechanism: Mechanism,
+    times: Any,
+    solver: Solver | None = None,
+    *,
+    start: Real = 0.0,
+    outputs: Iterable[str] | None = None,
 ) -> Run:
     """Integrate `mechanism` from its initial state at `start` (s), and report it at `times` (s).
+
+    The run has every sensor, and the `outputs` with these keys: by default all of them, and with
+    `()` none. Fewer take less memory and less time to compile.
 
     It works under `jit`, `vmap`, `grad` and `jacfwd`, and new values never recompile. A solve
     that fails raises nothing: check `run.status.ok`.
@@ -59,15 +76,47 @@ def simulate(
     if times.ndim != 1 or len(times) == 0:
         raise InputError(f"must be a list of one or more times, not shape {times.shape}.", "times")
     start = np.float64(start) if isinstance(start, int | float) else start
+    keys = None if outputs is None else _whole_outputs(mechanism, outputs)
     warn_of_overruled_values(mechanism, start)
-    return _simulate(mechanism, times, start, solver or Solver())
+    run = _simulate(mechanism, times, start, solver or Solver(), keys)
+    if _TABLE not in run.outputs:
+        return run
+    split, first = OrderedDict(), 0
+    for key, output in run._catalogue:
+        if keys is None or key in keys:
+            split[key] = _columns(run.outputs[_TABLE], first, output.shape)
+            first += math.prod(output.shape)
+    return dataclasses.replace(run, outputs=split)
 
 
-@jax.jit
-def _simulate(mechanism: Mechanism, times: Any, start: Real, solver: Solver) -> Run:
-    sampled = sample(mechanism, times, times, start, np.inf, solver)
-    system = System(mechanism, rigid=solver.is_rigid)
-    outputs = read_along(system.outputs, times, sampled.states, sampled.stand_in)
+def _whole_outputs(mechanism: Mechanism, keys: Iterable[str]) -> frozenset[str]:
+    """The outputs that are named, or that have a component that is."""
+    keys = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+    if not all(isinstance(key, str) for key in keys):
+        raise InputError(f"expected a list of keys, as in run.outputs, not {keys!r}.", "outputs")
     catalogue = mechanism.outputs()
-    ordered = OrderedDict((key, outputs[key]) for key in catalogue)
-    return Run(times, sampled.sensors, ordered, sampled.status, tuple(catalogue.items()))
+    try:
+        return frozenset(find_output(key, catalogue)[0] for key in keys)
+    except InputError as error:
+        raise InputError(error.problem, "outputs") from None
+
+
+@partial(jax.jit, static_argnames="keys")
+def _simulate(
+    mechanism: Mechanism, times: Array, start: Real, solver: Solver, keys: frozenset[str] | None
+) -> Run:
+    sampled, catalogue = sample(mechanism, times, times, start, np.inf, solver), mechanism.outputs()
+    wanted = [key for key in catalogue if keys is None or key in keys]
+
+    def read(system: System, time: Real, state: State) -> Mapping[str, Array]:
+        if len(wanted) > _MANY_OUTPUTS:
+            return {_TABLE: system.output_row(time, state, wanted)}
+        return system.outputs(time, state, wanted)
+
+    outputs = read_along(System(mechanism, rigid=solver.is_rigid), read, times, sampled.states)
+    return Run(times, sampled.sensors, outputs, sampled.status, tuple(catalogue.items()))
+
+
+@partial(jax.jit, static_argnames="shape")
+def _columns(table: Array, first: int, shape: tuple[int, ...]) -> Array:
+    return jax.lax.dynamic_slice_in_dim(table, first, math.prod(shape), 1).reshape(-1, *shape)

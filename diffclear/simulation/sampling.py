@@ -4,7 +4,7 @@ import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,33 +14,42 @@ from .._fields import Real
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from .adaptive import Watcher
+from .devices import find_device
+from .equations import traced_once
 from .integrate import integrate
 from .rigid.marching import step_of
 from .solve import Restart, States
 from .solver import Solver
 from .status import Status
 
+_Readings = TypeVar("_Readings")
+
 
 class Sampled(NamedTuple):
     sensors: dict[str, Array]
     states: States
-    stand_in: State
-    """A harmless state, to read in place of those that the solve did not reach."""
     status: Status
     seen: Any
 
 
-def read_along(read: Callable[..., Any], times: Array, states: States, stand_in: State) -> Any:
-    """`read(time, state)` at each sample, and NaN where the solve did not reach."""
-    reached = jnp.all(jnp.isfinite(states), axis=1)
-    # Reading the stand-in keeps NaN out of the gradients of what was reached.
-    states = jnp.where(reached[:, None], states, stand_in[None, :])
+def read_along(
+    system: System, read: Callable[[System, Real, State], _Readings], times: Array, states: States
+) -> _Readings:
+    """`read(system, time, state)` at each sample, and NaN where the solve did not reach."""
+    # Reading a harmless state there keeps NaN out of the gradients of what was reached.
+    stand_in = system.pack(system.given.values())
 
-    def one(time: Array, state: State, reached: Array) -> Any:
+    def one(system: System, time: Real, state: State) -> _Readings:
+        reached = jnp.all(jnp.isfinite(state))
         void = jnp.where(reached, 0.0, jnp.nan)  # Adding it is far quicker than selecting.
-        return jax.tree.map(lambda value: value + void, read(time, state))
+        values = read(system, time, jnp.where(reached, state, stand_in))
+        return jax.tree.map(lambda value: value + void, values)
 
-    return jax.lax.map(lambda row: one(*row), (times, states, reached))
+    ready = traced_once(system, one, times[0], stand_in)
+    if find_device(None).platform != "cpu":
+        return jax.vmap(ready)(times, states)
+    # A loop is one kernel, where XLA would compile each fused operation of a batch on its own.
+    return jax.lax.map(lambda sample: ready(*sample), (times, states))
 
 
 def sample(
@@ -78,9 +87,8 @@ def sample(
     else:
         states, status, seen = integrate(mechanism, times, start, stop, solver, restart, watcher)
         parts = [states]
-    stand_in = system.pack(system.given.values())
     readings = {}
     for (names, moments), part in zip(groups, parts, strict=True):
-        values = read_along(partial(system.readings, names), moments, part, stand_in)
+        values = read_along(system, partial(System.readings, names=names), moments, part)
         readings.update(zip(names, values, strict=True))
-    return Sampled(OrderedDict((n, readings[n]) for n in sensors), states, stand_in, status, seen)
+    return Sampled(OrderedDict((n, readings[n]) for n in sensors), states, status, seen)

@@ -14,6 +14,7 @@ from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import with_switches_apart
 from .adaptive import AdaptiveSolve, Watcher, shortest_step
+from .equations import traced_once
 from .loop import Tape
 from .rigid.marching import UNSEEN_SHARE, step_of
 from .rigid.mechanisms import Stepper
@@ -71,12 +72,15 @@ class Solve:
                 resolution = shortest_step(self._start, times)
             mechanism = with_switches_apart(mechanism, jnp.where(ordered, 4 * resolution, 0.0))
         self._system = system = System(mechanism, rigid=solver.is_rigid)
-        self._valid = _keys.is_valid(system.mechanism) & _keys.is_valid(solver)
-        self._assembly = (
-            assemble(system, self._start) if restart is None else Assembly.closed(restart.state)
-        )
-        # Soft contacts may start deep, so there this only explains a failure.
-        self._buried = system.buried(self._start, self._assembly.state)
+
+        def set_up(system: System) -> tuple[Array, Assembly, Array]:
+            start = self._start
+            assembly = Assembly.closed(restart.state) if restart else assemble(system, start)
+            # Soft contacts may start deep, so there this only explains a failure.
+            buried = system.buried(start, assembly.state)
+            return _keys.is_valid(system.mechanism) & _keys.is_valid(solver), assembly, buried
+
+        self._valid, self._assembly, self._buried = traced_once(system, set_up)()
         fits = (self._assembly.open_loop < 0) & ((self._buried < 0) | (not solver.is_rigid))
         self._runnable = ordered & self._valid & fits
         self._times = jnp.where(self._runnable, times, self._start)
@@ -113,8 +117,8 @@ class Solve:
             (system.loops, open_loop),
             (descriptions(self._mechanism), conflict),
         ):
-            for position, name in enumerate(names):
-                part = jnp.where(index == position, parts.index(name), part)
+            if names:
+                part = jnp.where(index >= 0, jnp.array(list(map(parts.index, names)))[index], part)
         summary = jax.lax.stop_gradient(jnp.array([end, code, ending.steps, part], dtype=float))
         return Solution(jnp.where(self._runnable, states, jnp.inf), summary, seen, tape)
 

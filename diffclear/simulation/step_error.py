@@ -56,7 +56,7 @@ class StepError(NamedTuple):
         self, sizes: Sizes, step: Real, y0: State, y1: State, y_error: State
     ) -> tuple[Array, Sizes]:
         """The error of a step from `y0` to `y1`, and the sizes if it is kept."""
-        nominal, step = stop_gradient((self.equations.error_scale(y0), step))
+        nominal, step = stop_gradient((self.equations.error_scale(0.0, y0), step))
         checked = nominal < jnp.inf
         # An error in speed is negligible if it moves nothing beyond rounding within the step.
         negligible = _ROUNDING * (1 + 1 / jnp.maximum(step, 1e-100))

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.lax import stop_gradient
 from jaxtyping import Array
 
@@ -65,9 +66,9 @@ def choose(condition: Array, if_true: _Tree, if_false: _Tree) -> _Tree:
 
 
 def _next_crossing(
-    gap: Gap, bend: Real, time: Real, least: Real, entry: Real, jumps: bool
+    gap: Gap, bend: Real, time: Real, least: Real, entry: Real, jumps: np.ndarray
 ) -> _Landing:
-    """The step to a gap's next zero on a parabola, ignoring any that is less than `least` away."""
+    """The step to each gap's next zero on a parabola, ignoring any that is less than `least` away."""
     overlap, rate = stop_gradient(gap)
     speed = root(rate**2 - 2 * bend * overlap)
     wait, slope = jnp.inf, 1.0
@@ -115,7 +116,13 @@ class LandingController(NamedTuple):
         )
 
     def after(
-        self, memory: Course, y0: State, y1: State, error: Array, jammed: Array, error_order: Real
+        self,
+        memory: Course,
+        before: Gap,
+        after: Gap,
+        error: Array,
+        jammed: Array,
+        error_order: Real,
     ) -> Course:
         """What to try next. The step that was tried is kept if its error is under 1."""
         t0, t1 = memory.start, memory.end
@@ -138,33 +145,32 @@ class LandingController(NamedTuple):
             jumped = jnp.where(keep, reached, jumped)
 
         drift = start - stop_gradient(start)
-        landing, next_jump = _Landing(wanted, wanted, drift, _NEITHER), jnp.inf
-        least = 0.005 * jnp.minimum(wanted, entry) + self.min_step
-        bends = []
-        for before, after, bend, jumps in zip(
-            self.equations.gaps(t0, y0),
-            self.equations.gaps(t1, y1),
-            memory.bends,
-            self.equations.system.jumps,
-            strict=True,
-        ):
-            bend = jnp.where(
-                keep & (step > 0), stop_gradient(after.rate - before.rate) / step, bend
-            )
-            gap = choose(keep, after, before)
-            crossing = _next_crossing(gap, bend, start, least, entry, jumps)
-            landing = choose(crossing.wait < landing.wait, crossing, landing)
-            if jumps:
-                wait = _next_crossing(gap, bend, start, 0.0, entry, jumps).wait
-                next_jump = jnp.minimum(next_jump, wait)
-            bends.append(bend)
-        # A step that may feel one contact's jump keeps its length, whatever another's asks.
-        shift = jnp.where(next_jump < 1.02 * landing.length, drift, landing.shift)
-        end = self._limited(start, stop_gradient(start) + landing.length + shift)
+        landing, bends = _Landing(wanted, wanted, drift, _NEITHER), memory.bends
+        if len(bends):
+            bent = stop_gradient(after.rate - before.rate) / step
+            gaps, bends = choose(keep, after, before), jnp.where(keep & (step > 0), bent, bends)
+            landing = self._soonest(landing, gaps, bends, start, entry)
+        end = self._limited(start, stop_gradient(start) + landing.length + landing.shift)
 
-        memories = (wanted, entry, entering, landing.aim, jnp.array(bends), finite, jammed)
+        memories = (wanted, entry, entering, landing.aim, bends, finite, jammed)
         progress = (memory.steps + 1, keep & (t1 > self.end), wanted < self.min_step)
         return Course(*map(jnp.asarray, (start, end, jumped, *memories, *progress)))
+
+    def _soonest(
+        self, free: _Landing, gaps: Gap, bends: Array, start: Real, entry: Real
+    ) -> _Landing:
+        """The step to the first gap that will open or close, or the `free` one if it ends sooner."""
+        jumps, least = self.equations.system.jumps, 0.005 * jnp.minimum(free.wait, entry)
+        crossings = _next_crossing(gaps, bends, start, least + self.min_step, entry, jumps)
+        is_first = jnp.arange(len(bends)) == jnp.argmin(crossings.wait)
+        first = jax.tree.map(lambda own: jnp.sum(jnp.where(is_first, own, 0.0)), crossings)
+        landing = choose(first.wait < free.wait, first, free)
+        if not jumps.any():
+            return landing
+        # A step that may feel one contact's jump keeps its length, whatever another's asks.
+        waits = _next_crossing(gaps, bends, start, 0.0, entry, jumps).wait
+        may_jump = jnp.any(jumps & (waits < 1.02 * landing.length))
+        return landing._replace(shift=jnp.where(may_jump, free.shift, landing.shift))
 
     def _jams(self, change: State) -> Array:
         return jnp.abs(jnp.array(self.equations.system.unpack(stop_gradient(change))[1].jams))

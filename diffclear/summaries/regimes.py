@@ -46,17 +46,13 @@ class RegimeWatcher(NamedTuple):
     first: Real
     last: Real
 
-    def _gaps(self, time: Real, state: State) -> tuple[Array, Array]:
-        overlaps, rates = zip(*self.system.gaps(time, state), strict=True)
-        return jnp.array(overlaps), jnp.array(rates)
-
     def _by_interface(self, values: Array) -> Array:
         """A row for each interface, with zeros for the sites of the others."""
         keys = list(self.system.mechanism.interfaces())
         return jnp.where(np.equal.outer(keys, self.system.site_keys), values[None, :], 0.0)
 
     def begin(self, time: Real, state: State) -> Regimes:
-        overlap, rate = self._gaps(time, state)
+        overlap, rate = self.system.gaps(time, state)
         never, none = jnp.full_like(rate, jnp.inf), jnp.zeros(len(self._by_interface(rate)))
         episodes = Episodes(overlap, jnp.full_like(rate, time), rate, never, rate < 0, overlap > 0)
         return Regimes(none, none, none, episodes)
@@ -64,7 +60,7 @@ class RegimeWatcher(NamedTuple):
     def see(
         self, seen: Regimes, t0: Real, t1: Real, path: Callable[[Real], State], kept: Array
     ) -> Regimes:
-        old, (overlap, rate) = seen.episodes, self._gaps(t1, path(t1))
+        old, (overlap, rate) = seen.episodes, self.system.gaps(t1, path(t1))
         was, now = old.overlap > 0, overlap > 0
         crossing = t0 + (t1 - t0) * old.overlap / jnp.where(was != now, old.overlap - overlap, 1.0)
         begins, ends = jnp.where(was, t0, crossing), jnp.where(now, t1, crossing)

@@ -1,6 +1,7 @@
 """The sensors and outputs that a sweep reports, each under one name."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -83,12 +84,8 @@ class Signals:
             merged = merged[order]
         run = sample(self._mechanism, merged, merged, start, jnp.inf, solver, None, watcher)
         system = System(self._mechanism, rigid=solver.is_rigid)
-
-        def outputs(time: Real, state: State) -> dict[str, Array]:
-            now = system.at(time, *system.unpack(state))
-            return {key: jnp.asarray(now.output(key), dtype=float) for key in self.outputs}
-
-        series = {**run.sensors, **read_along(outputs, merged, run.states, run.stand_in)}
+        read = partial(System.outputs, keys=self.outputs)
+        series = {**run.sensors, **read_along(system, read, merged, run.states)}
         if order is not None:
             series = {name: values[jnp.argsort(order)] for name, values in series.items()}
         at_times = {name: values[: len(times)] for name, values in series.items()}

@@ -25,7 +25,7 @@ def _place(
     """
 
     def gaps(point: Array, state: State) -> Array:
-        return jnp.array(System(model.at(point)).gaps(time, state)).reshape(-1, 2)
+        return jnp.stack(System(model.at(point)).gaps(time, state), axis=1)
 
     before, slopes = gaps(origin, state), jax.jacfwd(gaps, 1)(origin, state)
     reach = jnp.linalg.norm(slopes[:, 0] @ basis, axis=1)

@@ -1,0 +1,181 @@
+"""Evaluating a listing with a scan in place of each repeat."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, PyTree
+
+from ...mechanism.algebra import STACK, UNSTACK
+from .listing import Operation, list_operations
+from .repeats import Repeat, find_repeats
+
+_Result = TypeVar("_Result")
+
+_MOST_SLICES = 6
+"""Values that lie in more pieces than this are gathered by index instead."""
+
+
+def rolled(function: Callable[..., _Result], *example: PyTree[Array]) -> Callable[..., _Result]:
+    """`function`, for arguments like the `example`, with its repeats as loops.
+
+    Whatever does not depend on the arguments is worked out now, so call this outside any loop.
+    """
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
+    listing = list_operations(traced)
+    first, then = (_Block(own, find_repeats(own)) for own in (listing.invariant, listing.varying))
+    prepared = _Values(dict(listing.constants))
+    prepared.run(first, {*listing.results, *then.reads()})
+    for repeat in then.repeats:
+        for column in repeat.inputs[:, ~repeat.is_own].T.tolist():
+            if all(map(prepared.has, column)) and len(set(column)) > 1:
+                prepared.stack(column)
+
+    def evaluate(*arguments: PyTree[Array]) -> _Result:
+        values = prepared.extended(
+            dict(zip(listing.arguments, jax.tree.leaves(arguments), strict=True))
+        )
+        values.run(then, set(listing.results))
+        results = (jnp.asarray(values.get(number)) for number in listing.results)
+        return jax.tree.structure(shapes).unflatten(results)
+
+    return evaluate
+
+
+class _Block(NamedTuple):
+    operations: Sequence[Operation]
+    repeats: Sequence[Repeat]
+
+    def reads(self) -> Iterator[int]:
+        """The values that are read from outside the loop, if any, that makes them."""
+        position = 0
+        for repeat in self.repeats:
+            yield from (v for own in self.operations[position : repeat.start] for v in own.inputs)
+            inputs, position = repeat.inputs, repeat.end
+            yield from inputs[inputs < self.operations[repeat.start].outputs.start].tolist()
+        yield from (value for own in self.operations[position:] for value in own.inputs)
+
+
+class _Values:
+    """Each value by its number: on its own, or as a row of an array until it is needed alone."""
+
+    def __init__(self, alone: dict[int, Array]) -> None:
+        self._alone = alone
+        self._rows: dict[int, tuple[Array, int]] = {}
+        self._stacks: dict[tuple[int, ...], Array] = {}
+
+    def extended(self, more: dict[int, Array]) -> "_Values":
+        other = copy.copy(self)
+        other._alone, other._rows = self._alone | more, dict(self._rows)
+        other._stacks = dict(self._stacks)
+        return other
+
+    def has(self, number: int) -> bool:
+        return number in self._alone or number in self._rows
+
+    def get(self, number: int) -> Array:
+        if number not in self._alone:
+            self._alone[number] = lax.index_in_dim(*self._rows[number], keepdims=False)
+        return self._alone[number]
+
+    def run(self, block: _Block, results: set[int]) -> None:
+        wanted, loops, position = (
+            results.union(block.reads()),
+            {r.start: r for r in block.repeats},
+            0,
+        )
+        while position < len(block.operations):
+            operation = block.operations[position]
+            if position in loops:
+                self._loop(block.operations, loops[position], wanted)
+                position = loops[position].end
+                continue
+            if operation.name == UNSTACK:
+                array = self.get(operation.inputs[0])
+                self._rows |= {n: (array, row) for row, n in enumerate(operation.outputs)}
+            elif operation.name == STACK:
+                self._alone[operation.outputs[0]] = self.stack(operation.inputs)
+            else:
+                outputs = _apply(operation, [*map(self.get, operation.inputs)])
+                self._alone.update(zip(operation.outputs, outputs, strict=True))
+            position += 1
+
+    def _loop(self, operations: Sequence[Operation], repeat: Repeat, wanted: set[int]) -> None:
+        block, turns = operations[repeat.start : repeat.start + repeat.period], len(repeat.inputs)
+        first, stride = block[0].outputs.start, block[-1].outputs.stop - block[0].outputs.start
+        # A slot reads the loop's own value at an offset from the turn's first, or else a column.
+        columns = list(map(tuple, repeat.inputs.T.tolist()))
+        sources = [
+            c[0] - first if own else c for c, own in zip(columns, repeat.is_own, strict=True)
+        ]
+        given = list(dict.fromkeys(own for own in sources if isinstance(own, tuple)))
+        fixed = {own: self.get(own[0]) for own in given if len(set(own)) == 1}
+        changing = [own for own in given if own not in fixed]
+        earlier = (range(own, 0, stride) for own in sources if isinstance(own, int))
+        carried = sorted({offset for offsets in earlier for offset in offsets})
+        made = [range(first + offset, first + turns * stride, stride) for offset in range(stride)]
+        kept = [offset for offset in range(stride) if not wanted.isdisjoint(made[offset])]
+
+        def turn(carry: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
+            known = {**fixed, **dict(zip([*changing, *carried], [*row, *carry], strict=True))}
+            slots = iter(sources)
+            for operation in block:
+                outputs = _apply(operation, [known[next(slots)] for _ in operation.inputs])
+                known.update(zip((n - first for n in operation.outputs), outputs, strict=True))
+            return [known[offset + stride] for offset in carried], [known[own] for own in kept]
+
+        start = [self.get(first + offset) for offset in carried]
+        _, arrays = lax.scan(turn, start, [*map(self.stack, changing)], length=turns)
+        for offset, array in zip(kept, arrays, strict=True):
+            self._rows |= {number: (array, row) for row, number in enumerate(made[offset])}
+
+    def stack(self, numbers: Sequence[int]) -> Array:
+        """These values along a new first axis, in few operations if most are rows already."""
+        numbers = tuple(numbers)
+        if numbers not in self._stacks:
+            alone = [number for number in dict.fromkeys(numbers) if number not in self._rows]
+            places = {number: self._rows[number] for number in numbers if number in self._rows}
+            if alone:
+                loose = _stacked([self._alone[number] for number in alone])
+                places |= {number: (loose, row) for row, number in enumerate(alone)}
+            self._stacks[numbers] = _rows_of([places[number] for number in numbers])
+        return self._stacks[numbers]
+
+
+def _apply(operation: Operation, inputs: Sequence[Array]) -> Sequence[Array]:
+    primitive = operation.equation.primitive
+    outputs = primitive.bind(*inputs, **primitive.get_bind_params(operation.equation.params))
+    return outputs if primitive.multiple_results else [outputs]
+
+
+def _stacked(values: list[Array]) -> Array:
+    if all(isinstance(value, np.ndarray) for value in values):
+        return jnp.asarray(np.stack(values))
+    return jnp.stack(lax.optimization_barrier(values))
+
+
+def _rows_of(places: Sequence[tuple[Array, int]]) -> Array:
+    """The given row of each array, stacked."""
+    pieces: list[tuple[Array, list[int]]] = []
+    for array, row in places:
+        rows = pieces[-1][1] if pieces and pieces[-1][0] is array else None
+        if rows and row != rows[-1] and (len(rows) == 1 or row - rows[-1] == rows[1] - rows[0]):
+            rows.append(row)
+        else:
+            pieces.append((array, [row]))
+    if len(pieces) <= _MOST_SLICES:
+        return lax.concatenate([_evenly_spaced(*piece) for piece in pieces], 0)
+    arrays = {id(array): array for array, _ in pieces}
+    starts = dict(zip(arrays, np.cumsum([0, *map(len, arrays.values())]), strict=False))
+    indices = np.array([starts[id(array)] + row for array, row in places])
+    return lax.concatenate(list(arrays.values()), 0).at[indices].get(mode="promise_in_bounds")
+
+
+def _evenly_spaced(array: Array, rows: list[int]) -> Array:
+    step = rows[1] - rows[0] if len(rows) > 1 else 1
+    piece = lax.slice_in_dim(array, min(rows), max(rows) + 1, abs(step))
+    return piece if step > 0 else lax.rev(piece, [0])

@@ -1,0 +1,132 @@
+"""A traced function as one straight list of operations, without any that are dead or doubled."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
+from jax.typing import ArrayLike
+
+from ...mechanism.algebra import STACK, UNSTACK
+
+
+class Operation(NamedTuple):
+    """An equation of the trace, on numbered values. Two of one `kind` differ only in those."""
+
+    equation: JaxprEqn
+    kind: int
+    inputs: tuple[int, ...]
+    outputs: range
+
+    @property
+    def name(self) -> str:
+        """That of the jitted function that it calls, if it calls one."""
+        return self.equation.params["name"] if _is_call(self.equation) else ""
+
+
+class Listing(NamedTuple):
+    """The `constants` and `arguments` have negative numbers, and all others count up from zero."""
+
+    constants: dict[int, ArrayLike]
+    arguments: list[int]
+    invariant: list[Operation]
+    """Those that do not depend on the arguments."""
+    varying: list[Operation]
+    results: list[int]
+
+
+def list_operations(traced: ClosedJaxpr) -> Listing:
+    """Flatten a trace. Calls are inlined, but for those that stack and unstack scalars."""
+    inliner = _Inliner()
+    arguments = [inliner.leaf() for _ in traced.jaxpr.invars]
+    results = inliner.inline(traced, arguments)
+
+    live, needed = [], set(results)
+    for operation in reversed(inliner.operations):
+        if operation.equation.effects or not needed.isdisjoint(operation.outputs):
+            live.append(operation)
+            needed.update(operation.inputs)
+    invariant, varying, varies = [], [], set(arguments)
+    for operation in reversed(live):
+        if operation.equation.effects or not varies.isdisjoint(operation.inputs):
+            varying.append(operation)
+            varies.update(operation.outputs)
+        else:
+            invariant.append(operation)
+
+    numbers: dict[int, int] = {}
+
+    def renumbered(operations: Iterable[Operation]) -> list[Operation]:
+        changed = []
+        for equation, kind, inputs, outputs in operations:
+            fresh = range(len(numbers), len(numbers) + len(outputs))
+            changed.append(
+                Operation(equation, kind, tuple(map(numbers.get, inputs, inputs)), fresh)
+            )
+            numbers.update(zip(outputs, fresh, strict=True))
+        return changed
+
+    parts = renumbered(invariant), renumbered(varying)
+    return Listing(inliner.constants, arguments, *parts, list(map(numbers.get, results, results)))
+
+
+class _Inliner:
+    def __init__(self) -> None:
+        self.operations: list[Operation] = []
+        self.constants: dict[int, ArrayLike] = {}
+        self._leaves = self._values = 0
+        self._known: dict[Hashable, int] = {}
+        self._kinds: dict[Hashable, int] = {}
+        self._done: dict[tuple[int, tuple[int, ...]], range] = {}
+
+    def leaf(self) -> int:
+        self._leaves -= 1
+        return self._leaves
+
+    def _constant(self, value: ArrayLike, identity: Hashable) -> int:
+        if identity not in self._known:
+            self._known[identity] = self.leaf()
+            self.constants[self._known[identity]] = value
+        return self._known[identity]
+
+    def inline(self, traced: ClosedJaxpr, arguments: Sequence[int]) -> list[int]:
+        jaxpr = traced.jaxpr
+        numbers = dict(zip(jaxpr.invars, arguments, strict=True))
+        for variable, value in zip(jaxpr.constvars, traced.consts, strict=True):
+            numbers[variable] = self._constant(value, id(value))
+
+        def number(atom: Var | Literal) -> int:
+            if not isinstance(atom, Literal):
+                return numbers[atom]
+            value = np.asarray(atom.val, atom.aval.dtype)  # type: ignore
+            return self._constant(value, (value.dtype, value.shape, value.tobytes()))
+
+        for equation in jaxpr.eqns:
+            inputs = tuple(map(number, equation.invars))
+            if _is_call(equation) and equation.params["name"] not in (STACK, UNSTACK):
+                outputs = self.inline(equation.params["jaxpr"], inputs)
+            else:
+                outputs = self._add(equation, inputs)
+            numbers.update(zip(equation.outvars, outputs, strict=True))
+        return list(map(number, jaxpr.outvars))
+
+    def _add(self, equation: JaxprEqn, inputs: tuple[int, ...]) -> range:
+        types = tuple((atom.aval.shape, atom.aval.dtype) for atom in equation.invars)  # type: ignore
+        settings = tuple(map(_identity, equation.params.values()))
+        kind = self._kinds.setdefault((equation.primitive, types, settings), len(self._kinds))
+        if equation.effects or (kind, inputs) not in self._done:
+            outputs = range(self._values, self._values + len(equation.outvars))
+            self._values, self._done[kind, inputs] = outputs.stop, outputs
+            self.operations.append(Operation(equation, kind, inputs, outputs))
+        return self._done[kind, inputs]
+
+
+def _is_call(equation: JaxprEqn) -> bool:
+    return equation.primitive.name == "jit"
+
+
+def _identity(setting: object) -> Hashable:
+    """Equal for two parameters of a primitive only if they are sure to mean the same."""
+    if isinstance(setting, Jaxpr | ClosedJaxpr) or not isinstance(setting, Hashable):
+        return id(setting)
+    return setting

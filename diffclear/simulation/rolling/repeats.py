@@ -1,0 +1,86 @@
+"""Finding the runs of operations that repeat, and that one loop can therefore replace."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from .listing import Operation
+
+_FEWEST_TURNS, _LEAST_SAVING = 5, 12
+"""A loop must make so many turns and save so many operations, or it is not worth its own."""
+
+_LONGEST_BLOCK = 2000
+"""In operations: enough for several spatial bodies, where unlike ones take turns."""
+
+_FURTHEST_BACK = 3
+"""The most turns over which a loop will carry a value."""
+
+
+class Repeat(NamedTuple):
+    """`period` operations from the one at `start`, which come once for each row of `inputs`."""
+
+    start: int
+    period: int
+    inputs: Int[np.ndarray, "turns slots"]
+    """The values that each turn reads, in the order of the operations' inputs."""
+    is_own: Bool[np.ndarray, " slots"]
+    """Whether the loop makes a slot's value itself, always as long before it is read."""
+
+    @property
+    def end(self) -> int:
+        return self.start + self.period * len(self.inputs)
+
+
+def find_repeats(operations: Sequence[Operation]) -> list[Repeat]:
+    """Repeats that do not overlap, in order. Those that save the most are chosen first."""
+    kinds = np.array([operation.kind for operation in operations])
+    free, found = np.ones(len(kinds), bool), []
+    candidates = sorted(_candidates(kinds), key=lambda run: run[1] - run[0] - run[2], reverse=True)
+    for start, end, period in candidates:
+        for first, last in _true_runs(free[start:end], _least_length(period)):
+            repeat = _consistent(operations, start + first, period, (last - first) // period)
+            if repeat is not None:
+                free[repeat.start : repeat.end] = False
+                found.append(repeat)
+    return sorted(found, key=lambda repeat: repeat.start)
+
+
+def _least_length(period: int) -> int:
+    return max(_FEWEST_TURNS * period, _LEAST_SAVING + period)
+
+
+def _true_runs(flags: np.ndarray, least: int) -> list[tuple[int, int]]:
+    breaks = np.concatenate([[-1], np.flatnonzero(~flags), [len(flags)]])
+    return [(breaks[i] + 1, breaks[i + 1]) for i in np.flatnonzero(np.diff(breaks) > least)]
+
+
+def _candidates(kinds: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """The start, end and period of each stretch in which the kinds repeat."""
+    for period in range(1, min(_LONGEST_BLOCK, len(kinds) // _FEWEST_TURNS) + 1):
+        alike = kinds[:-period] == kinds[period:]
+        for start, end in _true_runs(alike, _least_length(period) - period):
+            yield start, end + period, period
+
+
+def _consistent(
+    operations: Sequence[Operation], start: int, period: int, turns: int
+) -> Repeat | None:
+    """The turns round the middle one that are also wired as it is, if there are enough."""
+    run = operations[start : start + turns * period]
+    inputs = np.array([value for own in run for value in own.inputs], int).reshape(turns, -1)
+    first, middle = run[0].outputs.start, turns // 2
+    stride = run[period].outputs.start - first
+    offsets = inputs - (first + stride * np.arange(turns))[:, None]
+    is_own = (inputs[middle] >= first) & (offsets[middle + 1] == offsets[middle])
+    if np.any(offsets[middle][is_own] < -_FURTHEST_BACK * stride):
+        return None
+    wired = np.all((offsets == offsets[middle]) | ~is_own, axis=1)
+    for low, high in _true_runs(wired, 1):
+        # All that it does not make itself must exist before the loop begins.
+        latest = inputs[low:high, ~is_own].max(initial=-1)
+        low = max(low, (latest - first) // stride + 1)
+        if (high - low) * period >= _least_length(period):
+            return Repeat(start + low * period, period, inputs[low:high], is_own)
+    return None
