@@ -68,7 +68,7 @@ def choose(condition: Array, if_true: _Tree, if_false: _Tree) -> _Tree:
 def _next_crossing(
     gap: Gap, bend: Real, time: Real, least: Real, entry: Real, jumps: np.ndarray
 ) -> _Landing:
-    """The step to each gap's next zero on a parabola, ignoring any that is less than `least` away."""
+    """The step to each gap's next zero on a parabola, ignoring any within `least`."""
     overlap, rate = stop_gradient(gap)
     speed = root(rate**2 - 2 * bend * overlap)
     wait, slope = jnp.inf, 1.0
@@ -159,7 +159,7 @@ class LandingController(NamedTuple):
     def _soonest(
         self, free: _Landing, gaps: Gap, bends: Array, start: Real, entry: Real
     ) -> _Landing:
-        """The step to the first gap that will open or close, or the `free` one if it ends sooner."""
+        """The step to the first gap that opens or closes, or the `free` one if that is sooner."""
         jumps, least = self.equations.system.jumps, 0.005 * jnp.minimum(free.wait, entry)
         crossings = _next_crossing(gaps, bends, start, least + self.min_step, entry, jumps)
         is_first = jnp.arange(len(bends)) == jnp.argmin(crossings.wait)

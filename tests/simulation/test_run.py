@@ -81,3 +81,30 @@ def test_a_run_can_end_exactly_on_a_switch():
 def test_an_unknown_output_gets_a_suggestion():
     with pytest.raises(dc.InputError, match=r"Did you mean 'joints\.rail\.velocity'"):
         dc.simulate(SPRING, TIMES)["joints.rail.velocty"]
+
+
+def test_a_run_holds_only_the_outputs_that_were_asked_for():
+    swing, times = block(stiffness=18.0, initial={"position": 1.0}), np.linspace(0, 1, 11)
+    run = dc.simulate(swing, times, outputs=["bodies.block.position.x"])
+    assert list(run.outputs) == ["bodies.block.position"]
+    for signal in (run["bodies.block.position.x"], run.sensors["x"]):
+        np.testing.assert_allclose(signal, np.cos(3 * times), atol=1e-5)
+    with pytest.raises(dc.InputError, match="left out of this run"):
+        run["joints.rail.velocity"]
+    with pytest.raises(dc.InputError, match=r"outputs: .* 'joints\.rail\.velocity'"):
+        dc.simulate(swing, times, outputs=["joints.rail.velocty"])
+
+
+@pytest.mark.parametrize("gradients", ["forward", "reverse"])
+def test_a_prescribed_motion_takes_no_steps_and_has_its_derivatives(gradients):
+    shaken, times = block(motion=dc.Sine(amplitude=0.1, frequency=2.0)), np.linspace(0, 1, 11)
+
+    def effort(amplitude):
+        trial = shaken.with_values({"joints.rail.motion.amplitude": amplitude})
+        run = dc.simulate(trial, times, dc.Solver(gradients=gradients))
+        return run["joints.rail.drive_force"], run.status
+
+    slopes, status = jax.jit(jax.jacrev(effort, has_aux=True))(0.1)
+    assert (status.message, status.steps) == ("ok", 0)
+    exact = -2.0 * (4 * np.pi) ** 2 * np.sin(4 * np.pi * times)
+    np.testing.assert_allclose(slopes, exact, atol=1e-9)
