@@ -163,8 +163,8 @@ def stacked(entries: Any) -> jax.Array:
 
 
 def _as_float(value: Real) -> Real:
-    if not isinstance(value, Tracer):
-        return value if isinstance(value, jax.Array) else np.float64(value)
+    if not isinstance(value, jax.Array):
+        return np.float64(value)
     return value if value.dtype == np.float64 else value.astype(float)
 
 

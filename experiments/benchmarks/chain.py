@@ -9,9 +9,10 @@ import diffclear
 from .common import STUDY, best_of, cores, manipulator, seconds
 
 
-def chain(links):
+def chain(links, loose=True):
     elbow = manipulator().joints["elbow"]
     play = {k: getattr(elbow, k) for k in ("clearance", "bearing_radius", "contact", "friction")}
+    play = play if loose else {}
     bodies, joints, parent = {}, {}, "ground"
     for index in range(links):
         link = f"link{index}"
