@@ -142,7 +142,8 @@ def simulate(
     outputs = [("--out", out), ("--plot", picture), ("--animate", film)]
     check_outputs(outputs, input_files(source, data))
     err = _is_printed(out, picture, film)
-    run = _api.simulate(study.mechanism, times, study.solver, start=start)
+    wanted = () if study.mechanism.sensors and picture is None and film is None else None
+    run = _api.simulate(study.mechanism, times, study.solver, start=start, outputs=wanted)
     if not run.status.ok:
         if int(run.status.code) in (Outcome.OPEN_LOOP, Outcome.BURIED):
             raise InputError(f"the mechanism cannot start: {run.status.message}")

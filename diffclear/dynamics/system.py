@@ -248,7 +248,7 @@ class System:
         now = self.at(time, *self.unpack(state))
         return stacked(jax.tree.leaves([_entries(now.output(key)) for key in keys]))
 
-    def readings(self, time: Real, state: State, names: Iterable[str]) -> list[Array]:
+    def readings(self, names: Iterable[str], time: Real, state: State) -> list[Array]:
         joints, memory = self.unpack(state)
         now, sensors = self.at(time, joints, memory), self.mechanism.sensors
         filters = dict(zip(sensors, memory.filters, strict=True))

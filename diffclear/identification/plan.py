@@ -37,7 +37,7 @@ def plan(study: Study) -> Plan:
         if sensor.noise is None:
             problem = "is missing. A plan needs the standard deviation of each sensor's noise."
             raise InputError(problem, f"sensors.{name}.noise")
-    run = simulate(study.mechanism, times, study.solver, start=float(times[0]))
+    run = simulate(study.mechanism, times, study.solver, start=float(times[0]), outputs=())
     if not run.status.ok:
         raise ComputationError(run.status.message)
     foreseen = Recording(times, run.sensors, inputs=driving.inputs if driving else {})

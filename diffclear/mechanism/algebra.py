@@ -181,7 +181,7 @@ def unstacked(array: jax.Array) -> tuple[jax.Array, ...]:
     return tuple(array)
 
 
-STACK, UNSTACK = _stack_scalars.__name__, unstacked.__name__
+STACK, UNSTACK = "_stack_scalars", "unstacked"
 """The names by which these two calls are known in a trace."""
 
 

@@ -23,7 +23,9 @@ class Snapshot(Protocol):
     """A mechanism at one instant, as a sensor sees it."""
 
     mechanism: "Mechanism"
-    frames: dict[str, Frame]
+
+    @property
+    def frames(self) -> dict[str, Frame]: ...
 
     def output(self, key: str) -> Any:
         """One of the mechanism's outputs, or a component of one."""

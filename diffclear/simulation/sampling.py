@@ -52,6 +52,10 @@ def read_along(
     return jax.lax.map(lambda sample: ready(*sample), (times, states))
 
 
+def _readings(names: list[str], system: System, time: Real, state: State) -> list[Array]:
+    return system.readings(names, time, state)
+
+
 def sample(
     mechanism: Mechanism,
     times: Array,
@@ -89,6 +93,6 @@ def sample(
         parts = [states]
     readings = {}
     for (names, moments), part in zip(groups, parts, strict=True):
-        values = read_along(system, partial(System.readings, names=names), moments, part)
+        values = read_along(system, partial(_readings, names), moments, part)
         readings.update(zip(names, values, strict=True))
     return Sampled(OrderedDict((n, readings[n]) for n in sensors), states, status, seen)

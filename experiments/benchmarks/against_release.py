@@ -74,9 +74,7 @@ def main():
         for case in cases:
             (old, old_memory), (new, memory) = (_measured(own, *case) for own in (release(), ROOT))
             for name, span in new.items():
-                print(
-                    f"  {name}: {span:.3g} s against {old[name]:.3g} s, ratio {span / old[name]:.2f}"
-                )
+                print(f"  {name}: {span:.3g} s, {span / old[name]:.2f} of {old[name]:.3g} s")
             print(f"    {memory:.2f} GB against {old_memory:.2f} GB", flush=True)
         for name, span in _measured(ROOT, "first", 100, "ideal")[0].items():
             print(f"  {name}: {span:.3g} s")

@@ -136,9 +136,6 @@ def closed_chain():
     return dataclasses.replace(mechanism, joints={**mechanism.joints, "end": ends})
 
 
-BRISTLES = dc.DahlFriction(dynamic=0.1, stiffness=1e4)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("mechanism", "solver"),
@@ -146,7 +143,7 @@ BRISTLES = dc.DahlFriction(dynamic=0.1, stiffness=1e4)
         (lambda: chain(8, **LOOSE), {}),
         (lambda: chain(8, **LOOSE), {"gradients": "reverse"}),
         (closed_chain, {}),
-        (lambda: chain(8, **LOOSE | {"friction": BRISTLES}), {"tolerance": 1e-7}),
+        (lambda: chain(8, damping=0.1), {"method": "rodas4"}),
         (lambda: chain(8), {"method": "moreau", "step": 1e-4}),
     ],
     ids=["forward", "reverse", "loop", "stiff", "rigid"],

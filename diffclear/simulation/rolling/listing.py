@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
-from jax.typing import ArrayLike
 
+from ..._fields import Real
 from ...mechanism.algebra import STACK, UNSTACK
 
 
@@ -27,7 +27,7 @@ class Operation(NamedTuple):
 class Listing(NamedTuple):
     """The `constants` and `arguments` have negative numbers, and all others count up from zero."""
 
-    constants: dict[int, ArrayLike]
+    constants: dict[int, Real]
     arguments: list[int]
     invariant: list[Operation]
     """Those that do not depend on the arguments."""
@@ -73,7 +73,7 @@ def list_operations(traced: ClosedJaxpr) -> Listing:
 class _Inliner:
     def __init__(self) -> None:
         self.operations: list[Operation] = []
-        self.constants: dict[int, ArrayLike] = {}
+        self.constants: dict[int, Real] = {}
         self._leaves = self._values = 0
         self._known: dict[Hashable, int] = {}
         self._kinds: dict[Hashable, int] = {}
@@ -83,7 +83,7 @@ class _Inliner:
         self._leaves -= 1
         return self._leaves
 
-    def _constant(self, value: ArrayLike, identity: Hashable) -> int:
+    def _constant(self, value: Real, identity: Hashable) -> int:
         if identity not in self._known:
             self._known[identity] = self.leaf()
             self.constants[self._known[identity]] = value
