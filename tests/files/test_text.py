@@ -222,3 +222,9 @@ def test_a_column_reads_alike_in_every_block_of_a_long_file(tmp_path):
     text = "t;x\n" + "".join(f"{i};{x}\n" for i, x in enumerate(values)) + "Mean;3,5\n"
     expected = np.where(np.arange(25_000) == 24_000, np.nan, np.arange(25_000) + 0.5)
     assert_allclose(signals(saved(tmp_path, text), X)[1], expected)
+
+
+def test_a_column_with_one_word_is_text_throughout(tmp_path):
+    flags = [*["7"] * 300, "lost"]
+    path = saved(tmp_path, "t,flag\n" + "".join(f"{i},{own}\n" for i, own in enumerate(flags)))
+    assert dc.read_table(path)["flag"].tolist() == flags

@@ -143,13 +143,18 @@ def read_table(
                 column.cells if column.cells.dtype.kind in "Mm" else table.numbers(column)
             )
         except InputError:
-            series[name] = [
-                np.nan if isinstance(cell, str) and not cell else cell for cell in column.cells
-            ]
+            series[name] = [*map(_as_text, column.cells)]
         units[name] = column.unit
     frame = pd.DataFrame({name: pd.Series(cells) for name, cells in series.items()})
     frame.attrs["units"] = units
     return frame
+
+
+def _as_text(cell: object) -> object:
+    """A cell of a column of text, parts of which may have been read as numbers. A gap is NaN."""
+    if isinstance(cell, float) and not np.isnan(cell):
+        return str(cell).removesuffix(".0")
+    return np.nan if isinstance(cell, str) and not cell else cell
 
 
 def _with_their_times(table: DataTable) -> list[Column]:
