@@ -1,6 +1,5 @@
 """JSON, and JSON Lines: a list of records, or a list for each column, at any depth."""
 
-import functools
 import json
 import re
 from collections.abc import Mapping
@@ -19,7 +18,7 @@ OPENING = re.compile(_BETWEEN.pattern + r'(?:\{\s*["}]|\[\s*(?:[\[{]|"[^"]*"\s*,
 def read_json(stream: TextIO) -> DataTable | None:
     """The table, unless the JSON is only a preamble to delimited text."""
     stream.seek(0)
-    blocks = iter(functools.partial(stream.read, 2**20), "")
+    blocks = iter(lambda: stream.read(2**20) + stream.readline(4096), "")
     check_table(0, 0, sum(own.count(",") + own.count("}\n") for own in blocks), MOST_OBJECTS)
     stream.seek(0)
     text = stream.read()
