@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
 from jaxtyping import Array
-from scipy.stats import qmc
+import scipy
 
 from .._errors import InputError, located
 from .._fields import Flag, Number, Real
@@ -134,7 +134,7 @@ class Unknowns:
 
 def sobol_points(count: int, prior: PriorRows, rng: np.random.Generator) -> np.ndarray:
     """Points spread evenly across the bounds, and across the likely range of each prior."""
-    sampler = qmc.Sobol(len(prior.centre), rng=rng)
+    sampler = scipy.stats.qmc.Sobol(len(prior.centre), rng=rng)
     points = sampler.random_base2((count - 1).bit_length())[:count]
     likely = prior.centre + (2 * points - 1) * Prior.DEVIATIONS / np.maximum(prior.weights, 1)
     return np.where(prior.weights > 0, np.clip(likely, 0, 1), points)

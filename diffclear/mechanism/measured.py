@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from scipy import interpolate
+import scipy
 
 from .._errors import InputError
 from .._fields import Number, Real, Text
@@ -42,9 +42,9 @@ class Measured(AbstractSignal):
         if self.smoothing is not None:
             spacing = np.mean(np.diff(knots))
             ticks, stiffness = (knots - knots[0]) / spacing, 2 * np.pi * self.smoothing * spacing
-            levels = interpolate.make_smoothing_spline(ticks, levels, lam=stiffness**-4)(ticks)
+            levels = scipy.interpolate.make_smoothing_spline(ticks, levels, lam=stiffness**-4)(ticks)
         if is_motion:
-            polynomials = interpolate.CubicSpline(knots, levels).c.T
+            polynomials = scipy.interpolate.CubicSpline(knots, levels).c.T
         else:
             polynomials = np.column_stack([np.diff(levels) / np.diff(knots), levels[:-1]])
         return dataclasses.replace(self, knots=knots, polynomials=polynomials)

@@ -11,7 +11,8 @@ from .._errors import InputError, suggest
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import find_output
 from ..simulation.run import Run
-from .canvas import FAINT, draw_orbit, label, panels, styled, thinned
+from .canvas import draw, panels, styled
+from .charts import FAINT, label, orbit, thinned
 
 _MOST_PANELS, _MOST_LINES = 12, 64
 
@@ -47,8 +48,8 @@ def run(mechanism: Mechanism, run: Run, keys: Sequence[str] | None = None) -> Fi
         own.set(title=key, xlabel="time (s)", ylabel=unit)
         if parts:
             own.legend(loc="upper right")
-    for own, (name, orbit) in zip(axes[len(keys) :], loose.items(), strict=True):
-        draw_orbit(own, name, *orbit)
+    for own, (name, path) in zip(axes[len(keys) :], loose.items(), strict=True):
+        draw(own, orbit(name, *path))
     figure.suptitle("Simulated" if run.status.ok else f"FAILED: {run.status.message}", wrap=True)
     return figure
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jaxtyping import Array
-from scipy.signal import lfilter
+import scipy
 
 from ..._errors import InputError
 from ..descent import Descent
@@ -58,7 +58,7 @@ class WindowMisfit:
         if self._smooth:
             memory, pulses = 1 - 2 / max(len(values), 4), self._survey.impulsive
             gain = np.sqrt(1 - memory**2)
-            values[:, pulses] = lfilter([gain], [1, -memory], values[:, pulses], 0)
+            values[:, pulses] = scipy.signal.lfilter([gain], [1, -memory], values[:, pulses], 0)
         return values
 
     def _prior(self, unknowns: np.ndarray) -> Linearization:

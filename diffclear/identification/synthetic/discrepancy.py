@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+import scipy
 
 from ..bands import DISBELIEF
 from .statistics import Band, Place
@@ -135,7 +135,7 @@ def band_error(
     """
     squares = (waveform.observed - at @ waveform.slopes) ** 2
     throughout = waveform.variance * waveform.excess(squares, 1 / waveform.variance)
-    locally = uniform_filter1d(squares - 3 * waveform.variance, _NEIGHBOURS)
+    locally = scipy.ndimage.uniform_filter1d(squares - 3 * waveform.variance, _NEIGHBOURS)
     error = np.maximum(throughout, locally)
     error *= max(np.sum(error / (error + waveform.variance)) / freedoms, 1.0)
     unexplained = waveform.excess(squares, 1.0) * observed.size
