@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.extend.backend
 
 from .._errors import InputError
 from .._software import versions
@@ -17,11 +18,17 @@ from ..simulation.devices import find_device
 _MOST_TRACES = 200
 
 
+def _platform() -> str:
+    """The default device's backend, such as "cpu", "cuda" or "rocm". A device says only "gpu"."""
+    client = find_device(None).client
+    return next(name for name, other in jax.extend.backend.backends().items() if other is client)
+
+
 def kept_call(folder: Path, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """Apply `function` through its trace in `folder`, which is made if it is absent or damaged."""
     leaves, structure = jax.tree.flatten(arguments)
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-    platform = "cpu" if find_device(None).platform == "cpu" else "cuda"
+    platform = _platform()
     # The pickle is only hashed: unlike a repr, it leaves out nothing of the structure.
     identity = pickle.dumps(
         (str(versions()), function.__module__, function.__name__, platform, str(shapes), structure)
