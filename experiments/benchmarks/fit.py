@@ -4,6 +4,7 @@ The rival fits only the record's first second, which is easier, and is stopped a
 point has the clearance within 1 %, the restitution within 0.01 and the friction within 10 %.
 """
 
+import compileall
 import multiprocessing
 import tempfile
 from functools import partial
@@ -14,7 +15,7 @@ from scipy.optimize import differential_evolution
 
 import diffclear
 
-from .common import CONFIGS, STUDY, TRUTH, best_of, command, cores, seconds
+from .common import ROOT, STUDY, TRUTH, best_of, command, cores, release, seconds
 from .rival import MANIPULATOR, exudyn_run, fastest, theirs
 
 RECORDING = STUDY.recordings[0]
@@ -55,11 +56,25 @@ def _evolve(settings, pool, seed):
     print(f"  differential evolution, seed {seed}: {outcome} after {found.nfev} runs", end="")
 
 
-def main():
+def commands():
+    """The command from cold, and its best time with a warm cache, in turns with the release's."""
     with cores(2), tempfile.TemporaryDirectory() as folder:
-        arguments = "fit", CONFIGS / "manipulator.toml", "--out", folder
-        cold, *cached = (command(*arguments, cache=Path(folder, "cache"))[0] for _ in range(4))
-        print(f"  the command: {cold:.1f} s cold; with a warm cache {np.round(cached, 1)} s")
+        sources = {"now": ROOT, "release": release()}
+        for source in sources.values():
+            compileall.compile_dir(source / "diffclear", quiet=1)  # As installing does.
+
+        def timed(name):
+            arguments = "fit", sources[name] / "configs" / "manipulator.toml", "--out", folder
+            return command(*arguments, cache=Path(folder, name), source=sources[name])[0]
+
+        cold, *warm = ([timed(name) for name in sources] for _ in range(3))
+    for title, (new, old) in (("cold", cold), ("with a warm cache", np.min(warm, axis=0))):
+        print(f"  the command, {title}: {new:.1f} s, release {old:.1f} s, ratio {new / old:.2f}")
+
+
+def main():
+    commands()
+    with cores(2):
         print(f"  --help: {min(command('--help', cache=0)[0] for _ in range(3)):.2f} s")
         (warm,) = best_of(3, lambda: diffclear.fit(STUDY, progress=False))
         print(f"  again in the same process: {warm:.2f} s")
