@@ -57,7 +57,9 @@ def _missing_motion(sensor: Residuals) -> Iterator[str]:
         return
     rate, length = (len(sensor.times) - 1) / np.ptp(sensor.times), min(len(sensor.times) // 4, 1024)
     both = np.array([sensor.measured, sensor.measured + sensor.values])
-    hertz, powers = map(np.asarray, scipy.signal.welch(both, rate, nperseg=length, detrend="linear"))
+    hertz, powers = map(
+        np.asarray, scipy.signal.welch(both, rate, nperseg=length, detrend="linear")
+    )
     measured, model = powers
     expected = np.convolve(model, np.ones(5) / 5, "same") + 2 * sensor.noise**2 / rate
     peaks, _ = scipy.signal.find_peaks(np.log10(measured + 1e-300), prominence=1.0)

@@ -1,6 +1,6 @@
 """What both kinds of shooting do with their optimum: weigh the sensors, and assess the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,17 +58,18 @@ def assess(
     trajectories: Sequence[Trajectory],
     *,
     unknowns: int,
-    variation: np.ndarray,
+    variation: Callable[[], np.ndarray],
     accuracy: Accuracy,
 ) -> Assessment:
     """The intervals and warnings of a least-squares optimum.
 
-    `unknowns` counts all that was fitted, states included. `variation` is how far each sensor
-    typically moves, in units of its noise, when the unknowns are wrong.
+    `unknowns` counts all that was fitted, states included. `variation()` is how far each sensor
+    typically moves, in units of its noise, when the unknowns are wrong. Only a misfit needs it.
     """
     prior, sensors = prior_rows(problem, point), by_sensor(problem, trajectories)
     uncertainty = sandwich(checked, weights, prior, unknowns)
-    if any(sensor.exceeds_noise for sensor in sensors):
+    has_misfit = any(sensor.exceeds_noise for sensor in sensors)
+    if has_misfit:
         weighted = weighted_rows(checked.fitted, weights)
         uncertainty = uncertainty.widened(**least_squares_movement(weighted, prior))
     scaling = problem.unknowns.scaling
@@ -79,7 +80,7 @@ def assess(
     warnings = [
         *diagnosis.about_gradients(problem.reported, checked, accuracy),
         *diagnosis.about_size(sum(len(sensor.values) for sensor in seen), unknowns),
-        *diagnosis.about_residuals(sensors, variation),
+        *(diagnosis.about_residuals(sensors, variation()) if has_misfit else ()),
         *diagnosis.about_signals(seen),
     ]
     is_ringing = any(s.exceeds_noise and not all(s.believed_bands()) for s in seen)

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax.lax import stop_gradient
 from jaxtyping import Array
-import scipy
 
 from .._errors import InputError, located
 from .._fields import Flag, Number, Real

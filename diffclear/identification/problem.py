@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from .. import _keys
 from .._errors import InputError, suggest
 from .._fields import Real
+from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from .forward import ForwardModel, Model, Trajectory, Window
 from .monitor import Monitor
@@ -47,6 +49,12 @@ class Problem:
         self.ages = np.sort(np.concatenate(ages))
         """For every measured value in order, the time since its recording's start."""
         self.duration = float(self.ages[-1])
+
+    @cached_property
+    def is_prescribed(self) -> bool:
+        """Whether nothing is integrated, so that the solver's tolerance has no effect."""
+        mechanism = self.mechanism_at(self.point({}))
+        return System(mechanism, rigid=self.study.solver.is_rigid).is_prescribed
 
     def _forward(self, recording: Recording, used: np.ndarray) -> ForwardModel:
         study, keys, scaling = (

@@ -42,7 +42,9 @@ class Measured(AbstractSignal):
         if self.smoothing is not None:
             spacing = np.mean(np.diff(knots))
             ticks, stiffness = (knots - knots[0]) / spacing, 2 * np.pi * self.smoothing * spacing
-            levels = scipy.interpolate.make_smoothing_spline(ticks, levels, lam=stiffness**-4)(ticks)
+            levels = scipy.interpolate.make_smoothing_spline(ticks, levels, lam=stiffness**-4)(
+                ticks
+            )
         if is_motion:
             polynomials = scipy.interpolate.CubicSpline(knots, levels).c.T
         else:

@@ -63,7 +63,7 @@ class MultipleShooting(AbstractEstimator):
             pooled.weights,
             trajectories,
             unknowns=problem.size + states,
-            variation=np.median([tracker.survey.variation for tracker in trackers], axis=0),
+            variation=lambda: np.median([each.survey.variation for each in trackers], axis=0),
             accuracy=accuracy,
         )
         if uncertainty.movement:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array
 import scipy
+from jaxtyping import Array
 
 from ..._errors import InputError
 from ..descent import Descent

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from .. import diagnosis
-from ..accuracy import Accuracy
+from ..accuracy import Accuracy, CheckedRows
 from ..estimator import AbstractEstimator, Options, Solution
 from ..least_squares import assess, prior_rows
 from ..problem import Problem
@@ -62,6 +62,10 @@ class SingleShooting(AbstractEstimator):
         may_be_rough = bool(problem.study.mechanism.interfaces()) and options.finish
         if may_be_rough and options.start is not None:
             checked, wander = finish.run_smoothed()
+        elif problem.is_prescribed:
+            finish.run(misfit.tolerance)
+            rows = finish.rows(misfit.tolerance)
+            checked = CheckedRows(misfit.tolerance, rows, rows)
         else:
             first = accuracy.for_jacobian(finish.rows, misfit.tolerance, accuracy.converged)
             # While friction holds, derivatives that are right at one point can be wild nearby.
@@ -81,7 +85,7 @@ class SingleShooting(AbstractEstimator):
             finish.weights,
             trajectories,
             unknowns=problem.size,
-            variation=misfit.variation(point),
+            variation=lambda: misfit.variation(point),
             accuracy=accuracy,
         )
         if may_be_rough and wander is None:

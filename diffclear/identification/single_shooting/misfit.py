@@ -1,6 +1,9 @@
 """The misfit of the start of each recording, in one run from its initial state."""
 
 import dataclasses
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 
 import equinox as eqx
@@ -11,6 +14,7 @@ from jaxtyping import Array, Bool, Float
 
 from ..._fields import Real
 from ...simulation.batch import in_parallel
+from ...simulation.devices import find_device
 from ...simulation.status import Status
 from ..accuracy import Rows
 from ..forward import ForwardModel, Model, Stretch, Trajectory, Window, advance
@@ -59,12 +63,23 @@ class RecordMisfit:
     def at_tolerance(self, tolerance: float) -> "RecordMisfit":
         return dataclasses.replace(self, tolerance=tolerance)
 
-    def compile(self, point: np.ndarray) -> None:
-        """Compile the run and its Jacobian, which share one trace, each on a core of its own."""
-        forward = self.problem.forwards[0]
+    @contextmanager
+    def compiling(self, point: np.ndarray) -> Iterator[None]:
+        """Compile the run, and then its Jacobian on another core while the block does its runs."""
+        forward, device = self.problem.forwards[0], find_device(None)
+        # The two programs share this trace.
         jax.eval_shape(advance, forward.model, point[forward.used], None, forward.from_start(0.0))
         shortest = dataclasses.replace(self, horizon=0.0)
-        in_parallel(lambda function: function(point), (shortest.loss, shortest.linearize))
+
+        def linearize() -> None:
+            with jax.default_device(device):  # Each thread has a default of its own.
+                shortest.linearize(point)
+
+        with ThreadPoolExecutor(1) as pool:
+            jacobian = pool.submit(linearize)
+            shortest.loss(point)
+            yield
+            jacobian.result()
 
     def _runs(self, point: np.ndarray) -> list[Trajectory]:
         return [forward.run(Window(0, end, point[forward.used])) for forward, end in self._parts]

@@ -1,4 +1,7 @@
-"""The search of single shooting: scan the bounds, then descend on ever longer horizons."""
+"""The search of single shooting: scan the bounds, then descend on ever longer horizons.
+
+Where every motion is prescribed, no error grows along the record, and plain descents come first.
+"""
 
 import dataclasses
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,6 +23,12 @@ if TYPE_CHECKING:
 
 _NEGLIGIBLE = 0.05
 """A mean square this far below the apparent noise is as good as none."""
+
+_DIRECT_STARTS, _DIRECT_PATIENCE = 4, 4
+"""The descents that are tried before a scan, and how many horizons' steps each may take."""
+
+_AGREEMENT = 0.01
+"""The share of the bounds within which those must end. On a plateau, only their losses agree."""
 
 
 class Stage(NamedTuple):
@@ -46,7 +55,12 @@ class Search:
 
     def run(self) -> Stage:
         problem = self.problem
-        stage = self._restart(self._refine(*self._scan()), None)
+        whole = RecordMisfit(problem, problem.duration, float(problem.study.solver.tolerance))
+        with whole.compiling(problem.point({})):
+            scanned = None if problem.is_prescribed else self._scan()
+        if scanned is None and (stage := self._only_minimum(whole)):
+            return stage
+        stage = self._restart(self._refine(*(scanned or self._scan())), None)
         while stage.misfit.horizon < problem.duration:
             horizon = stage.misfit.horizon
             problem.note(stage.point, stage.mean_square, problem.count(horizon) / len(problem.ages))
@@ -58,6 +72,22 @@ class Search:
                 break
             stage = longer
         return stage
+
+    def _only_minimum(self, misfit: RecordMisfit) -> Stage | None:
+        """The minimum, if descents from far-apart starts all end in it, and else None."""
+        settings, descent, rng = self.settings, self.options.descent, self.options.rng
+        self.problem.monitor.report("descending", 0.0)
+        # A Latin hypercube: each coordinate starts once in each part of its range.
+        levels = (np.arange(_DIRECT_STARTS) + 0.5) / _DIRECT_STARTS
+        starts = rng.permuted(np.tile(levels[:, None], self.problem.size), axis=0)
+        steps = _DIRECT_PATIENCE * settings.steps
+        found = in_parallel(lambda point: descent.run(misfit, point, steps, 0.3), starts)
+        best = min(found, key=lambda candidate: candidate.loss)
+        for other in found:
+            is_near = np.abs(other.point - best.point).max() < _AGREEMENT
+            if not (np.isfinite(other.loss) and is_near and _same_minimum(other, best)):
+                return None
+        return Stage(misfit, [best], misfit.mean_square(best.point))
 
     def _longer(self, misfit: RecordMisfit, growth: float) -> RecordMisfit:
         """On a horizon that holds `growth` times as many measurements, or all that are left."""
@@ -78,7 +108,6 @@ class Search:
         points = np.vstack([problem.point({}), sobol_points(count, prior, self.options.rng)])
         horizon = problem.ages[min(BLOCK * (problem.size + 1), len(problem.ages) - 1)]
         misfit = RecordMisfit(problem, float(horizon), float(problem.study.solver.tolerance))
-        misfit.compile(points[0])
         while True:
             losses = misfit.losses(points)
             order = np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]
