@@ -1,4 +1,4 @@
-"""A solve in adaptive steps, with one of diffrax's methods or our own."""
+"""A solve in adaptive steps, with an explicit method or a stiff one."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -13,10 +13,11 @@ from .._fields import Real
 from ..dynamics.system import State, System
 from .corrections import closed, latched, with_saltation
 from .equations import Equations
-from .interpolation import Piece
 from .loop import Marched, Point, Step, Tape, march
+from .method import Method, Piece
 from .reversing import replay
 from .rodas import Rodas4
+from .runge_kutta import RungeKutta
 from .solver import Solver
 from .status import Ending, Outcome
 from .step_error import StepError
@@ -33,11 +34,11 @@ class Watcher(Protocol):
         """What is `seen` after a step along `path`. One that is not `kept` must not count."""
 
 
-def _method(equations: Equations, solver: Solver, *, reversible: bool) -> Any:
+def _method(equations: Equations, solver: Solver, *, reversible: bool) -> Method:
     if equations.stiff:
-        return Rodas4(equations.slopes)
+        return Rodas4(equations.rate, equations.slopes)
     explicit = diffrax.Dopri8 if solver.method == "dopri8" else diffrax.Tsit5
-    return explicit(scan_kind=None if reversible else "lax")
+    return RungeKutta(equations.rate, explicit, reversible)
 
 
 def shortest_step(start: Real, times: Array) -> Real:
@@ -68,7 +69,6 @@ class AdaptiveSolve:
         is_differentiated = reversible or is_pushing_forward()
         self._needs_saltation = is_differentiated and system.jumps.any() and system.gap_count > 1
         self._method = _method(equations, solver, reversible=reversible)
-        self._term = diffrax.ODETerm(lambda time, state, _: equations.rate(time, state))
         # A filter is accurate, and stable, in steps of about its own time constant.
         per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)
         max_step, min_step = per_step / system.fastest_filter(), shortest_step(start, times)
@@ -78,7 +78,7 @@ class AdaptiveSolve:
         self._controller = LandingController(equations, *jax.lax.stop_gradient(limits))
         self._error = StepError(equations, solver.tolerance, min_step, self._controller.end)
         course = self._controller.begin()
-        method_state = self._method.init(self._term, course.start, course.end, initial, None)
+        method_state = self._method.begin(initial)
         gaps = equations.gaps(course.start, initial)
         self._first = Point(course, initial, gaps, method_state, self._error.begin(initial))
 
@@ -111,9 +111,7 @@ class AdaptiveSolve:
         if known_error is not None:
             # A step that will be refused might overflow, which would spread to the gradient.
             t1 = jnp.where(known_error < 1, t1, t0 + controller.min_step)
-        y1, y_error, dense, method_state, _ = method.step(
-            self._term, t0, t1, y0, None, point.method_state, jumped
-        )
+        y1, y_error, dense, method_state = method.step(t0, t1, y0, point.method_state, jumped)
         if self._needs_saltation:
             y1, y_error = with_saltation(equations, t1, point.gaps, y0, y1, y_error)
         most_open = 1e-6 + 1e3 * self._solver.tolerance
@@ -126,11 +124,9 @@ class AdaptiveSolve:
             error, jammed = controller.unless_jammed(course, error, y1 - y0, y_error)
         else:
             error, jammed = known_error, course.jammed
-        course = controller.after(
-            course, point.gaps, gaps, error, jammed, method.error_order(self._term)
-        )
+        course = controller.after(course, point.gaps, gaps, error, jammed, method.order)
         carried = choose(error < 1, (y1, gaps, method_state, sizes), point[1:])
-        return Step(Point(course, *carried), Piece(method.interpolation_cls, dense, t0, t1), error)
+        return Step(Point(course, *carried), Piece(dense, t0, t1), error)
 
 
 def _ending(course: Course, start: Real, missing: Array) -> Ending:

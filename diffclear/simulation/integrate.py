@@ -23,6 +23,7 @@ from .solve import Restart, Solution, Solve, States, Summary, status_of
 from .solver import Solver
 from .status import Status
 from .tangents import push_forward, typical_change
+from .vmapping import in_turn
 
 _Inputs = tuple[Mechanism, Real]
 """With the time at which it starts."""
@@ -90,7 +91,7 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
 
     if point.size:
         sizes = typical_change(point)
-        jacobian, (states, summary) = push_forward(solve, point, jnp.diag(sizes))
+        jacobian, (states, summary) = in_turn(lambda: push_forward(solve, point, jnp.diag(sizes)))
         tangent = jacobian @ (ravel_pytree(eqx.filter(input_tangents, varies))[0] / sizes)
     else:
         states, summary = _solve_for_any_mode(*primals)

@@ -4,22 +4,28 @@
 compilation cache and ties it to the host, so the steps are taken here.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import equinox.internal as eqxi
+import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jax.lax import stop_gradient
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from .._fields import Real
 from ..dynamics.system import State
 from ..dynamics.touching import Gap
-from .interpolation import Piece
+from .devices import find_device
+from .lanes.evaluation import LANES
+from .lanes.queue import Runs, advance_together
+from .method import Piece
 from .step_error import Sizes
 from .stepping import Course
+from .tangents import is_pushing_forward
+from .vmapping import Arrays, hoisted, mapped, merged, selected, with_batch_rule
 
 STRETCH = 256
 """The steps from one checkpoint of a tape to the next."""
@@ -70,6 +76,10 @@ class Marched(NamedTuple):
     tape: Tape | None
 
 
+_Advance = Callable[[Point, PyTree[Array]], tuple[Step, PyTree[Array]]]
+"""From a point and what has been seen, to the step from there and what has then been seen."""
+
+
 def march(
     step: Callable[[Point], Step],
     first: Point,
@@ -81,28 +91,14 @@ def march(
     seen: Any = None,
     taped: bool = False,
 ) -> Marched:
-    """Step on to the end, or until the steps exceed `budget` or reach `most`."""
-    loop = partial(eqxi.while_loop, kind="lax")
+    """Step on to the end, or until the steps exceed `budget` or reach `most`.
 
-    def unfinished(own: Marched) -> Array:
-        course = own.point.course
-        return ~(course.arrived | course.stalled | (course.steps > budget))
+    On a CPU, `vmap` puts the runs of a large batch into vector lanes.
+    """
 
-    def advance(own: Marched) -> Marched:
-        taken, tape = step(own.point), own.tape
-        saved, samples = loop(
-            lambda pair: taken.kept & (pair[0] < len(times)) & (times[pair[0]] <= taken.piece.end),
-            lambda pair: (pair[0] + 1, pair[1].at[pair[0]].set(taken.piece.at(times[pair[0]]))),
-            (own.saved, own.samples),
-            max_steps=len(times),
-            buffers=lambda pair: pair[1],
-        )
-        if tape is not None:
-            # Each step overwrites the coming checkpoint, until its stretch is complete.
-            count, vector = own.point.course.steps, taken.point.flattened()[0]
-            checkpoints = tape.checkpoints.at[count // STRETCH + 1].set(stop_gradient(vector))
-            tape = Tape(tape.errors.at[count].set(taken.error), checkpoints, count + 1, saved)
-        return Marched(taken.point, saved, samples, see(own.seen, taken), tape)
+    def advance(point: Point, seen: PyTree[Array]) -> tuple[Step, PyTree[Array]]:
+        taken = step(point)
+        return taken, see(seen, taken)
 
     tape = None
     if taped:
@@ -110,10 +106,103 @@ def march(
         checkpoints = jnp.tile(stop_gradient(vector), (most // STRETCH + 2, 1))
         tape = Tape(jnp.zeros(most), checkpoints, jnp.array(0), jnp.array(0))
     samples = jnp.full((len(times), len(first.state)), jnp.inf)
-    return loop(
-        unfinished,
-        advance,
+    begun, last_step = (
         Marched(first, jnp.array(0), samples, seen, tape),
-        max_steps=most,
+        jnp.minimum(budget, most - 1),
+    )
+    if is_pushing_forward() or find_device(None).platform != "cpu":
+        return _finish(advance, times, last_step, begun)
+
+    explicit, constants = hoisted(advance, first, seen)
+    leaves, structure = jax.tree.flatten((constants, times, last_step, begun))
+
+    def alone(leaves: Arrays) -> Arrays:
+        constants, *rest = structure.unflatten(leaves)
+        return jax.tree.leaves(_finish(partial(explicit, constants), *rest))
+
+    def together(size: int, is_batched: Sequence[bool], leaves: Arrays) -> Arrays:
+        if size < LANES:
+            return mapped(alone, size, is_batched, leaves)
+        flags, given = structure.unflatten(is_batched), structure.unflatten(leaves)
+        advanced = jax.tree.leaves(_in_lanes(explicit, size, flags, *given))
+        fixed = len(leaves) - len(advanced)
+
+        def finish(run: Array, batch: Arrays) -> Arrays:
+            """In place, since the samples of a batch are large."""
+            own = [
+                leaf[run] if flag else leaf
+                for leaf, flag in zip(leaves[:fixed], is_batched[:fixed], strict=True)
+            ]
+            finished = alone([*own, *(leaf[run] for leaf in batch)])
+            return [
+                *map(
+                    partial(jax.lax.dynamic_update_index_in_dim, index=run, axis=0), batch, finished
+                )
+            ]
+
+        return jax.lax.fori_loop(0, size, finish, advanced)
+
+    return jax.tree.structure(begun).unflatten(with_batch_rule(alone, together)(leaves))
+
+
+def _is_unfinished(point: Point, last_step: Real) -> Array:
+    course = point.course
+    return ~(course.arrived | course.stalled | (course.steps > last_step))
+
+
+def _finish(advance: _Advance, times: Array, last_step: Real, begun: Marched) -> Marched:
+    """Take the remaining steps of one run."""
+    loop = partial(eqxi.while_loop, kind="lax")
+
+    def turn(own: Marched) -> Marched:
+        (taken, seen), tape = advance(own.point, own.seen), own.tape
+        saved, samples = loop(
+            lambda pair: taken.kept & (pair[0] < len(times)) & (times[pair[0]] <= taken.piece.end),
+            lambda pair: (pair[0] + 1, pair[1].at[pair[0]].set(taken.piece.at(times[pair[0]]))),
+            (own.saved, own.samples),
+            buffers=lambda pair: pair[1],
+        )
+        if tape is not None:
+            # Each step overwrites the coming checkpoint, until its stretch is complete.
+            count, vector = own.point.course.steps, taken.point.flattened()[0]
+            checkpoints = tape.checkpoints.at[count // STRETCH + 1].set(stop_gradient(vector))
+            tape = Tape(tape.errors.at[count].set(taken.error), checkpoints, count + 1, saved)
+        return Marched(taken.point, saved, samples, seen, tape)
+
+    return loop(
+        lambda own: _is_unfinished(own.point, last_step),
+        turn,
+        begun,
         buffers=lambda own: (own.samples, *(own.tape or ())[:2]),
     )
+
+
+def _in_lanes(
+    advance: Callable[[Arrays, Point, PyTree[Array]], tuple[Step, PyTree[Array]]],
+    size: int,
+    is_batched: PyTree[bool],
+    constants: Arrays,
+    times: Array,
+    last_step: Real,
+    begun: Marched,
+) -> Marched:
+    """Take most of the steps of a batch. `is_batched` has a flag for each array that follows."""
+    varies = is_batched[0]
+    last_step, begun = jax.tree.map(
+        lambda own, flag: own if flag else jnp.broadcast_to(own, (size, *jnp.shape(own))),
+        (last_step, begun),
+        is_batched[2:],
+    )
+
+    def one_step(own: Arrays, carry: PyTree[Array]) -> tuple[PyTree[Array], Piece, Array]:
+        taken, seen = advance(merged(constants, varies, own[1:]), *carry)
+        return (taken.point, seen), taken.piece, taken.kept
+
+    (point, seen), saved, samples = advance_together(
+        one_step,
+        lambda own, carry: _is_unfinished(carry[0], own[0]),
+        [last_step, *selected(constants, varies)],
+        jnp.atleast_2d(times),
+        Runs((begun.point, begun.seen), begun.saved, begun.samples),
+    )
+    return Marched(point, saved, samples, seen, None)

@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from .interpolation import Piece
 from .loop import STRETCH, Point, Step, Tape
+from .method import Piece
 
 
 def replay(step: Callable[[Point, Array], Step], first: Point, times: Array, tape: Tape) -> Array:

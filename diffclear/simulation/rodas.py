@@ -6,9 +6,8 @@ fail, and differentiates like an explicit method.
 """
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
-import diffrax
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from jaxtyping import Array
 from .._fields import Real
 from ..dynamics.system import State
 from .linear import inverse, product
+from .method import Attempt, Rate
 
 _GAMMA = 0.25
 _TIMES = np.array([0.0, 0.386, 0.21, 0.63, 1.0, 1.0])
@@ -71,50 +71,38 @@ _RESULTS = _lower(
 """The change over the step, and the two terms that bend the line across it."""
 
 
-class _Interpolation(diffrax.AbstractLocalInterpolation):
-    t0: Real
-    t1: Real
+class _DenseOutput(eqx.Module):
     y0: State
     terms: Array
 
-    def evaluate(self, t0: Real, t1: Real | None = None, left: bool = True) -> State:
-        if t1 is not None:
-            return self.evaluate(t1) - self.evaluate(t0)
-        share = (t0 - self.t0) / jnp.where(self.t1 > self.t0, self.t1 - self.t0, 1.0)
+    def __call__(self, share: Real) -> State:
         change, bend, twist = self.terms
         return self.y0 + share * (change + (1 - share) * (bend + share * twist))
 
 
-class Rodas4(diffrax.AbstractAdaptiveSolver):
+class Rodas4(NamedTuple):
     """`slopes(time, state)` has a row of the rate's derivatives by the time, and by each state.
 
     It may leave out some last states, whose rates are piecewise constant.
     """
 
-    slopes: Callable[[Real, State], Array] = eqx.field(static=True)
+    rate: Rate
+    slopes: Callable[[Real, State], Array]
+    order: int = 4
 
-    term_structure: ClassVar = diffrax.AbstractTerm
-    interpolation_cls: ClassVar = _Interpolation
-
-    def order(self, terms: Any) -> int:
-        return 4
-
-    def init(self, terms: Any, t0: Any, t1: Any, y0: State, args: Any) -> None:
+    def begin(self, y0: State) -> None:
         return None
 
-    def func(self, terms: Any, t0: Any, y0: State, args: Any) -> State:
-        return terms.vf(t0, y0, args)
-
     def step(
-        self, terms: Any, t0: Any, t1: Any, y0: State, args: Any, solver_state: Any, made_jump: Any
-    ) -> Any:
+        self, t0: Real, t1: Real, y0: State, memory: None, jumped: Array | bool
+    ) -> Attempt[None]:
         slopes = self.slopes(t0, y0)
         step, size = t1 - t0, slopes.shape[1]
         inverted = inverse(jnp.eye(size) - _GAMMA * step * slopes[1:].T)
 
         def stage(stages: Array, tableau: tuple[Array, ...]) -> tuple[Array, None]:
             share, drift, point, coupling, slot = tableau
-            rate = terms.vf(t0 + share * step, y0 + product(stages, point), args)
+            rate = self.rate(t0 + share * step, y0 + product(stages, point))
             right = step * rate + product(stages, coupling)
             solved = product(inverted, right[:size] + step**2 * drift * slopes[0])
             change = _GAMMA * jnp.concatenate([solved, right[size:]])
@@ -123,5 +111,4 @@ class Rodas4(diffrax.AbstractAdaptiveSolver):
         tableau: Any = (_TIMES, _DRIFTS, _POINTS, _COUPLINGS, np.eye(len(_TIMES)))
         stages, _ = jax.lax.scan(stage, jnp.zeros((len(y0), len(_TIMES))), tableau)
         results = jnp.stack([product(stages, jnp.asarray(weights)) for weights in _RESULTS])
-        dense = {"y0": y0, "terms": results}
-        return y0 + results[0], stages[:, -1], dense, None, diffrax.RESULTS.successful
+        return Attempt(y0 + results[0], stages[:, -1], _DenseOutput(y0, results), None)

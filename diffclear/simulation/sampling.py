@@ -21,6 +21,7 @@ from .rigid.marching import step_of
 from .solve import Restart, States
 from .solver import Solver
 from .status import Status
+from .vmapping import in_turn
 
 _Readings = TypeVar("_Readings")
 
@@ -49,7 +50,7 @@ def read_along(
     if find_device(None).platform != "cpu":
         return jax.vmap(ready)(times, states)
     # A loop is one kernel, where XLA would compile each fused operation of a batch on its own.
-    return jax.lax.map(lambda sample: ready(*sample), (times, states))
+    return in_turn(lambda: jax.lax.map(lambda sample: ready(*sample), (times, states)))
 
 
 def _readings(names: list[str], system: System, time: Real, state: State) -> list[Array]:

@@ -91,11 +91,13 @@ class Solve:
         if self._solver.is_rigid:
             marched = Stepper(system, self._solver).run(self._assembly.state, times, self._start)
             states, ending, seen, tape = marched.states, marched.ending, None, None
+            states = jnp.where(self._runnable, states, jnp.inf)
         elif system.is_prescribed and watcher is None:
             ending = Ending(jnp.array(Outcome.OK.value), times[-1], jnp.array(0))
-            states, seen, tape = self._unchanging(), None, None
+            states, seen, tape = jnp.where(self._runnable, self._unchanging(), jnp.inf), None, None
         else:
-            last, ending = self._adaptive().run(self._budget, watcher, taped=taped)
+            budget = jnp.where(self._runnable, self._budget, -1)
+            last, ending = self._adaptive().run(budget, watcher, taped=taped)
             states, seen, tape = last.samples, last.seen, last.tape
         code, buried, open_loop = ending.code, self._buried, self._assembly.open_loop
         stalled = code == Outcome.STEP_TOO_SMALL.value
@@ -120,7 +122,7 @@ class Solve:
             if names:
                 part = jnp.where(index >= 0, jnp.array(list(map(parts.index, names)))[index], part)
         summary = jax.lax.stop_gradient(jnp.array([end, code, ending.steps, part], dtype=float))
-        return Solution(jnp.where(self._runnable, states, jnp.inf), summary, seen, tape)
+        return Solution(states, summary, seen, tape)
 
     def replay(self, tape: Tape | None) -> States:
         """Zeros that stand for the states of a taped run, and have their gradient."""

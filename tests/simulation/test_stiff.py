@@ -1,6 +1,5 @@
 """The Rosenbrock method."""
 
-import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,10 +11,11 @@ from diffclear.simulation.rodas import Rodas4
 
 
 def test_a_step_is_of_fourth_order_and_its_interpolation_of_third():
-    term = diffrax.ODETerm(lambda t, y, _: jnp.array([y[0] ** 2 * jnp.cos(t), y[0] * jnp.cos(t)]))
+    def rate(t, y):
+        return jnp.array([y[0] ** 2 * jnp.cos(t), y[0] * jnp.cos(t)])
 
     def slopes(time, state):
-        by_time, by_state = jax.jacfwd(term.vf, (0, 1))(time, state, None)
+        by_time, by_state = jax.jacfwd(rate, (0, 1))(time, state)
         return jnp.vstack([by_time, by_state.T])
 
     def exact(time):
@@ -23,10 +23,9 @@ def test_a_step_is_of_fourth_order_and_its_interpolation_of_third():
 
     @jax.jit
     def errors(step):
-        end, _, dense, _, _ = Rodas4(slopes).step(
-            term, 0.3, 0.3 + step, exact(0.3), None, None, False
-        )
-        inside = Rodas4.interpolation_cls(t0=0.3, t1=0.3 + step, **dense).evaluate(0.3 + step / 3)
+        method = Rodas4(rate, slopes)
+        end, _, dense, _ = method.step(0.3, 0.3 + step, exact(0.3), method.begin(exact(0.3)), False)
+        inside = dense(1 / 3)
         misses = end - exact(0.3 + step), inside - exact(0.3 + step / 3)
         return jnp.linalg.norm(jnp.array(misses), axis=1)
 

@@ -1,0 +1,127 @@
+"""A queue of solves, of which each lane takes the next as soon as its own has finished."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PyTree
+
+from ..method import Piece
+from .evaluation import LANES, evaluate, widened
+
+_Result = TypeVar("_Result")
+
+FEWEST_RUNS = LANES // 4
+"""A step of all the lanes costs about as much as so many single steps."""
+
+
+class Runs(NamedTuple):
+    """Solves that are under way. Each array has the runs along its first axis."""
+
+    carry: PyTree[Array]
+    saved: Int[Array, " runs"]
+    """How many of each run's `samples` are filled in."""
+    samples: Float[Array, "runs times state"]
+
+
+class _Lanes(NamedTuple):
+    """What is in the lanes, which are along the last axis. A `run` beyond the last is idle."""
+
+    run: Array
+    constants: list[Array]
+    carry: PyTree[Array]
+    saved: Array
+
+
+def _item(array: Array, index: Array, axis: int = 0) -> Array:
+    return lax.dynamic_index_in_dim(
+        array, index, axis % array.ndim, False, allow_negative_indices=False
+    )
+
+
+def _with_item(array: Array, item: Array, index: Array, axis: int = 0) -> Array:
+    return lax.dynamic_update_index_in_dim(array, item, index, axis % array.ndim)
+
+
+def _in_lanes(function: Callable[..., _Result], *arguments: PyTree[Array]) -> _Result:
+    """`function` of arguments that all have the lanes last, as its results then do."""
+    one = jax.tree.map(lambda own: jax.ShapeDtypeStruct(own.shape[:-1], own.dtype), arguments)
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*one)
+    results = map(widened, evaluate(traced, jax.tree.leaves(arguments)), traced.jaxpr.outvars)
+    return jax.tree.structure(shapes).unflatten(results)
+
+
+def advance_together(
+    advance: Callable[[list[Array], PyTree[Array]], tuple[PyTree[Array], Piece, Array]],
+    is_unfinished: Callable[[list[Array], PyTree[Array]], Array],
+    constants: list[Array],
+    times: Array,
+    runs: Runs,
+) -> Runs:
+    """Step the runs until only `FEWEST_RUNS` are unfinished. Those are quicker on their own.
+
+    `advance` takes one run's `constants` and carry, and returns its next carry, the step's piece,
+    and whether that was kept. `times` has a row for each run, or one for all.
+    """
+    count = len(runs.saved)
+
+    def save(lanes: _Lanes, pieces: Piece, kept: Array, samples: Array) -> tuple[_Lanes, Array]:
+        """Few lanes pass a sample in any one step, so this goes lane by lane."""
+        reached = jnp.where(kept & (lanes.run < count), pieces.end, -jnp.inf)
+
+        def time(lane: Array, saved: Array) -> Array:
+            return lax.dynamic_slice(times, (_item(lanes.run, lane), _item(saved, lane)), (1, 1))[
+                0, 0
+            ]
+
+        def next_due(lane: Array, saved: Array) -> Array:
+            def is_passed_over(lane: Array) -> Array:
+                is_left = _item(saved, lane) < times.shape[1]
+                return (lane < LANES) & ~(is_left & (time(lane, saved) <= _item(reached, lane)))
+
+            return lax.while_loop(is_passed_over, lambda lane: lane + 1, lane)
+
+        def write(progress: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            lane, saved, samples = progress
+            state = jax.tree.map(lambda own: _item(own, lane, -1), pieces).at(time(lane, saved))
+            index = _item(saved, lane)
+            samples = lax.dynamic_update_slice(
+                samples, state[None, None], (_item(lanes.run, lane), index, 0)
+            )
+            saved = _with_item(saved, index + 1, lane)
+            return next_due(lane, saved), saved, samples
+
+        first = next_due(jnp.array(0), lanes.saved), lanes.saved, samples
+        _, saved, samples = lax.while_loop(lambda progress: progress[0] < LANES, write, first)
+        return lanes._replace(saved=saved), samples
+
+    def step(both: tuple[_Lanes, Array]) -> tuple[_Lanes, Array]:
+        lanes, samples = both
+        carry, pieces, kept = _in_lanes(advance, lanes.constants, lanes.carry)
+        return save(lanes._replace(carry=carry), pieces, kept, samples)
+
+    def retire_one(retired: Array, both: tuple[_Lanes, Runs]) -> tuple[_Lanes, Runs]:
+        def is_done(lanes: _Lanes) -> Array:
+            unfinished = _in_lanes(is_unfinished, lanes.constants, lanes.carry)
+            return (lanes.run < count) & (~unfinished | (count - retired <= FEWEST_RUNS))
+
+        lanes, runs = both
+        lanes, samples = lax.while_loop(
+            lambda both: ~jnp.any(is_done(both[0])), step, (lanes, runs.samples)
+        )
+        lane = jnp.argmax(is_done(lanes))
+        run, following = _item(lanes.run, lane), LANES + retired
+        carry, saved = jax.tree.map(
+            lambda queued, own: _with_item(queued, _item(own, lane, -1), run),
+            (runs.carry, runs.saved),
+            (lanes.carry, lanes.saved),
+        )
+        fresh = _Lanes(following, *jax.tree.map(lambda own: _item(own, following), queued))
+        lanes = jax.tree.map(lambda own, item: _with_item(own, item, lane, -1), lanes, fresh)
+        return lanes, Runs(carry, saved, samples)
+
+    queued, first = (constants, runs.carry, runs.saved), jnp.arange(LANES)
+    begun = jax.tree.map(lambda own: jnp.moveaxis(own[first.clip(0, count - 1)], 0, -1), queued)
+    return lax.fori_loop(0, count, retire_one, (_Lanes(first, *begun), runs))[1]

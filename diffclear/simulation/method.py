@@ -1,0 +1,52 @@
+"""What the stepping loop needs of an integration method."""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from .._fields import Real
+from ..dynamics.system import State
+
+_Memory = TypeVar("_Memory")
+
+Rate: TypeAlias = Callable[[Real, State], State]
+DenseOutput: TypeAlias = Callable[[Real], State]
+"""The state at a share of the way through a step. It must be a pytree."""
+
+
+class Attempt(NamedTuple, Generic[_Memory]):
+    """A step that was tried: its end, an estimate of its error, and what the next may reuse."""
+
+    state: State
+    error: State
+    dense: DenseOutput
+    memory: _Memory
+
+
+class Method(Protocol[_Memory]):
+    """A one-step method with an error estimate of the given `order`."""
+
+    @property
+    def order(self) -> int: ...
+
+    def begin(self, y0: State) -> _Memory: ...
+
+    def step(
+        self, t0: Real, t1: Real, y0: State, memory: _Memory, jumped: Array | bool, /
+    ) -> Attempt[_Memory]:
+        """If a load has `jumped` at `t0`, the `memory` is out of date."""
+        ...
+
+
+class Piece(NamedTuple):
+    """The motion within one step."""
+
+    dense: DenseOutput
+    start: Real
+    end: Real
+
+    def at(self, time: Real) -> State:
+        length = jnp.where(self.end > self.start, self.end - self.start, 1.0)
+        return self.dense((time - self.start) / length)

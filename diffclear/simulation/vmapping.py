@@ -1,0 +1,113 @@
+"""Rules of our own for `jax.vmap` on a CPU, where a batched loop is slower than a loop of loops."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jaxtyping import Array, PyTree
+
+from .devices import find_device
+
+_Result = TypeVar("_Result")
+
+Arrays: TypeAlias = list[Array]
+BatchRule: TypeAlias = Callable[[int, Sequence[bool], Arrays], Arrays]
+"""From the size of a batch, which arguments have it as their first axis, and the arguments."""
+
+
+def hoisted(
+    function: Callable[..., _Result], *example: PyTree[Array]
+) -> tuple[Callable[..., _Result], Arrays]:
+    """`function` with what it closes over as a first argument, and the value of that argument."""
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
+
+    @jax.jit
+    def explicit(constants: Arrays, *arguments: PyTree[Array]) -> _Result:
+        results = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))(*jax.tree.leaves(arguments))
+        return jax.tree.structure(shapes).unflatten(results)
+
+    return explicit, [*map(jnp.asarray, traced.consts)]
+
+
+def with_batch_rule(function: Callable[[Arrays], Arrays], rule: BatchRule) -> Callable[..., Arrays]:
+    """`function`, which closes over no tracer, with a `rule` for `vmap`. Nested maps are one."""
+
+    def batched(size: int, is_batched: Sequence[bool], arguments: Arrays) -> Arrays:
+        inner = custom_vmap(partial(rule, size, is_batched))
+
+        @inner.def_vmap
+        def flattened(outer: int, flags: Sequence[list[bool]], arguments: Arrays) -> tuple:
+            flat = []
+            for value, in_outer, in_inner in zip(arguments, flags[0], is_batched, strict=True):
+                if in_outer or in_inner:
+                    missing = [axis for axis, has in enumerate((in_outer, in_inner)) if not has]
+                    value = jnp.expand_dims(value, missing)
+                    rest = value.shape[2:]
+                    value = jnp.broadcast_to(value, (outer, size, *rest))
+                    value = value.reshape(outer * size, *rest)
+                flat.append(value)
+            either = [a or b for a, b in zip(flags[0], is_batched, strict=True)]
+            results = batched(outer * size, either, flat)
+            return [own.reshape(outer, size, *own.shape[1:]) for own in results], [True] * len(
+                results
+            )
+
+        return inner(arguments)
+
+    single = custom_vmap(function)
+
+    @single.def_vmap
+    def _(size: int, flags: Sequence[list[bool]], arguments: Arrays) -> tuple[Arrays, list[bool]]:
+        results = batched(size, flags[0], arguments)
+        return results, [True] * len(results)
+
+    return single
+
+
+def selected(arrays: Arrays, flags: Sequence[bool]) -> Arrays:
+    return list(itertools.compress(arrays, flags))
+
+
+def merged(arrays: Arrays, flags: Sequence[bool], replacements: Arrays) -> Arrays:
+    """`arrays`, with the `replacements` in place of those that are flagged."""
+    others = iter(replacements)
+    return [next(others) if flag else own for own, flag in zip(arrays, flags, strict=True)]
+
+
+def mapped(
+    function: Callable[[Arrays], Arrays], size: int, is_batched: Sequence[bool], arguments: Arrays
+) -> Arrays:
+    """The `BatchRule` that calls `function` for one member after another."""
+    members = selected(arguments, is_batched)
+    return jax.lax.map(lambda own: function(merged(arguments, is_batched, own)), members)
+
+
+def in_turn(function: Callable[[], _Result]) -> _Result:
+    """`function()`, which on a CPU `vmap` calls for one member of the batch after another."""
+    if find_device(None).platform != "cpu":
+        return function()
+    explicit, constants = hoisted(function)
+    structure = jax.tree.structure(jax.eval_shape(explicit, constants))
+
+    def flat(constants: Arrays) -> Arrays:
+        return jax.tree.leaves(explicit(constants))
+
+    looped = jax.custom_jvp(lambda own: with_batch_rule(flat, partial(mapped, flat))(own))
+
+    @partial(looped.defjvp, symbolic_zeros=True)
+    def _(primals: tuple[Arrays], tangents: tuple[Arrays]) -> tuple[Arrays, Arrays]:
+        """JAX's own rule for the derivative of a `custom_vmap` fails on batches of Hessians."""
+        moving = {i: t for i, t in enumerate(tangents[0]) if not isinstance(t, SymbolicZero)}
+
+        def moved(values: dict[int, Array]) -> Arrays:
+            return flat([values.get(index, own) for index, own in enumerate(primals[0])])
+
+        return jax.jvp(moved, ({index: primals[0][index] for index in moving},), (moving,))
+
+    return structure.unflatten(looped(constants))
