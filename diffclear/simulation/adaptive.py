@@ -67,7 +67,7 @@ class AdaptiveSolve:
         self._equations = equations = Equations(system, start, solver)
         self._times, self._start, self._stop, self._solver = times, start, stop, solver
         is_differentiated = reversible or is_pushing_forward()
-        self._needs_saltation = is_differentiated and system.jumps.any() and system.gap_count > 1
+        self._needs_saltation = is_differentiated and any(system.jumps) and system.gap_count > 1
         self._method = _method(equations, solver, reversible=reversible)
         # A filter is accurate, and stable, in steps of about its own time constant.
         per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)

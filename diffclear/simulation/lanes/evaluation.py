@@ -47,6 +47,15 @@ def widened(value: Array, atom: _Atom, shape: tuple[int, ...] | None = None) -> 
     return lax.broadcast_in_dim(jnp.asarray(value, atom.aval.dtype), (*shape, LANES), axes)  # type: ignore
 
 
+def item(array: Array, index: Array, axis: int = 0) -> Array:
+    axis %= array.ndim
+    return lax.dynamic_index_in_dim(array, index, axis, False, allow_negative_indices=False)
+
+
+def with_item(array: Array, new: Array, index: Array, axis: int = 0) -> Array:
+    return lax.dynamic_update_index_in_dim(array, new, index, axis % array.ndim)
+
+
 def _shape(atom: _Atom) -> tuple[int, ...]:
     return atom.aval.shape  # type: ignore
 
@@ -64,6 +73,27 @@ def _bind(equation: JaxprEqn, inputs: Sequence[Array]) -> Sequence[Array]:
 def _by_vmap(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
     axes = [-1 if varies else None for varies in map(_varies, inputs, equation.invars)]
     return jax.vmap(lambda *inputs: _bind(equation, inputs), axes, -1)(*inputs)
+
+
+def _lookup(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
+    """Lane by lane, if each has its own index.
+
+    XLA would fuse a batched lookup with the arithmetic that uses it. The lookup branches, so all
+    that the arithmetic shares would be compiled once for each path to it, which takes for ever.
+    """
+    flags = [*map(_varies, inputs, equation.invars)]
+    if not any(flags[1:]):
+        return _by_vmap(equation, inputs)
+
+    def look_up(lane: Array, found: Array) -> Array:
+        own = [
+            item(value, lane, -1) if flag else value
+            for value, flag in zip(inputs, flags, strict=True)
+        ]
+        return with_item(found, _bind(equation, own)[0], lane, -1)
+
+    (result,) = equation.outvars
+    return [lax.fori_loop(0, LANES, look_up, widened(jnp.zeros(_shape(result)), result))]
 
 
 def _elementwise(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
@@ -157,6 +187,8 @@ _RULES: dict[str, _Rule] = {
     "reshape": _reshape,
     "squeeze": _reshape,
     "broadcast_in_dim": _broadcast,
+    "dynamic_slice": _lookup,
+    "gather": _lookup,
     "dynamic_update_slice": _update_slice,
     "reduce_sum": _reduction(jnp.add),
     "reduce_max": _reduction(jnp.maximum),

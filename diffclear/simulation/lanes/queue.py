@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
 from ..method import Piece
-from .evaluation import LANES, evaluate, widened
+from .evaluation import LANES, evaluate, item, widened, with_item
 
 _Result = TypeVar("_Result")
 
@@ -33,16 +33,6 @@ class _Lanes(NamedTuple):
     constants: list[Array]
     carry: PyTree[Array]
     saved: Array
-
-
-def _item(array: Array, index: Array, axis: int = 0) -> Array:
-    return lax.dynamic_index_in_dim(
-        array, index, axis % array.ndim, False, allow_negative_indices=False
-    )
-
-
-def _with_item(array: Array, item: Array, index: Array, axis: int = 0) -> Array:
-    return lax.dynamic_update_index_in_dim(array, item, index, axis % array.ndim)
 
 
 def _in_lanes(function: Callable[..., _Result], *arguments: PyTree[Array]) -> _Result:
@@ -72,25 +62,25 @@ def advance_together(
         reached = jnp.where(kept & (lanes.run < count), pieces.end, -jnp.inf)
 
         def time(lane: Array, saved: Array) -> Array:
-            return lax.dynamic_slice(times, (_item(lanes.run, lane), _item(saved, lane)), (1, 1))[
+            return lax.dynamic_slice(times, (item(lanes.run, lane), item(saved, lane)), (1, 1))[
                 0, 0
             ]
 
         def next_due(lane: Array, saved: Array) -> Array:
             def is_passed_over(lane: Array) -> Array:
-                is_left = _item(saved, lane) < times.shape[1]
-                return (lane < LANES) & ~(is_left & (time(lane, saved) <= _item(reached, lane)))
+                is_left = item(saved, lane) < times.shape[1]
+                return (lane < LANES) & ~(is_left & (time(lane, saved) <= item(reached, lane)))
 
             return lax.while_loop(is_passed_over, lambda lane: lane + 1, lane)
 
         def write(progress: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             lane, saved, samples = progress
-            state = jax.tree.map(lambda own: _item(own, lane, -1), pieces).at(time(lane, saved))
-            index = _item(saved, lane)
+            state = jax.tree.map(lambda own: item(own, lane, -1), pieces).at(time(lane, saved))
+            index = item(saved, lane)
             samples = lax.dynamic_update_slice(
-                samples, state[None, None], (_item(lanes.run, lane), index, 0)
+                samples, state[None, None], (item(lanes.run, lane), index, 0)
             )
-            saved = _with_item(saved, index + 1, lane)
+            saved = with_item(saved, index + 1, lane)
             return next_due(lane, saved), saved, samples
 
         first = next_due(jnp.array(0), lanes.saved), lanes.saved, samples
@@ -112,14 +102,14 @@ def advance_together(
             lambda both: ~jnp.any(is_done(both[0])), step, (lanes, runs.samples)
         )
         lane = jnp.argmax(is_done(lanes))
-        run, following = _item(lanes.run, lane), LANES + retired
+        run, following = item(lanes.run, lane), LANES + retired
         carry, saved = jax.tree.map(
-            lambda queued, own: _with_item(queued, _item(own, lane, -1), run),
+            lambda queued, own: with_item(queued, item(own, lane, -1), run),
             (runs.carry, runs.saved),
             (lanes.carry, lanes.saved),
         )
-        fresh = _Lanes(following, *jax.tree.map(lambda own: _item(own, following), queued))
-        lanes = jax.tree.map(lambda own, item: _with_item(own, item, lane, -1), lanes, fresh)
+        fresh = _Lanes(following, *jax.tree.map(lambda own: item(own, following), queued))
+        lanes = jax.tree.map(lambda own, new: with_item(own, new, lane, -1), lanes, fresh)
         return lanes, Runs(carry, saved, samples)
 
     queued, first = (constants, runs.carry, runs.saved), jnp.arange(LANES)
