@@ -10,6 +10,7 @@ _WANTED = {
     "--xla_backend_extra_options": (
         "xla_cpu_small_while_loop_byte_threshold=1000000000",  # A whole loop is one kernel.
         "xla_cpu_use_multi_output_fusion",  # A shared value is not copied into each of its users.
+        "xla_cpu_disable_loop_unrolling",  # A loop over lanes is vectorised, and compiles quickly.
     ),
     # That option also starts this pass, which gains nothing here and aborts on some programs.
     "--xla_disable_hlo_passes": ("cpu_multi_output_fusion",),

@@ -16,8 +16,8 @@ from jaxtyping import Array
 
 from .trigonometry import sine_and_cosine
 
-LANES = 64
-"""With fewer, LLVM unrolls each loop instead of vectorising it: slower to compile, and to run."""
+LANES = 32
+"""Fewer hide less of the arithmetic's latency, and more overflow the first cache."""
 
 _Atom = Var | Literal
 _Rule = Callable[[JaxprEqn, list[Array]], Sequence[Array]]
