@@ -10,7 +10,7 @@ from jaxtyping import Array
 from .._fields import Real, is_traced
 from ..mechanism.algebra import stacked
 from ..mechanism.joints.base import AbstractJoint, JointState
-from ..mechanism.joints.motions import slices
+from ..mechanism.joints.motions import VELOCITIES, slices
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.topology import coupled_joints
 from .assembly import Assembly, assemble
@@ -105,8 +105,11 @@ def warn_of_overruled_values(mechanism: Mechanism, start: Real) -> None:
 
 
 def _is_stated(joint: AbstractJoint) -> bool:
-    moves = any(not is_traced(speed) and speed != 0 for speed in joint.initial_state().velocity)
-    return joint.is_driven() or joint.keep_initial or moves
+    """This is asked at every call of `simulate`, where `initial_state` would be too slow."""
+    initial = getattr(joint, "initial", None)
+    speeds = jax.tree.leaves([getattr(initial, name, None) for name in VELOCITIES])
+    moves = any(not is_traced(speed) and speed != 0 for speed in speeds)
+    return moves or joint.keep_initial or joint.is_driven()
 
 
 @jax.jit

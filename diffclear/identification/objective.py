@@ -1,6 +1,7 @@
 """The public objective, for users' own training loops."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError
 from .._fields import Real
-from ..simulation.batch import over_rows
+from ..simulation.batch import core_count, lane_batch_size, over_rows, suits_lanes
 from .loss import Linearization, gauss_newton, quadratic, total
 from .parameters import Point, sobol_points
 from .problem import Problem
@@ -63,8 +64,10 @@ class Objective:
     ) -> tuple[np.ndarray, np.ndarray]:
         """`count` Sobol points and their losses, best first."""
         points = sobol_points(count, self._problem.unknowns.prior, np.random.default_rng(seed))
-        misfit = self._misfit(horizon)
-        losses = over_rows(lambda point: _loss(misfit, point), points) / int(self._count(horizon))
+        study, loss = self._problem.study, partial(_loss, self._misfit(horizon))
+        gains = suits_lanes(study.mechanism, study.solver)
+        batch = lane_batch_size(count, core_count()) if gains else 1
+        losses = over_rows(loss, points, batch) / int(self._count(horizon))
         order = np.argsort(losses, kind="stable")
         return points[order], losses[order]
 

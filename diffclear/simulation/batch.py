@@ -1,19 +1,32 @@
 """Many independent solves at once, in the way that each kind of device likes."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
+from ..dynamics.system import System
+from ..mechanism.mechanism import Mechanism
 from .devices import find_device
+from .equations import is_stiff
+from .lanes.evaluation import LANES
+from .solver import Solver
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 _GPU_BATCH = 256
+
+_MOST_IN_LANES = 4 * LANES
+"""A longer queue idles the lanes little less, and a batch cannot be interrupted."""
+
+_RUNS_THAT_PAY = 512
+"""On each thread, so many runs of a few thousand steps save about what compiling lanes costs."""
 
 
 def core_count() -> int:
@@ -36,16 +49,43 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_
         pool.shutdown(cancel_futures=True)  # Ctrl-C need not wait for the whole queue.
 
 
-def over_rows(function: Callable[[Any], Any], rows: np.ndarray) -> Any:
-    """A compiled function of each row, stacked.
+def suits_lanes(mechanism: Mechanism, solver: Solver) -> bool:
+    """Whether a batch's steps are much quicker in a CPU's vector lanes: explicit ones are."""
+    if solver.is_rigid:
+        return False
+    system = System(mechanism)
+    return not (system.is_prescribed or is_stiff(system, solver))
 
-    On a CPU, `vmap` would make every adaptive solve wait for the slowest, and would break the
-    single-kernel loop. A GPU needs it, in batches of one size so that it compiles once.
+
+def lane_batch_size(runs: int, threads: int, rounds: int = 1, most: int = _MOST_IN_LANES) -> int:
+    """The size of equal batches that share `runs` between a CPU's threads, in each of `rounds`.
+
+    It is one if they would not fill the lanes, or would not save the time that compiling takes.
     """
-    if find_device(None).platform == "cpu":
-        first = jax.device_get(function(rows[0]))  # Compile once, before the threads start.
-        results = [first, *in_parallel(lambda row: jax.device_get(function(row)), rows[1:])]
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
-    padded = np.resize(rows, (-(-len(rows) // _GPU_BATCH), _GPU_BATCH, *rows.shape[1:]))
-    results = [jax.vmap(function)(batch) for batch in padded]
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(rows)], *results)
+    if runs * rounds < _RUNS_THAT_PAY * threads or most < LANES:
+        return 1
+    waves = math.ceil(runs / (threads * min(most, _MOST_IN_LANES)))
+    size = math.ceil(runs / (threads * waves))
+    return size if size >= LANES else 1
+
+
+def in_batches(rows: np.ndarray, size: int) -> np.ndarray:
+    """`rows` in batches of one size, padded with NaN. A solve gives up on such values at once."""
+    padded = np.pad(rows, ((0, -len(rows) % size), (0, 0)), constant_values=np.nan)
+    return padded.reshape(len(padded) // size, size, rows.shape[1])
+
+
+def over_rows(function: Callable[[np.ndarray], Array], rows: np.ndarray, batch: int) -> np.ndarray:
+    """A compiled function of each row, on every core of a CPU in batches of that size.
+
+    A GPU takes batches of its own size.
+    """
+    is_cpu = find_device(None).platform == "cpu"
+    if is_cpu and batch == 1:
+        parts, call = rows, lambda row: np.asarray(function(row))[None]
+    else:
+        parts = in_batches(rows, batch if is_cpu else _GPU_BATCH)
+        call = lambda part: np.asarray(jax.vmap(function)(part))  # noqa: E731
+    first = call(parts[0])  # Compile once, before the threads start.
+    rest = in_parallel(call, parts[1:]) if is_cpu else map(call, parts[1:])
+    return np.concatenate([first, *rest])[: len(rows)]

@@ -1,11 +1,20 @@
 """The choice between the CPU and a GPU."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 
 from .._errors import InputError, located
 from .._fields import Text
+
+
+class Device(Protocol):
+    """What is used of `jax.Device`, which has no type of its own."""
+
+    platform: str
+    client: object
+
+    def memory_stats(self) -> dict[str, int] | None: ...
 
 
 def find_device(kind: str | None) -> Any:

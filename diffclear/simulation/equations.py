@@ -51,12 +51,15 @@ def _kept_deflections(system: System, time: Real, state: State) -> Array:
     return stacked([*system.kept_deflections(time, state), *system.blank.jams])
 
 
+def is_stiff(system: System, solver: Solver) -> bool:
+    """Whether the solve takes implicit steps."""
+    return solver.method == "rodas4" or (solver.method == "auto" and system.has_deflections)
+
+
 class Equations:
     def __init__(self, system: System, origin: Real, solver: Solver) -> None:
         self.system, self._origin, self._tolerance = system, origin, solver.tolerance
-        self.stiff = solver.method == "rodas4" or (
-            solver.method == "auto" and system.has_deflections
-        )
+        self.stiff = is_stiff(system, solver)
         deflections = jax.tree.map(lambda _: 1.0, system.blank.deflections)
         still = jax.tree.map(lambda _: 0.0, list(zip(*system.given.values(), strict=True)))
         marks = jax.tree.leaves((still, system.blank._replace(deflections=deflections)))

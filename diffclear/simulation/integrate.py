@@ -133,7 +133,7 @@ def _record(
         return None, Solve(*moved_to(point), times, stop, solver).run(taped=True)
 
     mixture = typical_change(point) * np.random.default_rng(0).uniform(0.5, 1.5, point.size)
-    _, (states, summary, _, tape) = push_forward(solve, point, mixture[None])
+    _, (states, summary, _, tape) = in_turn(lambda: push_forward(solve, point, mixture[None]))
     return (states, summary), (tape, jnp.isfinite(states))
 
 
@@ -154,4 +154,5 @@ def _play_back(
         (mechanism, start), times = eqx.combine(varied, fixed)
         return Solve(mechanism, start, times, stop, solver, reversible=True).replay(tape)
 
-    return jax.vjp(states, varied)[1](jnp.where(reached, cotangents[0], 0.0))[0]
+    on_states = jnp.where(reached, cotangents[0], 0.0)
+    return in_turn(lambda: jax.vjp(states, varied)[1](on_states)[0])

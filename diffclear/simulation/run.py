@@ -28,6 +28,9 @@ _MANY_OUTPUTS, _TABLE = 200, ""
 one table under that key, which is split afterwards."""
 
 
+_DEFAULT_SOLVER = Solver()
+
+
 class Run(eqx.Module):
     """A mechanism's motion, in SI units, with time along the first axis.
 
@@ -72,13 +75,14 @@ def simulate(
     """
     if not isinstance(mechanism, Mechanism):
         raise InputError(f"expected a Mechanism, such as study.mechanism, not {type(mechanism)}.")
-    times = jnp.asarray(times, dtype=float)
+    is_numpy = isinstance(times, np.ndarray)  # It goes to the device with the other arguments.
+    times = (np if is_numpy else jnp).asarray(times, dtype=float)
     if times.ndim != 1 or len(times) == 0:
         raise InputError(f"must be a list of one or more times, not shape {times.shape}.", "times")
     start = np.float64(start) if isinstance(start, int | float) else start
     keys = None if outputs is None else _whole_outputs(mechanism, outputs)
     warn_of_overruled_values(mechanism, start)
-    run = _simulate(mechanism, times, start, solver or Solver(), keys)
+    run = _simulate(mechanism, times, start, solver or _DEFAULT_SOLVER, keys)
     if _TABLE not in run.outputs:
         return run
     split, first = OrderedDict(), 0

@@ -9,14 +9,19 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.stages import Traced, Wrapped
+from jaxtyping import Array, PyTree
 
 from .._errors import InputError
 from ..dynamics.system import System
+from ..simulation.batch import core_count, in_batches, lane_batch_size, suits_lanes
+from ..simulation.devices import Device
 from ..simulation.status import Outcome as Code
 from .job import Job, Outcome
 
 _GPU_RUNS = 65_536
 _GPU_BYTES = 2**32
+_THREAD_BYTES = 2**29
 
 
 class Finished(NamedTuple):
@@ -28,52 +33,70 @@ class Finished(NamedTuple):
     """Fewer runs than this would have taken as long."""
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _run(structure: Any, batched: bool, leaves: list[Any], rows: Any) -> Outcome:
-    job = structure.unflatten(leaves)
-    return jax.vmap(job)(rows) if batched else job(rows)
+@partial(jax.jit, static_argnums=0)
+def _run(structure: PyTree, leaves: list[Array], row: Array) -> Outcome:
+    return structure.unflatten(leaves)(row)
+
+
+@partial(jax.jit, static_argnums=0)
+def _run_batch(structure: PyTree, leaves: list[Array], rows: Array) -> Outcome:
+    return jax.vmap(partial(_run, structure, leaves))(rows)
 
 
 class Runner:
-    """On a CPU it takes one run at a time, in a single kernel, from any number of threads.
+    """Takes rows of values, from any number of threads, in batches of one size.
 
-    There, `vmap` would make each solve wait for the slowest. Other devices need it, in batches
-    of one size so that they compile once.
+    That size suits `runs` at a time on so many `threads`, for about so many `rounds`. On a CPU it
+    is one, unless there is enough work to pay for compiling the vector lanes.
     """
 
-    def __init__(self, job: Job, device: Any, runs: int, batched: bool | None = None) -> None:
-        self.job, self.device, self.runs = job, device, runs
-        self._batched = device.platform != "cpu" if batched is None else batched
-        self.batch = _batch_size(job, device, runs) if self._batched else 1
-        self._leaves, structure = jax.tree.flatten(jax.device_put(job, device))
-        rows = np.zeros((self.batch, len(job.keys)) if self._batched else len(job.keys))
-        with jax.default_device(device):
-            self._lowered = _run.lower(structure, self._batched, self._leaves, rows)
+    def __init__(
+        self,
+        job: Job,
+        device: Device,
+        runs: int,
+        batched: bool | None = None,
+        *,
+        threads: int | None = None,
+        rounds: int = 1,
+    ) -> None:
+        self.job, self.device, self.runs, self.rounds = job, device, runs, rounds
+        if batched is None and device.platform == "cpu":
+            self.batch = cpu_batch_size(job, runs, threads or core_count(), rounds)
+        else:
+            self.batch = 1 if batched is False else _gpu_batch_size(job, device, runs)
+        self._leaves, self._structure = jax.tree.flatten(jax.device_put(job, device))
+        self._single = self._traced(_run)
         self._lock, self._compiled = threading.Lock(), None
+
+    def _traced(self, function: Wrapped, *batch: int) -> Traced:
+        with jax.default_device(self.device):
+            rows = np.zeros((*batch, len(self.job.keys)))
+            return function.trace(self._structure, self._leaves, rows)  # type: ignore
 
     def layout(self) -> dict[str, Any]:
         """Each measure, with the shape of one run's in place of its value."""
-        measures = self._lowered.out_info.measures  # type: ignore
-        return jax.tree.map(lambda value: value.shape[self._batched :], measures)
+        return jax.tree.map(lambda value: value.shape, self._single.out_info.measures)
 
     def fingerprint(self) -> str:
         """A digest of the program and its numbers, which a user's own functions are part of."""
-        digest = hashlib.sha256(self._lowered.as_text().encode())
+        digest = hashlib.sha256(self._single.lower().as_text().encode())
         for leaf in self._leaves:
             digest.update(np.asarray(leaf).tobytes())
         return digest.hexdigest()
 
     def __call__(self, rows: np.ndarray) -> Finished:
-        with self._lock:
-            compiled = self._compiled = self._compiled or self._lowered.compile()
+        is_batched = self.batch > 1
+        with self._lock, jax.default_device(self.device):
+            if self._compiled is None:
+                traced = self._traced(_run_batch, self.batch) if is_batched else self._single
+                self._compiled = traced.lower().compile()
         began, outcomes = time.perf_counter(), []
-        for first in range(0, len(rows), self.batch):
-            part = np.resize(rows[first : first + self.batch], (self.batch, rows.shape[1]))
-            leaves, structure = jax.tree.flatten(
-                compiled(self._leaves, part if self._batched else part[0])
-            )
+        for part in in_batches(rows, self.batch):
+            outcome = self._compiled(self._leaves, part if is_batched else part[0])
+            leaves, structure = jax.tree.flatten(outcome)
             outcomes.append([np.asarray(leaf) for leaf in leaves])
-        join = np.concatenate if self._batched else np.stack
+        join = np.concatenate if is_batched else np.stack
         joined = (join(own)[: len(rows)] for own in zip(*outcomes, strict=True))
         measures, statuses = structure.unflatten(joined)  # type: ignore
         values = {name: measure.value for name, measure in measures.items()}
@@ -94,13 +117,26 @@ class Runner:
         return next(words + status.message for words, status in statuses.items() if not status.ok)
 
 
-def _batch_size(job: Job, device: Any, runs: int) -> int:
-    """Equal batches, as large as fit well within the device's memory."""
+def _sizes(job: Job) -> tuple[int, int]:
+    """The bytes that one run of a batch needs while it is computed, and those that it returns."""
     system = System(job.mechanism, rigid=job.solver.is_rigid)
     samples = len(job.times) if job.trajectories or "deviation" in job.summaries else 1
     # The compiler keeps several copies of the samples, and many outputs may be read from them.
-    each = 8 * 8 * len(system.pack(system.given.values())) * (samples + job.cycles + 16)
+    working = 8 * 8 * len(system.pack(system.given.values())) * (samples + job.cycles + 16)
+    return working, 8 * samples * (len(job.mechanism.sensors) + 3 * len(job.outputs) + 1)
+
+
+def cpu_batch_size(job: Job, runs: int, threads: int, rounds: int) -> int:
+    """One, unless the job gains from vector lanes, which a Lyapunov exponent cannot use."""
+    size = lane_batch_size(runs, threads, rounds)
+    if size == 1 or "lyapunov" in job.summaries or not suits_lanes(job.mechanism, job.solver):
+        return 1
+    return lane_batch_size(runs, threads, rounds, most=_THREAD_BYTES // sum(_sizes(job)))
+
+
+def _gpu_batch_size(job: Job, device: Device, runs: int) -> int:
+    """Equal batches, as large as fit well within the device's memory."""
+    working, kept = _sizes(job)
     room = (device.memory_stats() or {}).get("bytes_limit", 4 * _GPU_BYTES) // 2
-    kept = 8 * samples * (len(job.mechanism.sensors) + 3 * len(job.outputs) + 1)
-    most = max(min(room // each, _GPU_BYTES // 4 // kept, _GPU_RUNS), 1)
+    most = max(min(room // working, _GPU_BYTES // 4 // kept, _GPU_RUNS), 1)
     return math.ceil(runs / math.ceil(runs / most))

@@ -12,7 +12,7 @@ from ..simulation.batch import core_count
 from ..simulation.devices import find_device
 from .cluster import connected
 from .job import Job
-from .runner import Finished, Runner
+from .runner import Finished, Runner, cpu_batch_size
 
 _MOST_BYTES = 2**25
 
@@ -39,7 +39,9 @@ def results(
         while len(runs) or pending:
             while len(runs) and len(pending) < 2 * count:
                 # Chunks shrink towards the end, so that the workers finish together.
-                own, runs = np.split(runs, [max(min(size, len(runs) // (2 * count)), batch)])
+                # They hold whole batches, since a run's rounding depends on its batch.
+                batches = max(min(size, len(runs) // (2 * count)) // batch, 1)
+                own, runs = np.split(runs, [batches * batch])
                 pending[workers.submit(rows(own))] = own
             finished = wait(pending, timeout=1.0, return_when=FIRST_COMPLETED).done
             count = max(workers.count(), 1)  # A new worker is checked before its results are used.
@@ -57,7 +59,7 @@ def workers_for(runner: Runner, client: Any, device: str | None) -> AbstractCont
     """This machine's, or with a `client` a cluster's, where each computes on `device`."""
     if client is None:
         return _local_workers(runner)
-    return _cluster_workers(client, _Task(runner.job, runner.fingerprint(), device, runner.runs))
+    return _cluster_workers(client, runner, device)
 
 
 @contextmanager
@@ -68,11 +70,14 @@ def _local_workers(runner: Runner) -> Iterator[Workers]:
 
 
 @contextmanager
-def _cluster_workers(client: Any, task: "_Task") -> Iterator[Workers]:
+def _cluster_workers(client: Any, runner: Runner, device: str | None) -> Iterator[Workers]:
     """`client` is a Dask client, or the address of a scheduler."""
     with connected(client) as cluster:
+        load = runner.runs, max(cluster.threads(), 1), runner.rounds
         # The job travels with every chunk, so that a lost worker takes nothing with it.
-        yield Workers(lambda rows: cluster.submit(task, rows), cluster.threads, 1, 1.0)
+        task = _Task(runner.job, runner.fingerprint(), device, *load)
+        batch = cpu_batch_size(runner.job, *load)
+        yield Workers(lambda rows: cluster.submit(task, rows), cluster.threads, batch, 1.0)
 
 
 _lock = threading.Lock()
@@ -85,11 +90,19 @@ class _Task(NamedTuple):
     fingerprint: str
     device: str | None
     runs: int
+    threads: int
+    rounds: int
 
     def __call__(self, rows: np.ndarray) -> Finished:
         with _lock:
             if self[1:] not in _latest:
                 _latest.clear()
-                _latest[self[1:]] = Runner(self.job, find_device(self.device), self.runs)
+                _latest[self[1:]] = Runner(
+                    self.job,
+                    find_device(self.device),
+                    self.runs,
+                    threads=self.threads,
+                    rounds=self.rounds,
+                )
             runner = _latest[self[1:]]
         return runner(rows)

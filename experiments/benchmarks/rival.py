@@ -74,19 +74,19 @@ def _reference(case, clearance):
     return CubicHermiteSpline(times, eccentricity, np.gradient(eccentricity, times, axis=0))
 
 
-def _error(case, clearance, times, eccentricity):
+def error(case, clearance, times, eccentricity):
     distance = np.linalg.norm(eccentricity - _reference(case, clearance)(times), axis=1)
     return distance.max() / clearance
 
 
 def exudyn_error(case, clearance, settings):
     times, places, _ = exudyn_run(case, case.theirs(clearance), settings)
-    return _error(case, clearance, times, case.eccentricity(places))
+    return error(case, clearance, times, case.eccentricity(places))
 
 
 def our_error(case, clearance, solver):
     run = diffclear.simulate(case.ours(clearance), case.times, solver)
-    return _error(case, clearance, case.times, run[f"joints.{case.joint}.eccentricity"])
+    return error(case, clearance, case.times, run[f"joints.{case.joint}.eccentricity"])
 
 
 @functools.cache
@@ -114,7 +114,7 @@ def fastest(case, bound):
 
     Exudyn may have any lucky setting. Ours must hold at every tighter tolerance too.
     """
-    close = [settings for _, error, settings in _surveyed(case) if error < bound][:4]
+    close = [settings for _, worst, settings in _surveyed(case) if worst < bound][:4]
     model = case.theirs(case.clearances[-1])
     runs = [functools.partial(exudyn_run, case, model, settings) for settings in close]
     solvers = [own for method in ("tsit5", "dopri8") if (own := _loosest(case, bound, method))]

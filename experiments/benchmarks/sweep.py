@@ -5,12 +5,13 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import diffclear
 
 from .common import CLEARANCE, CONFIGS, best_of, command, cores, manipulator
-from .rival import MANIPULATOR, exudyn_run, fastest
+from .rival import MANIPULATOR, error, exudyn_run, fastest
 
 SIZES = np.linspace(0.05e-3, 0.4e-3, 1024)
 EVERY = 16
@@ -21,14 +22,32 @@ def _rival(settings, size):
     return exudyn_run(MANIPULATOR, MANIPULATOR.theirs(size), settings)
 
 
+def _accuracy(solver, swept):
+    """Lanes round otherwise than single runs do, and chaos magnifies that in some runs."""
+
+    def looped(sizes):
+        runs = (diffclear.simulate(manipulator(size), MANIPULATOR.times, solver) for size in sizes)
+        return np.array([run.sensors["arm2_rate"] for run in runs])
+
+    plain, nudged = looped(SIZES), looped(np.nextafter(SIZES, 1))
+    for name, other in (("the sweep", swept), ("a loop with the last bit changed", nudged)):
+        differences = np.abs(other - plain).max(axis=1) / np.abs(plain).max()
+        print(f"  {name} against a plain loop: median {np.median(differences):.0e}, ", end="")
+        print(f"and {np.mean(differences > 1e-3):.1%} of the runs over 0.1 %")
+
+    sizes, times = np.resize(MANIPULATOR.clearances, 64), MANIPULATOR.times
+    key = "joints.elbow.eccentricity"
+    orbits = jax.vmap(lambda size: diffclear.simulate(manipulator(size), times, solver)[key])(sizes)
+    errors = map(partial(error, MANIPULATOR), MANIPULATOR.clearances, [times] * 3, orbits)
+    print(f"  in lanes, against Exudyn's converged runs: {max(errors):.1e} of the clearance")
+
+
 def main():
     (settings, solver), times = fastest(MANIPULATOR, 1e-3), MANIPULATOR.times
     sweep = partial(
         diffclear.sweep, manipulator(), {CLEARANCE: SIZES}, times, solver, progress=False
     )
-    swept = sweep()["arm2_rate"].values
-    looped = [diffclear.simulate(manipulator(s), times, solver).sensors["arm2_rate"] for s in SIZES]
-    print(f"  against a plain loop: {np.abs(swept - looped).max() / np.abs(swept).max():.1e}")
+    _accuracy(solver, sweep()["arm2_rate"].values)
 
     def on_one_core():
         with cores(1):
@@ -40,6 +59,15 @@ def main():
     print(f"  two cores: Exudyn {len(SIZES) / EVERY / theirs:.1f} runs/s, ", end="")
     print(f"ours {len(SIZES) / two:.0f} runs/s, ratio {theirs * EVERY / two:.1f}")
     print(f"  two cores against one: {one / two:.2f}")
+
+    def one(size):
+        return diffclear.simulate(manipulator(size), times, solver).sensors
+
+    mapped, looped = jax.jit(jax.vmap(one)), jax.jit(partial(jax.lax.map, one))
+    with cores(1):
+        spans = best_of(3, partial(mapped, SIZES), partial(looped, SIZES), sweep)
+    print(f"  on one core, vmap takes {spans[0] / spans[1]:.2f} of lax.map's time, ", end="")
+    print(f"and {spans[0] / spans[2]:.2f} of the sweep's")
 
     with tempfile.TemporaryDirectory() as folder:
         changes = [

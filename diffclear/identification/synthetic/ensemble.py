@@ -78,8 +78,10 @@ class Ensemble:
 
 
 @contextmanager
-def ensemble(problem: Problem, options: Options, tolerance: float, runs: int) -> Iterator[Ensemble]:
-    """An ensemble whose batches suit `runs` points at a time."""
+def ensemble(
+    problem: Problem, options: Options, tolerance: float, runs: int, rounds: int
+) -> Iterator[Ensemble]:
+    """An ensemble whose batches suit `runs` points at a time, for about so many `rounds`."""
     study, keys = problem.study, problem.unknowns.model_keys
     solver = dataclasses.replace(study.solver, tolerance=tolerance, gradients="forward")
     with ExitStack() as stack:
@@ -102,8 +104,7 @@ def ensemble(problem: Problem, options: Options, tolerance: float, runs: int) ->
                 True,
                 prefix="sensors.",
             )
-            runner = Runner(
-                job, find_device(options.device if options.client is None else "cpu"), runs
-            )
+            device = find_device(options.device if options.client is None else "cpu")
+            runner = Runner(job, device, runs, rounds=rounds)
             workers.append(stack.enter_context(workers_for(runner, options.client, options.device)))
         yield Ensemble(problem, workers, options.rng)

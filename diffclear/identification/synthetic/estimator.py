@@ -98,7 +98,7 @@ class SyntheticLikelihood(AbstractEstimator):
         states = len(system.pack(system.given.values()))
         point, proposal, count = problem.unknowns.prior.centre, prior, 2 * fewest
         rounds, earlier = list[Round](), None
-        with ensemble(problem, options, tolerance, most) as runner:
+        with ensemble(problem, options, tolerance, most, self.rounds[0]) as runner:
             while not self._has_settled(rounds, list(problem.reported)):
                 text = f"comparing with many runs, round {len(rounds) + 1}"
                 problem.monitor.report(text, len(rounds) / self.rounds[1])

@@ -48,6 +48,7 @@ ANGLE = Kind("angle", "angular_velocity", "angular_acceleration", turns=True)
 ROTATION = ANGLE._replace(position="rotation")
 ECCENTRICITY = Kind("eccentricity", "eccentricity_rate", "", turns=False)
 TILT = Kind("tilt", "tilt_rate", "", turns=True)
+VELOCITIES = tuple(kind.velocity for kind in (TRAVEL, ANGLE, ECCENTRICITY, TILT))
 
 
 def coordinate_unit(name: str) -> str:
