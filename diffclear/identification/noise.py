@@ -57,20 +57,6 @@ def noise_spectrum(residuals: np.ndarray, length: int) -> np.ndarray:
     return variance / np.abs(fft.rfft(np.r_[1.0, -weights], length)) ** 2
 
 
-def power_density(values: np.ndarray, rate: float, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Welch's one-sided power spectral density, from Hann windows that overlap by half.
-
-    Returns the frequencies (Hz) and the density. It equals `scipy.signal.welch`, which takes half
-    a second to import.
-    """
-    segments = np.lib.stride_tricks.sliding_window_view(values, length)[:: length - length // 2]
-    window = np.hanning(length + 1)[:-1]
-    spectra = fft.rfft((segments - segments.mean(axis=1, keepdims=True)) * window)
-    power = np.mean(np.abs(spectra) ** 2, axis=0) / (rate * window @ window)
-    power[1 : (length + 1) // 2] *= 2
-    return fft.rfftfreq(length, 1 / rate), power
-
-
 def correlation_length(residuals: np.ndarray) -> float:
     """How many consecutive residuals are worth one independent one. It is 1 for white noise."""
     power = noise_spectrum(residuals, 2 ** (2 * len(residuals) - 1).bit_length())

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import matplotlib
-from matplotlib.axes import Axes
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from .._errors import InputError
 from .._text import printable
 from ..files.storage import replacing
-from .charts import Chart, Panel
 
+MEASURED, MODEL, FAINT = "#7f8c99", "#c8401e", "#1f5fa8"
 _STYLE: Any = {
     "text.parse_math": False,  # Names come from users, and a dollar sign is just a character.
     "font.size": 9,
@@ -53,32 +53,33 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def draw(axes: Axes, panel: Panel) -> None:
-    for x, y, color, width, name, dotted in panel.lines:
-        axes.plot(x, y, "o-" if dotted else "-", color=color, lw=width, label=name, ms=3)
-    if panel.x_range is not None:
-        axes.update_datalim([(end, 0.0) for end in panel.x_range], updatey=False)
-    axes.set(title=panel.title, xlabel=panel.xlabel, ylabel=panel.ylabel)
-    if panel.x_ticks != "any":
-        axes.locator_params("x", integer=True)
-    if panel.x_ticks == "decades":
-        axes.xaxis.set_major_formatter(lambda exponent, _: f"{10**exponent:g}")
-    axes.ticklabel_format(axis="y", useOffset=False)
-    if panel.is_square:
-        axes.set_aspect(1)
-        axes.locator_params(nbins=5)
+def label(name: str, unit: str | None) -> str:
+    return f"{name} ({unit})" if unit and unit != "1" else name
 
 
-@styled
-def figure_of(chart: Chart) -> Figure:
-    figure, all_axes = panels(len(chart.panels), chart.columns, chart.height, chart.width)
-    for axes, panel in zip(all_axes, chart.panels, strict=True):
-        draw(axes, panel)
-        if chart.columns > 2:
-            axes.set_title(panel.title, fontsize=8 if len(panel.title) < 46 else 6.5, pad=14)
-    if chart.legend:
-        figure.legend(handles=all_axes[0].lines, loc="outside upper right", ncols=len(chart.legend))
-    return figure
+def thinned(times: Any, values: Any, most: int = 2000) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest sample in each of `most` stretches, so that no spike is lost."""
+    times, values = np.asarray(times), np.asarray(values)
+    if len(values) <= 2 * most:
+        return times, values
+    size = -(-len(values) // most)
+    blocks = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
+    ends = [np.nan_to_num(sign * blocks, nan=np.inf).argmin(axis=1) for sign in (1, -1)]
+    rows = np.sort(ends, axis=0).T + size * np.arange(len(blocks))[:, None]
+    rows = np.minimum(rows.ravel(), len(values) - 1)
+    return times[rows], values[rows]
+
+
+def draw_orbit(axes: Any, name: str, eccentricity: Any, clearance: float) -> None:
+    """In a ball joint, the two directions in which it moves most."""
+    points = 1e3 * np.asarray(eccentricity)[:: -(-len(eccentricity) // 40_000)]
+    shown = np.sort(np.argsort(np.nan_to_num(points).std(axis=0))[-2:])
+    circle = 1e3 * clearance * np.exp(2j * np.pi * np.linspace(0, 1, 200))
+    axes.plot(circle.real, circle.imag, color="black")
+    axes.plot(*points[:, shown].T, color=FAINT, lw=0.5)
+    x, y = (f"eccentricity {'xyz'[index]} (mm)" for index in shown)
+    axes.set(aspect=1, title=name, xlabel=x, ylabel=y)
+    axes.locator_params(nbins=5)
 
 
 def check_picture(path: Path) -> None:

@@ -16,8 +16,7 @@ from ..mechanism.body import GROUND
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run, simulate
 from ..simulation.solver import Solver
-from .canvas import panels, rendering, styled
-from .charts import FAINT, MEASURED, MODEL
+from .canvas import FAINT, MEASURED, MODEL, panels, rendering, styled
 
 _CORNER = np.array([[0.866, -0.5, 0.0], [0.211, 0.366, 0.906]])
 _CIRCLE = np.stack([f(np.linspace(0, 2 * np.pi, 49)) for f in (np.cos, np.sin)], axis=1)

@@ -11,14 +11,11 @@ from pathlib import Path
 from .._text import printable
 from ..files.storage import check_writable, write_text
 from ..identification.result import NOTES, FitResult
-from . import fit_charts
-from .charts import Chart
-from .svg import svg
 from .text import amount, band_text, estimate_rows, estimate_text, loosest_text, status_text
 
 
-def _embedded(chart: Chart) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg(chart)).decode()}"
+def _embedded(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def write_report(
@@ -35,13 +32,15 @@ def write_report(
     """
     import jinja2
 
+    from . import canvas, fits  # matplotlib is slow to import.
+
     check_writable(Path(path))
-    charts = {"signals": fit_charts.signals(result), "spectra": fit_charts.spectra(result)}
-    charts["convergence"] = fit_charts.convergence(result)
+    figures = {"signals": fits.signals(result), "spectra": fits.spectra(result)}
+    figures["convergence"] = fits.convergence(result)
     if result.held_out:
-        charts["held_out"] = fit_charts.signals(result, held_out=True)
+        figures["held_out"] = fits.signals(result, held_out=True)
     if any(own.orbits for own in result.curves.values()):
-        charts["orbits"] = fit_charts.orbits(result)
+        figures["orbits"] = fits.orbits(result)
     made = {
         **(details or {}),
         "Estimator": result.estimator or "none finished",
@@ -70,7 +69,9 @@ def write_report(
         status=status_text(result),
         bands={name: band_text(result, name) for name in result.sensors},
         estimate_text=estimate_text,
-        pictures={name: _embedded(chart) for name, chart in charts.items()},
+        pictures={
+            name: _embedded(canvas.picture(figure, "svg")) for name, figure in figures.items()
+        },
         made=made,
         config=config,
         amount=amount,

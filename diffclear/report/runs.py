@@ -11,8 +11,7 @@ from .._errors import InputError, suggest
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import find_output
 from ..simulation.run import Run
-from .canvas import draw, panels, styled
-from .charts import FAINT, label, orbit, thinned
+from .canvas import FAINT, draw_orbit, label, panels, styled, thinned
 
 _MOST_PANELS, _MOST_LINES = 12, 64
 
@@ -48,8 +47,8 @@ def run(mechanism: Mechanism, run: Run, keys: Sequence[str] | None = None) -> Fi
         own.set(title=key, xlabel="time (s)", ylabel=unit)
         if parts:
             own.legend(loc="upper right")
-    for own, (name, path) in zip(axes[len(keys) :], loose.items(), strict=True):
-        draw(own, orbit(name, *path))
+    for own, (name, orbit) in zip(axes[len(keys) :], loose.items(), strict=True):
+        draw_orbit(own, name, *orbit)
     figure.suptitle("Simulated" if run.status.ok else f"FAILED: {run.status.message}", wrap=True)
     return figure
 

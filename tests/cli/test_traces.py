@@ -1,5 +1,7 @@
 """Stored traces and the platforms that they are for."""
 
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import jax
@@ -25,3 +27,10 @@ def test_each_kind_of_gpu_gets_a_trace_of_its_own(tmp_path, monkeypatch):
                 traces.kept_call(tmp_path, doubled, (np.ones(1),))
     stored = [jax.export.deserialize(bytearray(f.read_bytes()[32:])) for f in tmp_path.iterdir()]
     assert sorted(trace.platforms for trace in stored) == [("cpu",), ("cuda",), ("rocm",)]
+
+
+def test_the_commands_load_no_slow_library_before_they_need_it():
+    code = "import sys, diffclear.cli.commands; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "diffclear.identification.fit" in loaded
+    assert not {"matplotlib", "scipy.signal", "scipy.stats", "xarray"} & set(loaded)
