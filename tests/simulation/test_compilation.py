@@ -70,7 +70,7 @@ def summaries(clearances):
     [
         pytest.param(gyro, (), id="run"),
         pytest.param(jax.jacfwd(gyro), (), id="jacobian"),
-        pytest.param(jax.vmap(gyro), (8,), id="batch"),
+        pytest.param(jax.vmap(gyro), (64,), id="batch"),
         pytest.param(summaries, (8,), id="sweep"),
         pytest.param(shipped("four_bar"), (), id="loop"),
         pytest.param(shipped("loose_guide"), (), id="rigid"),
@@ -87,10 +87,10 @@ def test_it_lowers_for_cuda_with_no_call_to_the_host(function, shape):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--a=1", "--a=1 EXTRA=LOOP=1000000000,SHARE OFF=PASS"),
-        ("EXTRA=b=2 OFF=c", "EXTRA=LOOP=1000000000,SHARE,b=2 OFF=PASS,c"),
-        ("EXTRA='LOOP=5'", "EXTRA='SHARE,LOOP=5' OFF=PASS"),
-        ("EXTRA=SHARE,LOOP=5 OFF=PASS", "EXTRA=SHARE,LOOP=5 OFF=PASS"),
+        ("--a=1", "--a=1 EXTRA=LOOP=1000000000,REST OFF=PASS"),
+        ("EXTRA=b=2 OFF=c", "EXTRA=LOOP=1000000000,REST,b=2 OFF=PASS,c"),
+        ("EXTRA='LOOP=5'", "EXTRA='REST,LOOP=5' OFF=PASS"),
+        ("EXTRA=REST,LOOP=5 OFF=PASS", "EXTRA=REST,LOOP=5 OFF=PASS"),
         ("--xla_enable_hlo_passes_only=c", "--xla_enable_hlo_passes_only=c"),
     ],
 )
@@ -100,7 +100,7 @@ def test_the_users_own_xla_flags_are_kept(flags, expected):
         text = text.replace("LOOP", "xla_cpu_small_while_loop_byte_threshold")
         text = text.replace("OFF", "--xla_disable_hlo_passes")
         text = text.replace("PASS", "cpu_multi_output_fusion")
-        return text.replace("SHARE", "xla_cpu_use_multi_output_fusion")
+        return text.replace("REST", "xla_cpu_use_multi_output_fusion,xla_cpu_disable_loop_unrolling")
 
     assert with_single_kernel(spelt_out(flags)) == spelt_out(expected)
 
