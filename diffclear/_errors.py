@@ -1,9 +1,12 @@
 """The two ways in which diffclear says no: bad input, and a computation that failed."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+import inspect
+import reprlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
+from types import UnionType
 
 
 class InputError(ValueError):
@@ -52,3 +55,64 @@ def suggest(name: str, options: Iterable[str]) -> str:
         return "None is defined."
     shown = ", ".join(repr(option) for option in options[:30])
     return f"Choose from {shown}{', ...' if len(options) > 30 else ''}."
+
+
+def wrong_type(value: object, key: str, accepted: str) -> InputError:
+    """The error for an argument `key` that is `value`, and should be what `accepted` describes."""
+    return InputError(f"expected {accepted}, not {_described(value)}.", key)
+
+
+def require_type(value: object, kinds: type | UnionType, key: str, accepted: str) -> None:
+    """Raise `InputError` unless `value` is an instance of `kinds`, such as `Solver | None`.
+
+    `accepted` completes the sentence "expected ...", as "a Study, as diffclear.load returns" does.
+    """
+    if isinstance(value, kinds):
+        return
+    error = wrong_type(value, key, accepted)
+    if isinstance(value, type) and issubclass(value, kinds):
+        error.problem += f" Make one by calling it: {value.__name__}(...)."
+    raise error
+
+
+def require_signature(function: object, arguments: Sequence[str], key: str) -> None:
+    """Raise `InputError` unless `function` can be called with `arguments`, given by position."""
+    accepted = f"a function of ({', '.join(arguments)})"
+    if not callable(function):
+        raise wrong_type(function, key, accepted)
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return  # Some compiled functions do not tell.
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        found = ", ".join(signature.parameters)
+        raise InputError(f"expected {accepted}, not one of ({found}).", key) from None
+
+
+@contextmanager
+def converting(value: object, key: str, accepted: str) -> Iterator[None]:
+    """Report a failure to convert `value`, as to an array, as an argument of the wrong type."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise wrong_type(value, key, accepted) from None
+
+
+def _described(value: object) -> str:
+    """A few words for any object. A mechanism's own `repr` runs to pages."""
+    if isinstance(value, type):
+        return f"the class {value.__name__}"
+    if isinstance(value, str | PathLike):
+        return f"the {'text' if isinstance(value, str) else 'path'} {str(value)[:80]!r}"
+    if value is None or isinstance(value, int | float):
+        return str(value)
+    if type(value) in (list, tuple, set, dict):
+        return f"the {type(value).__name__} {reprlib.repr(value):.80}"
+    if hasattr(value, "dtype") and hasattr(value, "shape"):
+        return f"an array of shape {getattr(value, 'shape', ())}"
+    name = type(value).__name__
+    return f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
