@@ -42,6 +42,9 @@ class AbstractSensor(Part):
     - `delay` (s): negative for a sensor that leads the measured inputs, as when those lag.
     - `lowpass` (Hz): the cut-off of an analogue Butterworth filter of `lowpass_order`.
     - `noise`: its standard deviation. A fit estimates it when it is not given.
+    - `resolution`: the step between the levels that it can report, in its SI unit.
+
+    `simulate` and `sweep` add the noise, and round to the resolution, only with a `noise_seed`.
     """
 
     tag = "type"
@@ -56,6 +59,7 @@ class AbstractSensor(Part):
     lowpass: Real | None = Number("Hz", above=0).field(None)
     lowpass_order: int = Count().field(2)
     noise: Real | None = Number("{signal}", above=0).field(None)
+    resolution: Real | None = Number("{signal}", above=0).field(None)
 
     @abc.abstractmethod
     def si_unit(self, mechanism: "Mechanism") -> str:
