@@ -6,21 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
 
-from ..._fields import Real
 from ...simulation.batch import in_parallel
 from ...simulation.devices import find_device
 from ...simulation.status import Status
 from ..accuracy import Rows
-from ..forward import ForwardModel, Model, Stretch, Trajectory, Window, advance
+from ..forward import ForwardModel, Trajectory, Window, advance
 from ..loss import Linearization, gauss_newton, quadratic, robust_loss, total
-from ..parameters import Point, PriorRows, sobol_points
+from ..parameters import sobol_points
 from ..problem import Problem
+from ..traced import TracedMisfit
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,13 +49,11 @@ class RecordMisfit:
         """For each row of `residuals`, the time since its recording's start."""
         return np.concatenate([f.times[:end] - f.origin for f, end in self._parts])
 
-    @property
-    def traced(self) -> "TracedMisfit":
-        return self._traced
-
     @cached_property
-    def _traced(self) -> "TracedMisfit":
-        return TracedMisfit.of(self.problem, self.horizon, self.tolerance)
+    def traced(self) -> TracedMisfit:
+        """The same loss as a JAX function, for line searches."""
+        limits = {"horizon": np.float64(self.horizon), "tolerance": np.float64(self.tolerance)}
+        return dataclasses.replace(TracedMisfit.from_start(self.problem), **limits)
 
     def at_tolerance(self, tolerance: float) -> "RecordMisfit":
         return dataclasses.replace(self, tolerance=tolerance)
@@ -141,52 +136,3 @@ class RecordMisfit:
         """That of the first solve to fail, if any does."""
         statuses = [f.status(Window(0, end, point[f.used])) for f, end in self._parts]
         return next((status for status in statuses if not status.ok), statuses[0])
-
-
-class _TracedRecording(eqx.Module):
-    model: Model
-    used: np.ndarray
-    stretch: Stretch
-    measured: np.ndarray
-    counted: Bool[Array, "times sensors"]
-    noise: np.ndarray
-
-    def residuals(self, point: Point) -> Float[Array, "times sensors"]:
-        readings, _, _ = advance.traceable(self.model, point[self.used], None, self.stretch)
-        errors = jnp.where(self.counted, readings - self.measured, 0.0) / self.noise[None, :]
-        return jnp.where(jnp.isfinite(errors).all(), errors, jnp.nan)
-
-
-class TracedMisfit(eqx.Module):
-    """`RecordMisfit` as a JAX function, for line searches and for users' training loops.
-
-    Its shapes do not depend on the horizon, which may be traced: every recording has as many
-    rows as the longest, and those beyond the horizon are zero.
-    """
-
-    recordings: tuple[_TracedRecording, ...]
-    prior: PriorRows
-
-    @classmethod
-    def of(cls, problem: Problem, horizon: Real, tolerance: float) -> "TracedMisfit":
-        recordings = []
-        for forward in problem.forwards:
-            stretch = forward.at_tolerance(tolerance).from_start(forward.origin + horizon)
-            spare = ((0, forward.padded_length - len(forward)), (0, 0))
-            counted = (horizon >= stretch.times - forward.origin)[:, None]
-            data = np.pad(forward.measured, spare), counted & np.pad(forward.present, spare)
-            recordings.append(
-                _TracedRecording(forward.model, forward.used, stretch, *data, forward.noise)
-            )
-        return cls(tuple(recordings), problem.unknowns.prior)
-
-    @property
-    def counted(self) -> Bool[Array, "times sensors"]:
-        return jnp.concatenate([recording.counted for recording in self.recordings])
-
-    def residuals(self, point: Point) -> Float[Array, "times sensors"]:
-        return jnp.concatenate([recording.residuals(point) for recording in self.recordings])
-
-    def loss(self, point: Point) -> Real:
-        prior = jnp.sum(self.prior.residuals(point) ** 2)
-        return robust_loss(self.residuals(point), self.counted)[0] + prior

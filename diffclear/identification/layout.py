@@ -1,0 +1,113 @@
+"""What each coordinate of a point stands for, as a pytree."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from .._errors import InputError, suggest
+from .._fields import Real
+from .parameters import Point, Scaling
+from .problem import Problem
+from .traced import TracedMisfit
+
+
+class _Place(NamedTuple):
+    """Where the number or the array called `name` lies in a point."""
+
+    name: str
+    first: int
+    shape: tuple[int, ...]
+
+    @property
+    def span(self) -> slice:
+        return slice(self.first, self.first + math.prod(self.shape))
+
+
+class Layout(eqx.Module):
+    """The coordinates of a problem's unknowns, followed by those of its windows' states."""
+
+    names: tuple[str, ...] = eqx.field(static=True)
+    places: tuple[_Place, ...] = eqx.field(static=True)
+    scaling: Scaling
+    """Of the unknowns. A state has no value but its coordinate."""
+    default: Float[np.ndarray, " coordinates"]
+    """The mechanism's own values, and the states at which the windows locked on."""
+
+    @classmethod
+    def of(cls, problem: Problem, misfit: TracedMisfit) -> Self:
+        """For a `misfit` of the problem, whose windows may have states."""
+        unknowns, anchor = problem.unknowns, misfit.shots.anchor
+        windows, _, freedoms = (0, 0, 0) if anchor is None else anchor.basis.shape
+        states = [f"windows.{i}.state.{j}" for i in range(windows) for j in range(freedoms)]
+        places = tuple(_Place(name, index, ()) for index, name in enumerate(unknowns.names))
+        default = np.r_[problem.point({}), np.full(len(states), 0.5)]
+        return cls((*unknowns.names, *states), places, unknowns.scaling, default)
+
+    @property
+    def unknowns(self) -> int:
+        """How many coordinates come before the states'."""
+        return np.shape(self.scaling.lower)[-1]
+
+    @property
+    def bounded(self) -> Bool[Array, " coordinates"]:
+        """Which coordinates must stay between 0 and 1."""
+        return jnp.ones(len(self.names), dtype=bool)
+
+    def checked(self, point: object, key: str = "point") -> Float[Array, " coordinates"]:
+        """`point` as an array, or an `InputError` that says what a point is."""
+        found = numbers(point)
+        if found is None or found.shape != (len(self.names),):
+            shown = ", ".join(self.names[:6]) + ", ..." * (len(self.names) > 6)
+            given = describe(point) if found is None else f"an array of shape {found.shape}"
+            cure = " Convert values with objective.point(values)." * isinstance(point, Mapping)
+            cure += " For several, use jax.vmap." * (found is not None and found.ndim > 1)
+            wanted = f"one coordinate for each of the {len(self.names)} names ({shown})"
+            raise InputError(f"needs {wanted}, not {given}.{cure}", key)
+        return jnp.asarray(found, dtype=float)
+
+    def values(self, point: Point) -> dict[str, Real]:
+        """The unknowns at a point, in SI units, by name."""
+        flat = self.scaling.values(point[: self.unknowns])
+        return {place.name: flat[place.span].reshape(place.shape) for place in self.places}
+
+    def point(self, values: Mapping[str, Real]) -> np.ndarray:
+        """The inverse of `values`. Any that are left out keep their default."""
+        if not isinstance(values, Mapping):
+            problem = f"expected a dict from keys to values in SI units, not {describe(values)}."
+            raise InputError(problem, "values")
+        places = {place.name: place for place in self.places}
+        point, scaling = np.array(self.default), jax.device_get(self.scaling)
+        for name, value in values.items():
+            if name not in places:
+                raise InputError(f"is not being fitted. {suggest(str(name), places)}", str(name))
+            place, found = places[name], numbers(value)
+            if found is None or found.shape != place.shape or np.isnan(found).any():
+                wanted = f"an array of shape {place.shape}" if place.shape else "one number"
+                raise InputError(f"expected {wanted} in SI units, not {describe(value)}.", name)
+            indices = np.arange(len(point))[place.span]
+            point[indices] = scaling.part(indices).point(np.ravel(found))
+        return point
+
+
+def numbers(given: object) -> np.ndarray | Array | None:
+    """`given` as an array of real numbers, which may be traced, or None if it is no such thing."""
+    try:
+        is_jax = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(given))
+        found = (jnp if is_jax else np).asarray(given)
+    except (TypeError, ValueError):
+        return None
+    return found if found.dtype.kind in "iuf" else None
+
+
+def describe(given: object) -> str:
+    """A wrong argument, briefly, for a message."""
+    if isinstance(given, np.ndarray | Array) and given.ndim:
+        return f"an array of {given.dtype} of shape {given.shape}"
+    text = repr(given)
+    return text if len(text) <= 40 and "\n" not in text else f"a {type(given).__name__}"

@@ -1,0 +1,1 @@
+"""The posterior distribution of a study's unknowns: its density, and samples of it."""

@@ -1,0 +1,154 @@
+"""The log of the posterior density, in coordinates in which it is nearly a standard normal."""
+
+import dataclasses
+import warnings
+from functools import partial
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtr, ndtri
+from jax.scipy.stats import norm
+from jaxtyping import Array, Float
+
+from ..._errors import ComputationError, InputError
+from ..._fields import Real, is_traced
+from ..layout import Layout
+from ..loss import Linearization
+from ..parameters import Point
+from ..result import FitResult
+from ..traced import TracedMisfit
+
+_LEAST_MEAN_SQUARE = 1e-6
+"""In units of a sensor's noise. It keeps the density finite where a record has none."""
+
+_UNIFORM_PRECISION = 12.0
+"""One over the variance of a coordinate of which only the bounds are known."""
+
+_Position = Float[Array, " coordinates"]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class LogDensity:
+    """`density(position)` is the log of the posterior density, up to a constant.
+
+    It is a JAX function, and a pytree. A position is any vector of `size` numbers, and `values`
+    converts one. Zero is about the point that the density was made around, and if that is the
+    optimum then the density is close to a standard normal. It is -inf where the solve fails.
+
+    The noise is white and normal. A sensor that states none has a level of its own, which is
+    integrated out under a prior that is uniform in its logarithm. A parameter's prior is uniform
+    between its bounds, in the logarithm if they are a decade or more apart.
+    """
+
+    _misfit: TracedMisfit
+    _layout: Layout
+    _centre: _Position
+    """With each bounded coordinate replaced by its normal quantile, which has no bounds."""
+    _whitening: Float[Array, "coordinates coordinates"]
+
+    @classmethod
+    def around(cls, misfit: TracedMisfit, layout: Layout, point: Point) -> Self:
+        """Whitened by the Gauss-Newton curvature at `point`."""
+        centre, whitening = _whitened(_linearize(misfit, point), point, layout.bounded)
+        if not is_traced(whitening) and not np.isfinite(whitening).all():
+            raise ComputationError(
+                "the solve or its derivatives fail at this point, so it has no curvature. Choose "
+                "a point near the optimum, or pass the result of a fit."
+            )
+        return cls(misfit, layout, centre, whitening)
+
+    @property
+    def size(self) -> int:
+        """How many numbers a position has."""
+        return len(self._layout.names)
+
+    def __call__(self, position: _Position) -> Float[Array, ""]:
+        return _log_density(self, self._layout.checked(position, "position"))
+
+    def point(self, position: _Position) -> Float[Array, " coordinates"]:
+        """The objective's point that a position stands for."""
+        free = self._free(self._layout.checked(position, "position"))
+        return jnp.where(self._layout.bounded, ndtr(free), free)
+
+    def values(self, position: _Position) -> dict[str, Real]:
+        """The values, in SI units, that a position stands for. For many, use `jax.vmap`."""
+        return self._layout.values(self.point(position))
+
+    def _at_tolerance(self, tolerance: float) -> Self:
+        misfit = dataclasses.replace(self._misfit, tolerance=jnp.float64(tolerance))
+        return dataclasses.replace(self, _misfit=misfit)
+
+    def _free(self, position: _Position) -> _Position:
+        return self._centre + self._whitening @ position
+
+
+def _deviance(misfit: TracedMisfit, residuals: Array, counted: Array) -> tuple[Array, Array]:
+    """Minus twice the log-likelihood, and its slope by each residual's square."""
+    sensors = misfit.model.mechanism.sensors.values()
+    is_stated = np.array([sensor.noise is not None for sensor in sensors])
+    squares, counts = jnp.sum(residuals**2, axis=0), counted.sum(axis=0)
+    level = squares / jnp.maximum(counts, 1) + _LEAST_MEAN_SQUARE
+    deviance = jnp.sum(jnp.where(is_stated, squares, counts * jnp.log(level)))
+    slopes = jnp.broadcast_to(jnp.where(is_stated, 1.0, 1 / level), residuals.shape)
+    return jnp.where(jnp.isnan(deviance), jnp.inf, deviance), slopes
+
+
+@jax.jit
+def _log_density(density: LogDensity, position: _Position) -> Array:
+    misfit, free = density._misfit, density._free(position)
+    deviance = misfit.loss(density.point(position), partial(_deviance, misfit)) / misfit.share
+    # The slope of the normal distribution function is the normal density.
+    return -(deviance + jnp.sum(jnp.where(density._layout.bounded, free, 0.0) ** 2)) / 2
+
+
+@jax.jit
+def _linearize(misfit: TracedMisfit, point: Array) -> Linearization:
+    """Of minus the log-density, in the unit cube."""
+    parts = misfit.linearize(point, partial(_deviance, misfit))
+    return Linearization(*(part / (2 * misfit.share) for part in parts))
+
+
+@jax.jit
+def _whitened(bowl: Linearization, point: Array, bounded: Array) -> tuple[Array, Array]:
+    """The centre in the coordinates that have no bounds, and a root of the covariance there."""
+    # A bound is infinitely far away in those, so a point on one moves in to where the mass is.
+    steepness = jnp.sqrt(jnp.diag(bowl.curvature) + _UNIFORM_PRECISION) + jnp.abs(bowl.gradient)
+    quantile = ndtri(jnp.clip(point, 1 / steepness, 1 - 1 / steepness))
+    slope = jnp.where(bounded, norm.pdf(quantile), 1.0)
+    pressure = jnp.maximum(-quantile * slope * bowl.gradient, 0.0)  # Of the data on a bound.
+    own = jnp.where(bounded, 1 + pressure, 0.0)
+    precision = bowl.curvature * jnp.outer(slope, slope) + jnp.diag(own)
+    sizes = jnp.sqrt(jnp.diag(precision))
+    strengths, axes = jnp.linalg.eigh(precision / jnp.outer(sizes, sizes))
+    root = (axes / jnp.sqrt(jnp.maximum(strengths, 1e-15))[None, :]) @ axes.T / sizes[:, None]
+    return jnp.where(bounded, quantile, point), jnp.where(jnp.isfinite(bowl.loss), root, jnp.nan)
+
+
+def fitted_values(result: FitResult, layout: Layout) -> dict[str, Real]:
+    """What a fit found for the unknowns of `layout`, provided that it has a likelihood to share."""
+    if result.estimator == "SyntheticLikelihood":
+        raise InputError(
+            "no single run follows this record, so the fit compared statistics, and white noise "
+            "does not describe its residuals. Use the fit's own intervals.",
+            "around",
+        )
+    if not result.horizon:
+        raise InputError("this fit ran out of time. Fit again with a higher limit.", "around")
+    names = [place.name for place in layout.places]
+    if others := [key for key in (*result.parameters, *result.uncertain) if key not in names]:
+        raise InputError(
+            f"the fit varied {others[0]}, which this objective holds fixed. Give both the same "
+            "study, with its `uncertain` values stated, or use fit(study, samples=...).",
+            "around",
+        )
+    if any(warning.code in ("model_error", "poor_fit") for warning in result.warnings):
+        warnings.warn(
+            "this fit's residuals are not noise, so the density is narrower than the truth. Use "
+            "the fit's own intervals, or model what is missing.",
+            stacklevel=3,
+        )
+    found = result.mechanism.values() | result.values
+    return {name: found[name] for name in names if name in found}
