@@ -1,5 +1,6 @@
 """Plots of fits, runs, sweeps and mechanisms. Each returns a matplotlib figure or animation."""
 
+from .report.corner import corner
 from .report.drawing import animation, mechanism
 from .report.fits import convergence, correlations, orbits, signals, spectra
 from .report.runs import run, sweep
@@ -7,6 +8,7 @@ from .report.runs import run, sweep
 __all__ = [
     "animation",
     "convergence",
+    "corner",
     "correlations",
     "mechanism",
     "orbits",

@@ -25,12 +25,12 @@ from .document import set_value
 from .storage import write_together
 
 RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
-COMPARISON = "comparison.json"
+COMPARISON, POSTERIOR = "comparison.json", "posterior.nc"
 
 
 def fit_paths(folder: Path) -> list[Path]:
     """The files of one fit."""
-    return [folder / name for name in (RESULT, FITTED, REPORT)]
+    return [folder / name for name in (RESULT, FITTED, REPORT, POSTERIOR)]
 
 
 def write_fit(
@@ -41,8 +41,15 @@ def write_fit(
     data: Any = None,
     validation: Any = None,
 ) -> None:
-    """Write the estimates, and the config with them filled in. An earlier report is removed."""
+    """Write the estimates, and the config with them filled in. An earlier report is removed.
+
+    So are earlier posterior samples, and any new ones are written.
+    """
     write_together(_fit_texts(folder, result, config, study, data, validation))
+    if (posterior := result.posterior) is not None:
+        from .posterior import write_posterior  # xarray takes half a second to import.
+
+        write_posterior(folder / POSTERIOR, posterior)
 
 
 def _fit_texts(
@@ -77,6 +84,7 @@ def _fit_texts(
         folder / RESULT: json.dumps(contents, indent=2, allow_nan=False) + "\n",
         folder / FITTED: heading + tomlkit.dumps(document),
         folder / REPORT: None,
+        folder / POSTERIOR: None,
     }
 
 

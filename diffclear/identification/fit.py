@@ -20,6 +20,7 @@ from .estimator import AbstractEstimator, ModelMismatch, Options, Solution
 from .findings import findings
 from .monitor import Monitor, OutOfTime
 from .multiple_shooting.estimator import MultipleShooting
+from .posterior.sampler import check_request, with_posterior
 from .problem import Problem
 from .profile import profile
 from .residuals import by_sensor, sensor_fits
@@ -43,6 +44,7 @@ def fit(
     estimator: AbstractEstimator | None = None,
     time_limit: float | None = TIME_LIMIT,
     client: object = None,
+    samples: int | None = None,
 ) -> FitResult:
     """Find the study's parameters from its recordings. It needs bounds, but no good guess.
 
@@ -60,6 +62,8 @@ def fit(
     - `estimator`: a `SingleShooting`, `MultipleShooting` or `SyntheticLikelihood` to use alone.
     - `time_limit` (s): after it, the best values so far come back as doubtful. None is no limit.
     - `client`: a Dask client or a scheduler's address, for the runs of `SyntheticLikelihood`.
+    - `samples`: also draw so many posterior samples in each of four NUTS chains, within the time
+      limit, as `result.posterior`. 500 is usual. It needs the `sampling` extra.
 
     Raises `ComputationError` if no trial point can be simulated.
     """
@@ -73,6 +77,7 @@ def fit(
         if limit <= 0:
             raise InputError(f"must be a positive time, not {limit:g} s.")
     descent = Descent(optax.sgd(1.0) if optimizer is None else optimizer)
+    check_request(samples, estimator)
     check_cluster(client)
     options = Options(descent, np.random.default_rng(seed), finish, device=device, client=client)
     with jax.default_device(find_device(device)), progress_bar(progress) as display:
@@ -81,7 +86,8 @@ def fit(
             problem, estimator, solution = _solve(problem, estimator, options)
         except OutOfTime:
             return _best_so_far(problem, limit, seed)
-        return _judged(problem, estimator, solution, options, profiles, limit, seed)
+        result = _judged(problem, estimator, solution, options, profiles, limit, seed)
+        return with_posterior(result, problem, solution, options, samples) if samples else result
 
 
 def _solve(

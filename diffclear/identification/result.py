@@ -3,13 +3,17 @@
 import dataclasses
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
+from .posterior.samples import Sampling
 from .recording import Recording
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class _Estimate(NamedTuple):
@@ -131,7 +135,7 @@ class Plan(NamedTuple):
     warnings: tuple[FitWarning, ...]
 
 
-NOTES = frozenset({"model_error", "partial_record", "windows_set_aside"})
+NOTES = frozenset({"model_error", "partial_record", "posterior_cut_short", "windows_set_aside"})
 """The codes of warnings that qualify a result without putting it in doubt."""
 
 
@@ -148,6 +152,7 @@ class FitResult:
     - `estimator`, `solver`, `horizon` (s): the method, its final settings, and how much of each
       recording it fitted.
     - `curves`, `held_out`, `history`: the model's signals along each recording, and the search.
+    - `posterior`, `sampling`: with `samples`, the draws, and the figures of their convergence.
     """
 
     parameters: Mapping[str, Estimate]
@@ -169,16 +174,22 @@ class FitResult:
     loosest: Mapping[str, float] = dataclasses.field(default_factory=dict)
     bands: Mapping[str, float] = dataclasses.field(default_factory=dict, repr=False)
     estimator: str = ""
+    sampling: Sampling | None = dataclasses.field(default=None, repr=False)
 
     @property
     def status(self) -> str:
-        """It is "ok" if every parameter is usable, and else "doubtful"."""
+        """It is "ok" if every parameter is usable, as are any samples, and else "doubtful"."""
         is_ok = all(estimate.usable for estimate in self.parameters.values())
         return "ok" if is_ok and all(w.code in NOTES for w in self.warnings) else "doubtful"
 
     @property
     def values(self) -> dict[str, float]:
         return {name: estimate.value for name, estimate in self.parameters.items()}
+
+    @property
+    def posterior(self) -> "xarray.Dataset | None":
+        """The draws of each value by `chain` and `draw`, in SI units. None if there are none."""
+        return None if self.sampling is None else self.sampling.dataset()
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of `result.json`."""
@@ -192,6 +203,7 @@ class FitResult:
             **{name: _plain(getattr(self, name)) for name in names},
             "tolerance": float(self.solver.tolerance),
             "seed": self.seed,
+            "sampling": self.sampling and _plain(self.sampling.summary()),
         }
 
 

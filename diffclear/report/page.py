@@ -11,7 +11,16 @@ from pathlib import Path
 from .._text import printable
 from ..files.storage import check_writable, write_text
 from ..identification.result import NOTES, FitResult
-from .text import amount, band_text, estimate_rows, estimate_text, loosest_text, status_text
+from .text import (
+    amount,
+    band_text,
+    estimate_rows,
+    estimate_text,
+    loosest_text,
+    posterior_rows,
+    sampling_text,
+    status_text,
+)
 
 
 def _embedded(svg: bytes) -> str:
@@ -32,7 +41,7 @@ def write_report(
     """
     import jinja2
 
-    from . import canvas, fits  # matplotlib is slow to import.
+    from . import canvas, corner, fits  # matplotlib is slow to import.
 
     check_writable(Path(path))
     figures = {"signals": fits.signals(result), "spectra": fits.spectra(result)}
@@ -41,6 +50,8 @@ def write_report(
         figures["held_out"] = fits.signals(result, held_out=True)
     if any(own.orbits for own in result.curves.values()):
         figures["orbits"] = fits.orbits(result)
+    if corner.default_names(result):
+        figures["corner"] = corner.corner(result)
     made = {
         **(details or {}),
         "Estimator": result.estimator or "none finished",
@@ -66,6 +77,8 @@ def write_report(
         notes=[own for own in result.warnings if own.code in NOTES],
         estimates=list(estimate_rows(result.parameters)),
         loosest=loosest_text(result),
+        posterior=list(posterior_rows(result)),
+        sampling=sampling_text(result),
         status=status_text(result),
         bands={name: band_text(result, name) for name in result.sensors},
         estimate_text=estimate_text,

@@ -11,7 +11,7 @@ from .. import _keys
 from .._errors import InputError
 from ..identification.comparison import Ranked
 from ..identification.noise import noise_level
-from ..identification.result import Allowance, Estimate, FitResult, Plan
+from ..identification.result import NOTES, Allowance, Estimate, FitResult, Plan
 from ..identification.study import Study
 from ..mechanism.joints.base import AbstractJoint
 from ..simulation.run import Run
@@ -219,9 +219,31 @@ def band_text(result: FitResult, sensor: str) -> str:
 def status_text(result: FitResult) -> str:
     """Which values a doubtful fit leaves to be used."""
     usable = [name for name, estimate in result.parameters.items() if estimate.usable]
+    only_sampling = all(own.code in NOTES or "posterior" in own.code for own in result.warnings)
+    if only_sampling and len(usable) == len(result.parameters):
+        return "The estimates can be used. The doubt is about the posterior samples."
     if usable:
         return f"Only these values can be used: {', '.join(usable)}."
     return "Do not use these values before dealing with the warnings."
+
+
+def posterior_rows(result: FitResult) -> Iterator[tuple[str, ...]]:
+    """A heading, and each sampled parameter's row. An uncertain value has one if it is at fault."""
+    if result.sampling is None:
+        return
+    yield "", "median", "95 % interval", "R-hat", "effective draws, bulk and tail", ""
+    for name, own in result.sampling.marginals.items():
+        if name not in result.uncertain or not own.has_converged:
+            figures = f"{own.r_hat:.3f}", f"{own.ess_bulk:.0f} and {own.ess_tail:.0f}"
+            verdict = "" if own.has_converged else "NOT CONVERGED"
+            yield name, *estimate_text(Estimate(*own[:3])), *figures, verdict
+
+
+def sampling_text(result: FitResult) -> str:
+    if (own := result.sampling) is None:
+        return ""
+    lost = _counted(own.divergences, "divergence")
+    return f"{own.chains} NUTS chains of {own.draws} draws, with {lost}"
 
 
 def describe_fit(result: FitResult) -> str:
@@ -238,6 +260,7 @@ def describe_fit(result: FitResult) -> str:
             for name, found in result.profiles.items()
         ),
     )
+    lines += _table(f"Posterior, from {sampling_text(result)}", posterior_rows(result))
     lines += [f"{sentence}\n" for sentence in loosest_text(result)]
     lines += _table("How the rig differs from the model", ([each] for each in result.findings))
     lines += _table("Allowed for, as known only roughly", allowed_text(result))

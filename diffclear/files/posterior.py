@@ -1,0 +1,26 @@
+"""Posterior samples as a netCDF file, in the groups that ArviZ reads."""
+
+from pathlib import Path
+
+import xarray
+
+from .storage import replacing
+
+
+def write_posterior(path: Path, posterior: xarray.Dataset) -> None:
+    """Write the groups `posterior` and `sample_stats`, with `%2F` for each slash in a name.
+
+    The root holds the values too, since `xarray.open_dataset` looks nowhere else.
+    """
+    statistics = [name for name in posterior.coords if name not in posterior.dims]
+    whole = posterior.reset_coords()
+    names = {name: str(name).replace("/", "%2F") for name in (*whole.data_vars, *whole.dims)}
+    whole = whole.rename({old: new for old, new in names.items() if old != new})
+    values = whole.drop_vars(statistics)
+    groups = {"/": values, "posterior": values, "sample_stats": whole[statistics]}
+    # In memory, because HDF5 crashes the process if it sees a write fail.
+    contents = xarray.DataTree.from_dict(groups).to_netcdf(
+        engine="h5netcdf", write_inherited_coords=True
+    )
+    with replacing(path) as draft:
+        draft.write_bytes(contents)

@@ -1,0 +1,141 @@
+"""Chains of blackjax's No-U-Turn sampler, each on a thread of its own.
+
+The density is already whitened, so the warm-up tunes only the step size, by dual averaging. Each
+draw is one call from Python, which lets the time limit and Ctrl-C stop a chain between draws.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import NamedTuple
+
+import blackjax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from blackjax.adaptation.step_size import DualAveragingAdaptationState, dual_averaging_adaptation
+from blackjax.mcmc.hmc import HMCState
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ...simulation.devices import find_device
+from ..accuracy import Accuracy
+from ..monitor import Monitor, OutOfTime
+from .density import LogDensity
+
+CHAINS = 4
+WARM_UP = 100
+"""The draws of each chain that are spent on its step size, and thrown away."""
+
+_ACCEPTANCE = 0.8
+_DOUBLINGS = 8
+"""A trajectory has at most 255 steps. A standard normal needs fewer than 10."""
+_START = 2.0
+"""Chains start up to this many deviations from the centre, so that R-hat can see them disagree."""
+_ROUGHNESS = 0.1
+"""The solver's error may change the log-density from place to place by this standard deviation."""
+
+_begin_tuning, _tune, _tuned = dual_averaging_adaptation(_ACCEPTANCE)
+
+
+class Draw(NamedTuple):
+    """A position, and the sampler's statistics under the names that ArviZ gives them."""
+
+    position: Float[Array, " coordinates"]
+    lp: Array
+    energy: Array
+    diverging: Array
+    acceptance_rate: Array
+    step_size: Array
+    n_steps: Array
+    tree_depth: Array
+
+
+class _Chain(NamedTuple):
+    key: PRNGKeyArray
+    state: HMCState
+    tuning: DualAveragingAdaptationState
+
+
+@jax.jit
+def _state_at(density: LogDensity, position: Array) -> HMCState:
+    return blackjax.nuts.init(position, density)
+
+
+@jax.jit
+def _advance(density: LogDensity, chain: _Chain, is_warming: bool) -> tuple[_Chain, Draw]:
+    key, own = jax.random.split(chain.key)
+    step_size = jnp.where(is_warming, jnp.exp(chain.tuning.log_step_size), _tuned(chain.tuning))
+    nuts = blackjax.nuts(density, step_size, jnp.ones(density.size), max_num_doublings=_DOUBLINGS)
+    state, info = nuts.step(own, chain.state)
+    tuning = jax.tree.map(
+        lambda new, old: jnp.where(is_warming, new, old),
+        _tune(chain.tuning, info.acceptance_rate),
+        chain.tuning,
+    )
+    return _Chain(key, state, tuning), Draw(
+        position=state.position,
+        lp=state.logdensity,
+        energy=info.energy,
+        diverging=info.is_divergent,
+        acceptance_rate=info.acceptance_rate,
+        step_size=step_size,
+        n_steps=info.num_integration_steps,
+        tree_depth=info.num_trajectory_expansions,
+    )
+
+
+def smooth_tolerance(
+    density: LogDensity, tolerance: float, rng: np.random.Generator, monitor: Monitor
+) -> float:
+    """The first tolerance at which a tighter solve does not change the density's shape."""
+    positions, last = rng.standard_normal((8, density.size)), None
+    for trial in Accuracy().ladder(tolerance):
+        monitor.check()
+        tighter = density._at_tolerance(trial)
+        levels = np.array([_state_at(tighter, own).logdensity for own in positions])
+        # A failed solve compares as false, and is left for the sampler to report.
+        with np.errstate(invalid="ignore"):
+            if last is not None and not np.std(levels - last) > _ROUGHNESS:
+                break
+        tolerance, last = trial, levels
+    return tolerance
+
+
+def _started(density: LogDensity, rng: np.random.Generator) -> _Chain:
+    position = rng.uniform(-_START, _START, density.size)
+    for shrinkage in (1.0, 0.3, 0.1, 0.0):
+        state = _state_at(density, shrinkage * position)
+        if np.isfinite(state.logdensity) and np.isfinite(state.logdensity_grad).all():
+            break
+    # Arrays of a definite type, so that the second draw does not compile again.
+    tuning = jax.tree.map(np.asarray, _begin_tuning(density.size**-0.25))
+    return _Chain(jax.random.key(rng.integers(2**32)), state, tuning)
+
+
+def draw(
+    density: LogDensity, count: int, rng: np.random.Generator, monitor: Monitor
+) -> list[list[Draw]]:
+    """`count` draws from each chain after its warm-up, or those that the time limit allows."""
+    chains, found = [_started(density, rng) for _ in range(CHAINS)], [[] for _ in range(CHAINS)]
+    device, stop, total = find_device(None), threading.Event(), CHAINS * (WARM_UP + count)
+    _advance(density, chains[0], True)  # Compile once, before the threads start.
+
+    def run(chain: _Chain, draws: list[Draw]) -> None:
+        with jax.default_device(device):  # Each thread has a default of its own.
+            while len(draws) < WARM_UP + count and not stop.is_set():
+                chain, latest = _advance(density, chain, len(draws) < WARM_UP)
+                draws.append(jax.device_get(latest))
+
+    with ThreadPoolExecutor(CHAINS) as pool:
+        try:
+            running = [pool.submit(run, *pair) for pair in zip(chains, found, strict=True)]
+            with suppress(OutOfTime):
+                while wait(running, timeout=0.2).not_done:
+                    done = sum(map(len, found))
+                    monitor.report(f"sampling: {done} of {total} draws", done / total)
+                    monitor.check()
+        finally:
+            stop.set()
+    for future in running:
+        future.result()
+    return [draws[WARM_UP : min(map(len, found))] for draws in found]

@@ -1,0 +1,147 @@
+"""Adds posterior samples to a fit, or a warning that says why it has none."""
+
+import dataclasses
+import importlib
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from ..._errors import ComputationError, InputError
+from ..estimator import AbstractEstimator, Options, Solution
+from ..layout import Layout, describe
+from ..monitor import OutOfTime
+from ..noise import correlation_length
+from ..problem import Problem
+from ..residuals import by_sensor
+from ..result import FitResult, FitWarning
+from ..synthetic.estimator import SyntheticLikelihood
+from ..traced import traced_misfit
+from ..verdict import is_sound
+from .density import LogDensity
+from .samples import EFFECTIVE_DRAWS, R_HAT, Sampling
+
+_FEWEST = 10
+"""The draws of a chain, below which R-hat cannot be worked out."""
+
+_CORRELATED = 1.5
+"""So many residuals for each independent one make a white-noise interval a fifth too narrow."""
+
+_NO_LIKELIHOOD = "compares statistics of runs, and so has no likelihood of the record to sample."
+
+
+def check_request(samples: object, estimator: AbstractEstimator | None) -> None:
+    """Raise now what would stop `samples` from being drawn after the fit. It may be None."""
+    if samples is None:
+        return
+    if not isinstance(samples, int | np.integer) or samples < _FEWEST:
+        problem = f"expected the draws of each chain, a whole number of at least {_FEWEST}"
+        raise InputError(f"{problem}, not {describe(samples)}. 500 is usual.", "samples")
+    if isinstance(estimator, SyntheticLikelihood):
+        problem = f"SyntheticLikelihood {_NO_LIKELIHOOD}"
+        raise InputError(f"{problem} Leave out one of the two.", "samples")
+    try:
+        importlib.import_module("blackjax")
+    except ImportError:
+        problem = 'needs blackjax. Run: pip install "diffclear[sampling]"'
+        raise InputError(problem, "samples") from None
+
+
+def with_posterior(
+    result: FitResult, problem: Problem, solution: Solution, options: Options, count: int
+) -> FitResult:
+    """`result`, with `count` draws of each chain. Any doubt of them leaves its estimates usable."""
+    sampling, reason = None, _obstacle(result, problem, solution)
+    if not reason:
+        try:
+            sampling = _sample(problem, solution, options, count)
+        except OutOfTime:
+            reason = "the time limit came first. Raise it."
+        except ComputationError as error:
+            reason = str(error)
+    if sampling is None:
+        warnings = [FitWarning("no_posterior", None, f"No samples were drawn: {reason}")]
+    else:
+        warnings = [*_about_chains(sampling, count), *_about_noise(problem, solution)]
+    return dataclasses.replace(result, sampling=sampling, warnings=(*result.warnings, *warnings))
+
+
+def _obstacle(result: FitResult, problem: Problem, solution: Solution) -> str:
+    """Why samples would mean nothing, or no text."""
+    instead = "Use the fit's intervals, which allow for the misfit, or model what the rig adds."
+    if result.estimator == SyntheticLikelihood.__name__:
+        return f"no single run follows this record. The fit {_NO_LIKELIHOOD} {instead}"
+    if not is_sound(result.warnings):
+        return "the fit itself is in doubt. Deal with its other warnings first."
+    sensors = by_sensor(problem, solution.trajectories)
+    if problem.study.mechanism.interfaces() and any(own.exceeds_noise for own in sensors):
+        return f"the residuals are not noise, and impacts make such a misfit too rough. {instead}"
+    return ""
+
+
+def _sample(problem: Problem, solution: Solution, options: Options, count: int) -> Sampling:
+    from . import convergence, nuts  # They need blackjax.
+
+    monitor = problem.monitor
+    monitor.report("preparing to sample", 0.0)
+    monitor.check()
+    problem.monitor = monitor.aside()  # Finding the windows again is no stage of the search.
+    misfit = traced_misfit(problem, options._replace(held=dict(enumerate(solution.point))))
+    misfit = dataclasses.replace(
+        misfit, horizon=np.float64(solution.horizon), tolerance=np.float64(solution.tolerance)
+    )
+    problem.monitor, layout = monitor, Layout.of(problem, misfit)
+    point = np.r_[solution.point, layout.default[problem.size :]]
+    density = LogDensity.around(*jax.device_put((misfit, layout)), point)
+    tolerance = nuts.smooth_tolerance(density, solution.tolerance, options.rng, monitor)
+    chains = nuts.draw(density._at_tolerance(tolerance), count, options.rng, monitor)
+    if len(chains[0]) < _FEWEST:
+        raise OutOfTime
+    statistics = {
+        name: np.array([[getattr(draw, name) for draw in chain] for chain in chains])
+        for name in nuts.Draw._fields
+    }
+    drawn = jax.device_get(jax.jit(jax.vmap(jax.vmap(density.values)))(statistics.pop("position")))
+    keys, units = problem.unknowns.keys, problem.units()
+    values = {
+        place.name: drawn[place.name]
+        for place in layout.places
+        if not problem.study.is_only_a_start(keys.get(place.name, place.name))
+    }
+    marginals = {n: convergence.marginal(own, units.get(n, "")) for n, own in values.items()}
+    return Sampling(values, statistics, marginals, tolerance)
+
+
+def _about_chains(sampling: Sampling, wanted: int) -> Iterator[FitWarning]:
+    faults, cures = [], []
+    if unsettled := {n: own for n, own in sampling.marginals.items() if not own.has_converged}:
+        name, worst = max(unsettled.items(), key=lambda pair: pair[1].r_hat)
+        faults.append(
+            f"{name} has an R-hat of {worst.r_hat:.3f} and {min(worst[-2:]):.0f} effective draws, "
+            f"where under {R_HAT} and at least {EFFECTIVE_DRAWS} are needed"
+        )
+        cures.append("Ask for more samples." if sampling.draws == wanted else "Raise the limit.")
+    if sampling.divergences:
+        faults.append(f"{sampling.divergences} trajectories diverged")
+        cures.append("Fix any value that the data hardly determine, or tighten solver.tolerance.")
+    stopped = f"The time limit stopped each chain at {sampling.draws} of its {wanted} draws. "
+    stopped *= sampling.draws < wanted
+    if faults:
+        message = f"{stopped}The samples have not converged: {'; '.join(faults)}. {' '.join(cures)}"
+        yield FitWarning("posterior_unconverged", None, message)
+    elif stopped:
+        yield FitWarning("posterior_cut_short", None, f"{stopped}They have converged.")
+
+
+def _about_noise(problem: Problem, solution: Solution) -> Iterator[FitWarning]:
+    for sensor in by_sensor(problem, solution.trajectories):
+        if len(sensor.values) and (
+            sensor.exceeds_noise or correlation_length(sensor.values) > _CORRELATED
+        ):
+            message = (
+                f"The samples assume white noise, and the residual of sensor {sensor.name} is more "
+                "than that, so they are too close together. Use the fit's intervals, which allow "
+                "for it, or model what is missing."
+            )
+            yield FitWarning("posterior_too_narrow", None, message)
+            return

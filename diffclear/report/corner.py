@@ -1,0 +1,120 @@
+"""The corner plot of a fit's posterior samples."""
+
+import math
+import textwrap
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from scipy.ndimage import gaussian_filter
+
+from .._errors import InputError
+from ..identification.result import FitResult
+from .canvas import FAINT, MEASURED, MODEL, label, styled
+
+_Span = tuple[float, float]
+
+_MOST = 8
+"""The most values in one plot. More would be too small to read."""
+
+_MASSES = (0.95, 0.68)
+"""The share of the draws inside each contour."""
+
+
+def default_names(result: FitResult) -> list[str]:
+    """The first of the sampled parameters that are single numbers, if there are any."""
+    drawn = result.sampling.values if result.sampling else {}
+    return [name for name in result.parameters if np.ndim(drawn.get(name, 0)) == 2][:_MOST]
+
+
+@styled
+def corner(result: FitResult, names: list[str] | None = None) -> Figure:
+    """Posterior samples: each value's histogram, and each pair's draws, with the fit's estimates.
+
+    `names` chooses among the parameters and uncertain values. By default, the first 8 parameters.
+    """
+    if not isinstance(result, FitResult) or result.sampling is None:
+        raise InputError("expected a fit with posterior samples, from fit(study, samples=500).")
+    sampling = result.sampling
+    numbers = [name for name, draws in sampling.values.items() if draws.ndim == 2]
+    names = default_names(result) if names is None else names
+    if not (isinstance(names, list | tuple) and names and all(n in numbers for n in names)):
+        raise InputError(f"expected a list of some of {numbers}, not {names!r}.", "names")
+    draws = [sampling.values[name].ravel() for name in names]
+    estimates = [{**result.uncertain, **result.parameters}[name] for name in names]
+    spans = [_span(own, estimate.value) for own, estimate in zip(draws, estimates, strict=True)]
+    count, side = len(names), min(max(2.4 * len(names), 4.5), 12.0)
+    figure = Figure((side, side if count > 1 else 3.5), layout="constrained")
+    grid = figure.subplots(count, count, sharex="col", squeeze=False)
+    diverging = sampling.statistics["diverging"].ravel()
+    for (row, column), axes in np.ndenumerate(grid):
+        across, up = estimates[column], estimates[row]
+        if column > row:
+            axes.set_visible(False)
+            continue
+        if column == row:
+            axes.hist(
+                draws[row], 30, range=spans[row], color=FAINT, alpha=0.6, histtype="stepfilled"
+            )
+            axes.axvline(up.value, color=MODEL)
+            for end in up.interval or ():
+                axes.axvline(end, color=MODEL, ls="--")
+            axes.set_yticks([])
+            axes.spines.left.set_visible(False)
+        else:
+            _pair(axes, draws[column], draws[row], spans[column], spans[row])
+            axes.plot(draws[column][diverging], draws[row][diverging], "kx", ms=4)
+            axes.plot(across.value, up.value, "+", color=MODEL, ms=9, mew=1.5)
+            axes.set_ylim(spans[row])
+            axes.locator_params("y", nbins=3)
+            axes.yaxis.set_major_formatter(_digits(*spans[row]))
+            axes.tick_params(labelleft=column == 0)
+            axes.set_ylabel(_title(names[row], up.unit) * (column == 0), fontsize=8)
+        axes.set_xlim(spans[column])
+        axes.locator_params("x", nbins=3)
+        axes.xaxis.set_major_formatter(_digits(*spans[column]))
+        axes.tick_params(labelsize=7)
+        axes.tick_params("x", rotation=30)
+        axes.set_xlabel(_title(names[column], across.unit) * (row == count - 1), fontsize=8)
+    keys = [
+        Line2D([], [], color=FAINT, label="draws" + ", with 68 % and 95 % of them" * (count > 1)),
+        Line2D([], [], color=MODEL, label="the fit's estimate"),
+        Line2D([], [], color=MODEL, ls="--", label="the fit's 95 % interval"),
+    ]
+    if diverging.any() and count > 1:
+        keys.append(Line2D([], [], color="k", ls="", marker="x", label="divergences"))
+    figure.legend(handles=keys, loc="upper right" if count > 1 else "outside upper right")
+    if not sampling.converged:
+        figure.suptitle("NOT CONVERGED", color=MODEL, x=0.02, ha="left", weight="bold")
+    return figure
+
+
+def _span(draws: np.ndarray, estimate: float) -> _Span:
+    low, high = min(draws.min(), estimate), max(draws.max(), estimate)
+    margin = 0.05 * (high - low) or 1e-6 * abs(high) or 1.0
+    return low - margin, high + margin
+
+
+def _digits(low: float, high: float) -> str:
+    """A format that tells an axis's ticks apart. An offset would be hidden by its neighbours."""
+    digits = math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))) + 2
+    return f"{{x:.{max(digits, 3)}g}}"
+
+
+def _title(name: str, unit: str) -> str:
+    """On several lines, broken after dots."""
+    lines = textwrap.wrap(name.replace(".", ". "), 24)
+    return label("\n".join(lines).replace(". ", "."), unit)
+
+
+def _pair(axes: Axes, x: np.ndarray, y: np.ndarray, across: _Span, up: _Span) -> None:
+    every = -(-len(x) // 2000)
+    axes.plot(x[::every], y[::every], ".", color=MEASURED, ms=1.5, alpha=0.5, rasterized=True)
+    counts, *edges = np.histogram2d(x, y, 40, (across, up))
+    density = gaussian_filter(counts, 1.5)
+    # The level of a contour is the density at the draw that leaves the rest of the mass outside.
+    levels = np.quantile(np.repeat(density, counts.ravel().astype(int)), 1 - np.array(_MASSES))
+    if levels[0] < levels[1]:
+        middles = ((own[1:] + own[:-1]) / 2 for own in edges)
+        axes.contour(*middles, density.T, levels, colors=FAINT, linewidths=1.0)
