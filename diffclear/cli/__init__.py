@@ -39,6 +39,12 @@ Validation = Annotated[
     typer.Option(metavar="FILE", help="A recording to hold out and check against. Repeatable."),
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the search.")]
+NoiseSeed = Annotated[
+    int | None,
+    typer.Option(
+        min=0, metavar="N", help="Add the sensors' noise and quantisation, from this seed."
+    ),
+]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Also draw a picture.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Give large batches to this Dask scheduler.")
@@ -121,12 +127,14 @@ def simulate(
     animate: Annotated[
         Path | None, typer.Option(metavar="FILE.gif", help="Also save an animation.")
     ] = None,
+    noise_seed: NoiseSeed = None,
     device: Device = Kind.CPU,
     settings: Settings = None,
 ) -> None:
     """Simulate a mechanism and write its sensors in the layout that fit reads."""
     with _commands(config) as run:
-        run.simulate(run.begin(config, settings, device.value), data or None, out, plot, animate)
+        source = run.begin(config, settings, device.value)
+        run.simulate(source, data or None, out, plot, animate, noise_seed)
 
 
 @app.command()
@@ -195,6 +203,7 @@ def sweep(
     out: Annotated[Path, typer.Option(metavar="FILE.nc", help="Where to write the results.")],
     data: Data = None,
     plot: Plot = None,
+    noise_seed: NoiseSeed = None,
     device: Device = Kind.CPU,
     scheduler: Scheduler = None,
     settings: Settings = None,
@@ -202,4 +211,4 @@ def sweep(
     """Run a config's sweep. If it is stopped, the same command resumes it."""
     with _commands(config) as run:
         source = run.begin(config, settings, "cpu" if scheduler else device.value)
-        run.sweep(source, data or None, out, device.value, scheduler, plot)
+        run.sweep(source, data or None, out, device.value, scheduler, plot, noise_seed)

@@ -12,7 +12,7 @@ import jax
 import typer
 
 from .. import _api
-from .._errors import ComputationError, InputError, located
+from .._errors import ComputationError, InputError, join_key, located
 from ..files.candidates import candidates
 from ..files.config import Config
 from ..files.document import parse_setting
@@ -40,6 +40,7 @@ from ..report.text import (
     describe_sweep,
 )
 from ..simulation.devices import find_device
+from ..simulation.noise import Seed, sensor_noise
 from ..simulation.run import Run
 from ..simulation.status import Outcome
 from ..sweeps.request import prepare
@@ -83,6 +84,16 @@ def _span(study: Study) -> tuple[Any, float]:
     return study.times, 0.0
 
 
+def _simulate_seed(source: Config, study: Study, flag: int | None = None) -> int | None:
+    """The noise seed for `simulate`, once it is known to be good: the flag's, or the config's."""
+    seed = source.document.unwrap().get("simulate", {}).get("noise_seed") if flag is None else flag
+    if seed is not None:
+        with located("simulate.noise_seed" if flag is None else "--noise-seed"):
+            Seed().convert(seed)
+            sensor_noise(study.mechanism)
+    return seed
+
+
 def _is_printed(*outputs: Path | None) -> bool:
     """Whether one of the outputs is standard output, which messages must then keep out of."""
     return any(path is not None and descriptor(path) == 1 for path in outputs)
@@ -123,10 +134,12 @@ def _save(figure: Any, path: Path, err: bool) -> None:
 def check(source: Config, data: Files, picture: Path | None) -> None:
     plot, study = _plotting(picture), source.study(data)
     check_outputs([("--plot", picture)], input_files(source, data))
+    _simulate_seed(source, study)
     initial, err = _started(study), _is_printed(picture)
     parts = [describe_study(study, initial)]
     if study.sweep:
-        parts.append(describe_design(*prepare(**_sweep_arguments(study))))
+        design, job, _ = prepare(**_sweep_arguments(study))
+        parts.append(describe_design(design, job))
     if "compare" in source.document:
         parts.append(f"Candidates to compare: {', '.join(_candidate_studies(source, [], [])[1])}")
     say("\n\n".join(parts), err=err)
@@ -135,15 +148,23 @@ def check(source: Config, data: Files, picture: Path | None) -> None:
 
 
 def simulate(
-    source: Config, data: Files, out: Path, picture: Path | None, film: Path | None
+    source: Config,
+    data: Files,
+    out: Path,
+    picture: Path | None,
+    film: Path | None,
+    noise_seed: int | None,
 ) -> None:
     plot, study = _plotting(picture, film), source.study(data, inputs_only=True)
     times, start = _span(study)
+    seed = _simulate_seed(source, study, noise_seed)
     outputs = [("--out", out), ("--plot", picture), ("--animate", film)]
     check_outputs(outputs, input_files(source, data))
     err = _is_printed(out, picture, film)
     wanted = () if study.mechanism.sensors and picture is None and film is None else None
-    run = _api.simulate(study.mechanism, times, study.solver, start=start, outputs=wanted)
+    run = _api.simulate(
+        study.mechanism, times, study.solver, start=start, outputs=wanted, noise_seed=seed
+    )
     if not run.status.ok:
         if int(run.status.code) in (Outcome.OPEN_LOOP, Outcome.BURIED):
             raise InputError(f"the mechanism cannot start: {run.status.message}")
@@ -152,7 +173,8 @@ def simulate(
         raise ComputationError(f"{source.path}: {run.status.message}")
     time_column = source.document.get("fit", {}).get("time_column")
     save_or_rescue(lambda path: write_run(path, study.mechanism, run, time_column), out)
-    say(f"Wrote {len(times)} simulated samples to {out}", err=err)
+    noisy = "" if seed is None else f", with noise from seed {seed}"
+    say(f"Wrote {len(times)} simulated samples to {out}{noisy}", err=err)
     if picture is not None:
         _save(plot.run(study.mechanism, run), picture, err)
     if film is not None:
@@ -241,17 +263,30 @@ def compare(source: Config, data: Files, validation: Files, folder: Path, **opti
         raise ComputationError(f"{source.path}: no candidate could be fitted.")
 
 
-def _sweep_arguments(study: Study) -> dict[str, Any]:
-    """Those of `sweep`, once they are known to be good."""
+def _sweep_arguments(study: Study, noise_seed: int | None = None) -> dict[str, Any]:
+    """Those of `sweep`, once they are known to be good. A `noise_seed` replaces the config's."""
     times, start = _span(study)
     model = {"mechanism": study.mechanism, "times": times, "solver": study.solver, "start": start}
-    with located("sweep"):
-        prepare(**model, **study.sweep)
-    return {**model, **study.sweep}
+    arguments: dict[str, Any] = {**model, **study.sweep}
+    if noise_seed is not None:
+        arguments["noise_seed"] = noise_seed
+    try:
+        prepare(**arguments)
+    except InputError as error:
+        is_flag = error.key == "noise_seed" and noise_seed is not None
+        error.key = "--noise-seed" if is_flag else join_key("sweep", error.key)
+        raise
+    return arguments
 
 
 def sweep(
-    source: Config, data: Files, out: Path, device: str, scheduler: str | None, picture: Path | None
+    source: Config,
+    data: Files,
+    out: Path,
+    device: str,
+    scheduler: str | None,
+    picture: Path | None,
+    noise_seed: int | None,
 ) -> None:
     plot, study = _plotting(picture), source.study(data, inputs_only=True)
     if not study.sweep:
@@ -259,7 +294,7 @@ def sweep(
         raise InputError(f"is missing. Add it, with keys such as {example}.", "sweep.parameters")
     for key in source.overridden & study.sweep["parameters"].keys():
         raise InputError(f"is swept. To change its values, set sweep.parameters.{key}.", key)
-    arguments = _sweep_arguments(study)
+    arguments = _sweep_arguments(study, noise_seed)
     check_outputs([("--out", out), ("--plot", picture)], input_files(source, data))
     err = _is_printed(out, picture)
     try:

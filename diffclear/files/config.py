@@ -18,6 +18,7 @@ from ..identification.recording import Recording
 from ..identification.study import Study
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import AbstractSensor
+from ..simulation.noise import Seed
 from ..simulation.solver import Solver
 from .document import set_value
 from .parts import build
@@ -37,6 +38,7 @@ FilePath = str | PathLike[str]
 class _SimulateTable(Part):
     duration: Real = Number("s", above=0).field()
     rate: Real = Number("Hz", above=0).field()
+    noise_seed: int | None = Seed().field(None)
 
     def requirements(self) -> Iterator[Requirement]:
         problem = f"must give from 1 to {MOST_SAMPLES:,} samples in the duration. Check its unit."

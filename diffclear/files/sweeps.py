@@ -15,7 +15,8 @@ from .document import RANGE
 from .units import to_si
 
 _TIMES = ("settle", "period")
-_KEYS = ("parameters", "paired", "samples", "seed", "outputs", "trajectories", "summaries", *_TIMES)
+_VALUES = ("parameters", "paired", "samples", "seed")
+_KEYS = (*_VALUES, "noise_seed", "outputs", "trajectories", "summaries", *_TIMES)
 _DISTRIBUTIONS = {"uniform": "[lower, upper]", "normal": "[mean, standard deviation]"}
 _FORM_KEYS = {*RANGE, *_DISTRIBUTIONS}
 _FORMS = "a list, { from = ..., to = ..., count = ... }, { uniform = [...] } or { normal = [...] }"

@@ -13,12 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._errors import InputError
-from .._fields import Real
+from .._errors import InputError, converting, located, require_type
+from .._fields import Number, Real
 from ..dynamics.conflicts import warn_of_overruled_values
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import MATRIX, Output, find_output
+from .noise import NoiseSeed, noise_key, sensor_noise, with_noise
 from .sampling import read_along, sample
 from .solver import Solver
 from .status import Status
@@ -29,6 +30,8 @@ one table under that key, which is split afterwards."""
 
 
 _DEFAULT_SOLVER = Solver()
+TIMES = "a list of one or more times in seconds, such as np.linspace(0, 1, 101)"
+_KEYS = 'the key of one output, such as "joints.elbow.angle" (run.outputs lists them)'
 
 
 class Run(eqx.Module):
@@ -46,7 +49,10 @@ class Run(eqx.Module):
     _catalogue: tuple[tuple[str, Output], ...] = eqx.field(static=True, repr=False)
 
     def __getitem__(self, key: str) -> Array:
+        require_type(key, str, "run[...]", _KEYS)
         catalogue = dict(self._catalogue)
+        if key in self.sensors and key not in catalogue:
+            raise InputError(f"is a sensor, and not an output. Write run.sensors[{key!r}].", key)
         name, index = find_output(key, catalogue)
         if name not in self.outputs:
             raise InputError("was left out of this run. Add it to simulate's outputs.", key)
@@ -64,25 +70,34 @@ def simulate(
     *,
     start: Real = 0.0,
     outputs: Iterable[str] | None = None,
+    noise_seed: NoiseSeed | None = None,
 ) -> Run:
     """Integrate `mechanism` from its initial state at `start` (s), and report it at `times` (s).
 
     The run has every sensor, and the `outputs` with these keys: by default all of them, and with
     `()` none. Fewer take less memory and less time to compile.
 
+    With a `noise_seed`, a whole number or a JAX random key, each sensor's `noise` is added to its
+    signal, which is then rounded to its `resolution`. The outputs stay exact.
+
     It works under `jit`, `vmap`, `grad` and `jacfwd`, and new values never recompile. A solve
     that fails raises nothing: check `run.status.ok`.
     """
-    if not isinstance(mechanism, Mechanism):
-        raise InputError(f"expected a Mechanism, such as study.mechanism, not {type(mechanism)}.")
+    require_model(mechanism, solver)
     is_numpy = isinstance(times, np.ndarray)  # It goes to the device with the other arguments.
-    times = (np if is_numpy else jnp).asarray(times, dtype=float)
+    with converting(times, "times", TIMES):
+        times = (np if is_numpy else jnp).asarray(times, dtype=float)
     if times.ndim != 1 or len(times) == 0:
-        raise InputError(f"must be a list of one or more times, not shape {times.shape}.", "times")
-    start = np.float64(start) if isinstance(start, int | float) else start
+        raise InputError(f"must be {TIMES}, not shape {times.shape}.", "times")
+    with located("start"):
+        start = Number("s").convert(start)
     keys = None if outputs is None else _whole_outputs(mechanism, outputs)
+    with located("noise_seed"):
+        noise = None if noise_seed is None else (sensor_noise(mechanism), noise_key(noise_seed))
     warn_of_overruled_values(mechanism, start)
     run = _simulate(mechanism, times, start, solver or _DEFAULT_SOLVER, keys)
+    if noise is not None:
+        run = dataclasses.replace(run, sensors=with_noise(run.sensors, *noise))
     if _TABLE not in run.outputs:
         return run
     split, first = OrderedDict(), 0
@@ -91,6 +106,12 @@ def simulate(
             split[key] = _columns(run.outputs[_TABLE], first, output.shape)
             first += math.prod(output.shape)
     return dataclasses.replace(run, outputs=split)
+
+
+def require_model(mechanism: object, solver: object = None) -> None:
+    """Raise `InputError` unless the arguments of these names have their types."""
+    require_type(mechanism, Mechanism, "mechanism", "a Mechanism, such as load(path).mechanism")
+    require_type(solver, Solver | None, "solver", "a Solver, such as Solver(tolerance=1e-8)")
 
 
 def _whole_outputs(mechanism: Mechanism, keys: Iterable[str]) -> frozenset[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError, located
+from .._errors import InputError, located, wrong_type
 from .._fields import Count
 
 MOST_RUNS = 10_000_000
@@ -17,9 +17,10 @@ class Design:
     """Lists span a grid, or one `run` axis if `paired`. Distributions share a `sample` axis."""
 
     def __init__(self, values: Any, paired: bool, samples: int | None, seed: int) -> None:
-        if not isinstance(values, Mapping) or not values:
-            problem = 'expected keys with their values, as in {"joints.elbow.clearance": [...]}.'
-            raise InputError(problem, "parameters")
+        named = isinstance(values, Mapping) and values and all(isinstance(k, str) for k in values)
+        if not named:
+            accepted = 'keys with their values, as in {"joints.elbow.clearance": [...]}'
+            raise wrong_type(values, "parameters", accepted)
         self.keys = tuple(values)
         self.coordinates: dict[str, tuple[str, np.ndarray]] = {}
         """For each key, its axis and its values along it."""

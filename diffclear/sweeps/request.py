@@ -2,22 +2,32 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from .._errors import InputError, located
+from .._errors import InputError, converting, located
 from .._fields import Flag, Number, Text
 from ..mechanism.mechanism import Mechanism
+from ..simulation.run import TIMES, require_model
 from ..simulation.solver import Solver
 from ..summaries.poincare import cycle_range
 from .design import Design
 from .job import SUMMARIES, Job
+from .noise import SweepNoise
 from .signals import Signals, coordinate_outputs
 
 _MOST_BYTES = 10**12
 _MOST_CYCLES = 1_000_000
+
+
+class Request(NamedTuple):
+    """A sweep that is ready to run: its values, what it computes, and the noise added to that."""
+
+    design: Design
+    job: Job
+    noise: SweepNoise | None
 
 
 def prepare(
@@ -29,22 +39,24 @@ def prepare(
     paired: bool = False,
     samples: int | None = None,
     seed: int = 0,
+    noise_seed: int | None = None,
     outputs: Sequence[str] = (),
     trajectories: bool = True,
     summaries: Sequence[str] | None = None,
     start: float = 0.0,
     settle: float = 0.0,
     period: float | None = None,
-) -> tuple[Design, Job]:
-    if not isinstance(mechanism, Mechanism):
-        raise InputError(f"expected a Mechanism, such as study.mechanism, not {type(mechanism)}.")
+) -> Request:
+    require_model(mechanism, solver)
     for name, flag in (("paired", paired), ("trajectories", trajectories)):
         with located(name):
             Flag().convert(flag)
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"expected a whole number from 0 up, not {seed!r}.", "seed")
     design, solver = Design(parameters, paired, samples, seed), solver or Solver()
-    times, start = _times(times, start), np.float64(start)
+    with located("start"):
+        start = Number("s").convert(start)
+    times = _times(times, start)
     wanted = _texts("summaries", summaries, Text(SUMMARIES)) if summaries is not None else ()
     if summaries is None and not trajectories:
         wanted = SUMMARIES[:2]
@@ -69,7 +81,9 @@ def prepare(
     if "poincare" in wanted:
         job = _with_cycles(job, design)
         _check_size(job, design)
-    return design, job
+    with located("noise_seed"):
+        noise = None if noise_seed is None else SweepNoise(noise_seed, design, job)
+    return Request(design, job, noise)
 
 
 def _check_size(job: Job, design: Design) -> None:
@@ -82,12 +96,10 @@ def _check_size(job: Job, design: Design) -> None:
 
 
 def _times(times: Any, start: float) -> np.ndarray:
-    try:
+    with converting(times, "times", TIMES):
         times = np.array(times, dtype=float)
-    except (TypeError, ValueError):
-        times = np.zeros(0)
     if times.ndim != 1 or len(times) == 0:
-        raise InputError("must be a list of one or more times, in seconds.", "times")
+        raise InputError(f"must be {TIMES}, not shape {times.shape}.", "times")
     if not (np.all(np.diff(times, prepend=start) >= 0) and np.isfinite(times[-1] - start)):
         raise InputError("must be finite, in order, and not before the start.", "times")
     return times

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._errors import require_type
 from .._progress import note, progress_bar
 from ..files.storage import check_writable, exclusive, is_stream
 from ..mechanism.mechanism import Mechanism
 from ..simulation.devices import find_device
 from ..simulation.solver import Solver
-from .design import Design
 from .ledger import Ledger, check_room, partial_folder
-from .request import prepare
+from .request import Request, prepare
 from .runner import Runner
 from .workers import Workers, results, workers_for
 
@@ -36,6 +36,7 @@ def sweep(
     paired: bool = False,
     samples: int | None = None,
     seed: int = 0,
+    noise_seed: int | None = None,
     outputs: Sequence[str] = (),
     trajectories: bool = True,
     summaries: Sequence[str] | None = None,
@@ -51,6 +52,8 @@ def sweep(
 
     - `parameters`: for each key, a list of SI values or a distribution from `scipy.stats`. Lists
       form a grid unless they are `paired`. Distributions are drawn `samples` times, from `seed`.
+    - `noise_seed`: with one, the sensors' trajectories get their `noise` and `resolution`, as in
+      `simulate`. Each run's noise is its own. Outputs and summaries stay exact.
     - `outputs`: keys of a run's outputs to report beside the sensors.
     - `trajectories`: whether to keep those signals at every time.
     - `summaries`: any of "peaks", "contacts", "deviation", "lyapunov" and "poincare". Without
@@ -62,7 +65,8 @@ def sweep(
 
     A run that fails gives a warning: its `ok` is False, and its `status` says why.
     """
-    design, job = prepare(
+    require_type(out, str | PathLike | None, "out", 'a path, such as "sweep.nc"')
+    request = prepare(
         mechanism,
         parameters,
         times,
@@ -70,6 +74,7 @@ def sweep(
         paired=paired,
         samples=samples,
         seed=seed,
+        noise_seed=noise_seed,
         outputs=outputs,
         trajectories=trajectories,
         summaries=summaries,
@@ -77,6 +82,7 @@ def sweep(
         settle=settle,
         period=period,
     )
+    design, job, _ = request
     path = None if out is None else Path(out)
     if path is not None:
         check_writable(path)
@@ -87,12 +93,12 @@ def sweep(
         check_room(design.count * job.least_bytes(), folder)
         with progress_bar(progress) as report:
             runner = Runner(job, here, design.count)
-            ledger = _ledger(design, runner, folder)
+            ledger = _ledger(request, runner, folder)
             if progress and ledger.done.any():
                 note(f"Resuming from {folder}")
             with ledger.recording(), workers_for(runner, client, device) as workers:
-                _run(design, workers, ledger, report)
-        result = _table(design, runner, ledger, path)
+                _run(request, runner, workers, ledger, report)
+        result = _table(request, runner, ledger, path)
     if ledger.failures:
         run = min(ledger.failures)
         values = zip(design.keys, design.rows(np.array([run]))[0], strict=True)
@@ -104,36 +110,44 @@ def sweep(
     return result
 
 
-def _ledger(design: Design, runner: Runner, folder: Path | None) -> Ledger:
+def _ledger(request: Request, runner: Runner, folder: Path | None) -> Ledger:
     """A new ledger, or the one that this very sweep left in `folder`."""
+    design, _, noise = request
     layout, digest = runner.layout(), hashlib.sha256()
     if folder is not None:
         digest.update(f"{runner.fingerprint()} {design.sizes} {list(layout)}".encode())
         for axis, values in design.coordinates.values():
             digest.update(axis.encode() + values.tobytes())
+        if noise is not None:
+            digest.update(f"noise_seed {noise.seed}".encode())
     shapes = {name: measure.value for name, measure in layout.items()}
     return Ledger(shapes, design.count, folder, digest.hexdigest())
 
 
 def _run(
-    design: Design, workers: Workers, ledger: Ledger, report: Callable[[str, float], None]
+    request: Request,
+    runner: Runner,
+    workers: Workers,
+    ledger: Ledger,
+    report: Callable[[str, float], None],
 ) -> None:
     """Record every run that the ledger lacks."""
+    (design, _, noise), layout = request, runner.layout()
     left = np.flatnonzero(~ledger.done)
     done = design.count - len(left)
     with closing(results(workers, design.rows, left)) as finished:
         for runs, values in finished:
-            ledger.record(runs, values)
+            ledger.record(runs, values if noise is None else noise.add(runs, values, layout))
             done += len(runs)
             failed = f", {len(ledger.failures):,} failed" if ledger.failures else ""
             report(f"{done:,} of {design.count:,} runs{failed}", done / design.count)
 
 
-def _table(design: Design, runner: Runner, ledger: Ledger, path: Path | None) -> "xarray.Dataset":
+def _table(request: Request, runner: Runner, ledger: Ledger, path: Path | None) -> "xarray.Dataset":
     """The finished results. With a `path` they are written there, and the ledger's files go."""
     from . import netcdf, table  # xarray takes half a second to import.
 
-    result = table.labelled(design, runner.job, runner.layout(), ledger)
+    result = table.labelled(request, runner.layout(), ledger)
     if path is None:
         return result
     with ledger.explaining():

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import xarray
 
-from .design import Design
-from .job import Job
 from .ledger import Ledger
+from .request import Request
 
 FORMAT = 1
 
@@ -18,7 +17,8 @@ def _units(unit: str) -> dict[str, str]:
     return {"units": unit or "1"}
 
 
-def labelled(design: Design, job: Job, layout: Mapping[str, Any], ledger: Ledger) -> xarray.Dataset:
+def labelled(request: Request, layout: Mapping[str, Any], ledger: Ledger) -> xarray.Dataset:
+    design, job, noise = request
     axes, variables = tuple(design.sizes), {}
     for name, measure in layout.items():
         values = ledger.values(name).reshape(*design.shape, *measure.value)
@@ -39,4 +39,6 @@ def labelled(design: Design, job: Job, layout: Mapping[str, Any], ledger: Ledger
         "source": f"simulated by diffclear {version('diffclear')}",
         "summary_span": [float(job.first), float(job.times[-1])],
     }
+    if noise is not None:
+        about["noise_seed"] = noise.seed
     return xarray.Dataset(variables, coordinates, about)

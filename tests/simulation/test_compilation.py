@@ -61,7 +61,7 @@ def shipped(name):
 
 def summaries(clearances):
     wanted = ["peaks", "contacts", "deviation", "lyapunov"]
-    _, job = prepare(bounce(), {"joints.pin.clearance": [1e-4]}, TIMES, summaries=wanted)
+    _, job, _ = prepare(bounce(), {"joints.pin.clearance": [1e-4]}, TIMES, summaries=wanted)
     return jax.tree.leaves(jax.vmap(job)(clearances[:, None]))
 
 

@@ -55,6 +55,15 @@ def test_a_worker_with_another_version_is_named(monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_cluster_gives_the_same_noise_as_this_machine():
+    given = SPRING.with_values({"sensors.x.noise": 0.01}), {STIFFNESS: np.arange(1, 9)}, TIMES
+    with local_cluster(2) as two:
+        there = dc.sweep(*given, noise_seed=3, client=two.scheduler_address)
+    np.testing.assert_array_equal(there["x"], dc.sweep(*given, noise_seed=3)["x"])
+    assert float((there["x"] - dc.sweep(*given)["x"]).std()) == pytest.approx(0.01, rel=0.2)
+
+
+@pytest.mark.slow
 def test_an_adaptive_cluster_is_waited_for():
     with local_cluster(0) as adaptive, distributed.Client(adaptive) as client:
         adaptive.adapt(minimum=0, maximum=1)

@@ -1,0 +1,103 @@
+"""Sensors' noise and quantisation, which are added to a finished run and never enter a solve."""
+
+import dataclasses
+import zlib
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from .._errors import InputError, require_type, wrong_type
+from .._fields import Real, Spec, is_traced
+from ..mechanism.mechanism import Mechanism
+
+NoiseSeed: TypeAlias = int | np.integer | Array
+"""A whole number from 0 up, or a JAX random key. Either may be traced."""
+
+_GENERATOR = "threefry2x32"
+"""JAX's default, named so that a seed means the same under any setting."""
+
+
+class SensorNoise(NamedTuple):
+    """The fields of a sensor that spoil its signal, in its SI unit."""
+
+    noise: Real | None
+    resolution: Real | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Seed(Spec):
+    """A seed that a config or a netCDF attribute can hold."""
+
+    static = True
+
+    def convert(self, value: object) -> int:
+        if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
+            raise wrong_type(value, "", "a whole number from 0 up")
+        if value >= 2**63:
+            raise InputError("must be less than 2**63.")
+        return int(value)
+
+
+def noise_key(seed: NoiseSeed) -> PRNGKeyArray:
+    """The random key for `seed`. A number `n` gives the same noise as `jax.random.key(n)`."""
+    if isinstance(seed, jax.Array | np.ndarray):
+        if seed.shape == () and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+            return jnp.asarray(seed)
+        if seed.shape == (2,) and seed.dtype == np.uint32:  # As from jax.random.PRNGKey.
+            return jax.random.wrap_key_data(jnp.asarray(seed), impl=_GENERATOR)
+        if seed.shape == () and jnp.issubdtype(seed.dtype, jnp.integer):
+            if is_traced(seed):
+                return jax.random.key(seed, impl=_GENERATOR)
+            seed = int(seed)
+    require_type(seed, int | np.integer, "", "one whole number from 0 up, or one JAX random key")
+    return jax.random.key(Seed().convert(seed), impl=_GENERATOR)
+
+
+def sensor_noise(mechanism: Mechanism) -> dict[str, SensorNoise]:
+    """That of each sensor which has any. Raises `InputError` if none has."""
+    found = {
+        name: SensorNoise(sensor.noise, sensor.resolution)
+        for name, sensor in mechanism.sensors.items()
+        if sensor.noise is not None or sensor.resolution is not None
+    }
+    if not found:
+        first = next(iter(mechanism.sensors), None)
+        cure = f"Set sensors.{first}.noise" if first else "Add a sensor with either"
+        raise InputError(
+            f"has no effect, since no sensor has a noise or a resolution. {cure}, or remove this."
+        )
+    return found
+
+
+@jax.jit
+def with_noise(
+    signals: Mapping[str, Float[ArrayLike, " times"]],
+    sensors: Mapping[str, SensorNoise],
+    key: PRNGKeyArray,
+) -> dict[str, Float[Array, " times"]]:
+    """`signals` with white Gaussian noise added, and then rounded to the nearest level.
+
+    Each sensor's stream comes from its name, so adding a sensor leaves the others' noise alone.
+    """
+    noisy = OrderedDict((name, jnp.asarray(signal)) for name, signal in signals.items())
+    for name, (noise, resolution) in sensors.items():
+        if noise is not None:
+            stream = jax.random.fold_in(key, zlib.crc32(name.encode(errors="surrogatepass")))
+            noisy[name] += noise * jax.random.normal(stream, noisy[name].shape, float)
+        if resolution is not None:
+            noisy[name] = resolution * _round_straight_through(noisy[name] / resolution)
+    return noisy
+
+
+@jax.custom_jvp
+def _round_straight_through(counts: Array) -> Array:
+    """Rounding with a slope of one. Its true slope of zero would silently stop any training."""
+    return jnp.round(counts) + 0.0  # The sum turns -0 into 0.
+
+
+_round_straight_through.defjvps(lambda tangent, *_: tangent)
