@@ -10,7 +10,7 @@ import numpy as np
 import tomlkit
 
 from .. import _keys
-from .._errors import InputError, join_key, located, suggest
+from .._errors import InputError, converting, join_key, located, require_type, suggest
 from .._fields import Count, Number, Part, Real, Requirement, Text
 from ..identification.parameters import Parameter
 from ..identification.priors import Tolerance, matching_keys
@@ -70,16 +70,14 @@ class Config:
         self.overridden = set(overrides or ())
         with located(file=self.path):
             for key, value in (overrides or {}).items():
-                set_value(
-                    self.document,
-                    key,
-                    np.asarray(value).tolist() if hasattr(value, "dtype") else value,
-                )
+                with converting(value, key, "a number, text, list or dict, as a config holds"):
+                    plain = np.asarray(value).tolist() if hasattr(value, "dtype") else value
+                    set_value(self.document, key, plain)
 
     def sources(self, key: str, given: Any = None) -> list[Source]:
         """The "data" or the "validation": `given`, or else what the config names."""
         if given is not None:
-            return given_sources(given)
+            return given_sources(given, key)
         with located(file=self.path):
             named = _table(self.document.unwrap(), "fit").get(key, [])
             with located(f"fit.{key}"):
@@ -164,6 +162,11 @@ def load(
     none. `validation` likewise replaces those that are held out. `overrides` changes any key,
     as `--set` does: `{"joints.elbow.clearance": "0.2 mm"}`.
     """
+    require_type(path, str | PathLike, "path", 'the path of a config, such as "arm.toml"')
+    accepted = 'keys with their values, as in {"joints.elbow.clearance": "0.2 mm"}'
+    require_type(overrides, Mapping | None, "overrides", accepted)
+    for key in overrides or ():
+        require_type(key, str, "overrides", accepted)
     return Config(path, overrides).study(data, validation)
 
 

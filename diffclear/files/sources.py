@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from .._errors import InputError, located, suggest
+from .._errors import InputError, located, suggest, wrong_type
 from ..identification.recording import Recording
 from ..mechanism.mechanism import Mechanism
+from ..simulation.run import require_model
 from .parts import build
 from .reading import Reading
 from .recordings import recording_of
@@ -73,6 +74,7 @@ def read_recording(
     dict, with a `file` and options for that file alone. The options are those of a config's
     `[fit]` table, in SI units.
     """
+    require_model(mechanism)
     options = Reading(
         time_column=time_column,
         time_unit=time_unit,
@@ -87,7 +89,7 @@ def read_recording(
         decimal=decimal,
     )
     keys = {key: getattr(options, key) for key in READING_KEYS}
-    return given_sources([source])[0].read(keys, mechanism, inputs_only=False)
+    return given_sources([source], "source")[0].read(keys, mechanism, inputs_only=False)
 
 
 def reading(table: Keys) -> Reading:
@@ -96,9 +98,9 @@ def reading(table: Keys) -> Reading:
         return build(Reading, given)
 
 
-def given_sources(data: object) -> list[Source]:
+def given_sources(data: object, key: str) -> list[Source]:
     """What a program or the command line gives: one recording, or a list of them."""
-    with located("data"):
+    with located(key):
         items = data if isinstance(data, list | tuple) else [data]
         return [_source(item, Path, needs_file=True) for item in items]
 
@@ -131,8 +133,7 @@ def _source(
     if isinstance(data, pd.DataFrame):
         return Source(data, own)
     if not (isinstance(data, list | tuple) and data):
-        expected = "a file's name, a DataFrame, or a table with a `file`"
-        raise InputError(f"expected {expected}, not {data!r:.60}.")
+        raise wrong_type(data, "", "a file's name, a DataFrame, or a table with a `file`")
     parts = tuple(_source(part, locate, needs_file=True) for part in data)
     if any("start" in part.own for part in parts):
         raise InputError("belongs to the whole run. Move it out of the list of files.", "start")

@@ -1,12 +1,13 @@
 """`compare`: which of several models best predicts data that it was not fitted to."""
 
 import dataclasses
+import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import ComputationError, InputError, located
+from .._errors import ComputationError, InputError, located, require_type, suggest
 from .fit import fit
 from .recording import Recording
 from .result import FitResult
@@ -37,7 +38,14 @@ def compare(
     Only a study's own `uncertain` values are allowed for: ordinary tolerances could give a
     candidate the very effect that it leaves out.
     """
-    if not isinstance(studies, Mapping) or len(studies) < 2:
+    require_type(studies, Mapping, "studies", 'studies by name, as in {"dry": one, "oiled": other}')
+    for name, study in studies.items():
+        require_type(name, str, "studies", "text as each name")
+        require_type(study, Study, f"studies.{name}", "a Study, as diffclear.load returns")
+    known = [*inspect.signature(fit).parameters][1:]
+    for option in options.keys() - set(known):
+        raise InputError(f"is not an option of fit. {suggest(option, known)}", option)
+    if len(studies) < 2:
         raise InputError("needs two or more studies, by name.")
     if not (isinstance(holdout, float) and 0.05 <= holdout <= 0.9):
         raise InputError(f"must be a share from 0.05 to 0.9, not {holdout!r}.", "holdout")

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from .._errors import ComputationError, InputError
+from .._errors import ComputationError, InputError, require_type
 from ..simulation.run import simulate
 from . import diagnosis, verdict
 from .accuracy import Accuracy, CheckedRows
@@ -27,6 +27,7 @@ def plan(study: Study) -> Plan:
     and needs each sensor's `noise`. It allows for the study's `uncertain` values, but assumes that
     the model lacks nothing and that the fit finds its optimum, so it is the best case.
     """
+    require_type(study, Study, "study", "a Study, as diffclear.load returns")
     driving = (
         study.recordings[0] if study.mechanism.measured_inputs() and study.recordings else None
     )

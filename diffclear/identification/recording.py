@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
+from .._errors import InputError, converting, located, require_type, wrong_type
+from .._fields import Number
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,7 +27,12 @@ class Recording:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        times = np.asarray(self.times, dtype=float)
+        with converting(self.times, "times", "a list of times in seconds"):
+            times = np.asarray(self.times, dtype=float)
+        require_type(self.name, str, "name", "text")
+        if self.start is not None:
+            with located("start"):
+                Number("s").convert(self.start)
         if times.ndim != 1 or len(times) < 2 or not np.isfinite(times).all():
             raise InputError("must be a list of at least two finite times.", "times")
         if np.any(np.diff(times) < 0) or times[-1] == times[0]:
@@ -34,11 +40,17 @@ class Recording:
         if self.start is not None and self.start > times[0]:
             raise InputError(f"must not be after the first sample, at {times[0]:g} s.", "start")
         object.__setattr__(self, "times", times)
-        object.__setattr__(self, "signals", self._columns(self.signals))
-        object.__setattr__(self, "inputs", self._columns(self.inputs))
+        for key in ("signals", "inputs"):
+            object.__setattr__(self, key, self._columns(getattr(self, key), key))
 
-    def _columns(self, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        columns = {name: np.asarray(values, dtype=float) for name, values in given.items()}
+    def _columns(self, given: Mapping[str, Any], key: str) -> dict[str, np.ndarray]:
+        accepted, columns = 'arrays by name, as in {"gyro": rates}', {}
+        if not hasattr(given, "items"):  # A DataFrame serves, though it is no Mapping.
+            raise wrong_type(given, key, accepted)
+        for name, values in given.items():
+            require_type(name, str, key, accepted)
+            with converting(values, name, "an array of numbers in SI units"):
+                columns[name] = np.asarray(values, dtype=float)
         for name, column in columns.items():
             if column.shape != self.times.shape:
                 raise InputError(f"needs one value for each of the {len(self.times)} times.", name)

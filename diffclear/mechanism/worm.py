@@ -3,7 +3,9 @@
 Their paper gives no numbers, so these are diffclear's own.
 """
 
-from .._errors import InputError
+import numpy as np
+
+from .._errors import wrong_type
 from ..laws.anisotropic import AnisotropicFriction
 from ..laws.contact import Hertz
 from .body import Body
@@ -23,8 +25,8 @@ def worm(segments: int = 5) -> Mechanism:
 
     A magnet lengthens each link in turn, from head to tail, and a spring shortens it again.
     """
-    if not isinstance(segments, int) or segments < 2:
-        raise InputError(f"expected a whole number of at least 2, not {segments!r}.", "segments")
+    if not isinstance(segments, int | np.integer) or segments < 2:
+        raise wrong_type(segments, "segments", "a whole number of at least 2")
     bodies, joints, sensors, contacts, forces = {}, {}, {}, {}, {}
     for index in range(1, segments + 1):
         start = {"position": (1 - index) * _LENGTH}

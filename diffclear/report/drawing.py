@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 
-from .._errors import InputError
+from .._errors import InputError, located, require_type
+from .._fields import Number
 from ..files.storage import check_writable, replacing
 from ..mechanism.algebra import IDENTITY, Vec, direction, plane_axes, vector
 from ..mechanism.body import GROUND
@@ -17,6 +18,7 @@ from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run, simulate
 from ..simulation.solver import Solver
 from .canvas import FAINT, MEASURED, MODEL, panels, rendering, styled
+from .runs import require_run
 
 _CORNER = np.array([[0.866, -0.5, 0.0], [0.211, 0.366, 0.906]])
 _CIRCLE = np.stack([f(np.linspace(0, 2 * np.pi, 49)) for f in (np.cos, np.sin)], axis=1)
@@ -127,6 +129,9 @@ class Scene:
 
 def _drawn(mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | None) -> Any:
     """A figure, and the function that shows a frame on it."""
+    if magnify is not None:
+        with located("magnify"):
+            Number().convert(magnify)
     scene = Scene(mechanism, run, rows)
     widest = max(scene.clearances().values(), default=0.0)
     if magnify is None:
@@ -170,6 +175,7 @@ def mechanism(
 ) -> Figure:
     """The mechanism at the first sample of `run`, or as it is assembled at time zero."""
     run = simulate(mechanism, [0.0, 1e-9], Solver()) if run is None else run
+    require_run(mechanism, run)
     return _drawn(mechanism, run, _reached(run)[:1], magnify)[0]
 
 
@@ -185,6 +191,8 @@ def animation(
 
     Each clearance is a circle, `magnify` times its size, in which a dot is the journal's centre.
     """
+    require_run(mechanism, run)
+    require_type(path, str | PathLike | None, "path", 'a path, such as "run.gif"')
     if path is not None:
         check_film(Path(path))
         check_writable(Path(path))

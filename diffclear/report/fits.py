@@ -7,8 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.signal import welch
 
+from .._errors import require_type
 from ..identification.result import Curves, FitResult
 from .canvas import FAINT, MEASURED, MODEL, draw_orbit, label, panels, styled, thinned
+
+
+def require_result(result: object) -> None:
+    """Raise `InputError` unless the argument `result` is that of a fit."""
+    require_type(result, FitResult, "result", "a FitResult, as diffclear.fit returns")
 
 
 def _each(result: FitResult, held_out: bool) -> Iterator[tuple[str, str, Any, Any, Any]]:
@@ -35,6 +41,7 @@ def _model(curves: Curves, sensor: str) -> np.ndarray:
 @styled
 def signals(result: FitResult, *, held_out: bool = False) -> Figure:
     """Each measured signal under the model's, with the residual beside it."""
+    require_result(result)
     found = list(_each(result, held_out))
     figure, axes = panels(2 * len(found), 2, 2.3)
     for left, right, own in zip(axes[::2], axes[1::2], found, strict=True):
@@ -52,6 +59,7 @@ def signals(result: FitResult, *, held_out: bool = False) -> Figure:
 @styled
 def spectra(result: FitResult, *, held_out: bool = False) -> Figure:
     """Amplitude spectral densities. A flat residual is noise; a peak is something left out."""
+    require_result(result)
     found = [own for own in _each(result, held_out) if np.isfinite(own[-1]).sum() > 16]
     figure, axes = panels(len(found), 2, 2.6)
     for own, (title, unit, times, measured, model) in zip(axes, found, strict=True):
@@ -79,6 +87,7 @@ def spectra(result: FitResult, *, held_out: bool = False) -> Figure:
 @styled
 def correlations(result: FitResult) -> Figure:
     """Between the estimates. Near 1 or -1, the data can hardly tell two of them apart."""
+    require_result(result)
     names = list(result.correlations)
     matrix = np.array([[result.correlations[a][b] for b in names] for a in names])
     figure, (axes,) = panels(1, 1, 0.8 + 0.45 * len(names), 4.5 + 0.6 * len(names))
@@ -96,6 +105,7 @@ def correlations(result: FitResult) -> Figure:
 @styled
 def convergence(result: FitResult) -> Figure:
     """The misfit, the share of the data in use, and each estimate, at each stage of the search."""
+    require_result(result)
     history, names = result.history, list(result.parameters)
     figure, axes = panels(2 + len(names), 3, 2.0)
     series = [
@@ -119,6 +129,7 @@ def convergence(result: FitResult) -> Figure:
 @styled
 def orbits(result: FitResult) -> Figure:
     """Each journal's centre in its bearing, as the model has it. The circle is the clearance."""
+    require_result(result)
     found = [(r, j, orbit) for r, own in result.curves.items() for j, orbit in own.orbits.items()]
     figure, axes = panels(len(found), min(len(found), 3) or 1, 3.4, 3.6 * min(len(found), 3) or 3)
     for own, (recording, joint, orbit) in zip(axes, found, strict=True):

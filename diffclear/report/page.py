@@ -8,6 +8,7 @@ from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 
+from .._errors import require_type
 from .._text import printable
 from ..files.storage import check_writable, write_text
 from ..identification.result import NOTES, FitResult
@@ -43,6 +44,11 @@ def write_report(
 
     from . import canvas, corner, fits  # matplotlib is slow to import.
 
+    fits.require_result(result)
+    require_type(path, str | PathLike, "path", 'a path, such as "report.html"')
+    require_type(title, str, "title", "text")
+    require_type(details, Mapping | None, "details", 'rows by name, as in {"Rig": "bench 2"}')
+    require_type(config, str | None, "config", "the text of a config")
     check_writable(Path(path))
     figures = {"signals": fits.signals(result), "spectra": fits.spectra(result)}
     figures["convergence"] = fits.convergence(result)

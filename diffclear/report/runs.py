@@ -1,24 +1,39 @@
 """Plots of simulations and sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from .._errors import InputError, suggest
+from .._errors import InputError, require_type, suggest, wrong_type
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import find_output
-from ..simulation.run import Run
+from ..simulation.run import Run, require_model
 from .canvas import FAINT, draw_orbit, label, panels, styled, thinned
 
 _MOST_PANELS, _MOST_LINES = 12, 64
 
 
+def require_run(mechanism: object, run: object) -> None:
+    """Raise `InputError` unless the arguments of these names have their types."""
+    require_model(mechanism)
+    require_type(run, Run, "run", "a Run, as diffclear.simulate returns")
+
+
+def _names(given: object, key: str) -> list[str]:
+    """One name or several, as a list."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise wrong_type(given, key, "a name or a list of names")
+    return list(map(str, names))
+
+
 @styled
 def run(mechanism: Mechanism, run: Run, keys: Sequence[str] | None = None) -> Figure:
     """The sensors or outputs `keys`; by default the sensors, contact forces and journal orbits."""
+    require_run(mechanism, run)
     catalogue, units, loose = mechanism.outputs(), mechanism.sensor_units(), {}
     if keys is None:
         moving = [
@@ -31,7 +46,7 @@ def run(mechanism: Mechanism, run: Run, keys: Sequence[str] | None = None) -> Fi
         for name, joint in mechanism.joints.items():
             if joint.play() is not None and joint.motions()[0].components:
                 loose[name] = run[f"joints.{name}.eccentricity"], joint.motions()[0].play
-    keys = [keys] if isinstance(keys, str) else keys
+    keys = _names(keys, "keys")
     figure, axes = panels(len(keys) + len(loose), 2, 2.6)
     for own, key in zip(axes, keys, strict=False):
         if key in units:
@@ -60,15 +75,21 @@ def sweep(table: Any, names: Sequence[str] | None = None) -> Figure:
     Summaries get a line for each value of the other keys, or a dot for each random sample. By
     default it shows the sensors' trajectories and the summaries of the contacts.
     """
-    from ..sweeps.netcdf import restored  # xarray takes half a second to import.
+    import xarray  # It takes half a second.
 
+    from ..sweeps.netcdf import restored
+
+    accepted = "the Dataset that diffclear.sweep returns, or xarray.open_dataset of its file"
+    require_type(table, xarray.Dataset, "table", accepted)
+    if "ok" not in table:
+        raise InputError(f"lacks the variable 'ok'. Give {accepted}.", "table")
     table = restored(table)
     usable = [name for name, own in table.data_vars.items() if "units" in own.attrs]
     if names is None:
         wanted = [n for n in usable if not n.startswith("bodies.") and ".force." not in n]
         wanted = [n for n in wanted if not n.endswith(("rms_deviation", "poincare_time"))]
         names = sorted(wanted or usable, key=lambda n: n.endswith(".deviation"))[:_MOST_PANELS]
-    names = [names] if isinstance(names, str) else names
+    names = _names(names, "names")
     for name in set(names) - set(usable):
         raise InputError(f"the sweep has no variable {name!r}. {suggest(name, usable)}")
     keys = [key for key in table.coords if key != "time"]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..._errors import InputError, located
+from ..._errors import InputError, located, require_type
 from ..decoding import open_text
 from . import json_logs
 from .arrays import read_numpy
@@ -39,8 +39,7 @@ def open_table(
     """From a path or a data frame. The `wanted` columns help to find the header."""
     if isinstance(source, pd.DataFrame):
         return _in_notation(from_frame(source), decimal)
-    if not isinstance(source, str | PathLike):
-        raise InputError(f"expected a file's path or a DataFrame, not {type(source)}.", "data")
+    require_type(source, str | PathLike, "source", "a file's path or a DataFrame")
     path = Path(source)
     with located(file=path):
         try:
@@ -130,6 +129,7 @@ def read_table(
     their own timing come after a column `time`. `sheet` chooses the sheet of a workbook, and
     `decimal` is the decimal mark of a file that does not show it.
     """
+    require_type(sheet, str | None, "sheet", "the name of a sheet")
     if decimal not in (None, ".", ","):
         raise InputError(f'must be "." or ",", not {decimal!r}.', "decimal")
     table, series, units = open_table(source, sheet, decimal=decimal), {}, {}

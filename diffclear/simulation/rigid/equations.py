@@ -1,6 +1,6 @@
 """Moreau's midpoint scheme for equations of the user's own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ... import _keys
-from ..._errors import InputError, located
+from ..._errors import InputError, converting, located, require_signature, require_type
 from ..._fields import Function, Number, Part, Real, Requirement, is_traced
 from ...laws.friction import Limits
 from ...mechanism.algebra import Vec
@@ -18,6 +18,8 @@ from ..solver import Solver
 from ..status import Outcome, Status
 from .marching import march, step_of
 from .projection import TOUCHING, Block, Problem, final_velocity, pushing, within_limits
+
+_STATE = ("time", "position", "velocity")
 
 
 class Coulomb(Part):
@@ -92,18 +94,30 @@ def moreau(
     It works under `jit`, `vmap` and `jacfwd`, but derivatives are wrong after an impact whose time
     depends on the variable. A solve that fails raises nothing: check `run.status.ok`.
     """
+    require_type(solver, Solver | None, "solver", "a Solver, such as Solver(step=1e-4)")
     settings = solver or Solver(method="moreau")
-    laws = [friction] if isinstance(friction, Coulomb) else list(friction)
-    position, velocity, times, restitution = (
-        jnp.asarray(given, dtype=float) for given in (position, velocity, times, restitution)
-    )
-    size, switches = position.size, jnp.asarray(switch_times, dtype=float)
+    laws = list(friction) if isinstance(friction, Iterable) else [friction]
+    for index, law in enumerate(laws):
+        require_type(law, Coulomb, "friction", "a Coulomb, or a list of them")
+        require_signature(law.slip, _STATE, f"friction[{index}].slip")
+    require_signature(forces, _STATE, "forces")
+    if gaps is not None:
+        require_signature(gaps, _STATE[:2], "gaps")
+    if callable(mass_matrix):
+        require_signature(mass_matrix, ["position"], "mass_matrix")
+    with located("start"):
+        Number("s").convert(start)
+    position, velocity = _numbers("position", position), _numbers("velocity", velocity)
+    times, restitution = _numbers("times", times), _numbers("restitution", restitution)
+    size, switches = position.size, _numbers("switch_times", switch_times)
 
     def mass(position: Array) -> Array:
-        return jnp.asarray(mass_matrix(position) if callable(mass_matrix) else mass_matrix, float)
+        return _numbers(
+            "mass_matrix", mass_matrix(position) if callable(mass_matrix) else mass_matrix
+        )
 
     def widths(time: Real, position: Array) -> Array:
-        return jnp.atleast_1d(jnp.asarray([] if gaps is None else gaps(time, position), float))
+        return jnp.atleast_1d(_numbers("gaps", [] if gaps is None else gaps(time, position)))
 
     def speeds(velocity: Array, time: Real, position: Array) -> Array:
         opening = jax.jvp(widths, (time, position), (jnp.ones_like(time), velocity))[1]
@@ -113,7 +127,7 @@ def moreau(
     _check_shape("velocity", velocity, (size,))
     _check_shape("times", times, (max(times.size, 1),))
     _check_shape("mass_matrix", mass(position), (size, size))
-    _check_shape("forces", jnp.asarray(forces(start, position, velocity)), (size,))
+    _check_shape("forces", _numbers("forces", forces(start, position, velocity)), (size,))
     count = end = len(widths(start, position))
     _check_shape("restitution", restitution, (count,) if restitution.ndim else ())
     if not is_traced(least := jnp.linalg.eigvalsh(mass(position))[0]) and not least > 0:
@@ -173,6 +187,11 @@ def moreau(
         rubs,
         Status(code, run.ending.time, run.ending.steps, jnp.array(0), ("",)),
     )
+
+
+def _numbers(key: str, given: object) -> Array:
+    with converting(given, key, "an array of numbers in SI units"):
+        return jnp.asarray(given, dtype=float)
 
 
 def _check_shape(key: str, array: Array, shape: tuple[int, ...]) -> None:
