@@ -23,7 +23,7 @@ from .solve import Restart, Solution, Solve, States, Summary, status_of
 from .solver import Solver
 from .status import Status
 from .tangents import push_forward, typical_change
-from .vmapping import in_turn
+from .vmapping import batch_first, in_turn
 
 _Inputs = tuple[Mechanism, Real]
 """With the time at which it starts."""
@@ -65,7 +65,7 @@ def integrate(
 def _solve_for_any_mode(
     inputs: _Inputs, times: Array, stop: Real, solver: Solver
 ) -> tuple[States, Summary]:
-    return Solve(*inputs, times, stop, solver).run()[:2]
+    return batch_first(Solve(*inputs, times, stop, solver).run()[:2], (inputs, times, stop, solver))
 
 
 @partial(_solve_for_any_mode.defjvp, symbolic_zeros=True)
@@ -104,7 +104,7 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
             )
         rates = jax.vmap(System(inputs[0]).rate)(times, states)
         tangent += jnp.where(jnp.isfinite(rates), rates, 0.0) * delays[:, None]
-    return (states, summary), (tangent, jnp.zeros_like(summary))
+    return batch_first((states, summary), primals), (tangent, jnp.zeros_like(summary))
 
 
 def _varying(inputs: _Inputs, varies: PyTree[bool]) -> tuple[Array, Callable[[Array], _Inputs]]:
@@ -118,7 +118,8 @@ def _varying(inputs: _Inputs, varies: PyTree[bool]) -> tuple[Array, Callable[[Ar
 def _solve_for_reverse(
     arguments: tuple[_Inputs, Array], stop: Real, solver: Solver
 ) -> tuple[States, Summary]:
-    return Solve(*arguments[0], arguments[1], stop, solver).run()[:2]
+    solution = Solve(*arguments[0], arguments[1], stop, solver).run()
+    return batch_first(solution[:2], (arguments, stop, solver))
 
 
 @_solve_for_reverse.def_fwd
@@ -134,7 +135,7 @@ def _record(
 
     mixture = typical_change(point) * np.random.default_rng(0).uniform(0.5, 1.5, point.size)
     _, (states, summary, _, tape) = in_turn(lambda: push_forward(solve, point, mixture[None]))
-    return (states, summary), (tape, jnp.isfinite(states))
+    return batch_first((states, summary), (arguments, stop, solver)), (tape, jnp.isfinite(states))
 
 
 @_solve_for_reverse.def_bwd

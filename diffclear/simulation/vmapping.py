@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
+from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, PyTree
 
 from .devices import find_device
@@ -88,6 +89,29 @@ def mapped(
     return jax.lax.map(lambda own: function(merged(arguments, is_batched, own)), members)
 
 
+def batch_first(results: _Result, arguments: PyTree[Array]) -> _Result:
+    """`results` as they are. A `vmap` over any of the `arguments` runs along their first axes.
+
+    JAX takes it on trust that a function and its custom rule for derivatives put a batch along the
+    same axes. If they do not, `grad` of `vmap` mixes up the runs, so both must end with this.
+    """
+    witness = _batch_first.bind(jnp.zeros(()), *jax.tree.leaves(arguments))
+    return jax.tree.map(lambda result: _batch_first.bind(result, witness), results)
+
+
+def _moved_to_front(arrays: Arrays, axes: Sequence[int | None]) -> tuple[Array, int]:
+    size = next(own.shape[axis] for own, axis in zip(arrays, axes, strict=True) if axis is not None)
+    return _batch_first.bind(batching.bdim_at_front(arrays[0], axes[0], size), *arrays[1:]), 0
+
+
+_batch_first = Primitive("diffclear_batch_first")
+_batch_first.def_impl(lambda value, *_: value)
+_batch_first.def_abstract_eval(lambda value, *_: value)
+mlir.register_lowering(_batch_first, lambda context, value, *_: [value])
+ad.primitive_jvps[_batch_first] = lambda values, changes: (_batch_first.bind(*values), changes[0])
+batching.primitive_batchers[_batch_first] = _moved_to_front
+
+
 def in_turn(function: Callable[[], _Result]) -> _Result:
     """`function()`, which on a CPU `vmap` calls for one member of the batch after another."""
     if find_device(None).platform != "cpu":
@@ -98,7 +122,9 @@ def in_turn(function: Callable[[], _Result]) -> _Result:
     def flat(constants: Arrays) -> Arrays:
         return jax.tree.leaves(explicit(constants))
 
-    looped = jax.custom_jvp(lambda own: with_batch_rule(flat, partial(mapped, flat))(own))
+    @jax.custom_jvp
+    def looped(constants: Arrays) -> Arrays:
+        return batch_first(with_batch_rule(flat, partial(mapped, flat))(constants), constants)
 
     @partial(looped.defjvp, symbolic_zeros=True)
     def _(primals: tuple[Arrays], tangents: tuple[Arrays]) -> tuple[Arrays, Arrays]:
@@ -108,6 +134,7 @@ def in_turn(function: Callable[[], _Result]) -> _Result:
         def moved(values: dict[int, Array]) -> Arrays:
             return flat([values.get(index, own) for index, own in enumerate(primals[0])])
 
-        return jax.jvp(moved, ({index: primals[0][index] for index in moving},), (moving,))
+        results, changes = jax.jvp(moved, ({i: primals[0][i] for i in moving},), (moving,))
+        return batch_first(results, primals), changes
 
     return structure.unflatten(looped(constants))

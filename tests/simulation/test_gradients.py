@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from models import TRUTH, block, journal, manipulator
+from models import TRUTH, block, damped_oscillation, journal, manipulator
 
 import diffclear as dc
 from diffclear.dynamics.system import System
@@ -38,6 +38,22 @@ def test_gradients_match_a_closed_form_bounce(transform):
     np.testing.assert_allclose(
         velocity * np.array([5e-4, 1, 1e9, 1]), [0, -0.1, 0, -0.6], atol=1e-6
     )
+
+
+@pytest.mark.parametrize("gradients", ["forward", pytest.param("reverse", marks=pytest.mark.slow)])
+def test_a_gradient_over_a_batch_keeps_its_runs_apart(gradients):
+    """There are as many runs as samples, so that mixing up the two axes would raise no error."""
+    times, stiffnesses = np.array([0.1, 0.2, 0.3]), np.array([200.0, 500.0, 800.0])
+
+    def positions(stiffness):
+        mechanism = block(stiffness=stiffness, damping=0.5, initial={"position": 0.01})
+        return dc.simulate(mechanism, times, dc.Solver(gradients=gradients), outputs=()).sensors[
+            "x"
+        ]
+
+    found = jax.jit(jax.grad(lambda values: jax.vmap(positions)(values)[:, -1].sum()))(stiffnesses)
+    above, below = (damped_oscillation(0.3, stiffnesses + d, 0.5, 0.01) for d in (1e-3, -1e-3))
+    np.testing.assert_allclose(found, (above - below) / 2e-3, rtol=1e-4)
 
 
 def test_reverse_mode_gives_the_same_gradient():
