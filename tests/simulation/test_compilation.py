@@ -100,7 +100,9 @@ def test_the_users_own_xla_flags_are_kept(flags, expected):
         text = text.replace("LOOP", "xla_cpu_small_while_loop_byte_threshold")
         text = text.replace("OFF", "--xla_disable_hlo_passes")
         text = text.replace("PASS", "cpu_multi_output_fusion")
-        return text.replace("REST", "xla_cpu_use_multi_output_fusion,xla_cpu_disable_loop_unrolling")
+        return text.replace(
+            "REST", "xla_cpu_use_multi_output_fusion,xla_cpu_disable_loop_unrolling"
+        )
 
     assert with_single_kernel(spelt_out(flags)) == spelt_out(expected)
 
