@@ -5,6 +5,7 @@ from ._errors import ComputationError, InputError
 from .files.config import load
 from .files.sources import read_recording
 from .files.tables.formats import read_table
+from .files.weights import load_law, save_law
 from .identification.comparison import compare
 from .identification.fit import fit
 from .identification.multiple_shooting.estimator import MultipleShooting
@@ -18,7 +19,7 @@ from .identification.study import Study
 from .identification.synthetic.estimator import SyntheticLikelihood
 from .laws.anisotropic import AnisotropicFriction
 from .laws.bristles import DahlFriction, LuGreFriction
-from .laws.contact import BaiZhao, Hertz, Liu
+from .laws.contact import AbstractContact, BaiZhao, Hertz, Liu
 from .laws.curves import (
     BrownMcPheeFriction,
     RampFriction,
@@ -27,6 +28,7 @@ from .laws.curves import (
     TanhFriction,
 )
 from .laws.custom import CustomFriction
+from .laws.friction import AbstractFriction, AbstractFrictionCurve
 from .laws.rigid import Rigid
 from .laws.stiction import StictionFriction
 from .laws.viscous import Impact, KelvinVoigt
@@ -34,7 +36,8 @@ from .mechanism.body import Body
 from .mechanism.contacts import EllipseContact, PointContact, SphereContact
 from .mechanism.curves import Circle, Spline
 from .mechanism.electromagnet import Electromagnet
-from .mechanism.forces import Force, JointForce, JointTorque, Spring, Torque
+from .mechanism.forces import AbstractForce, Force, JointForce, JointTorque, Spring, Torque
+from .mechanism.joints.base import AbstractJoint
 from .mechanism.joints.custom import CustomJoint
 from .mechanism.joints.cylindrical import Cylindrical
 from .mechanism.joints.fixed import Fixed
@@ -53,6 +56,7 @@ from .mechanism.joints.universal import Universal
 from .mechanism.measured import Measured
 from .mechanism.mechanism import Mechanism
 from .mechanism.sensors import (
+    AbstractSensor,
     Accelerometer,
     DriveSensor,
     Encoder,
@@ -63,6 +67,7 @@ from .mechanism.sensors import (
     VelocitySensor,
 )
 from .mechanism.signals import Pulses, Sine, Step, Table
+from .mechanism.states import Snapshot
 from .mechanism.worm import worm
 from .report.page import write_report
 from .simulation.rigid.equations import Coulomb, RigidRun, moreau
@@ -71,6 +76,12 @@ from .simulation.solver import Solver
 from .sweeps.sweep import sweep
 
 __all__ = [
+    "AbstractContact",
+    "AbstractForce",
+    "AbstractFriction",
+    "AbstractFrictionCurve",
+    "AbstractJoint",
+    "AbstractSensor",
     "Accelerometer",
     "AnisotropicFriction",
     "BaiZhao",
@@ -126,6 +137,7 @@ __all__ = [
     "SingleShooting",
     "SliderGap",
     "Slot",
+    "Snapshot",
     "Solver",
     "SphereContact",
     "Spherical",
@@ -148,10 +160,12 @@ __all__ = [
     "fit",
     "laws",
     "load",
+    "load_law",
     "moreau",
     "plan",
     "read_recording",
     "read_table",
+    "save_law",
     "simulate",
     "sweep",
     "worm",

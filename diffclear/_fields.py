@@ -5,21 +5,22 @@ declarations, so a new part needs no schema of its own.
 """
 
 import dataclasses
+import functools
 import inspect
 import math
 import re
 import unicodedata
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sized
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 
 from ._errors import InputError, located, suggest
+from ._modules import check_signature, traceable
 
 Real: TypeAlias = Any
 """A real number in SI units: a float, or a NumPy or JAX scalar, which may be traced."""
@@ -46,6 +47,11 @@ def _as_real(value: Any) -> Real:
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def derived() -> Any:
+    """A field that its part works out for itself. It has no key, and no config can set it."""
+    return dataclasses.field(default=None, kw_only=True, repr=False, metadata={"private": True})
 
 
 class Requirement(NamedTuple):
@@ -180,14 +186,18 @@ class Direction(Vector):
 
 @dataclasses.dataclass(frozen=True)
 class Text(Spec):
-    """A name; one of `choices`, if any are listed. `or_function` admits a callable too."""
+    """A name; one of `choices`, if any are listed. `or_function` admits a function too.
+
+    It then names that function's arguments.
+    """
 
     static = True
     choices: tuple[str, ...] = ()
-    or_function: bool = False
+    or_function: tuple[str, ...] = ()
 
     def convert(self, value: Any) -> Any:
         if self.or_function and callable(value):
+            check_signature(value, self.or_function)
             return value
         if not isinstance(value, str):
             raise InputError(f"expected text in quotes, not {value!r}.")
@@ -221,12 +231,42 @@ class Subset(Spec):
 
 @dataclasses.dataclass(frozen=True)
 class Function(Spec):
-    """A user's own function or module."""
+    """A user's own function or module, which is called with `arguments` if any are named."""
+
+    arguments: tuple[str, ...] = ()
 
     def convert(self, value: Any) -> Any:
-        if not callable(value):
+        if not callable(value) or isinstance(value, type):
             raise InputError(f"expected a function, which only Python can give, not {value!r}.")
-        return jax.tree_util.Partial(value) if jax.tree_util.all_leaves([value]) else value
+        if self.arguments:
+            check_signature(value, self.arguments)
+        return traceable(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights(Spec):
+    """An array in a user's module, which has one key for the whole of it."""
+
+    shape: tuple[int, ...]
+
+    def convert(self, value: Any) -> Any:
+        try:
+            array = (jnp if is_traced(value) else np).asarray(value, dtype=float)
+        except (TypeError, ValueError):
+            raise InputError(f"expected an array of shape {self.shape}, not {value!r}.") from None
+        if array.shape != self.shape:
+            raise InputError(f"expected an array of shape {self.shape}, not {array.shape}.")
+        if not (is_traced(array) or np.isfinite(array).all()):
+            raise InputError("expected finite numbers, and found NaN or infinity.")
+        return jnp.asarray(array)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plain(Spec):
+    """A field of a user's own part, which holds whatever it is given."""
+
+    def convert(self, value: Any) -> Any:
+        return value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -254,8 +294,9 @@ class Count(Spec):
 class Nested(Spec):
     """Another part, of class `family` or one of its subclasses.
 
-    `or_function` admits a user's own function or module in its place. With a `unit`, the part
-    is a signal in that unit, and a plain number stands for a constant.
+    `or_function` admits a user's own function or module in its place, of the family's
+    `arguments`. With a `unit`, the part is a signal in that unit, and a plain number stands for a
+    constant.
     """
 
     family: type["Part"]
@@ -263,16 +304,30 @@ class Nested(Spec):
     unit: str | None = None
 
     def convert(self, value: Any) -> Any:
-        if isinstance(value, self.family):
-            return value
         if isinstance(value, Mapping):
             cls, fields = self.family.choose(value)
-            return cls(**fields)
+            value = cls(**fields)
+        if isinstance(value, self.family):
+            return value if value.is_declared() else traceable(value)
         if self.or_function and callable(value) and not isinstance(value, Part | type):
-            return Function().convert(value)
-        if self.unit is not None:
+            return Function(self.family.arguments).convert(value)
+        if self.unit is not None and not callable(value):
             return _as_real(value)
-        raise InputError(f"expected a table such as {self.family.sketch()}, not {value!r}.")
+        if isinstance(value, type) and issubclass(value, self.family):
+            raise InputError(f"expected a part, not its class. Write {value.__name__}(...).")
+        example = next(iter(self.family.members().values()), self.family).__name__
+        accepted = f"a table such as {self.family.sketch()}, or in Python {example}(...) or its kin"
+        if self.or_function:
+            accepted += f", or a function of ({', '.join(self.family.arguments)})"
+        found = f"a {type(value).__name__}" if isinstance(value, eqx.Module) else repr(value)
+        raise InputError(f"expected {accepted}, not {found}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class NumberOrPart(Nested):
+    """A number in `unit`, which has its key even when it is left out, or a part in its place."""
+
+    or_function: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -316,6 +371,20 @@ class Part(eqx.Module):
     default_kind = ""
     other_name = ""
     """A second `kind`, where other programs call the part something else."""
+    arguments = ()
+    """Those of a function that stands in for a member of this family."""
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if "kind" in vars(cls) and cls.kind:
+            _register(cls)
+
+    if not TYPE_CHECKING:
+
+        def __new__(cls, *positional, **named):  # noqa: ANN002, ANN003, ANN204
+            if cls.is_declared() and (positional or named.keys() - cls.__dataclass_fields__.keys()):
+                raise TypeError(_wrong_arguments(cls, named))
+            return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -347,13 +416,33 @@ class Part(eqx.Module):
         yield from self.requirements()
 
     @classmethod
-    def specs(cls) -> dict[str, Spec]:
-        return {f.name: f.metadata["spec"] for f in dataclasses.fields(cls) if "spec" in f.metadata}
+    def unit_of(cls, name: str, unit: str, signal: str) -> str:
+        """The unit of the field `name`, which declares `unit`, where `{signal}` means `signal`."""
+        return unit
+
+    @classmethod
+    @functools.cache
+    def specs(cls) -> Mapping[str, Spec]:
+        """In a user's own part, a `float` field is a number in the `unit` of its metadata."""
+        return {
+            field.name: field.metadata.get("spec") or _inferred(field)
+            for field in dataclasses.fields(cls)
+            if not field.metadata.get("private")
+        }
+
+    @classmethod
+    @functools.cache
+    def is_declared(cls) -> bool:
+        """Whether every field has a spec, as in each built-in part."""
+        fields = dataclasses.fields(cls)
+        return cls.__module__.startswith(f"{__package__}.") and all(
+            field.metadata.keys() & {"spec", "private"} for field in fields
+        )
 
     @classmethod
     def members(cls) -> dict[str, type["Part"]]:
         found: dict[str, type[Part]] = {}
-        if "kind" in vars(cls) and cls.kind and not inspect.isabstract(cls):
+        if cls in _KINDS.values() and not inspect.isabstract(cls):
             found = {name: cls for name in (cls.kind, cls.other_name) if name}
         for subclass in cls.__subclasses__():
             found |= subclass.members()
@@ -386,6 +475,31 @@ class Part(eqx.Module):
             if required and field.name not in fields:
                 raise InputError("is missing. Add it.", field.name)
         return chosen, fields
+
+
+_KINDS: dict[tuple[type[Part], str], type[Part]] = {}
+"""The class that each name picks, in each family."""
+
+
+def _register(cls: type[Part]) -> None:
+    """A class may be defined again, as in a notebook, but may not take another's name."""
+    family = next(base for base in cls.__mro__ if "tag" in vars(base))
+    names = [(family, _folded(name)) for name in (cls.kind, cls.other_name) if name]
+    for taken in filter(None, map(_KINDS.get, names)):
+        if (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
+            problem = f"{cls.kind!r} is taken by {taken.__module__}.{taken.__qualname__}."
+            raise InputError(f"{problem} Choose another.", f"{cls.__qualname__}.kind")
+    _KINDS.update(dict.fromkeys(names, cls))
+
+
+def _inferred(field: dataclasses.Field[object]) -> Spec:
+    return Number(field.metadata.get("unit", "")) if field.type in (float, "float") else Plain()
+
+
+def _wrong_arguments(cls: type[Part], named: Mapping[str, object]) -> str:
+    for name in named.keys() - cls.specs().keys():
+        return f"{cls.__name__} has no argument {name!r}. {suggest(name, cls.specs())}"
+    return f"{cls.__name__} takes its arguments by name: {', '.join(cls.specs())}."
 
 
 def _refuse_unknown(table: Mapping[str, Any], known: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Dotted keys: the one name that a number has in configs, fits, Python and results."""
 
+import copy
 import dataclasses
 import re
 from collections import OrderedDict, defaultdict
@@ -12,18 +13,38 @@ import jax
 import jax.numpy as jnp
 
 from ._errors import InputError, join_key, located, suggest
-from ._fields import Axis, Nested, Number, Part, Real, Spec, Vector, is_traced
+from ._fields import (
+    Axis,
+    Nested,
+    Number,
+    NumberOrPart,
+    Part,
+    Real,
+    Spec,
+    Vector,
+    Weights,
+    is_traced,
+)
 
 
 class Entry(NamedTuple):
-    """A number of a model. Its value is None where an optional field is left out."""
+    """A number of a model, or an array of a user's module. It is None where it is left out."""
 
     value: Real | None
     unit: str
+    is_own: bool = False
+    """Whether a user's module or part declares it, so that it has no known range."""
+
+    @property
+    def is_array(self) -> bool:
+        return getattr(self.value, "ndim", 0) > 0
 
 
-def resolve_unit(template: str, siblings: Mapping[str, Any], signal: str) -> str:
-    """Fill in a unit that depends on another field, or on what a signal drives."""
+def resolve_unit(
+    owner: type, name: str, template: str, siblings: Mapping[str, Any], signal: str
+) -> str:
+    """The unit of a field, which may depend on another field or on what its part drives."""
+    template = owner.unit_of(name, template, signal) if issubclass(owner, Part) else template
 
     def fill(match: re.Match[str]) -> str:
         if match[1] == "signal":
@@ -34,19 +55,33 @@ def resolve_unit(template: str, siblings: Mapping[str, Any], signal: str) -> str
 
 
 def _children(node: Any) -> dict[str, tuple[Any, Spec | None]]:
-    """What lies one key below `node`. A user's own module has fields but no specs."""
+    """What lies one key below `node`. In a user's own module, the values imply their specs."""
     if isinstance(node, Mapping):
-        return {name: (value, None) for name, value in node.items()}
+        return {str(name): (value, _implied(value)) for name, value in node.items()}
+    if isinstance(node, tuple | list):
+        return {str(index): (value, _implied(value)) for index, value in enumerate(node)}
     if not isinstance(node, eqx.Module) or isinstance(node, Axis):
         return {}
     children = {}
     for field in dataclasses.fields(node):
         value, spec = getattr(node, field.name), field.metadata.get("spec")
-        if not field.metadata.get("static"):
-            if isinstance(spec, Nested) and spec.unit is not None and _is_scalar(value):
+        if not (field.metadata.get("static") or field.metadata.get("private")):
+            is_number = _is_scalar(value) or (value is None and isinstance(spec, NumberOrPart))
+            if isinstance(spec, Nested) and spec.unit is not None and is_number:
                 spec = Number(spec.unit)
-            children[field.name] = (value, spec or (Number() if _is_scalar(value) else None))
+            children[field.name] = (value, spec or _implied(value, field.metadata.get("unit", "")))
     return children
+
+
+def _implied(value: Any, unit: str = "") -> Spec | None:
+    if _is_scalar(value):
+        return Number(unit)
+    return Weights(value.shape) if eqx.is_inexact_array(value) else None
+
+
+def _is_declared(node: Any, name: str) -> bool:
+    """Whether `name` is a field of a built-in part, or one that a user's part inherits."""
+    return isinstance(node, Part) and "spec" in node.__dataclass_fields__[name].metadata
 
 
 def _is_scalar(value: Any) -> bool:
@@ -72,7 +107,7 @@ def walk(root: Any) -> Iterator[tuple[str, Any, str]]:
         if isinstance(node, Part):
             units |= {join_key(key, name): unit for name, unit in node.signal_units().items()}
         for name, (value, spec) in reversed(_children(node).items()):
-            if not isinstance(spec, Number):
+            if not isinstance(spec, Number | Weights):
                 below, own = join_key(key, name), spec.unit if isinstance(spec, Nested) else None
                 pending.append((below, value, units.get(below, own or signal)))
 
@@ -86,11 +121,13 @@ def entries(root: Any) -> Iterator[tuple[str, Entry]]:
 def _own_entries(node: Any, prefix: str, signal: str) -> Iterator[tuple[str, Entry]]:
     for name, (value, spec) in _children(node).items():
         key = join_key(prefix, name)
+        if isinstance(spec, Weights):
+            yield key, Entry(value, "", is_own=True)
         if not isinstance(spec, Number):
             continue
-        unit = resolve_unit(spec.unit, vars(node), signal)
+        unit = resolve_unit(type(node), name, spec.unit, getattr(node, "__dict__", {}), signal)
         if not isinstance(spec, Vector) or _is_scalar(value) or (value is None and 1 in spec.sizes):
-            yield key, Entry(value, unit)
+            yield key, Entry(value, unit, is_own=not _is_declared(node, name))
         if isinstance(spec, Vector):
             for component, entry in _components(value, spec).items():
                 yield join_key(key, component), Entry(entry, unit)
@@ -104,6 +141,14 @@ def entry(node: Any, key: str) -> Entry:
     if f"{key}.x" in known:
         raise InputError(f"is a vector. Name one component, such as '{key}.x'.", key)
     raise InputError(f"no number of the model has this key. {suggest(key, known)}", key)
+
+
+def scalar(node: Any, key: str) -> Entry:
+    """The number called `key`, which may not be an array."""
+    found = entry(node, key)
+    if found.is_array:
+        raise InputError("is an array, and only single numbers can be given here.", key)
+    return found
 
 
 def replace(node: Any, values: Mapping[str, Any]) -> Any:
@@ -124,14 +169,27 @@ def replace(node: Any, values: Mapping[str, Any]) -> Any:
                 value = _replace_components(value, spec, below)
             elif below:
                 value = replace(value, below)
-            elif not isinstance(node, Part) and isinstance(spec, Number):
+            elif isinstance(spec, Number | Weights) and not _is_declared(node, name):
                 value = spec.convert(value)
             changed[name] = value
+    return _rebuilt(node, changed)
+
+
+def _rebuilt(node: Any, changed: Mapping[str, Any]) -> Any:
     if isinstance(node, Mapping):
-        return OrderedDict({**node, **changed})
-    if isinstance(node, Part):
-        return dataclasses.replace(node, **changed)
-    return eqx.tree_at(lambda n: [getattr(n, name) for name in changed], node, [*changed.values()])
+        items = [(name, changed.get(str(name), value)) for name, value in node.items()]
+        return dict(items) if type(node) is dict else OrderedDict(items)
+    if isinstance(node, tuple | list):
+        items = [changed.get(str(index), value) for index, value in enumerate(node)]
+        return getattr(node, "_make", type(node))(items)
+    declared = {name: value for name, value in changed.items() if _is_declared(node, name)}
+    node = dataclasses.replace(node, **declared) if declared else node
+    if len(declared) == len(changed):
+        return node
+    # A user's module may have any constructor, so its fields are set without calling that.
+    other = copy.copy(node)
+    vars(other).update((name, value) for name, value in changed.items() if name not in declared)
+    return other
 
 
 def _replace_components(value: Any, spec: Vector, values: Mapping[str, Any]) -> list[Any]:

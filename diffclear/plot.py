@@ -2,7 +2,7 @@
 
 from .report.corner import corner
 from .report.drawing import animation, mechanism
-from .report.fits import convergence, correlations, orbits, signals, spectra
+from .report.fits import convergence, correlations, laws, orbits, signals, spectra
 from .report.runs import run, sweep
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "convergence",
     "corner",
     "correlations",
+    "laws",
     "mechanism",
     "orbits",
     "run",

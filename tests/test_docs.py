@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from models import ROOT
 
@@ -29,6 +30,9 @@ def test_the_examples_of_own_laws_and_joints_run():
     )
     rod = dc.Mechanism(bodies={"rod": body}, joints={"pin": names["pin"]})
     assert rod.values()["joints.pin.friction.level"] == 0.1
+    # At rest on its target, the controller's integral carries the arm's weight.
+    held = 9.81 * 0.3 * np.cos(0.5) / 100
+    assert names["run"]["forces.motor.integral"][0] == pytest.approx(held, rel=1e-5)
 
 
 def test_the_example_of_a_sweep_runs(monkeypatch):

@@ -10,26 +10,17 @@ import jax.numpy as jnp
 from .._fields import Real
 from ..laws.contact import NormalForce
 from ..laws.friction import Components
-from ..mechanism.algebra import Mat, Vec, norm, sub, total, vector
-from ..mechanism.body import Frame
-from ..mechanism.joints.readings import motion_readings
-from ..mechanism.outputs import find_output
+from ..mechanism.algebra import Vec, norm, sub, total
+from ..mechanism.joints.readings import effort_readings
 from .posed import Posed, Push, Solution
 from .rubbing import Bearing, RubForce, bearings, rub_forces
+from .snapshot import KinematicSnapshot
 from .spatial import motion_at, split
 from .touching import ContactForce, Site, sites, smooth_force
 
 
-class AbstractInstant(abc.ABC):
-    """Each result is traced only if something asks for it."""
-
-    def __init__(self, posed: Posed) -> None:
-        self.posed, self.mechanism = posed, posed.mechanism
-        self._readings: dict[tuple[str, str], dict[str, Any]] = {}
-
-    @property
-    def frames(self) -> dict[str, Frame]:
-        return self.posed.frames
+class AbstractInstant(KinematicSnapshot, abc.ABC):
+    """A snapshot that also has whatever follows from the forces."""
 
     @property
     @abc.abstractmethod
@@ -78,46 +69,23 @@ class AbstractInstant(abc.ABC):
         _, linear = split(motion_at(self._solution.accelerations.bodies[body], arm))
         return linear + self.frames[body].centripetal(arm)
 
-    def output(self, key: str) -> Any:
-        """One of `Mechanism.outputs`, or a component of one."""
-        key, index = find_output(key, self._catalogue)
-        group, name, own = key.split(".", 2)
-        if (group, name) not in self._readings:
-            read = {"bodies": self._of_body, "joints": self._of_joint}.get(group, lambda _: {})
-            self._readings[group, name] = read(name) | self._of_interfaces(f"{group}.{name}.")
-        value = self._readings[group, name][own]
-        if index is None:
-            return value
-        return value.rows[index // 3][index % 3] if isinstance(value, Mat) else value[index]
-
-    @cached_property
-    def _catalogue(self) -> Any:
-        return self.mechanism.outputs()
+    def _of_part(self, group: str, name: str) -> dict[str, Any]:
+        return super()._of_part(group, name) | self._of_interfaces(f"{group}.{name}.")
 
     def _of_body(self, name: str) -> dict[str, Any]:
-        frame, planar = self.frames[name], self.mechanism.planar
-        centre = frame.arm(vector(self.mechanism.bodies[name].center_of_mass))
         turning, _ = split(self._solution.accelerations.bodies[name])
-        return {
-            "position": frame.position + centre,
-            "velocity": frame.velocity_at(centre),
-            "acceleration": self.acceleration_at(name, centre),
-            "angle": frame.angle,
-            "rotation": frame.rotation,
-            "angular_velocity": frame.angular_velocity[2] if planar else frame.angular_velocity,
-            "angular_acceleration": turning[2] if planar else turning,
+        return super()._of_body(name) | {
+            "acceleration": self.acceleration_at(name, self._centre(name)),
+            "angular_acceleration": turning[2] if self.mechanism.planar else turning,
         }
 
     def _of_joint(self, name: str) -> dict[str, Any]:
-        joint, link, state = (
-            self.mechanism.joints[name],
-            self.posed.links[name],
-            self.posed.states[name],
-        )
+        joint, link = self.mechanism.joints[name], self.posed.links[name]
+        state, reaction = self.posed.states[name], self._reactions[name]
         nothing = Vec((0.0,) * len(state.velocity))
         friction = sum((push.load for push in self._rub_pushes if push.joint == name), nothing)
-        axes, reaction = self.frames[link.parent].rotation, self._reactions[name]
-        readings = motion_readings(joint, state, self.joint_accelerations(name), friction, axes)
+        readings = super()._of_joint(name)
+        readings |= effort_readings(joint, self.joint_accelerations(name), friction)
         readings["torque"], readings["force"] = split(reaction)
         readings["deflection"] = self.deflection(name)
         for effort in joint.actuated():
@@ -178,7 +146,7 @@ class SmoothInstant(AbstractInstant):
         return self._rubbing[1].get(joint, False)
 
     def deflection(self, joint: str) -> Real:
-        """That of the joint's first rub."""
+        """That of the first of the joint's rubs that has one."""
         for bearing, state in zip(self.bearings, self._of_bearings, strict=True):
             if bearing.joint == joint and state:
                 return _signed_or_size(state) * bearing.rub.law.deflection_scale()

@@ -5,15 +5,18 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from .._errors import located
 from .._fields import Real
 from ..mechanism.algebra import IDENTITY, ZERO, Mat, Vec, total, unit_row, vector
 from ..mechanism.body import GROUND, Frame
-from ..mechanism.forces import BodyLoad, JointLoad
+from ..mechanism.forces import BodyLoad, JointLoad, Load
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
+from ..mechanism.states import States
 from . import articulated
 from .kinematics import Kinematics, Link, copy_name, kinematics
 from .loops import Closure, Constraints
+from .snapshot import KinematicSnapshot
 from .spatial import ZERO6, central_inertia, inertia_from, join, used_entries, wrench_from
 
 
@@ -34,8 +37,16 @@ class Solution(NamedTuple):
 class Posed:
     """Each result is traced only if something asks for it."""
 
-    def __init__(self, mechanism: Mechanism, time: Real, states: Mapping[str, JointState]) -> None:
+    def __init__(
+        self,
+        mechanism: Mechanism,
+        time: Real,
+        states: Mapping[str, JointState],
+        declared: Mapping[str, States],
+    ) -> None:
         self.mechanism, self.time, self.states = mechanism, time, dict(states)
+        self.declared = declared
+        """The parts' own states, by each part's key."""
         self.prescribed = {}
         """The acceleration of each driven joint."""
         for name, joint in mechanism.joints.items():
@@ -63,9 +74,12 @@ class Posed:
         return Closure(self.mechanism, self.frames)
 
     @cached_property
-    def _loads(self) -> list[BodyLoad | JointLoad]:
-        forces = self.mechanism.forces.values()
-        return [load for force in forces for load in force.loads(self.time, self.frames)]
+    def _loads(self) -> list[Load]:
+        now, loads = KinematicSnapshot(self), []
+        for name, force in self.mechanism.forces.items():
+            with located(key := f"forces.{name}"):
+                loads += force.resolved(now, self.declared.get(key, {}))
+        return loads
 
     @cached_property
     def _masses(self) -> dict[str, tuple[Real, Mat, Vec]]:
@@ -133,7 +147,7 @@ class Posed:
     def _efforts(self) -> dict[str, Vec]:
         efforts = {}
         for name, joint in self.mechanism.joints.items():
-            efforts[name] = joint.passive(self.states[name])
+            efforts[name] = Vec(joint.passive(self.states[name]))
             for effort, index in joint.actuated().items():
                 efforts[name] += unit_row(index, len(efforts[name])) * self.actuation(name, effort)
         return efforts

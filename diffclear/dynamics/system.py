@@ -4,52 +4,36 @@ import copy
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array
 
 from .. import _keys
+from .._errors import located
 from .._fields import Real
 from ..laws.contact import AbstractContact
-from ..laws.friction import Components, kept, state_size
-from ..mechanism.algebra import Mat, Vec, stacked, unstacked, vector
+from ..laws.friction import kept, state_size
+from ..mechanism.algebra import Vec, stacked, vector
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import AbstractSignal
+from ..mechanism.states import States
 from .instant import AbstractInstant, RigidInstant, SmoothInstant
+from .layout import JointStates, Layout, Memory, State
 from .posed import Posed
 from .rubbing import bearings
+from .snapshot import entries
 from .touching import Gap, normal_laws, sites
-
-State = Float[Array, " state"]
-JointStates = Mapping[str, JointState]
 
 _DEEP = 1e-3
 """An overlap (m) that must be a mistake, where there is no play to compare it with."""
 
 
-class Memory(NamedTuple):
-    """The states other than the joints' own, in their order in the state vector."""
-
-    filters: Sequence[Components]
-    """For each sensor."""
-    deflections: Sequence[Components]
-    """For each site and then each bearing, the state of its friction law."""
-    jams: Sequence[Real]
-    """For each joint that could jam, the time for which it has. A step that adds any is refused."""
-    impact_speeds: Sequence[Real]
-    """For each site."""
-    speeds: Sequence[Real] = ()
-    """A rigid system has this and the next in place of those three: the speed along each row."""
-    forces: Sequence[Components] = ()
-    """For each site and then each bearing, along its rows."""
-
-
 class System:
-    """The state vector has the joints' positions, their velocities, and then the `Memory`.
+    """The equations of a mechanism, on a state vector that is arranged by its `layout`.
 
     A driven coordinate has a place in it, but takes its value from the time. Make a system
     outside the time loop: what is constant in a run is computed here, once.
@@ -63,6 +47,7 @@ class System:
         self.loops = mechanism.topology().loops
         self._laws = {} if rigid else normal_laws(mechanism)
         self._signals = [p for _, p, _ in _keys.walk(mechanism) if isinstance(p, AbstractSignal)]
+        self.stateful = mechanism.stateful_parts()
         deflections, forces, jammable, self.site_keys = [], [], {}, []
 
         def survey() -> None:
@@ -83,11 +68,12 @@ class System:
         laws = [interfaces[key].contact for key in self.site_keys]
         self.jumps = np.array([isinstance(w, AbstractContact) and w.jumps() for w in laws], bool)
         """For each gap, whether a force jumps as it closes."""
-        filters = [sensor.settled(0.0) for sensor in mechanism.sensors.values()]
-        smooth = Memory(filters, deflections, [0.0] * len(jammable), [0.0] * self.gap_count)
-        self.blank = (
-            Memory(filters, (), (), (), jax.tree.leaves(forces), forces) if rigid else smooth
-        )
+        declared = OrderedDict((key, part.zero_states()) for key, part in self.stateful.items())
+        if rigid:
+            blank = Memory(declared, speeds=jax.tree.leaves(forces), forces=forces)
+        else:
+            blank = Memory(declared, deflections, [0.0] * len(jammable), [0.0] * self.gap_count)
+        self.layout = Layout(self.given, blank)
 
     def anew(self) -> Self:
         """A copy that has worked out its constants again, in the trace that is now being made."""
@@ -98,49 +84,58 @@ class System:
     @property
     def is_prescribed(self) -> bool:
         """Whether the state never changes: every motion is driven, and nothing has a memory."""
-        joints, memory = self.mechanism.joints, self.blank._replace(jams=())
+        joints, memory = self.mechanism.joints, self.layout.blank._replace(jams=())
         is_driven = all(len(own.velocity) == joints[n].is_driven() for n, own in self.given.items())
         return is_driven and not (self.rigid or self.loops or jax.tree.leaves(memory))
 
     def pack(self, joints: Iterable[JointState], memory: Memory | None = None) -> State:
-        entries = [entry for group in zip(*joints, strict=True) for own in group for entry in own]
-        return stacked([*entries, *jax.tree.leaves(memory or self.blank)])
+        return self.layout.pack(joints, memory)
 
     def unpack(self, state: State) -> tuple[dict[str, JointState], Memory]:
-        entries = iter(unstacked(state) if isinstance(state, jax.Array) else state)
-        groups = [
-            [tuple(next(entries) for _ in own) for own in group]
-            for group in zip(*self.given.values(), strict=True)
-        ]
-        joints = dict(zip(self.given, map(JointState, *groups), strict=True))
-        return joints, jax.tree.map(lambda _: next(entries), self.blank)
+        return self.layout.unpack(state)
 
-    def posed(self, time: Real, joints: JointStates) -> Posed:
-        return Posed(self.mechanism, time, joints)
+    def posed(self, time: Real, joints: JointStates, memory: Memory | None = None) -> Posed:
+        """Without a `memory`, the parts' own states are those that they declare."""
+        if memory is not None:
+            return Posed(self.mechanism, time, joints, memory.declared)
+        declared = {key: part.states() for key, part in self.stateful.items()}
+        return Posed(self.mechanism, time, joints, declared)
 
     def at(self, time: Real, joints: JointStates, memory: Memory) -> AbstractInstant:
         if self.rigid:
-            return RigidInstant(self.posed(time, joints), memory.forces)
+            return RigidInstant(self.posed(time, joints, memory), memory.forces)
         return self._smooth(time, joints, memory)
 
     def _smooth(
         self, time: Real, joints: JointStates, memory: Memory, surplus: Sequence[Real] = ()
     ) -> SmoothInstant:
-        posed = self.posed(time, joints)
+        posed = self.posed(time, joints, memory)
         return SmoothInstant(posed, self._laws, memory.impact_speeds, memory.deflections, surplus)
 
     def settled(self, time: Real, joints: JointStates, memory: Memory | None = None) -> State:
-        """The state vector, with each filter at rest on its sensor's reading."""
-        memory = memory or self.blank
+        """The state vector, with the parts' states at their start and impact speeds latched."""
+        memory = memory or self.layout.blank
         if not self.rigid:
             gaps = (site.gap() for site in sites(self.posed(time, joints)))
             memory = memory._replace(impact_speeds=[jnp.maximum(gap.rate, 0.0) for gap in gaps])
-        now = self.at(time, joints, memory)
-        filters = [
-            own and sensor.settled(sensor.quantity(now))
-            for sensor, own in zip(self.mechanism.sensors.values(), memory.filters, strict=True)
-        ]
-        return self.pack(joints.values(), memory._replace(filters=filters))
+        declared = self.posed(time, joints).declared
+        # A filter's start may depend on a controller, which reads another filter.
+        has_feedback = not all(force.is_declared() for force in self.mechanism.forces.values())
+        for _ in range(1 + has_feedback):
+            now = self.at(time, joints, memory._replace(declared=declared))
+            declared = OrderedDict(
+                (key, OrderedDict(part.states_at_start(now))) for key, part in self.stateful.items()
+            )
+        return self.pack(joints.values(), memory._replace(declared=declared))
+
+    def declared_rates(
+        self, now: AbstractInstant, declared: Mapping[str, States]
+    ) -> Mapping[str, States]:
+        rates = OrderedDict()
+        for key, part in self.stateful.items():
+            with located(key):
+                rates[key] = part.checked_rates(now, declared[key])
+        return rates
 
     def rate(self, time: Real, state: State, surplus: Sequence[Real] = ()) -> State:
         """The state's derivative. Each site may add a `surplus` times its force at first touch."""
@@ -152,13 +147,10 @@ class System:
             if joint.is_driven():
                 position, velocity = (*position[:-1], 0.0), (*velocity[:-1], 0.0)
             rates.append(JointState(position, velocity))
-        filters = [
-            own and tuple(sensor.filter_rate(own, sensor.quantity(now)))
-            for sensor, own in zip(self.mechanism.sensors.values(), memory.filters, strict=True)
-        ]
+        declared = self.declared_rates(now, memory.declared)
         jams = [1.0 * now.is_jammed(name) for name in self.jammable]
         bending = [force.deflection_rate for force in (*now.contact_forces, *now.rub_forces)]
-        return self.pack(rates, Memory(filters, bending, jams, self.blank.impact_speeds))
+        return self.pack(rates, Memory(declared, bending, jams, [0.0] * self.gap_count))
 
     def moved(self, joints: JointStates, step: Mapping[str, Any]) -> dict[str, JointState]:
         """The states after a small `step` in position along each joint's freedoms."""
@@ -206,7 +198,7 @@ class System:
 
     @cached_property
     def has_deflections(self) -> bool:
-        return any(self.blank.deflections)
+        return any(self.layout.blank.deflections)
 
     def kept_deflections(self, time: Real, state: State) -> list[Real]:
         """Those with which the next step begins. Surfaces that have parted remember nothing."""
@@ -241,21 +233,13 @@ class System:
         """The outputs or components with these `keys`; by default, all the outputs."""
         now = self.at(time, *self.unpack(state))
         keys = self.mechanism.outputs() if keys is None else keys
-        return OrderedDict((key, stacked(_entries(now.output(key)))) for key in keys)
+        return OrderedDict((key, stacked(entries(now.output(key)))) for key in keys)
 
     def output_row(self, time: Real, state: State, keys: Iterable[str]) -> Array:
         """The same outputs, flattened and end to end."""
         now = self.at(time, *self.unpack(state))
-        return stacked(jax.tree.leaves([_entries(now.output(key)) for key in keys]))
+        return stacked(jax.tree.leaves([entries(now.output(key)) for key in keys]))
 
     def readings(self, names: Iterable[str], time: Real, state: State) -> list[Array]:
-        joints, memory = self.unpack(state)
-        now, sensors = self.at(time, joints, memory), self.mechanism.sensors
-        filters = dict(zip(sensors, memory.filters, strict=True))
-        return [stacked(sensors[name].reading(now, filters[name])) for name in names]
-
-
-def _entries(value: Mat | Vec | Real) -> PyTree[Real]:
-    if isinstance(value, Mat):
-        return [row.entries for row in value.rows]
-    return value.entries if isinstance(value, Vec) else value
+        now = self.at(time, *self.unpack(state))
+        return [stacked(now.reading(name)) for name in names]

@@ -1,11 +1,13 @@
 """The places where a posed mechanism can touch, and the forces that smooth laws give there."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
 from .._errors import located
 from .._fields import Real
+from .._modules import call
 from ..laws.contact import AbstractContact, NormalForce
 from ..laws.friction import Components, resist
 from ..laws.smooth import cubic_step
@@ -102,7 +104,9 @@ def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:
     for key, interface in mechanism.interfaces().items():
         law, curvature = interface.contact, interface.curvature
         with located(f"{key}.contact"):
-            laws[key] = law.bind(curvature) if isinstance(law, AbstractContact) else law
+            laws[key] = (
+                law.bind(curvature) if isinstance(law, AbstractContact) else partial(call, law)
+            )
     return laws
 
 

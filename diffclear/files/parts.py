@@ -20,18 +20,21 @@ def build(family: type[Part], table: Mapping[str, Any], signal: str = "") -> Any
     for name in sorted(given, key=lambda name: "{" in (getattr(specs[name], "unit", "") or "")):
         with located(name):
             spec = specs[name]
-            fields[name] = spec.convert(_read(spec, given[name], defaults | fields, signal))
+            if isinstance(spec, Number):
+                unit = resolve_unit(cls, name, spec.unit, defaults | fields, signal)
+                spec = dataclasses.replace(spec, unit=unit)
+            fields[name] = spec.convert(_read(spec, given[name], signal))
     return cls(**fields)
 
 
-def _read(spec: Spec, value: Any, siblings: Mapping[str, Any], signal: str) -> Any:
+def _read(spec: Spec, value: Any, signal: str) -> Any:
     if isinstance(spec, Named) and isinstance(value, Mapping):
         spec.check_count(value)
         parts = {}
         for name, table in value.items():
             unit = signal if spec.unit_of is None else spec.unit_of(name)
             with located(name):
-                parts[name] = _read(Nested(spec.family), table, {}, unit)
+                parts[name] = _read(Nested(spec.family), table, unit)
         return parts
     if isinstance(spec, Nested):
         if isinstance(value, Mapping):
@@ -41,7 +44,7 @@ def _read(spec: Spec, value: Any, siblings: Mapping[str, Any], signal: str) -> A
         return to_si(value, "")
     if not isinstance(spec, Number) or (isinstance(spec, Direction) and isinstance(value, str)):
         return value
-    unit = resolve_unit(spec.unit, siblings, signal)
+    unit = spec.unit
     if isinstance(spec, Vector) and isinstance(value, Mapping):
         value = _listed(value, spec)
     return [to_si(item, unit) for item in value] if isinstance(value, list) else to_si(value, unit)

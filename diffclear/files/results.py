@@ -71,7 +71,9 @@ def _fit_texts(
     for key, value in _allowed_values(result, study.mechanism):
         set_value(document, key, value)
     for key in set(changed) & set(study.parameters):
-        set_value(document, f"fit.parameters.{key}.bounds", list(study.parameters[key].bounds))
+        set_value(
+            document, f"fit.parameters.{key}.bounds", list(study.parameters[key].bounds or ())
+        )
     set_value(document, "solver.tolerance", float(f"{result.solver.tolerance:.3g}"))
     relative = functools.partial(_relative, folder=folder)
     for key, given in (("data", data), ("validation", validation)):

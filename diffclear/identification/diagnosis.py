@@ -150,6 +150,13 @@ UNCONVERGED = FitWarning(
     "The optimiser stopped well short of the optimum. Choose another, or leave finish on.",
 )
 
+UNTRAINED = FitWarning(
+    "unconverged",
+    None,
+    "The learned values were still improving when training ended. Scale the network's input and "
+    "output to about one, or fit again from this result's mechanism.",
+)
+
 STALLED = FitWarning(
     "unconverged",
     None,

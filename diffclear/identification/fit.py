@@ -8,7 +8,7 @@ import numpy as np
 import optax
 
 from .._defaults import TIME_LIMIT
-from .._errors import InputError, located
+from .._errors import InputError, located, require_type
 from .._fields import Number
 from .._progress import progress_bar
 from ..simulation.devices import find_device
@@ -18,6 +18,7 @@ from .curves import curves
 from .descent import Descent
 from .estimator import AbstractEstimator, ModelMismatch, Options, Solution
 from .findings import findings
+from .learned import law_curves
 from .monitor import Monitor, OutOfTime
 from .multiple_shooting.estimator import MultipleShooting
 from .posterior.sampler import check_request, with_posterior
@@ -29,6 +30,7 @@ from .single_shooting.estimator import SingleShooting
 from .study import Study
 from .synthetic.estimator import SyntheticLikelihood
 from .tolerances import with_ordinary_tolerances
+from .training import Training
 from .validation import validate
 
 
@@ -50,6 +52,7 @@ def fit(
 
     It first takes the model to be the rig. If the residuals stay well above the noise, it allows
     ordinary tolerances, unless the study has `uncertain` values of its own, and fits again.
+    Parameters without bounds, such as a network's weights, are trained from their present values.
 
     - `optimizer`: any optax optimiser, for shooting. It is given preconditioned gradients and its
       steps are rescaled to fit, so its rate hardly matters. `optax.sgd(1.0)` is the fastest.
@@ -67,11 +70,10 @@ def fit(
 
     Raises `ComputationError` if no trial point can be simulated.
     """
-    if not isinstance(study, Study):
-        raise InputError(f"expected a Study, as diffclear.load returns, not {type(study)}.")
-    if not isinstance(estimator, AbstractEstimator | None):
-        accepted = "SingleShooting(), MultipleShooting() or SyntheticLikelihood()"
-        raise InputError(f"expected {accepted}, not {estimator!r}.", "estimator")
+    require_type(study, Study, "study", "a Study, as diffclear.load returns")
+    accepted = "SingleShooting(), MultipleShooting() or SyntheticLikelihood()"
+    require_type(estimator, AbstractEstimator | None, "estimator", accepted)
+    require_type(seed, int | np.integer | None, "seed", "a whole number")
     with located("time_limit"):
         limit = math.inf if time_limit in (None, math.inf) else Number("s").convert(time_limit)
         if limit <= 0:
@@ -95,6 +97,8 @@ def _solve(
 ) -> tuple[Problem, AbstractEstimator, Solution]:
     """Fit the model as it is, and again with tolerances if it proves not to be the rig."""
     study = problem.study
+    if study.learned_values():
+        return _learn(problem, chosen or SingleShooting(), options)
     first = chosen or (MultipleShooting() if study.initial_state == "unknown" else SingleShooting())
     # Impacts make the misfit of a wrong model too rough for any descent.
     second = chosen or (SyntheticLikelihood() if study.mechanism.interfaces() else first)
@@ -125,6 +129,21 @@ def _solve(
         options = options._replace(start=start)
     solution = second.estimate(problem, options)
     return problem, second, solution._replace(windows=solution.windows or windows)
+
+
+def _learn(
+    problem: Problem, estimator: AbstractEstimator, options: Options
+) -> tuple[Problem, AbstractEstimator, Solution]:
+    """Train the values that have no bounds, and then finish and assess as in any other fit."""
+    if problem.study.initial_state == "unknown" or not isinstance(estimator, SingleShooting):
+        raise InputError(
+            "values without bounds are fitted only by single shooting, from a known start. Fit the "
+            "initial values too, prescribe the measured motion, or train on an Objective.",
+            "fit.parameters",
+        )
+    problem, start, warnings = Training().run(problem, options)
+    solution = estimator.estimate(problem, options._replace(start=start))
+    return problem, estimator, solution._replace(warnings=[*solution.warnings, *warnings])
 
 
 def _judged(
@@ -183,13 +202,15 @@ def _judged(
         loosest=ranking if any(estimates[name].usable for name in ranking) else {},
         bands=solution.believed,
         estimator=type(estimator).__name__,
+        learned=problem.learned_at(point),
+        laws=law_curves(problem, point, solution.trajectories),
     )
 
 
 def _best_so_far(problem: Problem, limit: float, seed: int) -> FitResult:
     """The result of a fit that ran out of time: its last checkpoint, with no intervals."""
     history, study, units = problem.monitor.history, problem.study, problem.units()
-    point = problem.point(history[-1].values if history else {})
+    point = problem.point({**history[-1].values, **problem.monitor.learned} if history else {})
     values = problem.unknowns.scaling.values(point)
     return FitResult(
         parameters={
@@ -208,4 +229,5 @@ def _best_so_far(problem: Problem, limit: float, seed: int) -> FitResult:
         seed=seed,
         curves={recording.name: Curves(recording, {}, {}) for recording in study.recordings},
         history=tuple(history),
+        learned=problem.learned_at(point),
     )

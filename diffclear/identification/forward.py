@@ -27,22 +27,26 @@ from ..simulation.status import Status
 from ..simulation.tangents import push_forward
 from .monitor import Monitor
 from .parameters import Point, Scaling
+from .weights import Embedding
 
 CHUNK = 256
 """The samples in one solve of a window that has a state of its own."""
 
 
 class Model(eqx.Module):
-    """A mechanism as a function of a point, which has one coordinate for each of `keys`."""
+    """A mechanism as a function of a point: a coordinate for each of `keys`, then the weights'."""
 
     mechanism: Mechanism
     solver: Solver
     scaling: Scaling
     keys: tuple[str, ...] = eqx.field(static=True)
+    embedding: Embedding
 
     def at(self, point: Point) -> Mechanism:
         values = self.scaling.values(jnp.asarray(point))
-        return self.mechanism.with_values(dict(zip(self.keys, values, strict=True)))
+        learned = self.embedding(values[len(self.keys) :]) if self.embedding.shapes else {}
+        bounded = dict(zip(self.keys, values[: len(self.keys)], strict=True))
+        return self.mechanism.with_values(bounded | learned)
 
 
 class Stretch(eqx.Module):

@@ -3,7 +3,9 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+
+from jaxtyping import ArrayLike
 
 from .result import Checkpoint
 
@@ -22,6 +24,8 @@ class Monitor:
     ) -> None:
         self.history: list[Checkpoint] = []
         """The estimates after each stage. The last is the best so far."""
+        self.learned: Mapping[str, ArrayLike] = {}
+        """The values without bounds, after the last stage."""
         self.deadline = time.monotonic() + time_limit
         self._display, self._shown = display, ("compiling", 0.0)
 

@@ -13,19 +13,25 @@ from jaxtyping import Array
 from .._errors import InputError, located
 from .._fields import Flag, Number, Real
 from .priors import Prior
+from .weights import WeightCoordinates
 
 Point: TypeAlias = np.ndarray | Array
-"""One coordinate from 0 to 1 for each unknown."""
+"""One coordinate for each unknown: from 0 to 1, unless that one has no bounds."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Parameter:
-    """An unknown between `bounds`, in SI units. `per_recording` gives each recording its own."""
+    """An unknown between `bounds`, in SI units. `per_recording` gives each recording its own.
 
-    bounds: tuple[float, float]
+    Without bounds it is every number of a user's own module under its key, which is then learned.
+    """
+
+    bounds: tuple[float, float] | None = None
     per_recording: bool = False
 
     def __post_init__(self) -> None:
+        if self.bounds is None and not self.per_recording:
+            return
         if not isinstance(self.bounds, Sized) or len(self.bounds) != 2:
             raise InputError(f"expected the bounds [lower, upper], not {self.bounds!r}.")
         lower, upper = (float(Number().convert(bound)) for bound in self.bounds)
@@ -39,13 +45,14 @@ class Parameter:
 class Scaling(NamedTuple):
     """The map from the unit cube to values in SI units.
 
-    Coordinates marked `by_ratio` are spaced logarithmically. The fields are arrays, and so are
-    traced: new bounds need no new compilation.
+    Coordinates marked `by_ratio` are spaced logarithmically, and those that are not `bounded` go
+    on beyond the cube. The fields are arrays, and so are traced: new bounds need no compilation.
     """
 
     lower: np.ndarray
     upper: np.ndarray
     by_ratio: np.ndarray
+    bounded: np.ndarray
 
     def _spaced(self, values: Point) -> Real:
         xp = np if isinstance(values, np.ndarray) else jnp
@@ -69,8 +76,14 @@ class Scaling(NamedTuple):
     def point(self, values: Sequence[Real] | np.ndarray) -> np.ndarray:
         """The inverse of `values`. A value beyond a bound is moved on to it."""
         low, high = self._spaced(self.lower), self._spaced(self.upper)
-        inside = np.clip(np.array(values, dtype=float), self.lower, self.upper)
+        given = np.array(values, dtype=float)
+        inside = np.where(self.bounded, np.clip(given, self.lower, self.upper), given)
         return (self._spaced(inside) - low) / (high - low)
+
+    def clip(self, point: Point) -> Point:
+        """The nearest point within the bounds."""
+        xp = np if isinstance(point, np.ndarray) else jnp
+        return xp.where(self.bounded, xp.clip(point, 0.0, 1.0), point)
 
     def part(self, indices: np.ndarray) -> "Scaling":
         return Scaling(*(field[indices] for field in self))
@@ -90,7 +103,7 @@ class PriorRows(NamedTuple):
 
 
 class Unknowns:
-    """The coordinates of a fit: its parameters, and then the values that have `priors`.
+    """The coordinates of a fit: its bounded parameters, its `weights`, then those with `priors`.
 
     A shared parameter has one coordinate, and a `per_recording` one has one for each recording.
     """
@@ -100,36 +113,53 @@ class Unknowns:
         parameters: Mapping[str, Parameter],
         priors: Mapping[str, Prior],
         recordings: Sequence[str],
+        weights: WeightCoordinates,
     ) -> None:
+        bounds = {key: own.bounds for key, own in parameters.items() if own.bounds is not None}
+
         def name(key: str, recording: str) -> str:
             separate = key in parameters and parameters[key].per_recording and len(recordings) > 1
             return f"{key}[{recording}]" if separate else key
 
-        self.model_keys = (*parameters, *priors)
-        self.keys = {name(key, each): key for key in self.model_keys for each in recordings}
-        """The model's key for each coordinate, by the coordinate's name."""
+        self.weights, self.model_keys = weights, (*bounds, *priors)
+        self.fitted = {name(key, each): key for key in bounds for each in recordings}
+        """The model's key for each coordinate of a bounded parameter, by the coordinate's name."""
+        self.keys = {**self.fitted, **weights.keys, **{key: key for key in priors}}
+        """The same for every coordinate."""
         self.names = tuple(self.keys)
+        self.learned = slice(len(self.fitted), len(self.fitted) + len(weights.keys))
+        """Where the coordinates of the weights lie."""
+        places = {name: index for index, name in enumerate(self.names)}
         self.used_by = [
-            np.array([self.names.index(name(key, each)) for key in self.model_keys], dtype=int)
+            np.array([places[name(key, each)] for key in (*self.model_keys, *weights.keys)], int)
             for each in recordings
         ]
-        """For each recording, the coordinates that it uses, in the order of `model_keys`."""
+        """For each recording, the coordinates that it uses: of `model_keys`, then the weights."""
 
-        bounded = [parameters[key].bounds for key in self.keys.values() if key in parameters]
         # Bounds a decade or more apart are searched by ratio.
-        ranges = [(low, high, 0 < 10 * low <= high) for low, high in bounded]
-        ranges += [(*prior.limits, prior.by_ratio) for prior in priors.values()]
+        limits = map(bounds.__getitem__, self.fitted.values())
+        ranges = [(low, high, 0 < 10 * low <= high, True) for low, high in limits]
+        ends = zip(weights.lower, weights.upper, strict=True)
+        ranges += [(low, high, False, weights.is_bounded) for low, high in ends]
+        ranges += [(*prior.limits, prior.by_ratio, True) for prior in priors.values()]
         self.scaling = Scaling(*map(np.array, zip(*ranges, strict=True)))
 
-        centre, weights = np.full(len(ranges), 0.5), np.zeros(len(ranges))
-        for index, prior in enumerate(priors.values(), len(bounded)):
+        centre, precision = np.full(len(ranges), 0.5), np.zeros(len(ranges))
+        centre[self.learned], precision[self.learned] = weights.centre, weights.precision
+        for index, prior in enumerate(priors.values(), self.learned.stop):
             axis = self.scaling.part(np.array([index]))
             low, middle, high = axis.point([prior.lower, prior.centre, prior.upper])
-            centre[index], weights[index] = (
+            centre[index], precision[index] = (
                 middle,
                 Prior.DEVIATIONS / max(high - middle, middle - low),
             )
-        self.prior = PriorRows(centre, weights)
+        self.prior = PriorRows(centre, precision)
+
+    def by_key(self, values: Point) -> dict[str, Real]:
+        """The coordinates' `values` by name, but with the weights gathered into their arrays."""
+        singles = (*range(self.learned.start), *range(self.learned.stop, len(self.names)))
+        named = {self.names[index]: values[index] for index in singles}
+        return named | self.weights.embedding(values[self.learned])
 
 
 def sobol_points(count: int, prior: PriorRows, rng: np.random.Generator) -> np.ndarray:

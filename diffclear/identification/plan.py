@@ -28,6 +28,9 @@ def plan(study: Study) -> Plan:
     the model lacks nothing and that the fit finds its optimum, so it is the best case.
     """
     require_type(study, Study, "study", "a Study, as diffclear.load returns")
+    if study.learned_values():
+        problem = "a plan needs bounds for each. Leave out the values that are to be learned."
+        raise InputError(problem, "fit.parameters")
     driving = (
         study.recordings[0] if study.mechanism.measured_inputs() and study.recordings else None
     )

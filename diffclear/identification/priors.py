@@ -41,7 +41,7 @@ def matching_keys(mechanism: Mechanism, pattern: str) -> dict[str, _keys.Entry]:
 
     The name of a vector stands for all its components.
     """
-    known = dict(_keys.entries(mechanism))
+    known = {key: own for key, own in _keys.entries(mechanism) if not own.is_array}
     for pieces in ([pattern], pattern.split("*")):  # A part's own name may hold a star.
         matches = re.compile("[^.]*".join(map(re.escape, pieces)) + _COMPONENT).fullmatch
         if found := {key: entry for key, entry in known.items() if matches(key)}:

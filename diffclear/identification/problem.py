@@ -1,5 +1,6 @@
 """A study arranged for fitting: its unknowns, its data, and the noise that weighs them."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping
 from functools import cached_property
@@ -8,8 +9,8 @@ import jax
 import numpy as np
 
 from .. import _keys
-from .._errors import InputError, suggest
-from .._fields import Real
+from .._errors import InputError, located, suggest
+from .._fields import Real, Weights
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from .forward import ForwardModel, Model, Trajectory, Window
@@ -19,6 +20,7 @@ from .parameters import Unknowns
 from .recording import Recording
 from .result import Checkpoint
 from .study import Study
+from .weights import WeightCoordinates
 
 _RUN_IN = 0.3
 """The length of a run-in, as a share of the recording's."""
@@ -30,8 +32,7 @@ class Problem:
     def __init__(self, study: Study, monitor: Monitor | None = None) -> None:
         study.require_fit()
         self.study, self.monitor, self.priors = study, monitor or Monitor(), study.priors()
-        self.unknowns = Unknowns(study.parameters, self.priors, [r.name for r in study.recordings])
-        self.size = len(self.unknowns.names)
+        self.unknowns = self._unknowns(WeightCoordinates.of(study.learned_values()))
         self.noise = {
             name: _noise_scale(name, sensor.noise, study.recordings)
             for name, sensor in study.mechanism.sensors.items()
@@ -39,8 +40,8 @@ class Problem:
         """Each sensor's noise in SI units. All residuals are divided by it."""
         self.reported = {
             index: name
-            for index, (name, key) in enumerate(self.unknowns.keys.items())
-            if key in study.parameters and not study.is_only_a_start(key)
+            for index, (name, key) in enumerate(self.unknowns.fitted.items())
+            if not study.is_only_a_start(key)
         }
         """The names of the coordinates that are the user's estimates, by index."""
         self.forwards = list(map(self._forward, study.recordings, self.unknowns.used_by))
@@ -49,6 +50,26 @@ class Problem:
         self.ages = np.sort(np.concatenate(ages))
         """For every measured value in order, the time since its recording's start."""
         self.duration = float(self.ages[-1])
+
+    @property
+    def size(self) -> int:
+        return len(self.unknowns.names)
+
+    def _unknowns(self, weights: WeightCoordinates) -> Unknowns:
+        recordings = [recording.name for recording in self.study.recordings]
+        return Unknowns(self.study.parameters, self.priors, recordings, weights)
+
+    def with_weights(self, weights: WeightCoordinates) -> "Problem":
+        """The same problem, with other coordinates for the values that are learned."""
+        other = copy.copy(self)
+        other.unknowns, other.forwards = self._unknowns(weights), []
+        for forward, used in zip(self.forwards, other.unknowns.used_by, strict=True):
+            scaling = other.unknowns.scaling.part(used)
+            model = dataclasses.replace(forward.model, scaling=scaling, embedding=weights.embedding)
+            other.forwards.append(
+                dataclasses.replace(forward, model=jax.device_put(model), used=used)
+            )
+        return other
 
     @cached_property
     def is_prescribed(self) -> bool:
@@ -65,7 +86,7 @@ class Problem:
         solver = dataclasses.replace(study.solver, gradients="forward")
         absent = np.full(len(recording.times), np.nan)
         measured = np.stack([recording.signals.get(name, absent) for name in self.noise], axis=1)
-        bounds = dict(zip(keys, zip(scaling.lower, scaling.upper, strict=True), strict=True))
+        bounds = dict(zip(keys, zip(scaling.lower, scaling.upper, strict=True), strict=False))
         least_delays, most_delays = np.transpose(
             [
                 bounds.get(f"sensors.{name}.delay", (sensor.delay or 0.0,) * 2)
@@ -78,8 +99,9 @@ class Problem:
             if np.isnan(measured).all():
                 problem = f"a sensor's delay may lead by more than {recording.name} lasts."
                 raise InputError(f"{problem} Raise its lower bound.", "fit.parameters")
+        mechanism, embedding = study.mechanism_for(recording), self.unknowns.weights.embedding
         return ForwardModel(
-            model=jax.device_put(Model(study.mechanism_for(recording), solver, scaling, keys)),
+            model=jax.device_put(Model(mechanism, solver, scaling, keys, embedding)),
             used=used,
             times=recording.times,
             measured=np.nan_to_num(measured),
@@ -127,28 +149,39 @@ class Problem:
         values = self.unknowns.scaling.values(point)
         named = {name: float(values[index]) for index, name in self.reported.items()}
         self.monitor.history.append(Checkpoint(float(np.sqrt(mean_square)), float(share), named))
+        self.monitor.learned = self.learned_at(point)
+
+    def learned_at(self, point: np.ndarray) -> dict[str, np.ndarray]:
+        """The values that have no bounds, by key."""
+        values = self.unknowns.scaling.values(point)[self.unknowns.learned]
+        return {
+            key: np.asarray(own) for key, own in self.unknowns.weights.embedding(values).items()
+        }
 
     def point(self, values: Mapping[str, Real]) -> np.ndarray:
         """The point for these values. Any that are left out are the mechanism's own."""
-        for name in values:
-            if name not in self.unknowns.names:
-                raise InputError(f"is not being fitted. {suggest(name, self.unknowns.names)}", name)
+        unknowns, weights = self.unknowns, self.unknowns.weights
+        shapes = {} if weights.is_bounded else dict(weights.embedding.shapes)
+        known = [*unknowns.fitted, *shapes, *self.priors]
+        for name in values.keys() - known:
+            raise InputError(f"is not being fitted. {suggest(name, known)}", name)
         given, chosen = self.study.mechanism.values(), []
-        for name, key in self.unknowns.keys.items():
-            if key in self.priors:
-                chosen.append(values.get(name, self.priors[key].centre))
-            else:
-                middle = np.mean(self.study.parameters[key].bounds)
-                chosen.append(values.get(name, given.get(key, middle)))
-        return self.unknowns.scaling.point(chosen)
+        for index, (name, key) in enumerate(unknowns.fitted.items()):
+            middle = (unknowns.scaling.lower[index] + unknowns.scaling.upper[index]) / 2
+            chosen.append(values.get(name, given.get(key, middle)))
+        for key, shape in shapes.items():
+            with located(key):
+                chosen += list(np.ravel(Weights(shape).convert(values.get(key, given[key]))))
+        chosen += list(weights.start) if weights.is_bounded else []
+        chosen += [values.get(key, prior.centre) for key, prior in self.priors.items()]
+        return unknowns.scaling.point(chosen)
 
     def mechanism_at(self, point: np.ndarray, recording: int = 0) -> Mechanism:
         """The mechanism with the point's values, as that recording has them."""
         values = self.unknowns.scaling.values(point)[self.unknowns.used_by[recording]]
-        pairs = zip(self.unknowns.model_keys, values, strict=True)
-        return self.study.mechanism.with_values(
-            {key: value for key, value in pairs if not self.study.is_only_a_start(key)}
-        )
+        pairs = zip(self.unknowns.model_keys, values, strict=False)
+        bounded = {key: value for key, value in pairs if not self.study.is_only_a_start(key)}
+        return self.study.mechanism.with_values(bounded | self.learned_at(point))
 
     def units(self) -> dict[str, str]:
         """The SI unit of each coordinate, by name."""

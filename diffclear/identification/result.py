@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from .._fields import Real
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
 from .posterior.samples import Sampling
@@ -119,6 +120,15 @@ class Curves(NamedTuple):
     orbits: Mapping[str, Orbit]
 
 
+class LawCurve(NamedTuple):
+    """What a learned law was given along the recordings, and what it gave back, in SI units."""
+
+    inputs: np.ndarray
+    outputs: np.ndarray
+    input_label: str
+    output_label: str
+
+
 class Checkpoint(NamedTuple):
     """A stage of the search: its RMS `misfit` over the noise, on a `share` of the data."""
 
@@ -144,6 +154,8 @@ class FitResult:
     """The outcome of `fit`.
 
     - `parameters`: each `Estimate`, with whether it is `usable`. `warnings` say why not.
+    - `learned`: the values that were fitted without bounds, by key. They have no intervals, but
+      those of the parameters allow for them. `laws` has a `LawCurve` for each such law.
     - `uncertain`: what was allowed for values known only roughly, and what was found.
     - `findings`: how the rig differs from the model, in sentences.
     - `loosest`: for each of several clearances, the probability that it is the largest.
@@ -175,6 +187,8 @@ class FitResult:
     bands: Mapping[str, float] = dataclasses.field(default_factory=dict, repr=False)
     estimator: str = ""
     sampling: Sampling | None = dataclasses.field(default=None, repr=False)
+    learned: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
+    laws: Mapping[str, LawCurve] = dataclasses.field(default_factory=dict, repr=False)
 
     @property
     def status(self) -> str:
@@ -183,8 +197,9 @@ class FitResult:
         return "ok" if is_ok and all(w.code in NOTES for w in self.warnings) else "doubtful"
 
     @property
-    def values(self) -> dict[str, float]:
-        return {name: estimate.value for name, estimate in self.parameters.items()}
+    def values(self) -> dict[str, Real]:
+        """Those of the parameters, and then the `learned` ones."""
+        return {**{name: own.value for name, own in self.parameters.items()}, **self.learned}
 
     @property
     def posterior(self) -> "xarray.Dataset | None":
@@ -197,6 +212,7 @@ class FitResult:
             *("parameters", "sensors", "warnings", "findings", "loosest", "uncertain", "bands"),
             *("correlations", "profiles", "validation", "estimator", "windows", "horizon"),
         )
+        learned = {key: array.tolist() for key, array in self.learned.items()}
         return {
             "format": 1,
             "status": self.status,
@@ -204,6 +220,7 @@ class FitResult:
             "tolerance": float(self.solver.tolerance),
             "seed": self.seed,
             "sampling": self.sampling and _plain(self.sampling.summary()),
+            **({"learned": learned} if learned else {}),
         }
 
 

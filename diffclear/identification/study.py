@@ -1,12 +1,14 @@
 """Everything that a config describes."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .. import _keys
-from .._errors import InputError, located, suggest
-from .._fields import Text
+from .._errors import InputError, located, require_type, suggest
+from .._fields import Real, Text
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
 from .parameters import Parameter
@@ -19,7 +21,8 @@ class Study:
     """A mechanism with its recordings and unknowns. Vary one with `dataclasses.replace`.
 
     - `recordings`: one `Recording` or several, whose signals are named for the sensors.
-    - `parameters`: for each key to fit, its `(lower, upper)` bounds or a `Parameter`.
+    - `parameters`: for each key to fit, its `(lower, upper)` bounds or a `Parameter`. In place of
+      bounds, None learns every number and array of a user's own module under that key.
     - `validation`: recordings that are held out of the fit, and then checked against it.
     - `initial_state`: "known" if the mechanism's, or fitted keys, describe the start of each
       recording. "unknown" for a machine that was already running, or is chaotic: the recordings
@@ -44,6 +47,10 @@ class Study:
     sweep: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        require_type(self.mechanism, Mechanism, "mechanism", "a Mechanism")
+        require_type(self.solver, Solver, "solver", "a Solver, such as Solver(tolerance=1e-8)")
+        require_type(self.parameters, Mapping, "parameters", "a dict of keys and their bounds")
+        require_type(self.window, int | float | None, "window", "a time in seconds")
         object.__setattr__(self, "recordings", self._checked(self.recordings))
         object.__setattr__(self, "validation", self._checked(self.validation))
         if self.recordings:
@@ -63,14 +70,17 @@ class Study:
             if not isinstance(self.uncertain, Mapping | None):
                 raise InputError(f"expected keys with their tolerances, not {self.uncertain!r}.")
             priors = resolve_priors(self.mechanism, self.uncertain or {})
-        return {key: prior for key, prior in priors.items() if key not in self.parameters}
+        bounded = [key for key, own in self.parameters.items() if own.bounds is not None]
+        return {key: prior for key, prior in priors.items() if key not in bounded}
 
     def _checked(self, recordings: Any) -> tuple[Recording, ...]:
         """The recordings, each under a name of its own."""
         named: dict[str, Recording] = {}
-        for recording in [recordings] if isinstance(recordings, Recording) else recordings:
+        is_listed = isinstance(recordings, Iterable) and not isinstance(recordings, str | Mapping)
+        for recording in recordings if is_listed else [recordings]:
             if not isinstance(recording, Recording):
-                raise InputError(f"expected a Recording, not {type(recording)}.", "recordings")
+                accepted = "a Recording or several, as read_recording returns for a file"
+                raise InputError(f"expected {accepted}, not {type(recording)}.", "recordings")
             for signal in recording.signals:
                 if signal not in self.mechanism.sensors:
                     cure = suggest(signal, self.mechanism.sensors)
@@ -83,15 +93,45 @@ class Study:
         return tuple(named.values())
 
     def _parameter(self, key: str, given: Any) -> Parameter:
-        _keys.entry(self.mechanism, key)
+        require_type(key, str, "", "keys such as 'joints.elbow.clearance'")
         with located(key):
             parameter = given if isinstance(given, Parameter) else Parameter(given)
+        if parameter.bounds is None:
+            if not self._own_values(key):
+                if not any(f"{known}.".startswith(f"{key}.") for known in self.mechanism.values()):
+                    _keys.entry(self.mechanism, key)
+                problem = "needs the bounds (lower, upper). Only your own modules can do without."
+                raise InputError(problem, key)
+            return parameter
+        if (own := self._own_values(key)) and np.ndim(own.get(key, ())):
+            raise InputError("is a module or an array, which takes no bounds. Give None.", key)
+        _keys.entry(self.mechanism, key)
         for bound in parameter.bounds:
             try:
                 self.mechanism.with_values({key: bound})
             except InputError as error:
                 raise InputError(f"the bound {bound:g} is not valid: {error}", key) from None
         return parameter
+
+    def _own_values(self, prefix: str) -> dict[str, Real]:
+        """The numbers and arrays of users' modules, with this key or under it."""
+        return {
+            key: entry.value
+            for key, entry in _keys.entries(self.mechanism)
+            if entry.is_own and f"{key}.".startswith(f"{prefix.removesuffix('.*')}.")
+        }
+
+    def learned_values(self) -> dict[str, Real]:
+        """The starting values of all that is fitted without bounds, by key.
+
+        A number that has bounds or a prior of its own is not among them.
+        """
+        learned = {}
+        for key, parameter in self.parameters.items():
+            learned |= self._own_values(key) if parameter.bounds is None else {}
+        bounded = [key for key, own in self.parameters.items() if own.bounds is not None]
+        others = {*bounded, *(self.priors() if learned else ())}
+        return {key: value for key, value in learned.items() if key not in others}
 
     def mechanism_for(self, recording: Recording) -> Mechanism:
         """The mechanism with its measured inputs following `recording`."""

@@ -119,6 +119,8 @@ def _factors(mechanism: Mechanism) -> Iterator[tuple[str, float]]:
 
 def _contacts(mechanism: Mechanism) -> Iterator[_Range]:
     for key, value in mechanism.values().items():
+        if np.ndim(value):
+            continue
         if key.endswith(".restitution"):
             lower, upper = max(value - _RESTITUTION, value / 2), min(value + _RESTITUTION, 1.0)
             yield key, float(lower), float(value), float(upper)
@@ -137,6 +139,7 @@ def _viscosities(problem: Problem, mechanism: Mechanism) -> Iterator[_Range]:
         if not isinstance(joint, AbstractAxisJoint) or joint.child not in mechanism.bodies:
             continue
         has_losses = any(f"joints.{name}.{loss}" in stated for loss in _JOINT_LOSSES)
+        has_losses |= joint.constant_friction() is not None
         if not (has_losses or joint.is_driven() or getattr(joint, "friction", None)):
             yield (
                 f"joints.{name}.damping",

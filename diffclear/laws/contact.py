@@ -25,17 +25,22 @@ class Curvature(NamedTuple):
 
 
 class AbstractContact(AbstractLaw):
-    """A law for the normal force in a contact.
+    """A law for the normal force in a contact. A subclass provides `bind`.
 
     `onset_width` (m) rounds the corner at first touch over that distance either side of it.
     Rounding moves the impacts, so keep it far below the depth of a typical one.
     """
 
+    arguments = ("penetration", "rate", "impact_speed")
+
     onset_width: Real | None = Number("m", above=0).field(None)
 
     @abc.abstractmethod
     def bind(self, curvature: Curvature) -> NormalForce:
-        """The law between surfaces of this shape, with everything constant worked out already."""
+        """The normal force (N), as a function of penetration (m), its rate and the impact speed.
+
+        `curvature` has the `radius` and `clearance` (m) of the surfaces, or None for each.
+        """
 
     def needs(self) -> str:
         """The field of `Curvature` that the law cannot do without, if any."""
@@ -67,9 +72,9 @@ class AbstractHysteresisContact(AbstractContact):
     """
 
     restitution: Real = Number(above=0, at_most=1).field()
-    damping: str | Callable[[Real], Real] = Text(tuple(DAMPING_LAWS), or_function=True).field(
-        "exact"
-    )
+    damping: str | Callable[[Real], Real] = Text(
+        tuple(DAMPING_LAWS), or_function=("restitution",)
+    ).field("exact")
     reference_speed: Real | None = Number("m/s", above=0).field(None)
     minimum_speed: Real = Number("m/s", above=0).field(1e-3)
     allow_tension: bool = Flag().field(False)

@@ -18,7 +18,7 @@ class CustomFriction(AbstractFriction):
 
     kind = "custom"
 
-    response: Any = Function().field()
+    response: Any = Function(("slip", "deflection")).field()
     typical_deflection: Real = Number("m", above=0).field()
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:

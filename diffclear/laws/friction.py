@@ -2,12 +2,14 @@
 
 import abc
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 
 from .._errors import InputError
 from .._fields import Real
+from .._modules import call
 from .base import AbstractLaw
 from .smooth import along
 
@@ -36,11 +38,35 @@ def sticking(speed: Real, static: Real, dynamic: Real) -> Real:
     return jnp.where(speed < 1e-12, static, dynamic)
 
 
+_COEFFICIENTS = ("static", "dynamic", "forward", "backward", "lateral")
+_IN_A_DRIVE = {
+    "N": {"": "N", "1/m": "N/m", "s/m": "N s/m"},
+    "N m": {"": "N m", "1/m": "N m/rad", "s/m": "N m s/rad", "m": "rad", "m/s": "rad/s"},
+}
+"""What each unit of a law becomes where the law gives a joint's force or torque, and not a share
+of its load."""
+
+
 class AbstractFriction(AbstractLaw):
-    """A friction law. One with a state remembers a deflection (m) in each direction of slip."""
+    """A friction law. One with a state remembers a deflection (m) in each direction of slip.
+
+    A subclass provides `resist`, and `deflection_scale` if it has a state. For a law that is a
+    function of the slip alone, extend `AbstractFrictionCurve`.
+    """
+
+    arguments = ("slip",)
 
     @abc.abstractmethod
-    def resist(self, slip: Components, deflection: Components) -> Resistance: ...
+    def resist(self, slip: Components, deflection: Components) -> Resistance:
+        """The coefficient and the deflection's rate (m/s), as two tuples like `slip` (m/s).
+
+        Without a state, `deflection` and its rate are empty.
+        """
+
+    @classmethod
+    def unit_of(cls, name: str, unit: str, signal: str) -> str:
+        is_pure_number = unit == "" and name not in _COEFFICIENTS
+        return unit if is_pure_number else _IN_A_DRIVE.get(signal, {}).get(unit, unit)
 
     def peak(self) -> Real:
         """The coefficient that it takes to start sliding, or zero if that is not known."""
@@ -60,14 +86,25 @@ class AbstractFriction(AbstractLaw):
 
 
 class AbstractFrictionCurve(AbstractFriction):
-    """A law without a state, the same in all directions. Steady loads make it creep."""
+    """A law without a state, the same in all directions. A subclass provides `__call__`.
+
+    It is zero at rest, so steady loads make it creep.
+    """
 
     @abc.abstractmethod
     def __call__(self, slip: Real) -> Real:
-        """Resistance per unit of normal load: an odd function."""
+        """Resistance per unit of normal load at this `slip` (m/s): an odd function."""
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
         return Resistance(along(self, slip))
+
+
+FrictionLaw: TypeAlias = AbstractFriction | Callable[[Real], Real]
+
+
+def is_law(value: object) -> bool:
+    """Whether `value` is a friction law or a function, and not a plain number."""
+    return isinstance(value, AbstractFriction) or callable(value)
 
 
 def state_size(law: Any, directions: int) -> int:
@@ -75,12 +112,10 @@ def state_size(law: Any, directions: int) -> int:
     return directions if has_state else 0
 
 
-def resist(
-    law: AbstractFriction | Callable[[Real], Real], slip: Components, state: Components
-) -> Resistance:
+def resist(law: FrictionLaw, slip: Components, state: Components) -> Resistance:
     """Apply a law or a plain function. The state is the deflection in units of its scale."""
     if not isinstance(law, AbstractFriction):
-        return Resistance(along(law, slip))
+        return Resistance(along(partial(call, law), slip))
     scale = law.deflection_scale()
     coefficients, rates = law.resist(slip, tuple(entry * scale for entry in state))
     return Resistance(tuple(coefficients), tuple(rate / scale for rate in rates))

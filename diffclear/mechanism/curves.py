@@ -1,7 +1,6 @@
 """Curves for a joint to follow: functions from a distance along them (m) to a point."""
 
 import abc
-import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from .._fields import Flag, Number, Part, Real, Requirement, Series, is_traced
+from .._fields import Flag, Number, Part, Real, Requirement, Series, derived, is_traced
 
 MOST_POINTS = 500
 
@@ -22,6 +21,7 @@ _POWERS = np.maximum(np.arange(_TERMS)[None, :] - np.arange(_TERMS)[:, None], 0)
 
 class AbstractCurve(Part):
     tag = "shape"
+    arguments = ("position",)
 
     @abc.abstractmethod
     def __call__(self, travel: Real) -> tuple[Real, ...]: ...
@@ -64,8 +64,8 @@ class Spline(AbstractCurve):
     y: Any = Series("m").field()
     z: Any = Series("m").field(None)
     closed: bool = Flag().field(False)
-    knots: Any = dataclasses.field(default=None, kw_only=True, repr=False)
-    polynomials: Any = dataclasses.field(default=None, kw_only=True, repr=False)
+    knots: Any = derived()
+    polynomials: Any = derived()
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from .._fields import Direction, Nested, Number, Real, Requirement, Series
+from .._modules import call
 from .algebra import direction
 from .body import Frame
 from .forces import AbstractLink, BodyLoad
@@ -50,7 +51,7 @@ class Electromagnet(AbstractLink):
     def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad]:
         arm, other_arm, span = self.ends(frames)
         outward = frames[self.other_body].rotation @ direction(self.direction)
-        level = self.switching(time) if callable(self.switching) else self.switching
+        level = call(self.switching, time) if callable(self.switching) else self.switching
         pull = outward * -(level * self._pull(-(span @ outward)))
         yield BodyLoad(self.body, arm.cross(pull), pull)
         yield BodyLoad(self.other_body, (span - other_arm).cross(pull), -pull)

@@ -1,15 +1,18 @@
 """Forces and torques applied to bodies or across joints."""
 
 import abc
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from .._fields import Direction, Nested, Number, Part, Real, Text, Vector
+from .._errors import InputError
+from .._fields import Direction, Nested, Number, Real, Text, Vector
+from .._modules import call
 from .algebra import ZERO, Vec, direction, normalized, vector
 from .body import GROUND, Body, Frame
 from .joints.base import AbstractJoint
 from .names import check_body, check_joint
 from .signals import AbstractSignal
+from .states import AbstractStatefulPart, Snapshot, States
 
 
 class BodyLoad(NamedTuple):
@@ -33,27 +36,68 @@ def _signal(unit: str) -> Any:
     return Nested(AbstractSignal, or_function=True, unit=unit).field()
 
 
-class AbstractForce(Part):
+Load: TypeAlias = BodyLoad | JointLoad
+
+
+class AbstractForce(AbstractStatefulPart):
+    """A force, a torque or a controller, which may read the mechanism and have states of its own.
+
+    A subclass provides `exert`. One with states also provides `states` and `rates`, and a run
+    then reports each as `forces.NAME.STATE`. Its numbers have keys, and so can be fitted.
+    """
+
     tag = "type"
 
-    @abc.abstractmethod
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
         """Raise `InputError` unless everything that the load acts on exists."""
 
     @abc.abstractmethod
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]: ...
+    def exert(self, now: Snapshot, states: States) -> Iterable["AbstractForce | Load"]:
+        """What acts at this instant, as built-in forces such as `JointTorque(joint=, value=)`.
+
+        `now` has the time, positions, velocities, other forces' states, and the sensors that read
+        those or have a filter. Accelerations and reactions follow from the loads, so it lacks them.
+        """
+
+    def resolved(self, now: Snapshot, states: States) -> Iterator[Load]:
+        """What it exerts, with each force among that replaced by its loads."""
+        given = self.exert(now, states)
+        given = [given] if isinstance(given, AbstractForce) else given
+        is_listed = isinstance(given, Iterable) and not hasattr(given, "shape")
+        for load in given if is_listed else [given]:
+            if isinstance(load, BodyLoad | JointLoad):
+                yield load
+            elif isinstance(load, AbstractForce) and not load.states():
+                load.check_names(now.mechanism.bodies, now.mechanism.joints)
+                yield from load.resolved(now, {})
+            else:
+                raise InputError(
+                    "must yield forces without states of their own, such as JointTorque(joint=..., "
+                    f"value=...), Force, Torque or Spring, not {type(load).__name__}.",
+                    "exert",
+                )
 
 
-class AbstractTimedForce(AbstractForce):
+class AbstractStatelessForce(AbstractForce):
+    """A force that depends on the time and the bodies' frames alone."""
+
+    @abc.abstractmethod
+    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]: ...
+
+    def exert(self, now: Snapshot, states: States) -> Iterator[Load]:
+        return self.loads(now.time, now.frames)
+
+
+class AbstractTimedForce(AbstractStatelessForce):
     """A load whose `value` is a number, a signal, or any JAX function of time."""
 
     value: Any = _signal("")
 
     def level(self, time: Real) -> Real:
-        return self.value(time) if callable(self.value) else self.value
+        return call(self.value, time) if callable(self.value) else self.value
 
 
-class AbstractLink(AbstractForce):
+class AbstractLink(AbstractStatelessForce):
     """A load between the point `at` (m) of `body` and `other_at` of `other_body`."""
 
     body: str = Text().field()
@@ -81,7 +125,7 @@ class Spring(AbstractLink):
     rest_length: Real = Number("m", at_least=0).field(0.0)
     damping: Real = Number("N s/m", at_least=0).field(0.0)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
+    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]:
         near, far = frames[self.body], frames[self.other_body]
         arm, other_arm, span = self.ends(frames)
         along, _ = normalized(span)
@@ -110,7 +154,7 @@ class Force(AbstractTimedForce):
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
         check_body("body", self.body, bodies, or_ground=False)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
+    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]:
         axes = frames[self.body if self.frame == "body" else GROUND].rotation
         force = (axes @ direction(self.direction)) * self.level(time)
         yield BodyLoad(self.body, frames[self.body].arm(vector(self.at)).cross(force), force)
@@ -134,7 +178,7 @@ class Torque(AbstractTimedForce):
         check_body("body", self.body, bodies, or_ground=False)
         check_body("reaction_body", self.reaction_body, bodies, or_ground=True)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
+    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]:
         axes = frames[self.body if self.frame == "body" else GROUND].rotation
         torque = (axes @ direction(self.axis)) * self.level(time)
         yield BodyLoad(self.body, torque, ZERO)
@@ -151,7 +195,7 @@ class AbstractJointForce(AbstractTimedForce):
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
         check_joint(self.joint, joints, self.effort)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad | JointLoad]:
+    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]:
         yield JointLoad(self.joint, self.effort, self.level(time))
 
 

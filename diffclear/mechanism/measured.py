@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from .._errors import InputError
-from .._fields import Number, Real, Text
+from .._fields import Number, Real, Text, derived
 from .signals import AbstractSignal, next_knot
 
 
@@ -29,8 +29,8 @@ class Measured(AbstractSignal):
     gain: Real = Number().field(1.0)
     offset: Real = Number("{signal}").field(0.0)
     smoothing: float | None = Number("Hz", above=0).field(None, static=True)
-    knots: Any = dataclasses.field(default=None, kw_only=True, repr=False)
-    polynomials: Any = dataclasses.field(default=None, kw_only=True, repr=False)
+    knots: Any = derived()
+    polynomials: Any = derived()
 
     def following(self, times: np.ndarray, values: np.ndarray, *, is_motion: bool) -> Self:
         """A copy that holds these samples. Gaps are bridged and repeated times averaged."""

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _keys
-from .._errors import InputError, join_key, located
+from .._errors import InputError, join_key, located, require_type
 from .._fields import Named, Part, Real, Vector
 from ..laws.base import AbstractLaw
 from .algebra import is_zero
@@ -25,6 +25,7 @@ from .names import check_body
 from .outputs import MATRIX, XYZ, Output
 from .sensors import AbstractSensor
 from .shared import with_laws
+from .states import AbstractStatefulPart
 from .surfaces import Interface
 from .topology import Topology, topology
 
@@ -66,6 +67,7 @@ class Mechanism(Part):
         for name, force in self.forces.items():
             with located(f"forces.{name}"):
                 force.check_names(self.bodies, self.joints)
+                force.zero_states()
         self._with_laws()
         self.sensor_units()
         if not _trying_values.get():
@@ -97,6 +99,9 @@ class Mechanism(Part):
 
     def with_values(self, values: Mapping[str, Real]) -> Self:
         """A copy with new numbers, in SI units, by key. They may be traced."""
+        require_type(values, Mapping, "values", "a dict of keys and numbers")
+        for key in values:
+            require_type(key, str, "values", "keys such as 'bodies.arm.mass'")
         before = _trying_values.set(True)
         try:
             return _keys.replace(self, values)
@@ -120,7 +125,7 @@ class Mechanism(Part):
         return dataclasses.replace(ideal, sensors=sensors)
 
     def values(self) -> dict[str, Real]:
-        """Every number of the mechanism, in SI units, by key."""
+        """Every number of the mechanism in SI units, and each array of a user's module, by key."""
         return {key: entry.value for key, entry in _keys.entries(self) if entry.value is not None}
 
     @property
@@ -139,6 +144,15 @@ class Mechanism(Part):
             for prefix, interface in joint.interfaces().items()
         }
         return found | {f"contacts.{n}": c.interface(self.planar) for n, c in self.contacts.items()}
+
+    def stateful_parts(self) -> dict[str, AbstractStatefulPart]:
+        """The parts that declare states of their own, by key."""
+        return {
+            f"{group}.{name}": part
+            for group in ("joints", "contacts", "forces", "sensors")
+            for name, part in getattr(self, group).items()
+            if isinstance(part, AbstractStatefulPart) and part.states()
+        }
 
     def measured_inputs(self) -> dict[str, tuple[Measured, str]]:
         """The signals that follow a recording, by key, each with its SI unit."""
@@ -165,6 +179,8 @@ class Mechanism(Part):
             outputs |= {f"joints.{name}.{key}": own for key, own in joint_outputs(joint).items()}
         for prefix, interface in self.interfaces().items():
             outputs |= {f"{prefix}.{key}": own for key, own in interface.outputs().items()}
+        for name, force in self.forces.items():
+            outputs |= {f"forces.{name}.{key}": own for key, own in force.state_outputs().items()}
         return outputs
 
     def sensor_units(self) -> dict[str, str]:

@@ -4,14 +4,15 @@ import abc
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from .._errors import InputError, located
-from .._fields import Count, Direction, Number, Part, Real, Requirement, Text, Vector
-from .algebra import Vec, direction, vector
-from .body import GROUND, Frame
+from .._fields import Count, Direction, Number, Real, Requirement, Text, Vector
+from .algebra import direction, vector
+from .body import GROUND
 from .names import check_body, check_joint
 from .outputs import Output, find_output
+from .states import AbstractStatefulPart, Snapshot, States
 
 if TYPE_CHECKING:
     from .mechanism import Mechanism
@@ -19,22 +20,7 @@ if TYPE_CHECKING:
 _Outputs = Callable[[], Mapping[str, Output]]
 
 
-class Snapshot(Protocol):
-    """A mechanism at one instant, as a sensor sees it."""
-
-    mechanism: "Mechanism"
-
-    @property
-    def frames(self) -> dict[str, Frame]: ...
-
-    def output(self, key: str) -> Any:
-        """One of the mechanism's outputs, or a component of one."""
-        ...
-
-    def acceleration_at(self, body: str, arm: Vec) -> Vec: ...
-
-
-class AbstractSensor(Part):
+class AbstractSensor(AbstractStatefulPart):
     """One scalar signal: `gain * lowpass(quantity)(t - delay) + bias`.
 
     - `column`: its name in data files, by default the sensor's own. `unit` is that column's
@@ -45,10 +31,13 @@ class AbstractSensor(Part):
     - `resolution`: the step between the levels that it can report, in its SI unit.
 
     `simulate` and `sweep` add the noise, and round to the resolution, only with a `noise_seed`.
+    A subclass provides `si_unit` and `quantity`.
     """
 
     tag = "type"
     default_kind = "output"
+    state_scale = math.inf
+    """A filter has no scale of its own, so its cut-off limits the solver's step instead."""
 
     column: str | None = Text().field(None)
     unit: str | None = Text().field(None)
@@ -63,7 +52,7 @@ class AbstractSensor(Part):
 
     @abc.abstractmethod
     def si_unit(self, mechanism: "Mechanism") -> str:
-        """Raises `InputError` unless everything that the sensor names exists."""
+        """The unit of `quantity`. Raises `InputError` if the sensor names what does not exist."""
 
     def _unit_among(self, mechanism: "Mechanism", outputs: _Outputs) -> str:
         """`si_unit`, for a caller that has the mechanism's outputs, which are slow to list."""
@@ -75,6 +64,15 @@ class AbstractSensor(Part):
 
     def requirements(self) -> Iterator[Requirement]:
         yield Requirement("lowpass_order", self.lowpass_order <= 8, "must be at most 8.")
+
+    def states(self) -> States:
+        return {} if self.lowpass is None else {"lowpass": self.settled(0.0)}
+
+    def states_at_start(self, now: Snapshot) -> States:
+        return {"lowpass": self.settled(self.quantity(now))}
+
+    def rates(self, now: Snapshot, states: States) -> States:
+        return {"lowpass": tuple(self.filter_rate(states["lowpass"], self.quantity(now)))}
 
     def settled(self, level: Real) -> tuple[Real, ...]:
         """The filter's state after a long time at `level`. Its last entry is the output."""

@@ -18,6 +18,7 @@ class AbstractSignal(Part):
     """A function of time (s)."""
 
     tag = "signal"
+    arguments = ("time",)
     smooth = False
     """Whether its slope is continuous, as that of a prescribed motion must be."""
 

@@ -58,6 +58,8 @@ class Rub(NamedTuple):
     cap: Real | None = None
     is_ball: bool = False
     """Whether the part of the slip that is a spin about the first load meets no resistance."""
+    field: str = "friction"
+    """The field of the joint that holds the law."""
 
 
 def contact_field(*default: None) -> Any:

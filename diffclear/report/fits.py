@@ -127,6 +127,17 @@ def convergence(result: FitResult) -> Figure:
 
 
 @styled
+def laws(result: FitResult) -> Figure:
+    """Each learned contact or friction law, with a dot for each sample of the recordings."""
+    columns = min(len(result.laws), 2) or 1
+    figure, axes = panels(len(result.laws), columns, 3.2, 3.0 + 3.5 * columns)
+    for own, (key, curve) in zip(axes, result.laws.items(), strict=True):
+        own.plot(curve.inputs, curve.outputs, ".", color=MODEL, ms=2.5, rasterized=True)
+        own.set(title=key, xlabel=curve.input_label, ylabel=curve.output_label)
+    return figure
+
+
+@styled
 def orbits(result: FitResult) -> Figure:
     """Each journal's centre in its bearing, as the model has it. The circle is the clearance."""
     require_result(result)

@@ -58,6 +58,8 @@ def write_report(
         figures["orbits"] = fits.orbits(result)
     if corner.default_names(result):
         figures["corner"] = corner.corner(result)
+    if result.laws:
+        figures["laws"] = fits.laws(result)
     made = {
         **(details or {}),
         "Estimator": result.estimator or "none finished",

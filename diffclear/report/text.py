@@ -115,6 +115,7 @@ def describe_study(study: Study, initial: Run) -> str:
         (
             (key, f"{p.bounds[0]:g} to {amount(p.bounds[1], _keys.entry(mechanism, key).unit)}")
             for key, p in study.parameters.items()
+            if p.bounds is not None
         ),
     )
     entries = dict(_keys.entries(mechanism))

@@ -48,7 +48,7 @@ def _slopes(rate: Callable[[Real, State], State], size: int, time: Real, state: 
 
 
 def _kept_deflections(system: System, time: Real, state: State) -> Array:
-    return stacked([*system.kept_deflections(time, state), *system.blank.jams])
+    return stacked([*system.kept_deflections(time, state), *system.layout.blank.jams])
 
 
 def is_stiff(system: System, solver: Solver) -> bool:
@@ -60,10 +60,7 @@ class Equations:
     def __init__(self, system: System, origin: Real, solver: Solver) -> None:
         self.system, self._origin, self._tolerance = system, origin, solver.tolerance
         self.stiff = is_stiff(system, solver)
-        deflections = jax.tree.map(lambda _: 1.0, system.blank.deflections)
-        still = jax.tree.map(lambda _: 0.0, list(zip(*system.given.values(), strict=True)))
-        marks = jax.tree.leaves((still, system.blank._replace(deflections=deflections)))
-        self.is_deflection = np.array(marks) > 0
+        self.is_deflection = system.layout.mask("deflections")
         self.rate, self.gaps = self._prepared(System.rate), self._prepared(System.gaps)
         self.error_scale = self._prepared(self._error_scale)
         if system.loops:
@@ -71,13 +68,13 @@ class Equations:
         if system.has_deflections:
             self.kept_deflections = self._prepared(_kept_deflections)
         # Jams and impact speeds have rates that are piecewise constant.
-        moving = len(marks) - len(system.jammable) - system.gap_count
+        moving = int(np.sum(~system.layout.mask("jams", "impact_speeds")))
         self.slopes = jax.jit(partial(_slopes, self.rate, moving))
 
     def _prepared(
         self, function: Callable[[System, Real, State], _Result]
     ) -> Callable[[Real, State], _Result]:
-        ready = traced_once(self.system, function, np.zeros(()), np.zeros(len(self.is_deflection)))
+        ready = traced_once(self.system, function, np.zeros(()), np.zeros(self.system.layout.size))
         return lambda time, state: ready(self._origin + time, state)
 
     def _error_scale(self, system: System, time: Real, state: State) -> State:

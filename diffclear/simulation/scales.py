@@ -35,15 +35,15 @@ def speed_scale(system: System, tolerance: Real) -> Real:
 
 
 def error_scale(system: System, speed: Real, state: State) -> State:
-    """Filters have no scale of their own, so `System.fastest_filter` limits the step instead."""
+    """The size of each entry of the state vector. It is infinite where no error is checked."""
     impacts: dict[str, Real] = {}
     for key, latched in zip(system.site_keys, system.unpack(state)[1].impact_speeds, strict=True):
         impacts[key] = jnp.maximum(impacts[key], latched) if key in impacts else latched
-    scales, unchecked = (jax.tree.map(lambda _, s=s: s, system.blank) for s in (1.0, jnp.inf))
+    declared = {key: part.state_scale for key, part in system.stateful.items()}
     joints = system.mechanism.joints.items()
     return system.pack(
         (_of_joint(joint, f"joints.{name}", speed, impacts) for name, joint in joints),
-        scales._replace(filters=unchecked.filters, jams=unchecked.jams),
+        system.layout.filled(declared=declared, deflections=1.0, jams=jnp.inf, impact_speeds=1.0),
     )
 
 

@@ -70,7 +70,7 @@ class Job(eqx.Module):
 
     def unit(self, key: str) -> str:
         root = {"solver": self.solver} if key.startswith("solver.") else self.mechanism
-        return _keys.entry(root, key).unit
+        return _keys.scalar(root, key).unit
 
     def at(self, row: Any) -> tuple[Mechanism, Solver]:
         values = dict(zip(self.keys, row, strict=True))

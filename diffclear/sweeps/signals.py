@@ -96,10 +96,8 @@ class Signals:
         """Each signal's magnitude. A contact with several places has that of the largest."""
 
         def read(time: Real, state: State) -> Array:
-            joints, memory = system.unpack(state)
-            now = system.at(time, joints, memory)
-            sensors = zip(self._mechanism.sensors.values(), memory.filters, strict=True)
-            values = [sensor.reading(now, own) for sensor, own in sensors]
+            now = system.at(time, *system.unpack(state))
+            values = map(now.reading, self._mechanism.sensors)
             return stacked([*map(_size, (*values, *map(now.output, self.outputs)))])
 
         return read

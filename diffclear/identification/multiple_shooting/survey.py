@@ -6,7 +6,6 @@ themselves, so they are far better guesses than points in a box, and need no bou
 
 import dataclasses
 
-import jax
 import numpy as np
 
 from ..._errors import ComputationError
@@ -138,7 +137,7 @@ def _kinds_of_state(system: System) -> tuple[np.ndarray, np.ndarray]:
                 for mark, group in ((position, state.position), (velocity, state.velocity))
             ]
             joints.append(JointState(*groups))
-        memory = jax.tree.map(lambda _: other, system.blank)._replace(jams=system.blank.jams)
+        memory = system.layout.filled(declared=other, deflections=other, impact_speeds=other)
         return np.asarray(system.pack(joints, memory)) > 0
 
     return marked(1.0, 1.0, 1.0), marked(0.0, 1.0, 0.0)

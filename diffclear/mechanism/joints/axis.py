@@ -8,8 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..._fields import Nested, Number, Part, Real, Requirement, Series
+from ..._fields import Nested, Number, NumberOrPart, Part, Real, Requirement, Series
+from ..._modules import call
 from ...laws.curves import TanhFriction
+from ...laws.friction import AbstractFriction, FrictionLaw, is_law, state_size
 from ..algebra import Vec, total, unit_row
 from ..signals import AbstractSignal
 from ..surfaces import Rub
@@ -18,6 +20,8 @@ from .base import AbstractJoint, Drive, JointState
 
 class AbstractAxisJoint(AbstractJoint):
     """Subclasses declare these fields again, in their own units."""
+
+    friction_field = ""
 
     speed: Any = Number().field(None)
     motion: Any = Number().field(None)
@@ -30,8 +34,9 @@ class AbstractAxisJoint(AbstractJoint):
     def rest(self) -> Real:
         """Where the spring is slack."""
 
-    @abc.abstractmethod
-    def constant_friction(self) -> Real | None: ...
+    def constant_friction(self) -> Real | FrictionLaw | None:
+        """The level or the law of the friction that does not depend on the bearing's load."""
+        return getattr(self, self.friction_field)
 
     def bearing_rubs(self, position: Sequence[Real]) -> Iterable[Rub]:
         """The friction that follows the joint's reaction, where it has a `friction` law."""
@@ -44,6 +49,8 @@ class AbstractAxisJoint(AbstractJoint):
         smooth = not isinstance(self.motion, AbstractSignal) or self.motion.smooth
         problem = "has corners, which would take infinite force. Use a sine or a measured signal."
         yield Requirement("motion", smooth, problem)
+        if (level := self.constant_friction()) is not None and not is_law(level):
+            yield from Number(at_least=0).requirements(self.friction_field, level)
 
     def without_backlash(self) -> AbstractJoint:
         main = self.motions()[-1].names()[0]
@@ -61,7 +68,7 @@ class AbstractAxisJoint(AbstractJoint):
             return Drive(self.motion, 0.0, 0.0)
 
         def with_rate(time: Real) -> tuple[Real, Real]:
-            return jax.jvp(lambda t: 1.0 * jnp.asarray(self.motion(t)), (time,), (1.0,))
+            return jax.jvp(lambda t: 1.0 * jnp.asarray(call(self.motion, t)), (time,), (1.0,))
 
         (position, velocity), (_, acceleration) = jax.jvp(with_rate, (1.0 * time,), (1.0,))
         return Drive(position, velocity, acceleration)
@@ -75,14 +82,20 @@ class AbstractAxisJoint(AbstractJoint):
         )
         return -unit_row(-1, len(state.velocity)) * total(resistance)
 
+    def deflection_unit(self) -> str | None:
+        own = self.motions()[-1].kind.unit if state_size(self.constant_friction(), 1) else None
+        return super().deflection_unit() or own
+
     def has_friction(self) -> bool:
         return super().has_friction() or self.constant_friction() is not None
 
     def rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
         rubs = list(self.bearing_rubs(position)) if super().has_friction() else []
-        if (level := self.constant_friction()) is not None:
-            law = TanhFriction(dynamic=1.0, slip_speed=self.friction_speed)
-            rubs.append(Rub(law, (unit_row(-1, len(self.freedom_motions())),), preload=level))
+        if (law := self.constant_friction()) is not None:
+            level, row = 1.0, unit_row(-1, len(self.freedom_motions()))
+            if not is_law(law):
+                level, law = law, TanhFriction(dynamic=1.0, slip_speed=self.friction_speed)
+            rubs.append(Rub(law, (row,), preload=level, field=self.friction_field))
         return rubs
 
 
@@ -95,17 +108,23 @@ class AbstractHinge(AbstractAxisJoint):
     """A joint whose main coordinate is an angle.
 
     It may have a spring (`stiffness` about `rest_angle`), viscous `damping`, quadratic `drag`, and
-    a constant Coulomb `friction_torque` that builds up over `friction_speed`. To prescribe the
-    angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of time. A
-    `ripple` makes that speed vary by these shares of itself: with the cosine and the sine of the
-    steady angle, then of twice the angle, and so on.
+    a `friction_torque` that does not depend on the load. That is a Coulomb level (N m), which
+    builds up over `friction_speed`, or any friction law from the speed (rad/s) to the torque.
+
+    To prescribe the angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of
+    time. A `ripple` makes that speed vary by these shares of itself: with the cosine and the sine
+    of the steady angle, then of twice the angle, and so on.
     """
+
+    friction_field = "friction_torque"
 
     stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
     rest_angle: Real = Number("rad").field(0.0)
     damping: Real | None = Number("N m s/rad", at_least=0).field(None)
     drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None)
-    friction_torque: Real | None = Number("N m", at_least=0).field(None)
+    friction_torque: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N m").field(
+        None
+    )
     friction_speed: Real = Number("rad/s", above=0).field(1e-2)
     speed: Real | None = Number("rad/s").field(None)
     motion: Any = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
@@ -137,9 +156,6 @@ class AbstractHinge(AbstractAxisJoint):
     def rest(self) -> Real:
         return self.rest_angle
 
-    def constant_friction(self) -> Real | None:
-        return self.friction_torque
-
 
 class TravelInitial(Part):
     position: Real = Number("m").field(0.0)
@@ -150,21 +166,22 @@ class AbstractSlide(AbstractAxisJoint):
     """A joint whose main coordinate is a travel.
 
     It may have a spring (`stiffness` about `rest_position`), viscous `damping`, quadratic `drag`,
-    and a constant Coulomb `friction_force` that builds up over `friction_speed`. To prescribe the
-    travel, give a constant `speed` (m/s) or a `motion` (m) as a function of time.
+    and a `friction_force` that does not depend on the load. That is a Coulomb level (N), which
+    builds up over `friction_speed`, or any friction law from the speed (m/s) to the force.
+
+    To prescribe the travel, give a constant `speed` (m/s) or a `motion` (m) as a function of time.
     """
+
+    friction_field = "friction_force"
 
     stiffness: Real | None = Number("N/m", at_least=0).field(None)
     rest_position: Real = Number("m").field(0.0)
     damping: Real | None = Number("N s/m", at_least=0).field(None)
     drag: Real | None = Number("N s^2/m^2", at_least=0).field(None)
-    friction_force: Real | None = Number("N", at_least=0).field(None)
+    friction_force: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N").field(None)
     friction_speed: Real = Number("m/s", above=0).field(1e-3)
     speed: Real | None = Number("m/s").field(None)
     motion: Any = Nested(AbstractSignal, or_function=True, unit="m").field(None)
 
     def rest(self) -> Real:
         return self.rest_position
-
-    def constant_friction(self) -> Real | None:
-        return self.friction_force

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..._errors import InputError, suggest
-from ..._fields import Flag, Named, Part, Real, Requirement, Text, Vector
-from ..algebra import Vec, Z, quaternion, rotation_about, rotation_of, unit_row
+from ..._fields import Direction, Flag, Named, Part, Real, Requirement, Text, Vector
+from ...laws.friction import state_size
+from ..algebra import Vec, Z, direction, quaternion, rotation_about, rotation_of, unit_row
 from ..body import GROUND
 from ..surfaces import Interface, Rub, Touch
 from .motions import (
@@ -47,6 +48,13 @@ class Drive(NamedTuple):
     acceleration: Real
 
 
+def _along(kind: Kind, axes: Sequence[str | Sequence[Real]]) -> Motion:
+    if not 1 <= len(axes) <= 3:
+        raise InputError(f"expected one, two or three axes, not {len(axes)}.", "motions")
+    units = tuple(direction(Direction().convert(axis)) for axis in axes)
+    return Motion(kind, units, ("first", "second", "third")[: len(axes)] if axes[1:] else ())
+
+
 class AbstractJoint(Part):
     """A joint that holds `child` on `parent`.
 
@@ -55,6 +63,9 @@ class AbstractJoint(Part):
       an angle about z or a rotation vector. By default its axes are the parent's.
     - `stops`: a `Stop` for any of the joint's coordinates, by the coordinate's name.
     - `keep_initial`: in a closed loop, adjust other joints' initial values rather than these.
+
+    A subclass provides `motions`, from `slides` and `turns`, and may provide `passive`. If it has
+    a field `initial`, that maps "position", "velocity", "angle" and "angular_velocity" to values.
     """
 
     tag = "type"
@@ -70,6 +81,16 @@ class AbstractJoint(Part):
     @abc.abstractmethod
     def motions(self) -> tuple[Motion, ...]:
         """The joint's slides and turns. One that can be driven comes last."""
+
+    @staticmethod
+    def slides(*axes: str | Sequence[Real]) -> Motion:
+        """Travel along each of the parent's `axes`, which are "x", "y", "z" or vectors."""
+        return _along(TRAVEL, axes)
+
+    @staticmethod
+    def turns(*axes: str | Sequence[Real]) -> Motion:
+        """A turn about each of the `axes` in order. Each turn carries the later axes with it."""
+        return _along(ANGLE, axes)
 
     def play(self) -> Interface | None:
         """Where a joint with a clearance touches, as a function of its position."""
@@ -108,8 +129,16 @@ class AbstractJoint(Part):
         """Whether there are any `rubs`."""
         return getattr(self, "friction", None) is not None and self.play() is None
 
+    def deflection_unit(self) -> str | None:
+        """That of the deflection in the first of the `rubs` whose law has one, if any has."""
+        has_state = self.play() is None and state_size(getattr(self, "friction", None), 1)
+        return "m" if has_state else None
+
     def passive(self, state: JointState) -> Vec:
-        """The efforts of the joint's springs and dampers along its freedoms."""
+        """The effort (N or N m) of the joint's springs and dampers along each of its freedoms.
+
+        `state` has a `position` and a `velocity` for each. A subclass may return any sequence.
+        """
         return Vec((0.0,) * len(state.velocity))
 
     def is_driven(self) -> bool:
@@ -141,10 +170,11 @@ class AbstractJoint(Part):
         return {f"stops.{name}": coordinate_unit(name) for name in self.stops}
 
     def initial_values(self, motion: Motion, name: str) -> Sequence[Real]:
-        given = getattr(getattr(self, "initial"), name)  # noqa: B009  Each type has its own table.
+        initial = getattr(self, "initial", None) or {}  # Each type has its own table.
+        given = initial.get(name) if isinstance(initial, Mapping) else getattr(initial, name)
         if given is None:
             return (0.0,) * len(motion.axes)
-        return given if isinstance(given, tuple) else (given,)
+        return tuple(given) if isinstance(given, tuple | list) else (given,)
 
     def initial_state(self) -> JointState:
         position, velocity = [], []

@@ -21,7 +21,7 @@ class CustomJoint(AbstractHinge):
 
     kind = "custom"
 
-    pose: Any = Function().field()
+    pose: Any = Function(("angle",)).field()
     initial: Any = Nested(AngleInitial).field({})
 
     def motions(self) -> tuple[Motion, ...]:

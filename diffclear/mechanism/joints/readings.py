@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._fields import Real
-from ...laws.friction import state_size
 from ..algebra import Mat, Vec
 from ..outputs import XYZ, Output
 from .base import AbstractJoint, JointState
-from .motions import ECCENTRICITY, slices
+from .motions import ECCENTRICITY, Motion, slices
 
 _EFFORT_UNITS = {"force": "N", "torque": "N m"}
 
@@ -24,28 +23,37 @@ def joint_outputs(joint: AbstractJoint) -> dict[str, Output]:
             outputs["world_eccentricity"] = Output("m", XYZ)
         if joint.has_friction() and motion.play is None:
             outputs[f"friction_{kind.effort}"] = Output(_EFFORT_UNITS[kind.effort], components)
-    if joint.play() is None and state_size(getattr(joint, "friction", None), 1):
-        outputs["deflection"] = Output("m")
+    if unit := joint.deflection_unit():
+        outputs["deflection"] = Output(unit)
     outputs |= {effort: Output(unit, XYZ) for effort, unit in _EFFORT_UNITS.items()}
     return outputs | {f"drive_{name}": Output(_EFFORT_UNITS[name]) for name in joint.actuated()}
 
 
-def motion_readings(
-    joint: AbstractJoint, state: JointState, acceleration: Sequence[Real], friction: Vec, axes: Mat
-) -> dict[str, Any]:
-    """Those that belong to the joint's coordinates. `axes` turns the parent's into the world's."""
+def motion_readings(joint: AbstractJoint, state: JointState, axes: Mat) -> dict[str, Any]:
+    """The joint's coordinates and their rates. `axes` turns the parent's into the world's."""
     readings = {}
     for motion, own, rates in slices(joint.motions()):
         kind = motion.kind
-        values = {
-            kind.position: motion.coordinates(state.position[own]),
-            kind.velocity: state.velocity[rates],
-            kind.acceleration: acceleration[rates],
-        }
-        if motion.play is None:
-            values[f"friction_{kind.effort}"] = friction.entries[rates]
-        readings |= {name: v if motion.components else v[0] for name, v in values.items()}
+        readings[kind.position] = _as_reported(motion, motion.coordinates(state.position[own]))
+        readings[kind.velocity] = _as_reported(motion, state.velocity[rates])
         if kind == ECCENTRICITY:
             offset = Mat(motion.axes).transpose() @ Vec(state.position[own])
             readings["world_eccentricity"] = axes @ offset
     return readings
+
+
+def effort_readings(
+    joint: AbstractJoint, acceleration: Sequence[Real], friction: Vec
+) -> dict[str, Any]:
+    """The accelerations of the joint's coordinates, and the friction along them."""
+    readings = {}
+    for motion, _, rates in slices(joint.motions()):
+        kind = motion.kind
+        readings[kind.acceleration] = _as_reported(motion, acceleration[rates])
+        if motion.play is None:
+            readings[f"friction_{kind.effort}"] = _as_reported(motion, friction.entries[rates])
+    return readings
+
+
+def _as_reported(motion: Motion, values: Sequence[Real] | Vec) -> Sequence[Real] | Vec | Real:
+    return values if motion.components else values[0]

@@ -1,6 +1,6 @@
 """Moreau's midpoint step for a mechanism, with the smooth solver's own joints and contacts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,12 +10,14 @@ from jaxtyping import Array
 from ..._errors import InputError, located
 from ..._fields import Real
 from ...dynamics.conflicts import is_locked
+from ...dynamics.layout import JointStates, Memory, State
 from ...dynamics.posed import Posed, Push, Solution
 from ...dynamics.rubbing import Bearing, bearings
-from ...dynamics.system import JointStates, Memory, State, System
+from ...dynamics.system import System
 from ...dynamics.touching import Site, sites
 from ...laws.contact import AbstractContact
 from ...mechanism.algebra import Vec, mul, total
+from ...mechanism.states import States
 from ..solver import Solver
 from .marching import March, march, step_of
 from .projection import Problem, final_velocity
@@ -47,7 +49,7 @@ class Stepper:
 
     def run(self, initial: State, times: Array, start: Real) -> March:
         """The states have the mean forces in them, for the sensors to read."""
-        system, count = self.system, len(self.system.blank.speeds)
+        system, count = self.system, len(self.system.layout.blank.speeds)
         step = jnp.minimum(step_of(self.solver, times[-1] - start), 0.2 / system.fastest_filter())
         marched = march(
             self.advance,
@@ -70,7 +72,7 @@ class Stepper:
         owners = [*touching, *rubbing]
         speeds = [row.along @ owners[row.owner].velocity for row in _rows(touching, rubbing)]
         initial = system.pack(joints.values(), memory._replace(speeds=speeds))
-        if not (speeds and any(memory.filters)):
+        if not (speeds and memory.declared):
             return initial
         state, guess = jnp.split(initial, [len(initial) - len(speeds)])
         forces = self.advance(start, step, state, guess)[1]
@@ -82,7 +84,7 @@ class Stepper:
         system, tolerance = self.system, self.solver.tolerance
         joints, memory = system.unpack(jnp.concatenate([state, guess]))
         middle = self._drifted(joints, step / 2)
-        posed = system.posed(time + step / 2, middle)
+        posed = system.posed(time + step / 2, middle, memory)
         touching, rubbing = sites(posed), bearings(posed)
         owners, rows = [*touching, *rubbing], list(_rows(touching, rubbing))
         free = posed.motion([])
@@ -113,7 +115,7 @@ class Stepper:
         )
         ending = _kicked(middle, [free, *responses], [step, *(forces * step)], tolerance)
         held = jax.tree.unflatten(jax.tree.structure(memory.forces), forces)
-        memory = self._filtered(posed, memory._replace(speeds=list(speeds), forces=held), step)
+        memory = self._integrated(posed, memory._replace(speeds=list(speeds), forces=held), step)
         ending = system.moved(self._drifted(ending, step / 2), _summed(middle, responses, lifts))
         packed = system.pack(ending.values(), memory)
         packed = system.closed(time + step, packed)[0] if system.loops else packed
@@ -124,16 +126,16 @@ class Stepper:
             joints, {n: tuple(Vec(s.velocity) * duration) for n, s in joints.items()}
         )
 
-    def _filtered(self, posed: Posed, memory: Memory, step: Real) -> Memory:
-        """The sensors' filters, by the midpoint rule."""
-        now, filters = self.system.at(posed.time, posed.states, memory), []
-        for sensor, own in zip(posed.mechanism.sensors.values(), memory.filters, strict=True):
-            if own:
-                level = sensor.quantity(now)
-                half = Vec(own) + Vec(sensor.filter_rate(own, level)) * (step / 2)
-                own = (Vec(own) + Vec(sensor.filter_rate(half.entries, level)) * step).entries
-            filters.append(own)
-        return memory._replace(filters=filters)
+    def _integrated(self, posed: Posed, memory: Memory, step: Real) -> Memory:
+        """The parts' own states after a step, by the midpoint rule."""
+        now = self.system.at(posed.time, posed.states, memory)
+        start, structure = jax.tree.flatten(memory.declared)
+
+        def after(duration: Real, states: Mapping[str, States]) -> Mapping[str, States]:
+            rates = structure.flatten_up_to(self.system.declared_rates(now, states))
+            return structure.unflatten(a + duration * b for a, b in zip(start, rates, strict=True))
+
+        return memory._replace(declared=after(step, after(step / 2, memory.declared)))
 
 
 def _rows(touching: Sequence[Site], rubbing: Sequence[Bearing]) -> Iterator[_Row]:

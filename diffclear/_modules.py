@@ -1,0 +1,114 @@
+"""Users' own functions and equinox modules, made fit to be parts of a mechanism.
+
+`jax.jit` takes only numbers as leaves, whereas equinox lets a module hold anything: an
+`eqx.nn.MLP` holds its activation function. So such fields are made static here.
+"""
+
+import dataclasses
+import functools
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+from jaxtyping import ArrayLike
+
+from ._errors import InputError, located, require_signature
+
+_Tree = TypeVar("_Tree")
+
+
+def traceable(tree: _Tree) -> _Tree:
+    """The same tree with nothing but numbers as leaves, and its real numbers in float64."""
+    return jax.tree.map(_traceable_leaf, tree, is_leaf=lambda node: isinstance(node, eqx.Module))
+
+
+def _traceable_leaf(leaf: object) -> object:
+    if isinstance(leaf, eqx.Module):
+        return _traceable_module(leaf)
+    if isinstance(leaf, float):
+        return np.float64(leaf)
+    if eqx.is_inexact_array(leaf) and leaf.dtype != np.float64:  # type: ignore
+        return leaf.astype(np.float64)  # type: ignore
+    if eqx.is_array_like(leaf):
+        return leaf
+    if callable(leaf):
+        return jax.tree_util.Partial(leaf)
+    raise InputError(f"holds {leaf!r} among its numbers. Give that a field of its own.")
+
+
+def _traceable_module(module: eqx.Module) -> eqx.Module:
+    changed, static = {}, []
+    for field in dataclasses.fields(module):
+        if field.metadata.get("static") or "spec" in field.metadata:
+            continue
+        value = getattr(module, field.name)
+        if type(value) is int and not re.search(r"\bint\b", str(field.type)):
+            changed[field.name] = np.float64(value)
+        elif (leaves := jax.tree.leaves(value)) and not any(map(_is_data, leaves)):
+            static.append(field.name)
+        elif leaves:
+            with located(field.name):
+                changed[field.name] = traceable(value)
+    if not (changed or static):
+        return module
+    copy = object.__new__(_with_static_fields(type(module), tuple(static)))
+    vars(copy).update(vars(module) | changed)
+    return copy
+
+
+def _is_data(leaf: object) -> bool:
+    return isinstance(leaf, float | Tracer) or eqx.is_array(leaf)
+
+
+@functools.cache
+def _with_static_fields(cls: type[eqx.Module], names: tuple[str, ...]) -> type[eqx.Module]:
+    """A subclass that differs only in that these fields are structure, and not leaves."""
+    if not names:
+        return cls
+    fields = {field.name: field for field in dataclasses.fields(cls) if field.name in names}
+    copied = ("default", "default_factory", "init", "kw_only", "repr")
+    namespace = {
+        name: eqx.field(static=True, **{option: getattr(field, option) for option in copied})
+        for name, field in fields.items()
+    }
+    namespace["__annotations__"] = {name: field.type for name, field in fields.items()}
+    return type(cls)(cls.__name__, (cls,), namespace | {"__module__": cls.__module__})  # type: ignore
+
+
+def _vector_size(function: object) -> int | None:
+    """The length of the one vector that a network from `equinox.nn` takes, if it is such."""
+    if isinstance(function, eqx.nn.Sequential) and function.layers:
+        return _vector_size(function.layers[0])
+    if not isinstance(function, eqx.nn.MLP | eqx.nn.Linear):
+        return None
+    size = function.in_size if isinstance(function, eqx.nn.MLP) else function.in_features
+    return size if isinstance(size, int) else None
+
+
+def check_signature(function: Callable[..., object], arguments: Sequence[str]) -> None:
+    """Raise `InputError` unless `function` can be called with these `arguments`."""
+    size = _vector_size(function)
+    if size is None:
+        require_signature(function, arguments, "")
+    elif size != len(arguments):
+        problem = f"is a network with {size} inputs, and needs {len(arguments)}"
+        cure = "Change its size, or call it from a module of your own."
+        raise InputError(f"{problem}: {', '.join(arguments)}. {cure}")
+
+
+def call(function: Callable[..., object], *arguments: ArrayLike) -> jax.Array:
+    """The one number that `function` returns. A network takes the arguments as one vector."""
+    is_network = _vector_size(function) is not None
+    result = function(jnp.array(arguments)) if is_network else function(*arguments)
+    shape = getattr(result, "shape", ())
+    if not eqx.is_array_like(result) or math.prod(shape) != 1:
+        found = f"shape {shape}" if eqx.is_array(result) else type(result).__name__
+        name = getattr(getattr(function, "func", None), "__name__", type(function).__name__)
+        raise InputError(f"{name} must return one number, not {found}.")
+    return jnp.reshape(result, ()) if shape else result  # type: ignore

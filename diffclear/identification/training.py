@@ -1,0 +1,123 @@
+"""Fitting unknowns that have no bounds, such as the weights of a neural law.
+
+A law is a function of one or two numbers, so the data see only a few dozen combinations of its
+weights, however many it has. Each round finds those combinations by a randomised range finder on
+the Jacobian's transpose, which reverse mode applies at a cost that does not grow with the weights.
+They then join the bounded unknowns in an ordinary least-squares problem.
+"""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from .._errors import ComputationError
+from ..simulation.batch import in_parallel
+from . import diagnosis
+from .estimator import Options
+from .forward import Model, Stretch, Window, advance
+from .problem import Problem
+from .result import FitWarning
+from .single_shooting.misfit import RecordMisfit
+
+
+class Trained(NamedTuple):
+    """A `problem` in which the weights are a few bounded coordinates, and its best `point`."""
+
+    problem: Problem
+    point: np.ndarray
+    warnings: tuple[FitWarning, ...]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Training:
+    """Descends from the mechanism's own values. There is no scan, since there are no bounds."""
+
+    directions: int = 24
+    """The combinations of weights that are fitted in one round, for each law."""
+    few: float = 2.0
+    """Up to this many times as many weights are all fitted, which needs no reverse pass."""
+    horizons: tuple[float, ...] = (1 / 16, 1 / 8, 1 / 4, 1 / 2)
+    """The shares of each recording on which an untrained law is tried first."""
+    steps: int = 15
+    """The optimiser's steps in a round. After more, the combinations are out of date."""
+    rounds: int = 40
+    """The most rounds on the whole recordings."""
+    settled: float = 0.003
+    """A round that gains less than this much chi-squared for each measured value is the last."""
+
+    def run(self, problem: Problem, options: Options) -> Trained:
+        point, tolerance = problem.point({}), float(problem.study.solver.tolerance)
+        early = () if problem.is_prescribed else self.horizons
+        has_settled = False
+        for share in (*early, *[1.0] * self.rounds):
+            problem.monitor.report("training", share)
+            horizon = share * problem.duration
+            box, start = self._box(RecordMisfit(problem, horizon, tolerance), point, options)
+            misfit = RecordMisfit(box, horizon, tolerance)
+            before, found = misfit.loss(start), options.descent.run(misfit, start, self.steps, 0.3)
+            if not np.isfinite(found.loss):
+                status = misfit.status(start)
+                reason = "its gradient is not finite." if status.ok else status.message
+                raise ComputationError(f"the law cannot be trained from its start: {reason}")
+            point = problem.point(box.unknowns.by_key(box.unknowns.scaling.values(found.point)))
+            box.note(found.point, misfit.mean_square(found.point), share)
+            has_settled = before - found.loss < 1 + self.settled * misfit.present.sum()
+            if has_settled and share == 1:
+                break
+        whole = RecordMisfit(problem, problem.duration, tolerance)
+        warnings = () if has_settled else (diagnosis.UNTRAINED,)
+        return Trained(*self._box(whole, point, options), warnings)
+
+    def _box(
+        self, misfit: RecordMisfit, point: np.ndarray, options: Options
+    ) -> tuple[Problem, np.ndarray]:
+        """The problem near `point`, in the combinations of weights that matter; and that point."""
+        problem, learned = misfit.problem, misfit.problem.unknowns.learned
+        whole, weights = problem.unknowns.weights, point[learned]
+        count = self.directions * sum(
+            own.bounds is None for own in problem.study.parameters.values()
+        )
+        axes = np.eye(len(weights))
+        if len(weights) > self.few * count:
+            axes = np.linalg.qr(_sketch(misfit, point, count, options.rng)[:, learned].T)[0]
+        # The reach grows with the weights, so that a law whose units need large ones gets there.
+        box = problem.with_weights(whole.box(weights, axes, max(math.hypot(*weights) / 2, 2.0)))
+        middle = np.full(axes.shape[1], 0.5)
+        return box, np.r_[point[: learned.start], middle, point[learned.stop :]]
+
+
+def _sketch(
+    misfit: RecordMisfit, point: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """`count` random combinations of the Jacobian's rows. The first is the gradient."""
+    rows = np.zeros((count, len(point)))
+    for forward in misfit.problem.forwards:
+        forward.monitor.check()
+        end = int(np.searchsorted(forward.times - forward.origin, misfit.horizon, side="right"))
+        mixtures = np.zeros((count, forward.padded_length, len(forward.noise)))
+        mixtures[:, :end] = rng.standard_normal(mixtures[:, :end].shape)
+        mixtures[0, :end] = np.nan_to_num(
+            forward.run(Window(0, end, point[forward.used])).residuals
+        )
+        mixtures[:, :end] *= forward.present[:end] / forward.noise
+        solver = dataclasses.replace(forward.model.solver, gradients="reverse")
+        model = dataclasses.replace(forward.model, solver=solver)
+        stretch = forward.from_start(forward.times[max(end, 1) - 1])
+
+        def pulled(part: np.ndarray, given: tuple = (model, point[forward.used], stretch)) -> Array:
+            return _pull_back(*given, part).block_until_ready()
+
+        rows[:, forward.used] += np.concatenate(in_parallel(pulled, np.array_split(mixtures, 2)))
+    return np.nan_to_num(rows, posinf=0.0, neginf=0.0)
+
+
+@jax.jit
+def _pull_back(
+    model: Model, point: Array, stretch: Stretch, mixtures: Float[Array, "count times sensors"]
+) -> Float[Array, "count unknowns"]:
+    _, transpose = jax.vjp(lambda at: advance.traceable(model, at, None, stretch)[0], point)
+    return jax.lax.map(lambda mixture: transpose(mixture)[0], mixtures)

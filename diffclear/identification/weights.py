@@ -1,0 +1,90 @@
+"""Unknowns without bounds, such as a network's weights, as coordinates of a fit."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+PRIOR_DEVIATION = 10.0
+"""Each weight has a normal prior about its start, of this many times its scale. That is too weak to
+bend a law, but it holds still the many combinations of weights that the data cannot see."""
+
+
+class Embedding(eqx.Module):
+    """The map from some coordinates' values to arrays by key: `origin + basis @ values`.
+
+    Without a basis, the values are the arrays' entries themselves.
+    """
+
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = eqx.field(static=True, default=())
+    origin: np.ndarray | None = None
+    basis: np.ndarray | None = None
+
+    def __call__(self, values: np.ndarray | Array) -> dict[str, np.ndarray | Array]:
+        flat = values if self.basis is None else self.basis @ values + self.origin
+        arrays, first = {}, 0
+        for key, shape in self.shapes:
+            arrays[key] = flat[first : first + math.prod(shape)].reshape(shape)
+            first += math.prod(shape)
+        return arrays
+
+
+class WeightCoordinates(NamedTuple):
+    """Coordinates that are linear in the weights. Each has the value `lower` at 0 and `upper` at 1.
+
+    `centre` and `precision` are those of the prior's residuals, `precision * (point - centre)`.
+    """
+
+    keys: Mapping[str, str]
+    """The model's key for each coordinate, by the coordinate's name."""
+    lower: np.ndarray
+    upper: np.ndarray
+    start: np.ndarray
+    """The values at which a fit starts."""
+    centre: np.ndarray
+    precision: np.ndarray
+    embedding: Embedding
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, ArrayLike]) -> "WeightCoordinates":
+        """One unbounded coordinate for each entry: its value over its array's scale.
+
+        That scale is the root mean square, or one if that is more, since biases often start at 0.
+        """
+        given = {key: np.asarray(array, dtype=float) for key, array in arrays.items()}
+        keys = {
+            f"{key}[{index}]" if array.ndim else key: key
+            for key, array in given.items()
+            for index in range(array.size)
+        }
+        flat = [np.zeros(0), *(array.ravel() for array in given.values())]
+        sizes = (np.full(len(own), np.sqrt(np.sum(own**2) / max(len(own), 1))) for own in flat)
+        start, scales = np.concatenate(flat), np.maximum(np.concatenate(list(sizes)), 1.0)
+        embedding = Embedding(tuple((key, array.shape) for key, array in given.items()))
+        precision = np.full(len(start), 1 / PRIOR_DEVIATION)
+        return cls(keys, 0 * scales, scales, start, start / scales, precision, embedding)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.embedding.basis is not None
+
+    def box(self, point: np.ndarray, axes: np.ndarray, radius: float) -> "WeightCoordinates":
+        """Bounded coordinates for moves of up to `radius` from `point`, along orthonormal `axes`.
+
+        `point` and the columns of `axes` are in these unbounded coordinates.
+        """
+        count = axes.shape[1]
+        owners = np.array(list(self.keys.values()))[np.argmax(np.abs(axes), axis=0)]
+        scales, shapes = self.upper, self.embedding.shapes
+        return WeightCoordinates(
+            keys={f"the learned {key} ({i + 1})": str(key) for i, key in enumerate(owners)},
+            lower=np.full(count, -radius),
+            upper=np.full(count, radius),
+            start=np.zeros(count),
+            centre=0.5 + (self.centre - point) @ axes / (2 * radius),
+            precision=np.full(count, 2 * radius / PRIOR_DEVIATION),
+            embedding=Embedding(shapes, scales * point, scales[:, None] * axes),
+        )
