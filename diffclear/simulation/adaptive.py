@@ -1,5 +1,6 @@
 """A solve in adaptive steps, with an explicit method or a stiff one."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -12,12 +13,13 @@ from jaxtyping import Array
 from .._fields import Real
 from ..dynamics.system import State, System
 from .corrections import closed, latched, with_saltation
+from .diffrax_steps import DiffraxSteps
 from .equations import Equations
 from .loop import Marched, Point, Step, Tape, march
-from .method import Method, Piece
+from .method import Method, Piece, ode_term
 from .reversing import replay
 from .rodas import Rodas4
-from .runge_kutta import RungeKutta
+from .runge_kutta import RungeKutta, is_explicit_tableau
 from .solver import Solver
 from .status import Ending, Outcome
 from .step_error import StepError
@@ -34,11 +36,35 @@ class Watcher(Protocol):
         """What is `seen` after a step along `path`. One that is not `kept` must not count."""
 
 
-def _method(equations: Equations, solver: Solver, *, reversible: bool) -> Method:
+def diffrax_solver(solver: Solver) -> diffrax.AbstractSolver:
+    """That which takes the steps, unless they are RODAS's or Moreau's."""
+    if isinstance(solver.method, str):
+        return diffrax.Dopri8() if solver.method == "dopri8" else diffrax.Tsit5()
+    return solver.method
+
+
+def _method(
+    equations: Equations, solver: Solver, *, is_differentiated: bool, reversible: bool
+) -> Method:
     if equations.stiff:
         return Rodas4(equations.rate, equations.slopes)
-    explicit = diffrax.Dopri8 if solver.method == "dopri8" else diffrax.Tsit5
-    return RungeKutta(equations.rate, explicit, reversible)
+    chosen = diffrax_solver(solver)
+    if is_explicit_tableau(chosen):
+        return RungeKutta(equations.rate, chosen, reversible)
+    return DiffraxSteps(equations.rate, chosen, solver.tolerance, is_differentiated, reversible)
+
+
+def _filter_step(equations: Equations, solver: Solver) -> Real:
+    """The longest step in which a sensor's filter is accurate and stable, in its time constants."""
+    accuracy, order = (
+        solver.tolerance / 1e-7,
+        diffrax_solver(solver).order(ode_term(equations.rate)),
+    )
+    if order is not None and order >= 4:
+        return jnp.minimum(1.5 * accuracy**0.2, 2.5)
+    # The first term of the exponential's series that the method lacks is held to the same size.
+    order = order or 1
+    return jnp.minimum((0.01 * math.factorial(order + 1) * accuracy) ** (1 / order), 1.0)
 
 
 def shortest_step(start: Real, times: Array) -> Real:
@@ -68,10 +94,11 @@ class AdaptiveSolve:
         self._times, self._start, self._stop, self._solver = times, start, stop, solver
         is_differentiated = reversible or is_pushing_forward()
         self._needs_saltation = is_differentiated and any(system.jumps) and system.gap_count > 1
-        self._method = _method(equations, solver, reversible=reversible)
-        # A filter is accurate, and stable, in steps of about its own time constant.
-        per_step = jnp.minimum(1.5 * (solver.tolerance / 1e-7) ** 0.2, 2.5)
-        max_step, min_step = per_step / system.fastest_filter(), shortest_step(start, times)
+        self._method = _method(
+            equations, solver, is_differentiated=is_differentiated, reversible=reversible
+        )
+        max_step = _filter_step(equations, solver) / system.fastest_filter()
+        min_step = shortest_step(start, times)
         if solver.max_step is not None:
             max_step = jnp.minimum(max_step, solver.max_step)
         limits = max_step, min_step, jnp.minimum(stop, times[-1]) - start
@@ -94,7 +121,8 @@ class AdaptiveSolve:
 
         seen = watcher and watcher.begin(start, self._first.state)
         limits = times - start, budget, self._solver.max_steps
-        last = march(self._step, self._first, *limits, see=see, seen=seen, taped=taped)
+        lanes = not isinstance(self._method, DiffraxSteps)
+        last = march(self._step, self._first, *limits, see=see, seen=seen, taped=taped, lanes=lanes)
         missing = ~jnp.all(jnp.isfinite(last.samples), axis=1) & (times < self._stop)
         return last, _ending(last.point.course, start, jnp.any(missing))
 

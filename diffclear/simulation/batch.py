@@ -12,9 +12,11 @@ from jaxtyping import Array
 
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
+from .adaptive import diffrax_solver
 from .devices import find_device
 from .equations import is_stiff
 from .lanes.evaluation import LANES
+from .runge_kutta import is_explicit_tableau
 from .solver import Solver
 
 _In = TypeVar("_In")
@@ -51,7 +53,7 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_
 
 def suits_lanes(mechanism: Mechanism, solver: Solver) -> bool:
     """Whether a batch's steps are much quicker in a CPU's vector lanes: explicit ones are."""
-    if solver.is_rigid:
+    if solver.is_rigid or not is_explicit_tableau(diffrax_solver(solver)):
         return False
     system = System(mechanism)
     return not (system.is_prescribed or is_stiff(system, solver))

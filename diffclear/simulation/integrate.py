@@ -21,12 +21,15 @@ from .adaptive import Watcher
 from .loop import Tape
 from .solve import Restart, Solution, Solve, States, Summary, status_of
 from .solver import Solver
-from .status import Status
+from .status import Outcome, Status
 from .tangents import push_forward, typical_change
+from .transposing import linear_map
 from .vmapping import batch_first, in_turn
 
 _Inputs = tuple[Mechanism, Real]
 """With the time at which it starts."""
+_Arguments = tuple[_Inputs, Array, Real, Solver]
+"""The inputs, the sample times, the time to stop at, and the solver."""
 
 
 class Solved(NamedTuple):
@@ -73,9 +76,10 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
     """Find the Jacobian for the inputs that vary, and apply it.
 
     A loop of unknown length can be differentiated only forwards, but a product with a stored
-    matrix can be transposed. So the same solve serves `jacfwd` and `grad`.
+    matrix can be transposed. So the same solve serves `jacfwd` and `grad`. With many inputs the
+    values come from a plain run, and the transpose is a reverse pass that forms no Jacobian.
     """
-    (inputs, times, stop, solver), (input_tangents, delays, _, _) = primals, tangents
+    (inputs, times, _, solver), (input_tangents, delays, _, _) = primals, tangents
     if solver.is_rigid and inputs[0].interfaces():
         warnings.warn(
             "the rigid solver's derivatives leave out changes in the time of an impact, so they "
@@ -83,19 +87,22 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
             stacklevel=2,
         )
     varies = jax.tree.map(lambda change: not isinstance(change, SymbolicZero), input_tangents)
-    point, moved_to = _varying(inputs, varies)
-
-    def solve(point: Array) -> tuple[States, tuple[States, Summary]]:
-        states, summary, *_ = Solve(*moved_to(point), times, stop, solver).run()
-        return states, (states, summary)
-
-    if point.size:
-        sizes = typical_change(point)
-        jacobian, (states, summary) = in_turn(lambda: push_forward(solve, point, jnp.diag(sizes)))
-        tangent = jacobian @ (ravel_pytree(eqx.filter(input_tangents, varies))[0] / sizes)
-    else:
+    change = ravel_pytree(eqx.filter(input_tangents, varies))[0]
+    if not change.size:
         states, summary = _solve_for_any_mode(*primals)
         tangent = jnp.zeros_like(states)
+    elif change.size <= solver.max_tangents or solver.is_rigid:
+        (states, summary), tangent = _pushed_forward(varies, primals, change)
+    else:
+        states, summary = _solve_for_any_mode(*primals)
+        tangent = linear_map(
+            partial(_tangent_of_run, varies),
+            partial(_cotangent_of_run, varies),
+            (primals, summary),
+            change,
+            shape=states.shape,
+            budget=change.size / solver.max_tangents,
+        )
     if not isinstance(delays, SymbolicZero):
         # A sample that is taken later moves along the trajectory, which needs no solve.
         if solver.is_rigid:
@@ -105,6 +112,49 @@ def _through_the_jacobian(primals: Any, tangents: Any) -> Any:
         rates = jax.vmap(System(inputs[0]).rate)(times, states)
         tangent += jnp.where(jnp.isfinite(rates), rates, 0.0) * delays[:, None]
     return batch_first((states, summary), primals), (tangent, jnp.zeros_like(summary))
+
+
+def _pushed_forward(
+    varies: PyTree[bool], arguments: _Arguments, change: Array
+) -> tuple[tuple[States, Summary], States]:
+    """A run, and the change in its states for a `change` in the inputs that vary."""
+    inputs, times, stop, solver = arguments
+    point, moved_to = _varying(inputs, varies)
+
+    def solve(point: Array) -> tuple[States, tuple[States, Summary]]:
+        states, summary, *_ = Solve(*moved_to(point), times, stop, solver).run()
+        return states, (states, summary)
+
+    sizes = typical_change(point)
+    jacobian, run = in_turn(lambda: push_forward(solve, point, jnp.diag(sizes)))
+    return run, jacobian @ (change / sizes)
+
+
+def _tangent_of_run(varies: PyTree[bool], run: tuple[_Arguments, Summary], change: Array) -> States:
+    """The change in the states of a plain run, for a `change` in the inputs that vary."""
+    (_, summary), tangent = _pushed_forward(varies, run[0], change)
+    return tangent * _unless_it_failed_alone(summary, run[1])
+
+
+def _cotangent_of_run(
+    varies: PyTree[bool], run: tuple[_Arguments, Summary], on_states: States
+) -> Array:
+    """The transpose of `_tangent_of_run`. A batch on a CPU holds only one run's tape at a time."""
+    (inputs, times, stop, solver), plain = run
+
+    def pulled_back() -> Array:
+        perturbed, settings = (varies, False), ((inputs, times), stop, solver)
+        (_, summary), recorded = _record(perturbed, *settings)
+        cotangent = ravel_pytree(_play_back(recorded, (on_states, None), perturbed, *settings))[0]
+        return cotangent * _unless_it_failed_alone(summary, plain)
+
+    return in_turn(pulled_back)
+
+
+def _unless_it_failed_alone(differentiated: Summary, plain: Summary) -> Array:
+    """One, or NaN if only the solve for the derivatives failed, which no status would show."""
+    is_ok = [own[1] == Outcome.OK.value for own in (differentiated, plain)]
+    return jnp.where(is_ok[1] & ~is_ok[0], jnp.nan, 1.0)
 
 
 def _varying(inputs: _Inputs, varies: PyTree[bool]) -> tuple[Array, Callable[[Array], _Inputs]]:
@@ -122,7 +172,6 @@ def _solve_for_reverse(
     return batch_first(solution[:2], (arguments, stop, solver))
 
 
-@_solve_for_reverse.def_fwd
 def _record(
     perturbed: PyTree[bool], arguments: tuple[_Inputs, Array], stop: Real, solver: Solver
 ) -> tuple[tuple[States, Summary], tuple[Tape | None, Array]]:
@@ -138,7 +187,6 @@ def _record(
     return batch_first((states, summary), (arguments, stop, solver)), (tape, jnp.isfinite(states))
 
 
-@_solve_for_reverse.def_bwd
 def _play_back(
     recorded: tuple[Tape | None, Array],
     cotangents: tuple[States | None, Summary | None],
@@ -157,3 +205,7 @@ def _play_back(
 
     on_states = jnp.where(reached, cotangents[0], 0.0)
     return in_turn(lambda: jax.vjp(states, varied)[1](on_states)[0])
+
+
+_solve_for_reverse.def_fwd(_record)
+_solve_for_reverse.def_bwd(_play_back)

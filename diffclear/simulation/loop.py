@@ -12,7 +12,6 @@ import equinox.internal as eqxi
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
-from jax.lax import stop_gradient
 from jaxtyping import Array, PyTree
 
 from .._fields import Real
@@ -90,10 +89,11 @@ def march(
     see: Callable[[Any, Step], Any] = lambda seen, _: seen,
     seen: Any = None,
     taped: bool = False,
+    lanes: bool = True,
 ) -> Marched:
     """Step on to the end, or until the steps exceed `budget` or reach `most`.
 
-    On a CPU, `vmap` puts the runs of a large batch into vector lanes.
+    On a CPU, `vmap` puts the runs of a large batch into vector lanes, if `lanes` allows.
     """
 
     def advance(point: Point, seen: PyTree[Array]) -> tuple[Step, PyTree[Array]]:
@@ -103,7 +103,7 @@ def march(
     tape = None
     if taped:
         vector = first.flattened()[0]
-        checkpoints = jnp.tile(stop_gradient(vector), (most // STRETCH + 2, 1))
+        checkpoints = jnp.tile(vector, (most // STRETCH + 2, 1))
         tape = Tape(jnp.zeros(most), checkpoints, jnp.array(0), jnp.array(0))
     samples = jnp.full((len(times), len(first.state)), jnp.inf)
     begun, last_step = (
@@ -121,7 +121,7 @@ def march(
         return jax.tree.leaves(_finish(partial(explicit, constants), *rest))
 
     def together(size: int, is_batched: Sequence[bool], leaves: Arrays) -> Arrays:
-        if size < LANES:
+        if size < LANES or not lanes:
             return mapped(alone, size, is_batched, leaves)
         flags, given = structure.unflatten(is_batched), structure.unflatten(leaves)
         advanced = jax.tree.leaves(_in_lanes(explicit, size, flags, *given))
@@ -165,7 +165,7 @@ def _finish(advance: _Advance, times: Array, last_step: Real, begun: Marched) ->
         if tape is not None:
             # Each step overwrites the coming checkpoint, until its stretch is complete.
             count, vector = own.point.course.steps, taken.point.flattened()[0]
-            checkpoints = tape.checkpoints.at[count // STRETCH + 1].set(stop_gradient(vector))
+            checkpoints = tape.checkpoints.at[count // STRETCH + 1].set(vector)
             tape = Tape(tape.errors.at[count].set(taken.error), checkpoints, count + 1, saved)
         return Marched(taken.point, saved, samples, seen, tape)
 

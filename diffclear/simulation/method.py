@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
+import diffrax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -14,6 +15,10 @@ _Memory = TypeVar("_Memory")
 Rate: TypeAlias = Callable[[Real, State], State]
 DenseOutput: TypeAlias = Callable[[Real], State]
 """The state at a share of the way through a step. It must be a pytree."""
+
+
+def ode_term(rate: Rate) -> diffrax.ODETerm:
+    return diffrax.ODETerm(lambda time, state, _: rate(time, state))
 
 
 class Attempt(NamedTuple, Generic[_Memory]):
@@ -29,7 +34,7 @@ class Method(Protocol[_Memory]):
     """A one-step method with an error estimate of the given `order`."""
 
     @property
-    def order(self) -> int: ...
+    def order(self) -> Real: ...
 
     def begin(self, y0: State) -> _Memory: ...
 

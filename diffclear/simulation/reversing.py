@@ -30,25 +30,25 @@ def replay(step: Callable[[Point, Array], Step], first: Point, times: Array, tap
         return taken.point.flattened()[0], taken.piece
 
     closed = eqx.filter_closure_convert(flat_step, vector, jnp.float64(0.0))
-    return _samples((closed, vector, times), tape, (len(times), len(first.state)))
+    # The tape is among the inputs, since a second derivative passes through its checkpoints.
+    return _samples((closed, vector, times, tape), (len(times), len(first.state)))
 
 
 @eqx.filter_custom_vjp
-def _samples(inputs: Any, tape: Tape, shape: tuple[int, int]) -> Array:
+def _samples(inputs: Any, shape: tuple[int, int]) -> Array:
     return jnp.zeros(shape)
 
 
 @_samples.def_fwd
-def _forwards(perturbed: Any, inputs: Any, tape: Tape, shape: tuple[int, int]) -> Any:
+def _forwards(perturbed: Any, inputs: Any, shape: tuple[int, int]) -> Any:
     return jnp.zeros(shape), None
 
 
 @_samples.def_bwd
-def _backwards(
-    _: None, on_samples: Array, perturbed: Any, inputs: Any, tape: Tape, *__: Any
-) -> Any:
+def _backwards(_: None, on_samples: Array, perturbed: Any, inputs: Any, *__: Any) -> Any:
     """Each `on_` is a cotangent: the derivative of the final result by the thing named."""
-    (flat_step, first, times), steps = inputs, tape.steps
+    flat_step, first, times, tape = inputs
+    steps = tape.steps
     varied, fixed = eqx.partition(flat_step, perturbed[0])
     stretches = -(-steps // STRETCH)
 
@@ -79,7 +79,8 @@ def _backwards(
     on_first, on_varied, on_times, _ = jax.lax.fori_loop(
         0, stretches, stretch_back, (*zeros, tape.saved)
     )
-    return eqx.filter((on_varied, on_first, on_times), perturbed, is_leaf=lambda own: own is None)
+    cotangents = on_varied, on_first, on_times, jax.tree.map(lambda _: None, tape)
+    return eqx.filter(cotangents, perturbed, is_leaf=lambda own: own is None)
 
 
 def _gather(

@@ -4,9 +4,10 @@ diffrax combines the stages by a matrix product. XLA compiles that to loops that
 a step's time, or calls a library once the product is batched. Here the sums are written out.
 """
 
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Iterable
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard, cast
 
 import diffrax
 import equinox as eqx
@@ -19,9 +20,21 @@ from jaxtyping import Array, Float
 
 from .._fields import Real
 from ..dynamics.system import State
-from .method import Attempt, Rate
+from .method import Attempt, Rate, ode_term
 
 _Rates = Float[Array, "stages state"]
+
+
+def is_explicit_tableau(solver: diffrax.AbstractSolver) -> TypeGuard[diffrax.AbstractERK]:
+    """Whether the solver's steps are just those of its explicit Butcher tableau."""
+    kind = type(solver)  # `isinstance` would see through a wrapper such as `HalfSolver`.
+    return issubclass(kind, diffrax.AbstractERK) and (
+        inspect.getattr_static(kind, "step") is inspect.getattr_static(diffrax.AbstractERK, "step")
+    )
+
+
+def _tableau(method: diffrax.AbstractERK) -> diffrax.ButcherTableau:
+    return cast(diffrax.ButcherTableau, method.tableau)
 
 
 def _weighted_sum(weights: Iterable[Real], rates: Iterable[State]) -> State:
@@ -38,7 +51,7 @@ class FirstStage(NamedTuple):
 class _DenseOutput(eqx.Module):
     """The method's own interpolation, which is linear in the stages."""
 
-    interpolation: Callable[..., diffrax.AbstractLocalInterpolation] = eqx.field(static=True)
+    method: diffrax.AbstractERK = eqx.field(static=True)
     y0: State
     step: Real
     rates: tuple[State, ...]
@@ -46,25 +59,27 @@ class _DenseOutput(eqx.Module):
 
     def __call__(self, share: Real) -> State:
         def of_one_state(stages: Array) -> Array:
-            return self.interpolation(t0=0.0, t1=1.0, y0=0.0, y1=0.0, k=stages).evaluate(share)
+            end = _weighted_sum(_tableau(self.method).b_sol, stages)
+            path = self.method.interpolation_cls(t0=0.0, t1=1.0, y0=jnp.zeros(()), y1=end, k=stages)
+            return path.evaluate(share)
 
         weights = jax.grad(of_one_state)(jnp.zeros(len(self.rates)))
         return self.y0 + _weighted_sum(self.step * weights, self.rates)
 
 
 class RungeKutta(NamedTuple):
-    """A diffrax `method` whose last stage is the next step's first.
+    """An explicit diffrax `method`. Where its tableau allows, a step's last stage opens the next.
 
     A `reversible` one works that stage out every time, since reverse mode needs a fixed count.
     """
 
     rate: Rate
-    method: type[diffrax.Tsit5 | diffrax.Dopri8]
+    method: diffrax.AbstractERK
     reversible: bool
 
     @property
-    def order(self) -> int:
-        return self.method().order(None)
+    def order(self) -> Real:
+        return self.method.error_order(ode_term(self.rate))
 
     def begin(self, y0: State) -> FirstStage:
         return FirstStage(jnp.array(False), jnp.zeros_like(y0))
@@ -72,10 +87,11 @@ class RungeKutta(NamedTuple):
     def step(
         self, t0: Real, t1: Real, y0: State, first: FirstStage, jumped: Array | bool
     ) -> Attempt[FirstStage]:
-        tableau, step, known = self.method.tableau, t1 - t0, first.known & ~jnp.asarray(jumped)
+        tableau, step, known = _tableau(self.method), t1 - t0, first.known & ~jnp.asarray(jumped)
         count = tableau.num_stages
+        used = count - 1 if tableau.fsal else count
         couplings = [np.pad(row, (0, count - 1 - len(row))) for row in ([], *tableau.a_lower)]
-        table = np.column_stack([[0.0, *tableau.c], couplings])
+        table = np.column_stack([[tableau.c1, *tableau.c], couplings])
 
         def stage(index: Array, rates: _Rates) -> _Rates:
             row = lax.dynamic_index_in_dim(table, index, 0, False, allow_negative_indices=False)
@@ -90,8 +106,8 @@ class RungeKutta(NamedTuple):
         rates = jnp.where(np.arange(count)[:, None] == 0, first.rate[None, :], 0.0)
         rates = lax.fori_loop(skipped, count, stage, rates)
         return Attempt(
-            y0 + step * _weighted_sum(tableau.b_sol[:-1], rates[:-1]),
+            y0 + step * _weighted_sum(tableau.b_sol[:used], rates[:used]),
             step * _weighted_sum(tableau.b_error, rates),
-            _DenseOutput(self.method.interpolation_cls, y0, step, tuple(rates)),
-            FirstStage(jnp.array(True), rates[-1]),
+            _DenseOutput(self.method, y0, step, tuple(rates)),
+            FirstStage(jnp.array(tableau.fsal), rates[-1]),
         )

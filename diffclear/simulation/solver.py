@@ -1,8 +1,58 @@
 """The settings of the time integration."""
 
+import dataclasses
 from collections.abc import Iterator
 
+import diffrax
+
+from .._errors import InputError, wrong_type
 from .._fields import Count, Number, Part, Real, Requirement, Text
+
+
+@dataclasses.dataclass(frozen=True)
+class _Method(Text):
+    """One of `choices`, or a diffrax solver that can take adaptive steps along a single ODE."""
+
+    def convert(self, value: object) -> str | diffrax.AbstractSolver:
+        names = ", ".join(map(repr, self.choices))
+        accepted = f"{names}, or in Python a diffrax solver such as diffrax.Dopri5()"
+        if isinstance(value, str):
+            try:
+                return super().convert(value)
+            except InputError as error:
+                if hasattr(diffrax, value.removeprefix("diffrax.").removesuffix("()")):
+                    error.problem = f"{value!r} is not known. Choose from {accepted}, unquoted."
+                raise
+        if isinstance(value, type) and issubclass(value, diffrax.AbstractSolver):
+            raise InputError(f"expected a solver, not its class. Write {value.__name__}().")
+        if not isinstance(value, diffrax.AbstractSolver):
+            raise wrong_type(value, "", f"one of {accepted}")
+        _check_diffrax_solver(value)
+        return value
+
+
+def _check_diffrax_solver(solver: diffrax.AbstractSolver) -> None:
+    name, term = type(solver).__name__, diffrax.ODETerm(lambda time, state, _: state)
+    if solver.term_structure not in (diffrax.AbstractTerm, diffrax.ODETerm):
+        raise InputError(
+            f"{name} needs several terms, as stochastic, IMEX and symplectic solvers do, and a "
+            "mechanism is one ODE term. Choose a solver such as diffrax.Dopri5() or, for a stiff "
+            "model, diffrax.Kvaerno5()."
+        )
+    if not isinstance(solver, diffrax.AbstractAdaptiveSolver):
+        raise InputError(
+            f"{name} has no error estimate, which adaptive steps need. Choose a solver that has "
+            f"one, such as diffrax.Dopri5(), or wrap this: diffrax.HalfSolver({name}())."
+        )
+    if solver.error_order(term) is None:
+        raise InputError(f"{name} does not give its order. Define its method `order(terms)`.")
+    try:
+        hash(solver)
+    except TypeError:
+        raise InputError(
+            f"{name} holds an array, so it cannot be compiled in. Give its settings as Python "
+            "numbers or tuples, or make them class attributes."
+        ) from None
 
 
 class Solver(Part):
@@ -13,22 +63,26 @@ class Solver(Part):
     - `method`: "tsit5"; "dopri8", for smooth motion at tight tolerances; or "rodas4",
       for stiff laws. "auto" is "rodas4" where a friction law has a state, and "tsit5" elsewhere.
       "moreau" makes contacts rigid and lets friction stick, in steps of a fixed length.
+      It may also be any diffrax ODE solver that has an error estimate, such as `diffrax.Bosh3()`.
     - `step` (s): that length; by default a hundred-thousandth of the run.
     - `max_iterations`: "moreau" fails if a step's forces take more to settle within `tolerance`.
     - `max_steps`: the run fails after this many.
     - `max_step` (s): a cap on the step, for a load function with pulses that could be missed.
-    - `gradients`: "forward" serves every JAX transformation, at a cost that grows with the
-      number of parameters. "reverse" serves only `grad` and its kin, at a fixed cost that is
-      lower beyond a handful of parameters.
+    - `gradients`: "forward" serves every JAX transformation. It carries a tangent through the
+      solve for each number that is differentiated, up to `max_tangents`. Beyond that, `grad` and
+      its kin take a reverse pass, whose cost is fixed. "reverse" always does, and serves only them.
     """
 
     tolerance: Real = Number(at_least=1e-14, at_most=0.1).field(1e-7)
-    method: str = Text(("auto", "tsit5", "dopri8", "rodas4", "moreau")).field("auto")
+    method: str | diffrax.AbstractSolver = _Method(
+        ("auto", "tsit5", "dopri8", "rodas4", "moreau")
+    ).field("auto")
     max_steps: int = Count().field(2_000_000)
     max_step: Real | None = Number("s", above=0).field(None)
     gradients: str = Text(("forward", "reverse")).field("forward")
     step: Real | None = Number("s", above=0).field(None)
     max_iterations: int = Count().field(10_000)
+    max_tangents: int = Count().field(16)
 
     def requirements(self) -> Iterator[Requirement]:
         problem = 'must be "forward" for method = "moreau".'

@@ -1,0 +1,105 @@
+"""Steps that a diffrax solver takes itself: an implicit one, a wrapped one or a user's own."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import diffrax
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PyTree
+
+from .._errors import InputError
+from .._fields import Real
+from ..dynamics.system import State
+from .method import Attempt, Rate, ode_term
+from .vmapping import hoisted
+
+
+class _DenseOutput(eqx.Module):
+    solver: diffrax.AbstractSolver = eqx.field(static=True)
+    t0: Real
+    t1: Real
+    info: Mapping[str, PyTree[Array]]
+
+    def __call__(self, share: Real) -> State:
+        path = self.solver.interpolation_cls(t0=self.t0, t1=self.t1, **self.info)
+        return path.evaluate(self.t0 + share * (self.t1 - self.t0))
+
+
+class DiffraxSteps(NamedTuple):
+    """Any adaptive diffrax `solver`, through its own `step`.
+
+    The solver begins afresh in each step. Loops are closed and impact speeds latched between
+    steps, so whatever it remembered of the state would be out of date.
+    """
+
+    rate: Rate
+    solver: diffrax.AbstractSolver
+    tolerance: Real
+    """For a root finder that was given none."""
+    is_differentiated: bool
+    reversible: bool
+
+    @property
+    def order(self) -> Real:
+        return self.solver.error_order(ode_term(self.rate))
+
+    def begin(self, y0: State) -> None:
+        return None
+
+    def step(
+        self, t0: Real, t1: Real, y0: State, memory: None, jumped: Array | bool
+    ) -> Attempt[None]:
+        if not (self.is_differentiated and isinstance(self.solver, diffrax.AbstractImplicitSolver)):
+            return self._attempt(t0, t1, y0)
+        # The derivative of a root that was not found raises an exception, so try the step first.
+        attempt, constants = hoisted(partial(self._attempt, t0, t1, y0))
+        trial = attempt(jax.lax.stop_gradient(constants))
+        return jax.lax.cond(jnp.all(jnp.isfinite(trial.error)), attempt, lambda _: trial, constants)
+
+    def _attempt(self, t0: Real, t1: Real, y0: State) -> Attempt[None]:
+        solver, term = self._configured(self.solver), ode_term(self.rate)
+        begun = solver.init(term, t0, t1, y0, None)
+        y1, error, info, _, result = solver.step(term, t0, t1, y0, None, begun, False)
+        if error is None:
+            raise InputError(
+                f"{type(solver).__name__}.step returns no error estimate. Return one, or wrap "
+                "the solver in diffrax.HalfSolver.",
+                "solver.method",
+            )
+        error = jnp.where(diffrax.is_okay(result), error, jnp.inf)
+        return Attempt(y1, error, _DenseOutput(self.solver, t0, t1, info), None)
+
+    def _configured(self, solver: diffrax.AbstractSolver) -> diffrax.AbstractSolver:
+        """The solver, and any within it, with what `diffeqsolve` would have filled in."""
+        for field in dataclasses.fields(solver):
+            value = getattr(solver, field.name)
+            if isinstance(value, diffrax.AbstractSolver):
+                value = self._configured(value)
+            elif field.name == "scan_kind":
+                # diffrax's default loop over the stages has no forward derivative.
+                value = "bounded" if self.reversible else "lax"
+            elif field.name == "root_finder":
+                value = _with_tolerance(value, self.tolerance)
+            else:
+                continue
+            solver = _with_field(solver, field.name, value)
+        return solver
+
+
+def _with_field(module: PyTree, name: str, value: PyTree) -> PyTree:
+    return eqx.tree_at(lambda own: getattr(own, name), module, value, is_leaf=lambda x: x is None)
+
+
+def _with_tolerance(root_finder: PyTree, tolerance: Real) -> PyTree:
+    """The root finder, with the settings that it leaves to the step-size controller."""
+    # The marker is known by its class, because a Dask worker has only a copy of it.
+    marker = type(diffrax.Kvaerno3().root_finder.rtol)
+    given = diffrax.VeryChord(rtol=tolerance, atol=tolerance)
+    for name in ("rtol", "atol", "norm"):
+        if isinstance(getattr(root_finder, name), marker):
+            root_finder = _with_field(root_finder, name, getattr(given, name))
+    return root_finder
