@@ -1,6 +1,7 @@
 """NUTS on the manipulator's simulated record, against the fit's own intervals.
 
-Needs the `sampling` extra. It draws the corner plot as manipulator-posterior.png.
+The fit never gives a friction coefficient more finely than to 0.1 %, and the likelihood does, so
+that one interval is narrower. Needs the `sampling` extra. It draws manipulator-posterior.png.
 """
 
 from pathlib import Path
@@ -27,6 +28,7 @@ def sample(study, samples=500):
     steps = float(result.posterior["n_steps"].mean())
     print(f"{result.sampling.divergences} divergences, {steps:.1f} gradients a draw", end=", ")
     print(f"tolerance {result.sampling.tolerance:.0e}, status {result.status}")
+    print(*(warning.message for warning in result.warnings), sep="\n")
     return result, ratios
 
 

@@ -145,7 +145,15 @@ class Plan(NamedTuple):
     warnings: tuple[FitWarning, ...]
 
 
-NOTES = frozenset({"model_error", "partial_record", "posterior_cut_short", "windows_set_aside"})
+NOTES = frozenset(
+    {
+        "model_error",
+        "partial_record",
+        "posterior_cut_short",
+        "posterior_narrower",
+        "windows_set_aside",
+    }
+)
 """The codes of warnings that qualify a result without putting it in doubt."""
 
 

@@ -81,6 +81,11 @@ class LogDensity:
         misfit = dataclasses.replace(self._misfit, tolerance=jnp.float64(tolerance))
         return dataclasses.replace(self, _misfit=misfit)
 
+    def _shifts(self, tilt: np.ndarray) -> np.ndarray:
+        """By how many of its deviations each unknown moves, if the gradient changes by `tilt`."""
+        rows = np.asarray(self._whitening)[: self._layout.unknowns]
+        return rows @ tilt / np.linalg.norm(rows, axis=1)
+
     def _free(self, position: _Position) -> _Position:
         return self._centre + self._whitening @ position
 

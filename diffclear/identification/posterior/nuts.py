@@ -31,8 +31,9 @@ _DOUBLINGS = 8
 """A trajectory has at most 255 steps. A standard normal needs fewer than 10."""
 _START = 2.0
 """Chains start up to this many deviations from the centre, so that R-hat can see them disagree."""
-_ROUGHNESS = 0.1
-"""The solver's error may change the log-density from place to place by this standard deviation."""
+_SOLVER_ERROR = 0.2
+"""The solver's error may shift a value by so many deviations, and roughen the log-density by as
+much. More roughness than that forces short steps, which cost more than a tighter solve."""
 
 _begin_tuning, _tune, _tuned = dual_averaging_adaptation(_ACCEPTANCE)
 
@@ -87,17 +88,21 @@ def _advance(density: LogDensity, chain: _Chain, is_warming: bool) -> tuple[_Cha
 def smooth_tolerance(
     density: LogDensity, tolerance: float, rng: np.random.Generator, monitor: Monitor
 ) -> float:
-    """The first tolerance at which a tighter solve does not change the density's shape."""
+    """The first tolerance at which a tighter solve neither moves the density nor smooths it."""
     positions, last = rng.standard_normal((8, density.size)), None
     for trial in Accuracy().ladder(tolerance):
         monitor.check()
-        tighter = density._at_tolerance(trial)
-        levels = np.array([_state_at(tighter, own).logdensity for own in positions])
-        # A failed solve compares as false, and is left for the sampler to report.
-        with np.errstate(invalid="ignore"):
-            if last is not None and not np.std(levels - last) > _ROUGHNESS:
+        states = [_state_at(density._at_tolerance(trial), own) for own in positions]
+        levels = np.array([state.logdensity for state in states])
+        slope = np.mean([state.logdensity_grad for state in states], axis=0)
+        if last is not None:
+            with np.errstate(invalid="ignore"):
+                tilt = slope - last[1]
+                errors = np.r_[np.std(levels - last[0] - positions @ tilt), density._shifts(tilt)]
+            # A failed solve compares as false, and is left for the sampler to report.
+            if not np.max(np.abs(errors)) > _SOLVER_ERROR:
                 break
-        tolerance, last = trial, levels
+        tolerance, last = trial, (levels, slope)
     return tolerance
 
 

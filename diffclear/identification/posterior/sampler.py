@@ -27,6 +27,9 @@ _FEWEST = 10
 _CORRELATED = 1.5
 """So many residuals for each independent one make a white-noise interval a fifth too narrow."""
 
+_NARROWER = 0.7
+"""A converged interval with under this share of the fit's width is not so by chance."""
+
 _NO_LIKELIHOOD = "compares statistics of runs, and so has no likelihood of the record to sample."
 
 
@@ -63,6 +66,7 @@ def with_posterior(
         warnings = [FitWarning("no_posterior", None, f"No samples were drawn: {reason}")]
     else:
         warnings = [*_about_chains(sampling, count), *_about_noise(problem, solution)]
+        warnings = warnings or list(_about_widths(result, sampling))
     return dataclasses.replace(result, sampling=sampling, warnings=(*result.warnings, *warnings))
 
 
@@ -145,3 +149,17 @@ def _about_noise(problem: Problem, solution: Solution) -> Iterator[FitWarning]:
             )
             yield FitWarning("posterior_too_narrow", None, message)
             return
+
+
+def _about_widths(result: FitResult, sampling: Sampling) -> Iterator[FitWarning]:
+    """The fit widens an interval for errors that no likelihood sees, as it does for friction."""
+    for name, estimate in result.parameters.items():
+        if estimate.usable and estimate.interval and name in sampling.marginals:
+            share = np.ptp(sampling.marginals[name].interval) / np.ptp(estimate.interval)
+            if share < _NARROWER:
+                message = (
+                    f"The posterior of {name} has {share:.0%} of the width of the fit's interval, "
+                    "which also allows for errors of the model that the residuals do not show. "
+                    "Quote the fit's."
+                )
+                yield FitWarning("posterior_narrower", name, message)
