@@ -14,7 +14,7 @@ def write_posterior(path: Path, posterior: xarray.Dataset) -> None:
     """
     statistics = [name for name in posterior.coords if name not in posterior.dims]
     whole = posterior.reset_coords()
-    names = {name: str(name).replace("/", "%2F") for name in (*whole.data_vars, *whole.dims)}
+    names = {name: str(name).replace("/", "%2F") for name in whole.data_vars}
     whole = whole.rename({old: new for old, new in names.items() if old != new})
     values = whole.drop_vars(statistics)
     groups = {"/": values, "posterior": values, "sample_stats": whole[statistics]}

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from .._errors import InputError, suggest
+from .._errors import InputError, require_type, suggest, wrong_type
 from .._fields import Real
 from .parameters import Point, Scaling
 from .problem import Problem
@@ -45,9 +45,16 @@ class Layout(eqx.Module):
         unknowns, anchor = problem.unknowns, misfit.shots.anchor
         windows, _, freedoms = (0, 0, 0) if anchor is None else anchor.basis.shape
         states = [f"windows.{i}.state.{j}" for i in range(windows) for j in range(freedoms)]
-        places = tuple(_Place(name, index, ()) for index, name in enumerate(unknowns.names))
+        first, places = unknowns.learned.start, []
+        for index, name in enumerate(unknowns.names):
+            if name not in unknowns.weights.keys:
+                places.append(_Place(name, index, ()))
+        # Bounded combinations of weights, with which a fit ends, are not values of the mechanism.
+        for key, shape in () if unknowns.weights.is_bounded else unknowns.weights.embedding.shapes:
+            places.append(_Place(key, first, shape))
+            first += math.prod(shape)
         default = np.r_[problem.point({}), np.full(len(states), 0.5)]
-        return cls((*unknowns.names, *states), places, unknowns.scaling, default)
+        return cls((*unknowns.names, *states), tuple(places), unknowns.scaling, default)
 
     @property
     def unknowns(self) -> int:
@@ -57,18 +64,22 @@ class Layout(eqx.Module):
     @property
     def bounded(self) -> Bool[Array, " coordinates"]:
         """Which coordinates must stay between 0 and 1."""
-        return jnp.ones(len(self.names), dtype=bool)
+        states = jnp.ones(len(self.names) - self.unknowns, dtype=bool)
+        return jnp.concatenate([self.scaling.bounded, states])
 
     def checked(self, point: object, key: str = "point") -> Float[Array, " coordinates"]:
         """`point` as an array, or an `InputError` that says what a point is."""
         found = numbers(point)
         if found is None or found.shape != (len(self.names),):
             shown = ", ".join(self.names[:6]) + ", ..." * (len(self.names) > 6)
-            given = describe(point) if found is None else f"an array of shape {found.shape}"
-            cure = " Convert values with objective.point(values)." * isinstance(point, Mapping)
-            cure += " For several, use jax.vmap." * (found is not None and found.ndim > 1)
-            wanted = f"one coordinate for each of the {len(self.names)} names ({shown})"
-            raise InputError(f"needs {wanted}, not {given}.{cure}", key)
+            error = wrong_type(
+                point, key, f"one coordinate for each of the {len(self.names)} names ({shown})"
+            )
+            if isinstance(point, Mapping):
+                error.problem += " Convert values with objective.point(values)."
+            elif found is not None and found.ndim > 1:
+                error.problem += " For several, use jax.vmap."
+            raise error
         return jnp.asarray(found, dtype=float)
 
     def values(self, point: Point) -> dict[str, Real]:
@@ -78,9 +89,7 @@ class Layout(eqx.Module):
 
     def point(self, values: Mapping[str, Real]) -> np.ndarray:
         """The inverse of `values`. Any that are left out keep their default."""
-        if not isinstance(values, Mapping):
-            problem = f"expected a dict from keys to values in SI units, not {describe(values)}."
-            raise InputError(problem, "values")
+        require_type(values, Mapping, "values", "a dict from keys to values in SI units")
         places = {place.name: place for place in self.places}
         point, scaling = np.array(self.default), jax.device_get(self.scaling)
         for name, value in values.items():
@@ -89,7 +98,7 @@ class Layout(eqx.Module):
             place, found = places[name], numbers(value)
             if found is None or found.shape != place.shape or np.isnan(found).any():
                 wanted = f"an array of shape {place.shape}" if place.shape else "one number"
-                raise InputError(f"expected {wanted} in SI units, not {describe(value)}.", name)
+                raise wrong_type(value, name, f"{wanted} in SI units")
             indices = np.arange(len(point))[place.span]
             point[indices] = scaling.part(indices).point(np.ravel(found))
         return point
@@ -103,11 +112,3 @@ def numbers(given: object) -> np.ndarray | Array | None:
     except (TypeError, ValueError):
         return None
     return found if found.dtype.kind in "iuf" else None
-
-
-def describe(given: object) -> str:
-    """A wrong argument, briefly, for a message."""
-    if isinstance(given, np.ndarray | Array) and given.ndim:
-        return f"an array of {given.dtype} of shape {given.shape}"
-    text = repr(given)
-    return text if len(text) <= 40 and "\n" not in text else f"a {type(given).__name__}"

@@ -11,12 +11,12 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from .._errors import InputError, located
+from .._errors import InputError, converting, located, require_type, wrong_type
 from .._fields import Count, Real, is_traced
 from ..simulation.batch import core_count, lane_batch_size, over_rows, suits_lanes
 from .descent import Descent
 from .estimator import Options
-from .layout import Layout, describe, numbers
+from .layout import Layout, numbers
 from .loss import Linearization
 from .parameters import Point, PriorRows, sobol_points
 from .posterior.density import LogDensity, fitted_values
@@ -52,7 +52,8 @@ class Objective:
     recording are simulated (at most `duration`), and a new horizon does not recompile. The loss is
     a robust mean square in units of each sensor's `noise`: about 1.1 for a perfect model, and
     infinite where the solve fails. The study's `uncertain` values follow its parameters among the
-    names, and their priors add to the loss.
+    names, and their priors add to the loss. Values without bounds, such as a network's weights,
+    have a coordinate for each element, which is not confined to the cube.
 
     Its leaves are the recordings, the noise, the bounds and the mechanism's numbers, so objectives
     of one shape share a compilation, and can be stacked for `jax.vmap`. Recordings are padded to
@@ -67,9 +68,7 @@ class Objective:
     _layout: Layout
 
     def __init__(self, study: Study, *, length: int | None = None, seed: int = 0) -> None:
-        if not isinstance(study, Study):
-            problem = f"expected a Study, as diffclear.load returns, not {describe(study)}."
-            raise InputError(f"{problem} Build one with Study(mechanism, recordings, parameters).")
+        require_type(study, Study, "study", "a Study, as diffclear.load returns")
         problem, rng = Problem(study), _generator(seed)
         longest = max(len(recording.times) for recording in study.recordings)
         with located("length"):
@@ -133,8 +132,7 @@ class Objective:
         """
         found, count = numbers(indices), self.windows
         if found is None or found.ndim != 1 or not found.size or found.dtype.kind == "f":
-            problem = f"expected a list of whole numbers, such as [0], not {describe(indices)}."
-            raise InputError(problem, "indices")
+            raise wrong_type(indices, "indices", "a list of whole numbers, such as [0]")
         if (
             not is_traced(found)
             and not -count <= min(found.tolist()) <= max(found.tolist()) < count
@@ -154,7 +152,7 @@ class Objective:
             misfit = self._until(around.horizon if horizon is None else horizon)
             misfit = dataclasses.replace(misfit, tolerance=jnp.float64(around.solver.tolerance))
         elif numbers(around) is None and not isinstance(around, Mapping):
-            raise InputError(f"expected a FitResult or a point, not {describe(around)}.", "around")
+            raise wrong_type(around, "around", "a FitResult or a point")
         else:
             point = around
         return LogDensity.around(misfit, self._layout, self._layout.checked(point, "around"))
@@ -162,13 +160,15 @@ class Objective:
     def scan(
         self, count: int, horizon: Real | None = None, seed: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`count` Sobol points and their losses, best first. Windows keep their start states."""
+        """`count` Sobol points and their losses, best first. Weights and states are not varied."""
         with located("count"):
             count = Count().convert(count)
-        misfit, size = self._until(horizon), self._layout.unknowns
-        points = np.tile(self.point(), (count, 1))
-        prior = PriorRows(*(np.asarray(own)[:size] for own in misfit.prior))
-        points[:, :size] = sobol_points(count, prior, _generator(seed))
+        misfit, points = self._until(horizon), np.tile(self.point(), (count, 1))
+        (varied,) = np.nonzero(np.asarray(self._layout.scaling.bounded))
+        if not varied.size:
+            raise InputError("no parameter has bounds to scan. Start from objective.point().")
+        prior = PriorRows(*(np.asarray(own)[varied] for own in misfit.prior))
+        points[:, varied] = sobol_points(count, prior, _generator(seed))
         gains = suits_lanes(misfit.model_for(0).mechanism, misfit.model.solver)
         batch = lane_batch_size(count, core_count()) if gains else 1
         losses = over_rows(partial(_loss, misfit), points, batch)
@@ -176,7 +176,7 @@ class Objective:
         return points[order], losses[order]
 
     def values(self, point: Point) -> dict[str, Real]:
-        """The values, in SI units, that a point stands for. Windows' states are left out."""
+        """The values, in SI units, that a point stands for, as `with_values` takes them."""
         return self._layout.values(self._layout.checked(point))
 
     def point(self, values: Mapping[str, Real] | None = None) -> np.ndarray:
@@ -195,8 +195,7 @@ class Objective:
             return self._misfit
         found = numbers(horizon)
         if found is None or found.ndim or not (is_traced(found) or float(found) >= 0):
-            problem = f"expected a time in seconds, or None for all, not {describe(horizon)}."
-            raise InputError(problem, "horizon")
+            raise wrong_type(horizon, "horizon", "a time in seconds, or None for all")
         return dataclasses.replace(self._misfit, horizon=jnp.asarray(found, dtype=float))
 
 
@@ -206,8 +205,5 @@ def _plain(value: Array) -> Real:
 
 
 def _generator(seed: int) -> np.random.Generator:
-    try:
+    with converting(seed, "seed", "a whole number that is not negative"):
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        problem = f"expected a whole number that is not negative, not {describe(seed)}."
-        raise InputError(problem, "seed") from None

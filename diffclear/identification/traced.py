@@ -19,7 +19,7 @@ from .._fields import Real
 from ..mechanism.measured import Measured
 from ..simulation.devices import find_device
 from .estimator import Options
-from .forward import CHUNK, ForwardModel, Model, Stretch, advance
+from .forward import ForwardModel, Model, Stretch, advance
 from .loss import Linearization, robust_loss
 from .multiple_shooting.anchors import Anchor, anchored_readings, anchors, lock_on
 from .multiple_shooting.pooling import Segment
@@ -50,8 +50,6 @@ class Shot(NamedTuple):
     """The time from which the horizon counts."""
     lag: Real
     """How long before `origin` the run starts."""
-    budget: Real
-    """The most steps, at a tolerance of 1. They grow with its fourth root."""
     anchor: Anchor | None
     """None for the mechanism's initial state."""
 
@@ -91,15 +89,11 @@ class TracedMisfit(eqx.Module):
         """Of windows whose states have coordinates of their own, after the problem's."""
         length = max(length, *(window.end - window.first for _, _, window in segments))
         shots, size = [], problem.size
-        for (index, survey, window), anchor in zip(segments, anchors(segments), strict=True):
-            forward, rows = survey.forward, slice(window.first, window.end)
+        for (index, _, window), anchor in zip(segments, anchors(problem, segments), strict=True):
+            forward, rows = problem.forwards[index], slice(window.first, window.end)
             own, size = size + np.arange(anchor.basis.shape[1]), size + anchor.basis.shape[1]
-            budget = forward.at_tolerance(1.0).step_budget * math.ceil(length / CHUNK)
-            shots.append(
-                _shot(index, forward, rows, length, forward.times[window.first])._replace(
-                    used=np.r_[forward.used, own], lag=forward.lag, budget=budget, anchor=anchor
-                )
-            )
+            shot = _shot(index, forward, rows, length, forward.times[window.first])
+            shots.append(shot._replace(used=np.r_[shot.used, own], lag=forward.lag, anchor=anchor))
         prior = PriorRows(
             *(np.pad(own, (0, size - problem.size)) for own in problem.unknowns.prior)
         )
@@ -186,9 +180,8 @@ class TracedMisfit(eqx.Module):
     def _residuals(self, unknowns: Array, shot: Shot) -> Float[Array, "times sensors"]:
         model, counted = self.model_for(shot.recording), self._counted(shot)
         stop = jnp.max(jnp.where(counted.any(axis=1), shot.times, shot.origin))
-        budget = shot.budget / self.tolerance**0.25
         stretch = Stretch(
-            shot.times, shot.origin - shot.lag, stop, shot.lag, self.tolerance, budget
+            shot.times, shot.origin - shot.lag, stop, shot.lag, self.tolerance, np.float64(np.inf)
         )
         if shot.anchor is None:
             readings, _, _ = advance.traceable(model, unknowns, None, stretch)
@@ -209,9 +202,7 @@ def _shot(index: int, forward: ForwardModel, rows: slice, length: int, origin: f
     spare = (0, length - len(forward.times[rows]))
     times = np.pad(forward.times[rows], spare, mode="edge")
     data = (np.pad(own[rows], (spare, (0, 0))) for own in (forward.measured, forward.present))
-    return Shot(
-        np.array(index), forward.used, times, times - origin, *data, origin, 0.0, np.inf, None
-    )
+    return Shot(np.array(index), forward.used, times, times - origin, *data, origin, 0.0, None)
 
 
 def _stacked(trees: Sequence[_Tree]) -> _Tree:

@@ -22,12 +22,6 @@ _MASSES = (0.95, 0.68)
 """The share of the draws inside each contour."""
 
 
-def default_names(result: FitResult) -> list[str]:
-    """The first of the sampled parameters that are single numbers, if there are any."""
-    drawn = result.sampling.values if result.sampling else {}
-    return [name for name in result.parameters if np.ndim(drawn.get(name, 0)) == 2][:_MOST]
-
-
 @styled
 def corner(result: FitResult, names: list[str] | None = None) -> Figure:
     """Posterior samples: each value's histogram, and each pair's draws, with the fit's estimates.
@@ -37,8 +31,8 @@ def corner(result: FitResult, names: list[str] | None = None) -> Figure:
     if not isinstance(result, FitResult) or result.sampling is None:
         raise InputError("expected a fit with posterior samples, from fit(study, samples=500).")
     sampling = result.sampling
-    numbers = [name for name, draws in sampling.values.items() if draws.ndim == 2]
-    names = default_names(result) if names is None else names
+    numbers = list(sampling.values)
+    names = list(result.parameters)[:_MOST] if names is None else names
     if not (isinstance(names, list | tuple) and names and all(n in numbers for n in names)):
         raise InputError(f"expected a list of some of {numbers}, not {names!r}.", "names")
     draws = [sampling.values[name].ravel() for name in names]

@@ -56,7 +56,7 @@ def write_report(
         figures["held_out"] = fits.signals(result, held_out=True)
     if any(own.orbits for own in result.curves.values()):
         figures["orbits"] = fits.orbits(result)
-    if corner.default_names(result):
+    if result.sampling is not None:
         figures["corner"] = corner.corner(result)
     if result.laws:
         figures["laws"] = fits.laws(result)

@@ -99,7 +99,7 @@ def test_a_padded_motion_has_the_same_acceleration_to_its_last_sample():
         (lambda _: objective_of(0, length=10), "length: must be at least 60"),
         (lambda _: objective_of(0, seed="a"), "seed: expected a whole number"),
         (lambda own: own(TRUTH), r"objective\.point\(values\)"),
-        (lambda own: own("0.5"), "point: needs one coordinate"),
+        (lambda own: own("0.5"), "point: expected one coordinate"),
         (lambda own: own.residuals([[0.5], [0.4]]), r"use jax\.vmap"),
         (lambda own: own([0.5], "1 s"), "horizon: expected a time in seconds"),
         (lambda own: own.linearize([0.5], np.nan), "horizon: expected a time in seconds"),
@@ -135,6 +135,40 @@ def test_a_record_that_begins_mid_swing_is_followed_from_states_of_its_own():
         (objective(point + h) - objective(point - h)) / 2e-6 for h in 1e-6 * np.eye(len(point))
     ]
     np.testing.assert_allclose(jax.grad(objective)(point), slopes, rtol=1e-3, atol=1e-3)
+
+
+def networked():
+    """A block that coasts against a network, which has yet to learn that it is a damper."""
+    network = eqx.nn.MLP("scalar", "scalar", 8, 1, jnp.tanh, key=jax.random.key(0))
+    mechanism = block(friction_force=network, initial={"velocity": 1.0})
+    times = np.linspace(0, 1, 51)
+    coasting = dc.Recording(times, {"x": -2 / 3 * np.expm1(-1.5 * times)})
+    parameters = {"bodies.block.mass": (1, 4), "joints.rail.friction_force": None}
+    return dc.Study(mechanism, coasting, parameters)
+
+
+def test_a_networks_arrays_go_to_a_point_and_back_and_are_not_clipped():
+    study = networked()
+    objective = dc.Objective(study)
+    point = np.random.default_rng(0).normal(0, 2, 26)
+    point[0] = 7.0
+    np.testing.assert_array_equal(objective.clip(point), np.r_[1.0, point[1:]])
+    values = objective.values(objective.clip(point))
+    changed = study.mechanism.with_values(values).values()
+    weight = "joints.rail.friction_force.layers.0.weight"
+    assert (changed["bodies.block.mass"], changed[weight].shape) == (4.0, (8, 1))
+    back = objective.point({key: changed[key] for key in values})
+    np.testing.assert_allclose(back, objective.clip(point), atol=1e-12)
+    given = study.mechanism.values()[weight]
+    np.testing.assert_allclose(objective.values(objective.point())[weight], given)
+
+
+@pytest.mark.slow
+def test_the_gradient_by_a_networks_weights_matches_a_finite_difference():
+    objective = dc.Objective(networked())
+    point, along = objective.point(), np.random.default_rng(0).normal(0, 1e-5, 26)
+    slope = (objective(point + along) - objective(point - along)) / 2
+    assert jax.grad(objective)(point) @ along == pytest.approx(slope, rel=1e-4)
 
 
 @pytest.mark.slow

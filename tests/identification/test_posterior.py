@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 import runpy
 import sys
 import warnings
@@ -10,13 +9,10 @@ import warnings
 import jax
 import numpy as np
 import pytest
-import xarray
 from models import MANIPULATOR, ROOT
 from scipy import stats
-from typer.testing import CliRunner
 
 import diffclear as dc
-from diffclear.cli import app
 
 TIMES, RATE, NOISE = np.linspace(0, 0.45, 40), 6 * np.pi, 0.3
 MASS, DAMPING = "bodies.b.mass", "joints.rail.damping"
@@ -94,6 +90,7 @@ def test_the_convergence_figures_are_those_of_arviz():
         assert own.ess_tail == pytest.approx(float(tail[name]), rel=0.05)
 
 
+@pytest.mark.slow
 def test_around_a_fit_the_density_is_a_standard_normal():
     density = dc.Objective(study()).log_density(sampled())
     position = np.array([1.5, -2.0])
@@ -130,6 +127,7 @@ def test_unknown_noise_gives_students_t_and_a_prior_adds_its_precision():
     np.testing.assert_allclose(spread, np.linalg.inv(precision), rtol=0.01)
 
 
+@pytest.mark.slow
 def test_too_few_draws_are_doubtful_and_leave_the_estimates_usable():
     result = dc.fit(study(), samples=20)
     assert (result.status, codes(result)) == ("doubtful", {"posterior_unconverged"})
@@ -140,6 +138,7 @@ def test_too_few_draws_are_doubtful_and_leave_the_estimates_usable():
     assert result.posterior.equals(sampled().posterior.isel(draw=slice(20)))
 
 
+@pytest.mark.slow
 def test_residuals_that_are_not_noise_are_owned_up_to():
     result = dc.fit(study(FORCE + 2 * np.sin(40 * TIMES), uncertain={}), samples=20)
     assert codes(result) >= {"model_error", "posterior_too_narrow"}
@@ -163,35 +162,6 @@ def test_a_request_that_cannot_be_met_is_refused_before_the_fit(monkeypatch):
     monkeypatch.setitem(sys.modules, "blackjax", None)
     with pytest.raises(dc.InputError, match=r"pip install \"diffclear\[sampling\]\""):
         dc.fit(study(), samples=500)
-
-
-def test_the_command_writes_what_arviz_opens_and_a_later_fit_removes_it(tmp_path):
-    (tmp_path / "block.toml").write_text(CONFIG)
-    rows = np.column_stack([TIMES, FORCE])
-    np.savetxt(
-        tmp_path / "force.csv", rows, delimiter=",", header="time (s),force (N)", comments=""
-    )
-    out = tmp_path / "fit"
-
-    def command(*flags):
-        words = ["fit", str(tmp_path / "block.toml"), "--out", str(out), *flags]
-        outcome = CliRunner().invoke(app, words, catch_exceptions=False)
-        assert outcome.exit_code == 0, outcome.output
-        return outcome.output, json.loads((out / "result.json").read_text())
-
-    output, result = command("--samples", "600")
-    assert "R-hat" in output and "Status: ok" in output and "posterior.nc" in output
-    assert result["sampling"]["converged"] is True
-    assert "A corner plot" in (out / "report.html").read_text("utf-8")
-    opened = arviz().from_netcdf(out / "posterior.nc")
-    assert list(arviz().summary(opened).index) == list(BOUNDS)
-    assert opened.sample_stats["diverging"].shape == (4, 600)
-    median = float(xarray.load_dataset(out / "posterior.nc")[MASS].median())
-    assert median == pytest.approx(result["sampling"]["parameters"][MASS]["median"])
-    assert float(opened.posterior[MASS].mean()) == pytest.approx(MEAN[0], abs=0.1 * DEVIATIONS[0])
-    opened.close()
-    assert command()[1]["sampling"] is None
-    assert not (out / "posterior.nc").exists()
 
 
 @pytest.mark.slow

@@ -37,6 +37,10 @@ class Anchor(NamedTuple):
 
 def lock_on(problem: Problem, options: Options) -> list[Segment]:
     """Cover the recordings with windows as `MultipleShooting` does, and warn of any left out."""
+    weights, start = problem.unknowns.weights, problem.point({})[problem.unknowns.learned]
+    if start.size:
+        # The search knows only bounded coordinates, so it leaves learned values as they are.
+        problem = problem.with_weights(weights.box(start, np.eye(start.size, 1), 1e-9))
     trackers, point = MultipleShooting()._track(problem, options)
     pooled = _Pool(problem, options, trackers, point)
     pooled.run(float(problem.study.solver.tolerance))
@@ -45,20 +49,19 @@ def lock_on(problem: Problem, options: Options) -> list[Segment]:
     return pooled.segments
 
 
-def anchors(segments: list[Segment]) -> list[Anchor]:
+def anchors(problem: Problem, segments: list[Segment]) -> list[Anchor]:
     """One for each window. All have as many coordinates as the one with the most freedoms."""
     bases = []
     for _, survey, window in segments:
         coordinates = survey.coordinates(window)
         _, tangents = coordinates.place(window.point, np.zeros(coordinates.size))
         bases.append(tangents[:, len(window.point) :])
-    most = max(basis.shape[1] for basis in bases)
-    return [
-        Anchor(
-            window.point, np.asarray(window.state), np.pad(own, ((0, 0), (0, most - own.shape[1])))
-        )
-        for (_, _, window), own in zip(segments, bases, strict=True)
-    ]
+    most, found = max(basis.shape[1] for basis in bases), []
+    weights, keys = problem.point({})[problem.unknowns.learned], len(problem.unknowns.model_keys)
+    for (_, _, window), basis in zip(segments, bases, strict=True):
+        padded = np.pad(basis, ((0, 0), (0, most - basis.shape[1])))
+        found.append(Anchor(np.r_[window.point[:keys], weights], np.asarray(window.state), padded))
+    return found
 
 
 def _start(model: Model, anchor: Anchor, time: Real, unknowns: Array) -> tuple[State, Array]:

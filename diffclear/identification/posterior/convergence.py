@@ -12,16 +12,12 @@ _STUCK = 1e3
 
 
 @jax.jit
-def _figures(elements: Float[Array, "elements chains draws"]) -> tuple[Array, Array, Array]:
-    return jax.lax.map(lambda draws: (rhat(draws), ess_bulk(draws), ess_tail(draws)), elements)
+def _figures(draws: Float[Array, "chains draws"]) -> tuple[Array, Array, Array]:
+    return rhat(draws), ess_bulk(draws), ess_tail(draws)
 
 
-def marginal(draws: np.ndarray, unit: str) -> Marginal:
-    """Of `(chains, draws)` of a number. For an array, of its element with the highest R-hat."""
-    elements = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
-    r_hats, *sizes = _figures(elements)
-    r_hats = np.nan_to_num(r_hats, nan=_STUCK, posinf=_STUCK)
-    worst = int(np.argmax(r_hats))
-    bulk, tail = np.nan_to_num(sizes, posinf=0.0)[:, worst].tolist()
-    low, median, high = np.quantile(elements[worst], [0.025, 0.5, 0.975]).tolist()
-    return Marginal(median, unit, (low, high), float(r_hats[worst]), bulk, tail)
+def marginal(draws: Float[np.ndarray, "chains draws"], unit: str) -> Marginal:
+    r_hat, *sizes = _figures(draws)
+    r_hat = float(np.nan_to_num(r_hat, nan=_STUCK, posinf=_STUCK))
+    low, median, high = np.quantile(draws, [0.025, 0.5, 0.975]).tolist()
+    return Marginal(median, unit, (low, high), r_hat, *np.nan_to_num(sizes, posinf=0.0).tolist())

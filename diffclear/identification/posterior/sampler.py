@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from ..._errors import ComputationError, InputError
+from ..._errors import ComputationError, InputError, wrong_type
 from ..estimator import AbstractEstimator, Options, Solution
-from ..layout import Layout, describe
+from ..layout import Layout
 from ..monitor import OutOfTime
 from ..noise import correlation_length
 from ..problem import Problem
@@ -38,8 +38,8 @@ def check_request(samples: object, estimator: AbstractEstimator | None) -> None:
     if samples is None:
         return
     if not isinstance(samples, int | np.integer) or samples < _FEWEST:
-        problem = f"expected the draws of each chain, a whole number of at least {_FEWEST}"
-        raise InputError(f"{problem}, not {describe(samples)}. 500 is usual.", "samples")
+        accepted = f"the draws of each chain: a whole number of at least {_FEWEST}, such as 500"
+        raise wrong_type(samples, "samples", accepted)
     if isinstance(estimator, SyntheticLikelihood):
         problem = f"SyntheticLikelihood {_NO_LIKELIHOOD}"
         raise InputError(f"{problem} Leave out one of the two.", "samples")
@@ -77,6 +77,8 @@ def _obstacle(result: FitResult, problem: Problem, solution: Solution) -> str:
         return f"no single run follows this record. The fit {_NO_LIKELIHOOD} {instead}"
     if not is_sound(result.warnings):
         return "the fit itself is in doubt. Deal with its other warnings first."
+    if not problem.reported:
+        return "only parameters that have bounds are sampled, and this study has none."
     sensors = by_sensor(problem, solution.trajectories)
     if problem.study.mechanism.interfaces() and any(own.exceeds_noise for own in sensors):
         return f"the residuals are not noise, and impacts make such a misfit too rough. {instead}"
@@ -106,13 +108,9 @@ def _sample(problem: Problem, solution: Solution, options: Options, count: int) 
         for name in nuts.Draw._fields
     }
     drawn = jax.device_get(jax.jit(jax.vmap(jax.vmap(density.values)))(statistics.pop("position")))
-    keys, units = problem.unknowns.keys, problem.units()
-    values = {
-        place.name: drawn[place.name]
-        for place in layout.places
-        if not problem.study.is_only_a_start(keys.get(place.name, place.name))
-    }
-    marginals = {n: convergence.marginal(own, units.get(n, "")) for n, own in values.items()}
+    values = {name: drawn[name] for name in (*problem.reported.values(), *problem.priors)}
+    units = problem.units()
+    marginals = {name: convergence.marginal(own, units[name]) for name, own in values.items()}
     return Sampling(values, statistics, marginals, tolerance)
 
 

@@ -36,14 +36,13 @@ class Marginal(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Sampling:
-    """The draws of a fit's posterior, as arrays whose first two axes are the chain and the draw."""
+    """The draws of a fit's posterior, as arrays with a row for each chain."""
 
     values: Mapping[str, np.ndarray] = dataclasses.field(repr=False)
     """Of each parameter and uncertain value, in SI units."""
     statistics: Mapping[str, np.ndarray] = dataclasses.field(repr=False)
     """The sampler's own, such as `diverging`."""
     marginals: Mapping[str, Marginal]
-    """Of each number. An array is represented by its element with the highest R-hat."""
     tolerance: float
     """The solver's."""
 
@@ -76,13 +75,9 @@ class Sampling:
         import xarray  # It takes half a second.
 
         axes, variables = ("chain", "draw"), {}
-        for name, draws in self.values.items():
-            others = (f"{name}_dim_{axis}" for axis in range(draws.ndim - 2))
-            notes = {}
-            if own := self.marginals.get(name):
-                notes = {"units": own.unit or "1", "r_hat": own.r_hat}
-                notes |= {"ess_bulk": own.ess_bulk, "ess_tail": own.ess_tail}
-            variables[name] = (*axes, *others), draws, notes
+        for name, own in self.marginals.items():
+            figures = {"r_hat": own.r_hat, "ess_bulk": own.ess_bulk, "ess_tail": own.ess_tail}
+            variables[name] = axes, self.values[name], {"units": own.unit or "1", **figures}
         coordinates = {"chain": np.arange(self.chains), "draw": np.arange(self.draws)}
         coordinates |= {name: (axes, own) for name, own in self.statistics.items()}
         notes = {"converged": int(self.converged), "divergences": self.divergences}
