@@ -17,6 +17,9 @@ from ..dynamics.system import State
 from .method import Attempt, Rate, ode_term
 from .vmapping import hoisted
 
+_LEAST_SIZE = 1e-6
+"""A root finder weighs its error against the size of each state, and at least this, in SI units."""
+
 
 class _DenseOutput(eqx.Module):
     solver: diffrax.AbstractSolver = eqx.field(static=True)
@@ -61,7 +64,7 @@ class DiffraxSteps(NamedTuple):
         return jax.lax.cond(jnp.all(jnp.isfinite(trial.error)), attempt, lambda _: trial, constants)
 
     def _attempt(self, t0: Real, t1: Real, y0: State) -> Attempt[None]:
-        solver, term = self._configured(self.solver), ode_term(self.rate)
+        solver, term = self._configured(self.solver, t1 - t0, y0), ode_term(self.rate)
         begun = solver.init(term, t0, t1, y0, None)
         y1, error, info, _, result = solver.step(term, t0, t1, y0, None, begun, False)
         if error is None:
@@ -73,17 +76,22 @@ class DiffraxSteps(NamedTuple):
         error = jnp.where(diffrax.is_okay(result), error, jnp.inf)
         return Attempt(y1, error, _DenseOutput(self.solver, t0, t1, info), None)
 
-    def _configured(self, solver: diffrax.AbstractSolver) -> diffrax.AbstractSolver:
-        """The solver, and any within it, with what `diffeqsolve` would have filled in."""
+    def _configured(
+        self, solver: diffrax.AbstractSolver, step: Real, y0: State
+    ) -> diffrax.AbstractSolver:
+        """The solver, and any within it, with the settings that it leaves to its caller."""
         for field in dataclasses.fields(solver):
             value = getattr(solver, field.name)
             if isinstance(value, diffrax.AbstractSolver):
-                value = self._configured(value)
+                value = self._configured(value, step, y0)
             elif field.name == "scan_kind":
                 # diffrax's default loop over the stages has no forward derivative.
                 value = "bounded" if self.reversible else "lax"
             elif field.name == "root_finder":
-                value = _with_tolerance(value, self.tolerance)
+                atol = self.tolerance * (jnp.abs(y0) + _LEAST_SIZE)
+                # An error in a rate matters only by what it moves within the step.
+                atol = atol / jnp.maximum(step, 1e-100) if _solves_for_rates(solver) else atol
+                value = _with_tolerances(value, self.tolerance, jax.lax.stop_gradient(atol))
             else:
                 continue
             solver = _with_field(solver, field.name, value)
@@ -94,12 +102,17 @@ def _with_field(module: PyTree, name: str, value: PyTree) -> PyTree:
     return eqx.tree_at(lambda own: getattr(own, name), module, value, is_leaf=lambda x: x is None)
 
 
-def _with_tolerance(root_finder: PyTree, tolerance: Real) -> PyTree:
+def _solves_for_rates(solver: diffrax.AbstractSolver) -> bool:
+    """Whether the root of an implicit stage is a rate. Otherwise it is a change of state."""
+    return getattr(getattr(solver, "tableau", None), "fsal", False)
+
+
+def _with_tolerances(root_finder: PyTree, rtol: Real, atol: State) -> PyTree:
     """The root finder, with the settings that it leaves to the step-size controller."""
     # The marker is known by its class, because a Dask worker has only a copy of it.
     marker = type(diffrax.Kvaerno3().root_finder.rtol)
-    given = diffrax.VeryChord(rtol=tolerance, atol=tolerance)
-    for name in ("rtol", "atol", "norm"):
+    norm = diffrax.VeryChord(rtol=1.0, atol=1.0).norm
+    for name, value in {"rtol": rtol, "atol": atol, "norm": norm}.items():
         if isinstance(getattr(root_finder, name), marker):
-            root_finder = _with_field(root_finder, name, getattr(given, name))
+            root_finder = _with_field(root_finder, name, value)
     return root_finder

@@ -82,7 +82,7 @@ class Solver(Part):
     gradients: str = Text(("forward", "reverse")).field("forward")
     step: Real | None = Number("s", above=0).field(None)
     max_iterations: int = Count().field(10_000)
-    max_tangents: int = Count().field(16)
+    max_tangents: int = Count().field(24)
 
     def requirements(self) -> Iterator[Requirement]:
         problem = 'must be "forward" for method = "moreau".'
