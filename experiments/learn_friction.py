@@ -15,7 +15,7 @@ import numpy as np
 
 import diffclear as dc
 
-MASS = 2.0
+MASS, LAW = 2.0, "joints.axis.friction_force"
 STRIBECK = dc.StribeckFriction(static=6.0, dynamic=4.0, stribeck_speed=0.08, viscous=3.0)
 
 
@@ -49,16 +49,18 @@ def record(amplitude, frequency, duration, seed):
 def learn(recordings, width=16):
     """The fit, and the learned force's worst relative error over the speeds that were seen."""
     mlp = eqx.nn.MLP("scalar", "scalar", width, 2, jnp.tanh, key=jax.random.key(0))
-    parameters = {"bodies.carriage.mass": (0.5, 5.0), "joints.axis.friction_force": None}
+    parameters = {"bodies.carriage.mass": (0.5, 5.0), LAW: None}
     result = dc.fit(dc.Study(slide(3.0, NeuralFriction(mlp)), recordings, parameters))
-    curve = result.laws["joints.axis.friction_force"]
+    curve = result.laws[LAW]
     moving = curve.inputs != 0
     return result, np.abs(curve.outputs[moving] / STRIBECK(curve.inputs[moving]) - 1).max()
 
 
 if __name__ == "__main__":
-    result, error = learn([record(7.0, 0.5, 4.0, seed=1), record(12.0, 1.0, 4.0, seed=2)])
-    mass, speeds = result.parameters["bodies.carriage.mass"], result.laws.copy().popitem()[1].inputs
+    # One record creeps, one sticks and slips, and one slides. A law is learned where it is seen.
+    drives = [(3.0, 0.25), (7.0, 0.5), (12.0, 1.0)]
+    result, error = learn([record(*drive, 4.0, seed) for seed, drive in enumerate(drives)])
+    mass, speeds = result.parameters["bodies.carriage.mass"], result.laws[LAW].inputs
     print(f"{result.status}: mass {mass.value:.4f} kg, in {np.round(mass.interval, 4)}")
     print(f"friction within {error:.1%}, at speeds of up to {np.abs(speeds).max():.2f} m/s")
     for folder in map(Path, sys.argv[1:]):

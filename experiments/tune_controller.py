@@ -1,7 +1,7 @@
 """Design by gradient: a controller's gains are tuned to soften the impacts in a loose gear.
 
-A motor turns a load through 1 degree of backlash. The peak force between the teeth is cut as far as
-it can be, while the load follows its reference no worse than before.
+A motor turns a load through 1 degree of backlash. From stiff gains, the peak force between the
+teeth is cut as far as it can be while the load still follows its reference within 2 degrees RMS.
 """
 
 import jax
@@ -46,8 +46,9 @@ DRIVE = dc.Mechanism(
         "motor": dc.Revolute(child="rotor"),
         "gear": dc.Revolute(parent="rotor", child="load", damping=0.01, stops={"angle": TEETH}),
     },
-    forces={"pid": PID("motor", REFERENCE, kp=20.0, ki=20.0, kd=0.15)},
+    forces={"pid": PID("motor", REFERENCE, kp=80.0, ki=20.0, kd=0.15)},
 )
+ALLOWED = np.radians(2)
 GAINS = [f"forces.pid.{gain}" for gain in ("kp", "ki", "kd")]
 FORCE, ANGLE = "joints.gear.stops.angle.normal_force", "bodies.load.angle"
 
@@ -61,23 +62,23 @@ def performance(log_gains, samples=6001, tolerance=1e-7):
     return jnp.max(run[FORCE]), jnp.sqrt(jnp.mean(error**2))
 
 
-def tune(steps=80):
+def cost(log_gains):
+    peak, error = performance(log_gains)
+    return jnp.log(peak) + 5 * jax.nn.relu(error / ALLOWED - 1)
+
+
+def tune(steps=60):
     """The logarithms of the gains at the start, and of the best that were found."""
-    start = np.log([DRIVE.values()[key] for key in GAINS])
-    allowed = performance(start)[1]
-
-    @jax.jit
-    @jax.value_and_grad
-    def cost(log_gains):
-        peak, error = performance(log_gains)
-        return jnp.log(peak) + 20 * jax.nn.relu(error / allowed - 1)
-
-    optimizer = optax.chain(optax.clip(1.0), optax.adam(optax.cosine_decay_schedule(0.1, steps)))
+    start, rng = np.log([DRIVE.values()[key] for key in GAINS]), np.random.default_rng(0)
+    descend = jax.jit(jax.value_and_grad(cost))
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.15, steps), b1=0.7)
     point, state, tried = start, optimizer.init(start), []
-    for _ in range(steps):
-        value, gradient = cost(point)
-        tried.append((float(value), point))
-        update, state = optimizer.update(gradient, state)
+    for spread in np.linspace(0.3, 0.02, steps):
+        # Each rattle is a ripple in the cost. The median gradient of nearby designs sees past them.
+        nearby = point + spread * rng.standard_normal((7, 3))
+        values, gradients = zip(*map(descend, nearby), strict=True)
+        tried += zip(np.array(values), nearby, strict=True)
+        update, state = optimizer.update(np.median(gradients, axis=0), state)
         point = np.asarray(point + update)
     return start, min(tried, key=lambda pair: pair[0])[1]
 

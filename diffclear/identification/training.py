@@ -19,6 +19,7 @@ from ..simulation.batch import in_parallel
 from . import diagnosis
 from .estimator import Options
 from .forward import Model, Stretch, Window, advance
+from .loss import KNEE
 from .problem import Problem
 from .result import FitWarning
 from .single_shooting.misfit import RecordMisfit
@@ -46,8 +47,8 @@ class Training:
     """The optimiser's steps in a round. After more, the combinations are out of date."""
     rounds: int = 40
     """The most rounds on the whole recordings."""
-    settled: float = 0.003
-    """A round that gains less than this much chi-squared for each measured value is the last."""
+    settled: float = 0.01
+    """A round that gains less than this share of the residuals' mean square is the last."""
 
     def run(self, problem: Problem, options: Options) -> Trained:
         point, tolerance = problem.point({}), float(problem.study.solver.tolerance)
@@ -64,8 +65,11 @@ class Training:
                 reason = "its gradient is not finite." if status.ok else status.message
                 raise ComputationError(f"the law cannot be trained from its start: {reason}")
             point = problem.point(box.unknowns.by_key(box.unknowns.scaling.values(found.point)))
-            box.note(found.point, misfit.mean_square(found.point), share)
-            has_settled = before - found.loss < 1 + self.settled * misfit.present.sum()
+            mean_square = misfit.mean_square(found.point)
+            box.note(found.point, mean_square, share)
+            # The robust loss changes by this much for each share of the mean square.
+            slope = misfit.present.sum() * (1 + KNEE) * mean_square / (KNEE + mean_square)
+            has_settled = before - found.loss < 1 + self.settled * slope
             if has_settled and share == 1:
                 break
         whole = RecordMisfit(problem, problem.duration, tolerance)

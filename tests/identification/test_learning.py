@@ -99,7 +99,9 @@ def experiment(name):
 @pytest.mark.slow
 def test_a_network_learns_a_stribeck_curve_while_the_mass_is_fitted():
     script = experiment("learn_friction.py")
-    result, error = script["learn"]([script["record"](7.0, 0.5, 2.0, seed=1)], width=8)
+    result, error = script["learn"](
+        [script["record"](force, 0.5, 2.0, seed) for seed, force in enumerate((3.0, 8.0))], width=8
+    )
     assert result.status == "ok"
     assert result.values[MASS] == pytest.approx(2.0, rel=0.01)
     assert error < 0.05
@@ -121,6 +123,6 @@ def test_a_law_learned_on_the_emps_axis_keeps_the_published_mass(reference_data)
 @pytest.mark.slow
 def test_tuning_a_controller_by_gradient_softens_the_impacts():
     script = experiment("tune_controller.py")
-    (peak, error), (tuned_peak, tuned_error) = map(script["performance"], script["tune"](30))
+    (peak, _), (tuned_peak, tuned_error) = map(script["performance"], script["tune"](30))
     assert tuned_peak < 0.7 * peak
-    assert tuned_error < 1.01 * error
+    assert tuned_error < 1.01 * np.radians(2)
