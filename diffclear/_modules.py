@@ -57,9 +57,15 @@ def _traceable_module(module: eqx.Module) -> eqx.Module:
                 changed[field.name] = traceable(value)
     if not (changed or static):
         return module
-    copy = object.__new__(_with_static_fields(type(module), tuple(static)))
-    vars(copy).update(vars(module) | changed)
-    return copy
+    return _instance(type(module), tuple(static), vars(module) | changed)
+
+
+def _instance(
+    cls: type[eqx.Module], static: tuple[str, ...], fields: dict[str, object]
+) -> eqx.Module:
+    module = object.__new__(_with_static_fields(cls, static))
+    vars(module).update(fields)
+    return module
 
 
 def _is_data(leaf: object) -> bool:
@@ -78,6 +84,8 @@ def _with_static_fields(cls: type[eqx.Module], names: tuple[str, ...]) -> type[e
         for name, field in fields.items()
     }
     namespace["__annotations__"] = {name: field.type for name, field in fields.items()}
+    # The subclass cannot be imported, so a copy or another process makes it again.
+    namespace["__reduce__"] = lambda module: (_instance, (cls, names, vars(module)))
     return type(cls)(cls.__name__, (cls,), namespace | {"__module__": cls.__module__})  # type: ignore
 
 

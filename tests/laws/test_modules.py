@@ -1,5 +1,6 @@
 """Any equinox module as a law: its keys, its motion, its gradient and its file."""
 
+import cloudpickle
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -75,6 +76,15 @@ def test_arrays_have_keys_and_new_values_keep_the_structure():
     assert isinstance(changed.joints["rail"].friction_force, Everything)
     with pytest.raises(dc.InputError, match=r"2.weight: expected an array of shape \(1, 3\), not"):
         mechanism.with_values({f"{KEY}.layers.2.weight": np.ones(3)})
+
+
+def test_a_mechanism_with_a_module_can_be_sent_to_a_worker():
+    mechanism = block(Everything())
+    arrived = cloudpickle.loads(cloudpickle.dumps(mechanism))
+    assert type(arrived.joints["rail"].friction_force) is type(
+        mechanism.joints["rail"].friction_force
+    )
+    assert eqx.tree_equal(arrived.values(), mechanism.values())
 
 
 def test_the_gradient_by_a_layer_s_weights_is_the_closed_form_s():
