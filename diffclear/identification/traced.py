@@ -104,8 +104,12 @@ class TracedMisfit(eqx.Module):
         first, stacked = problem.forwards[0], _stacked(shots)
         model = _with_inputs(first.model, [(None, None)] * len(_inputs(first.model)))
         inputs = [[_padded(own, knots) for own in _inputs(f.model)] for f in problem.forwards]
+        solver = problem.study.solver
+        if solver.gradients == "reverse":
+            # This takes the reverse pass for `grad` too, and still allows a Jacobian.
+            solver = dataclasses.replace(solver, gradients="forward", max_tangents=1)
         return cls(
-            model=dataclasses.replace(model, solver=problem.study.solver),
+            model=dataclasses.replace(model, solver=solver),
             inputs=_stacked(inputs),
             shots=stacked,
             noise=first.noise,
@@ -122,11 +126,6 @@ class TracedMisfit(eqx.Module):
         void = jnp.where((indices >= -count) & (indices < count), 0.0, jnp.nan)
         shots = shots._replace(measured=shots.measured + void[:, None, None])
         return dataclasses.replace(self, shots=shots, share=self.share * (len(indices) / count))
-
-    def with_gradients(self, mode: str) -> Self:
-        """With that setting of the solver's `gradients`."""
-        solver = dataclasses.replace(self.model.solver, gradients=mode)
-        return dataclasses.replace(self, model=dataclasses.replace(self.model, solver=solver))
 
     def model_for(self, recording: Real) -> Model:
         """The model with the measured inputs of the recording of that index."""
@@ -149,10 +148,9 @@ class TracedMisfit(eqx.Module):
 
     def linearize(self, point: Point, measure: Measure = robust_loss) -> Linearization:
         """The `loss`, with its gradient and its Gauss-Newton curvature."""
-        forwards = self.with_gradients("forward")
 
         def with_jacobian(unknowns: Array, shot: Shot) -> tuple[Array, Array]:
-            both = jax.jacfwd(lambda at: (forwards._residuals(at, shot),) * 2, has_aux=True)
+            both = jax.jacfwd(lambda at: (self._residuals(at, shot),) * 2, has_aux=True)
             return both(unknowns)
 
         jacobian, residuals = self._each(with_jacobian, point)
