@@ -199,7 +199,7 @@ class Objective:
         return dataclasses.replace(self._misfit, horizon=jnp.asarray(found, dtype=float))
 
 
-def _plain(value: Array) -> Real:
+def _plain(value: Array | np.ndarray) -> Real:
     """A float, unless the value is traced or belongs to a stack."""
     return value if is_traced(value) or np.ndim(value) else float(value)
 

@@ -199,8 +199,10 @@ def traced_misfit(problem: Problem, options: Options, length: int = 0) -> Traced
 def _shot(index: int, forward: ForwardModel, rows: slice, length: int, origin: float) -> Shot:
     spare = (0, length - len(forward.times[rows]))
     times = np.pad(forward.times[rows], spare, mode="edge")
-    data = (np.pad(own[rows], (spare, (0, 0))) for own in (forward.measured, forward.present))
-    return Shot(np.array(index), forward.used, times, times - origin, *data, origin, 0.0, None)
+    measured = np.pad(forward.measured[rows], (spare, (0, 0)))
+    present = np.pad(forward.present[rows], (spare, (0, 0)))
+    ages = times - origin
+    return Shot(np.array(index), forward.used, times, ages, measured, present, origin, 0.0, None)
 
 
 def _stacked(trees: Sequence[_Tree]) -> _Tree:

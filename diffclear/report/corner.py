@@ -40,13 +40,10 @@ def corner(result: FitResult, names: list[str] | None = None) -> Figure:
     spans = [_span(own, estimate.value) for own, estimate in zip(draws, estimates, strict=True)]
     count, side = len(names), min(max(2.4 * len(names), 4.5), 12.0)
     figure = Figure((side, side if count > 1 else 3.5), layout="constrained")
-    grid = figure.subplots(count, count, sharex="col", squeeze=False)
+    grid = figure.add_gridspec(count, count, wspace=0.08, hspace=0.08)
     diverging = sampling.statistics["diverging"].ravel()
-    for (row, column), axes in np.ndenumerate(grid):
-        across, up = estimates[column], estimates[row]
-        if column > row:
-            axes.set_visible(False)
-            continue
+    for row, column in np.transpose(np.tril_indices(count)).tolist():
+        axes, across, up = figure.add_subplot(grid[row, column]), estimates[column], estimates[row]
         if column == row:
             axes.hist(
                 draws[row], 30, range=spans[row], color=FAINT, alpha=0.6, histtype="stepfilled"
@@ -69,7 +66,7 @@ def corner(result: FitResult, names: list[str] | None = None) -> Figure:
         axes.locator_params("x", nbins=3)
         axes.xaxis.set_major_formatter(_digits(*spans[column]))
         axes.tick_params(labelsize=7)
-        axes.tick_params("x", rotation=30)
+        axes.tick_params("x", rotation=30, labelbottom=row == count - 1)
         axes.set_xlabel(_title(names[column], across.unit) * (row == count - 1), fontsize=8)
     keys = [
         Line2D([], [], color=FAINT, label="draws" + ", with 68 % and 95 % of them" * (count > 1)),

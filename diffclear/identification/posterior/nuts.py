@@ -7,7 +7,7 @@ draw is one call from Python, which lets the time limit and Ctrl-C stop a chain 
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import blackjax
 import jax
@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from blackjax.adaptation.step_size import DualAveragingAdaptationState, dual_averaging_adaptation
 from blackjax.mcmc.hmc import HMCState
+from blackjax.mcmc.nuts import NUTSInfo
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...simulation.devices import find_device
@@ -67,7 +68,7 @@ def _advance(density: LogDensity, chain: _Chain, is_warming: bool) -> tuple[_Cha
     key, own = jax.random.split(chain.key)
     step_size = jnp.where(is_warming, jnp.exp(chain.tuning.log_step_size), _tuned(chain.tuning))
     nuts = blackjax.nuts(density, step_size, jnp.ones(density.size), max_num_doublings=_DOUBLINGS)
-    state, info = nuts.step(own, chain.state)
+    state, info = cast(tuple[HMCState, NUTSInfo], nuts.step(own, chain.state))
     tuning = jax.tree.map(
         lambda new, old: jnp.where(is_warming, new, old),
         _tune(chain.tuning, info.acceptance_rate),

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..._errors import ComputationError, InputError, wrong_type
@@ -98,7 +99,7 @@ def _sample(problem: Problem, solution: Solution, options: Options, count: int) 
     )
     problem.monitor, layout = monitor, Layout.of(problem, misfit)
     point = np.r_[solution.point, layout.default[problem.size :]]
-    density = LogDensity.around(*jax.device_put((misfit, layout)), point)
+    density = LogDensity.around(jax.device_put(misfit), jax.device_put(layout), jnp.asarray(point))
     tolerance = nuts.smooth_tolerance(density, solution.tolerance, options.rng, monitor)
     chains = nuts.draw(density._at_tolerance(tolerance), count, options.rng, monitor)
     if len(chains[0]) < _FEWEST:

@@ -65,7 +65,7 @@ class Sampling:
         """Whether every R-hat and effective sample size passes, and no trajectory diverged."""
         return not self.divergences and all(own.has_converged for own in self.marginals.values())
 
-    def summary(self) -> dict[str, object]:
+    def summary(self) -> Mapping[str, object]:
         """All but the draws, for `result.json`."""
         names = ("converged", "chains", "draws", "divergences", "tolerance")
         return {name: getattr(self, name) for name in names} | {"parameters": self.marginals}
