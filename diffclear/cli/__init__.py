@@ -61,7 +61,12 @@ class Kind(StrEnum):
 
 Device = Annotated[Kind, typer.Option(help="Where to compute. A GPU pays only in large sweeps.")]
 
-_FLAGS = {"client": "--scheduler", "device": "--device", "time_limit": "--time-limit"}
+_FLAGS = {
+    "client": "--scheduler",
+    "device": "--device",
+    "time_limit": "--time-limit",
+    "samples": "--samples",
+}
 """The flag for each argument of the Python functions that an error may name."""
 
 
@@ -157,6 +162,10 @@ def fit(
     profiles: Annotated[
         bool, typer.Option("--profiles", help="Also trace each parameter's profile likelihood.")
     ] = False,
+    samples: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Also draw N posterior samples in each of four chains."),
+    ] = None,
     device: Device = Kind.CPU,
     time_limit: TimeLimit = TIME_LIMIT,
     scheduler: Scheduler = None,
@@ -169,7 +178,7 @@ def fit(
             out or Path(f"{config.stem}-fit"),
         )
         options = {"seed": seed, "profiles": profiles, "device": device.value}
-        options |= {"time_limit": time_limit, "client": scheduler}
+        options |= {"time_limit": time_limit, "client": scheduler, "samples": samples}
         run.fit(source, data or None, validation or None, folder, **options)
 
 

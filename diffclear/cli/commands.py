@@ -20,6 +20,7 @@ from ..files.examples import copy_example
 from ..files.results import (
     COMPARISON,
     FITTED,
+    POSTERIOR,
     REPORT,
     RESULT,
     comparison_paths,
@@ -224,7 +225,8 @@ def fit(source: Config, data: Files, validation: Files, folder: Path, **options:
             save_or_rescue(write, folder)
         finally:  # Neither a full disk nor Ctrl-C may lose the estimates.
             say(describe_fit(result), color=None if result.status == "ok" else "yellow")
-    say(f"Wrote {RESULT}, {FITTED} and {REPORT} in {folder}")
+    samples = "" if result.sampling is None else f", {POSTERIOR}"
+    say(f"Wrote {RESULT}, {FITTED}{samples} and {REPORT} in {folder}")
 
 
 def _candidate_studies(source: Config, *files: Any) -> tuple[dict[str, Config], dict[str, Study]]:

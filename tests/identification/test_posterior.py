@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import runpy
 import sys
 import warnings
@@ -9,10 +10,13 @@ import warnings
 import jax
 import numpy as np
 import pytest
+import xarray
 from models import MANIPULATOR, ROOT
 from scipy import stats
+from typer.testing import CliRunner
 
 import diffclear as dc
+from diffclear.cli import app
 
 TIMES, RATE, NOISE = np.linspace(0, 0.45, 40), 6 * np.pi, 0.3
 MASS, DAMPING = "bodies.b.mass", "joints.rail.damping"
@@ -162,6 +166,36 @@ def test_a_request_that_cannot_be_met_is_refused_before_the_fit(monkeypatch):
     monkeypatch.setitem(sys.modules, "blackjax", None)
     with pytest.raises(dc.InputError, match=r"pip install \"diffclear\[sampling\]\""):
         dc.fit(study(), samples=500)
+
+
+@pytest.mark.slow
+def test_the_command_writes_what_arviz_opens_and_a_later_fit_removes_it(tmp_path):
+    (tmp_path / "block.toml").write_text(CONFIG)
+    rows = np.column_stack([TIMES, FORCE])
+    np.savetxt(
+        tmp_path / "force.csv", rows, delimiter=",", header="time (s),force (N)", comments=""
+    )
+    out = tmp_path / "fit"
+
+    def command(*flags):
+        words = ["fit", str(tmp_path / "block.toml"), "--out", str(out), *flags]
+        outcome = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert outcome.exit_code == 0, outcome.output
+        return outcome.output, json.loads((out / "result.json").read_text())
+
+    output, result = command("--samples", "600")
+    assert "R-hat" in output and "Status: ok" in output and "posterior.nc" in output
+    assert result["sampling"]["converged"] is True
+    assert "A corner plot" in (out / "report.html").read_text("utf-8")
+    opened = arviz().from_netcdf(out / "posterior.nc")
+    assert list(arviz().summary(opened).index) == list(BOUNDS)
+    assert opened.sample_stats["diverging"].shape == (4, 600)
+    median = float(xarray.load_dataset(out / "posterior.nc")[MASS].median())
+    assert median == pytest.approx(result["sampling"]["parameters"][MASS]["median"])
+    assert float(opened.posterior[MASS].mean()) == pytest.approx(MEAN[0], abs=0.1 * DEVIATIONS[0])
+    opened.close()
+    assert command()[1]["sampling"] is None
+    assert not (out / "posterior.nc").exists()
 
 
 @pytest.mark.slow
