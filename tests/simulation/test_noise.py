@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 import xarray
-from models import ROOT, block, damped_oscillation
+from models import ROOT, block
 from scipy import stats
 from typer.testing import CliRunner
 
@@ -16,8 +16,8 @@ from diffclear.sweeps import runner, workers
 from diffclear.sweeps.ledger import Ledger
 
 TIMES = np.linspace(0, 1, 4001)
-STIFFNESS, NOISE, STEP = "joints.rail.stiffness", 1e-3, 2e-4
-EXACT = damped_oscillation(TIMES, 50.0, 1.0, 0.1)
+SPEED, NOISE, STEP = "joints.rail.speed", 1e-3, 2e-4
+EXACT = 0.1 * TIMES
 FIELDS = {
     "a": {"noise": NOISE},
     "ok": {"noise": NOISE},  # A sweep keeps this one as `sensors.ok`.
@@ -25,11 +25,11 @@ FIELDS = {
     "both": {"noise": NOISE, "resolution": STEP},
     "perfect": {},
 }
-PLAIN = block(stiffness=50.0, damping=1.0, initial={"position": 0.1})
-SPRING = dataclasses.replace(
+PLAIN = block(speed=0.1)  # Noise is added after the solve, so the simplest motion serves.
+SLIDER = dataclasses.replace(
     PLAIN, sensors={name: dc.Encoder(joint="rail", **fields) for name, fields in FIELDS.items()}
 )
-VALUES = {STIFFNESS: np.linspace(40, 60, 12)}
+VALUES = {SPEED: np.linspace(0.05, 0.15, 12)}
 CONFIG = """
 [bodies.block]
 mass = 2
@@ -50,7 +50,7 @@ rate = 4000
 """
 
 
-def sensors(seed, mechanism=SPRING):
+def sensors(seed, mechanism=SLIDER):
     return dc.simulate(mechanism, TIMES, noise_seed=seed).sensors
 
 
@@ -80,7 +80,7 @@ def test_a_signal_is_rounded_to_the_nearest_level_after_its_noise_is_added():
 
 
 def test_only_a_seed_adds_noise_and_only_to_the_sensors_that_have_it():
-    clean, noisy = (dc.simulate(SPRING, TIMES, noise_seed=seed) for seed in (None, 0))
+    clean, noisy = (dc.simulate(SLIDER, TIMES, noise_seed=seed) for seed in (None, 0))
     assert list(noisy.sensors) == list(FIELDS)
     for signal in (
         *clean.sensors.values(),
@@ -103,13 +103,13 @@ def test_a_number_and_its_keys_give_the_same_noise_under_jit_and_vmap():
 
 
 def test_removing_a_sensor_leaves_the_noise_of_another_alone():
-    alone = dataclasses.replace(SPRING, sensors={"ok": SPRING.sensors["ok"]})
+    alone = dataclasses.replace(SLIDER, sensors={"ok": SLIDER.sensors["ok"]})
     np.testing.assert_allclose(sensors(3, alone)["ok"], sensors(3)["ok"], rtol=0, atol=1e-12)
 
 
 def test_derivatives_pass_straight_through_the_rounding():
     def read(speed):
-        return sensors(0, block(speed=speed).with_values({"sensors.x.resolution": STEP}))["x"]
+        return sensors(0, SLIDER.with_values({SPEED: speed}))["both"]
 
     np.testing.assert_allclose(jax.jacfwd(read)(0.1), TIMES, rtol=0, atol=1e-12)
 
@@ -119,7 +119,7 @@ def test_a_bad_seed_is_refused(seed):
     with pytest.raises(dc.InputError, match=r"^noise_seed: (expected|must)"):
         sensors(seed)
     with pytest.raises(dc.InputError, match=r"^noise_seed: (expected|must)"):
-        dc.sweep(SPRING, VALUES, TIMES, noise_seed=seed)
+        dc.sweep(SLIDER, VALUES, TIMES, noise_seed=seed)
 
 
 def test_a_seed_that_could_add_nothing_is_refused():
@@ -128,26 +128,26 @@ def test_a_seed_that_could_add_nothing_is_refused():
     with pytest.raises(dc.InputError, match=r"noise_seed: has no effect.*sensors\.x\.noise"):
         dc.sweep(PLAIN, VALUES, TIMES, noise_seed=0)
     with pytest.raises(dc.InputError, match="noise_seed: has no effect without trajectories"):
-        dc.sweep(SPRING, VALUES, TIMES, noise_seed=0, trajectories=False)
+        dc.sweep(SLIDER, VALUES, TIMES, noise_seed=0, trajectories=False)
 
 
 @pytest.fixture(scope="module")
 def table():
-    return dc.sweep(SPRING, VALUES, TIMES, noise_seed=5)
+    return dc.sweep(SLIDER, VALUES, TIMES, noise_seed=5)
 
 
 def test_each_run_of_a_sweep_has_its_own_noise_which_simulate_can_repeat(table):
     assert_white(np.vstack([table[name] - table["perfect"] for name in ("a", "sensors.ok")]))
     assert_on_levels(table["both"].values)
     key = jax.random.fold_in(jax.random.key(5), 9)
-    again = sensors(key, SPRING.with_values({STIFFNESS: VALUES[STIFFNESS][9]}))
+    again = sensors(key, SLIDER.with_values({SPEED: VALUES[SPEED][9]}))
     np.testing.assert_allclose(table["a"][9], again["a"], rtol=0, atol=1e-12)
 
 
 def test_a_sweeps_noise_does_not_depend_on_its_batches_or_threads(table, monkeypatch):
     monkeypatch.setattr(runner, "cpu_batch_size", lambda *_: 5)
     monkeypatch.setattr(workers, "core_count", lambda: 3)
-    batched = dc.sweep(SPRING, VALUES, TIMES, noise_seed=5)
+    batched = dc.sweep(SLIDER, VALUES, TIMES, noise_seed=5)
     noise, expected = (own["a"] - own["perfect"] for own in (batched, table))
     np.testing.assert_allclose(noise, expected, rtol=0, atol=1e-16)
 
@@ -161,17 +161,17 @@ def test_a_sweep_resumes_with_its_own_seed_only_and_records_it(table, tmp_path, 
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Ledger, "record", stop)
-        dc.sweep(SPRING, VALUES, TIMES, noise_seed=5, out=out)
+        dc.sweep(SLIDER, VALUES, TIMES, noise_seed=5, out=out)
     for other in (None, 6):
         with pytest.raises(dc.InputError, match="part of a different sweep"):
-            dc.sweep(SPRING, VALUES, TIMES, noise_seed=other, out=out)
-    resumed = dc.sweep(SPRING, VALUES, TIMES, noise_seed=5, out=out)
+            dc.sweep(SLIDER, VALUES, TIMES, noise_seed=other, out=out)
+    resumed = dc.sweep(SLIDER, VALUES, TIMES, noise_seed=5, out=out)
     np.testing.assert_allclose(resumed["a"], table["a"], rtol=0, atol=1e-12)
     assert xarray.load_dataset(out).attrs["noise_seed"] == 5
 
 
 def test_the_noise_itself_can_be_swept_and_spares_outputs_summaries_and_failures():
-    values = {"sensors.x.noise": [1e-3, -1.0, 0.5], STIFFNESS: [50.0, 50.0]}
+    values = {"sensors.x.noise": [1e-3, -1.0, 0.5], SPEED: [0.1, 0.1]}
     options = {"outputs": ["joints.rail.position"], "summaries": ["peaks"], "noise_seed": 0}
     with pytest.warns(UserWarning, match="2 of 6 runs failed"):
         table = dc.sweep(PLAIN, values, TIMES, **options)
@@ -185,7 +185,7 @@ def test_the_noise_itself_can_be_swept_and_spares_outputs_summaries_and_failures
 
 
 def test_the_commands_take_the_seed_from_a_flag_or_else_the_config(tmp_path):
-    config = tmp_path / "spring.toml"
+    config = tmp_path / "slider.toml"
     config.write_text(CONFIG)
 
     def invoke(command, *options):
@@ -197,11 +197,11 @@ def test_the_commands_take_the_seed_from_a_flag_or_else_the_config(tmp_path):
         return dc.read_table(out)["a"].to_numpy()[None]
 
     for command in ("simulate", "sweep"):
-        assert np.abs(invoke(command) - 0.1 * TIMES).max() < 1e-6
+        assert np.abs(invoke(command) - EXACT).max() < 1e-6
         configured = invoke(command, "--set", f"{command}.noise_seed=0")
         flagged = invoke(command, "--set", f"{command}.noise_seed=1", "--noise-seed", "0")
         np.testing.assert_array_equal(flagged, configured)
-        assert_white(flagged - 0.1 * TIMES)
+        assert_white(flagged - EXACT)
         assert_on_levels(flagged)
 
 
@@ -218,7 +218,7 @@ def test_the_commands_take_the_seed_from_a_flag_or_else_the_config(tmp_path):
     ],
 )
 def test_the_commands_name_the_flag_or_key_at_fault(arguments, message, tmp_path):
-    config = tmp_path / "spring.toml"
+    config = tmp_path / "slider.toml"
     config.write_text(CONFIG.replace('noise = "1 mm"\nresolution = "200 um"\n', ""))
     result = CliRunner().invoke(app, [*arguments.split(), str(config), "--out", f"{tmp_path}/out"])
     assert result.exit_code == 2
