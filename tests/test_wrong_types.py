@@ -1,11 +1,14 @@
 """A newcomer's slips at the public entries get a message that says what is accepted."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 import xarray
 from models import MANIPULATOR, ROOT, block
+from scipy import stats
 
 import diffclear as dc
 
@@ -59,6 +62,11 @@ SLIPS = [
     (lambda: dc.sweep(MODEL, VALUES, "1 s"), "times: expected a list"),
     (lambda: sweep(solver={"tolerance": 1e-6}), "solver: expected a Solver"),
     (lambda: sweep(start="0 s"), "start: expected a number"),
+    (lambda: sweep(seed=STUDY), "seed: expected a whole number from 0 up, not a Study"),
+    (
+        lambda: dc.sweep(MODEL, dict.fromkeys(VALUES, stats.loguniform), TIMES, samples=3),
+        "stiffness: expected a distribution with its parameters",
+    ),
     (lambda: sweep(out=True), "out: expected a path"),
     (lambda: sweep(summaries=True), "summaries: expected text"),
     (lambda: sweep(device=0), "device: expected text"),
@@ -103,6 +111,7 @@ SLIPS = [
     (lambda: dc.plot.mechanism(STUDY), "mechanism: expected a Mechanism"),
     (lambda: dc.plot.mechanism(MODEL, "arm.png"), "run: expected a Run"),
     (lambda: dc.plot.mechanism(MODEL, run(), magnify="10"), "magnify: expected a number"),
+    (lambda: dc.plot.mechanism(MODEL, replace(run(), outputs={})), "run: has no outputs to draw"),
     (lambda: dc.plot.animation(MODEL, "run.gif"), "run: expected a Run"),
     (lambda: dc.plot.animation(MODEL, run(), True), "path: expected a path"),
     (lambda: dc.plot.sweep("sweep.nc"), "table: expected the Dataset.*open_dataset"),

@@ -215,6 +215,8 @@ def check_film(path: Path) -> None:
 
 
 def _reached(run: Run) -> np.ndarray:
+    if not run.outputs:
+        raise InputError("has no outputs to draw. Simulate it without outputs=().", "run")
     first = np.asarray(next(iter(run.outputs.values())))
     rows = np.flatnonzero(np.isfinite(first).all(axis=1))
     if not len(rows):

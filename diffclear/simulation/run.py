@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._errors import InputError, converting, located, require_type
+from .._errors import InputError, converting, located, require_type, wrong_type
 from .._fields import Number, Real
 from ..dynamics.conflicts import warn_of_overruled_values
 from ..dynamics.system import State, System
@@ -116,12 +116,12 @@ def require_model(mechanism: object, solver: object = None) -> None:
 
 def _whole_outputs(mechanism: Mechanism, keys: Iterable[str]) -> frozenset[str]:
     """The outputs that are named, or that have a component that is."""
-    keys = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
-    if not all(isinstance(key, str) for key in keys):
-        raise InputError(f"expected a list of keys, as in run.outputs, not {keys!r}.", "outputs")
+    listed = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+    if not all(isinstance(key, str) for key in listed):
+        raise wrong_type(keys, "outputs", "a list of keys, as in run.outputs")
     catalogue = mechanism.outputs()
     try:
-        return frozenset(find_output(key, catalogue)[0] for key in keys)
+        return frozenset(find_output(key, catalogue)[0] for key in listed)
     except InputError as error:
         raise InputError(error.problem, "outputs") from None
 

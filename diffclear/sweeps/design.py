@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError, located, wrong_type
+from .._errors import InputError, converting, located, wrong_type
 from .._fields import Count
 
 MOST_RUNS = 10_000_000
@@ -75,14 +75,13 @@ def _listed(values: Any) -> np.ndarray:
     except (TypeError, ValueError):
         listed = np.array(0.0)
     if listed.ndim != 1 or not len(listed):
-        raise InputError(
-            "expected a list of numbers in SI units, or a distribution from scipy.stats, not "
-            f"{values!r:.60}."
-        )
+        accepted = "a list of numbers in SI units, or a distribution from scipy.stats"
+        raise wrong_type(values, "", accepted)
     return listed
 
 
 def _drawn(distribution: Any, count: int, seed: int, key: str) -> np.ndarray:
     # A stream for each key: adding a key, or more samples, leaves the earlier draws as they were.
     rng = np.random.default_rng([seed, zlib.crc32(key.encode())])
-    return _listed(distribution.ppf(rng.uniform(size=count)))
+    with converting(distribution, "", "a distribution with its parameters, as stats.norm(1, 0.1)"):
+        return _listed(distribution.ppf(rng.uniform(size=count)))

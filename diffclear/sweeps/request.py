@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .._errors import InputError, converting, located
+from .._errors import InputError, converting, located, wrong_type
 from .._fields import Flag, Number, Text
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import TIMES, require_model
@@ -52,7 +52,7 @@ def prepare(
         with located(name):
             Flag().convert(flag)
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"expected a whole number from 0 up, not {seed!r}.", "seed")
+        raise wrong_type(seed, "seed", "a whole number from 0 up")
     design, solver = Design(parameters, paired, samples, seed), solver or Solver()
     with located("start"):
         start = Number("s").convert(start)

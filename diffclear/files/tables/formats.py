@@ -130,6 +130,7 @@ def read_table(
     `decimal` is the decimal mark of a file that does not show it.
     """
     require_type(sheet, str | None, "sheet", "the name of a sheet")
+    require_type(decimal, str | None, "decimal", '"." or ","')
     if decimal not in (None, ".", ","):
         raise InputError(f'must be "." or ",", not {decimal!r}.', "decimal")
     table, series, units = open_table(source, sheet, decimal=decimal), {}, {}
