@@ -37,7 +37,10 @@ def corner(result: FitResult, names: list[str] | None = None) -> Figure:
         raise InputError(f"expected a list of some of {numbers}, not {names!r}.", "names")
     draws = [sampling.values[name].ravel() for name in names]
     estimates = [{**result.uncertain, **result.parameters}[name] for name in names]
-    spans = [_span(own, estimate.value) for own, estimate in zip(draws, estimates, strict=True)]
+    spans = [
+        _span(own, [estimate.value, *(estimate.interval or ())])
+        for own, estimate in zip(draws, estimates, strict=True)
+    ]
     count, side = len(names), min(max(2.4 * len(names), 4.5), 12.0)
     figure = Figure((side, side if count > 1 else 3.5), layout="constrained")
     grid = figure.add_gridspec(count, count, wspace=0.08, hspace=0.08)
@@ -81,8 +84,8 @@ def corner(result: FitResult, names: list[str] | None = None) -> Figure:
     return figure
 
 
-def _span(draws: np.ndarray, estimate: float) -> _Span:
-    low, high = min(draws.min(), estimate), max(draws.max(), estimate)
+def _span(draws: np.ndarray, marks: list[float]) -> _Span:
+    low, high = min(draws.min(), *marks), max(draws.max(), *marks)
     margin = 0.05 * (high - low) or 1e-6 * abs(high) or 1.0
     return low - margin, high + margin
 
@@ -96,7 +99,7 @@ def _digits(low: float, high: float) -> str:
 def _title(name: str, unit: str) -> str:
     """On several lines, broken after dots."""
     lines = textwrap.wrap(name.replace(".", ". "), 24)
-    return label("\n".join(lines).replace(". ", "."), unit)
+    return "\n".join([*lines, label("", unit)]).replace(". ", ".").rstrip()
 
 
 def _pair(axes: Axes, x: np.ndarray, y: np.ndarray, across: _Span, up: _Span) -> None:

@@ -167,7 +167,7 @@ def test_a_networks_arrays_go_to_a_point_and_back_and_are_not_clipped():
 def test_the_gradient_by_a_networks_weights_matches_a_finite_difference():
     objective = dc.Objective(networked())
     point, along = objective.point(), np.random.default_rng(0).normal(0, 1e-5, 26)
-    slope = (objective(point + along) - objective(point - along)) / 2
+    slope = float(objective(point + along) - objective(point - along)) / 2
     assert jax.grad(objective)(point) @ along == pytest.approx(slope, rel=1e-4)
 
 

@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 
 import diffclear as dc
 from diffclear.cli import app
+from diffclear.identification.monitor import Monitor
 
 TIMES, RATE, NOISE = np.linspace(0, 0.45, 40), 6 * np.pi, 0.3
 MASS, DAMPING = "bodies.b.mass", "joints.rail.damping"
@@ -154,6 +155,21 @@ def test_residuals_that_are_not_noise_are_owned_up_to():
     statistical = dataclasses.replace(result, estimator="SyntheticLikelihood")
     with pytest.raises(dc.InputError, match="compared statistics"):
         dc.Objective(study()).log_density(statistical)
+
+
+@pytest.mark.slow
+def test_the_time_limit_stops_the_chains_and_is_reported(monkeypatch):
+    report = Monitor.report
+
+    def expiring(monitor, text, fraction):
+        report(monitor, text, fraction)
+        monitor.deadline = -np.inf if text.startswith("sampling") else np.inf
+
+    monkeypatch.setattr(Monitor, "report", expiring)
+    result = dc.fit(study(), samples=10**6)
+    (warning,) = result.warnings
+    assert "time limit" in warning.message
+    assert result.values == pytest.approx(dict(zip(BOUNDS, MEAN, strict=True)), rel=1e-4)
 
 
 def test_a_request_that_cannot_be_met_is_refused_before_the_fit(monkeypatch):
