@@ -39,10 +39,17 @@ def _as_real(value: Any) -> Real:
     if isinstance(value, str):
         raise InputError(f"expected a number in SI units, not the text {value!r}.")
     if _is_list(value) or np.asarray(value).dtype.kind not in "iuf":
-        raise InputError(f"expected one number, not {value!r}.")
+        raise InputError(f"expected one number, not {_shown(value)}.")
     if not math.isfinite(value):
         raise InputError(f"expected a finite number, not {value}.")
     return np.float64(value)
+
+
+def _shown(value: object) -> str:
+    """For a message. The `repr` of a mechanism or a study runs to pages."""
+    return (
+        f"a {type(value).__name__}" if dataclasses.is_dataclass(type(value)) else f"{value!r:.200}"
+    )
 
 
 def _is_list(value: Any) -> bool:
@@ -122,7 +129,7 @@ class Vector(Number):
         if not _is_list(value) or len(value) not in sizes:
             alone = "one number or " if 1 in self.sizes else ""
             counts = " or ".join(map(str, sizes))
-            raise InputError(f"expected {alone}a list of {counts} numbers, not {value!r}.")
+            raise InputError(f"expected {alone}a list of {counts} numbers, not {_shown(value)}.")
         return tuple(_as_real(entry) for entry in value)
 
 
@@ -137,7 +144,7 @@ class Series(Vector):
         if is_traced(value) and value.ndim == 1:
             return jnp.asarray(value, dtype=float)
         if not _is_list(value) or len(value) < 2:
-            raise InputError(f"expected a list of at least two numbers, not {value!r}.")
+            raise InputError(f"expected a list of at least two numbers, not {_shown(value)}.")
         entries = [_as_real(entry) for entry in value]
         return jnp.stack(entries) if any(map(is_traced, entries)) else np.array(entries)
 
@@ -200,7 +207,7 @@ class Text(Spec):
             check_signature(value, self.or_function)
             return value
         if not isinstance(value, str):
-            raise InputError(f"expected text in quotes, not {value!r}.")
+            raise InputError(f"expected text in quotes, not {_shown(value)}.")
         if not self.choices or value in self.choices:
             return value
         alike = [choice for choice in self.choices if _folded(choice) == _folded(value)]
@@ -224,7 +231,9 @@ class Subset(Spec):
 
     def convert(self, value: Any) -> Any:
         if not isinstance(value, list | tuple):
-            raise InputError(f"expected a list such as {list(self.choices[:2])}, not {value!r}.")
+            raise InputError(
+                f"expected a list such as {list(self.choices[:2])}, not {_shown(value)}."
+            )
         chosen = {Text(self.choices).convert(entry) for entry in value}
         return tuple(choice for choice in self.choices if choice in chosen)
 
@@ -237,7 +246,9 @@ class Function(Spec):
 
     def convert(self, value: Any) -> Any:
         if not callable(value) or isinstance(value, type):
-            raise InputError(f"expected a function, which only Python can give, not {value!r}.")
+            raise InputError(
+                f"expected a function, which only Python can give, not {_shown(value)}."
+            )
         if self.arguments:
             check_signature(value, self.arguments)
         return traceable(value)
@@ -253,7 +264,9 @@ class Weights(Spec):
         try:
             array = (jnp if is_traced(value) else np).asarray(value, dtype=float)
         except (TypeError, ValueError):
-            raise InputError(f"expected an array of shape {self.shape}, not {value!r}.") from None
+            raise InputError(
+                f"expected an array of shape {self.shape}, not {_shown(value)}."
+            ) from None
         if array.shape != self.shape:
             raise InputError(f"expected an array of shape {self.shape}, not {array.shape}.")
         if not (is_traced(array) or np.isfinite(array).all()):
@@ -275,7 +288,7 @@ class Flag(Spec):
 
     def convert(self, value: Any) -> Any:
         if not isinstance(value, bool):
-            raise InputError(f"expected true or false, not {value!r}.")
+            raise InputError(f"expected true or false, not {_shown(value)}.")
         return value
 
 
@@ -286,7 +299,7 @@ class Count(Spec):
     def convert(self, value: Any) -> Any:
         whole = isinstance(value, int | float | np.integer) and value % 1 == 0
         if not whole or isinstance(value, bool) or value < 1:
-            raise InputError(f"expected a whole number above zero, not {value!r}.")
+            raise InputError(f"expected a whole number above zero, not {_shown(value)}.")
         return int(value)
 
 
@@ -319,8 +332,7 @@ class Nested(Spec):
         accepted = f"a table such as {self.family.sketch()}, or in Python {example}(...) or its kin"
         if self.or_function:
             accepted += f", or a function of ({', '.join(self.family.arguments)})"
-        found = f"a {type(value).__name__}" if isinstance(value, eqx.Module) else repr(value)
-        raise InputError(f"expected {accepted}, not {found}.")
+        raise InputError(f"expected {accepted}, not {_shown(value)}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -348,7 +360,7 @@ class Named(Spec):
 
     def convert(self, value: Any) -> Any:
         if not isinstance(value, Mapping):
-            raise InputError(f"expected one table for each name, not {value!r}.")
+            raise InputError(f"expected one table for each name, not {_shown(value)}.")
         self.check_count(value)
         parts = OrderedDict()
         for name, part in value.items():

@@ -13,6 +13,7 @@ from .._errors import InputError, located, suggest
 from .._fields import Real, Weights
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
+from ..mechanism.sensors import AbstractSensor
 from .forward import ForwardModel, Model, Trajectory, Window
 from .monitor import Monitor
 from .noise import noise_level
@@ -34,7 +35,7 @@ class Problem:
         self.study, self.monitor, self.priors = study, monitor or Monitor(), study.priors()
         self.unknowns = self._unknowns(WeightCoordinates.of(study.learned_values()))
         self.noise = {
-            name: _noise_scale(name, sensor.noise, study.recordings)
+            name: _noise_scale(name, sensor, study.recordings)
             for name, sensor in study.mechanism.sensors.items()
         }
         """Each sensor's noise in SI units. All residuals are divided by it."""
@@ -189,14 +190,14 @@ class Problem:
         return {name: entries[key].unit for name, key in self.unknowns.keys.items()}
 
 
-def _noise_scale(sensor: str, given: Real | None, recordings: tuple[Recording, ...]) -> float:
-    """A sensor's noise, with a floor so that a noise-free signal still has a scale."""
-    signals = [r.signals[sensor] for r in recordings if sensor in r.signals]
+def _noise_scale(name: str, sensor: AbstractSensor, recordings: tuple[Recording, ...]) -> float:
+    """A sensor's noise and rounding, with a floor so that a noise-free signal still has a scale."""
+    signals = [r.signals[name] for r in recordings if name in r.signals]
     if not signals:
         problem = "no recording has this signal. Add it, or remove the sensor."
-        raise InputError(problem, f"sensors.{sensor}")
-    if given is not None:
-        return float(given)
+        raise InputError(problem, f"sensors.{name}")
+    if sensor.noise is not None:
+        return float(np.hypot(sensor.noise, (sensor.resolution or 0.0) / np.sqrt(12)))
     noise = np.sqrt(np.mean([noise_level(signal) ** 2 for signal in signals]))
     pooled = np.concatenate(signals)
     return float(max(noise, 1e-3 * np.nanstd(pooled)) or 1e-3 * np.nanmax(np.abs(pooled)) or 1.0)

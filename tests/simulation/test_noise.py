@@ -232,3 +232,17 @@ def test_a_six_axis_arm_gets_noise_on_each_drive():
     arm = study.mechanism.with_values({f"sensors.{name}.noise": 0.2 for name in names})
     clean, noisy = (dc.simulate(arm, times, outputs=(), noise_seed=seed) for seed in (None, 0))
     assert_white([noisy.sensors[name] - clean.sensors[name] for name in names], 0.2)
+
+
+def test_a_fit_s_noise_counts_the_rounding_of_a_coarse_sensor():
+    shaken = dc.Prismatic(child="block", motion=dc.Sine(amplitude=1.0, frequency=0.37))
+    mechanism = dc.Mechanism(
+        bodies={"block": dc.Body(mass=1.0, inertia=1.0)},
+        joints={"rail": shaken},
+        sensors={"travel": dc.Encoder(joint="rail", noise=0.005, resolution=0.04)},
+    )
+    times = np.linspace(0, 10, 4000)
+    read = dc.simulate(mechanism, times, outputs=(), noise_seed=0).sensors
+    study = dc.Study(mechanism, dc.Recording(times, read), {"bodies.block.mass": (0.5, 2.0)})
+    error = np.std(read["travel"] - np.sin(2 * np.pi * 0.37 * times))
+    assert dc.Objective(study).noise["travel"] == pytest.approx(error, rel=0.05)
