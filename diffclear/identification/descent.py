@@ -64,7 +64,7 @@ class Descent:
 
     def run(self, misfit: Misfit, point: np.ndarray, steps: int, enough: float) -> Candidate:
         """Descend until less than `enough` loss is left to gain. A failed trial is stepped back."""
-        local = misfit.linearize(point)
+        local, traced = misfit.linearize(point), misfit.traced
         memory = self._directions.start(np.zeros_like(point))
         damping, refusals, stalls = _LEAST_DAMPING, 0, []
         while steps > 0 and refusals < 8 and _is_finite(local):
@@ -76,7 +76,7 @@ class Descent:
             whitening = _whitening(point, local, damping)
             gradient = whitening @ local.gradient
             bowl = Bowl(point, whitening, np.float64(local.loss), gradient)
-            direction, memory = self._directions.downhill(memory, bowl, misfit.traced)
+            direction, memory = self._directions.downhill(memory, bowl, traced)
             stalls = [direction is None]
             if direction is None:
                 break

@@ -16,9 +16,9 @@ from .._fields import Count, Real, is_traced
 from ..simulation.batch import core_count, lane_batch_size, over_rows, suits_lanes
 from .descent import Descent
 from .estimator import Options
-from .layout import Layout, numbers
 from .loss import Linearization
 from .parameters import Point, PriorRows, sobol_points
+from .points import PointLayout, numbers
 from .posterior.density import LogDensity, fitted_values
 from .problem import Problem
 from .result import FitResult
@@ -65,7 +65,7 @@ class Objective:
     """
 
     _misfit: TracedMisfit
-    _layout: Layout
+    _layout: PointLayout
 
     def __init__(self, study: Study, *, length: int | None = None, seed: int = 0) -> None:
         require_type(study, Study, "study", "a Study, as diffclear.load returns")
@@ -77,13 +77,13 @@ class Objective:
                     f"must be at least {longest}, the samples of the longest recording."
                 )
         misfit = traced_misfit(problem, Options(Descent(optax.sgd(1.0)), rng), int(length or 0))
-        self._misfit, self._layout = jax.device_put((misfit, Layout.of(problem, misfit)))
+        self._misfit, self._layout = jax.device_put((misfit, PointLayout.of(problem, misfit)))
 
-    def tree_flatten(self) -> tuple[tuple[TracedMisfit, Layout], None]:
+    def tree_flatten(self) -> tuple[tuple[TracedMisfit, PointLayout], None]:
         return (self._misfit, self._layout), None
 
     @classmethod
-    def tree_unflatten(cls, _: None, children: tuple[TracedMisfit, Layout]) -> Self:
+    def tree_unflatten(cls, _: None, children: tuple[TracedMisfit, PointLayout]) -> Self:
         objective = object.__new__(cls)
         objective._misfit, objective._layout = children
         return objective

@@ -244,5 +244,5 @@ def test_a_fit_s_noise_counts_the_rounding_of_a_coarse_sensor():
     times = np.linspace(0, 10, 4000)
     read = dc.simulate(mechanism, times, outputs=(), noise_seed=0).sensors
     study = dc.Study(mechanism, dc.Recording(times, read), {"bodies.block.mass": (0.5, 2.0)})
-    error = np.std(read["travel"] - np.sin(2 * np.pi * 0.37 * times))
+    error = np.std(np.asarray(read["travel"]) - np.sin(2 * np.pi * 0.37 * times))
     assert dc.Objective(study).noise["travel"] == pytest.approx(error, rel=0.05)

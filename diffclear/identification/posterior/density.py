@@ -14,9 +14,9 @@ from jaxtyping import Array, Float
 
 from ..._errors import ComputationError, InputError
 from ..._fields import Real, is_traced
-from ..layout import Layout
 from ..loss import Linearization
 from ..parameters import Point
+from ..points import PointLayout
 from ..result import FitResult
 from ..traced import TracedMisfit
 
@@ -44,13 +44,13 @@ class LogDensity:
     """
 
     _misfit: TracedMisfit
-    _layout: Layout
+    _layout: PointLayout
     _centre: _Position
     """With each bounded coordinate replaced by its normal quantile, which has no bounds."""
     _whitening: Float[Array, "coordinates coordinates"]
 
     @classmethod
-    def around(cls, misfit: TracedMisfit, layout: Layout, point: Point) -> Self:
+    def around(cls, misfit: TracedMisfit, layout: PointLayout, point: Point) -> Self:
         """Whitened by the Gauss-Newton curvature at `point`."""
         centre, whitening = _whitened(_linearize(misfit, point), point, layout.bounded)
         if not is_traced(whitening) and not np.isfinite(whitening).all():
@@ -132,7 +132,7 @@ def _whitened(bowl: Linearization, point: Array, bounded: Array) -> tuple[Array,
     return jnp.where(bounded, quantile, point), jnp.where(jnp.isfinite(bowl.loss), root, jnp.nan)
 
 
-def fitted_values(result: FitResult, layout: Layout) -> dict[str, Real]:
+def fitted_values(result: FitResult, layout: PointLayout) -> dict[str, Real]:
     """What a fit found for the unknowns of `layout`, provided that it has a likelihood to share."""
     if result.estimator == "SyntheticLikelihood":
         raise InputError(

@@ -16,7 +16,7 @@ import numpy as np
 from blackjax.adaptation.step_size import DualAveragingAdaptationState, dual_averaging_adaptation
 from blackjax.mcmc.hmc import HMCState
 from blackjax.mcmc.nuts import NUTSInfo
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from ...simulation.devices import find_device
 from ..accuracy import Accuracy
@@ -43,13 +43,13 @@ class Draw(NamedTuple):
     """A position, and the sampler's statistics under the names that ArviZ gives them."""
 
     position: Float[Array, " coordinates"]
-    lp: Array
-    energy: Array
-    diverging: Array
-    acceptance_rate: Array
-    step_size: Array
-    n_steps: Array
-    tree_depth: Array
+    lp: ArrayLike
+    energy: ArrayLike
+    diverging: ArrayLike
+    acceptance_rate: ArrayLike
+    step_size: ArrayLike
+    n_steps: ArrayLike
+    tree_depth: ArrayLike
 
 
 class _Chain(NamedTuple):
@@ -75,7 +75,7 @@ def _advance(density: LogDensity, chain: _Chain, is_warming: bool) -> tuple[_Cha
         chain.tuning,
     )
     return _Chain(key, state, tuning), Draw(
-        position=state.position,
+        position=cast(Array, state.position),
         lp=state.logdensity,
         energy=info.energy,
         diverging=info.is_divergent,

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..._errors import ComputationError, InputError, wrong_type
 from ..estimator import AbstractEstimator, Options, Solution
-from ..layout import Layout
 from ..monitor import OutOfTime
 from ..noise import correlation_length
+from ..points import PointLayout
 from ..problem import Problem
 from ..residuals import by_sensor
 from ..result import FitResult, FitWarning
@@ -97,7 +97,7 @@ def _sample(problem: Problem, solution: Solution, options: Options, count: int) 
     misfit = dataclasses.replace(
         misfit, horizon=np.float64(solution.horizon), tolerance=np.float64(solution.tolerance)
     )
-    problem.monitor, layout = monitor, Layout.of(problem, misfit)
+    problem.monitor, layout = monitor, PointLayout.of(problem, misfit)
     point = np.r_[solution.point, layout.default[problem.size :]]
     density = LogDensity.around(jax.device_put(misfit), jax.device_put(layout), jnp.asarray(point))
     tolerance = nuts.smooth_tolerance(density, solution.tolerance, options.rng, monitor)

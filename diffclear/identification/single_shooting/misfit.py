@@ -49,7 +49,7 @@ class RecordMisfit:
         """For each row of `residuals`, the time since its recording's start."""
         return np.concatenate([f.times[:end] - f.origin for f, end in self._parts])
 
-    @cached_property
+    @property
     def traced(self) -> TracedMisfit:
         """The same loss as a JAX function, for line searches."""
         limits = {"horizon": np.float64(self.horizon), "tolerance": np.float64(self.tolerance)}

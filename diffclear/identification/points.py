@@ -29,7 +29,7 @@ class _Place(NamedTuple):
         return slice(self.first, self.first + math.prod(self.shape))
 
 
-class Layout(eqx.Module):
+class PointLayout(eqx.Module):
     """The coordinates of a problem's unknowns, followed by those of its windows' states."""
 
     names: tuple[str, ...] = eqx.field(static=True)
