@@ -76,7 +76,7 @@ def shortest_step(start: Real, times: Array) -> Real:
 class AdaptiveSolve:
     """The steps from `initial`, at `start`, to the last of `times` or until they are past `stop`.
 
-    A `reversible` solve is for `replay`, and any other for `run`.
+    A `reversible` solve is for `replay`, and any other for `run`. A `taped` one records its steps.
     """
 
     def __init__(
@@ -89,6 +89,7 @@ class AdaptiveSolve:
         solver: Solver,
         *,
         reversible: bool = False,
+        taped: bool = False,
     ) -> None:
         self._equations = equations = Equations(system, start, solver)
         self._times, self._start, self._stop, self._solver = times, start, stop, solver
@@ -103,15 +104,16 @@ class AdaptiveSolve:
             max_step = jnp.minimum(max_step, solver.max_step)
         limits = max_step, min_step, jnp.minimum(stop, times[-1]) - start
         self._controller = LandingController(equations, *jax.lax.stop_gradient(limits))
-        self._error = StepError(equations, solver.tolerance, min_step, self._controller.end)
+        self._error = StepError(equations, solver.tolerance, min_step, self._controller.end, taped)
+        self._taped = taped
         course = self._controller.begin()
         method_state = self._method.begin(initial)
         gaps = equations.gaps(course.start, initial)
         self._first = Point(course, initial, gaps, method_state, self._error.begin(initial))
 
-    def run(self, budget: Real, watcher: Watcher | None, *, taped: bool) -> tuple[Marched, Ending]:
+    def run(self, budget: Real, watcher: Watcher | None) -> tuple[Marched, Ending]:
         """Take the steps, but no more than `budget`, and show each to the watcher."""
-        start, times = self._start, self._times
+        start, times, taped = self._start, self._times, self._taped
 
         def see(seen: Any, taken: Step) -> Any:
             t0, t1 = start + taken.piece.start, start + taken.piece.end

@@ -11,6 +11,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike
 
 from .. import _keys
@@ -23,6 +24,7 @@ from ..laws.friction import AbstractFriction, state_size
 from ..laws.smooth import root
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import find_output
+from ..mechanism.signals import Pulses, Step
 from .equations import traced_once
 from .sampling import read_along
 from .scales import error_scale, speed_scale
@@ -52,7 +54,7 @@ class Ode(eqx.Module):
 
     `simulate` does more between its steps. It lands them on each touch and release, controls the
     error of derivatives, closes loops that have drifted, and resets friction's deflections. Here
-    none of that is done, so derivatives through impacts need a much tighter tolerance.
+    none of that is done, so derivatives through impacts need a much tighter tolerance, and warn.
     """
 
     mechanism: Mechanism
@@ -70,7 +72,7 @@ class Ode(eqx.Module):
     @property
     def term(self) -> diffrax.ODETerm:
         """The state's rate, which ignores `args`. It is NaN while a joint jams."""
-        return diffrax.ODETerm(_vector_field(self.mechanism))
+        return diffrax.ODETerm(_vector_field(_watched(self.mechanism)))
 
     def initial_state(self, start: Real = 0.0) -> State:
         """The state at the time `start` (s), with the loops closed.
@@ -169,6 +171,33 @@ def _laws_that_reset(mechanism: Mechanism) -> list[str]:
         if state_size(law, 1) and type(law).remembers is not AbstractFriction.remembers
     ]
     return list(dict.fromkeys([*at_contacts, *forgetful]))
+
+
+@jax.custom_jvp
+def _watched(mechanism: Mechanism) -> Mechanism:
+    """The mechanism, with a warning if it is differentiated in a way that diffrax gets wrong."""
+    return mechanism
+
+
+@partial(_watched.defjvp, symbolic_zeros=True)
+def _warn_of_derivatives(
+    primals: tuple[Mechanism], tangents: tuple[Mechanism]
+) -> tuple[Mechanism, Mechanism]:
+    (mechanism,), (changes,) = primals, tangents
+    cure = "Pass your diffrax solver to simulate as Solver(method=...), which gets them right."
+    if mechanism.interfaces():
+        warnings.warn(
+            "diffeqsolve does not control the error of derivatives, so through an impact they can "
+            f"be wrong at a tolerance that suits the motion. {cure}",
+            stacklevel=2,
+        )
+    for key, signal, _ in _keys.walk(changes):
+        if isinstance(signal, Step | Pulses) and getattr(signal, "rise_time", None) is None:
+            timing = signal.start, signal.duration, getattr(signal, "period", None)
+            if not all(own is None or isinstance(own, SymbolicZero) for own in timing):
+                problem = "diffeqsolve's derivatives by the time of a jump are wrong."
+                warnings.warn(f"{key}: {problem} {cure}", stacklevel=2)
+    return mechanism, changes
 
 
 def _rate(system: System, time: Real, state: State) -> State:

@@ -97,7 +97,7 @@ class Solve:
             states, seen, tape = jnp.where(self._runnable, self._unchanging(), jnp.inf), None, None
         else:
             budget = jnp.where(self._runnable, self._budget, -1)
-            last, ending = self._adaptive().run(budget, watcher, taped=taped)
+            last, ending = self._adaptive(taped=taped).run(budget, watcher)
             states, seen, tape = last.samples, last.seen, last.tape
         code, buried, open_loop = ending.code, self._buried, self._assembly.open_loop
         stalled = code == Outcome.STEP_TOO_SMALL.value
@@ -131,11 +131,9 @@ class Solve:
     def _unchanging(self) -> States:
         return jnp.tile(self._assembly.state, (len(self._times), 1))
 
-    def _adaptive(self) -> AdaptiveSolve:
-        span = self._times, self._start, self._stop
-        return AdaptiveSolve(
-            self._system, self._assembly.state, *span, self._solver, reversible=self._reversible
-        )
+    def _adaptive(self, *, taped: bool = False) -> AdaptiveSolve:
+        course = self._assembly.state, self._times, self._start, self._stop, self._solver
+        return AdaptiveSolve(self._system, *course, reversible=self._reversible, taped=taped)
 
 
 def status_of(mechanism: Mechanism, summary: Summary) -> Status:

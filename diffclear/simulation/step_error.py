@@ -21,6 +21,9 @@ _TANGENT_FACTOR, _LOOSEST_FOR_TANGENTS = 1e3, 1e-2
 """Tangents are held to this many times the tolerance, up to a limit. Any tighter, and a rattling
 joint takes more steps for no gain, since the error of the motion then dominates its derivatives."""
 
+_MIXTURE_MARGIN = 5.0
+"""A mixture of directions is held this many times tighter, since their errors can cancel in it."""
+
 
 class Sizes(NamedTuple):
     """What the solve has shown so far of the size of each state."""
@@ -47,6 +50,8 @@ class StepError(NamedTuple):
     tolerance: Real
     min_step: Real
     duration: Real
+    is_mixture: bool
+    """Whether one direction stands for all the inputs, as it does before a reverse pass."""
 
     def begin(self, initial: State) -> Sizes:
         tangents = jnp.zeros_like(initial) if is_pushing_forward() else None
@@ -73,6 +78,7 @@ class StepError(NamedTuple):
             self.equations.is_deflection, jnp.maximum(sizes.tangents, latest), mean
         )
         tolerance = jnp.minimum(_TANGENT_FACTOR * self.tolerance, _LOOSEST_FOR_TANGENTS)
+        tolerance /= _MIXTURE_MARGIN if self.is_mixture else 1.0
         # The rounding of the motion, and of large tangents, spills into those that should be zero.
         motion = jnp.max(jnp.where(checked, peaks, 0.0), initial=1.0)
         largest = jnp.max(jnp.where(checked, sizes.tangents, 0.0), initial=0.0)

@@ -37,21 +37,37 @@ def solve(ode, times, tolerance=1e-10, jumps=None, **settings):
 def height_after_two_bounces(values):
     keys = "joints.rail.initial.position", "contacts.floor.contact.restitution"
     ode = dc.Ode(BALL.with_values(dict(zip(keys, values, strict=True))))
-    return ode.sensors(*solve(ode, np.array([0.25])))["x"][0]
+    return ode.sensors(*solve(ode, np.array([0.23]), tolerance=1e-14))["x"][0]
 
 
 def rigid_height(values):
     speed, restitution = jnp.sqrt(20 * values[0]), values[1]
-    flight = 0.25 - speed / 10 * (1 + 2 * restitution)
+    flight = 0.23 - speed / 10 * (1 + 2 * restitution)
     return restitution**2 * speed * flight - 5 * flight**2
 
 
 @pytest.mark.slow
 def test_a_gradient_through_two_bounces_has_the_closed_form():
     values = jnp.array([0.05, 0.6])
-    height, gradient = jax.jit(jax.value_and_grad(height_after_two_bounces))(values)
+    with pytest.warns(UserWarning, match="through an impact"):
+        height, gradient = jax.jit(jax.value_and_grad(height_after_two_bounces))(values)
     assert height == pytest.approx(float(rigid_height(values)), rel=0.01)
     np.testing.assert_allclose(gradient, jax.grad(rigid_height)(values), rtol=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_a_derivative_by_the_time_of_a_jump_is_warned_of():
+    step = dc.Step(amplitude=2.0, start=0.1)
+    pushed = block(forces={"kick": dc.Force(body="block", direction="x", value=step)})
+
+    def acceleration(value, name):
+        ode = dc.Ode(pushed.with_values({f"forces.kick.value.{name}": value}))
+        return ode.term.vf(0.2, ode.initial_state(), None).sum()
+
+    mass = pushed.values()["bodies.block.mass"]
+    assert jax.grad(acceleration)(2.0, "amplitude") == pytest.approx(1 / mass)
+    with pytest.warns(UserWarning, match="forces.kick.value: .* time of a jump"):
+        jax.grad(acceleration)(0.1, "start")
 
 
 def test_each_bounce_has_the_restitution_at_its_own_impact_speed():
