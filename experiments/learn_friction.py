@@ -20,12 +20,12 @@ STRIBECK = dc.StribeckFriction(static=6.0, dynamic=4.0, stribeck_speed=0.08, vis
 
 
 class NeuralFriction(eqx.Module):
-    """Odd and dissipative whatever its weights. The network sees numbers of about one."""
+    """Odd, smooth and dissipative whatever its weights. The network sees numbers of about one."""
 
     mlp: eqx.nn.MLP
 
     def __call__(self, speed):
-        level = jax.nn.softplus(self.mlp(jnp.arcsinh(jnp.abs(speed) / 0.02) - 2))
+        level = jax.nn.softplus(self.mlp(jnp.log(jnp.hypot(speed, 0.005) / 0.05)))
         return 5.0 * level * jnp.tanh(speed / 0.005)
 
 

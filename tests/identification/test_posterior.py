@@ -218,7 +218,7 @@ def test_the_command_writes_what_arviz_opens_and_a_later_fit_removes_it(tmp_path
 def test_the_manipulators_posterior_through_impacts_has_the_width_of_the_fits():
     study = dc.load(MANIPULATOR)
     (whole,) = study.recordings
-    start = dc.Recording(whole.times[:300], {k: own[:300] for k, own in whole.signals.items()})
+    start = dc.Recording(whole.times[:700], {k: own[:700] for k, own in whole.signals.items()})
     script = runpy.run_path(str(ROOT / "experiments" / "manipulator_posterior.py"))
     result, ratios = script["sample"](dataclasses.replace(study, recordings=start), samples=100)
     assert max(own.r_hat for own in result.sampling.marginals.values()) < 1.05
