@@ -34,7 +34,7 @@ def slide(mass, friction):
         bodies={"carriage": dc.Body(mass=mass, inertia=1.0)},
         joints={"axis": dc.Prismatic(child="carriage", friction_force=friction)},
         forces={"motor": dc.JointForce(joint="axis", value=dc.Measured(column="force"))},
-        sensors={"speed": dc.Sensor(measures="joints.axis.velocity", noise=0.002)},
+        sensors={"speed": dc.Sensor(measures="joints.axis.velocity", noise=5e-4)},
     )
 
 
