@@ -1,6 +1,7 @@
 """The numbers of a law, a controller or any other module, stored by key in a NumPy archive."""
 
 import zipfile
+import zlib
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
@@ -57,10 +58,12 @@ def load_law(path: str | PathLike[str], like: _Law) -> _Law:
                     where = "the module but not the file" if key in wanted else "the file alone"
                     raise InputError(f"is in {where}. Pass a module like the one saved.", key)
                 numbers = {key: archive[key] for key in wanted}
+                if any(array.dtype.kind not in "iuf" for array in numbers.values()):
+                    raise ValueError
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}. Check its name.") from None
         except InputError:
             raise
-        except (ValueError, EOFError, zipfile.BadZipFile):
+        except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
             raise InputError("is damaged, or was not written by save_law. Save it again.") from None
         return _keys.replace(like, numbers)

@@ -122,7 +122,11 @@ def test_a_file_that_does_not_suit_the_law_is_named(tmp_path):
         dc.load_law(path, Everything())
     whole, arrays = path.read_bytes(), dict(np.load(path))
     np.savez(path, **arrays | {"layers.0.bias": np.array([print] * 4)})
-    for damaged in (path.read_bytes(), whole[:200], b""):
+    pickled = path.read_bytes()
+    np.savez(path, **arrays | {"layers.0.bias": np.full(4, 1j)})
+    method = whole.index(b"PK\x01\x02") + 10  # Of compression, in the archive's directory.
+    flipped = whole[:method] + b"\x40" + whole[method + 1 :]
+    for damaged in (pickled, path.read_bytes(), flipped, whole[:200], b""):
         path.write_bytes(damaged)
         with pytest.raises(dc.InputError, match="is damaged, or was not written by save_law"):
             dc.load_law(path, network())
