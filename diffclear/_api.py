@@ -3,6 +3,7 @@
 from . import laws
 from ._errors import ComputationError, InputError
 from .files.config import load
+from .files.robots.writing import save_model
 from .files.sources import read_recording
 from .files.tables.formats import read_table
 from .files.weights import load_law, save_law
@@ -52,9 +53,12 @@ from .mechanism.joints.slider_gap import SliderGap
 from .mechanism.joints.slot import Slot
 from .mechanism.joints.spherical import Spherical, SphericalGap
 from .mechanism.joints.stops import Stop
+from .mechanism.joints.transmission import Gear, Screw
 from .mechanism.joints.universal import Universal
 from .mechanism.measured import Measured
 from .mechanism.mechanism import Mechanism
+from .mechanism.motor import DCMotor
+from .mechanism.pid import PID
 from .mechanism.sensors import (
     AbstractSensor,
     Accelerometer,
@@ -77,6 +81,7 @@ from .simulation.solver import Solver
 from .sweeps.sweep import sweep
 
 __all__ = [
+    "PID",
     "AbstractContact",
     "AbstractForce",
     "AbstractFriction",
@@ -94,6 +99,7 @@ __all__ = [
     "CustomFriction",
     "CustomJoint",
     "Cylindrical",
+    "DCMotor",
     "DahlFriction",
     "DriveSensor",
     "Electromagnet",
@@ -103,6 +109,7 @@ __all__ = [
     "Fixed",
     "Force",
     "Free",
+    "Gear",
     "General",
     "Gyro",
     "Hertz",
@@ -134,6 +141,7 @@ __all__ = [
     "Rigid",
     "RigidRun",
     "Run",
+    "Screw",
     "Sensor",
     "Sine",
     "SingleShooting",
@@ -168,6 +176,7 @@ __all__ = [
     "read_recording",
     "read_table",
     "save_law",
+    "save_model",
     "simulate",
     "sweep",
     "worm",

@@ -61,6 +61,13 @@ def derived() -> Any:
     return dataclasses.field(default=None, kw_only=True, repr=False, metadata={"private": True})
 
 
+def fixed(value: str) -> Any:
+    """An inherited field that always has this value in a subclass, and so is no argument there."""
+    return eqx.field(
+        default=value, kw_only=True, repr=False, static=True, metadata={"private": True}
+    )
+
+
 class Requirement(NamedTuple):
     """A condition on a part's numbers. `holds` may be traced."""
 
@@ -157,6 +164,21 @@ class Pair(Vector):
 
     def components(self, size: int) -> tuple[str, ...]:
         return ("first", "second")
+
+
+@dataclasses.dataclass(frozen=True)
+class NamedNumbers(Spec):
+    """Plain numbers by name."""
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            example = "{ wrist = 32 }"
+            raise InputError(f"expected names with numbers, as in {example}, not {_shown(value)}.")
+        numbers = OrderedDict()
+        for name, number in value.items():
+            with located(str(name)):
+                numbers[Text().convert(name)] = _as_real(number)
+        return numbers
 
 
 class Axis(eqx.Module):
@@ -309,12 +331,13 @@ class Nested(Spec):
 
     `or_function` admits a user's own function or module in its place, of the family's
     `arguments`. With a `unit`, the part is a signal in that unit, and a plain number stands for a
-    constant.
+    constant. Any other part may be told what `{signal}` means in it, by `signal`.
     """
 
     family: type["Part"]
     or_function: bool = False
     unit: str | None = None
+    signal: str | None = None
 
     def convert(self, value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -467,6 +490,13 @@ class Part(eqx.Module):
         return f"{{ {next(iter(cls.specs()))} = ... }}"
 
     @classmethod
+    def choose_kind(cls, kind: object) -> type["Part"]:
+        """The member that this value of the family's `tag` names."""
+        members = cls.members()
+        with located(cls.tag):
+            return members[Text(tuple(members)).convert(kind)]
+
+    @classmethod
     def choose(cls, table: Mapping[str, Any]) -> tuple[type["Part"], dict[str, Any]]:
         """The member that `table` describes and its fields, none unknown and none missing."""
         fields = dict(table)
@@ -479,8 +509,7 @@ class Part(eqx.Module):
                 every = {name for member in members.values() for name in member.specs()}
                 _refuse_unknown(fields, [cls.tag, *sorted(every)])
                 raise InputError(f"is missing. {suggest('', members)}", cls.tag)
-            with located(cls.tag):
-                chosen = members[Text(tuple(members)).convert(fields.pop(cls.tag))]
+            chosen = cls.choose_kind(fields.pop(cls.tag))
         _refuse_unknown(fields, list(chosen.specs()))
         for field in dataclasses.fields(chosen):
             required = field.default is REQUIRED and field.default_factory is REQUIRED

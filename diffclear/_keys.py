@@ -54,6 +54,14 @@ def resolve_unit(
     return re.sub(r"\{(\w+)\}", fill, template)
 
 
+def nested_signal(
+    owner: type, name: str, spec: Nested, siblings: Mapping[str, Any], signal: str
+) -> str:
+    """What `{signal}` means within the part in a field, where it means `signal` in the owner."""
+    template = spec.unit or spec.signal or signal
+    return resolve_unit(owner, name, template, siblings, signal) if "{" in template else template
+
+
 def _children(node: Any) -> dict[str, tuple[Any, Spec | None]]:
     """What lies one key below `node`. In a user's own module, the values imply their specs."""
     if isinstance(node, Mapping):
@@ -108,8 +116,10 @@ def walk(root: Any) -> Iterator[tuple[str, Any, str]]:
             units |= {join_key(key, name): unit for name, unit in node.signal_units().items()}
         for name, (value, spec) in reversed(_children(node).items()):
             if not isinstance(spec, Number | Weights):
-                below, own = join_key(key, name), spec.unit if isinstance(spec, Nested) else None
-                pending.append((below, value, units.get(below, own or signal)))
+                below, own = join_key(key, name), signal
+                if isinstance(spec, Nested):
+                    own = nested_signal(type(node), name, spec, vars(node), signal)
+                pending.append((below, value, units.get(below, own)))
 
 
 def entries(root: Any) -> Iterator[tuple[str, Entry]]:

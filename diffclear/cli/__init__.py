@@ -106,10 +106,15 @@ def main(
 
 @app.command()
 def init(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="An example, such as manipulator.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME", help="An example, such as manipulator, or a URDF or MJCF file."
+        ),
+    ],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")],
 ) -> None:
-    """Write a shipped example and its recording."""
+    """Write a shipped example and its recording, or a first config for a robot."""
     with _commands() as run:
         run.init(name, folder)
 

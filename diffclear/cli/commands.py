@@ -1,5 +1,6 @@
 """What each command does. Importing this takes a second or two."""
 
+import dataclasses
 import hashlib
 import shlex
 import sys
@@ -16,7 +17,7 @@ from .._errors import ComputationError, InputError, join_key, located
 from ..files.candidates import candidates
 from ..files.config import Config
 from ..files.document import parse_setting
-from ..files.examples import copy_example
+from ..files.examples import copy_example, start_from_model
 from ..files.results import (
     COMPARISON,
     FITTED,
@@ -25,14 +26,18 @@ from ..files.results import (
     RESULT,
     comparison_paths,
     fit_paths,
+    fitted_model_name,
     write_comparison,
     write_fit,
 )
+from ..files.robots.reading import SUFFIXES
 from ..files.runs import write_run
 from ..files.storage import descriptor, exclusive, is_stream
 from ..identification.result import FitResult
 from ..identification.study import Study
+from ..mechanism.inertia import unresisted_joints
 from ..report.text import (
+    abridged,
     describe_comparison,
     describe_design,
     describe_fit,
@@ -65,10 +70,29 @@ def begin(config: Path, settings: list[str] | None, device: str = "cpu") -> Conf
         return Config(config, dict(map(parse_setting, settings or [])))
 
 
+def _require_inertia(study: Study) -> None:
+    """Refuse a joint that moves nothing, unless the fit is to find what it moves."""
+    guesses = {key: own.bounds[1] for key, own in study.parameters.items() if own.bounds}
+    rotors = {key: most for key, most in guesses.items() if key.endswith(".rotor_inertia")}
+    mechanism = study.mechanism.with_values(rotors)
+    for name, problem in unresisted_joints(mechanism.bodies, mechanism.joints).items():
+        raise InputError(problem, f"joints.{name}")
+
+
 def _started(study: Study) -> Run:
-    """The mechanism's first instant. One that cannot even start is bad input."""
-    start = study.recordings[0].origin if study.recordings else 0.0
-    run = _api.simulate(study.mechanism, [start, start + 1e-9], study.solver, start=start)
+    """The mechanism's first instant. One that cannot even start is bad input.
+
+    So that a first draft can be drawn, measured inputs are zero until there is a recording, and a
+    joint that moves no inertia is given some.
+    """
+    start, mechanism = study.recordings[0].origin if study.recordings else 0.0, study.mechanism
+    names = unresisted_joints(mechanism.bodies, mechanism.joints)
+    bodies = {mechanism.joints[name].child for name in names}
+    values = {f"bodies.{name}.{key}": 1.0 for name in bodies for key in ("mass", "inertia")}
+    values |= {} if study.recordings else dict.fromkeys(mechanism.measured_inputs(), 0.0)
+    run = _api.simulate(
+        mechanism.with_values(values), [start, start + 1e-9], study.solver, start=start
+    )
     if not run.status.ok:
         raise InputError(f"the mechanism cannot start: {run.status.message}")
     return run
@@ -101,6 +125,10 @@ def _is_printed(*outputs: Path | None) -> bool:
 
 
 def init(name: str, folder: Path) -> None:
+    if Path(name).suffix.lower() in SUFFIXES:
+        config = start_from_model(Path(name), folder)
+        say(f"Wrote {config}\nNext: diffclear check {shlex.quote(str(config))} --plot robot.png")
+        return
     config, *data = copy_example(name, folder)
     say(f"Wrote {', '.join(map(str, (config, *data)))}")
     path, tables = shlex.quote(str(config)), Config(config).document
@@ -159,6 +187,7 @@ def simulate(
     plot, study = _plotting(picture, film), source.study(data, inputs_only=True)
     times, start = _span(study)
     seed = _simulate_seed(source, study, noise_seed)
+    _require_inertia(dataclasses.replace(study, parameters={}))
     outputs = [("--out", out), ("--plot", picture), ("--animate", film)]
     check_outputs(outputs, input_files(source, data))
     err = _is_printed(out, picture, film)
@@ -207,9 +236,11 @@ def _report(folder: Path, result: FitResult, source: Config, details: dict[str, 
 def fit(source: Config, data: Files, validation: Files, folder: Path, **options: Any) -> None:
     study = source.study(data, validation)
     study.require_fit()
-    details = _provenance(source.files(data, validation))
+    _require_inertia(study)
+    details, model, lost = _provenance(source.files(data, validation)), source.model(), []
+    details |= {f"Model, note {count}": note for count, note in enumerate(study.notes, 1)}
     with exclusive(folder):
-        outputs = [("--out", path) for path in fit_paths(folder)]
+        outputs = [("--out", path) for path in fit_paths(folder, model)]
         check_outputs(outputs, input_files(source, data, validation))
         try:
             result = _api.fit(study, **options)
@@ -218,7 +249,7 @@ def fit(source: Config, data: Files, validation: Files, folder: Path, **options:
             raise
 
         def write(place: Path) -> None:
-            write_fit(place, result, source, study, data, validation)
+            lost[:] = write_fit(place, result, source, study, data, validation)
             _report(place, result, source, details)
 
         try:
@@ -226,7 +257,10 @@ def fit(source: Config, data: Files, validation: Files, folder: Path, **options:
         finally:  # Neither a full disk nor Ctrl-C may lose the estimates.
             say(describe_fit(result), color=None if result.status == "ok" else "yellow")
     samples = "" if result.sampling is None else f", {POSTERIOR}"
-    say(f"Wrote {RESULT}, {FITTED}{samples} and {REPORT} in {folder}")
+    copy = "" if model is None else f", {fitted_model_name(model)}"
+    say(f"Wrote {RESULT}, {FITTED}{copy}{samples} and {REPORT} in {folder}")
+    if model is not None and lost:
+        say(f"{fitted_model_name(model)} cannot hold {abridged(lost)}.")
 
 
 def _candidate_studies(source: Config, *files: Any) -> tuple[dict[str, Config], dict[str, Study]]:

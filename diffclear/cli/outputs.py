@@ -14,13 +14,15 @@ from ..files.storage import check_writable, followed, is_stream, status_of
 def input_files(source: Config, *given: list[Path] | None) -> list[Path]:
     """The config, the `given` recordings, and every file that the config may name.
 
-    Any text in `[fit]` or `[compare]` is taken for a file's name, before and after `--set`, so
+    Any text in `model`, `[fit]` or `[compare]` is taken for a file's name, before and after `--set`, so
     that a recording is safe even where this command does not use it, or its table has a mistake.
     """
     documents = [source.document]
     if source.overridden and source.path.is_file():
         documents.append(Config(source.path).document)
-    tables = [document.unwrap().get(key) for document in documents for key in ("fit", "compare")]
+    tables = [
+        document.unwrap().get(key) for document in documents for key in ("model", "fit", "compare")
+    ]
     named = [source.path.parent / text.replace("\\", "/") for text in _texts(tables)]
     return [source.path, *named, *(file for files in given for file in files or ())]
 

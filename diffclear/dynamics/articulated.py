@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._fields import Real
-from ..mechanism.algebra import Mat, Vec, mul, sub
+from ..mechanism.algebra import Mat, Vec, add, is_zero, mul, sub
 from ..mechanism.body import GROUND
 from .kinematics import Link
 from .spatial import NO_INERTIA, ZERO6, inertia_from, inertia_sum, motion_at, without, wrench_from
@@ -36,10 +36,17 @@ class _Pivot(NamedTuple):
 
 
 class Articulated:
-    """A tree's inertia, factorised. A free body has `dimensions` freedoms."""
+    """A tree's inertia, factorised. A free body has `dimensions` freedoms.
+
+    `armatures` add to the inertia of joints' last freedoms alone.
+    """
 
     def __init__(
-        self, links: Mapping[str, Link], inertias: Mapping[str, Mat], dimensions: int
+        self,
+        links: Mapping[str, Link],
+        inertias: Mapping[str, Mat],
+        dimensions: int,
+        armatures: Mapping[str, Real],
     ) -> None:
         self._links = links
         self._pivots: dict[str, list[_Pivot]] = {}
@@ -47,12 +54,14 @@ class Articulated:
         inertias = dict(inertias)
         for name, link in reversed(list(links.items())):
             inertia, self._pivots[name] = inertias[link.child], []
+            armature = armatures.get(name, 0.0)
             for freedom in link.freedoms:
                 column = inertia @ freedom
-                mobility = 1 / (freedom @ column)
+                felt = add(freedom @ column, armature if freedom is link.freedoms[-1] else 0.0)
+                mobility = 1 / felt
                 self._pivots[name].append(_Pivot(freedom, column, mobility, column * mobility))
                 inertia = without(inertia, column, self._pivots[name][-1].gain)
-            if len(link.freedoms) == dimensions:
+            if len(link.freedoms) == dimensions and is_zero(armature):
                 inertia = NO_INERTIA  # Exactly, where the subtraction leaves rounding and work.
             self._passed[name] = inertia
             if link.parent != GROUND:

@@ -17,6 +17,7 @@ from jaxtyping import Array
 from .._fields import Real
 from ..mechanism.algebra import stacked
 from ..mechanism.joints.base import JointState
+from .drivetrain import related
 from .kinematics import kinematics
 from .loops import Closure
 from .spatial import used_entries
@@ -47,11 +48,12 @@ class Freedoms:
     def __init__(self, system: System) -> None:
         self.system = system
         slides, ranks, self._slices = [], [], {}
+        self._ties = system.mechanism.ties()
         for order, (name, own) in enumerate(system.given.items()):
             joint = system.mechanism.joints[name]
             self._slices[name] = slice(len(ranks), len(ranks) + len(own.velocity))
             for index, motion in enumerate(joint.freedom_motions()):
-                driven = joint.is_driven() and index == len(own.velocity) - 1
+                driven = name in system.dependent and index == len(own.velocity) - 1
                 play = motion.play is not None
                 ranks.append(
                     (not driven, not play, not joint.keep_initial, name in system.loops, order)
@@ -78,6 +80,7 @@ class Freedoms:
         return {n: joints[n]._replace(velocity=own) for n, own in self.by_joint(vector).items()}
 
     def mismatch(self, joints: JointStates, level: Callable[[Closure], list[Real]]) -> Array:
+        joints = related(self.system.mechanism.joints, self._ties.relations, joints)
         frames, _ = kinematics(self.system.mechanism, joints, {})
         return stacked(level(Closure(self.system.mechanism, frames))) / self._rows
 
@@ -91,10 +94,10 @@ class Freedoms:
 def assemble(system: System, time: Real) -> Assembly:
     """The initial state at `time`. Its derivatives follow from the implicit function theorem."""
     if not system.loops:
-        return Assembly.closed(system.settled(time, system.given))
+        return Assembly.closed(system.settled(time, system.started(time)))
     freedoms = Freedoms(system)
     wanted = jax.tree.map(
-        lambda x: jnp.asarray(x, dtype=float), system.posed(time, system.given).states
+        lambda x: jnp.asarray(x, dtype=float), system.posed(time, system.started(time)).states
     )
     frozen = Freedoms(System(lax.stop_gradient(system.mechanism), rigid=system.rigid))
     found, inverse, independent = _search(frozen, lax.stop_gradient(wanted))

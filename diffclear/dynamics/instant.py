@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from .._fields import Real
 from ..laws.contact import NormalForce
 from ..laws.friction import Components
-from ..mechanism.algebra import Vec, norm, sub, total
+from ..mechanism.algebra import Vec, add, norm
 from ..mechanism.joints.readings import effort_readings
+from ..mechanism.joints.transmission import AbstractTransmission
 from .posed import Posed, Push, Solution
 from .rubbing import Bearing, RubForce, bearings, rub_forces
 from .snapshot import KinematicSnapshot
@@ -61,6 +62,10 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
     def _reactions(self) -> dict[str, Vec]:
         return self.posed.reactions(self._solution)
 
+    @cached_property
+    def _drives(self) -> dict[str, Real]:
+        return self.posed.drives(self._solution, self._reactions).efforts
+
     def joint_accelerations(self, name: str) -> tuple[Real, ...]:
         prescribed = (self.posed.prescribed[name],) if name in self.posed.prescribed else ()
         return (*self._solution.accelerations.joints[name], *prescribed)
@@ -80,20 +85,22 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
         }
 
     def _of_joint(self, name: str) -> dict[str, Any]:
-        joint, link = self.mechanism.joints[name], self.posed.links[name]
+        joint = self.mechanism.joints[name]
         state, reaction = self.posed.states[name], self._reactions[name]
         nothing = Vec((0.0,) * len(state.velocity))
         friction = sum((push.load for push in self._rub_pushes if push.joint == name), nothing)
         readings = super()._of_joint(name)
         readings |= effort_readings(joint, self.joint_accelerations(name), friction)
-        readings["torque"], readings["force"] = split(reaction)
+        if isinstance(joint, AbstractTransmission):
+            readings[f"output_{joint.output_effort}"] = reaction[0]
+        else:
+            readings["torque"], readings["force"] = split(reaction)
         readings["deflection"] = self.deflection(name)
         for effort in joint.actuated():
             readings[f"drive_{effort}"] = self.posed.actuation(name, effort)
-        if link.driven is not None:
-            touching = (push.load[-1] for push in self._contact_pushes if push.joint == name)
-            own = total((joint.passive(state)[-1], friction[-1], *touching))
-            readings[f"drive_{joint.effort}"] = sub(link.driven @ reaction, own)
+        if name in self._drives:
+            key = f"drive_{joint.effort}"
+            readings[key] = add(readings[key], self._drives[name])
         return readings
 
     def _of_interfaces(self, prefix: str) -> dict[str, Any]:

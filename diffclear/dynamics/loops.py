@@ -10,7 +10,8 @@ from ..laws.smooth import root
 from ..mechanism.algebra import ZERO, Vec, Z, is_zero, mul, sub, total
 from ..mechanism.body import Frame
 from ..mechanism.mechanism import Mechanism
-from .articulated import Accelerations, Articulated
+from .articulated import Accelerations
+from .drivetrain import Drivetrain
 from .kinematics import copy_name
 from .spatial import ZERO6, join, motion_at, used_entries, wrench_from
 
@@ -93,7 +94,7 @@ class Constraints:
     """The welds' effect on a tree. `mobilities` has each copy's, for turning and for moving."""
 
     def __init__(
-        self, closure: Closure, tree: Articulated, mobilities: Mapping[str, tuple[Real, Real]]
+        self, closure: Closure, tree: Drivetrain, mobilities: Mapping[str, tuple[Real, Real]]
     ) -> None:
         scales = [mobilities[w.copy][entry // 3] for w in closure.welds for entry in closure.used]
         size = len(scales)

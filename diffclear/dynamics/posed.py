@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from .._errors import located
 from .._fields import Real
-from ..mechanism.algebra import IDENTITY, ZERO, Mat, Vec, total, unit_row, vector
+from ..mechanism.algebra import IDENTITY, ZERO, Mat, Vec, add, mul, sub, total, unit_row, vector
 from ..mechanism.body import GROUND, Frame
 from ..mechanism.forces import BodyLoad, JointLoad, Load
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.states import States
+from ..mechanism.ties import distributed, eliminate, transmissions, weighted
 from . import articulated
+from .drivetrain import Drives, Drivetrain, drives, followed, with_main
 from .kinematics import Kinematics, Link, copy_name, kinematics
 from .loops import Closure, Constraints
 from .snapshot import KinematicSnapshot
@@ -32,6 +34,9 @@ class Solution(NamedTuple):
     accelerations: articulated.Accelerations
     biases: dict[str, Vec]
     """With the wrenches of the welds, so that the reactions follow from them."""
+    efforts: dict[str, Vec]
+    prescribed: Mapping[str, Real]
+    """The prescribed accelerations, which a response to pushes alone does not have."""
 
 
 class Posed:
@@ -47,15 +52,16 @@ class Posed:
         self.mechanism, self.time, self.states = mechanism, time, dict(states)
         self.declared = declared
         """The parts' own states, by each part's key."""
+        self.ties = ties = mechanism.ties()
         self.prescribed = {}
-        """The acceleration of each driven joint."""
-        for name, joint in mechanism.joints.items():
-            if joint.is_driven():
-                drive, own = joint.drive(time), states[name]
-                self.states[name] = JointState(
-                    (*own.position[:-1], drive.position), (*own.velocity[:-1], drive.velocity)
-                )
-                self.prescribed[name] = drive.acceleration
+        """The acceleration of each joint whose motion is prescribed, directly or through ties."""
+        for name in ties.driven:
+            position, velocity, self.prescribed[name] = mechanism.joints[name].drive(time)
+            self.states[name] = with_main(states[name], position, velocity)
+        for name, relation in ties.relations.items():
+            if name in ties.prescribed:
+                self.prescribed[name] = weighted(relation.shares, self.prescribed)
+        self.states = followed(mechanism.joints, ties, self.states)
 
     @cached_property
     def _kinematics(self) -> Kinematics:
@@ -97,7 +103,7 @@ class Posed:
             if mechanism.joints[name].child == GROUND:
                 # A copy of the ground never moves, so any inertia will do.
                 mass, tensor, centre = masses[mechanism.joints[name].parent]
-                moment = _trace(tensor) + mass * (centre @ centre)
+                moment = tensor.trace() + mass * (centre @ centre)
                 masses[copy_name(name)] = (mass, IDENTITY * moment, ZERO)
         return masses
 
@@ -127,16 +133,17 @@ class Posed:
         return biases
 
     @cached_property
-    def _tree(self) -> articulated.Articulated:
+    def _tree(self) -> Drivetrain:
         used = used_entries(self.mechanism.planar)
-        return articulated.Articulated(self.links, self._inertias(used), len(used))
+        motion = self.mechanism.joints, self.ties, self.prescribed, self.links
+        return Drivetrain(*motion, self._inertias(used), len(used))
 
     @cached_property
     def _constraints(self) -> Constraints:
         mobilities = {}
         for weld in self.closure.welds:
             mass, tensor, _ = self._masses[weld.copy]
-            mobilities[weld.copy] = (1 / _trace(tensor), 1 / mass)
+            mobilities[weld.copy] = (1 / tensor.trace(), 1 / mass)
         return Constraints(self.closure, self._tree, mobilities)
 
     def actuation(self, joint: str, effort: str) -> Real:
@@ -174,19 +181,60 @@ class Posed:
         multipliers = self._constraints.multipliers(mismatch)
         welds = self.closure.biases(multipliers)
         biases = {name: bias + welds.get(name, ZERO6) for name, bias in biases.items()}
-        return Solution(self._constraints.applied(free, multipliers), biases)
+        accelerations = self._constraints.applied(free, multipliers)
+        return Solution(accelerations, biases, efforts, self.prescribed if moving else {})
 
     def reactions(self, solution: Solution) -> dict[str, Vec]:
-        """The wrench that each joint exerts on its child, about the child's pivot."""
+        """The wrench that each joint exerts on its child, about the child's pivot.
+
+        For a transmission, the first entry is the effort that it passes to its joint.
+        """
         bodies = solution.accelerations.bodies
-        return articulated.reactions(self.links, self._spatial_inertias, solution.biases, bodies)
+        found = articulated.reactions(self.links, self._spatial_inertias, solution.biases, bodies)
+        if len(found) == len(self.states):
+            return found
+        outputs = self.drives(solution, found).outputs
+        return found | {name: unit_row(0, 6) * effort for name, effort in outputs.items()}
+
+    def drives(self, solution: Solution, reactions: Mapping[str, Vec]) -> Drives:
+        """What drives each joint, given the `reactions` that follow from the solution."""
+        joints, needed = self.mechanism.joints, {}
+        for name in [name for name in joints if name in self.ties.dependent]:
+            own = solution.accelerations.joints[name]
+            rate = solution.prescribed.get(name, 0.0) if name in self.prescribed else own[-1]
+            needed[name] = add(self._on_main(name, reactions), mul(joints[name].armature(), rate))
+        return drives(joints, self.ties, needed, solution.efforts)
+
+    def _on_main(self, joint: str, reactions: Mapping[str, Vec]) -> Real:
+        if (link := self.links.get(joint)) is None:
+            return 0.0
+        return (link.freedoms[-1] if link.driven is None else link.driven) @ reactions[joint]
+
+    @cached_property
+    def holding(self) -> dict[str, Real]:
+        """The effort that holds the weight and the joints' springs, at each motor or bare joint.
+
+        It is meant for a mechanism's start, and leaves out what closed loops carry.
+        """
+        joints, gravity = self.mechanism.joints, vector(self.mechanism.gravity)
+        weights = {
+            name: wrench_from(join(ZERO, -gravity * mass), centre)
+            for name, (mass, _, centre) in self._masses.items()
+        }
+        at_rest = dict.fromkeys(weights, ZERO6)
+        reactions = articulated.reactions(self.links, self._spatial_inertias, weights, at_rest)
+        needed = {}
+        for name, joint in joints.items():
+            if joint.effort:
+                state = self.states[name]._replace(
+                    velocity=(0.0,) * len(self.states[name].velocity)
+                )
+                needed[name] = sub(self._on_main(name, reactions), joint.passive(state)[-1])
+        motors = {own.joint: name for name, own in transmissions(joints).items()}
+        return distributed(eliminate(joints, {*motors.values()}, elastic=True), needed)[0]
 
     def closing_step(self, mismatch: list[Real]) -> dict[str, tuple[Real, ...]]:
         """The change along each joint's freedoms that cancels a mismatch with the least energy."""
         multipliers = self._constraints.multipliers(mismatch)
         change = self._constraints.applied(self._tree.solve({}), multipliers).joints
         return {name: (*own, *(0.0,) * (name in self.prescribed)) for name, own in change.items()}
-
-
-def _trace(tensor: Mat) -> Real:
-    return total(tensor.rows[index][index] for index in range(3))

@@ -66,13 +66,17 @@ class Bearing(NamedTuple):
         """The part of a slip or force that friction acts on."""
         return across(vector, normalized(borne)[0]) if self.rub.is_ball else vector
 
+    def sense(self, borne: Vec) -> Real:
+        """The sign with which the law takes slips and gives forces."""
+        return jnp.where(borne[0] < 0, -1.0, 1.0) if self.rub.is_mesh else 1.0
+
     def slip(self, borne: Vec) -> Components:
         return self.resisted(Vec(row @ self.velocity for row in self.rub.rows), borne).entries
 
     def force(self, borne: Vec, deflection: Components) -> RubForce:
-        slip = self.slip(borne)
-        coefficients, rates = resist(self.rub.law, slip, deflection)
-        force = Vec(coefficients) * -self.load(borne)
+        slip, sense = self.slip(borne), self.sense(borne)
+        coefficients, rates = resist(self.rub.law, (Vec(slip) * sense).entries, deflection)
+        force = Vec(coefficients) * mul(-self.load(borne), sense)
         if deflection:  # Bristles stay bent the old way when the load moves round a ball.
             force = self.resisted(force, borne)
         if self.rub.cap is not None:
@@ -119,7 +123,7 @@ def rub_forces(
     gains: dict[tuple[str, int], dict[int, Vec]] = {}
     for name in dict.fromkeys(bearing.joint for bearing in loaded.values()):
         rows = [row for b in loaded.values() if b.joint == name for row in b.rub.rows]
-        for freedom in range(len(posed.links[name].freedoms)):
+        for freedom in range(len(rows[0])):
             if not all(is_zero(row[freedom]) for row in rows):
                 unit = Push(name, None, unit_row(freedom, len(rows[0])))
                 reactions = posed.reactions(posed.response([unit]))

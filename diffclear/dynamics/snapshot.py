@@ -64,13 +64,19 @@ class KinematicSnapshot:
     def acceleration_at(self, body: str, arm: Vec) -> Vec:
         raise _algebraic_loop(f"the acceleration of {body!r}")
 
+    def holding_effort(self, joint: str) -> Real:
+        return self.posed.holding.get(joint, 0.0)
+
     @cached_property
     def _catalogue(self) -> dict[str, Output]:
         return self.mechanism.outputs()
 
     def _of_part(self, group: str, name: str) -> dict[str, Any]:
         read = {"bodies": self._of_body, "joints": self._of_joint}.get(group, lambda _: {})
-        return {**read(name), **self.posed.declared.get(f"{group}.{name}", {})}
+        states = self.posed.declared.get(f"{group}.{name}", {})
+        if group == "forces":
+            return {**self.mechanism.forces[name]._output_values(self, states), **states}
+        return {**read(name), **states}
 
     def _centre(self, body: str) -> Vec:
         return self.frames[body].arm(vector(self.mechanism.bodies[body].center_of_mass))
@@ -87,7 +93,7 @@ class KinematicSnapshot:
         }
 
     def _of_joint(self, name: str) -> dict[str, Any]:
-        axes = self.frames[self.posed.links[name].parent].rotation
+        axes = self.frames[self.mechanism.joints[name].parent].rotation
         return motion_readings(self.mechanism.joints[name], self.posed.states[name], axes)
 
 

@@ -19,8 +19,10 @@ from ..laws.friction import kept, state_size
 from ..mechanism.algebra import Vec, stacked, vector
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
-from ..mechanism.signals import AbstractSignal
+from ..mechanism.signals import AbstractSignal, next_multiple
 from ..mechanism.states import States
+from ..mechanism.ties import eliminate, transmissions
+from .drivetrain import related
 from .instant import AbstractInstant, RigidInstant, SmoothInstant
 from .layout import JointStates, Layout, Memory, State
 from .posed import Posed
@@ -35,8 +37,8 @@ _DEEP = 1e-3
 class System:
     """The equations of a mechanism, on a state vector that is arranged by its `layout`.
 
-    A driven coordinate has a place in it, but takes its value from the time. Make a system
-    outside the time loop: what is constant in a run is computed here, once.
+    A driven or tied coordinate has a place in it, but takes its value from the time and the others.
+    Make a system outside the time loop: what is constant in a run is computed here, once.
     """
 
     def __init__(self, mechanism: Mechanism, *, rigid: bool = False) -> None:
@@ -45,9 +47,14 @@ class System:
         self.given = {name: joint.initial_state() for name, joint in mechanism.joints.items()}
         """The joints' initial states, before any loop is closed."""
         self.loops = mechanism.topology().loops
+        self.dependent = mechanism.ties().dependent
+        """The joints whose last coordinate is no state."""
         self._laws = {} if rigid else normal_laws(mechanism)
         self._signals = [p for _, p, _ in _keys.walk(mechanism) if isinstance(p, AbstractSignal)]
         self.stateful = mechanism.stateful_parts()
+        periods = {key: part._period() for key, part in self.stateful.items()}
+        self.periods = {key: period for key, period in periods.items() if period is not None}
+        """The time (s) between the samples of each sampled part."""
         deflections, forces, jammable, self.site_keys = [], [], {}, []
 
         def survey() -> None:
@@ -84,8 +91,8 @@ class System:
     @property
     def is_prescribed(self) -> bool:
         """Whether the state never changes: every motion is driven, and nothing has a memory."""
-        joints, memory = self.mechanism.joints, self.layout.blank._replace(jams=())
-        is_driven = all(len(own.velocity) == joints[n].is_driven() for n, own in self.given.items())
+        prescribed, memory = self.mechanism.ties().prescribed, self.layout.blank._replace(jams=())
+        is_driven = all(len(own.velocity) == (n in prescribed) for n, own in self.given.items())
         return is_driven and not (self.rigid or self.loops or jax.tree.leaves(memory))
 
     def pack(self, joints: Iterable[JointState], memory: Memory | None = None) -> State:
@@ -100,6 +107,28 @@ class System:
             return Posed(self.mechanism, time, joints, memory.declared)
         declared = {key: part.states() for key, part in self.stateful.items()}
         return Posed(self.mechanism, time, joints, declared)
+
+    def started(self, time: Real) -> JointStates:
+        """The joints' initial states, with each elastic transmission bent by its load.
+
+        Where a shaft's motion is prescribed, its joints start wherever that puts them.
+        """
+        joints = self.mechanism.joints
+        elastic = {name: own for name, own in transmissions(joints).items() if own.is_elastic}
+        if not elastic:
+            return self.given
+        relations = eliminate(joints, self.mechanism.ties().driven, elastic=True)
+        states = self.posed(time, self.given).states
+
+        def with_errors(errors: Mapping[str, Real]) -> JointStates:
+            for name, error in errors.items():
+                (_, angle), (_, speed), (rate, _) = *states[name], self.given[name].velocity
+                states[name] = JointState((error, angle), (rate, speed))
+            return related(joints, relations, states)
+
+        holding = self.posed(time, with_errors(dict.fromkeys(elastic, 0.0))).holding
+        loads = {name: holding.get(name, 0.0) * own.reduction() for name, own in elastic.items()}
+        return with_errors({name: own.error_under(loads[name]) for name, own in elastic.items()})
 
     def at(self, time: Real, joints: JointStates, memory: Memory) -> AbstractInstant:
         if self.rigid:
@@ -120,7 +149,10 @@ class System:
             memory = memory._replace(impact_speeds=[jnp.maximum(gap.rate, 0.0) for gap in gaps])
         declared = self.posed(time, joints).declared
         # A filter's start may depend on a controller, which reads another filter.
-        has_feedback = not all(force.is_declared() for force in self.mechanism.forces.values())
+        forces = self.mechanism.forces.items()
+        has_feedback = any(
+            not own.is_declared() or f"forces.{n}" in self.stateful for n, own in forces
+        )
         for _ in range(1 + has_feedback):
             now = self.at(time, joints, memory._replace(declared=declared))
             declared = OrderedDict(
@@ -144,7 +176,7 @@ class System:
         for name, joint in self.mechanism.joints.items():
             position = tuple(joint.position_rate(now.posed.states[name]))
             velocity = now.joint_accelerations(name)
-            if joint.is_driven():
+            if name in self.dependent:
                 position, velocity = (*position[:-1], 0.0), (*velocity[:-1], 0.0)
             rates.append(JointState(position, velocity))
         declared = self.declared_rates(now, memory.declared)
@@ -222,10 +254,28 @@ class System:
         return self.next_break(0.0) is not None
 
     def next_break(self, time: Real) -> Real | None:
-        """When a signal next jumps or bends, or infinity. None if they are all smooth."""
+        """When a signal next jumps or bends, or a part samples. None if neither ever happens."""
         times = [signal.next_break(time) for signal in self._signals]
+        times += [next_multiple(period, time) for period in {*self.periods.values()}]
         breaks = [time for time in times if time is not None]
         return reduce(jnp.minimum, breaks) if breaks else None
+
+    def sampled(self, time: Real, state: State, since: Real, margin: Real) -> State:
+        """The state at `time`, after each part that is due within `margin` (s) has sampled.
+
+        A part is due at the first of its instants after `since`.
+        """
+        joints, memory = self.unpack(state)
+        declared = OrderedDict(memory.declared)
+        # The instant itself may fall a rounding short of a jump that is meant to coincide with it.
+        now = self.at(time + 2 * margin, joints, memory)
+        for key, period in self.periods.items():
+            is_due = next_multiple(period, since) - time <= margin
+            fresh = self.stateful[key]._sampled(now, declared[key])
+            declared[key] = OrderedDict(
+                (name, jnp.where(is_due, fresh[name], own)) for name, own in declared[key].items()
+            )
+        return self.pack(joints.values(), memory._replace(declared=declared))
 
     def outputs(
         self, time: Real, state: State, keys: Iterable[str] | None = None

@@ -12,6 +12,7 @@ import tomlkit
 from .. import _keys
 from .._errors import InputError, converting, join_key, located, require_type, suggest
 from .._fields import Count, Number, Part, Real, Requirement, Text
+from ..identification.inertias import is_whole_body
 from ..identification.parameters import Parameter
 from ..identification.priors import Tolerance, matching_keys
 from ..identification.recording import Recording
@@ -22,6 +23,7 @@ from ..simulation.noise import Seed
 from ..simulation.solver import Solver
 from .document import set_value
 from .parts import build
+from .robots.reading import SUFFIXES, read_robot, with_robot
 from .sources import READING_KEYS, Source, given_sources, named_sources, reading
 from .sweeps import sweep_arguments
 from .syntax import read_document
@@ -62,17 +64,28 @@ class _FitTable(Part):
 
 
 class Config:
-    """A config file with its overrides applied."""
+    """A config file with its overrides applied. A model file stands for one that only names it."""
 
     def __init__(self, path: FilePath, overrides: Mapping[str, Any] | None = None) -> None:
         self.path = Path(path)
-        self.document: tomlkit.TOMLDocument = read_document(self.path)
+        if self.path.suffix.lower() in SUFFIXES:
+            self.document: tomlkit.TOMLDocument = tomlkit.document().add("model", self.path.name)
+        else:
+            self.document = read_document(self.path)
         self.overridden = set(overrides or ())
         with located(file=self.path):
             for key, value in (overrides or {}).items():
                 with converting(value, key, "a number, text, list or dict, as a config holds"):
                     plain = np.asarray(value).tolist() if hasattr(value, "dtype") else value
                     set_value(self.document, key, plain)
+
+    def model(self) -> Path | None:
+        """The URDF or MJCF file that the config names."""
+        if "model" not in self.document:
+            return None
+        with located("model", self.path):
+            name = Text().convert(self.document.unwrap()["model"])
+        return self.path.parent / name.replace("\\", "/")
 
     def sources(self, key: str, given: Any = None) -> list[Source]:
         """The "data" or the "validation": `given`, or else what the config names."""
@@ -85,7 +98,8 @@ class Config:
 
     def files(self, data: Any = None, validation: Any = None) -> list[Path]:
         sources = (*self.sources("data", data), *self.sources("validation", validation))
-        return [*dict.fromkeys(file for source in sources for file in source.files())]
+        files = (self.model(), *(file for source in sources for file in source.files()))
+        return [*dict.fromkeys(filter(None, files))]
 
     def study(
         self, data: Any = None, validation: Any = None, *, inputs_only: bool = False
@@ -94,7 +108,9 @@ class Config:
         tables = self.document.unwrap()
         with located(file=self.path):
             _check_top_level(tables)
-            mechanism = _mechanism({k: v for k, v in tables.items() if k in Mechanism.specs()})
+            parts = {key: table for key, table in tables.items() if key in Mechanism.specs()}
+            model = self.model()
+            mechanism, notes = (_mechanism(parts), []) if model is None else _robot(model, parts)
             solver = _section(Solver, _table(tables, "solver"), "solver")
             times = None
             if "simulate" in tables:
@@ -146,6 +162,7 @@ class Config:
                 window=options.window,
                 uncertain=uncertain,
                 sweep=sweep,
+                notes=tuple(notes),
             )
 
 
@@ -158,7 +175,7 @@ def load(
 ) -> Study:
     """Read a config and its recordings. Raises `InputError`, naming the file and key, if it is bad.
 
-    `data` replaces the config's recordings with a file, a DataFrame or a list of them; `[]` reads
+    `path` may also be a URDF or MJCF file, which gives the bare robot. `data` replaces the config's recordings with a file, a DataFrame or a list of them; `[]` reads
     none. `validation` likewise replaces those that are held out. `overrides` changes any key,
     as `--set` does: `{"joints.elbow.clearance": "0.2 mm"}`.
     """
@@ -189,10 +206,25 @@ def _check_top_level(tables: Mapping[str, Any]) -> None:
         given = Count().convert(to_si(tables.get("format", FORMAT), ""))
         if given != FORMAT:
             raise InputError(f"this diffclear reads format {FORMAT}, not {given}. Upgrade it.")
-    known = ["format", *Mechanism.specs(), "solver", "simulate", "fit", "sweep", "compare"]
+    known = ["format", "model", *Mechanism.specs(), "solver", "simulate", "fit", "sweep", "compare"]
     for key in tables:
         if key not in known:
             raise InputError(f"unknown key. {suggest(key, known)}", key)
+
+
+def _robot(path: Path, tables: Mapping[str, Any]) -> tuple[Mechanism, list[str]]:
+    """The mechanism of a model file and the config's `tables`, and the notes on reading it."""
+    robot = read_robot(path)
+    merged = with_robot(robot, tables)
+    try:
+        return _mechanism(merged), robot.notes
+    except InputError as error:
+        group, name, field, *_ = (*error.key.split("."), "", "")
+        imported = {"bodies": robot.bodies, "joints": robot.joints}.get(group, {}).get(name, {})
+        if field in imported and field not in _table(_table(tables, group), name):
+            error.file = path
+            error.problem += " Correct the file, or set this key in the config."
+        raise
 
 
 def _mechanism(tables: Mapping[str, Any]) -> Mechanism:
@@ -253,11 +285,12 @@ def _uncertain(table: object, mechanism: Mechanism) -> dict[str, Tolerance] | No
     for pattern, given in sorted(_flattened(table), key=lambda pair: -pair[0].count("*")):
         with located(pattern):
             # A range is read for each key, since a wildcard may match numbers of several units.
-            for key, entry in matching_keys(mechanism, pattern).items():
+            matches = {} if is_whole_body(pattern) else matching_keys(mechanism, pattern)
+            for key, entry in matches.items():
                 ranges.pop(key, None)
                 if isinstance(given, list):
                     ranges[key] = [to_si(end, entry.unit) for end in given]
-        if not isinstance(given, list):
+        if not (matches and isinstance(given, list)):
             relative[pattern] = given
     return relative | ranges
 

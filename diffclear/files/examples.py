@@ -1,9 +1,11 @@
-"""The example configs that ship with the package."""
+"""The example configs that ship with the package, and first configs for robots."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from .._errors import InputError, suggest
 from .config import Config
+from .robots.starter import starting_config
 from .storage import read_text, write_together, writing_to
 
 
@@ -27,6 +29,15 @@ def copy_example(name: str, folder: Path) -> list[Path]:
         folder / path.relative_to(source.parent): read_text(path)
         for path in (source, *Config(source).files())
     }
+    return _write_new(texts)
+
+
+def start_from_model(model: Path, folder: Path) -> Path:
+    """Write a first config for a URDF or MJCF file into `folder`, on the same terms."""
+    return _write_new({folder / f"{model.stem}.toml": starting_config(model, folder)})[0]
+
+
+def _write_new(texts: Mapping[Path, str]) -> list[Path]:
     absent = {}
     for target, text in texts.items():
         with writing_to(target):

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import InputError, located, suggest
-from .._fields import Count, Direction, Named, Nested, Number, Part, Spec, Vector
-from .._keys import resolve_unit
+from .._fields import Count, Direction, Named, NamedNumbers, Nested, Number, Part, Spec, Vector
+from .._keys import nested_signal, resolve_unit
+from ..mechanism.forces import AbstractForce
+from ..mechanism.joints.base import AbstractJoint
 from .units import to_si
 
 
@@ -16,30 +18,42 @@ def build(family: type[Part], table: Mapping[str, Any], signal: str = "") -> Any
     specs = cls.specs()
     fields = {}
     defaults = {field.name: field.default for field in dataclasses.fields(cls)}
-    # A unit may depend on a sibling, as a stiffness does on its exponent, so those come last.
-    for name in sorted(given, key=lambda name: "{" in (getattr(specs[name], "unit", "") or "")):
+    # A unit may depend on a sibling, as a stiffness does on its exponent, and a controller's gains
+    # on the joints. So those come last.
+    later = {name for name in given if "{" in (getattr(specs[name], "unit", "") or "")} | {"forces"}
+    for name in sorted(given, key=later.__contains__):
         with located(name):
             spec = specs[name]
             if isinstance(spec, Number):
                 unit = resolve_unit(cls, name, spec.unit, defaults | fields, signal)
                 spec = dataclasses.replace(spec, unit=unit)
-            fields[name] = spec.convert(_read(spec, given[name], signal))
+            own = (
+                nested_signal(cls, name, spec, fields, signal)
+                if isinstance(spec, Nested)
+                else signal
+            )
+            fields[name] = spec.convert(_read(spec, given[name], own, fields.get("joints", {})))
     return cls(**fields)
 
 
-def _read(spec: Spec, value: Any, signal: str) -> Any:
+def _read(spec: Spec, value: Any, signal: str, joints: Mapping[str, AbstractJoint]) -> Any:
     if isinstance(spec, Named) and isinstance(value, Mapping):
         spec.check_count(value)
         parts = {}
         for name, table in value.items():
             unit = signal if spec.unit_of is None else spec.unit_of(name)
             with located(name):
-                parts[name] = _read(Nested(spec.family), table, unit)
+                if issubclass(spec.family, AbstractForce) and isinstance(table, Mapping):
+                    force: Any = spec.family.choose(table)[0]
+                    unit = force._signal_of(table, joints)
+                parts[name] = _read(Nested(spec.family), table, unit, joints)
         return parts
     if isinstance(spec, Nested):
         if isinstance(value, Mapping):
-            return build(spec.family, value, spec.unit or signal)
-        return value if spec.unit is None else to_si(value, spec.unit)
+            return build(spec.family, value, signal)
+        return value if spec.unit is None else to_si(value, signal)
+    if isinstance(spec, NamedNumbers) and isinstance(value, Mapping):
+        return {name: to_si(number, "") for name, number in value.items()}
     if isinstance(spec, Count):
         return to_si(value, "")
     if not isinstance(spec, Number) or (isinstance(spec, Direction) and isinstance(value, str)):

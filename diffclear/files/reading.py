@@ -56,6 +56,7 @@ class Reading(Part):
     time_range: tuple[Real, Real] | None = Pair("s").field(None)
     where: Mapping[str, object] | None = _Where().field(None)
     start: Real | None = Number("s").field(None)
+    bandwidth: Real | None = Number("Hz", above=0).field(None)
     sheet: str | None = Text().field(None)
     run: str | int | None = _Run().field(None)
     columns: Mapping[str, str] | None = _Columns().field(None)

@@ -22,15 +22,21 @@ from ..laws.base import AbstractLaw
 from ..mechanism.mechanism import Mechanism
 from .config import Config
 from .document import set_value
+from .robots.writing import fitted_model
 from .storage import write_together
 
 RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
 COMPARISON, POSTERIOR = "comparison.json", "posterior.nc"
 
 
-def fit_paths(folder: Path) -> list[Path]:
-    """The files of one fit."""
-    return [folder / name for name in (RESULT, FITTED, REPORT, POSTERIOR)]
+def fitted_model_name(model: Path) -> str:
+    return "fitted.urdf" if model.suffix.lower() == ".urdf" else "fitted.xml"
+
+
+def fit_paths(folder: Path, model: Path | None = None) -> list[Path]:
+    """The files of one fit, whose config may name a `model`."""
+    copies = [] if model is None else [fitted_model_name(model)]
+    return [folder / name for name in (RESULT, FITTED, REPORT, POSTERIOR, *copies)]
 
 
 def write_fit(
@@ -40,16 +46,21 @@ def write_fit(
     study: Study,
     data: Any = None,
     validation: Any = None,
-) -> None:
-    """Write the estimates, and the config with them filled in. An earlier report is removed.
+) -> list[str]:
+    """Write the estimates, and the config and any model file with them filled in.
 
-    So are earlier posterior samples, and any new ones are written.
+    An earlier report is removed. So are earlier posterior samples, and any new ones are written.
+    Returns the fitted keys that the model file cannot hold.
     """
-    write_together(_fit_texts(folder, result, config, study, data, validation))
+    texts, lost = _fit_texts(folder, result, config, study, data, validation), []
+    if (model := config.model()) is not None:
+        texts[folder / fitted_model_name(model)], lost = fitted_model(result, model, folder)
+    write_together(texts)
     if (posterior := result.posterior) is not None:
         from .posterior import write_posterior  # xarray takes half a second to import.
 
         write_posterior(folder / POSTERIOR, posterior)
+    return lost
 
 
 def _fit_texts(
@@ -79,6 +90,8 @@ def _fit_texts(
     for key, given in (("data", data), ("validation", validation)):
         if entries := [source.entry(relative) for source in config.sources(key, given)]:
             set_value(document, f"fit.{key}", entries[0] if len(entries) == 1 else entries)
+    if (model := config.model()) is not None:
+        set_value(document, "model", relative(model))
     files = [relative(file) for source in config.sources("data", data) for file in source.files()]
     heading = f"# Fitted by diffclear. Status: {result.status}; see {RESULT}.\n"
     contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}

@@ -30,8 +30,12 @@ class Source(NamedTuple):
 
     def read(self, fit: Keys, mechanism: Mechanism, inputs_only: bool) -> Recording:
         files = [(data, reading(keys)) for data, keys in self._parts(fit)]
-        start = reading({**fit, **self.own}).start
-        return recording_of(files, mechanism, start, inputs_only=inputs_only)
+        whole = reading({**fit, **self.own})
+        recording = recording_of(files, mechanism, whole.start, inputs_only=inputs_only)
+        if inputs_only or whole.bandwidth is None:
+            return recording
+        with located("fit"):
+            return recording.below(whole.bandwidth)
 
     def files(self) -> list[Path]:
         return [data for data, _ in self._parts({}) if isinstance(data, Path)]
@@ -67,6 +71,7 @@ def read_recording(
     run: str | int | None = None,
     columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
+    bandwidth: float | None = None,
 ) -> Recording:
     """The columns of a file or a DataFrame that the mechanism's sensors and inputs name.
 
@@ -87,6 +92,7 @@ def read_recording(
         run=run,
         columns=columns,
         decimal=decimal,
+        bandwidth=bandwidth,
     )
     keys = {key: getattr(options, key) for key in READING_KEYS}
     return given_sources([source], "source")[0].read(keys, mechanism, inputs_only=False)
@@ -135,6 +141,7 @@ def _source(
     if not (isinstance(data, list | tuple) and data):
         raise wrong_type(data, "", "a file's name, a DataFrame, or a table with a `file`")
     parts = tuple(_source(part, locate, needs_file=True) for part in data)
-    if any("start" in part.own for part in parts):
-        raise InputError("belongs to the whole run. Move it out of the list of files.", "start")
+    for key in ("start", "bandwidth"):
+        if any(key in part.own for part in parts):
+            raise InputError("belongs to the whole run. Move it out of the list of files.", key)
     return Source(parts, own)

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from .estimator import Solution
+from .inertias import deformations, determined_combinations
 from .noise import clipping_limits
 from .problem import Problem
 from .residuals import Residuals, by_sensor
@@ -46,9 +47,20 @@ def findings(
     ]
     # Where a part rings, the contact's values stand for that part too.
     changes = {k: a for k, a in allowances.items() if not (missing and _is_of_a_contact(k))}
-    return tuple(
-        f"{sentence}." for sentence in (*missing, *clipped, *_differences(problem, changes))
-    )
+    changes = {k: own for k, own in changes.items() if k in problem.priors}
+    sentences = *missing, *clipped, *_differences(problem, changes), *_inertias(problem, solution)
+    return tuple(f"{sentence}." for sentence in sentences)
+
+
+def _inertias(problem: Problem, solution: Solution) -> Iterator[str]:
+    """Of bodies that are uncertain as a whole, whose separate values mean little."""
+    if places := [i for own in deformations(problem.unknowns.names).values() for i in own]:
+        covariance = solution.uncertainty.formal[np.ix_(places, places)]
+        count = determined_combinations(covariance, problem.unknowns.prior.weights[places])
+        yield (
+            f"The data determine {count} combinations of the links' {len(places)} inertial values. "
+            "The rest cannot be separated, and stay near the model's"
+        )
 
 
 def _missing_motion(sensor: Residuals) -> Iterator[str]:

@@ -34,6 +34,7 @@ def plan(study: Study) -> Plan:
     driving = (
         study.recordings[0] if study.mechanism.measured_inputs() and study.recordings else None
     )
+    driving = driving and (driving.unfiltered or driving)
     times = study.times if driving is None else driving.times
     if times is None:
         raise InputError("is missing. A plan needs the duration and rate to record at.", "simulate")

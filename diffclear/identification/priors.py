@@ -85,23 +85,27 @@ def _prior(
             raise InputError(f"the lower end, {lower:g}, must be below the upper, {upper:g}.")
         return prior_between(mechanism, key, lower, (lower + upper) / 2, upper)
     value = 1.0 if value is None and key.endswith(".gain") else float(value or 0.0)
-    if isinstance(tolerance, str) and (match := _SHARE.fullmatch(tolerance)):
-        share = float(match[1]) / 100
-        if not 0 < share < 1:
-            raise InputError("must be between 0 and 100 %. For more, write { factor = ... }.")
-        factors = 1 - share, 1 + share
-    elif isinstance(tolerance, Mapping) and set(tolerance) == {"factor"}:
-        factor = float(Number().convert(tolerance["factor"]))
-        if not 1 < factor <= 1e6:
-            raise InputError(f"must be above 1 and at most 1e6, not {factor:g}.", "factor")
-        factors = 1 / factor, factor
-    else:
-        raise InputError(f"cannot read {tolerance!r}. {_FORMS}")
+    factors = factors_of(tolerance)
     if value == 0:
         return None
     lower, upper = sorted(value * factor for factor in factors)
     by_ratio = isinstance(tolerance, Mapping) and value > 0
     return prior_between(mechanism, key, lower, value, upper, by_ratio=by_ratio)
+
+
+def factors_of(tolerance: Tolerance) -> tuple[float, float]:
+    """The least and the most by which a share or a ratio lets a value be multiplied."""
+    if isinstance(tolerance, str) and (match := _SHARE.fullmatch(tolerance)):
+        share = float(match[1]) / 100
+        if not 0 < share < 1:
+            raise InputError("must be between 0 and 100 %. For more, write { factor = ... }.")
+        return 1 - share, 1 + share
+    if isinstance(tolerance, Mapping) and set(tolerance) == {"factor"}:
+        factor = float(Number().convert(tolerance["factor"]))
+        if not 1 < factor <= 1e6:
+            raise InputError(f"must be above 1 and at most 1e6, not {factor:g}.", "factor")
+        return 1 / factor, factor
+    raise InputError(f"cannot read {tolerance!r}. {_FORMS}")
 
 
 def prior_between(

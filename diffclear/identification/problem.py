@@ -100,7 +100,7 @@ class Problem:
             if np.isnan(measured).all():
                 problem = f"a sensor's delay may lead by more than {recording.name} lasts."
                 raise InputError(f"{problem} Raise its lower bound.", "fit.parameters")
-        mechanism, embedding = study.mechanism_for(recording), self.unknowns.weights.embedding
+        mechanism, embedding = study.mechanism_behind(recording), self.unknowns.weights.embedding
         return ForwardModel(
             model=jax.device_put(Model(mechanism, solver, scaling, keys, embedding)),
             used=used,
@@ -110,7 +110,7 @@ class Problem:
             noise=np.array(list(self.noise.values())),
             origin=recording.origin,
             padded_length=max(len(each.times) for each in study.recordings),
-            lag=float(max(*most_delays, 0.0)),
+            lag=float(max(*most_delays, 0.0) + (recording.band.reach if recording.band else 0.0)),
             monitor=self.monitor,
             tolerance=float(solver.tolerance),
         )
@@ -182,7 +182,9 @@ class Problem:
         values = self.unknowns.scaling.values(point)[self.unknowns.used_by[recording]]
         pairs = zip(self.unknowns.model_keys, values, strict=False)
         bounded = {key: value for key, value in pairs if not self.study.is_only_a_start(key)}
-        return self.study.mechanism.with_values(bounded | self.learned_at(point))
+        return self.study.mechanism.with_values(
+            bounded | self.learned_at(point)
+        ).with_deformed_bodies()
 
     def units(self) -> dict[str, str]:
         """The SI unit of each coordinate, by name."""
@@ -197,7 +199,8 @@ def _noise_scale(name: str, sensor: AbstractSensor, recordings: tuple[Recording,
         problem = "no recording has this signal. Add it, or remove the sensor."
         raise InputError(problem, f"sensors.{name}")
     if sensor.noise is not None:
-        return float(np.hypot(sensor.noise, (sensor.resolution or 0.0) / np.sqrt(12)))
+        share = np.mean([r.noise_share(name) for r in recordings if name in r.signals])
+        return float(share * np.hypot(sensor.noise, (sensor.resolution or 0.0) / np.sqrt(12)))
     noise = np.sqrt(np.mean([noise_level(signal) ** 2 for signal in signals]))
     pooled = np.concatenate(signals)
     return float(max(noise, 1e-3 * np.nanstd(pooled)) or 1e-3 * np.nanmax(np.abs(pooled)) or 1.0)

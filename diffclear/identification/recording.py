@@ -8,6 +8,7 @@ import numpy as np
 
 from .._errors import InputError, converting, located, require_type, wrong_type
 from .._fields import Number
+from ..mechanism.band import Band
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Recording:
     start: float | None = None
     inputs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    band: Band | None = dataclasses.field(default=None, kw_only=True, repr=False)
+    unfiltered: "Recording | None" = dataclasses.field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         with converting(self.times, "times", "a list of times in seconds"):
@@ -57,6 +60,41 @@ class Recording:
             if np.isinf(column).any() or np.isnan(column).all():
                 raise InputError("must hold finite values, with NaN only for gaps.", name)
         return columns
+
+    def below(self, bandwidth: float) -> "Recording":
+        """The signals up to `bandwidth` (Hz), filtered without lag and thinned to twice that rate.
+
+        A fit passes the model's signals through the same filter, so it biases nothing. The inputs
+        keep their full rate, in the result's `unfiltered`.
+        """
+        with located("bandwidth"):
+            bandwidth, whole = Number("Hz").convert(bandwidth), self.unfiltered or self
+            for name in whole.signals:
+                if not 0 < bandwidth <= (most := 0.25 / whole.interval(name)) * 1.001:
+                    problem = f"must be above 0 and at most a quarter of the rate of {name!r}"
+                    raise InputError(f"{problem}, which is {most:.4g} Hz. Lower it, or remove it.")
+            band = Band(bandwidth)
+            if len(times := band.times_within(whole.times[0], whole.times[-1])) < 10:
+                raise InputError("leaves fewer than ten samples. Raise it, or record for longer.")
+        signals = {n: band.of_samples(whole.times, own, times) for n, own in whole.signals.items()}
+        notes = (
+            *whole.notes,
+            f"The signals are filtered to {bandwidth:g} Hz, as the model's will be.",
+        )
+        return Recording(
+            times, signals, self.name, whole.origin, notes=notes, band=band, unfiltered=whole
+        )
+
+    def interval(self, signal: str) -> float:
+        """The usual time (s) between a signal's samples."""
+        steps = np.diff(self.times[np.isfinite(self.signals[signal])])
+        return float(np.median(steps[steps > 0])) if steps.any() else np.inf
+
+    def noise_share(self, signal: str) -> float:
+        """The share of a sensor's white noise that any filter has left in its signal."""
+        if self.band is None or self.unfiltered is None:
+            return 1.0
+        return self.band.noise_share(self.unfiltered.interval(signal))
 
     @property
     def origin(self) -> float:

@@ -11,9 +11,13 @@ from .._errors import InputError, located, require_type, suggest
 from .._fields import Real, Text
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
+from .inertias import deformation_priors, is_whole_body, uncertain_bodies
 from .parameters import Parameter
 from .priors import Prior, Tolerance, resolve_priors
 from .recording import Recording
+
+_SMOOTHING = 3.0
+"""Within a bandwidth, a measured motion is by default smoothed at so many times that."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,10 +32,12 @@ class Study:
       recording. "unknown" for a machine that was already running, or is chaotic: the recordings
       are then fitted in windows of `window` seconds, by default chosen from the model.
     - `uncertain`: for keys that are known only roughly, a share such as "5 %", a ratio such as
-      `{"factor": 10}`, or a range `(lower, upper)`. A `*` in a key stands for any name. With None,
+      `{"factor": 10}`, or a range `(lower, upper)`. A `*` in a key stands for any name. A body's
+      own key, such as `"bodies.*"`, varies its mass, centre and inertia together. With None,
       a fit that cannot reach the noise allows ordinary tolerances by itself; with `{}`, none.
     - `times` (s): where `diffclear simulate` reports, from the config's `[simulate]` table.
     - `sweep`: the config's `[sweep]` table, as keyword arguments for `diffclear.sweep`.
+    - `notes`: what was left out of a URDF or MJCF model, renamed or assumed.
     """
 
     mechanism: Mechanism
@@ -45,6 +51,7 @@ class Study:
     window: float | None = None
     uncertain: Mapping[str, Tolerance] | None = None
     sweep: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_type(self.mechanism, Mechanism, "mechanism", "a Mechanism")
@@ -62,14 +69,26 @@ class Study:
         with located("fit.parameters"):
             parameters = {key: self._parameter(key, item) for key, item in self.parameters.items()}
         object.__setattr__(self, "parameters", parameters)
+        bodies = {name: self.mechanism.bodies[name] for name in self._uncertain_bodies()}
+        changed = {
+            f"bodies.{n}": b.deformable() for n, b in bodies.items() if b.deformation is None
+        }
+        if changed:
+            object.__setattr__(self, "mechanism", self.mechanism.with_values(changed))
         self.priors()
 
-    def priors(self) -> dict[str, Prior]:
-        """What is assumed of each `uncertain` key, other than those among the `parameters`."""
+    def _uncertain_bodies(self) -> dict[str, float]:
         with located("fit.uncertain"):
             if not isinstance(self.uncertain, Mapping | None):
                 raise InputError(f"expected keys with their tolerances, not {self.uncertain!r}.")
-            priors = resolve_priors(self.mechanism, self.uncertain or {})
+            return uncertain_bodies(self.mechanism, self.uncertain or {}, self.parameters)
+
+    def priors(self) -> dict[str, Prior]:
+        """What is assumed of each `uncertain` key, other than those among the `parameters`."""
+        numbers = {k: own for k, own in (self.uncertain or {}).items() if not is_whole_body(k)}
+        with located("fit.uncertain"):
+            priors = resolve_priors(self.mechanism, numbers)
+        priors |= deformation_priors(self._uncertain_bodies())
         bounded = [key for key, own in self.parameters.items() if own.bounds is not None]
         return {key: prior for key, prior in priors.items() if key not in bounded}
 
@@ -135,14 +154,21 @@ class Study:
 
     def mechanism_for(self, recording: Recording) -> Mechanism:
         """The mechanism with its measured inputs following `recording`."""
-        bound = {}
+        bound, band, recording = {}, recording.band, recording.unfiltered or recording
         for key, (signal, unit) in self.mechanism.measured_inputs().items():
             if signal.column not in recording.inputs:
                 cure = suggest(signal.column, recording.inputs)
                 raise InputError(f"{recording.name} has no input {signal.column!r}. {cure}", key)
             samples = recording.times, recording.inputs[signal.column]
-            bound[key] = signal.following(*samples, is_motion=unit in ("m", "rad"))
+            # Noise in a motion's acceleration would fold into the band, if it were left in.
+            cutoff = _SMOOTHING * band.bandwidth if band and key.endswith(".motion") else None
+            bound[key] = signal.following(*samples, is_motion=unit in ("m", "rad"), cutoff=cutoff)
         return self.mechanism.with_values(bound)
+
+    def mechanism_behind(self, recording: Recording) -> Mechanism:
+        """The same, with its sensors read through any filter that `recording` has been through."""
+        mechanism = self.mechanism_for(recording)
+        return mechanism if recording.band is None else mechanism.through(recording.band)
 
     def is_only_a_start(self, key: str) -> bool:
         """Whether `key` merely says where the search for unknown states should look."""
@@ -166,6 +192,8 @@ class Study:
             raise InputError("a fit needs at least one sensor. Add one.", "sensors")
         if not self.recordings:
             raise InputError("there is no recording. Name a file here, or pass --data.", "fit.data")
+        if len({r.band and float(r.band.bandwidth) for r in self.recordings}) > 1:
+            raise InputError("must be the same for all the recordings.", "fit.bandwidth")
         for recording in self.validation:
             for sensor in self.mechanism.sensors.keys() - recording.signals.keys():
                 problem = f"{recording.name} lacks the signal {sensor!r}. It needs every sensor's."

@@ -103,6 +103,9 @@ class TracedMisfit(eqx.Module):
     def _of(cls, problem: Problem, shots: list[Shot], prior: PriorRows, knots: int) -> Self:
         first, stacked = problem.forwards[0], _stacked(shots)
         model = _with_inputs(first.model, [(None, None)] * len(_inputs(first.model)))
+        knots = max(
+            [knots, *(len(own.knots) for f in problem.forwards for own in _inputs(f.model))]
+        )
         inputs = [[_padded(own, knots) for own in _inputs(f.model)] for f in problem.forwards]
         solver = problem.study.solver
         if solver.gradients == "reverse":

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _keys
 from ..laws.contact import AbstractHysteresisContact
+from .inertias import deformations, inertial_allowances
 from .problem import Problem
 from .result import NOTES, Allowance, Estimate, FitWarning
 from .uncertainty import Z95, Uncertainty
@@ -75,7 +76,7 @@ def allowances(
 ) -> dict[str, Allowance]:
     values, units = problem.unknowns.scaling.values(point), problem.units()
     intervals = _intervals(problem, point, uncertainty)
-    return {
+    found = {
         key: Allowance(
             float(values[index]), units[key], intervals[index], (prior.lower, prior.upper)
         )
@@ -83,6 +84,14 @@ def allowances(
             problem.priors.items(), len(values) - len(problem.priors)
         )
     }
+    slopes, names = problem.unknowns.scaling.slopes(point), problem.unknowns.names
+    covariance = uncertainty.covariance * np.outer(slopes, slopes)
+    for name, places in deformations(names).items():
+        widths = np.array([found.pop(names[index]).allowed[1] for index in places])
+        body, spread = problem.study.mechanism.bodies[name], covariance[np.ix_(places, places)]
+        own = inertial_allowances(body, values[places], spread, widths)
+        found |= {f"bodies.{name}.{key}": allowance for key, allowance in own.items()}
+    return found
 
 
 def correlations(problem: Problem, uncertainty: Uncertainty) -> dict[str, dict[str, float]]:

@@ -114,6 +114,9 @@ class Mat:
     def __matmul__(self, vector: Vec) -> Vec:
         return Vec(row @ vector for row in self.rows)
 
+    def trace(self) -> Real:
+        return total(row[index] for index, row in enumerate(self.rows))
+
     def transpose(self) -> "Mat":
         return Mat(zip(*self.rows, strict=True))
 

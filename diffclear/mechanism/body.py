@@ -1,12 +1,15 @@
 """Rigid bodies, and where they are at one instant."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
-from .._fields import Number, Part, Real, Requirement, Vector, is_traced
-from .algebra import IDENTITY, ZERO, Mat, Vec
+from .._fields import Number, Part, Real, Requirement, Series, Vector, is_traced
+from ..laws.smooth import root
+from .algebra import IDENTITY, ZERO, Mat, Vec, vector
 
 GROUND = "ground"
 
@@ -17,19 +20,30 @@ class Body(Part):
     - `mass` (kg) and `center_of_mass` (m, in the body's own frame).
     - `inertia` (kg m^2) about the centre of mass, in the body's axes: one number for every
       axis (enough in a plane), `[xx, yy, zz]`, or the tensor's `[xx, yy, zz, xy, xz, yz]`.
+    - `deformation`: ten numbers by which a fit varies all of those at once, such that the body
+      stays physically possible. `[fit.uncertain]` adds them.
+
+    A link without mass is allowed wherever the joints before it have something else to move.
     """
 
-    mass: Real = Number("kg", above=0).field()
+    mass: Real = Number("kg").field()
     inertia: Any = Vector("kg m^2", sizes=(1, 3, 6)).field()
     center_of_mass: Any = Vector("m").field(None)
+    deformation: Any = Series().field(None)
 
     def requirements(self) -> Iterator[Requirement]:
+        found = "" if is_traced(self.mass) else f", not {self.mass}"
+        problem = f"must be greater than 0, or exactly 0 for a massless link{found}."
+        yield Requirement("mass", self.mass >= 0, problem)
+        is_whole = self.deformation is None or len(self.deformation) == 10
+        yield Requirement("deformation", is_whole, "needs ten numbers.")
         (xx, xy, xz), (_, yy, yz), (_, _, zz) = self.inertia_tensor().rows
         determinant = xx * (yy * zz - yz**2) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
         minors = (xx, yy, zz, xx * yy - xy**2, xx * zz - xz**2, yy * zz - yz**2, determinant)
         holds = True
-        for minor in minors:
-            holds = holds & (minor >= 0)
+        for order, minor in zip((1, 1, 1, 2, 2, 2, 3), minors, strict=True):
+            # A rod's least moment is zero, and rounding may put it on either side.
+            holds = holds & (minor >= -1e-14 * (order > 1) * (xx + yy + zz) ** order)
         yield Requirement("inertia", holds, "must not be negative about any axis.")
 
     def has_impossible_inertia(self) -> bool:
@@ -38,6 +52,42 @@ class Body(Part):
             return False
         least, middle, most = np.linalg.eigvalsh([list(row) for row in self.inertia_tensor().rows])
         return bool(most > 1.01 * (least + middle))
+
+    def is_solid(self) -> bool:
+        """Whether it has mass, and a moment about each of its own axes."""
+        return bool(self.mass > 0 and np.all(np.ravel(self.inertia)[:3]))
+
+    def deformed(self) -> "Body":
+        """The body whose matter has been made denser, stretched, sheared and moved.
+
+        The `deformation` has the logarithms of the mass's factor and of the stretch along each axis,
+        then three shears, and then the centre's move as shares of the body's size. Any values give
+        a possible body, and every solid body is reached: it is the log-Cholesky parameterisation
+        of the pseudo-inertia, taken relative to this body's.
+        """
+        heavier, *stretch, xy, xz, yz = (self.deformation[index] for index in range(7))
+        x, y, z = map(jnp.exp, stretch)
+        strain, tensor = Mat(((x, xy, xz), (0.0, y, yz), (0.0, 0.0, z))), self.inertia_tensor()
+        moments = IDENTITY * (tensor.trace() / 2) + tensor * -1.0
+        centre = vector(self.center_of_mass)
+        size = root(moments.trace() / jnp.where(self.mass > 0, self.mass, 1.0) + centre @ centre)
+        moments = strain.compose(moments).compose(strain.transpose()) * jnp.exp(heavier)
+        rows = (IDENTITY * moments.trace() + moments * -1.0).rows
+        return Body(
+            mass=self.mass * jnp.exp(heavier),
+            inertia=[rows[i][j] for i, j in ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))],
+            center_of_mass=[*(centre + Vec(self.deformation[i] for i in range(7, 10)) * size)],
+        )
+
+    def deformable(self) -> "Body":
+        """With a `deformation` of zero. An impossible inertia becomes the nearest possible one."""
+        tensor = np.array([row.entries for row in self.inertia_tensor().rows], dtype=float)
+        moments, axes = np.linalg.eigh(np.trace(tensor) / 2 * np.eye(3) - tensor)
+        if moments[0] >= 0:
+            return dataclasses.replace(self, deformation=np.zeros(10))
+        spread = axes * np.maximum(moments, 0.0) @ axes.T
+        inertia = tensor_entries(np.trace(spread) * np.eye(3) - spread)
+        return dataclasses.replace(self, inertia=inertia, deformation=np.zeros(10))
 
     def inertia_tensor(self) -> Mat:
         moments = self.inertia if isinstance(self.inertia, tuple) else (self.inertia,) * 3
@@ -50,6 +100,11 @@ class Body(Part):
         if not isinstance(self.inertia, tuple):
             return tensor
         return rotation.compose(tensor).compose(rotation.transpose())
+
+
+def tensor_entries(tensor: np.ndarray) -> list[float]:
+    """A symmetric matrix as `[xx, yy, zz, xy, xz, yz]`."""
+    return tensor[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]].tolist()
 
 
 class Frame(NamedTuple):

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._errors import InputError
 from .._fields import Direction, Nested, Number, Real, Text, Vector
-from .._modules import call
 from .algebra import ZERO, Vec, direction, normalized, vector
 from .body import GROUND, Body, Frame
 from .joints.base import AbstractJoint
 from .names import check_body, check_joint
-from .signals import AbstractSignal
+from .signals import AbstractSignal, level
 from .states import AbstractStatefulPart, Snapshot, States
 
 
@@ -59,6 +58,19 @@ class AbstractForce(AbstractStatefulPart):
         those or have a filter. Accelerations and reactions follow from the loads, so it lacks them.
         """
 
+    @classmethod
+    def _signal_of(cls, fields: Mapping[str, object], joints: Mapping[str, AbstractJoint]) -> str:
+        """What `{signal}` means in a force with these fields, where its joints decide that."""
+        return ""
+
+    def _output_units(self, joints: Mapping[str, AbstractJoint]) -> dict[str, str]:
+        """The units of its states, and of whatever else a run reports of it."""
+        return {}
+
+    def _output_values(self, now: Snapshot, states: States) -> dict[str, Real]:
+        """Those of the outputs that are not states."""
+        return {}
+
     def resolved(self, now: Snapshot, states: States) -> Iterator[Load]:
         """What it exerts, with each force among that replaced by its loads."""
         given = self.exert(now, states)
@@ -94,7 +106,7 @@ class AbstractTimedForce(AbstractStatelessForce):
     value: Any = _signal("")
 
     def level(self, time: Real) -> Real:
-        return call(self.value, time) if callable(self.value) else self.value
+        return level(self.value, time)
 
 
 class AbstractLink(AbstractStatelessForce):

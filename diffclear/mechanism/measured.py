@@ -32,16 +32,21 @@ class Measured(AbstractSignal):
     knots: Any = derived()
     polynomials: Any = derived()
 
-    def following(self, times: np.ndarray, values: np.ndarray, *, is_motion: bool) -> Self:
-        """A copy that holds these samples. Gaps are bridged and repeated times averaged."""
+    def following(
+        self, times: np.ndarray, values: np.ndarray, *, is_motion: bool, cutoff: float | None = None
+    ) -> Self:
+        """A copy that holds these samples. Gaps are bridged and repeated times averaged.
+
+        `cutoff` (Hz) stands in for `smoothing` where that is not given.
+        """
         present = np.isfinite(values)
         knots, slots = np.unique(times[present], return_inverse=True)
         if len(knots) < 5:
             raise InputError("an input needs at least five samples.", f"column {self.column!r}")
         levels = np.bincount(slots, values[present]) / np.bincount(slots)
-        if self.smoothing is not None:
+        if (cutoff := self.smoothing or cutoff) is not None:
             spacing = np.mean(np.diff(knots))
-            ticks, stiffness = (knots - knots[0]) / spacing, 2 * np.pi * self.smoothing * spacing
+            ticks, stiffness = (knots - knots[0]) / spacing, 2 * np.pi * cutoff * spacing
             levels = scipy.interpolate.make_smoothing_spline(ticks, levels, lam=stiffness**-4)(
                 ticks
             )

@@ -8,16 +8,17 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, Self
 
-import numpy as np
+import equinox as eqx
 
 from .. import _keys
 from .._errors import InputError, join_key, located, require_type
-from .._fields import Named, Part, Real, Vector
+from .._fields import Named, Part, Real, Vector, derived
 from ..laws.base import AbstractLaw
-from .algebra import is_zero
+from .band import Band
 from .body import GROUND, Body
 from .contacts import AbstractPlaneContact
 from .forces import AbstractForce
+from .inertia import impossible_inertias, unresisted_joints
 from .joints.base import AbstractJoint
 from .joints.readings import joint_outputs
 from .measured import Measured
@@ -27,6 +28,7 @@ from .sensors import AbstractSensor
 from .shared import with_laws
 from .states import AbstractStatefulPart
 from .surfaces import Interface
+from .ties import Ties, check_ties
 from .topology import Topology, topology
 
 _trying_values = ContextVar("trying_values", default=False)
@@ -48,6 +50,8 @@ class Mechanism(Part):
     sensors: Mapping[str, AbstractSensor] = Named(AbstractSensor, most=5000).field({})
     laws: Mapping[str, AbstractLaw] = Named(AbstractLaw, most=2000).field({})
     gravity: Any = Vector("m/s^2").field(None)
+    band: Band | None = derived()
+    """Within a fit, the filter that the recording has been through, and so the sensors must."""
 
     def __check_init__(self) -> None:
         if not self.bodies:
@@ -58,9 +62,10 @@ class Mechanism(Part):
             with located(f"joints.{name}"):
                 check_body("parent", joint.parent, self.bodies, or_ground=True)
                 check_body("child", joint.child, self.bodies, or_ground=True)
-                if joint.child == joint.parent:
+                if joint.holds_body and joint.child == joint.parent:
                     raise InputError("is also the parent. A joint needs two bodies.", "child")
         self.topology()
+        check_ties(self.joints)
         for name, contact in self.contacts.items():
             with located(f"contacts.{name}"):
                 contact.check_names(self.bodies)
@@ -71,31 +76,27 @@ class Mechanism(Part):
         self._with_laws()
         self.sensor_units()
         if not _trying_values.get():
-            self._warn_of_impossible_inertias()
-
-    def _warn_of_impossible_inertias(self) -> None:
-        for name, body in self.bodies.items():
-            if body.has_impossible_inertia() and not self._gives_the_only_moment(body):
-                warnings.warn(
-                    f"bodies.{name}.inertia: is impossible for a rigid body, since one principal "
-                    "moment exceeds the sum of the other two. Check its units, and that the order "
-                    "is [xx, yy, zz, xy, xz, yz].",
-                    stacklevel=1,  # One place, so that each copy of a mechanism does not repeat it.
-                )
-
-    def _gives_the_only_moment(self, body: Body) -> bool:
-        """Whether everything turns about one axis, and `body` has a moment about that one alone."""
-        given, *others = np.flatnonzero(body.inertia)
-        joints = self.joints.values()
-        axes = [axis for j in joints for m in j.motions() if m.kind.turns for axis in m.axes]
-        return not others and all(is_zero(axis[i]) for axis in axes for i in {0, 1, 2} - {given})
+            unresisted = unresisted_joints(self.bodies, self.joints).items()
+            doubts = [f"joints.{name}: {problem}" for name, problem in unresisted]
+            for doubt in (*impossible_inertias(self.bodies, self.joints), *doubts):
+                # One place, so that each copy of a mechanism does not repeat it.
+                warnings.warn(doubt, stacklevel=1)
 
     def _with_laws(self) -> dict[str, Any]:
         return with_laws({"joints": self.joints, "contacts": self.contacts}, self.laws)
 
     def unshared(self) -> Self:
-        """A copy in which each part holds its own laws."""
-        return dataclasses.replace(self, laws={}, **self._with_laws()) if self.laws else self
+        """A copy in which each part holds its own laws, and each body its deformed inertia."""
+        whole = self.with_deformed_bodies()
+        return dataclasses.replace(whole, laws={}, **self._with_laws()) if self.laws else whole
+
+    def with_deformed_bodies(self) -> Self:
+        """A copy in which each body's `deformation` has gone into its mass, centre and inertia."""
+        bodies = self.bodies.items()
+        changed = {
+            f"bodies.{n}": own.deformed() for n, own in bodies if own.deformation is not None
+        }
+        return self.with_values(changed) if changed else self
 
     def with_values(self, values: Mapping[str, Real]) -> Self:
         """A copy with new numbers, in SI units, by key. They may be traced."""
@@ -107,6 +108,10 @@ class Mechanism(Part):
             return _keys.replace(self, values)
         finally:
             _trying_values.reset(before)
+
+    def through(self, band: Band) -> Self:
+        """A copy whose sensors are read through `band`, and so only at its times."""
+        return eqx.tree_at(lambda own: own.band, self, band, is_leaf=lambda node: node is None)
 
     def without_play(self) -> Self:
         """The ideal mechanism: no joint has a clearance or backlash, nor friction across one.
@@ -135,6 +140,9 @@ class Mechanism(Part):
 
     def topology(self) -> Topology:
         return topology(self.bodies, self.joints)
+
+    def ties(self) -> Ties:
+        return Ties(self.joints)
 
     def interfaces(self) -> dict[str, Interface]:
         """Wherever parts can touch, by the prefix of its outputs."""
@@ -180,7 +188,9 @@ class Mechanism(Part):
         for prefix, interface in self.interfaces().items():
             outputs |= {f"{prefix}.{key}": own for key, own in interface.outputs().items()}
         for name, force in self.forces.items():
-            outputs |= {f"forces.{name}.{key}": own for key, own in force.state_outputs().items()}
+            units = force._output_units(self.joints)
+            listed = force.state_outputs() | {key: Output(unit) for key, unit in units.items()}
+            outputs |= {f"forces.{name}.{key}": own for key, own in listed.items()}
         return outputs
 
     def sensor_units(self) -> dict[str, str]:
@@ -192,4 +202,6 @@ class Mechanism(Part):
         return units
 
     def signal_units(self) -> dict[str, str]:
-        return {f"sensors.{name}": unit for name, unit in self.sensor_units().items()}
+        units = {f"sensors.{name}": unit for name, unit in self.sensor_units().items()}
+        forces = self.forces.items()
+        return units | {f"forces.{n}": own._signal_of(vars(own), self.joints) for n, own in forces}

@@ -13,13 +13,15 @@ def check_body(key: str, name: str, bodies: Collection[str], *, or_ground: bool)
         raise InputError(f"there is no body {name!r}. {suggest(name, known)}", key)
 
 
-def check_joint(name: str, joints: Mapping[str, AbstractJoint], *efforts: str) -> None:
+def check_joint(
+    name: str, joints: Mapping[str, AbstractJoint], *efforts: str, key: str = "joint"
+) -> None:
     """With `efforts`, the joint must have an axis that takes one of them."""
     if name not in joints:
-        raise InputError(f"there is no joint {name!r}. {suggest(name, joints)}", "joint")
+        raise InputError(f"there is no joint {name!r}. {suggest(name, joints)}", key)
     if efforts and not set(efforts) & set(joints[name].actuated()):
         raise InputError(
             f"the {joints[name].kind} joint {name!r} has no axis for a {' or '.join(efforts)}. "
             "Name another joint, or use a type that acts on a body.",
-            "joint",
+            key,
         )

@@ -173,6 +173,10 @@ class LoadCell(AbstractSensor):
 
     def si_unit(self, mechanism: "Mechanism") -> str:
         check_joint(self.joint, mechanism.joints)
+        if not mechanism.joints[self.joint].holds_body:
+            raise InputError(
+                'is a motor\'s shaft, which holds no body. Use type = "drive".', "joint"
+            )
         return "N"
 
     def quantity(self, now: Snapshot) -> Real:

@@ -2,14 +2,15 @@
 
 import abc
 import itertools
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 
 from .._fields import Number, Part, Real, Requirement, Series
+from .._modules import call
 
 _Tree = TypeVar("_Tree")
 
@@ -28,6 +29,26 @@ class AbstractSignal(Part):
     @abc.abstractmethod
     def next_break(self, time: Real) -> Real | None:
         """The first jump or corner after `time`, or infinity. None if it never has any."""
+
+
+Signal: TypeAlias = AbstractSignal | Callable[[Real], Real] | Real
+"""A built-in signal, a user's function of time, or a constant."""
+
+
+def level(signal: Signal, time: Real) -> Real:
+    return call(signal, time) if callable(signal) else signal
+
+
+def with_derivatives(signal: Signal, time: Real) -> tuple[Real, Real, Real]:
+    """The level, and its first and second derivatives by time."""
+    if not callable(signal):
+        return signal, 0.0, 0.0
+
+    def with_rate(time: Real) -> tuple[Real, Real]:
+        return jax.jvp(lambda t: 1.0 * jnp.asarray(call(signal, t)), (time,), (1.0,))
+
+    (value, rate), (_, acceleration) = jax.jvp(with_rate, (1.0 * time,), (1.0,))
+    return value, rate, acceleration
 
 
 class Sine(AbstractSignal):
@@ -148,6 +169,12 @@ def with_switches_apart(tree: _Tree, spacing: Real) -> _Tree:
         return eqx.tree_at(lambda signal: signal.start, part, part.start - next(leads))
 
     return jax.tree.map(early, tree, is_leaf=lambda part: isinstance(part, AbstractSignal))
+
+
+def next_multiple(period: float, time: Real) -> Real:
+    """The first whole multiple of `period` after `time`."""
+    count = jnp.round(time / period)
+    return period * (count + (count * period <= time))
 
 
 def next_knot(knots: Any, time: Real) -> Real:

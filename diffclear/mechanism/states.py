@@ -42,6 +42,10 @@ class Snapshot(Protocol):
 
     def acceleration_at(self, body: str, arm: Vec) -> Vec: ...
 
+    def holding_effort(self, joint: str) -> Real:
+        """The torque or force with which a motor in `joint` would hold the weight and springs."""
+        ...
+
 
 class AbstractStatefulPart(Part):
     """A part that may have states, which are integrated with the mechanism's motion."""
@@ -60,6 +64,14 @@ class AbstractStatefulPart(Part):
     def states_at_start(self, now: Snapshot) -> States:
         """The initial values, for a part in which they depend on the mechanism's own."""
         return self.states()
+
+    def _period(self) -> float | None:
+        """If it is sampled, its states jump at each multiple of this time (s)."""
+        return None
+
+    def _sampled(self, now: Snapshot, states: States) -> States:
+        """The states just after a sampling instant."""
+        return states
 
     def zero_states(self) -> States:
         """Zeros in the shape of the states."""

@@ -34,9 +34,13 @@ class Interface(NamedTuple):
     curvature: Curvature = Curvature()
     width: Real | None = None
     """The size (m) of the play, if it has one."""
+    unit: str = "m"
+    """That of the penetration. With "rad", the forces are torques."""
 
     def outputs(self) -> dict[str, Output]:
-        units = {"penetration": "m", "normal_force": "N", "friction_force": "N", "slip": "m/s"}
+        effort = "N" if self.unit == "m" else "N m"
+        units = {"penetration": self.unit, "normal_force": effort, "friction_force": effort}
+        units["slip"] = f"{self.unit}/s"
         return {name: Output(unit, self.labels) for name, unit in units.items()}
 
 
@@ -60,6 +64,8 @@ class Rub(NamedTuple):
     """Whether the part of the slip that is a spin about the first load meets no resistance."""
     field: str = "friction"
     """The field of the joint that holds the law."""
+    is_mesh: bool = False
+    """Whether the law takes the slip in the direction of its load, and so knows who drives whom."""
 
 
 def contact_field(*default: None) -> Any:

@@ -19,6 +19,7 @@ class Topology(NamedTuple):
 
 def topology(bodies: Collection[str], joints: Mapping[str, AbstractJoint]) -> Topology:
     """A spanning tree from the ground, in which a body hangs from the first joint to reach it."""
+    joints = {name: joint for name, joint in joints.items() if joint.holds_body}
     held, count = {GROUND: ""}, 0
     while count < len(held):
         count = len(held)

@@ -74,9 +74,12 @@ class Scene:
             yield Stroke(
                 self._place(name, *spokes), {"color": FAINT, "lw": 3, "solid_capstyle": "round"}
             )
-            centre = self._place(name, body.center_of_mass)
-            yield Stroke(centre, {"color": FAINT, "marker": "s", "ms": 7}, name)
+            if body.mass > 0:
+                centre = self._place(name, body.center_of_mass)
+                yield Stroke(centre, {"color": FAINT, "marker": "s", "ms": 7}, name)
         for name, joint in mechanism.joints.items():
+            if not joint.holds_body:
+                continue
             ends = (
                 self._place(joint.parent, joint.parent_at),
                 self._place(joint.child, joint.child_at),
@@ -85,7 +88,9 @@ class Scene:
             if joint.parent == GROUND:
                 marker = {"torque": "^", "force": "_"}.get(joint.effort, "+")
                 yield Stroke(ends[0], {"color": MEASURED, "marker": marker, "ms": 13, "mew": 3})
-            yield Stroke(ends[1], {"color": "black", "marker": "o", "mfc": "white", "ms": 5}, name)
+            if joint.motions():
+                pin = {"color": "black", "marker": "o", "mfc": "white", "ms": 5}
+                yield Stroke(ends[1], pin, name)
 
     def _surfaces(self) -> Iterator[Stroke]:
         for name, contact in self._mechanism.contacts.items():
@@ -108,7 +113,7 @@ class Scene:
                 yield Stroke(np.concatenate(ends, axis=1), {"color": "tab:green", "ls": "--"})
 
     def clearances(self) -> dict[str, float]:
-        joints = self._mechanism.joints.items()
+        joints = [(name, own) for name, own in self._mechanism.joints.items() if own.holds_body]
         return {n: float(j.motions()[0].play or 0) for n, j in joints if j.play() is not None}
 
     def strokes(self, magnify: float) -> list[Stroke]:

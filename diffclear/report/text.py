@@ -14,6 +14,7 @@ from ..identification.noise import noise_level
 from ..identification.result import NOTES, Allowance, Estimate, FitResult, Plan
 from ..identification.study import Study
 from ..mechanism.joints.base import AbstractJoint
+from ..mechanism.joints.transmission import AbstractTransmission
 from ..simulation.run import Run
 from ..sweeps.design import Design
 from ..sweeps.job import Job
@@ -38,9 +39,28 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def abridged(keys: Sequence[str]) -> str:
+    """The keys in a row, with those that differ only in their part's name given once."""
+    groups = dict[str, list[str]]()
+    for key in keys:
+        group, _, *fields = (*key.split("."), "")
+        groups.setdefault(".".join([group, "*", *fields[:-1]]), []).append(key)
+    return ", ".join(own[0] if len(own) == 1 else pattern for pattern, own in groups.items())
+
+
+def _connection(joint: AbstractJoint) -> str:
+    if not isinstance(joint, AbstractTransmission):
+        return f"{joint.parent} -> {joint.child}"
+    return " + ".join(f"{ratio:.6g} x {name}" for name, ratio in joint.tie().shares.items())
+
+
 def _remark(joint: AbstractJoint) -> str:
     play = [m.play for m in joint.motions() if m.play is not None]
     remarks = [f"clearance {1e3 * play[0]:g} mm"] if play else []
+    if play and isinstance(joint, AbstractTransmission):
+        width = Estimate(2 * play.pop(), joint.motions()[0].kind.unit, None)
+        remarks = [f"backlash {estimate_text(width)[0]}"]
+    remarks += [f"mimics {mimic.joint}"] if (mimic := getattr(joint, "mimic", None)) else []
     centred = play and not np.any(joint.initial_state().position[: len(joint.motions()[0].axes)])
     remarks += ["starts centred"] if centred else []
     remarks += ["friction"] if joint.has_friction() or getattr(joint, "friction", None) else []
@@ -52,7 +72,9 @@ def describe_study(study: Study, initial: Run) -> str:
     """`initial` is the mechanism at its start."""
     mechanism = study.mechanism
     joints, loops = mechanism.joints.values(), len(mechanism.topology().loops)
-    freedoms = sum(len(joint.initial_state().velocity) - joint.is_driven() for joint in joints)
+    ties = mechanism.ties()
+    freedoms = sum(len(joint.initial_state().velocity) for joint in joints) - len(ties.driven)
+    freedoms -= sum(joint.tie() is not None for joint in joints)
     kind = "planar" if mechanism.planar else "spatial"
     size = f"{_counted(freedoms, 'degree')} of freedom"
     if loops:
@@ -66,7 +88,7 @@ def describe_study(study: Study, initial: Run) -> str:
         turns = joint.effort == "torque"
         value = float(initial[f"joints.{name}.{'angle' if turns else 'position'}"][0])
         value = round(math.degrees(value) if turns else value, 9) + 0.0
-        verb = "driven from" if joint.is_driven() else "at"
+        verb = "driven from" if name in ties.prescribed else "at"
         return f"{verb} {amount(value, 'deg' if turns else 'm')}"
 
     def place(body: str) -> str:
@@ -77,17 +99,16 @@ def describe_study(study: Study, initial: Run) -> str:
     lines += _table("Bodies", ((n, amount(b.mass, "kg"), place(n)) for n, b in bodies))
     lines += _table(
         "Joints",
-        (
-            (n, j.kind, f"{j.parent} -> {j.child}", start(n), _remark(j))
-            for n, j in mechanism.joints.items()
-        ),
+        ((n, j.kind, _connection(j), start(n), _remark(j)) for n, j in mechanism.joints.items()),
     )
     contacts = mechanism.contacts.items()
     lines += _table("Contacts", ((n, c.kind, f"{c.body} on {c.plane_body}") for n, c in contacts))
     depths = {
         key: float(np.max(initial[f"{key}.penetration"][0])) for key in mechanism.interfaces()
     }
-    overlaps = ((key, amount(1e3 * depth, "mm")) for key, depth in depths.items() if depth > 1e-9)
+    meshes = [f"joints.{name}" for name, own in mechanism.joints.items() if not own.holds_body]
+    deep = {key: depth for key, depth in depths.items() if depth > 1e-9 and key not in meshes}
+    overlaps = ((key, amount(1e3 * depth, "mm")) for key, depth in deep.items())
     lines += _table("Overlapping at the start", overlaps)
     lines += _table("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
     units = mechanism.sensor_units()
@@ -119,16 +140,21 @@ def describe_study(study: Study, initial: Run) -> str:
         ),
     )
     entries = dict(_keys.entries(mechanism))
-    lines += _table(
-        "Known roughly",
-        (
-            (k, f"{p.lower:g} to {amount(p.upper, entries[k].unit)}")
-            for k, p in study.priors().items()
-        ),
-    )
+    rough = {}
+    for key, prior in study.priors().items():
+        if ".deformation." not in key:
+            rough[key] = f"{prior.lower:g} to {amount(prior.upper, entries[key].unit)}"
+        elif key.endswith(".0"):
+            rough[key.removesuffix(".deformation.0")] = _whole_body(math.expm1(prior.upper))
+    lines += _table("Known roughly", rough.items())
+    lines += _table("From the model file", ((note,) for note in study.notes))
     if study.parameters and not study.recordings:
         lines += ["No recording is named: pass one to fit with --data.", ""]
     return "\n".join(lines).rstrip()
+
+
+def _whole_body(share: float) -> str:
+    return f"mass, centre and inertia within about {100 * share:.3g} %"
 
 
 def estimate_text(estimate: Estimate | Allowance) -> tuple[str, str]:
@@ -176,7 +202,16 @@ def allowed_text(result: FitResult) -> list[tuple[str, str]]:
     """What was allowed for the uncertain values. Like keys with like tolerances share a row."""
     groups = dict[tuple[str, str], list[str]]()
     for key, (_, unit, _, (lower, upper)) in result.uncertain.items():
-        if lower * upper <= 0:
+        body = ".".join(key.split(".")[:2])
+        if {
+            f"{body}.mass",
+            f"{body}.inertia.xy",
+            f"{body}.center_of_mass.z",
+        } <= result.uncertain.keys():
+            if not key.endswith(".mass"):
+                continue
+            key, tolerance = body, _whole_body(math.expm1((upper - lower) / (upper + lower)))
+        elif lower * upper <= 0:
             tolerance = f"{round(lower, 11) + 0:.2g} to {upper:.2g} {unit}".strip()
         elif (ratio := max(upper / lower, lower / upper)) > 3.5:
             tolerance = f"within a factor of {ratio**0.5:.2g}"

@@ -154,6 +154,8 @@ class AdaptiveSolve:
             error, jammed = controller.unless_jammed(course, error, y1 - y0, y_error)
         else:
             error, jammed = known_error, course.jammed
+        if equations.system.periods:
+            y1 = equations.sampled(*jax.lax.stop_gradient((t0, t1)), y1, controller.min_step)
         course = controller.after(course, point.gaps, gaps, error, jammed, method.order)
         carried = choose(error < 1, (y1, gaps, method_state, sizes), point[1:])
         return Step(Point(course, *carried), Piece(dense, t0, t1), error)

@@ -85,6 +85,10 @@ class Equations:
         rate = partial(self.system.rate, self._origin + time, state)
         return jax.jvp(rate, ([*jnp.zeros_like(durations)],), ([*durations],))[1]
 
+    def sampled(self, t0: Real, t1: Real, state: State, margin: Real) -> State:
+        """The end of a step, after any sampling instant that it stops within `margin` of."""
+        return self.system.sampled(self._origin + t1, state, self._origin + t0, margin)
+
     def next_break(self, time: Real) -> Real | None:
         upcoming = self.system.next_break(self._origin + time)
         return None if upcoming is None else upcoming - self._origin

@@ -61,6 +61,13 @@ class Ode(eqx.Module):
 
     def __check_init__(self) -> None:
         require_type(self.mechanism, Mechanism, "mechanism", "a Mechanism, such as study.mechanism")
+        for key, part in self.mechanism.stateful_parts().items():
+            if part._period() is not None:
+                raise InputError(
+                    "makes the states jump between steps, which diffeqsolve cannot do. Remove it, "
+                    "or pass your diffrax solver to simulate as Solver(method=...).",
+                    f"{key}.period",
+                )
         for key in _laws_that_reset(self.mechanism):
             warnings.warn(
                 f"{key}: simulate resets this law's deflection when the surfaces part or slide, "

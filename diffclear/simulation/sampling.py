@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from .._fields import Real
@@ -69,11 +70,13 @@ def sample(
 ) -> Sampled:
     """The sensors at `times`, and the states at as many `state_times`.
 
-    Those must be `times` unless a sensor is delayed. One that lags behind `start` reads the
+    Those must be `times` unless a sensor is delayed or the mechanism has a band. One that lags behind `start` reads the
     initial state, and one that leads takes the solve on beyond `stop`.
     """
     sensors, system = mechanism.sensors, System(mechanism, rigid=solver.is_rigid)
     delayed = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}
+    if (band := mechanism.band) is not None:
+        times, stop = jnp.maximum(band.reading_times(times), start), stop + band.reach
     groups = [([name for name in sensors if name not in delayed], times)]
     groups += [([name], jnp.maximum(times - delay, start)) for name, delay in delayed.items()]
     stop = stop - reduce(jnp.minimum, delayed.values(), 0.0)
@@ -82,18 +85,21 @@ def sample(
         solver = dataclasses.replace(solver, step=step_of(solver, times[-1] - start))
         solves = [integrate(mechanism, moments, start, stop, solver) for _, moments in groups]
         parts, (states, status, seen) = [own.states for own in solves], solves[0]
-    elif delayed:
+    elif delayed or band is not None:
         wanted = jnp.concatenate([*(moments for _, moments in groups), state_times])
         order = jnp.argsort(wanted)
         merged, status, seen = integrate(
             mechanism, wanted[order], start, stop, solver, restart, watcher
         )
-        *parts, states = jnp.split(merged[jnp.argsort(order)], len(groups) + 1)
+        edges = len(times) * np.arange(1, len(groups) + 1)
+        *parts, states = jnp.split(merged[jnp.argsort(order)], edges)
     else:
         states, status, seen = integrate(mechanism, times, start, stop, solver, restart, watcher)
         parts = [states]
     readings = {}
     for (names, moments), part in zip(groups, parts, strict=True):
         values = read_along(system, partial(_readings, names), moments, part)
-        readings.update(zip(names, values, strict=True))
+        readings.update(
+            zip(names, values if band is None else map(band.of_readings, values), strict=True)
+        )
     return Sampled(OrderedDict((n, readings[n]) for n in sensors), states, status, seen)

@@ -59,6 +59,6 @@ def _weights(system: System) -> State:
     """One over each state's scale; zero for those that are prescribed, or only remember."""
     joints = []
     for name, own in system.given.items():
-        last = 0.0 if system.mechanism.joints[name].is_driven() else 1.0
+        last = 0.0 if name in system.dependent else 1.0
         joints.append(JointState(*((*[1.0] * len(part), last)[1:] for part in own)))
     return system.pack(joints) / error_scale(system, 1.0, system.pack(system.given.values()))

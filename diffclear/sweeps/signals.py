@@ -24,7 +24,7 @@ def load_outputs(mechanism: Mechanism) -> list[str]:
     bodies = [
         f"bodies.{n}.{kind}acceleration" for n in mechanism.bodies for kind in ("", "angular_")
     ]
-    joints = [f"joints.{name}.force" for name in mechanism.joints]
+    joints = [f"joints.{name}.force" for name, own in mechanism.joints.items() if own.holds_body]
     return [*(f"{key}.normal_force" for key in mechanism.interfaces()), *joints, *bodies]
 
 

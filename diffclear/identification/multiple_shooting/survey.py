@@ -131,7 +131,7 @@ def _kinds_of_state(system: System) -> tuple[np.ndarray, np.ndarray]:
     def marked(position: float, velocity: float, other: float) -> np.ndarray:
         joints = []
         for name, state in system.given.items():
-            driven = system.mechanism.joints[name].is_driven()
+            driven = name in system.dependent
             groups = [
                 (mark,) * (len(group) - driven) + (0.0,) * driven
                 for mark, group in ((position, state.position), (velocity, state.velocity))

@@ -89,7 +89,7 @@ def ensemble(
         for recording in study.recordings:
             start, mechanism = (
                 np.float64(problem.free_start(recording)),
-                study.mechanism_for(recording),
+                study.mechanism_behind(recording),
             )
             job = Job(
                 mechanism,

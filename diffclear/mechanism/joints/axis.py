@@ -5,17 +5,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 
-from ..._fields import Nested, Number, NumberOrPart, Part, Real, Requirement, Series
-from ..._modules import call
+from ..._fields import Nested, Number, NumberOrPart, Part, Real, Requirement, Series, Text
 from ...laws.curves import TanhFriction
 from ...laws.friction import AbstractFriction, FrictionLaw, is_law, state_size
 from ..algebra import Vec, total, unit_row
-from ..signals import AbstractSignal
+from ..signals import AbstractSignal, with_derivatives
 from ..surfaces import Rub
-from .base import AbstractJoint, Drive, JointState
+from .base import AbstractJoint, Drive, JointState, Tie
+
+
+class Mimic(Part):
+    """Keeps a joint's coordinate at `multiplier` times that of another `joint`, plus `offset`."""
+
+    joint: str = Text().field()
+    multiplier: Real = Number().field(1.0)
+    offset: Real = Number("{signal}").field(0.0)
 
 
 class AbstractAxisJoint(AbstractJoint):
@@ -29,6 +35,8 @@ class AbstractAxisJoint(AbstractJoint):
     damping: Any = Number().field(None)
     drag: Any = Number().field(None)
     friction_speed: Any = Number().field(None)
+    rotor_inertia: Any = Number().field(None)
+    mimic: Mimic | None = Nested(Mimic).field(None)
 
     @abc.abstractmethod
     def rest(self) -> Real:
@@ -38,6 +46,17 @@ class AbstractAxisJoint(AbstractJoint):
         """The level or the law of the friction that does not depend on the bearing's load."""
         return getattr(self, self.friction_field)
 
+    def creep_speed(self) -> Real:
+        """The speed over which a constant friction builds up."""
+        return self.friction_speed
+
+    def armature(self) -> Real:
+        return 0.0 if self.rotor_inertia is None else self.rotor_inertia
+
+    def tie(self) -> Tie | None:
+        mimic = self.mimic
+        return None if mimic is None else Tie({mimic.joint: mimic.multiplier}, mimic.offset)
+
     def bearing_rubs(self, position: Sequence[Real]) -> Iterable[Rub]:
         """The friction that follows the joint's reaction, where it has a `friction` law."""
         return ()
@@ -46,6 +65,8 @@ class AbstractAxisJoint(AbstractJoint):
         yield from super().requirements()
         one_way = self.speed is None or self.motion is None
         yield Requirement("motion", one_way, "give either speed or motion, and not both.")
+        problem = "cannot have a prescribed motion too. Prescribe that of the joint it follows."
+        yield Requirement("mimic", self.mimic is None or not self.is_driven(), problem)
         smooth = not isinstance(self.motion, AbstractSignal) or self.motion.smooth
         problem = "has corners, which would take infinite force. Use a sine or a measured signal."
         yield Requirement("motion", smooth, problem)
@@ -64,14 +85,7 @@ class AbstractAxisJoint(AbstractJoint):
     def drive(self, time: Real) -> Drive:
         if self.speed is not None:
             return Drive(self.initial_state().position[-1] + self.speed * time, self.speed, 0.0)
-        if not callable(self.motion):
-            return Drive(self.motion, 0.0, 0.0)
-
-        def with_rate(time: Real) -> tuple[Real, Real]:
-            return jax.jvp(lambda t: 1.0 * jnp.asarray(call(self.motion, t)), (time,), (1.0,))
-
-        (position, velocity), (_, acceleration) = jax.jvp(with_rate, (1.0 * time,), (1.0,))
-        return Drive(position, velocity, acceleration)
+        return Drive(*with_derivatives(self.motion, time))
 
     def passive(self, state: JointState) -> Vec:
         stretch, speed = state.position[-1] - self.rest(), state.velocity[-1]
@@ -94,7 +108,7 @@ class AbstractAxisJoint(AbstractJoint):
         if (law := self.constant_friction()) is not None:
             level, row = 1.0, unit_row(-1, len(self.freedom_motions()))
             if not is_law(law):
-                level, law = law, TanhFriction(dynamic=1.0, slip_speed=self.friction_speed)
+                level, law = law, TanhFriction(dynamic=1.0, slip_speed=self.creep_speed())
             rubs.append(Rub(law, (row,), preload=level, field=self.friction_field))
         return rubs
 
@@ -114,6 +128,9 @@ class AbstractHinge(AbstractAxisJoint):
     To prescribe the angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of
     time. A `ripple` makes that speed vary by these shares of itself: with the cosine and the sine
     of the steady angle, then of twice the angle, and so on.
+
+    `rotor_inertia` (kg m^2) is that of a motor, as felt at this joint. `mimic` maps `joint`,
+    `multiplier` and `offset` to their values, and ties the angle to that other joint's.
     """
 
     friction_field = "friction_torque"
@@ -129,6 +146,8 @@ class AbstractHinge(AbstractAxisJoint):
     speed: Real | None = Number("rad/s").field(None)
     motion: Any = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
     ripple: Any = Series().field(None)
+    rotor_inertia: Real | None = Number("kg m^2", at_least=0).field(None)
+    mimic: Mimic | None = Nested(Mimic, signal="rad").field(None)
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
@@ -170,6 +189,7 @@ class AbstractSlide(AbstractAxisJoint):
     builds up over `friction_speed`, or any friction law from the speed (m/s) to the force.
 
     To prescribe the travel, give a constant `speed` (m/s) or a `motion` (m) as a function of time.
+    `rotor_inertia` (kg) and `mimic` are as in a hinge.
     """
 
     friction_field = "friction_force"
@@ -182,6 +202,8 @@ class AbstractSlide(AbstractAxisJoint):
     friction_speed: Real = Number("m/s", above=0).field(1e-3)
     speed: Real | None = Number("m/s").field(None)
     motion: Any = Nested(AbstractSignal, or_function=True, unit="m").field(None)
+    rotor_inertia: Real | None = Number("kg", at_least=0).field(None)
+    mimic: Mimic | None = Nested(Mimic, signal="m").field(None)
 
     def rest(self) -> Real:
         return self.rest_position

@@ -48,6 +48,13 @@ class Drive(NamedTuple):
     acceleration: Real
 
 
+class Tie(NamedTuple):
+    """A joint's main coordinate as `shares` of those of other joints, by name, plus a `constant`."""
+
+    shares: Mapping[str, Real]
+    constant: Real
+
+
 def _along(kind: Kind, axes: Sequence[str | Sequence[Real]]) -> Motion:
     if not 1 <= len(axes) <= 3:
         raise InputError(f"expected one, two or three axes, not {len(axes)}.", "motions")
@@ -69,6 +76,8 @@ class AbstractJoint(Part):
     """
 
     tag = "type"
+    holds_body = True
+    """False for a motor's shaft, which has no parent or child of its own."""
 
     parent: str = Text().field(GROUND)
     child: str = Text().field()
@@ -140,6 +149,14 @@ class AbstractJoint(Part):
         `state` has a `position` and a `velocity` for each. A subclass may return any sequence.
         """
         return Vec((0.0,) * len(state.velocity))
+
+    def armature(self) -> Real:
+        """Inertia that acts on the main coordinate alone, as that of a geared rotor does."""
+        return 0.0
+
+    def tie(self) -> Tie | None:
+        """How the main coordinate follows other joints, if it does."""
+        return None
 
     def is_driven(self) -> bool:
         return False

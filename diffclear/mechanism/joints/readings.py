@@ -8,8 +8,9 @@ from ..algebra import Mat, Vec
 from ..outputs import XYZ, Output
 from .base import AbstractJoint, JointState
 from .motions import ECCENTRICITY, Motion, slices
+from .transmission import AbstractTransmission
 
-_EFFORT_UNITS = {"force": "N", "torque": "N m"}
+EFFORT_UNITS = {"force": "N", "torque": "N m"}
 
 
 def joint_outputs(joint: AbstractJoint) -> dict[str, Output]:
@@ -22,11 +23,14 @@ def joint_outputs(joint: AbstractJoint) -> dict[str, Output]:
         if kind == ECCENTRICITY:
             outputs["world_eccentricity"] = Output("m", XYZ)
         if joint.has_friction() and motion.play is None:
-            outputs[f"friction_{kind.effort}"] = Output(_EFFORT_UNITS[kind.effort], components)
+            outputs[f"friction_{kind.effort}"] = Output(EFFORT_UNITS[kind.effort], components)
     if unit := joint.deflection_unit():
         outputs["deflection"] = Output(unit)
-    outputs |= {effort: Output(unit, XYZ) for effort, unit in _EFFORT_UNITS.items()}
-    return outputs | {f"drive_{name}": Output(_EFFORT_UNITS[name]) for name in joint.actuated()}
+    if isinstance(joint, AbstractTransmission):
+        outputs[f"output_{joint.output_effort}"] = Output(EFFORT_UNITS[joint.output_effort])
+    else:
+        outputs |= {effort: Output(unit, XYZ) for effort, unit in EFFORT_UNITS.items()}
+    return outputs | {f"drive_{name}": Output(EFFORT_UNITS[name]) for name in joint.actuated()}
 
 
 def motion_readings(joint: AbstractJoint, state: JointState, axes: Mat) -> dict[str, Any]:

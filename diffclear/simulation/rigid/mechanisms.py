@@ -19,7 +19,7 @@ from ...laws.contact import AbstractContact
 from ...mechanism.algebra import Vec, mul, total
 from ...mechanism.states import States
 from ..solver import Solver
-from .marching import March, march, step_of
+from .marching import UNSEEN_SHARE, March, march, step_of
 from .projection import Problem, final_velocity
 from .sets import bearing_block, site_blocks
 
@@ -119,6 +119,9 @@ class Stepper:
         ending = system.moved(self._drifted(ending, step / 2), _summed(middle, responses, lifts))
         packed = system.pack(ending.values(), memory)
         packed = system.closed(time + step, packed)[0] if system.loops else packed
+        if system.periods:
+            margin = UNSEEN_SHARE * step
+            packed = system.sampled(time + step, packed, time + margin, margin)
         return packed[: len(state)], packed[len(state) :], converged
 
     def _drifted(self, joints: JointStates, duration: Real) -> JointStates:

@@ -58,6 +58,7 @@ def bearing_block(
         carried = combination(borne, (1.0, *forces))
         own, change, resisted = (bearing.resisted(part, carried) for part in (own, change, slip))
         limits = _limits(bearing.rub.law, resisted, f"joints.{bearing.joint}")(own - change)
-        return within_limits(own, change, limits, bearing.load(carried), bearing.rub.cap)
+        sense, load = bearing.sense(carried), bearing.load(carried)
+        return within_limits(own * sense, change * sense, limits, load, bearing.rub.cap) * sense
 
     return Block(rows, project)

@@ -1,0 +1,250 @@
+"""Reading MJCF, through the model that MuJoCo compiles from it.
+
+Only that compiler knows the file's defaults, its angles' units and the inertia of its shapes.
+"""
+
+import math
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..._errors import InputError, located
+from ...mechanism.body import GROUND
+from .markup import Element, attribute, problem_in, read_xml
+from .tables import Robot, Table, body_table, massless, mounting, points, snapped, unused_name
+from .urdf import MOST_LINKS
+
+Compiled: TypeAlias = Any
+"""A `mujoco.MjModel`. That package is optional, and has no type annotations."""
+
+_FREE, _BALL, _SLIDE, _HINGE = range(4)
+_CONNECT, _JOINT = 0, 2
+_SITE = 6
+
+
+def _mujoco() -> ModuleType:
+    try:
+        import mujoco
+    except ImportError:
+        raise InputError("is MJCF, which needs MuJoCo: pip install 'diffclear[mjcf]'.") from None
+    return mujoco
+
+
+def with_includes(root: Element, path: Path) -> list[Path]:
+    """Put the contents of each included file in place of its `<include>`. Returns those files."""
+    files = [path.resolve()]
+    while (include := root.find(".//include")) is not None:
+        name = attribute(include, "file")
+        file = next(filter(Path.exists, (own.parent / name for own in files)), path.parent / name)
+        if file.resolve() in files:
+            raise problem_in(include, f"includes {name!r} a second time. Remove it.")
+        files.append(file.resolve())
+        with located(file=file):
+            contents = list(read_xml(file))
+        for element in contents:
+            include.addprevious(element)
+        include.getparent().remove(include)  # type: ignore[union-attr]
+    return files[1:]
+
+
+def _check_size(root: Element) -> None:
+    """Refuse at once what MuJoCo would take long to build."""
+
+    def copies(element: Element) -> float:
+        try:
+            return math.prod(max(float(word), 1) for word in element.get("count", "").split())
+        except ValueError:
+            return 1  # MuJoCo says what is wrong.
+
+    count = 0.0
+    for element in root.iter("body", "replicate", "composite", "flexcomp"):
+        made = math.prod(map(copies, (element, *element.iterancestors("replicate"))))
+        count += 0 if element.tag == "replicate" else made
+        if max(count, made) > MOST_LINKS:
+            problem = f"takes the model past its limit of {MOST_LINKS:,} bodies. Simplify it."
+            raise problem_in(element, problem)
+
+
+def compile_mjcf(path: Path) -> Compiled:
+    try:
+        return _mujoco().MjModel.from_xml_path(str(path))
+    except InputError:
+        raise
+    except ValueError as error:
+        reason = " ".join(str(error).split()).removeprefix("Error: ")
+        raise InputError(f"MuJoCo cannot compile it: {reason}") from None
+
+
+def names_of(model: Compiled) -> tuple[list[str], list[str]]:
+    """Those of the bodies and of the joints, as a config has them."""
+    found = []
+    for kind, count, taken in (("body", model.nbody, [GROUND]), ("joint", model.njnt, [])):
+        given = [getattr(model, kind)(index).name for index in range(count)]
+        for index in range(len(taken), count):
+            is_plain = given[index] and "." not in given[index] and given[index] not in taken
+            wanted = given[index] or f"{kind}_{index}"
+            taken.append(wanted if is_plain else unused_name(wanted, {*given, *taken}))
+        found.append(taken)
+    return found[0], found[1]
+
+
+def read_mjcf(root: Element, path: Path) -> Robot:
+    with_includes(root, path)
+    _check_size(root)
+    model = compile_mjcf(path)
+    is_weightless = model.opt.disableflags & int(_mujoco().mjtDisableBit.mjDSBL_GRAVITY)
+    robot = Robot(path, gravity=(model.opt.gravity * (not is_weightless)).tolist())
+    bodies, joints = names_of(model)
+    if len(bodies) < 2:
+        raise problem_in(root, "has no <body>. Name the file that describes the robot itself.")
+    for index in range(1, model.nbody):
+        _add_body(robot, model, index, bodies, joints)
+    for kind, names in (("body", bodies), ("joint", joints)):
+        for index, name in list(enumerate(names))[kind == "body" :]:
+            if (given := getattr(model, kind)(index).name) not in ("", name):
+                robot.notes.append(f"Renamed: {given} is {name}.")
+    unused = [i for i in range(model.neq) if not _add_equality(robot, model, i, bodies, joints)]
+    labels = [model.equality(index).name or f"number {index + 1}" for index in unused]
+    robot.leave_out("equalities other than connect and a linear joint", labels, acts=True)
+    _note_the_rest(robot, model, bodies, joints)
+    return robot
+
+
+def _rotation(quaternion: np.ndarray) -> Rotation:
+    return Rotation.from_quat(quaternion, scalar_first=True)
+
+
+def _add_body(
+    robot: Robot, model: Compiled, index: int, bodies: list[str], joints: list[str]
+) -> None:
+    """Several joints on one body become a chain, with massless links between them."""
+    name, parent = bodies[index], bodies[model.body_parentid[index]]
+    place, turn = model.body_pos[index], _rotation(model.body_quat[index])
+    own = range(model.body_jntadr[index], model.body_jntadr[index] + model.body_jntnum[index])
+    if not own:
+        weld = {"type": "fixed", "parent": parent, "child": name, **points(parent_at=place)}
+        robot.joints[unused_name(f"{name}_weld", {*joints, *robot.joints})] = weld | mounting(turn)
+    for joint in own:
+        link = name
+        if joint != own[-1]:
+            link = unused_name(f"{name}_after_{joints[joint]}", {*bodies, *robot.bodies})
+            robot.bodies[link] = massless()
+        table = _joint(model, joint, place, turn)
+        robot.joints[joints[joint]] = {**table, "parent": parent, "child": link}
+        parent, place, turn = link, np.zeros(3), Rotation.identity()
+    axes = _rotation(model.body_iquat[index]).as_matrix()
+    tensor = axes * model.body_inertia[index] @ axes.T
+    robot.bodies[name] = body_table(model.body_mass[index], model.body_ipos[index], tensor)
+
+
+def _joint(model: Compiled, index: int, place: np.ndarray, turn: Rotation) -> Table:
+    """A hinge's or a slide's coordinate is MuJoCo's `qpos`, which starts at its `ref`."""
+    kind, first, freedom = model.jnt_type[index], model.jnt_qposadr[index], model.jnt_dofadr[index]
+    if kind == _FREE:
+        start = {"position": place.tolist(), "rotation": turn.as_rotvec().tolist()}
+        return {"type": "free", "initial": start}
+    pivot, axis = model.jnt_pos[index], turn.apply(np.array(model.jnt_axis[index]))
+    ends = points(parent_at=place + turn.apply(np.array(pivot)), child_at=pivot)
+    if kind == _BALL:
+        return {"type": "spherical", **ends, **mounting(turn)}
+    ref = float(model.qpos0[first])
+    if kind == _HINGE:
+        table = {"type": "revolute", **ends, **mounting(Rotation.from_rotvec(-ref * axis) * turn)}
+        coordinate, friction = "angle", "friction_torque"
+    else:
+        table = {"type": "prismatic", **points(parent_at=place - ref * axis), **mounting(turn)}
+        coordinate, friction = "position", "friction_force"
+    levels = {
+        "rotor_inertia": model.dof_armature[freedom],
+        "damping": model.dof_damping[freedom],
+        friction: model.dof_frictionloss[freedom],
+        "stiffness": model.jnt_stiffness[index],
+        f"rest_{coordinate}": model.qpos_spring[first] * bool(model.jnt_stiffness[index]),
+    }
+    table |= {key: float(level) for key, level in levels.items() if level}
+    return table | {"axis": snapped(axis)} | ({"initial": {coordinate: ref}} if ref else {})
+
+
+def _add_equality(
+    robot: Robot, model: Compiled, index: int, bodies: list[str], joints: list[str]
+) -> bool:
+    """Whether it could be added, as a mimic or as a ball joint that closes a loop."""
+    first, second, data = model.eq_obj1id[index], model.eq_obj2id[index], model.eq_data[index]
+    if not model.eq_active0[index]:
+        return False
+    if model.eq_type[index] == _CONNECT:
+        ends = data[:3], data[3:6]
+        if model.eq_objtype[index] == _SITE:
+            ends = model.site_pos[first], model.site_pos[second]
+            first, second = model.site_bodyid[first], model.site_bodyid[second]
+        name = unused_name(model.equality(index).name or f"connect_{index}", robot.joints)
+        ball = {"type": "spherical", "parent": bodies[first], "child": bodies[second]}
+        pose = _mujoco().MjData(model)
+        _mujoco().mj_kinematics(model, pose)
+        turn = _rotation(pose.xquat[first]).inv() * _rotation(pose.xquat[second])
+        robot.joints[name] = ball | points(parent_at=ends[0], child_at=ends[1]) | mounting(turn)
+        return True
+    if model.eq_type[index] != _JOINT or data[2:5].any():
+        return False
+    table, start = robot.joints[joints[first]], model.qpos0[model.jnt_qposadr]
+    if table.keys() & {"mimic", "motion"}:
+        return False
+    if second < 0:
+        table["motion"] = float(start[first] + data[0])
+    else:
+        offset = float(start[first] + data[0] - data[1] * start[second])
+        table["mimic"] = {"joint": joints[second], "multiplier": float(data[1]), "offset": offset}
+    return True
+
+
+def _note_the_rest(robot: Robot, model: Compiled, bodies: list[str], joints: list[str]) -> None:
+    def listed(kind: str, count: int) -> list[str]:
+        return [getattr(model, kind)(i).name or f"number {i + 1}" for i in range(count)]
+
+    def where(names: list[str], flags: np.ndarray) -> list[str]:
+        return [names[index] for index in np.flatnonzero(flags)]
+
+    def nonzero(field: str, count: int) -> np.ndarray:
+        """Fields that only newer versions of MuJoCo have are zero in the others."""
+        values = np.asarray(getattr(model, field, np.zeros(count)))
+        return values.reshape(count, -1).any(axis=1) if count else np.zeros(0, bool)
+
+    touching = (model.geom_contype | model.geom_conaffinity) != 0
+    shaped = [bodies[index] for index in model.geom_bodyid[touching]]
+    robot.leave_out(
+        "contacts between shapes", shaped, "Add [contacts] where the motion needs them."
+    )
+    robot.leave_out(
+        "joint limits", where(joints, model.jnt_limited), "Add stops where the motion reaches one."
+    )
+    actuators = listed("actuator", len(model.actuator_trntype))
+    robot.leave_out("actuators", actuators, "Add [forces], or prescribe the motion.")
+    robot.leave_out("sensors", listed("sensor", model.nsensor), "Add [sensors].")
+    robot.leave_out("keyframes", listed("key", model.nkey), "Set each joint's initial values.")
+    robot.leave_out("tendons", listed("tendon", model.ntendon), acts=True)
+    robot.leave_out("flexible bodies", [f"number {i + 1}" for i in range(model.nflex)], acts=True)
+    robot.leave_out("plugins", [f"number {i + 1}" for i in range(model.nplugin)], acts=True)
+    fluid = [name for name in ("density", "viscosity") if getattr(model.opt, name)]
+    robot.leave_out("the fluid", fluid, acts=True)
+    robot.leave_out("gravity compensation", where(bodies, model.body_gravcomp), acts=True)
+    own = nonzero("actuator_armature", len(actuators)) | nonzero("actuator_damping", len(actuators))
+    robot.leave_out("the armature and damping of actuators", where(actuators, own), acts=True)
+    of_freedoms = [joints[index] for index in model.dof_jntid]
+    curved = where(of_freedoms, nonzero("dof_dampingpoly", model.nv))
+    curved += where(joints, nonzero("jnt_stiffnesspoly", model.njnt))
+    robot.leave_out("nonlinear damping and stiffness", curved, acts=True)
+    levels = model.dof_armature + model.dof_damping + model.dof_frictionloss
+    compound = (levels + model.jnt_stiffness[model.dof_jntid]) * (model.jnt_type < _SLIDE)[
+        model.dof_jntid
+    ]
+    what = "the armature, damping, friction and stiffness of ball and free joints"
+    robot.leave_out(what, where(of_freedoms, compound), acts=True)
+    for index, (joint, _) in enumerate(model.actuator_trnid):
+        if model.actuator_trntype[index] == 0 and model.actuator_ctrllimited[index]:
+            is_motor = not model.actuator_biastype[index]
+            effort = np.abs(model.actuator_ctrlrange[index]).max() * model.actuator_gear[index, 0]
+            if is_motor and effort:
+                robot.ratings[joints[joint]] = {"effort": abs(float(effort))}

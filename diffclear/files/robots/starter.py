@@ -1,0 +1,104 @@
+"""A first config for a robot: the logged motion goes in, and the logged efforts are fitted."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import tomlkit
+
+from ..._errors import located
+from ...mechanism.algebra import vector
+from ...mechanism.joints.axis import AbstractAxisJoint
+from ...mechanism.mechanism import Mechanism
+from ..parts import build
+from ..storage import followed
+from .reading import read_robot, with_robot
+from .tables import Robot, unused_name
+
+_SPEED = {"torque": 2.0, "force": 0.5}
+"""A joint's top speed (rad/s or m/s), where the file gives none."""
+_RISE_TIME = 0.5
+"""A motor's rotor is taken to reach that speed within this time (s), at its rated effort."""
+
+_HEAD = """\
+# Finds the joints' friction from a log of their positions and efforts.
+# Name the log under [fit], and correct each `column`. Then run `diffclear check` on this file.
+format = 1
+model = {model}
+
+[fit]
+# data = "log.csv"
+# sample_rate = "1 kHz"    # if the log has no column of times
+bandwidth = "20 Hz"        # several times faster than the motion, and below the robot's vibrations
+
+[fit.uncertain]
+"bodies.*" = "20 %"        # each link's mass, centre and inertia
+"""
+
+
+def starting_config(path: Path, folder: Path) -> str:
+    """The text of a config in `folder`, for the model file at `path`."""
+    robot = read_robot(path)
+    with located(file=path), warnings.catch_warnings(action="ignore"):  # `check` gives them.
+        mechanism = build(Mechanism, with_robot(robot, {}))
+    tree, ties = mechanism.topology().tree, mechanism.ties()
+    logged = [n for n in tree if isinstance(mechanism.joints[n], AbstractAxisJoint)]
+    logged = [name for name in logged if name not in ties.dependent]
+    relative = Path(os.path.relpath(followed(path), followed(folder))).as_posix()
+    lines, sections = [_HEAD.format(model=_quoted(relative)), "[fit.parameters]"], []
+    for name in logged:
+        lines += _parameters(robot, mechanism, name)
+        sections += _section(robot, mechanism, name)
+    return "\n".join([*lines, *sections]) + "\n"
+
+
+def _quoted(text: str) -> str:
+    return tomlkit.string(text).as_string()
+
+
+def _key(name: str) -> str:
+    return tomlkit.key(name).as_string()
+
+
+def _rated_effort(robot: Robot, mechanism: Mechanism, name: str) -> float:
+    """The file's, or else enough to lift all that the joint carries at full stretch, twice over."""
+    if effort := robot.ratings.get(name, {}).get("effort"):
+        return abs(effort)
+    reaches, effort = {mechanism.joints[name].child: 0.0}, 0.0
+    for joint in map(mechanism.joints.__getitem__, mechanism.topology().tree):
+        if joint.parent in reaches:
+            reaches[joint.child] = reaches[joint.parent] + np.linalg.norm(
+                [*vector(joint.parent_at)]
+            )
+    for body, reach in ((mechanism.bodies[own], reach) for own, reach in reaches.items()):
+        arm = max(reach + np.linalg.norm([*vector(body.center_of_mass)]), 0.1)
+        effort += 2 * 9.81 * body.mass * (arm if mechanism.joints[name].effort == "torque" else 1.0)
+    return float(effort) or 1.0
+
+
+def _parameters(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
+    kind, effort = mechanism.joints[name].effort, _rated_effort(robot, mechanism, name)
+    speed = min(abs(robot.ratings.get(name, {}).get("velocity", _SPEED[kind])), 5 * _SPEED[kind])
+    units = ("N m", "N m s/rad", "kg m^2") if kind == "torque" else ("N", "N s/m", "kg")
+    fields = f"friction_{kind}", "damping", "rotor_inertia"
+    for field, most, unit in zip(
+        fields, (effort, effort / speed, effort * _RISE_TIME / speed), units, strict=True
+    ):
+        yield f'{_quoted(f"joints.{name}.{field}")} = [0, "{float(f"{most:.1g}"):g} {unit}"]'
+
+
+def _section(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
+    kind, ratio = mechanism.joints[name].effort, robot.ratings.get(name, {}).get("ratio", 1.0)
+    logged, yields = name, f"{name}_{kind}"
+    yield ""
+    if kind == "torque" and abs(ratio) != 1:
+        logged = unused_name(f"{name}_motor", mechanism.joints)
+        yields = f"{logged}_torque"
+        yield f"[joints.{_key(logged)}]    # The model has this gear, so the motor's side is taken to be logged."
+        yield f'type = "gear"\njoint = {_quoted(name)}\nratio = {ratio:.12g}'
+    else:
+        yield f"[joints.{_key(name)}]"
+    yield f'motion = {{ signal = "measured", column = {_quoted(f"{logged}_position")} }}'
+    yield f'\n[sensors.{_key(yields)}]\ntype = "drive"\njoint = {_quoted(logged)}\ncolumn = {_quoted(yields)}'

@@ -1,0 +1,34 @@
+"""The force between the flanks of a gear, and its losses, both as seen at the output."""
+
+import jax.numpy as jnp
+
+from .._fields import Number, Real
+from .friction import AbstractFriction, Components, Limits, Resistance
+
+
+def mesh_force(depth: Real, rate: Real, stiffness: Real, damping: Real | None) -> Real:
+    """A spring, and a damper that never exceeds it: so there is no jump at touch, and no pull.
+
+    This is the law of `ElastoBacklash` in the Modelica Standard Library.
+    """
+    spring = stiffness * jnp.maximum(depth, 0.0)
+    return spring if damping is None else spring + jnp.clip(damping * rate, -spring, spring)
+
+
+class MeshLoss(AbstractFriction):
+    """A gear's efficiency as friction. The slip is positive while the motor drives the load."""
+
+    efficiency: Real = Number().field()
+    backdrive_efficiency: Real | None = Number().field(None)
+    creep_speed: Real = Number().field()
+
+    def limits(self, speed: Real) -> Limits:
+        driving = 1 / self.efficiency - 1
+        if self.backdrive_efficiency is None:
+            return Limits(driving, jnp.minimum(driving, 1.0), driving)
+        return Limits(driving, 1 - self.backdrive_efficiency, driving)
+
+    def resist(self, slip: Components, deflection: Components) -> Resistance:
+        driving, driven, _ = self.limits(0.0)
+        sense = jnp.tanh(slip[0] / self.creep_speed)
+        return Resistance((sense * (driving + driven + sense * (driving - driven)) / 2,))

@@ -1,0 +1,78 @@
+"""A low-pass filter without lag, through which a recording and a model can both be passed."""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from .._fields import Real
+
+_REACH = 3
+"""How many of its own samples the filter looks ahead and back. More would sharpen its edge."""
+
+_STRIDE = 12
+"""The readings of the model for each filtered sample. Dry friction's jumps need this many."""
+
+_COMPLETE = 0.05
+"""A filtered sample is a gap if the weights of the samples that it has are off by this share."""
+
+
+def _kernel(offsets: np.ndarray) -> np.ndarray:
+    """Lanczos's windowed sinc, at offsets that are counted in filtered samples."""
+    return np.sinc(offsets) * np.sinc(offsets / _REACH)
+
+
+_WEIGHTS = _kernel(np.arange(2 * _REACH * _STRIDE) / _STRIDE - _REACH)
+_WEIGHTS /= _WEIGHTS.sum()
+
+
+class Band(eqx.Module):
+    """The filter that halves the amplitude at `bandwidth` (Hz), and samples at twice that rate.
+
+    White noise stays nearly white at that rate, so the filtered samples count as independent.
+    """
+
+    bandwidth: Real
+
+    @property
+    def spacing(self) -> Real:
+        return 0.5 / self.bandwidth
+
+    @property
+    def reach(self) -> Real:
+        """How far (s) it looks ahead and back."""
+        return _REACH * self.spacing
+
+    def times_within(self, first: float, last: float) -> np.ndarray:
+        """Those of the filtered samples that a record from `first` to `last` (s) covers fully."""
+        return first + self.spacing * np.arange(
+            _REACH, int((last - first) / self.spacing) - _REACH + 1
+        )
+
+    def of_samples(self, times: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """A recorded signal, which may be uneven and have gaps, filtered for the times `at`."""
+        present = np.isfinite(values)
+        places, values = (times[present] - at[0]) / self.spacing, values[present]
+        sums, weights = np.zeros((2, len(at)))
+        for shift in range(1 - _REACH, 1 + _REACH):
+            slots = np.floor(places).astype(int) + shift
+            shares = _kernel(places - slots) * ((slots >= 0) & (slots < len(at)))
+            slots = slots.clip(0, len(at) - 1)
+            sums += np.bincount(slots, shares * values, len(at))
+            weights += np.bincount(slots, shares, len(at))
+        usual = np.median(weights[weights > 0]) if np.any(weights > 0) else 1.0
+        return sums / np.where(np.abs(weights / usual - 1) < _COMPLETE, weights, np.nan)
+
+    def noise_share(self, interval: float) -> float:
+        """How much of its size white noise keeps, if its samples were `interval` (s) apart."""
+        return float(np.sqrt(_WEIGHTS @ _WEIGHTS * _STRIDE * interval / self.spacing))
+
+    def reading_times(self, times: Float[Array, " times"]) -> Float[Array, " readings"]:
+        """When the model must be read. `times` are evenly spaced, but may end in repeats."""
+        steps = np.arange((len(times) + 2 * _REACH) * _STRIDE) / _STRIDE - _REACH
+        return jnp.minimum(times[0] + steps * self.spacing, times[-1] + self.reach)
+
+    def of_readings(self, readings: Float[Array, " readings"]) -> Float[Array, " times"]:
+        shares = readings.reshape(-1, _STRIDE) @ _WEIGHTS.reshape(-1, _STRIDE).T
+        count = len(shares) - 2 * _REACH
+        return jnp.sum(jnp.stack([shares[k : k + count, k] for k in range(2 * _REACH)]), axis=0)

@@ -1,0 +1,100 @@
+"""Checks of the bodies' inertias that need the joints too."""
+
+from collections.abc import Iterator, Mapping
+
+import jax
+import numpy as np
+
+from .._fields import is_traced
+from .algebra import Mat, Vec, is_zero, vector
+from .body import Body
+from .ties import Joints, Ties, transmissions
+
+_NEGLIGIBLE = 1e-12
+"""A moment that is this share of a body's largest is only rounding."""
+
+
+def impossible_inertias(bodies: Mapping[str, Body], joints: Joints) -> Iterator[str]:
+    for name, body in bodies.items():
+        if body.has_impossible_inertia() and not _gives_the_only_moment(body, joints):
+            yield (
+                f"bodies.{name}.inertia: is impossible for a rigid body, since one principal "
+                "moment exceeds the sum of the other two. Check its units, and that the order "
+                "is [xx, yy, zz, xy, xz, yz]."
+            )
+
+
+def _gives_the_only_moment(body: Body, joints: Joints) -> bool:
+    """Whether everything turns about one axis, and `body` has a moment about that one alone."""
+    given, *others = np.flatnonzero(body.inertia)
+    motions = [
+        motion for joint in joints.values() if joint.holds_body for motion in joint.motions()
+    ]
+    axes = [axis for motion in motions if motion.kind.turns for axis in motion.axes]
+    return not others and all(is_zero(axis[i]) for axis in axes for i in {0, 1, 2} - {given})
+
+
+def unresisted_joints(bodies: Mapping[str, Body], joints: Joints) -> dict[str, str]:
+    """The problem with each joint that is free to move, and moves no mass in some direction."""
+    found: dict[str, str] = {}
+    if any(map(is_traced, jax.tree.leaves((bodies, joints)))):
+        return found
+    prescribed = Ties(joints).prescribed
+    geared = {
+        own.joint for own in transmissions(joints).values() if own.armature() and not own.is_elastic
+    }
+    carried: dict[str, list[str]] = {}
+    for name, joint in joints.items():
+        carried.setdefault(joint.parent, []).append(name)
+    for name, joint in joints.items():
+        body = bodies.get(joint.child)
+        if body is None or not joint.motions() or body.is_solid():
+            continue
+        parts = _welded(joint.child, bodies, joints, carried)
+        if parts is None:
+            continue
+        freedoms = joint.placement(joint.initial_state().position).freedoms
+        is_held = name in prescribed or name in geared or joint.armature() > 0
+        turn, pivot = _array(joint.mounting().rotation), _array(vector(joint.child_at))
+        for freedom in freedoms[: len(freedoms) - is_held]:
+            axis, along = (turn.T @ _array(part) for part in freedom)
+            felt = largest = 0.0
+            for mass, centre, tensor in parts:
+                speed = along + np.cross(axis, centre - pivot)
+                felt += mass * speed @ speed + axis @ tensor @ axis
+                largest += mass * np.sum((centre - pivot) ** 2) + np.trace(tensor)
+            if felt <= _NEGLIGIBLE * largest:
+                found[name] = (
+                    "moves no inertia, so its motion is not defined. Give it a "
+                    f"rotor_inertia or a prescribed motion, or give {joint.child!r} an inertia."
+                )
+    return found
+
+
+_Part = tuple[float, np.ndarray, np.ndarray]
+"""A mass with its centre and its inertia tensor."""
+
+
+def _welded(
+    root: str, bodies: Mapping[str, Body], joints: Joints, carried: Mapping[str, list[str]]
+) -> list[_Part] | None:
+    """A body and all that is welded to it, in its frame. None if it carries anything else."""
+    parts, pending, seen = [], [(root, np.zeros(3), np.eye(3))], {root}
+    while pending:
+        name, origin, axes = pending.pop()
+        body = bodies[name]
+        centre = origin + axes @ _array(vector(body.center_of_mass))
+        parts.append((float(body.mass), centre, axes @ _array(body.inertia_tensor()) @ axes.T))
+        for joint in map(joints.__getitem__, carried.get(name, ())):
+            if joint.motions() or joint.child in seen or joint.child not in bodies:
+                return None
+            seen.add(joint.child)
+            turned = axes @ _array(joint.mounting().rotation)
+            at = origin + axes @ _array(vector(joint.parent_at))
+            pending.append((joint.child, at - turned @ _array(vector(joint.child_at)), turned))
+    return parts
+
+
+def _array(value: Vec | Mat) -> np.ndarray:
+    rows = [row.entries for row in value.rows] if isinstance(value, Mat) else value.entries
+    return np.array(rows, dtype=float)

@@ -1,0 +1,247 @@
+"""Motor shafts that drive joints through a gear or a screw.
+
+A shaft is a hinge that holds no body. So it has a hinge's friction, sensors, actuators and
+prescribed motion, all on the motor's side.
+"""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import jax.numpy as jnp
+
+from ..._fields import (
+    NamedNumbers,
+    Nested,
+    Number,
+    Part,
+    Real,
+    Requirement,
+    Text,
+    derived,
+    fixed,
+)
+from ...laws.mesh import MeshLoss, mesh_force
+from ..algebra import Vec, Z, unit_row
+from ..body import GROUND
+from ..surfaces import Interface, Load, Rub, Touch
+from .axis import AbstractHinge
+from .base import AbstractJoint, JointState, Tie
+from .motions import ANGLE, Kind, Motion
+
+_UNLOADED = 1e-3
+"""A mesh whose load would bend it by less than this share of its play starts near the middle."""
+
+
+class GearInitial(Part):
+    angle: Real = Number("rad").field(0.0)
+    angular_velocity = None
+    transmission_error: Real | None = Number("rad").field(None)
+    transmission_error_rate: Real | None = Number("rad/s").field(None)
+
+
+class ScrewInitial(GearInitial):
+    transmission_error: Real | None = Number("m").field(None)
+    transmission_error_rate: Real | None = Number("m/s").field(None)
+
+
+class AbstractTransmission(AbstractHinge):
+    """A motor's shaft, whose angle is a linear function of the coordinates of other joints.
+
+    Subclasses declare the keys of the output's side again, in its units.
+    """
+
+    holds_body = False
+    output_effort = ""
+    """Whether the driven joint takes a "torque" or a "force"."""
+    output_friction_speed = 0.0
+    """That of the driven kind of joint, from which the shaft's follows unless it is given."""
+
+    parent: str = fixed(GROUND)
+    child: str = fixed(GROUND)
+    parent_at: None = derived()
+    child_at: None = derived()
+    child_rotation: None = derived()
+    mimic: None = derived()
+
+    joint: str = Text().field()
+    coupling: Mapping[str, Real] = NamedNumbers().field({})
+    offset: Real | None = Number().field(None)
+    backlash: Real | None = Number().field(None)
+    mesh_stiffness: Real | None = Number().field(None)
+    mesh_damping: Real | None = Number().field(None)
+    efficiency: Real | None = Number(above=0, at_most=1).field(None)
+    backdrive_efficiency: Real | None = Number(at_least=0, at_most=1).field(None)
+    friction_speed: Real | None = Number("rad/s", above=0).field(None)
+    initial: GearInitial = Nested(GearInitial).field({})
+
+    @abc.abstractmethod
+    def reduction(self) -> Real:
+        """The shaft's turn (rad) for a unit of the driven joint's coordinate."""
+
+    @property
+    def is_elastic(self) -> bool:
+        """Whether the shaft can move apart from its joints, by the transmission error."""
+        return self.mesh_stiffness is not None
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        for key, value in (
+            ("backlash", self.backlash),
+            ("mesh_damping", self.mesh_damping),
+            ("initial.transmission_error", self.initial.transmission_error),
+            ("initial.transmission_error_rate", self.initial.transmission_error_rate),
+        ):
+            problem = f"is missing. {key} needs it: take it from the gear's data sheet, or fit it."
+            yield Requirement("mesh_stiffness", value is None or self.is_elastic, problem)
+        has_rotor = self.is_driven() or not self.is_elastic
+        if self.rotor_inertia is not None and not has_rotor:
+            has_rotor = self.rotor_inertia > 0
+        problem = "must be above 0 where the mesh is elastic, unless the motion is prescribed."
+        yield Requirement("rotor_inertia", has_rotor, problem)
+        holds = self.backdrive_efficiency is None or self.efficiency is not None
+        yield Requirement("efficiency", holds, "is missing. backdrive_efficiency needs it.")
+        problem = "is the joint that this drives. Name only the others that turn the shaft."
+        yield Requirement(f"coupling.{self.joint}", self.joint not in self.coupling, problem)
+        problem = "belong to the driven joint. Move them there, or give backlash."
+        yield Requirement("stops", not self.stops, problem)
+        problem = "follows from the driven joint's, unless a speed is prescribed. Set that joint's."
+        yield Requirement(
+            "initial.angle", self.speed is not None or self.initial.angle == 0, problem
+        )
+
+    def tie(self) -> Tie:
+        reduction = self.reduction()
+        constant = 0.0 if self.offset is None else -reduction * self.offset
+        return Tie({self.joint: reduction, **self.coupling}, constant)
+
+    def motions(self) -> tuple[Motion, ...]:
+        turn = Motion(ANGLE, (Z,))
+        if not self.is_elastic:
+            return (turn,)
+        turns = self.output_effort == "torque"
+        error = Kind("transmission_error", "transmission_error_rate", "", turns)
+        return Motion(error, (Z,), play=None if self.backlash is None else self.backlash / 2), turn
+
+    def moves_in_plane(self) -> bool:
+        return True
+
+    def passive(self, state: JointState) -> Vec:
+        efforts = super().passive(state)
+        if not self.is_elastic or self.backlash is not None:
+            return efforts
+        spring = self.mesh_stiffness * state.position[0]
+        damper = 0.0 if self.mesh_damping is None else self.mesh_damping * state.velocity[0]
+        return efforts - Vec((spring + damper, 0.0))
+
+    def play(self) -> Interface | None:
+        if self.backlash is None:
+            return None
+
+        def law(depth: Real, rate: Real, impact_speed: Real) -> Real:
+            return mesh_force(depth, rate, self.mesh_stiffness, self.mesh_damping)
+
+        def flanks(position: Sequence[Real]) -> list[Touch]:
+            half: Real = self.motions()[0].play
+            return [Touch(side * position[0] - half, Vec((side, 0.0))) for side in (-1.0, 1.0)]
+
+        return Interface(law, None, flanks, ("lower", "upper"), unit=self.motions()[0].kind.unit)
+
+    def interfaces(self) -> dict[str, Interface]:
+        # A soft mesh bends by more than its play, so no depth is a sign of a mistake.
+        return {key: own._replace(width=math.inf) for key, own in super().interfaces().items()}
+
+    def without_play(self) -> AbstractJoint:
+        return dataclasses.replace(self, backlash=None)
+
+    def error_under(self, load: Real) -> Real:
+        """The transmission error at the start: that given, or else where a steady load holds it."""
+        if self.initial.transmission_error is not None:
+            return self.initial.transmission_error
+        bending = load / self.mesh_stiffness
+        if self.backlash is None:
+            return bending
+        return bending + self.backlash / 2 * jnp.tanh(bending / (_UNLOADED * self.backlash))
+
+    def creep_speed(self) -> Real:
+        if self.friction_speed is not None:
+            return self.friction_speed
+        return self.output_friction_speed * abs(self.reduction())
+
+    def has_friction(self) -> bool:
+        return super().has_friction() or self.efficiency is not None
+
+    def rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
+        rubs = super().rubs(position)
+        if self.efficiency is None:
+            return rubs
+        reduction = self.reduction()
+        law = MeshLoss(
+            efficiency=self.efficiency,
+            backdrive_efficiency=self.backdrive_efficiency,
+            creep_speed=self.creep_speed() / abs(reduction),
+        )
+        output = unit_row(-1, len(position)) * (1 / reduction)
+        load = Load(1.0, (unit_row(0, 6),))
+        return [*rubs, Rub(law, (output,), (load,), is_mesh=True, field="efficiency")]
+
+
+class Gear(AbstractTransmission):
+    """A motor's shaft, which turns `ratio` times for each turn of the hinge `joint`.
+
+    Its angle is `ratio * (joint - offset)`, plus each joint in `coupling` times the ratio given
+    there, as in a wrist. Name it wherever a joint is named, to drive or to measure the motor's side.
+
+    - At the motor: `rotor_inertia`, `friction_torque`, `damping`, and a prescribed `motion`.
+    - At the joint: `mesh_stiffness`, `mesh_damping` and the total `backlash`. Without a stiffness
+      the gear is rigid.
+    - `efficiency` is the share of the torque that passes while the motor drives, and
+      `backdrive_efficiency` while the load does; by default `2 - 1 / efficiency`.
+
+    An elastic gear starts on the flank that holds the mechanism's weight, unless `initial` gives a
+    `transmission_error`: the shaft's lead, as seen at the joint.
+    """
+
+    kind = "gear"
+    output_effort = "torque"
+    output_friction_speed = 1e-2
+
+    ratio: Real = Number().field(1.0)
+    offset: Real | None = Number("rad").field(None)
+    backlash: Real | None = Number("rad", above=0).field(None)
+    mesh_stiffness: Real | None = Number("N m/rad", above=0).field(None)
+    mesh_damping: Real | None = Number("N m s/rad", at_least=0).field(None)
+
+    def reduction(self) -> Real:
+        return self.ratio
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield Requirement("ratio", self.ratio != 0, "must not be zero.")
+        yield from super().requirements()
+
+
+class Screw(AbstractTransmission):
+    """A motor's shaft, which moves the slide `joint` by `lead` (m) in each turn.
+
+    It serves for a belt or a rack too. Its other keys are those of `Gear`, with lengths in place of
+    angles on the joint's side.
+    """
+
+    kind = "screw"
+    output_effort = "force"
+    output_friction_speed = 1e-3
+
+    lead: Real = Number("m").field()
+    offset: Real | None = Number("m").field(None)
+    backlash: Real | None = Number("m", above=0).field(None)
+    mesh_stiffness: Real | None = Number("N/m", above=0).field(None)
+    mesh_damping: Real | None = Number("N s/m", at_least=0).field(None)
+    initial: GearInitial = Nested(ScrewInitial).field({})
+
+    def reduction(self) -> Real:
+        return 2 * math.pi / self.lead
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield Requirement("lead", self.lead != 0, "must not be zero.")
+        yield from super().requirements()

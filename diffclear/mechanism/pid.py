@@ -1,0 +1,213 @@
+"""PID control of a joint, continuous or sampled, with back-calculation against windup."""
+
+from collections.abc import Iterator, Mapping
+
+import jax.numpy as jnp
+
+from .._fields import Flag, Nested, Number, Real, Requirement, Text
+from .algebra import total
+from .body import Body
+from .forces import AbstractForce, JointLoad, Load
+from .joints.base import AbstractJoint
+from .joints.motions import ANGLE, TRAVEL
+from .joints.readings import EFFORT_UNITS
+from .motor import Winding
+from .names import check_joint
+from .signals import AbstractSignal, Signal, level, with_derivatives
+from .states import Snapshot, States
+
+_TRACKING = 0.9
+"""The default tracking time, as a share of the integral time, as in Modelica's `LimPID`."""
+
+
+def _signal(unit: str, default: float | None) -> Signal:
+    return Nested(AbstractSignal, or_function=True, unit=unit).field(default)
+
+
+class PID(AbstractForce):
+    """A controller that drives `joint`, so that its position follows `reference`.
+
+    Its demand is `kp * error + integral - kd * rate + feedforward`. The derivative is that of the
+    measurement, so a step in the reference gives no kick.
+
+    - `reference`, `feedforward`: a number, a signal, or a function of time. The reference's own
+      derivatives are fed forward by `velocity_feedforward` and `acceleration_feedforward`.
+    - `controls`: "position" or "velocity". `feedback` names another joint to measure, such as the
+      hinge behind a gear.
+    - `filter_time` (s): the derivative's lag. Without it, the derivative is exact, or in a sampled
+      controller a backward difference.
+    - `limit` clips the demand. The integral then tracks the clipped one within `tracking_time` (s),
+      by default `0.9 * kp / ki`, unless `anti_windup` is false.
+    - `period` (s): it samples at multiples of this, and holds its output between. None is continuous.
+    - `motor`: the constants of a `DCMotor`. The output is then its current or its voltage, and
+      without one a torque or a force.
+    - `initial_integral`: its value at the start. `starts_holding` adds what holds the weight.
+
+    A run reports its `error`, its `output`, and with a motor the `current`.
+    """
+
+    kind = "pid"
+
+    joint: str = Text().field()
+    feedback: str | None = Text().field(None)
+    controls: str = Text(("position", "velocity")).field("position")
+    reference: Signal = _signal("{input}", 0.0)
+    kp: Real = Number("{output}/({input})").field(0.0)
+    ki: Real | None = Number("{output}/({input} s)").field(None)
+    kd: Real | None = Number("{output} s/({input})").field(None)
+    filter_time: Real | None = Number("s", above=0).field(None)
+    feedforward: Signal | None = _signal("{output}", None)
+    velocity_feedforward: Real | None = Number("{output} s/({input})").field(None)
+    acceleration_feedforward: Real | None = Number("{output} s^2/({input})").field(None)
+    limit: Real | None = Number("{output}", above=0).field(None)
+    anti_windup: bool = Flag().field(True)
+    tracking_time: Real | None = Number("s", above=0).field(None)
+    period: float | None = Number("s", at_least=1e-7).field(None, static=True)
+    motor: Winding | None = Nested(Winding).field(None)
+    initial_integral: Real = Number("{output}").field(0.0)
+    starts_holding: bool = Flag().field(False)
+
+    def requirements(self) -> Iterator[Requirement]:
+        for key, needed in (("filter_time", "kd"), ("tracking_time", "limit")):
+            holds = getattr(self, key) is None or getattr(self, needed) is not None
+            yield Requirement(needed, holds, f"is missing. {key} needs it.")
+        if self._tracks and self.tracking_time is None:
+            yield Requirement("tracking_time", self.kp != 0, "has no default without kp. Give it.")
+        is_exact = self.kd is not None and self.filter_time is None and self.period is None
+        problem = "is missing. A continuous loop on the velocity needs it for kd."
+        yield Requirement("filter_time", not is_exact or self.controls == "position", problem)
+
+    def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
+        check_joint(self.joint, joints, *(EFFORT_UNITS if self.motor is None else ["torque"]))
+        check_joint(self.feedback or self.joint, joints, *EFFORT_UNITS, key="feedback")
+
+    @classmethod
+    def _signal_of(cls, fields: Mapping[str, object], joints: Mapping[str, AbstractJoint]) -> str:
+        def turns(name: object) -> bool:
+            return name not in [*joints] or joints[str(name)].effort != "force"
+
+        measured = "rad" if turns(fields.get("feedback") or fields.get("joint")) else "m"
+        measured += "/s" * (str(fields.get("controls")).casefold() == "velocity")
+        output = "N m" if turns(fields.get("joint")) else "N"
+        if (motor := fields.get("motor")) is not None:
+            constants = motor if isinstance(motor, Mapping) else getattr(motor, "__dict__", {})
+            output = "A" if constants.get("resistance") is None else "V"
+        return f"{output};{measured}"
+
+    @classmethod
+    def unit_of(cls, name: str, unit: str, signal: str) -> str:
+        output, _, measured = signal.partition(";")
+        for key, text in (("{output}", output), ("{input}", measured)):
+            unit = unit.replace(key, text)
+        return unit.replace("(rad)", "rad").replace("(m)", "m").replace("/s s", "")
+
+    @property
+    def _tracks(self) -> bool:
+        return self.anti_windup and self.limit is not None and self.ki is not None
+
+    @property
+    def _remembers(self) -> bool:
+        return self.kd is not None and (self.filter_time is not None or self.period is not None)
+
+    def _period(self) -> float | None:
+        return self.period
+
+    def _measured(self, now: Snapshot, order: int = 0) -> Real:
+        """What is controlled, or with an `order` of 1 its rate."""
+        name = self.feedback or self.joint
+        kind = ANGLE if now.mechanism.joints[name].effort == "torque" else TRAVEL
+        return now.output(f"joints.{name}.{kind[order + (self.controls == 'velocity')]}")
+
+    def _error(self, now: Snapshot) -> Real:
+        return level(self.reference, now.time) - self._measured(now)
+
+    def _rate(self, now: Snapshot, states: States) -> Real:
+        """The filtered derivative of the measurement."""
+        if not self._remembers:
+            return self._measured(now, 1)
+        lag = total(0.0 if own is None else own for own in (self.filter_time, self.period))
+        return (self._measured(now) - states["filtered"]) / lag
+
+    def _fed_forward(self, time: Real) -> Real:
+        terms = [] if self.feedforward is None else [level(self.feedforward, time)]
+        gains = self.velocity_feedforward, self.acceleration_feedforward
+        if any(gain is not None for gain in gains):
+            rates = with_derivatives(self.reference, time)[1:]
+            terms += [g * rate for g, rate in zip(gains, rates, strict=True) if g is not None]
+        return total(terms)
+
+    def _demand(self, now: Snapshot, states: States) -> tuple[Real, Real]:
+        """Before and after the limit."""
+        demand = self.kp * self._error(now) + states["integral"] + self._fed_forward(now.time)
+        if self.kd is not None:
+            demand -= self.kd * self._rate(now, states)
+        return demand, demand if self.limit is None else jnp.clip(demand, -self.limit, self.limit)
+
+    def _output(self, now: Snapshot, states: States) -> Real:
+        return self._demand(now, states)[1] if self.period is None else states["output"]
+
+    def _control_rates(self, now: Snapshot, states: States) -> dict[str, Real]:
+        growth = 0.0 if self.ki is None else self.ki * self._error(now)
+        if self._tracks:
+            demand, output = self._demand(now, states)
+            if self.tracking_time is None:
+                growth += (output - demand) * self.ki / (_TRACKING * self.kp)
+            else:  # With no integral action, nothing would ever remove what this adds.
+                growth += (output - demand) * (self.ki != 0) / self.tracking_time
+        return {"integral": growth} | (
+            {"filtered": self._rate(now, states)} if self._remembers else {}
+        )
+
+    def states(self) -> States:
+        names = ["filtered"] * self._remembers + ["output"] * (self.period is not None)
+        electrical = {} if self.motor is None else self.motor.electrical_states()
+        return {"integral": self.initial_integral, **dict.fromkeys(names, 0.0), **electrical}
+
+    def states_at_start(self, now: Snapshot) -> States:
+        states = dict(self.states())
+        if self._remembers:
+            states["filtered"] = self._measured(now)
+        if self.starts_holding:
+            effort = now.holding_effort(self.joint)
+            held = effort if self.motor is None else self.motor.command_for(effort)
+            states["integral"] += held - self._fed_forward(now.time)
+            if self.motor is not None and "current" in states:
+                states["current"] = effort / self.motor.torque_constant
+        return states if self.period is None else self._sampled(now, states)
+
+    def _sampled(self, now: Snapshot, states: States) -> States:
+        rates = self._control_rates(now, states)
+        advanced = {name: states[name] + self.period * rate for name, rate in rates.items()}
+        return {**states, **advanced, "output": self._demand(now, states)[1]}
+
+    def _speed(self, now: Snapshot) -> Real:
+        return now.output(f"joints.{self.joint}.angular_velocity")
+
+    def rates(self, now: Snapshot, states: States) -> States:
+        rates: dict[str, Real] = dict.fromkeys(states, 0.0)
+        if self.period is None:
+            rates |= self._control_rates(now, states)
+        if self.motor is not None:
+            rates |= self.motor.electrical_rates(
+                self._output(now, states), self._speed(now), states
+            )
+        return rates
+
+    def _output_units(self, joints: Mapping[str, AbstractJoint]) -> dict[str, str]:
+        output, measured = self._signal_of(vars(self), joints).split(";")
+        units = {"error": measured, "output": output, "integral": output}
+        units |= {"filtered": measured} if self._remembers else {}
+        return units | ({} if self.motor is None else {"current": "A"})
+
+    def _output_values(self, now: Snapshot, states: States) -> dict[str, Real]:
+        values = {"error": self._error(now), "output": self._output(now, states)}
+        if self.motor is not None:
+            values["current"] = self.motor.current_under(values["output"], self._speed(now), states)
+        return values
+
+    def exert(self, now: Snapshot, states: States) -> Iterator[Load]:
+        effort = self._output(now, states)
+        if self.motor is not None:
+            current = self.motor.current_under(effort, self._speed(now), states)
+            effort = self.motor.torque_constant * current
+        yield JointLoad(self.joint, now.mechanism.joints[self.joint].effort, effort)
