@@ -105,8 +105,11 @@ def _components(value: Any, spec: Vector) -> dict[str, Any]:
     return dict(zip(spec.components(size), given + [None] * (size - len(given)), strict=True))
 
 
-def walk(root: Any) -> Iterator[tuple[str, Any, str]]:
-    """`root` and everything below it, each with its key and the meaning there of `{signal}`."""
+def walk(root: Any, toward: str | None = None) -> Iterator[tuple[str, Any, str]]:
+    """`root` and everything below it, each with its key and the meaning there of `{signal}`.
+
+    With the key `toward`, only what lies on the way to that.
+    """
     pending = [("", root, "")]
     units: dict[str, str] = {}
     while pending:
@@ -115,16 +118,16 @@ def walk(root: Any) -> Iterator[tuple[str, Any, str]]:
         if isinstance(node, Part):
             units |= {join_key(key, name): unit for name, unit in node.signal_units().items()}
         for name, (value, spec) in reversed(_children(node).items()):
-            if not isinstance(spec, Number | Weights):
-                below, own = join_key(key, name), signal
+            below, own = join_key(key, name), signal
+            if not isinstance(spec, Number | Weights) and (toward or below).startswith(below):
                 if isinstance(spec, Nested):
                     own = nested_signal(type(node), name, spec, vars(node), signal)
                 pending.append((below, value, units.get(below, own)))
 
 
-def entries(root: Any) -> Iterator[tuple[str, Entry]]:
-    """Every number below `root` that has a key."""
-    for prefix, node, signal in walk(root):
+def entries(root: Any, toward: str | None = None) -> Iterator[tuple[str, Entry]]:
+    """Every number below `root` that has a key, or only those on the way `toward` one."""
+    for prefix, node, signal in walk(root, toward):
         yield from _own_entries(node, prefix, signal)
 
 
@@ -145,9 +148,9 @@ def _own_entries(node: Any, prefix: str, signal: str) -> Iterator[tuple[str, Ent
 
 def entry(node: Any, key: str) -> Entry:
     """The number called `key`."""
+    if found := dict(entries(node, key)).get(key):
+        return found
     known = dict(entries(node))
-    if key in known:
-        return known[key]
     if f"{key}.x" in known:
         raise InputError(f"is a vector. Name one component, such as '{key}.x'.", key)
     raise InputError(f"no number of the model has this key. {suggest(key, known)}", key)

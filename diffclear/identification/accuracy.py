@@ -101,6 +101,10 @@ class Accuracy:
                 return trial
         return None
 
+    def for_secants(self, tolerance: float) -> float:
+        """The tolerance for differences of runs that forget their errors. It is at least 1e-5."""
+        return max(tolerance, 1e-5)
+
     def for_statistics(self, tolerance: float) -> float:
         """The tolerance for an ensemble of runs, given the study's. It is never above 1e-3."""
         return max(min(self.statistical_factor * tolerance, 1e-3), tolerance)

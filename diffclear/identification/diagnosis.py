@@ -21,6 +21,8 @@ _RIVAL_LOSS = 10.0
 _LOSSES = (".restitution", ".friction.", ".contact.damping")
 """What is in the keys that say how much energy a contact takes."""
 
+_MAY_BE_ABSENT = (".backlash", ".damping", ".friction_torque", ".friction_force", ".rotor_inertia")
+
 _CHECK_THE_MODEL = (
     "Check the model and its initial state, the column and its unit, and that the bounds hold the "
     "true values."
@@ -60,7 +62,21 @@ def about_parameters(
                 f"{name} is at or near its {side} bound, so the true value may lie beyond it. "
                 "Widen the bounds."
             )
+            if side == "lower" and _cannot_be_negative(problem, index):
+                step = uncertainty.unbounded_step
+                if step is not None and point[index] + step[index] > -margins[index]:
+                    continue  # The data allow zero, and the interval says how much more.
+                message = (
+                    f"{name} is at or near zero, its lower bound, and may be making up for something "
+                    "else. Check the model, or leave this value out of it."
+                )
             yield FitWarning("on_bound", name, message)
+
+
+def _cannot_be_negative(problem: Problem, index: int) -> bool:
+    """Whether the lower bound is zero, and so the least that a joint's loss or play can be."""
+    key = problem.unknowns.keys[problem.unknowns.names[index]]
+    return problem.unknowns.scaling.lower[index] == 0 and key.endswith(_MAY_BE_ABSENT)
 
 
 def about_gradients(

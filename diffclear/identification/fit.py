@@ -101,7 +101,8 @@ def _solve(
         return _learn(problem, chosen or SingleShooting(), options)
     first = chosen or (MultipleShooting() if study.initial_state == "unknown" else SingleShooting())
     # Impacts make the misfit of a wrong model too rough for any descent.
-    second = chosen or (SyntheticLikelihood() if study.mechanism.interfaces() else first)
+    is_rough = study.mechanism.interfaces() and not problem.is_steered
+    second = chosen or (SyntheticLikelihood() if is_rough else first)
     if not options.finish:
         return problem, first, first.estimate(problem, options)
 

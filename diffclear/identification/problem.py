@@ -13,7 +13,9 @@ from .._errors import InputError, located, suggest
 from .._fields import Real, Weights
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
+from ..mechanism.pid import PID
 from ..mechanism.sensors import AbstractSensor
+from ..mechanism.ties import eliminate
 from .forward import ForwardModel, Model, Trajectory, Window
 from .monitor import Monitor
 from .noise import noise_level
@@ -77,6 +79,29 @@ class Problem:
         """Whether nothing is integrated, so that the solver's tolerance has no effect."""
         mechanism = self.mechanism_at(self.point({}))
         return System(mechanism, rigid=self.study.solver.is_rigid).is_prescribed
+
+    @cached_property
+    def is_steered(self) -> bool:
+        """Whether every coordinate is held to a given motion, if only through a gear or a controller.
+
+        An error then dies away, where in a free mechanism it would grow along the record.
+        """
+        joints = (mechanism := self.study.mechanism).joints
+        servos = [own for own in mechanism.forces.values() if isinstance(own, PID)]
+        given = {
+            *mechanism.ties().driven,
+            *(pid.joint for pid in servos if pid.controls == "position"),
+        }
+        try:
+            relations = eliminate(joints, given, elastic=True)
+        except InputError:  # Two controllers act on one motion.
+            return False
+        held = given | {name for name, own in relations.items() if own.shares.keys() <= given}
+        linked = {name: own for name, own in joints.items() if own.holds_body}
+        return not mechanism.contacts and all(
+            len(own.freedom_motions()) == (name in held) and not own.interfaces()
+            for name, own in linked.items()
+        )
 
     def _forward(self, recording: Recording, used: np.ndarray) -> ForwardModel:
         study, keys, scaling = (
@@ -194,13 +219,13 @@ class Problem:
 
 def _noise_scale(name: str, sensor: AbstractSensor, recordings: tuple[Recording, ...]) -> float:
     """A sensor's noise and rounding, with a floor so that a noise-free signal still has a scale."""
-    signals = [r.signals[name] for r in recordings if name in r.signals]
+    signals = [(r.unfiltered or r).signals[name] for r in recordings if name in r.signals]
     if not signals:
         problem = "no recording has this signal. Add it, or remove the sensor."
         raise InputError(problem, f"sensors.{name}")
+    share = np.mean([r.noise_share(name) for r in recordings if name in r.signals])
     if sensor.noise is not None:
-        share = np.mean([r.noise_share(name) for r in recordings if name in r.signals])
         return float(share * np.hypot(sensor.noise, (sensor.resolution or 0.0) / np.sqrt(12)))
-    noise = np.sqrt(np.mean([noise_level(signal) ** 2 for signal in signals]))
+    noise = share * np.sqrt(np.mean([noise_level(signal) ** 2 for signal in signals]))
     pooled = np.concatenate(signals)
     return float(max(noise, 1e-3 * np.nanstd(pooled)) or 1e-3 * np.nanmax(np.abs(pooled)) or 1.0)

@@ -18,6 +18,7 @@ from ..mechanism.algebra import direction, vector
 from ..mechanism.body import Body
 from ..mechanism.forces import AbstractTimedForce, Spring
 from ..mechanism.joints.axis import AbstractAxisJoint, AbstractHinge
+from ..mechanism.joints.transmission import AbstractTransmission
 from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import AbstractSensor, Accelerometer, Encoder, Gyro
@@ -30,8 +31,12 @@ _FACTORS: dict[type, dict[str, float]] = {
     Body: {"mass": 1.05, "inertia": 1.05, "center_of_mass": 1.01},
     AbstractContact: {"stiffness": 10.0, "youngs_modulus": 10.0, "damping": 3.0},
     AbstractFriction: {"dynamic": 3.0},
+    AbstractTransmission: {
+        **{"mesh_stiffness": 3.0, "mesh_damping": 3.0, "rotor_inertia": 1.1},
+        **{"damping": 1.2, "friction_torque": 1.5},
+    },
     AbstractAxisJoint: {
-        **{"stiffness": 1.05, "damping": 1.2, "drag": 1.2},
+        **{"stiffness": 1.05, "damping": 1.2, "drag": 1.2, "rotor_inertia": 1.1},
         **{"friction_torque": 1.5, "friction_force": 1.5},
     },
     Spring: {"stiffness": 1.05, "damping": 1.2},

@@ -26,6 +26,8 @@ class Uncertainty(NamedTuple):
     """The covariance for white noise, an exact solver and a right model."""
     movement: Mapping[str, np.ndarray] = {}
     """By cause, the standard deviations that `widened` has added."""
+    unbounded_step: np.ndarray | None = None
+    """How far least squares would go on if there were no bounds, where that is known."""
 
     @property
     def deviations(self) -> np.ndarray:
@@ -189,6 +191,7 @@ def sandwich(
         covariance=covariance + floor,
         alone=np.where(sizes > 1e-6, np.sqrt(np.diag(scatter)) / sizes**2, np.inf),
         formal=inverse + unseen @ unseen.T + floor,
+        unbounded_step=-inverse @ (jacobian.T @ residuals),
     )
     if unknowns is None or fitted[0].windows is None:
         return found

@@ -124,6 +124,9 @@ class Sensor(AbstractSensor):
 class AbstractAxisSensor(AbstractSensor):
     """A sensor on the one axis of `joint` that an actuator would drive."""
 
+    units = ("", "")
+    """On a hinge, and on a slide."""
+
     joint: str = Text().field()
 
     @abc.abstractmethod
@@ -134,11 +137,8 @@ class AbstractAxisSensor(AbstractSensor):
         return f"joints.{self.joint}.{self.names()[mechanism.joints[self.joint].effort]}"
 
     def si_unit(self, mechanism: "Mechanism") -> str:
-        return self._unit_among(mechanism, mechanism.outputs)
-
-    def _unit_among(self, mechanism: "Mechanism", outputs: _Outputs) -> str:
         check_joint(self.joint, mechanism.joints, *self.names())
-        return outputs()[self._key(mechanism)].unit
+        return self.units[mechanism.joints[self.joint].effort == "force"]
 
     def quantity(self, now: Snapshot) -> Real:
         return now.output(self._key(now.mechanism))
@@ -148,6 +148,7 @@ class Encoder(AbstractAxisSensor):
     """The angle or travel of `joint`."""
 
     kind = "encoder"
+    units = ("rad", "m")
 
     def names(self) -> dict[str, str]:
         return {"torque": "angle", "force": "position"}
@@ -157,6 +158,7 @@ class DriveSensor(AbstractAxisSensor):
     """The torque or force that drives `joint`, by a prescribed motion or by actuators."""
 
     kind = "drive"
+    units = ("N m", "N")
 
     def names(self) -> dict[str, str]:
         return {"torque": "drive_torque", "force": "drive_force"}

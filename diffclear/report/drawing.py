@@ -156,10 +156,9 @@ def _drawn(mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | No
             is_body == kind and np.hypot(*(at - own)) < 0.1 * scene.size for own, kind in taken
         )
         taken.append((at, is_body))
-        shift = (5, 9 + 10 * crowd) if is_body else (5, -16 - 10 * crowd)
-        text = axes.annotate(
-            stroke.name, at, shift, textcoords="offset points", color=stroke.style["color"]
-        )
+        shift = (-7, 5 + 10 * crowd) if is_body else (7, -14 - 10 * crowd)
+        style = {"color": stroke.style["color"], "ha": "right" if is_body else "left"}
+        text = axes.annotate(stroke.name, at, shift, textcoords="offset points", **style)
         names.append((text, stroke))
     remark = f", with clearances drawn {magnify:g} times their size" if widest else ""
 

@@ -11,6 +11,7 @@ from .. import _keys
 from .._errors import InputError
 from ..identification.comparison import Ranked
 from ..identification.noise import noise_level
+from ..identification.recording import Recording
 from ..identification.result import NOTES, Allowance, Estimate, FitResult, Plan
 from ..identification.study import Study
 from ..mechanism.joints.base import AbstractJoint
@@ -58,8 +59,8 @@ def _remark(joint: AbstractJoint) -> str:
     play = [m.play for m in joint.motions() if m.play is not None]
     remarks = [f"clearance {1e3 * play[0]:g} mm"] if play else []
     if play and isinstance(joint, AbstractTransmission):
-        width = Estimate(2 * play.pop(), joint.motions()[0].kind.unit, None)
-        remarks = [f"backlash {estimate_text(width)[0]}"]
+        width = Estimate(joint.backlash, joint.motions()[0].kind.unit, None)
+        remarks, play = [f"backlash {estimate_text(width)[0]}"], []
     remarks += [f"mimics {mimic.joint}"] if (mimic := getattr(joint, "mimic", None)) else []
     centred = play and not np.any(joint.initial_state().position[: len(joint.motions()[0].axes)])
     remarks += ["starts centred"] if centred else []
@@ -125,7 +126,7 @@ def describe_study(study: Study, initial: Run) -> str:
                     name,
                     f"{np.isfinite(signal).sum()} samples",
                     f"{np.nanmin(signal):.4g} to {amount(np.nanmax(signal), units[name])}",
-                    f"noise about {noise_level(signal):.2g}",
+                    f"noise about {_noise(recording, name):.2g}",
                 )
                 for name, signal in recording.signals.items()
             ),
@@ -151,6 +152,12 @@ def describe_study(study: Study, initial: Run) -> str:
     if study.parameters and not study.recordings:
         lines += ["No recording is named: pass one to fit with --data.", ""]
     return "\n".join(lines).rstrip()
+
+
+def _noise(recording: Recording, name: str) -> float:
+    return recording.noise_share(name) * noise_level(
+        (recording.unfiltered or recording).signals[name]
+    )
 
 
 def _whole_body(share: float) -> str:
@@ -258,6 +265,9 @@ def status_text(result: FitResult) -> str:
     only_sampling = all(own.code in NOTES or "posterior" in own.code for own in result.warnings)
     if only_sampling and len(usable) == len(result.parameters):
         return "The estimates can be used. The doubt is about the posterior samples."
+    others = [name for name in result.parameters if name not in usable]
+    if len(usable) > 4 and 0 < len(others) < len(usable):
+        return f"All the values can be used but {', '.join(others)}."
     if usable:
         return f"Only these values can be used: {', '.join(usable)}."
     return "Do not use these values before dealing with the warnings."

@@ -4,6 +4,7 @@ Only that compiler knows the file's defaults, its angles' units and the inertia 
 """
 
 import math
+import warnings
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -69,13 +70,17 @@ def _check_size(root: Element) -> None:
 
 
 def compile_mjcf(path: Path) -> Compiled:
+    mujoco = _mujoco()
+    handler = mujoco.get_mju_user_warning()
+    # MuJoCo's own handler prints, and leaves a log in the working folder.
+    mujoco.set_mju_user_warning(lambda text: warnings.warn(f"{path}: {text}", stacklevel=1))
     try:
-        return _mujoco().MjModel.from_xml_path(str(path))
-    except InputError:
-        raise
+        return mujoco.MjModel.from_xml_path(str(path))
     except ValueError as error:
         reason = " ".join(str(error).split()).removeprefix("Error: ")
         raise InputError(f"MuJoCo cannot compile it: {reason}") from None
+    finally:
+        mujoco.set_mju_user_warning(handler)
 
 
 def names_of(model: Compiled) -> tuple[list[str], list[str]]:

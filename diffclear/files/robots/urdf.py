@@ -40,7 +40,8 @@ def named_elements(root: Element, tag: str) -> dict[str, Element]:
         if (first := given.setdefault(attribute(element, "name"), element)) is not element:
             raise problem_in(element, f"has the same name as line {first.sourceline}. Rename one.")
     for name, element in given.items():
-        found[unused_name(name, {*given, *found}) if "." in name else name] = element
+        is_plain = "." not in name and (tag, name) != ("link", GROUND)
+        found[name if is_plain else unused_name(name, {*given, *found})] = element
     return found
 
 
@@ -67,19 +68,16 @@ def read_urdf(root: Element, path: Path) -> Robot:
     )
     tables = {name: _joint(own, link_names, joint_names) for name, own in joints.items()}
     base = _root_link(links, joints, tables)
-    if GROUND in links and base != GROUND:
-        raise problem_in(links[GROUND], "only the root may have the fixed world's name. Rename it.")
-    robot.bodies = {name: _body(link) for name, link in links.items() if name != GROUND}
-    if base != GROUND:
-        mount = unused_name("base", joints)
-        robot.joints[mount] = {"type": "fixed", "child": base}
-        if not any(own["type"] in ("free", "planar") for own in tables.values()):
-            floating = f'joints.{mount}.type = "free" lets it float'
-            robot.notes.append(f"Assumed: the root link {base} is fixed to the ground; {floating}.")
+    robot.bodies = {name: _body(link) for name, link in links.items()}
+    mount = unused_name("base", joints)
+    robot.joints[mount] = {"type": "fixed", "child": base}
+    if not any(own["type"] in ("free", "planar") for own in tables.values()):
+        floating = f'joints.{mount}.type = "free" lets it float'
+        robot.notes.append(f"Assumed: the root link {base} is fixed to the ground; {floating}.")
     robot.joints |= tables
     for given, name in (link_names | joint_names).items():
         if given != name:
-            robot.notes.append(f"Renamed: {given} is {name}, since dots separate keys.")
+            robot.notes.append(f"Renamed: {given} is {name}.")
     _read_ratings(robot, root, joints, joint_names)
     _note_the_rest(robot, root, links, joints)
     return robot

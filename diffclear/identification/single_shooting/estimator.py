@@ -15,6 +15,7 @@ from .finish import Finish
 from .misfit import RecordMisfit
 from .roughness import valley_widths
 from .search import Search, require_match
+from .secants import scan_plays
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,8 @@ class SingleShooting(AbstractEstimator):
     Every impact's timing depends on the earlier ones, so a whole record's misfit is full of local
     minima. The search scans the bounds on the start of the record, descends on ever longer
     horizons, and ends with least squares. Choose it when the start is known and the model is right,
-    or has no contacts.
+    or has no contacts. A robot whose motors follow given motions needs no horizons, and its
+    backlash is found one gear at a time.
     """
 
     candidates: int = 8
@@ -48,19 +50,27 @@ class SingleShooting(AbstractEstimator):
     accuracy: Accuracy = dataclasses.field(default_factory=Accuracy)
 
     def estimate(self, problem: Problem, options: Options) -> Solution:
-        if options.start is None:
+        may_be_rough = bool(problem.study.mechanism.interfaces()) and options.finish
+        by_secants = may_be_rough and problem.is_steered and not problem.is_prescribed
+        tolerance = float(problem.study.solver.tolerance)
+        if by_secants:
+            misfit = RecordMisfit(problem, problem.duration, self.accuracy.for_secants(tolerance))
+            point, candidates = scan_plays(misfit) if options.start is None else options.start, []
+        elif options.start is None:
             stage = Search(problem, self, options, self.restarts).run()
             if not options.patient:
                 require_match(stage.misfit, stage.point, self.hopeless)
             misfit, point, candidates = stage.misfit, stage.point, stage.candidates
         else:
-            misfit = RecordMisfit(problem, problem.duration, float(problem.study.solver.tolerance))
+            misfit = RecordMisfit(problem, problem.duration, tolerance)
             point, candidates = options.start, []
 
         problem.monitor.report("finishing", 1.0)
         accuracy, finish, wander = self.accuracy, Finish(misfit, point, options), None
-        may_be_rough = bool(problem.study.mechanism.interfaces()) and options.finish
-        if may_be_rough and options.start is not None:
+        if by_secants:
+            tighter = misfit.tolerance / accuracy.reference_factor
+            checked, wander = finish.run_by_secants(self.steps, tighter)
+        elif may_be_rough and options.start is not None:
             checked, wander = finish.run_smoothed()
         elif problem.is_prescribed:
             finish.run(misfit.tolerance)
@@ -99,6 +109,12 @@ class SingleShooting(AbstractEstimator):
             if disagrees and is_noisy and not uncertainty.movement:
                 warnings += diagnosis.about_losses(problem)
                 uncertainty = uncertainty.widened(window=moves)
+        if by_secants and not uncertainty.movement:
+            # Play is a trace in a large signal, so a misfit that is nothing to that may matter.
+            weighted = weighted_rows(checked.fitted, finish.weights)
+            uncertainty = uncertainty.widened(
+                **least_squares_movement(weighted, prior_rows(problem, point))
+            )
         if wander is not None:
             uncertainty = uncertainty.widened(seed=wander)
         if not (options.finish or finish.has_converged(checked.fitted)):

@@ -1,5 +1,7 @@
 """The last stage of single shooting: weighted least squares, in the bands that are believed."""
 
+import copy
+
 import numpy as np
 from scipy.optimize import least_squares, lsq_linear
 
@@ -12,6 +14,7 @@ from ..residuals import by_sensor
 from ..uncertainty import weighted_rows
 from .misfit import RecordMisfit
 from .roughness import smoothed_least_squares
+from .secants import secant_step
 
 
 class Finish:
@@ -50,6 +53,31 @@ class Finish:
         self.point, jacobian, wander = smoothed_least_squares(
             self._weighted, self.point, prior, rng
         )
+        rows = self._by_sensor(jacobian)
+        return CheckedRows(self.misfit.tolerance, rows, rows), wander
+
+    def run_by_secants(self, steps: int, tighter: float) -> tuple[CheckedRows, np.ndarray]:
+        """The same with far fewer runs, from within the right valley of a steered machine.
+
+        The rows are checked against a run at the `tighter` tolerance.
+        """
+        problem, step = self.misfit.problem, None
+        for count in range(steps):
+            problem.monitor.report("descending", count / steps)
+            self._weigh()
+            step = secant_step(self._weighted, problem.unknowns.prior, self.point, step)
+            self.point = step.point
+            problem.note(self.point, self.misfit.mean_square(self.point), 1.0)
+            if step.is_last:
+                break
+        assert step is not None
+        tolerance, rows = self.misfit.tolerance, self._by_sensor(step.jacobian)
+        tight = copy.copy(self)
+        tight.misfit = self.misfit.at_tolerance(tighter)
+        return CheckedRows(tolerance, rows, tight._by_sensor(step.jacobian)), step.doubt
+
+    def _by_sensor(self, jacobian: np.ndarray) -> list[Rows]:
+        """The rows at the point, given the Jacobian of the weighted residuals."""
         edges = np.cumsum(self.misfit.present.sum(axis=0))[:-1]
         parts = zip(
             np.split(self._weighted(self.point), edges),
@@ -57,8 +85,7 @@ class Finish:
             self.weights,
             strict=True,
         )
-        rows = [Rows(residuals / weight, slopes / weight) for residuals, slopes, weight in parts]
-        return CheckedRows(self.misfit.tolerance, rows, rows), wander
+        return [Rows(residuals / weight, slopes / weight) for residuals, slopes, weight in parts]
 
     def rows(self, tolerance: float, point: np.ndarray | None = None) -> list[Rows]:
         sensors = self.misfit.at_tolerance(tolerance).rows(self.point if point is None else point)

@@ -1,10 +1,10 @@
 """The misfit of the start of each recording, in one run from its initial state."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import jax
 import numpy as np
@@ -76,8 +76,20 @@ class RecordMisfit:
             yield
             jacobian.result()
 
+    @cached_property
+    def _recent_runs(self) -> Callable[[bytes], list[Trajectory]]:
+        """The best point is weighed, judged and recorded in turn, each of which needs its runs."""
+        parts = self._parts
+
+        @lru_cache(maxsize=2)
+        def runs(key: bytes) -> list[Trajectory]:
+            point = np.frombuffer(key)
+            return [forward.run(Window(0, end, point[forward.used])) for forward, end in parts]
+
+        return runs
+
     def _runs(self, point: np.ndarray) -> list[Trajectory]:
-        return [forward.run(Window(0, end, point[forward.used])) for forward, end in self._parts]
+        return self._recent_runs(np.asarray(point, dtype=float).tobytes())
 
     def residuals(self, point: np.ndarray) -> np.ndarray:
         """As `(times, sensors)`, with the recordings end to end."""
@@ -126,7 +138,7 @@ class RecordMisfit:
 
     def variation(self, point: np.ndarray) -> np.ndarray:
         """How far each sensor typically moves, over its noise, when the unknowns are wrong."""
-        misfit = self.at_tolerance(float(self.problem.study.solver.tolerance))
+        misfit = self.at_tolerance(max(float(self.problem.study.solver.tolerance), self.tolerance))
         others = sobol_points(8, self.problem.unknowns.prior, np.random.default_rng(0))
         best, *runs = in_parallel(misfit.residuals, [point, *others])
         squares = np.sum((np.array(runs) - best) ** 2, axis=1) / np.maximum(self.present.sum(0), 1)

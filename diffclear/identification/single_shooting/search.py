@@ -1,6 +1,6 @@
 """The search of single shooting: scan the bounds, then descend on ever longer horizons.
 
-Where every motion is prescribed, no error grows along the record, and plain descents come first.
+Where every motion is prescribed or steered, no error grows along the record, and plain descents come first.
 """
 
 import dataclasses
@@ -15,7 +15,7 @@ from ..estimator import ModelMismatch, Options
 from ..loss import BLOCK
 from ..parameters import sobol_points
 from ..problem import Problem
-from ..residuals import by_sensor
+from ..residuals import POOR_FIT, by_sensor
 from .misfit import RecordMisfit
 
 if TYPE_CHECKING:
@@ -26,6 +26,9 @@ _NEGLIGIBLE = 0.05
 
 _DIRECT_STARTS, _DIRECT_PATIENCE = 4, 4
 """The descents that are tried before a scan, and how many horizons' steps each may take."""
+
+_TRIALS = 16
+"""The points from which the starts are picked, where a descent is costly."""
 
 _AGREEMENT = 0.01
 """The share of the bounds within which those must end. On a plateau, only their losses agree."""
@@ -57,8 +60,10 @@ class Search:
         problem = self.problem
         whole = RecordMisfit(problem, problem.duration, float(problem.study.solver.tolerance))
         with whole.compiling(problem.point({})):
-            scanned = None if problem.is_prescribed else self._scan()
-        if scanned is None and (stage := self._only_minimum(whole)):
+            is_direct = problem.is_prescribed or problem.is_steered
+            starts = self._direct_starts(whole) if is_direct else None
+            scanned = None if is_direct else self._scan()
+        if starts is not None and (stage := self._direct(whole, starts)):
             return stage
         stage = self._restart(self._refine(*(scanned or self._scan())), None)
         while stage.misfit.horizon < problem.duration:
@@ -73,21 +78,39 @@ class Search:
             stage = longer
         return stage
 
-    def _only_minimum(self, misfit: RecordMisfit) -> Stage | None:
-        """The minimum, if descents from far-apart starts all end in it, and else None."""
-        settings, descent, rng = self.settings, self.options.descent, self.options.rng
+    def _direct_starts(self, misfit: RecordMisfit) -> np.ndarray:
+        """Points far apart; or, where each Jacobian takes a solve, the best two of a few."""
+        problem, rng = self.problem, self.options.rng
+        if problem.is_prescribed:
+            # A Latin hypercube: each coordinate starts once in each part of its range.
+            levels = (np.arange(_DIRECT_STARTS) + 0.5) / _DIRECT_STARTS
+            return rng.permuted(np.tile(levels[:, None], problem.size), axis=0)
+        prior = problem.unknowns.prior
+        others = np.where(prior.weights > 0, prior.centre, sobol_points(_TRIALS, prior, rng))
+        points = np.vstack([problem.point({}), others])
+        return points[np.argsort(misfit.losses(points), kind="stable")[:2]]
+
+    def _direct(self, misfit: RecordMisfit, starts: np.ndarray) -> Stage | None:
+        """The minimum on the whole record, if descents all end in it or it explains the record."""
+        descent, steps = self.options.descent, _DIRECT_PATIENCE * self.settings.steps
         self.problem.monitor.report("descending", 0.0)
-        # A Latin hypercube: each coordinate starts once in each part of its range.
-        levels = (np.arange(_DIRECT_STARTS) + 0.5) / _DIRECT_STARTS
-        starts = rng.permuted(np.tile(levels[:, None], self.problem.size), axis=0)
-        steps = _DIRECT_PATIENCE * settings.steps
+        if not self.problem.is_prescribed:
+            steps = self.settings.steps
         found = in_parallel(lambda point: descent.run(misfit, point, steps, 0.3), starts)
         best = min(found, key=lambda candidate: candidate.loss)
-        for other in found:
-            is_near = np.abs(other.point - best.point).max() < _AGREEMENT
-            if not (np.isfinite(other.loss) and is_near and _same_minimum(other, best)):
+        if not np.isfinite(best.loss):
+            return None
+        are_same = all(np.isfinite(own.loss) and _same_minimum(own, best) for own in found)
+        are_near = all(np.abs(own.point - best.point).max() < _AGREEMENT for own in found)
+        if not (are_same and are_near):
+            # Values that cannot be separated end far apart too, but in a valley that fits.
+            sensors = by_sensor(self.problem, misfit.trajectories(best.point))
+            fits = all(not own.exceeds_noise or own.excess < POOR_FIT * own.size for own in sensors)
+            if not fits or (self.problem.is_prescribed and not are_same):
                 return None
-        return Stage(misfit, [best], misfit.mean_square(best.point))
+        stage = self._stage(misfit, found, best.point)
+        self.problem.note(stage.point, stage.mean_square, 1.0)
+        return stage
 
     def _longer(self, misfit: RecordMisfit, growth: float) -> RecordMisfit:
         """On a horizon that holds `growth` times as many measurements, or all that are left."""

@@ -30,6 +30,9 @@ from .axis import AbstractHinge
 from .base import AbstractJoint, JointState, Tie
 from .motions import ANGLE, Kind, Motion
 
+_FINEST = 1e-5
+"""The solver weighs a transmission's error (rad or m) against at least this, however small its play."""
+
 _UNLOADED = 1e-3
 """A mesh whose load would bend it by less than this share of its play starts near the middle."""
 
@@ -122,7 +125,8 @@ class AbstractTransmission(AbstractHinge):
             return (turn,)
         turns = self.output_effort == "torque"
         error = Kind("transmission_error", "transmission_error_rate", "", turns)
-        return Motion(error, (Z,), play=None if self.backlash is None else self.backlash / 2), turn
+        play = None if self.backlash is None else self.backlash / 2 + _FINEST
+        return Motion(error, (Z,), play=play), turn
 
     def moves_in_plane(self) -> bool:
         return True
@@ -143,7 +147,7 @@ class AbstractTransmission(AbstractHinge):
             return mesh_force(depth, rate, self.mesh_stiffness, self.mesh_damping)
 
         def flanks(position: Sequence[Real]) -> list[Touch]:
-            half: Real = self.motions()[0].play
+            half = self.backlash / 2
             return [Touch(side * position[0] - half, Vec((side, 0.0))) for side in (-1.0, 1.0)]
 
         return Interface(law, None, flanks, ("lower", "upper"), unit=self.motions()[0].kind.unit)
@@ -162,7 +166,7 @@ class AbstractTransmission(AbstractHinge):
         bending = load / self.mesh_stiffness
         if self.backlash is None:
             return bending
-        return bending + self.backlash / 2 * jnp.tanh(bending / (_UNLOADED * self.backlash))
+        return bending + self.backlash / 2 * jnp.tanh(bending / (_UNLOADED * self.backlash + 1e-30))
 
     def creep_speed(self) -> Real:
         if self.friction_speed is not None:
@@ -209,7 +213,7 @@ class Gear(AbstractTransmission):
 
     ratio: Real = Number().field(1.0)
     offset: Real | None = Number("rad").field(None)
-    backlash: Real | None = Number("rad", above=0).field(None)
+    backlash: Real | None = Number("rad", at_least=0).field(None)
     mesh_stiffness: Real | None = Number("N m/rad", above=0).field(None)
     mesh_damping: Real | None = Number("N m s/rad", at_least=0).field(None)
 
@@ -234,7 +238,7 @@ class Screw(AbstractTransmission):
 
     lead: Real = Number("m").field()
     offset: Real | None = Number("m").field(None)
-    backlash: Real | None = Number("m", above=0).field(None)
+    backlash: Real | None = Number("m", at_least=0).field(None)
     mesh_stiffness: Real | None = Number("N/m", above=0).field(None)
     mesh_damping: Real | None = Number("N s/m", at_least=0).field(None)
     initial: GearInitial = Nested(ScrewInitial).field({})

@@ -1,0 +1,114 @@
+"""The search for backlash in a machine that is steered, as a robot is by its motors.
+
+Its errors die away, so the whole record is fitted at once. But a link rattles in its play, and the
+misfit has a local minimum for each way of matching the bounces. So each play is first scanned on
+its own. Gauss-Newton steps then use secants, which span the misfit's ripples, need no Jacobian to
+be compiled, and run on every core.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from ..._errors import ComputationError
+from ...simulation.batch import in_parallel
+from ..parameters import PriorRows
+from ..verdict import PLAY
+from .misfit import RecordMisfit
+
+_LEVELS = 0.7 ** np.arange(10)
+"""The shares of its upper bound at which a play is tried. A bounce's timing goes with the cube root
+of the play, so one of these is within the right minimum."""
+
+_WORTHWHILE = 0.95
+"""Another play is opened only if it brings the misfit down to this share."""
+
+_ENOUGH = 3.0
+"""A descent ends with a step that gains less chi-squared than this."""
+
+_SETTLED, _SLOW = 0.002, 0.15
+"""It also ends when no parameter moves by more than the first share of its bounds, and the
+uncertain values that still do gain less than the second share of chi-squared."""
+
+_SPANS = (0.004, 0.05)
+"""The least and the most that a secant spans, as shares of the bounds."""
+
+
+def scan_plays(misfit: RecordMisfit) -> np.ndarray:
+    """A point at which plays are opened one by one, each as wide as explains most of the record."""
+    problem, scaling = misfit.problem, misfit.problem.unknowns.scaling
+    keys, point = list(problem.unknowns.keys.values()), problem.point({})
+    closed = [index for index in problem.reported if keys[index].endswith(PLAY)]
+    point[closed] = 0.0
+
+    def error(point: np.ndarray) -> float:
+        """The sensors' geometric mean. Their biases are not yet fitted, and so are taken out."""
+        columns = zip(misfit.residuals(point).T, misfit.present.T, strict=True)
+        variances = [np.var(column[rows]) + 1e-6 for column, rows in columns]
+        return float(np.nan_to_num(np.exp(np.mean(np.log(variances))), nan=np.inf))
+
+    def opened(index: int, level: float) -> np.ndarray:
+        values = scaling.values(point)
+        values[index] = level * scaling.upper[index]
+        return scaling.point(values)
+
+    least, trials = error(point), [(index, level) for index in closed for level in _LEVELS]
+    while trials:
+        problem.monitor.report("scanning each play", 0.0)
+        errors = np.array(in_parallel(lambda trial: error(opened(*trial)), trials))
+        best = trials[np.argmin(errors)]
+        if not errors.min() < _WORTHWHILE * least:
+            break
+        # Only what helped on its own is tried again beside the play that helped most.
+        trials = [
+            own for own, e in zip(trials, errors, strict=True) if e < least and own[0] != best[0]
+        ]
+        point, least = opened(*best), errors.min()
+    if not np.isfinite(least):
+        raise ComputationError(
+            f"every trial point failed to simulate: {misfit.status(point).message}"
+        )
+    return point
+
+
+class SecantStep(NamedTuple):
+    point: np.ndarray
+    jacobian: np.ndarray
+    """Of the residuals, at the point where the step began."""
+    doubt: np.ndarray
+    """The part of the step that was proposed and not taken, which roughness leaves uncertain."""
+    is_last: bool
+
+
+def secant_step(
+    residuals: Callable[[np.ndarray], np.ndarray],
+    prior: PriorRows,
+    point: np.ndarray,
+    before: SecantStep | None,
+) -> SecantStep:
+    """One bounded Gauss-Newton step. Each secant spans about its coordinate's uncertainty."""
+    spans = np.full(len(point), np.mean(_SPANS))
+    if before is not None:
+        spans = np.clip(2 / (np.linalg.norm(before.jacobian, axis=0) + 1e-30), *_SPANS)
+    spans = np.where(point + spans > 1, -spans, spans)
+    level, moved = residuals(point), in_parallel(residuals, point + np.diag(spans))
+    jacobian = np.nan_to_num((np.array(moved) - level).T / spans)
+
+    def chi_squared(point: np.ndarray, found: np.ndarray) -> float:
+        return float(np.nan_to_num(found @ found + np.sum(prior.residuals(point) ** 2), nan=np.inf))
+
+    rows = np.vstack([jacobian, np.diag(prior.weights), np.eye(len(point))])
+    target = -np.r_[level, prior.residuals(point), np.zeros(len(point))]
+    step = lsq_linear(rows, target, (-point, 1 - point), "bvls").x
+    start = chi_squared(point, level)
+    for shares in ((1.0, 0.5), (0.25, 0.1)):
+        trials = [np.clip(point + share * step, 0, 1) for share in shares]
+        losses = [*map(chi_squared, trials, in_parallel(residuals, trials))]
+        if (gain := start - min(losses)) > 0:
+            reached = trials[np.argmin(losses)]
+            has_settled = np.abs(reached - point)[prior.weights == 0].max(initial=0) < _SETTLED
+            is_last = gain < _ENOUGH or (has_settled and gain < _SLOW * start)
+            return SecantStep(reached, jacobian, np.abs(point + step - reached), is_last)
+    return SecantStep(point, jacobian, np.abs(step), True)

@@ -1,0 +1,139 @@
+"""Imported robots against Pinocchio and MuJoCo, at random states.
+
+It reads every URDF of the package example-robot-data and every MJCF file of gymnasium, which the
+`benchmark` extra installs. Errors are the largest differences in SI units, over the larger of one
+and the largest entry. It calls the dynamics directly, uncompiled, since compiling each robot would
+take an hour in all.
+"""
+
+import sysconfig
+import warnings
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pinocchio
+from scipy.spatial.transform import Rotation
+
+import diffclear as dc
+from diffclear.dynamics import articulated
+from diffclear.dynamics.posed import Posed, Push
+from diffclear.dynamics.spatial import ZERO6, motion_at
+from diffclear.files.robots.mjcf import names_of
+from diffclear.mechanism.algebra import Vec, vector
+from diffclear.mechanism.joints.base import JointState
+
+PACKAGES = Path(sysconfig.get_path("purelib"))
+URDF = sorted((PACKAGES / "cmeel.prefix/share/example-robot-data/robots").rglob("*.urdf"))
+MJCF = sorted((PACKAGES / "gymnasium/envs/mujoco/assets").glob("*.xml"))
+STATES = 3
+
+
+def ours(mechanism, states, order):
+    """The poses, the bias, the mass matrix and its inverse, for the joints in this `order`."""
+    states = {name: states.get(name, JointState()) for name in mechanism.joints}
+    posed = Posed(mechanism, 0.0, states, {})
+    sizes = [len(states[name].velocity) for name in order]
+    # Each scalar is an array: one entry for no acceleration, then one for a unit of each.
+    units = dict(zip(order, np.split(np.eye(sum(sizes) + 1)[1:], np.cumsum(sizes)), strict=False))
+    bodies = {"ground": ZERO6}
+    for name, link in posed.links.items():
+        moved = sum(map(Vec.__mul__, link.freedoms, units.get(name, ())), link.drift)
+        bodies[link.child] = motion_at(bodies[link.parent], link.arm) + moved
+    loads = articulated.reactions(posed.links, posed._spatial_inertias, posed._biases, bodies)
+    response = posed.response([Push(name, None, Vec(units[name])) for name in order])
+    efforts, rates = [], []
+    for name in order:
+        efforts += [freedom @ loads[name] for freedom in posed.links[name].freedoms]
+        efforts[-1] += mechanism.joints[name].armature() * units[name][-1]
+        rates += response.accelerations.joints[name]
+    efforts, rates = (np.array(np.broadcast_arrays(*own)) for own in (efforts, rates))
+    poses = {
+        name: np.c_[
+            [[*row] for row in frame.rotation.rows], [*(frame.position + frame.arm(vector(None)))]
+        ].astype(float)
+        for name, frame in posed.frames.items()
+    }
+    return poses, efforts[:, 0], efforts[:, 1:] - efforts[:, :1], rates[:, 1:]
+
+
+def by_pinocchio(path, mechanism, rng):
+    model = pinocchio.buildModelFromUrdf(str(path))
+    data, order = model.createData(), [name.replace(".", "_") for name in model.names[1:]]
+    angles, speeds = rng.uniform(-2, 2, (2, model.nv))
+    pairs = zip(angles, model.joints[1:], strict=True)
+    q = np.concatenate([[np.cos(a), np.sin(a)] if joint.nq == 2 else [a] for a, joint in pairs])
+    pinocchio.framesForwardKinematics(model, data, q)
+    poses = {
+        frame.name.replace(".", "_"): data.oMf[index].homogeneous[:3]
+        for index, frame in enumerate(model.frames)
+        if frame.type == pinocchio.FrameType.BODY
+    }
+    bias, mass = pinocchio.nle(model, data, q, speeds).copy(), pinocchio.crba(model, data, q)
+    states = {
+        name: JointState((a,), (v,)) for name, a, v in zip(order, angles, speeds, strict=True)
+    }
+    return (poses, bias, mass), ours(mechanism, states, order)
+
+
+def by_mujoco(path, mechanism, rng):
+    model = mujoco.MjModel.from_xml_path(str(path))
+    data, (bodies, order), states = mujoco.MjData(model), names_of(model), {}
+    data.qpos, data.qvel = rng.uniform(-2, 2, model.nq), rng.uniform(-2, 2, model.nv)
+    mujoco.mj_normalizeQuat(model, data.qpos)
+    mujoco.mj_forward(model, data)
+    axes = np.eye(
+        model.nv
+    )  # A free joint's spin is in the world's axes here, and the body's there.
+    for index, name in enumerate(order):
+        own, first = data.joint(index), model.jnt_dofadr[index]
+        spin = slice(first + 3, first + 6)
+        if len(own.qvel) == 6:
+            axes[spin, spin] = Rotation.from_quat(own.qpos[3:], scalar_first=True).as_matrix()
+        states[name] = JointState((*own.qpos,), (*(axes @ data.qvel)[first:][: len(own.qvel)],))
+    mass = np.zeros((model.nv, model.nv))
+    for column, unit in zip(mass, np.eye(model.nv), strict=True):
+        mujoco.mj_mulM(model, data, column, unit)
+    poses = {name: np.c_[data.xmat[i].reshape(3, 3), data.xpos[i]] for i, name in enumerate(bodies)}
+    return (poses, axes @ data.qfrc_bias, axes @ mass @ axes.T), ours(mechanism, states, order)
+
+
+def errors(theirs, found):
+    """Of the poses, the bias and the mass matrix; and the backward error of forward dynamics."""
+    poses = [[own[0][name] for name in theirs[0]] for own in (theirs, found)]
+    pairs = poses, (theirs[1], found[1]), (theirs[2], found[2])
+    apart = [np.abs(np.subtract(a, b)).max() / max(np.abs(a).max(), 1) for a, b in pairs]
+    mass, inverse = theirs[2], found[3]
+    if np.linalg.cond(mass) > 1e13:
+        return *apart, np.nan
+    scale = np.linalg.norm(mass) * np.linalg.norm(inverse)
+    return *apart, np.linalg.norm(mass @ inverse - np.eye(len(mass))) / scale
+
+
+def main():
+    warnings.simplefilter("ignore")
+    rng, rows = np.random.default_rng(0), []
+    print(f"{'model':46}{'poses':>9}{'bias':>9}{'mass':>9}{'forward':>9}")
+    for path in (*URDF, *MJCF):
+        try:
+            joints = dc.load(path).mechanism.joints
+        except dc.InputError as error:
+            print(f"{path.name:46}refused: {error.key}: {error.problem}")
+            continue
+        # Both other programs leave a mimicking joint its own coordinate.
+        loosed = {
+            f"joints.{n}.mimic": False for n, j in joints.items() if getattr(j, "mimic", None)
+        }
+        mechanism = dc.load(path, overrides=loosed).mechanism
+        compare = by_pinocchio if path in URDF else by_mujoco
+        if not any(joint.motions() for joint in joints.values()):
+            print(f"{path.name:46}read, and has no joint that moves")
+            continue
+        rows.append(np.max([errors(*compare(path, mechanism, rng)) for _ in range(STATES)], axis=0))
+        print(f"{path.name:46}" + "".join(f"{error:9.0e}" for error in rows[-1]), flush=True)
+    worst = "".join(f"{error:9.0e}" for error in np.nanmax(rows, axis=0))
+    print(f"{f'worst of {len(rows)}':46}{worst}")
+
+
+if __name__ == "__main__":
+    main()
