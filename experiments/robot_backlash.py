@@ -20,11 +20,13 @@ CONFIG = Path(__file__).parents[1] / "configs" / "robot_backlash.toml"
 def one_axis(study):
     """A single rate, about an axis that is skew to the tool's."""
     gyro = dc.Gyro(body="tool", axis=(1, 1, 1), column="skew")
-    return study.mechanism.with_values({"sensors": {"gyro": gyro}}), study.uncertain
+    uncertain = {key.replace("gyro_x", "gyro"): own for key, own in study.uncertain.items()}
+    uncertain = {key: own for key, own in uncertain.items() if "gyro_" not in key}
+    return study.mechanism.with_values({"sensors": {"gyro": gyro}}), uncertain
 
 
 def torques_only(study):
-    """The friction and the rotors are taken as known within 10 %, as configs/robot.toml finds them."""
+    """The friction and the rotors are taken to be known within 10 %, from an earlier fit."""
     values = {"sensors": {f"{n}_torque": dc.DriveSensor(joint=f"{n}_gear") for n in JOINTS}}
     uncertain = {key: own for key, own in study.uncertain.items() if "mesh" in key}
     for field, levels in (
@@ -63,8 +65,9 @@ def main():
         result = dc.fit(study, progress=False)
         first, second, *_ = sorted(result.parameters.items(), key=lambda own: -own[1].value)
         low, high = np.degrees(first[1].interval or (np.nan, np.nan))
+        setting = f"{sensors.__name__ if sensors else 'gyro'} {contact or ''}"
         print(
-            f"{seed} {loose} {degrees} deg, {sensors.__name__ if sensors else 'gyro'} {contact or ''}: "
+            f"{seed} {loose} {degrees} deg, {setting}: "
             f"{first[0].split('.')[1]} {np.degrees(first[1].value):.4f} ({low:.4f} to {high:.4f}), "
             f"next {np.degrees(second[1].value):.4f}, {result.status} "
             f"{sorted({own.code for own in result.warnings})}, {time.perf_counter() - began:.0f} s",

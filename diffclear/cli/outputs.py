@@ -14,8 +14,8 @@ from ..files.storage import check_writable, followed, is_stream, status_of
 def input_files(source: Config, *given: list[Path] | None) -> list[Path]:
     """The config, the `given` recordings, and every file that the config may name.
 
-    Any text in `model`, `[fit]` or `[compare]` is taken for a file's name, before and after `--set`, so
-    that a recording is safe even where this command does not use it, or its table has a mistake.
+    Any text in `model`, `[fit]` or `[compare]` is taken for a file's name, before and after
+    `--set`. So a recording is safe even where this command does not use it, or its table is wrong.
     """
     documents = [source.document]
     if source.overridden and source.path.is_file():

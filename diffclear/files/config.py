@@ -68,10 +68,10 @@ class Config:
 
     def __init__(self, path: FilePath, overrides: Mapping[str, Any] | None = None) -> None:
         self.path = Path(path)
-        if self.path.suffix.lower() in SUFFIXES:
-            self.document: tomlkit.TOMLDocument = tomlkit.document().add("model", self.path.name)
-        else:
-            self.document = read_document(self.path)
+        is_model = self.path.suffix.lower() in SUFFIXES
+        self.document = tomlkit.document() if is_model else read_document(self.path)
+        if is_model:
+            self.document["model"] = self.path.name
         self.overridden = set(overrides or ())
         with located(file=self.path):
             for key, value in (overrides or {}).items():
@@ -175,7 +175,9 @@ def load(
 ) -> Study:
     """Read a config and its recordings. Raises `InputError`, naming the file and key, if it is bad.
 
-    `path` may also be a URDF or MJCF file, which gives the bare robot. `data` replaces the config's recordings with a file, a DataFrame or a list of them; `[]` reads
+    `path` may also be a URDF or MJCF file, which gives the bare robot.
+
+    `data` replaces the config's recordings with a file, a DataFrame or a list of them; `[]` reads
     none. `validation` likewise replaces those that are held out. `overrides` changes any key,
     as `--set` does: `{"joints.elbow.clearance": "0.2 mm"}`.
     """

@@ -67,8 +67,8 @@ def about_parameters(
                 if step is not None and point[index] + step[index] > -margins[index]:
                     continue  # The data allow zero, and the interval says how much more.
                 message = (
-                    f"{name} is at or near zero, its lower bound, and may be making up for something "
-                    "else. Check the model, or leave this value out of it."
+                    f"{name} is at or near zero, its lower bound, and may be making up for "
+                    "something else. Check the model, or leave this value out of it."
                 )
             yield FitWarning("on_bound", name, message)
 

@@ -82,7 +82,7 @@ class Problem:
 
     @cached_property
     def is_steered(self) -> bool:
-        """Whether every coordinate is held to a given motion, if only through a gear or a controller.
+        """Whether each coordinate is held to a given motion, if only by a gear or a controller.
 
         An error then dies away, where in a free mechanism it would grow along the record.
         """

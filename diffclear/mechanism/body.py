@@ -60,7 +60,7 @@ class Body(Part):
     def deformed(self) -> "Body":
         """The body whose matter has been made denser, stretched, sheared and moved.
 
-        The `deformation` has the logarithms of the mass's factor and of the stretch along each axis,
+        The `deformation` has the logarithms of the mass's factor and of each axis's stretch,
         then three shears, and then the centre's move as shares of the body's size. Any values give
         a possible body, and every solid body is reached: it is the log-Cholesky parameterisation
         of the pseudo-inertia, taken relative to this body's.

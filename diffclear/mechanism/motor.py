@@ -14,7 +14,7 @@ from .states import Snapshot, States
 
 
 class Winding(Part):
-    """A motor's electrical constants. With a `resistance` it takes a voltage, and else a current."""
+    """A motor's constants. With a `resistance` it takes a voltage, and else a current."""
 
     torque_constant: Real = Number("N m/A", above=0).field()
     resistance: Real | None = Number("ohm", above=0).field(None)
@@ -53,7 +53,7 @@ class Winding(Part):
 
 
 class DCMotor(AbstractForce, Winding):
-    """A motor in `joint`, which is a hinge or a gear. Its torque is `torque_constant` times its current.
+    """A motor in `joint`, a hinge or a gear. Its torque is `torque_constant` times its current.
 
     Give the `current` (A), which `max_current` clips; or the `voltage` (V) with the `resistance`
     (ohm), and the `inductance` (H) if it matters. Each is a number, a signal or a function of time.

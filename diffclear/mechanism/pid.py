@@ -38,7 +38,7 @@ class PID(AbstractForce):
       controller a backward difference.
     - `limit` clips the demand. The integral then tracks the clipped one within `tracking_time` (s),
       by default `0.9 * kp / ki`, unless `anti_windup` is false.
-    - `period` (s): it samples at multiples of this, and holds its output between. None is continuous.
+    - `period` (s): it samples at multiples of this, and holds its output. None is continuous.
     - `motor`: the constants of a `DCMotor`. The output is then its current or its voltage, and
       without one a torque or a force.
     - `initial_integral`: its value at the start. `starts_holding` adds what holds the weight.

@@ -97,7 +97,7 @@ class Ties:
         """Those whose main coordinate is no state, since it follows from the time and the rest."""
 
     def actuated(self) -> set[str]:
-        """Where the efforts act that keep to the prescribed motions: at a motor, if there is one."""
+        """Where the efforts act that keep to the prescribed motions: at a motor, if any."""
         actuated = set(self.driven)
         for name, own in transmissions(self._joints).items():
             if name in self.prescribed and not own.is_elastic and own.joint in actuated:

@@ -58,7 +58,7 @@ def _connection(joint: AbstractJoint) -> str:
 def _remark(joint: AbstractJoint) -> str:
     play = [m.play for m in joint.motions() if m.play is not None]
     remarks = [f"clearance {1e3 * play[0]:g} mm"] if play else []
-    if play and isinstance(joint, AbstractTransmission):
+    if isinstance(joint, AbstractTransmission) and joint.backlash is not None:
         width = Estimate(joint.backlash, joint.motions()[0].kind.unit, None)
         remarks, play = [f"backlash {estimate_text(width)[0]}"], []
     remarks += [f"mimics {mimic.joint}"] if (mimic := getattr(joint, "mimic", None)) else []

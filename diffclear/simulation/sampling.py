@@ -70,8 +70,8 @@ def sample(
 ) -> Sampled:
     """The sensors at `times`, and the states at as many `state_times`.
 
-    Those must be `times` unless a sensor is delayed or the mechanism has a band. One that lags behind `start` reads the
-    initial state, and one that leads takes the solve on beyond `stop`.
+    Those must be `times` unless a sensor is delayed or the mechanism has a band. A sensor that lags
+    behind `start` reads the initial state, and one that leads takes the solve beyond `stop`.
     """
     sensors, system = mechanism.sensors, System(mechanism, rigid=solver.is_rigid)
     delayed = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}

@@ -170,7 +170,7 @@ def _joint(model: Compiled, index: int, place: np.ndarray, turn: Rotation) -> Ta
         f"rest_{coordinate}": model.qpos_spring[first] * bool(model.jnt_stiffness[index]),
     }
     table |= {key: float(level) for key, level in levels.items() if level}
-    return table | {"axis": snapped(axis)} | ({"initial": {coordinate: ref}} if ref else {})
+    return {**table, "axis": snapped(axis), **({"initial": {coordinate: ref}} if ref else {})}
 
 
 def _add_equality(
@@ -215,7 +215,7 @@ def _note_the_rest(robot: Robot, model: Compiled, bodies: list[str], joints: lis
     def nonzero(field: str, count: int) -> np.ndarray:
         """Fields that only newer versions of MuJoCo have are zero in the others."""
         values = np.asarray(getattr(model, field, np.zeros(count)))
-        return values.reshape(count, -1).any(axis=1) if count else np.zeros(0, bool)
+        return np.asarray(values.any(axis=tuple(range(1, values.ndim))))
 
     touching = (model.geom_contype | model.geom_conaffinity) != 0
     shaped = [bodies[index] for index in model.geom_bodyid[touching]]

@@ -1,11 +1,11 @@
 """A first config for a robot: the logged motion goes in, and the logged efforts are fitted."""
 
+import math
 import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import tomlkit
 
 from ..._errors import located
@@ -69,11 +69,9 @@ def _rated_effort(robot: Robot, mechanism: Mechanism, name: str) -> float:
     reaches, effort = {mechanism.joints[name].child: 0.0}, 0.0
     for joint in map(mechanism.joints.__getitem__, mechanism.topology().tree):
         if joint.parent in reaches:
-            reaches[joint.child] = reaches[joint.parent] + np.linalg.norm(
-                [*vector(joint.parent_at)]
-            )
+            reaches[joint.child] = reaches[joint.parent] + math.hypot(*vector(joint.parent_at))
     for body, reach in ((mechanism.bodies[own], reach) for own, reach in reaches.items()):
-        arm = max(reach + np.linalg.norm([*vector(body.center_of_mass)]), 0.1)
+        arm = max(reach + math.hypot(*vector(body.center_of_mass)), 0.1)
         effort += 2 * 9.81 * body.mass * (arm if mechanism.joints[name].effort == "torque" else 1.0)
     return float(effort) or 1.0
 
@@ -91,14 +89,12 @@ def _parameters(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
 
 def _section(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
     kind, ratio = mechanism.joints[name].effort, robot.ratings.get(name, {}).get("ratio", 1.0)
-    logged, yields = name, f"{name}_{kind}"
-    yield ""
-    if kind == "torque" and abs(ratio) != 1:
-        logged = unused_name(f"{name}_motor", mechanism.joints)
-        yields = f"{logged}_torque"
-        yield f"[joints.{_key(logged)}]    # The model has this gear, so the motor's side is taken to be logged."
+    is_geared = kind == "torque" and abs(ratio) != 1
+    logged = unused_name(f"{name}_gear", mechanism.joints) if is_geared else name
+    yield f"\n[joints.{_key(logged)}]"
+    if is_geared:
+        yield "# The model has this gear. If the log is on the link's side, set its ratio to 1."
         yield f'type = "gear"\njoint = {_quoted(name)}\nratio = {ratio:.12g}'
-    else:
-        yield f"[joints.{_key(name)}]"
-    yield f'motion = {{ signal = "measured", column = {_quoted(f"{logged}_position")} }}'
-    yield f'\n[sensors.{_key(yields)}]\ntype = "drive"\njoint = {_quoted(logged)}\ncolumn = {_quoted(yields)}'
+    yield f'motion = {{ signal = "measured", column = {_quoted(f"{name}_position")} }}'
+    yield f"\n[sensors.{_key(f'{name}_{kind}')}]"
+    yield f'type = "drive"\njoint = {_quoted(logged)}\ncolumn = {_quoted(f"{name}_{kind}")}'

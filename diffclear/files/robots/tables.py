@@ -35,7 +35,7 @@ class Robot:
     def leave_out(
         self, what: str, names: Collection[str], cure: str = "", *, acts: bool = False
     ) -> None:
-        """Note that `what` of these parts is not used, if there are any. It `acts` if it is a force."""
+        """Note that `what` is not used, if any parts have it. It `acts` if it is a force."""
         if not names:
             return
         listed = list(dict.fromkeys(names))

@@ -64,7 +64,7 @@ def read_urdf(root: Element, path: Path) -> Robot:
     if not links:
         raise problem_in(root, "has no <link>. Name the file that describes the robot itself.")
     link_names, joint_names = (
-        {e.attrib["name"]: n for n, e in own.items()} for own in (links, joints)
+        {attribute(e, "name"): n for n, e in own.items()} for own in (links, joints)
     )
     tables = {name: _joint(own, link_names, joint_names) for name, own in joints.items()}
     base = _root_link(links, joints, tables)

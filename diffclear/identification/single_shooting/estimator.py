@@ -15,7 +15,7 @@ from .finish import Finish
 from .misfit import RecordMisfit
 from .roughness import valley_widths
 from .search import Search, require_match
-from .secants import scan_plays
+from .secants import scan_plays, with_model_error
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -109,11 +109,9 @@ class SingleShooting(AbstractEstimator):
             if disagrees and is_noisy and not uncertainty.movement:
                 warnings += diagnosis.about_losses(problem)
                 uncertainty = uncertainty.widened(window=moves)
-        if by_secants and not uncertainty.movement:
-            # Play is a trace in a large signal, so a misfit that is nothing to that may matter.
-            weighted = weighted_rows(checked.fitted, finish.weights)
-            uncertainty = uncertainty.widened(
-                **least_squares_movement(weighted, prior_rows(problem, point))
+        if by_secants:
+            uncertainty = with_model_error(
+                uncertainty, misfit, point, checked.fitted, finish.weights
             )
         if wander is not None:
             uncertainty = uncertainty.widened(seed=wander)

@@ -1,6 +1,7 @@
 """The search of single shooting: scan the bounds, then descend on ever longer horizons.
 
-Where every motion is prescribed or steered, no error grows along the record, and plain descents come first.
+Where every motion is prescribed or steered, no error grows along the record, and plain descents
+come first.
 """
 
 import dataclasses

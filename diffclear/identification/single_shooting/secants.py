@@ -14,7 +14,11 @@ from scipy.optimize import lsq_linear
 
 from ..._errors import ComputationError
 from ...simulation.batch import in_parallel
+from ..accuracy import Rows
+from ..least_squares import prior_rows
 from ..parameters import PriorRows
+from ..residuals import by_sensor
+from ..uncertainty import Z95, Uncertainty, least_squares_movement, weighted_rows
 from ..verdict import PLAY
 from .misfit import RecordMisfit
 
@@ -112,3 +116,26 @@ def secant_step(
             is_last = gain < _ENOUGH or (has_settled and gain < _SLOW * start)
             return SecantStep(reached, jacobian, np.abs(point + step - reached), is_last)
     return SecantStep(point, jacobian, np.abs(step), True)
+
+
+def with_model_error(
+    uncertainty: Uncertainty,
+    misfit: RecordMisfit,
+    point: np.ndarray,
+    rows: list[Rows],
+    weights: np.ndarray,
+) -> Uncertainty:
+    """Widened for a misfit that is nothing beside the signals, since play is only a trace in them.
+
+    A flank that gives otherwise than the model's does much what play does. So each play's interval
+    reaches as far as the whole misfit would move it, if that had the same shape.
+    """
+    problem, weighted = misfit.problem, weighted_rows(rows, weights)
+    if not uncertainty.movement:
+        moves = least_squares_movement(weighted, prior_rows(problem, point))
+        uncertainty = uncertainty.widened(**moves)
+    sensors = zip(by_sensor(problem, misfit.trajectories(point)), weights, strict=True)
+    excess = np.sqrt(sum(len(own.values) * (weight * own.excess) ** 2 for own, weight in sensors))
+    effects = np.linalg.norm(np.vstack([own.jacobian for own in weighted]), axis=0)
+    is_play = np.array([key.endswith(PLAY) for key in problem.unknowns.keys.values()])
+    return uncertainty.widened(misfit=is_play * excess / (effects + 1e-30) / Z95)

@@ -49,7 +49,7 @@ class Drive(NamedTuple):
 
 
 class Tie(NamedTuple):
-    """A joint's main coordinate as `shares` of those of other joints, by name, plus a `constant`."""
+    """A joint's main coordinate as `shares` of other joints' own, by name, plus a `constant`."""
 
     shares: Mapping[str, Real]
     constant: Real

@@ -31,7 +31,7 @@ from .base import AbstractJoint, JointState, Tie
 from .motions import ANGLE, Kind, Motion
 
 _FINEST = 1e-5
-"""The solver weighs a transmission's error (rad or m) against at least this, however small its play."""
+"""The least size (rad or m) against which the solver weighs a transmission's error."""
 
 _UNLOADED = 1e-3
 """A mesh whose load would bend it by less than this share of its play starts near the middle."""
@@ -143,11 +143,12 @@ class AbstractTransmission(AbstractHinge):
         if self.backlash is None:
             return None
 
+        half = self.backlash / 2
+
         def law(depth: Real, rate: Real, impact_speed: Real) -> Real:
             return mesh_force(depth, rate, self.mesh_stiffness, self.mesh_damping)
 
         def flanks(position: Sequence[Real]) -> list[Touch]:
-            half = self.backlash / 2
             return [Touch(side * position[0] - half, Vec((side, 0.0))) for side in (-1.0, 1.0)]
 
         return Interface(law, None, flanks, ("lower", "upper"), unit=self.motions()[0].kind.unit)
@@ -195,7 +196,7 @@ class Gear(AbstractTransmission):
     """A motor's shaft, which turns `ratio` times for each turn of the hinge `joint`.
 
     Its angle is `ratio * (joint - offset)`, plus each joint in `coupling` times the ratio given
-    there, as in a wrist. Name it wherever a joint is named, to drive or to measure the motor's side.
+    there, as in a wrist. Name it wherever a joint is named, to drive or measure the motor's side.
 
     - At the motor: `rotor_inertia`, `friction_torque`, `damping`, and a prescribed `motion`.
     - At the joint: `mesh_stiffness`, `mesh_damping` and the total `backlash`. Without a stiffness
