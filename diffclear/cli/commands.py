@@ -132,7 +132,9 @@ def init(name: str, folder: Path) -> None:
     config, *data = copy_example(name, folder)
     say(f"Wrote {', '.join(map(str, (config, *data)))}")
     path, tables = shlex.quote(str(config)), Config(config).document
-    if "fit" in tables:
+    if absent := [file.name for file in Config(config).files() if not file.exists()]:
+        say(f"Next: put {', '.join(absent)} beside it, and run diffclear fit {path}")
+    elif "fit" in tables:
         say(f"Next: diffclear fit {path}{'' if data else ' --data FILE'}")
     elif "sweep" in tables:
         say(f"Next: diffclear sweep {path} --out sweep.nc")

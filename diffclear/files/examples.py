@@ -28,6 +28,7 @@ def copy_example(name: str, folder: Path) -> list[Path]:
     texts = {
         folder / path.relative_to(source.parent): read_text(path)
         for path in (source, *Config(source).files())
+        if path.exists()  # Other people's recordings are not ours to ship.
     }
     return _write_new(texts)
 

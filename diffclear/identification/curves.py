@@ -19,8 +19,9 @@ def curves(
     for index, (recording, run) in enumerate(
         zip(problem.study.recordings, trajectories, strict=True)
     ):
+        residuals = np.where(problem.forwards[index].present, run.residuals, np.nan)
         fitted = {
-            name: recording.signals[name] + run.residuals[:, column] * noise
+            name: recording.signals[name] + residuals[:, column] * noise
             for column, (name, noise) in enumerate(problem.noise.items())
             if name in recording.signals
         }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ..laws.friction import AbstractFriction
+from ..mechanism.inertia import impossible_inertias
 from .accuracy import Accuracy, CheckedRows
 from .descent import Candidate
 from .problem import Problem
@@ -17,6 +18,9 @@ LEAST_COVERAGE = 0.5
 
 _RIVAL_LOSS = 10.0
 """Another minimum whose chi-squared is within this of the best cannot be ruled out."""
+
+_BEARING = 1e-3
+"""A sensor bears on a parameter if it gives more than this share of what is known of it."""
 
 _LOSSES = (".restitution", ".friction.", ".contact.damping")
 """What is in the keys that say how much energy a contact takes."""
@@ -73,6 +77,19 @@ def about_parameters(
             yield FitWarning("on_bound", name, message)
 
 
+def about_inertias(problem: Problem, point: np.ndarray) -> Iterator[FitWarning]:
+    """Moments that are fitted one by one can break the triangle inequality."""
+    mechanism = problem.mechanism_at(point)
+    for body in impossible_inertias(mechanism.bodies, mechanism.joints):
+        for name in problem.reported.values():
+            if name.startswith(f"bodies.{body}.inertia"):
+                message = (
+                    f"{name} makes an inertia that no rigid body can have. To keep it possible, "
+                    f'put "bodies.{body}" in [fit.uncertain] in place of its separate values.'
+                )
+                yield FitWarning("impossible_inertia", name, message)
+
+
 def _cannot_be_negative(problem: Problem, index: int) -> bool:
     """Whether the lower bound is zero, and so the least that a joint's loss or play can be."""
     key = problem.unknowns.keys[problem.unknowns.names[index]]
@@ -117,6 +134,25 @@ def about_residuals(sensors: Sequence[Residuals], variation: np.ndarray) -> Iter
         if sensor.exceeds_noise:
             is_poor = sensor.fitted_excess > POOR_FIT * min(sensor.size, possible)
             yield about_misfit(sensor, is_poor)
+
+
+def confined(
+    misfits: Sequence[FitWarning], shares: np.ndarray, names: Mapping[int, str]
+) -> Iterator[FitWarning]:
+    """With each poor fit put down to the parameters that its sensor bears on, unless that is all.
+
+    This holds where every motion is prescribed, so that one joint's error cannot move another.
+    `shares` has a row for each warning: its sensor's share of what is known of each coordinate.
+    """
+    for warning, own in zip(misfits, shares, strict=True):
+        touched = [name for index, name in names.items() if own[index] > _BEARING]
+        if warning.code != "poor_fit" or len(touched) == len(names):
+            yield warning
+        elif not touched:
+            yield FitWarning("model_error", None, f"{warning.message} No parameter rests on it.")
+        else:
+            for name in touched:
+                yield FitWarning("poor_fit", name, f"{name} rests on a poor fit. {warning.message}")
 
 
 def about_misfit(sensor: Residuals, is_poor: bool) -> FitWarning:

@@ -11,6 +11,7 @@ from .noise import clipping_limits
 from .problem import Problem
 from .residuals import Residuals, by_sensor
 from .result import Allowance
+from .standstill import standstill
 
 _PEAK = 10.0
 """A motion is missing if the record has this many times the power of the model and the noise."""
@@ -48,8 +49,23 @@ def findings(
     # Where a part rings, the contact's values stand for that part too.
     changes = {k: a for k, a in allowances.items() if not (missing and _is_of_a_contact(k))}
     changes = {k: own for k, own in changes.items() if k in problem.priors}
-    sentences = *missing, *clipped, *_differences(problem, changes), *_inertias(problem, solution)
+    sentences = (
+        *missing,
+        *clipped,
+        *_differences(problem, changes),
+        *_inertias(problem, solution),
+        *_standstills(problem),
+    )
     return tuple(f"{sentence}." for sentence in sentences)
+
+
+def _standstills(problem: Problem) -> Iterator[str]:
+    study = problem.study
+    pairs = zip(problem.forwards, study.recordings, strict=True)
+    stuck = [standstill(study, forward.model.mechanism, own) for forward, own in pairs]
+    shares = {name: np.mean(np.concatenate([own[name] for own in stuck])) for name in stuck[0]}
+    if listed := [f"{100 * share:.2g} % of {name}" for name, share in shares.items() if share]:
+        yield f"Left out, since friction held the joint still: {', '.join(listed)}"
 
 
 def _inertias(problem: Problem, solution: Solution) -> Iterator[str]:

@@ -158,6 +158,7 @@ def _judged(
 ) -> FitResult:
     point, uncertainty, monitor = solution.point, solution.uncertainty, problem.monitor
     warnings = [*diagnosis.about_parameters(problem, point, uncertainty), *solution.warnings]
+    warnings += diagnosis.about_inertias(problem, point)
     warnings += [diagnosis.STALLED] if options.descent.has_stalled else []
     sensors = sensor_fits(problem, solution.trajectories)
     solver = dataclasses.replace(problem.study.solver, tolerance=solution.tolerance)

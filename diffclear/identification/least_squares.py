@@ -77,10 +77,16 @@ def assess(
     least = _FRICTION_PRECISION / Z95 * scaling.values(point) / scaling.slopes(point) * is_friction
     uncertainty = uncertainty.scaled(np.maximum(uncertainty.deviations, least) ** 2)
     seen = [sensor for sensor in sensors if len(sensor.values)]
+    misfits = list(diagnosis.about_residuals(sensors, variation())) if has_misfit else []
+    if misfits and problem.is_prescribed:
+        effects = np.array([np.sum(rows.jacobian**2, axis=0) for rows in checked.fitted])
+        effects *= weights[:, None] ** 2
+        shares = effects[[own.exceeds_noise for own in sensors]] / (effects.sum(axis=0) + 1e-300)
+        misfits = list(diagnosis.confined(misfits, shares, problem.reported))
     warnings = [
         *diagnosis.about_gradients(problem.reported, checked, accuracy),
         *diagnosis.about_size(sum(len(sensor.values) for sensor in seen), unknowns),
-        *(diagnosis.about_residuals(sensors, variation()) if has_misfit else ()),
+        *misfits,
         *diagnosis.about_signals(seen),
     ]
     is_ringing = any(s.exceeds_noise and not all(s.believed_bands()) for s in seen)

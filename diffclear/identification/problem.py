@@ -22,6 +22,7 @@ from .noise import noise_level
 from .parameters import Unknowns
 from .recording import Recording
 from .result import Checkpoint
+from .standstill import standstill
 from .study import Study
 from .weights import WeightCoordinates
 
@@ -126,6 +127,8 @@ class Problem:
                 problem = f"a sensor's delay may lead by more than {recording.name} lasts."
                 raise InputError(f"{problem} Raise its lower bound.", "fit.parameters")
         mechanism, embedding = study.mechanism_behind(recording), self.unknowns.weights.embedding
+        for name, is_stuck in standstill(study, mechanism, recording).items():
+            measured[is_stuck, list(self.noise).index(name)] = np.nan
         return ForwardModel(
             model=jax.device_put(Model(mechanism, solver, scaling, keys, embedding)),
             used=used,

@@ -1,6 +1,6 @@
 """Checks of the bodies' inertias that need the joints too."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import jax
 import numpy as np
@@ -14,14 +14,17 @@ _NEGLIGIBLE = 1e-12
 """A moment that is this share of a body's largest is only rounding."""
 
 
-def impossible_inertias(bodies: Mapping[str, Body], joints: Joints) -> Iterator[str]:
-    for name, body in bodies.items():
-        if body.has_impossible_inertia() and not _gives_the_only_moment(body, joints):
-            yield (
-                f"bodies.{name}.inertia: is impossible for a rigid body, since one principal "
-                "moment exceeds the sum of the other two. Check its units, and that the order "
-                "is [xx, yy, zz, xy, xz, yz]."
-            )
+def impossible_inertias(bodies: Mapping[str, Body], joints: Joints) -> dict[str, str]:
+    """The problem with each body whose principal moments break the triangle inequality."""
+    problem = (
+        "is impossible for a rigid body, since one principal moment exceeds the sum of the other "
+        "two. Check its units, and that the order is [xx, yy, zz, xy, xz, yz]."
+    )
+    return {
+        name: problem
+        for name, body in bodies.items()
+        if body.has_impossible_inertia() and not _gives_the_only_moment(body, joints)
+    }
 
 
 def _gives_the_only_moment(body: Body, joints: Joints) -> bool:

@@ -76,11 +76,13 @@ class Mechanism(Part):
         self._with_laws()
         self.sensor_units()
         if not _trying_values.get():
-            unresisted = unresisted_joints(self.bodies, self.joints).items()
-            doubts = [f"joints.{name}: {problem}" for name, problem in unresisted]
-            for doubt in (*impossible_inertias(self.bodies, self.joints), *doubts):
-                # One place, so that each copy of a mechanism does not repeat it.
-                warnings.warn(doubt, stacklevel=1)
+            for key, check in (
+                ("bodies.{}.inertia", impossible_inertias),
+                ("joints.{}", unresisted_joints),
+            ):
+                for name, problem in check(self.bodies, self.joints).items():
+                    # One place, so that each copy of a mechanism does not repeat it.
+                    warnings.warn(f"{key.format(name)}: {problem}", stacklevel=1)
 
     def _with_laws(self) -> dict[str, Any]:
         return with_laws({"joints": self.joints, "contacts": self.contacts}, self.laws)

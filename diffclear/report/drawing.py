@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.animation import FuncAnimation
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 
 from .._errors import InputError, located, require_type
 from .._fields import Number
@@ -132,6 +134,28 @@ class Scene:
         return strokes
 
 
+def _labels(axes: Axes, strokes: list[Stroke], scale: float) -> list[tuple[Annotation, Stroke]]:
+    """Bodies are named to the left and the rest to the right, each in the nearest free row.
+
+    `scale` is the drawing's, in typographic points to the metre.
+    """
+    labels, taken = [], []
+    for stroke in filter(lambda stroke: stroke.name, strokes):
+        at, color, width = stroke.points[0, 0], stroke.style["color"], 5.5 * len(stroke.name)
+        side = -1 if color == FAINT else 1
+        for row in sorted(range(-12, 13), key=abs):
+            shift = side * (9 + 8 * bool(row)), 11 * row - 8 * side
+            x, y = at * scale + shift + (side * width / 2, 0)
+            if not any(abs(x - u) < (width + w) / 2 and abs(y - v) < 10 for u, v, w in taken):
+                taken.append((x, y, width))
+                line = {"arrowstyle": "-", "color": color, "lw": 0.4, "relpos": (side < 0, 0.5)}
+                style = {"color": color, "ha": "right" if side < 0 else "left", "va": "center"}
+                style |= {"textcoords": "offset points", "arrowprops": line if row else None}
+                labels.append((axes.annotate(stroke.name, at, shift, **style), stroke))
+                break
+    return labels
+
+
 def _drawn(mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | None) -> Any:
     """A figure, and the function that shows a frame on it."""
     if magnify is not None:
@@ -144,22 +168,14 @@ def _drawn(mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | No
     strokes = scene.strokes(magnify)
     points = np.concatenate([stroke.points.reshape(-1, 2) for stroke in strokes])
     low, high = points.min(axis=0) - 0.15 * scene.size, points.max(axis=0) + 0.15 * scene.size
+    spare = max(0.7 * (high - low)[1] - (high - low)[0], 0.0) / 2  # Room for the names.
+    low[0], high[0] = low[0] - spare, high[0] + spare
     aspect = float(np.clip((high - low)[1] / (high - low)[0], 0.3, 1.0))
     figure, (axes,) = panels(1, 1, 0.9 + 6.3 * aspect, 7.0)
     x, y = ("x (m)", "y (m)") if mechanism.planar else ("m", "m, with z up")
     axes.set(aspect=1, xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=x, ylabel=y)
     lines = [axes.plot(*stroke.points[0].T, **stroke.style)[0] for stroke in strokes]
-    names, taken = [], []
-    for stroke in filter(lambda stroke: stroke.name, strokes):
-        at, is_body = stroke.points[0, 0], stroke.style["color"] == FAINT
-        crowd = sum(
-            is_body == kind and np.hypot(*(at - own)) < 0.1 * scene.size for own, kind in taken
-        )
-        taken.append((at, is_body))
-        shift = (-7, 5 + 10 * crowd) if is_body else (7, -14 - 10 * crowd)
-        style = {"color": stroke.style["color"], "ha": "right" if is_body else "left"}
-        text = axes.annotate(stroke.name, at, shift, textcoords="offset points", **style)
-        names.append((text, stroke))
+    names = _labels(axes, strokes, 72 * min(6.2 / (high - low)[0], 6.3 * aspect / (high - low)[1]))
     remark = f", with clearances drawn {magnify:g} times their size" if widest else ""
 
     def show(frame: int) -> None:

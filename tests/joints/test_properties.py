@@ -58,7 +58,9 @@ JOINTS = {
 
 
 def test_every_joint_type_is_listed():
-    assert {cls.kind for cls in AbstractJoint.members().values()} == {*JOINTS, "fixed"}
+    """Shafts hold no body, so tests/robots checks their energy instead."""
+    kinds = {cls.kind for cls in AbstractJoint.members().values()}
+    assert kinds == {*JOINTS, "fixed", "gear", "screw"}
 
 
 def pair(name):

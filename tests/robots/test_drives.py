@@ -136,6 +136,7 @@ def differential(first, second, **more):
     return dataclasses.replace(two_links(**gears), forces=motors, gravity=(0, -9.81))
 
 
+@pytest.mark.slow
 @given(ratios, ratios)
 def test_forward_and_inverse_dynamics_of_a_differential_agree(first, second):
     """Whether both of its motors follow a motion, or one, or neither."""
@@ -194,6 +195,7 @@ def test_a_held_screw_starts_on_the_flank_that_carries_the_weight():
     np.testing.assert_allclose(run["joints.motor.drive_torque"], 200 * 0.005 / (2 * np.pi))
 
 
+@pytest.mark.slow
 def test_a_mimicking_joint_in_a_closed_loop_is_assembled_with_its_leader():
     """Two equal links that fold symmetrically keep their tip on a line through the base."""
     rig = two_links(rail=dc.Planar(child="two", child_at=(0.6, 0)))

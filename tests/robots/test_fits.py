@@ -1,5 +1,6 @@
 """Robots fitted to logs of MuJoCo and of a real arm, and the filter and the inertias that needs."""
 
+import dataclasses
 import json
 import shutil
 
@@ -105,6 +106,53 @@ def test_a_rotor_and_a_link_that_cannot_be_separated_do_not_spoil_the_friction()
     assert inseparable == {"joints.axis.rotor_inertia", "bodies.link.inertia"}
 
 
+def test_a_moment_that_is_fitted_to_the_impossible_is_not_usable():
+    study = swung_link(uncertain={})
+    flat = {"bodies.link.inertia": (0.1, 0.1, 0.1), "bodies.link.center_of_mass.x": 0.3}
+    unknowns = {key: own for key, own in study.parameters.items() if "rotor" not in key}
+    unknowns["bodies.link.inertia.z"] = (0.01, 1)
+    study = dataclasses.replace(
+        study, mechanism=study.mechanism.with_values(flat), parameters=unknowns
+    )
+    result = dc.fit(study, progress=False)
+    assert result.values["bodies.link.inertia.z"] == pytest.approx(0.62, rel=0.01)
+    assert [own.parameter for own in result.warnings if own.code == "impossible_inertia"] == [
+        "bodies.link.inertia.z"
+    ]
+
+
+def test_stiction_at_rest_and_another_joints_poor_fit_do_not_spoil_the_friction():
+    times = np.arange(6000) / 1000
+    swinging = times < 3.5
+    angle, speed = (
+        np.where(swinging, np.sin(np.pi * times), -1),
+        np.pi * np.cos(np.pi * times) * swinging,
+    )
+    torque = np.where(swinging, 3 * np.sign(speed) + 0.5 * speed - np.pi**2 * angle, -2.5)
+    torque += np.random.default_rng(0).normal(0, 0.1, 6000)
+    names = ("axis", "wrong")
+    rig = dc.Mechanism(
+        bodies={name: dc.Body(mass=1.0, inertia=1.0) for name in names},
+        joints={
+            name: dc.Revolute(child=name, motion=dc.Measured(column="angle")) for name in names
+        },
+        sensors={name: dc.DriveSensor(joint=name) for name in names},
+    )
+    log = pd.DataFrame(
+        {"time": times, "angle": angle, "axis": torque, "wrong": torque + 20 * angle}
+    )
+    unknowns = {
+        f"joints.{n}.{key}": (0, 10) for n in names for key in ("friction_torque", "damping")
+    }
+    study = dc.Study(rig, dc.read_recording(log, rig, bandwidth=10.0), unknowns, uncertain={})
+    result = dc.fit(study, progress=False)
+    require_true_friction(result)
+    assert result.status == "doubtful"
+    assert not result.parameters["joints.wrong.friction_torque"].usable
+    assert any("still: 4" in own for own in result.findings)
+    assert np.isnan(result.curves["recording"].fitted["axis"][-20:]).all()
+
+
 @pytest.mark.slow
 def test_a_closed_loops_gains_and_friction_follow_from_its_reference():
     """The waist of the arm that MuJoCo simulated, with the other joints' motions imposed."""
@@ -157,8 +205,7 @@ def test_the_tx40s_friction_is_the_published_one(reference_data, tmp_path):
     assert ran.exit_code == 0, ran.output
     found = json.loads((out / "result.json").read_text())
     assert found["status"] == "ok"
-    with pytest.warns(match="joint_6: moves no inertia"):
-        written = dc.load(out / "fitted.urdf").mechanism.values()
+    written = dc.load(out / "fitted.urdf").mechanism.values()
     for field, published, share in (
         ("friction_torque", (7.14, 8.26, 6.34, 2.48), 0.15),
         ("damping", (8.05, 5.53, 1.97, 1.11), 0.10),

@@ -25,6 +25,7 @@ _RISE_TIME = 0.5
 _HEAD = """\
 # Finds the joints' friction from a log of their positions and efforts.
 # Name the log under [fit], and correct each `column`. Then run `diffclear check` on this file.
+# For a joint that is not logged, set `motion = 0`, and delete its sensor and its parameters.
 format = 1
 model = {model}
 

@@ -72,8 +72,8 @@ def read_urdf(root: Element, path: Path) -> Robot:
     mount = unused_name("base", joints)
     robot.joints[mount] = {"type": "fixed", "child": base}
     if not any(own["type"] in ("free", "planar") for own in tables.values()):
-        floating = f'joints.{mount}.type = "free" lets it float'
-        robot.notes.append(f"Assumed: the root link {base} is fixed to the ground; {floating}.")
+        floating = f'unless joints.{mount}.type is "free"'
+        robot.notes.append(f"Assumed: the root link {base} is fixed to the ground, {floating}.")
     robot.joints |= tables
     for given, name in (link_names | joint_names).items():
         if given != name:

@@ -54,7 +54,10 @@ def save_model(
 
 def fitted_model(result: FitResult, source: Path, folder: Path) -> tuple[str, list[str]]:
     """The text of a copy for `folder`, and the fitted keys that it does not hold."""
-    robot, mechanism = read_robot(source), result.mechanism
+    # A value that the data do not see stayed wherever the search began.
+    unseen = [own.parameter or "" for own in result.warnings if own.code == "no_effect"]
+    unseen = [key for key in unseen if key.endswith((*_FRICTIONS, ".damping", ".rotor_inertia"))]
+    robot, mechanism = read_robot(source), result.mechanism.with_values(dict.fromkeys(unseen))
     with located(file=source):
         root = read_xml(source)
         if lacking := [name for name in robot.bodies if name not in mechanism.bodies]:
@@ -64,7 +67,7 @@ def fitted_model(result: FitResult, source: Path, folder: Path) -> tuple[str, li
     lost = [
         key
         for key in (*result.parameters, *result.uncertain, *result.learned)
-        if not {key, key.rpartition(".")[0]} & held
+        if key not in unseen and not {key, key.rpartition(".")[0]} & held
     ]
     doubtful = [key for key, estimate in result.parameters.items() if not estimate.usable]
     lines = [f"Fitted by diffclear. Status: {result.status}."]

@@ -106,8 +106,8 @@ class Search:
         if not (are_same and are_near):
             # Values that cannot be separated end far apart too, but in a valley that fits.
             sensors = by_sensor(self.problem, misfit.trajectories(best.point))
-            fits = all(not own.exceeds_noise or own.excess < POOR_FIT * own.size for own in sensors)
-            if not fits or (self.problem.is_prescribed and not are_same):
+            fits = [not own.exceeds_noise or own.excess < POOR_FIT * own.size for own in sensors]
+            if np.mean(fits) <= 0.5 or (self.problem.is_prescribed and not are_same):
                 return None
         stage = self._stage(misfit, found, best.point)
         self.problem.note(stage.point, stage.mean_square, 1.0)

@@ -18,6 +18,7 @@ from ...dynamics.touching import Site, sites
 from ...laws.contact import AbstractContact
 from ...mechanism.algebra import Vec, mul, total
 from ...mechanism.states import States
+from ...mechanism.ties import transmissions
 from ..solver import Solver
 from .marching import UNSEEN_SHARE, March, march, step_of
 from .projection import Problem, final_velocity
@@ -43,6 +44,10 @@ def _rebound(law: Any) -> Real:
 class Stepper:
     def __init__(self, system: System, solver: Solver) -> None:
         self.system, self.solver, self._rebounds = system, solver, {}
+        for name, own in transmissions(system.mechanism.joints).items():
+            if own.backlash is not None:
+                problem = 'needs a smooth solver. Set solver.method to "auto", or remove it.'
+                raise InputError(problem, f"joints.{name}.backlash")
         for key, interface in system.mechanism.interfaces().items():
             with located(f"{key}.contact"):
                 self._rebounds[key] = _rebound(interface.contact)
