@@ -11,6 +11,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pandas as pd
+from scipy.interpolate import CubicSpline
 
 URDF = Path(__file__).parents[1] / "configs" / "data" / "arm.urdf"
 JOINTS = ["waist", "shoulder", "elbow", "roll", "pitch", "twist"]
@@ -25,7 +26,7 @@ PERIOD, SUBSTEPS, COUNTS = 2e-3, 20, 2**17
 TORQUE_NOISE, GYRO_NOISE, GYRO_BIAS = 0.002, 1e-3, np.array([2e-3, -1e-3, 1.5e-3])
 
 
-def build(loose, backlash, settling=2e-3):
+def build(loose, backlash, settling):
     """`settling` (s) is the time constant of the flanks' contact, which sets their stiffness."""
     spec = mujoco.MjSpec.from_file(str(URDF))
     spec.option.timestep, spec.option.integrator = (
@@ -55,9 +56,17 @@ def reference(times, rng):
     return waves.sum(axis=1) * ease**3 * (10 - 15 * ease + 6 * ease**2)
 
 
-def record(loose="elbow", backlash=np.pi / 1800, seed=0, duration=6.0, **contact):
+def record(
+    loose="elbow",
+    backlash=np.pi / 1800,
+    seed=0,
+    duration=6.0,
+    settling=2e-3,
+    gyro_gain=1.0,
+    gyro_delay=0.0,
+):
     """The log: each joint's reference, its motor's angle and torque, and the tool's gyro."""
-    model, rng = build(loose, backlash, **contact), np.random.default_rng(seed)
+    model, rng = build(loose, backlash, settling), np.random.default_rng(seed)
     data, places = mujoco.MjData(model), [model.joint(name).dofadr[0] for name in JOINTS]
     times = np.arange(round(duration / PERIOD) + 1) * PERIOD
     wanted, tick = reference(times, rng), 2 * np.pi / COUNTS / RATIOS
@@ -73,6 +82,7 @@ def record(loose="elbow", backlash=np.pi / 1800, seed=0, duration=6.0, **contact
         mujoco.mj_step(model, data, SUBSTEPS)
     rows = np.array(rows[250:])
     rows[:, 12:18] += TORQUE_NOISE * rng.standard_normal((len(rows), 6))
+    rows[:, 18:] = gyro_gain * CubicSpline(times, rows[:, 18:])(times - gyro_delay)
     rows[:, 18:] += GYRO_BIAS + GYRO_NOISE * rng.standard_normal((len(rows), 3))
     kinds = ("reference [rad]", "angle [rad]", "torque [N m]")
     columns = [f"{name}_{kind}" for kind in kinds for name in JOINTS]

@@ -44,6 +44,7 @@ CASES = [
     (None, 0.0, None, {}),
     ("shoulder", 0.03, None, {}),
     ("waist", 0.1, None, {"settling": 5e-3}),
+    ("elbow", 0.1, None, {"gyro_gain": 1.01, "gyro_delay": 1e-3}),
     ("elbow", 0.1, one_axis, {}),
     ("elbow", 0.1, torques_only, {}),
     ("pitch", 0.1, torques_only, {}),
@@ -52,8 +53,8 @@ CASES = [
 
 def main():
     for seed in map(int, sys.argv[1:] or range(len(CASES))):
-        loose, degrees, sensors, contact = CASES[seed]
-        log = record(loose, np.radians(degrees), seed + 1, **contact)
+        loose, degrees, sensors, faults = CASES[seed]
+        log = record(loose, np.radians(degrees), seed + 1, **faults)
         log["skew [rad/s]"] = log.filter(like="gyro").sum(axis=1) / np.sqrt(3)
         began, study = time.perf_counter(), dc.load(CONFIG, log)
         if sensors:
@@ -65,7 +66,7 @@ def main():
         result = dc.fit(study, progress=False)
         first, second, *_ = sorted(result.parameters.items(), key=lambda own: -own[1].value)
         low, high = np.degrees(first[1].interval or (np.nan, np.nan))
-        setting = f"{sensors.__name__ if sensors else 'gyro'} {contact or ''}"
+        setting = f"{sensors.__name__ if sensors else 'gyro'} {faults or ''}"
         print(
             f"{seed} {loose} {degrees} deg, {setting}: "
             f"{first[0].split('.')[1]} {np.degrees(first[1].value):.4f} ({low:.4f} to {high:.4f}), "

@@ -204,6 +204,10 @@ def _sensors(problem: Problem, mechanism: Mechanism) -> Iterator[_Range]:
         margins = {"bias": (float(sensor.bias or 0.0), _BIAS * float(np.std(problem.signal(name))))}
         if not isinstance(sensor, Encoder):  # It counts lines, and has no gain to be wrong.
             margins["gain"] = gain, _GAIN * abs(gain)
+        if problem.is_steered and mechanism.interfaces() and mechanism.measured_inputs():
+            # A gear's play is a trace beside what a slight lag does to the same signal.
+            whole = problem.study.recordings[0].unfiltered or problem.study.recordings[0]
+            margins["delay"] = float(sensor.delay or 0.0), float(np.median(np.diff(whole.times)))
         if _can_tilt(sensor, mechanism):
             axis = np.array(sensor.axis)  # type: ignore
             for index in np.argsort(np.abs(axis))[:-1]:

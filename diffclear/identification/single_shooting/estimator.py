@@ -55,7 +55,8 @@ class SingleShooting(AbstractEstimator):
         tolerance = float(problem.study.solver.tolerance)
         if by_secants:
             misfit = RecordMisfit(problem, problem.duration, self.accuracy.for_secants(tolerance))
-            point, candidates = scan_plays(misfit) if options.start is None else options.start, []
+            point, candidates = options.start, []
+            point = scan_plays(misfit, options.rng) if point is None else point
         elif options.start is None:
             stage = Search(problem, self, options, self.restarts).run()
             if not options.patient:

@@ -44,6 +44,11 @@ class RecordMisfit:
         """For each row of `residuals`, which sensors measured it."""
         return np.concatenate([forward.present[:end] for forward, end in self._parts])
 
+    @property
+    def measured(self) -> np.ndarray:
+        """For each row of `residuals`, the measurements over their noise."""
+        return np.concatenate([own.measured[:end] / own.noise for own, end in self._parts])
+
     @cached_property
     def elapsed(self) -> np.ndarray:
         """For each row of `residuals`, the time since its recording's start."""

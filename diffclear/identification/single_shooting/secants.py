@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.optimize import lsq_linear
 
 from ..._errors import ComputationError
@@ -22,11 +23,15 @@ from ..uncertainty import Z95, Uncertainty, least_squares_movement, weighted_row
 from ..verdict import PLAY
 from .misfit import RecordMisfit
 
-_LEVELS = 0.7 ** np.arange(10)
+_STEP = 0.7
+_LEVELS = _STEP ** np.arange(10)
 """The shares of its upper bound at which a play is tried. A bounce's timing goes with the cube root
 of the play, so one of these is within the right minimum."""
 
-_WORTHWHILE = 0.95
+_REFINEMENTS = (16, 16, 8)
+"""The points in each round that tunes a play with its flanks, which shape its bounces."""
+
+_WORTHWHILE = 0.8
 """Another play is opened only if it brings the misfit down to this share."""
 
 _ENOUGH = 3.0
@@ -40,23 +45,58 @@ _SPANS = (0.004, 0.05)
 """The least and the most that a secant spans, as shares of the bounds."""
 
 
-def scan_plays(misfit: RecordMisfit) -> np.ndarray:
+def _sensor_faults(misfit: RecordMisfit) -> list[np.ndarray]:
+    """For each sensor, orthonormal columns for the effects of a bias, a gain, a tilt and a delay.
+
+    Those are not yet fitted during the scan, and each can be far larger than the trace of a play.
+    """
+    measured, bases = misfit.measured, []
+    for signal, rows in zip(measured.T, misfit.present.T, strict=True):
+        rates = np.gradient(signal[rows]) if rows.sum() > 1 else signal[rows]
+        bases.append(scipy.linalg.orth(np.c_[np.ones(len(rates)), measured[rows], rates]))
+    return bases
+
+
+def scan_plays(misfit: RecordMisfit, rng: np.random.Generator) -> np.ndarray:
     """A point at which plays are opened one by one, each as wide as explains most of the record."""
     problem, scaling = misfit.problem, misfit.problem.unknowns.scaling
     keys, point = list(problem.unknowns.keys.values()), problem.point({})
     closed = [index for index in problem.reported if keys[index].endswith(PLAY)]
     point[closed] = 0.0
 
+    faults = _sensor_faults(misfit)
+
     def error(point: np.ndarray) -> float:
-        """The sensors' geometric mean. Their biases are not yet fitted, and so are taken out."""
-        columns = zip(misfit.residuals(point).T, misfit.present.T, strict=True)
-        variances = [np.var(column[rows]) + 1e-6 for column, rows in columns]
-        return float(np.nan_to_num(np.exp(np.mean(np.log(variances))), nan=np.inf))
+        """The sensors' geometric mean square, less what their own faults would explain."""
+        squares = []
+        for column, rows, basis in zip(
+            misfit.residuals(point).T, misfit.present.T, faults, strict=True
+        ):
+            rest = column[rows] - basis @ (basis.T @ column[rows])
+            squares.append(rest @ rest / max(len(rest), 1) + 1e-6)
+        return float(np.nan_to_num(np.exp(np.mean(np.log(squares))), nan=np.inf))
 
     def opened(index: int, level: float) -> np.ndarray:
         values = scaling.values(point)
         values[index] = level * scaling.upper[index]
         return scaling.point(values)
+
+    def refined(play: int, point: np.ndarray, least: float) -> tuple[np.ndarray, float]:
+        """The best of ever closer points that vary the play with its gear's flanks."""
+        prefix = keys[play].rpartition(".")[0] + ".mesh_"
+        own = [play, *(index for index, key in enumerate(keys) if key.startswith(prefix))]
+        reach = np.abs(
+            opened(play, scaling.values(point)[play] / scaling.upper[play] * _STEP) - point
+        )
+        reach[own[1:]] = 0.4
+        for count in _REFINEMENTS:
+            points = np.tile(point, (count, 1))
+            spread = scipy.stats.qmc.Sobol(len(own), rng=rng).random(count)
+            points[:, own] = np.clip(point[own] + (2 * spread - 1) * reach[own], 0, 1)
+            errors, reach = np.array(in_parallel(error, points)), reach / 2
+            if errors.min() < least:
+                point, least = points[np.argmin(errors)], errors.min()
+        return point, least
 
     least, trials = error(point), [(index, level) for index in closed for level in _LEVELS]
     while trials:
@@ -69,7 +109,7 @@ def scan_plays(misfit: RecordMisfit) -> np.ndarray:
         trials = [
             own for own, e in zip(trials, errors, strict=True) if e < least and own[0] != best[0]
         ]
-        point, least = opened(*best), errors.min()
+        point, least = refined(best[0], opened(*best), errors.min())
     if not np.isfinite(least):
         raise ComputationError(
             f"every trial point failed to simulate: {misfit.status(point).message}"
