@@ -224,5 +224,4 @@ def test_the_tx40s_friction_is_the_published_one(reference_data, tmp_path):
     errors = ratios.T @ np.array([run.sensors[name] - own for name, own in log.signals.items()])
     filtered = scipy.signal.sosfiltfilt(scipy.signal.butter(4, 20, fs=5000, output="sos"), errors)
     residuals = np.sqrt(np.mean(filtered**2, axis=1))
-    print(residuals)
     assert np.all(residuals < 1.25 * np.array([1.65, 1.60, 1.11, 0.51, 1.00, 0.53]))
