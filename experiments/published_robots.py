@@ -65,7 +65,9 @@ def by_pinocchio(path, mechanism, rng):
     q = np.concatenate([[np.cos(a), np.sin(a)] if joint.nq == 2 else [a] for a, joint in pairs])
     pinocchio.framesForwardKinematics(model, data, q)
     poses = {
-        frame.name.replace(".", "_"): data.oMf[index].homogeneous[:3]
+        {"ground": "ground_"}.get(frame.name, frame.name).replace(".", "_"): data.oMf[
+            index
+        ].homogeneous[:3]
         for index, frame in enumerate(model.frames)
         if frame.type == pinocchio.FrameType.BODY
     }
