@@ -33,6 +33,7 @@ from .laws.friction import AbstractFriction, AbstractFrictionCurve
 from .laws.rigid import Rigid
 from .laws.stiction import StictionFriction
 from .laws.viscous import Impact, KelvinVoigt
+from .mechanism.beams.beam import Beam
 from .mechanism.body import Body
 from .mechanism.contacts import EllipseContact, PointContact, SphereContact
 from .mechanism.curves import Circle, Spline
@@ -44,6 +45,8 @@ from .mechanism.joints.cylindrical import Cylindrical
 from .mechanism.joints.fixed import Fixed
 from .mechanism.joints.free import Free
 from .mechanism.joints.general import General
+from .mechanism.joints.latch import Latch
+from .mechanism.joints.oil import Oil
 from .mechanism.joints.planar import Planar
 from .mechanism.joints.point_on_curve import PointOnCurve
 from .mechanism.joints.prismatic import Prismatic
@@ -55,12 +58,14 @@ from .mechanism.joints.spherical import Spherical, SphericalGap
 from .mechanism.joints.stops import Stop
 from .mechanism.joints.transmission import Gear, Screw
 from .mechanism.joints.universal import Universal
+from .mechanism.joints.wear import Wear
 from .mechanism.measured import Measured
 from .mechanism.mechanism import Mechanism
 from .mechanism.motor import DCMotor
 from .mechanism.pid import PID
 from .mechanism.sensors import (
     AbstractSensor,
+    AccelerationSensor,
     Accelerometer,
     DriveSensor,
     Encoder,
@@ -88,9 +93,11 @@ __all__ = [
     "AbstractFrictionCurve",
     "AbstractJoint",
     "AbstractSensor",
+    "AccelerationSensor",
     "Accelerometer",
     "AnisotropicFriction",
     "BaiZhao",
+    "Beam",
     "Body",
     "BrownMcPheeFriction",
     "Circle",
@@ -119,6 +126,7 @@ __all__ = [
     "JointForce",
     "JointTorque",
     "KelvinVoigt",
+    "Latch",
     "Liu",
     "LoadCell",
     "LuGreFriction",
@@ -127,6 +135,7 @@ __all__ = [
     "MultipleShooting",
     "Objective",
     "Ode",
+    "Oil",
     "Parameter",
     "Planar",
     "PointContact",
@@ -166,6 +175,7 @@ __all__ = [
     "Torque",
     "Universal",
     "VelocitySensor",
+    "Wear",
     "compare",
     "fit",
     "laws",

@@ -2,22 +2,26 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import jax.numpy as jnp
 
 from .._fields import Real
 from ..laws.contact import NormalForce
-from ..laws.friction import Components
+from ..laws.friction import Components, FrictionLaw, is_sliding
 from ..mechanism.algebra import Vec, add, norm
 from ..mechanism.joints.readings import effort_readings
 from ..mechanism.joints.transmission import AbstractTransmission
+from ..mechanism.points import Point, Share
 from .posed import Posed, Push, Solution
 from .rubbing import Bearing, RubForce, bearings, rub_forces
 from .snapshot import KinematicSnapshot
 from .spatial import motion_at, split
 from .touching import ContactForce, Site, sites, smooth_force
+
+_AT_REST = 1e-6
+"""The slip (m/s) that the rigid solver's iteration may leave in surfaces that stick."""
 
 
 class AbstractInstant(KinematicSnapshot, abc.ABC):
@@ -32,6 +36,10 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
     @abc.abstractmethod
     def rub_forces(self) -> Sequence[RubForce]:
         """One for each of the `bearings`."""
+
+    @abc.abstractmethod
+    def is_sliding(self, law: FrictionLaw, slip: Components, deflection_rate: Components) -> Real:
+        """Whether surfaces slide, as against stick or creep."""
 
     def deflection(self, joint: str) -> Real:
         return 0.0
@@ -70,9 +78,12 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
         prescribed = (self.posed.prescribed[name],) if name in self.posed.prescribed else ()
         return (*self._solution.accelerations.joints[name], *prescribed)
 
-    def acceleration_at(self, body: str, arm: Vec) -> Vec:
-        _, linear = split(motion_at(self._solution.accelerations.bodies[body], arm))
-        return linear + self.frames[body].centripetal(arm)
+    def acceleration_of(self, point: Point) -> Vec:
+        def of_share(own: Share) -> Vec:
+            _, linear = split(motion_at(self._solution.accelerations.bodies[own.body], own.arm))
+            return linear + own.frame.centripetal(own.arm)
+
+        return point.blend(of_share)
 
     def _of_part(self, group: str, name: str) -> dict[str, Any]:
         return super()._of_part(group, name) | self._of_interfaces(f"{group}.{name}.")
@@ -80,7 +91,7 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
     def _of_body(self, name: str) -> dict[str, Any]:
         turning, _ = split(self._solution.accelerations.bodies[name])
         return super()._of_body(name) | {
-            "acceleration": self.acceleration_at(name, self._centre(name)),
+            "acceleration": self.acceleration_of(self._centre(name)),
             "angular_acceleration": turning[2] if self.mechanism.planar else turning,
         }
 
@@ -96,6 +107,7 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
         else:
             readings["torque"], readings["force"] = split(reaction)
         readings["deflection"] = self.deflection(name)
+        readings |= self._of_friction(name) if joint.has_friction() else {}
         for effort in joint.actuated():
             readings[f"drive_{effort}"] = self.posed.actuation(name, effort)
         if name in self._drives:
@@ -103,17 +115,35 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
             readings[key] = add(readings[key], self._drives[name])
         return readings
 
+    def _of_friction(self, joint: str) -> dict[str, Real]:
+        """Where a joint rubs in several ways, any may slide, and the largest coefficient counts."""
+        sliding, coefficients = [], [0.0]
+        for bearing, force in zip(self.bearings, self.rub_forces, strict=True):
+            if bearing.joint == joint:
+                borne = bearing.borne(self._reactions)
+                slip = bearing.slip(borne)
+                sliding.append(1.0 * self.is_sliding(bearing.rub.law, slip, force.deflection_rate))
+                if bearing.rub.field == "friction":
+                    coefficients.append(_coefficient(force.friction, bearing.load(borne)))
+        largest = (reduce(jnp.maximum, own, 0.0) for own in (sliding, coefficients))
+        return dict(zip(("sliding", "friction_coefficient"), largest, strict=True))
+
     def _of_interfaces(self, prefix: str) -> dict[str, Any]:
         readings: dict[str, Any] = {}
         for site, force in zip(self.sites, self.contact_forces, strict=True):
             if not f"{site.key}.".startswith(prefix):
                 continue
-            for name, value in {
+            values = {
                 "penetration": jnp.maximum(site.touch.penetration, 0.0),
                 "normal_force": force.normal,
                 "friction_force": _signed_or_size(force.friction),
                 "slip": _signed_or_size(site.slip()),
-            }.items():
+            }
+            if (law := site.interface.friction) is not None:
+                sliding = self.is_sliding(law, site.slip(), force.deflection_rate)
+                values["sliding"] = 1.0 * (sliding & (force.normal != 0))
+                values["friction_coefficient"] = _coefficient(force.friction, abs(force.normal))
+            for name, value in values.items():
                 own = f"{site.key}.{name}".removeprefix(prefix)
                 readings[own] = (*readings.get(own, ()), value) if site.interface.labels else value
         return readings
@@ -149,6 +179,9 @@ class SmoothInstant(AbstractInstant):
     def rub_forces(self) -> list[RubForce]:
         return self._rubbing[0]
 
+    def is_sliding(self, law: FrictionLaw, slip: Components, deflection_rate: Components) -> Real:
+        return is_sliding(law, slip, deflection_rate)
+
     def is_jammed(self, joint: str) -> Any:
         return self._rubbing[1].get(joint, False)
 
@@ -174,6 +207,14 @@ class RigidInstant(AbstractInstant):
     @cached_property
     def rub_forces(self) -> list[RubForce]:
         return [RubForce(own) for own in self._forces[len(self.sites) :]]
+
+    def is_sliding(self, law: FrictionLaw, slip: Components, deflection_rate: Components) -> Real:
+        return norm(Vec(slip)) > _AT_REST
+
+
+def _coefficient(friction: Components, load: Real) -> Real:
+    """Zero where there is no load."""
+    return norm(Vec(friction)) / jnp.where(load > 0, load, jnp.inf)
 
 
 def _signed_or_size(components: Components) -> Real:

@@ -12,6 +12,7 @@ from ..mechanism.algebra import Vec, total, vector
 from ..mechanism.body import GROUND, Frame
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
+from ..mechanism.points import Frames
 from .spatial import ZERO6, join, split
 
 
@@ -30,7 +31,7 @@ class Link(NamedTuple):
 
 
 class Kinematics(NamedTuple):
-    frames: dict[str, Frame]
+    frames: Frames
     """By body, with the ground and the copies."""
     links: dict[str, Link]
     """By joint, parents first."""
@@ -45,7 +46,7 @@ def kinematics(
     mechanism: Mechanism, states: Mapping[str, JointState], prescribed: Mapping[str, Real]
 ) -> Kinematics:
     """`prescribed` has the acceleration of each driven joint."""
-    frames = {GROUND: Frame()}
+    frames = Frames({GROUND: Frame()}, mechanism.chains or {})
     links = {}
     tree, loops = mechanism.topology()
     for name in (*tree, *loops):

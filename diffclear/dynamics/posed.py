@@ -8,17 +8,18 @@ from typing import NamedTuple
 from .._errors import located
 from .._fields import Real
 from ..mechanism.algebra import IDENTITY, ZERO, Mat, Vec, add, mul, sub, total, unit_row, vector
-from ..mechanism.body import GROUND, Frame
+from ..mechanism.body import GROUND
 from ..mechanism.forces import BodyLoad, JointLoad, Load
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
+from ..mechanism.points import Frames
 from ..mechanism.states import States
 from ..mechanism.ties import distributed, eliminate, transmissions, weighted
 from . import articulated
 from .drivetrain import Drives, Drivetrain, drives, followed, with_main
 from .kinematics import Kinematics, Link, copy_name, kinematics
 from .loops import Closure, Constraints
-from .snapshot import KinematicSnapshot
+from .snapshot import KinematicSnapshot, algebraic_loop
 from .spatial import ZERO6, central_inertia, inertia_from, join, used_entries, wrench_from
 
 
@@ -62,13 +63,14 @@ class Posed:
             if name in ties.prescribed:
                 self.prescribed[name] = weighted(relation.shares, self.prescribed)
         self.states = followed(mechanism.joints, ties, self.states)
+        self._exerted: dict[str, list[Load] | None] = {}
 
     @cached_property
     def _kinematics(self) -> Kinematics:
         return kinematics(self.mechanism, self.states, self.prescribed)
 
     @property
-    def frames(self) -> dict[str, Frame]:
+    def frames(self) -> Frames:
         return self._kinematics.frames
 
     @property
@@ -80,12 +82,24 @@ class Posed:
         return Closure(self.mechanism, self.frames)
 
     @cached_property
-    def _loads(self) -> list[Load]:
-        now, loads = KinematicSnapshot(self), []
-        for name, force in self.mechanism.forces.items():
-            with located(key := f"forces.{name}"):
-                loads += force.resolved(now, self.declared.get(key, {}))
+    def _seen_by_forces(self) -> KinematicSnapshot:
+        return KinematicSnapshot(self)
+
+    def exerted(self, name: str) -> list[Load]:
+        """The loads of the force with this name."""
+        key = f"forces.{name}"
+        if name not in self._exerted:
+            force, self._exerted[name] = self.mechanism.forces[name], None
+            with located(key):
+                states = self.declared.get(key, {})
+                self._exerted[name] = list(force.resolved(self._seen_by_forces, states))
+        if (loads := self._exerted[name]) is None:
+            raise algebraic_loop(f"what {key} exerts")
         return loads
+
+    @cached_property
+    def _loads(self) -> list[Load]:
+        return [load for name in self.mechanism.forces for load in self.exerted(name)]
 
     @cached_property
     def _masses(self) -> dict[str, tuple[Real, Mat, Vec]]:
@@ -97,7 +111,7 @@ class Posed:
         for name, owner in owners.items():
             if owner != GROUND:
                 body, frame, share = mechanism.bodies[owner], self.frames[name], 1 / shares[owner]
-                centre = frame.arm(vector(body.center_of_mass))
+                centre = frame.arm(body.centre())
                 masses[name] = (body.mass * share, body.inertia_in(frame.rotation) * share, centre)
         for name in mechanism.topology().loops:
             if mechanism.joints[name].child == GROUND:
@@ -128,8 +142,10 @@ class Posed:
             needed = join(spin.cross(tensor @ spin), (frame.centripetal(centre) - gravity) * mass)
             biases[name] = ZERO6 if name in anchored else wrench_from(needed, centre)
         for load in self._loads:
-            if isinstance(load, BodyLoad) and load.body != GROUND:
-                biases[load.body] -= join(load.torque, load.force)
+            if isinstance(load, BodyLoad):
+                for body, weight, _, arm in load.point.shares:
+                    if body != GROUND:
+                        biases[body] -= wrench_from(join(load.torque, load.force), arm) * weight
         return biases
 
     @cached_property
@@ -210,17 +226,22 @@ class Posed:
             return 0.0
         return (link.freedoms[-1] if link.driven is None else link.driven) @ reactions[joint]
 
+    def weights(self) -> dict[str, Vec]:
+        """The wrench of gravity on each body, about its pivot."""
+        gravity = vector(self.mechanism.gravity)
+        return {
+            name: wrench_from(join(ZERO, gravity * mass), centre)
+            for name, (mass, _, centre) in self._masses.items()
+        }
+
     @cached_property
     def holding(self) -> dict[str, Real]:
         """The effort that holds the weight and the joints' springs, at each motor or bare joint.
 
         It is meant for a mechanism's start, and leaves out what closed loops carry.
         """
-        joints, gravity = self.mechanism.joints, vector(self.mechanism.gravity)
-        weights = {
-            name: wrench_from(join(ZERO, -gravity * mass), centre)
-            for name, (mass, _, centre) in self._masses.items()
-        }
+        joints = self.mechanism.joints
+        weights = {name: -weight for name, weight in self.weights().items()}
         at_rest = dict.fromkeys(weights, ZERO6)
         reactions = articulated.reactions(self.links, self._spatial_inertias, weights, at_rest)
         needed = {}

@@ -3,14 +3,17 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from jaxtyping import Array, PyTree
 
 from .._errors import InputError, suggest
 from .._fields import Real
-from ..mechanism.algebra import Mat, Vec, stacked, vector
-from ..mechanism.body import Frame
+from ..mechanism.algebra import ZERO, Mat, Vec, stacked, total
+from ..mechanism.forces import BodyLoad
+from ..mechanism.joints.base import JointState
 from ..mechanism.joints.readings import motion_readings
 from ..mechanism.outputs import Output, find_output
+from ..mechanism.points import Frames, Point, Share
 
 if TYPE_CHECKING:
     from .posed import Posed
@@ -24,7 +27,7 @@ class KinematicSnapshot:
         self._readings: dict[tuple[str, str], dict[str, Any]] = {}
 
     @property
-    def frames(self) -> dict[str, Frame]:
+    def frames(self) -> Frames:
         return self.posed.frames
 
     def __getitem__(self, key: str) -> Array:
@@ -46,7 +49,7 @@ class KinematicSnapshot:
     def reading(self, sensor: str) -> Real:
         """That of the sensor with this name, before any delay."""
         states = self.posed.declared.get(f"sensors.{sensor}", {})
-        return self.mechanism.sensors[sensor].reading(self, states.get("lowpass", ()))
+        return self.mechanism.sensors[sensor].reading(self, states)
 
     def output(self, key: str) -> Any:
         """One of `Mechanism.outputs`, or a component of one."""
@@ -54,15 +57,20 @@ class KinematicSnapshot:
         group, name, own = key.split(".", 2)
         if (group, name) not in self._readings:
             self._readings[group, name] = self._of_part(group, name)
+        if group == "forces" and own not in self._readings[group, name]:
+            self._readings[group, name][own] = self._exerted(name, own, self._catalogue[key])
         if own not in self._readings[group, name]:
-            raise _algebraic_loop(key)
+            raise algebraic_loop(key)
         value = self._readings[group, name][own]
         if index is None:
             return value
         return value.rows[index // 3][index % 3] if isinstance(value, Mat) else value[index]
 
-    def acceleration_at(self, body: str, arm: Vec) -> Vec:
-        raise _algebraic_loop(f"the acceleration of {body!r}")
+    def joint_state(self, joint: str) -> JointState:
+        return self.posed.states[joint]
+
+    def acceleration_of(self, point: Point) -> Vec:
+        raise algebraic_loop(f"the acceleration of {point.shares[0].body!r}")
 
     def holding_effort(self, joint: str) -> Real:
         return self.posed.holding.get(joint, 0.0)
@@ -78,23 +86,63 @@ class KinematicSnapshot:
             return {**self.mechanism.forces[name]._output_values(self, states), **states}
         return {**read(name), **states}
 
-    def _centre(self, body: str) -> Vec:
-        return self.frames[body].arm(vector(self.mechanism.bodies[body].center_of_mass))
+    def _exerted(self, force: str, effort: str, output: Output) -> Vec | Real:
+        """The "force" or the "torque" of a force's first load."""
+        load = next(iter(self.posed.exerted(force)), None)
+        if isinstance(load, BodyLoad):
+            return getattr(load, effort)
+        if load is not None:
+            if not output.components:
+                return load.value
+            joint = self.mechanism.joints[load.joint]
+            placement = joint.placement(self.joint_state(load.joint).position)
+            along = placement.freedoms[joint.actuated()[load.effort]][effort == "force"]
+            return (self.frames[joint.parent].rotation @ along) * load.value
+        return ZERO
+
+    def _centre(self, body: str) -> Point:
+        """The centre of mass, which in a beam is that of all its pieces."""
+        chain, bodies = self.frames.chains.get(body), self.mechanism.bodies
+        shares = {body: 1.0}
+        if chain is not None:
+            mass = total(bodies[piece].mass for piece in chain.pieces)
+            shares = {piece: bodies[piece].mass / mass for piece in chain.pieces}
+        return Point(
+            tuple(
+                Share(name, share, self.frames[name], self.frames[name].arm(bodies[name].centre()))
+                for name, share in shares.items()
+            )
+        )
 
     def _of_body(self, name: str) -> dict[str, Any]:
         frame, centre = self.frames[name], self._centre(name)
         spin = frame.angular_velocity
         return {
-            "position": frame.position + centre,
-            "velocity": frame.velocity_at(centre),
+            "position": centre.position,
+            "velocity": centre.velocity,
             "angle": frame.angle,
             "rotation": frame.rotation,
             "angular_velocity": spin[2] if self.mechanism.planar else spin,
+        } | (self._of_beam(name) if name in self.frames.chains else {})
+
+    def _of_beam(self, name: str) -> dict[str, Any]:
+        chain, root = self.frames.chains[name], self.frames[name]
+        places = zip(chain.pieces, (0.0, *chain.nodes[1:-1], chain.length), strict=True)
+        shape = [
+            self.frames[piece].position + self.frames[piece].arm(Vec((x, 0.0, 0.0)))
+            for piece, x in places
+        ]
+        reach = root.rotation.transpose() @ (shape[-1] - shape[0])
+        return {
+            "deflection": reach - Vec((chain.length, 0.0, 0.0)),
+            "shape": Vec(entry for point in shape for entry in point),
+            "frequency": chain.frequency / (2 * np.pi),
         }
 
     def _of_joint(self, name: str) -> dict[str, Any]:
-        axes = self.frames[self.mechanism.joints[name].parent].rotation
-        return motion_readings(self.mechanism.joints[name], self.posed.states[name], axes)
+        joint, state = self.mechanism.joints[name], self.posed.states[name]
+        own = joint._output_values(state, self.posed.declared.get(f"joints.{name}", {}))
+        return motion_readings(joint, state, self.frames[joint.parent].rotation) | own
 
 
 def entries(value: Mat | Vec | Real) -> PyTree[Real]:
@@ -104,7 +152,7 @@ def entries(value: Mat | Vec | Real) -> PyTree[Real]:
     return value.entries if isinstance(value, Vec) else value
 
 
-def _algebraic_loop(quantity: str) -> InputError:
+def algebraic_loop(quantity: str) -> InputError:
     return InputError(
         f"a load cannot read {quantity}, which is worked out from the loads. Read positions and "
         "velocities of bodies and joints, or a sensor with a lowpass, or follow it with a state: "

@@ -17,17 +17,19 @@ from .._fields import Real
 from ..laws.contact import AbstractContact
 from ..laws.friction import kept, state_size
 from ..mechanism.algebra import Vec, stacked, vector
+from ..mechanism.beams.mesh import beams
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import AbstractSignal, next_multiple
 from ..mechanism.states import States
 from ..mechanism.ties import eliminate, transmissions
+from .bending import lowered, sagged
 from .drivetrain import related
 from .instant import AbstractInstant, RigidInstant, SmoothInstant
 from .layout import JointStates, Layout, Memory, State
 from .posed import Posed
 from .rubbing import bearings
-from .snapshot import entries
+from .snapshot import KinematicSnapshot, entries
 from .touching import Gap, normal_laws, sites
 
 _DEEP = 1e-3
@@ -42,7 +44,8 @@ class System:
     """
 
     def __init__(self, mechanism: Mechanism, *, rigid: bool = False) -> None:
-        self.mechanism = mechanism = mechanism.unshared()
+        self._sagging = [n for n, beam in beams(mechanism).items() if not beam.starts_straight]
+        self.mechanism = mechanism = lowered(mechanism)
         self.rigid = rigid
         self.given = {name: joint.initial_state() for name, joint in mechanism.joints.items()}
         """The joints' initial states, before any loop is closed."""
@@ -55,6 +58,7 @@ class System:
         periods = {key: part._period() for key, part in self.stateful.items()}
         self.periods = {key: period for key, period in periods.items() if period is not None}
         """The time (s) between the samples of each sampled part."""
+        self.latching = [key for key, part in self.stateful.items() if part._latches()]
         deflections, forces, jammable, self.site_keys = [], [], {}, []
 
         def survey() -> None:
@@ -109,10 +113,11 @@ class System:
         return Posed(self.mechanism, time, joints, declared)
 
     def started(self, time: Real) -> JointStates:
-        """The joints' initial states, with each elastic transmission bent by its load.
+        """The joints' initial states, with each beam and elastic transmission bent by its load."""
+        return sagged(self.mechanism, self._sagging, time, self._wound_up(time))
 
-        Where a shaft's motion is prescribed, its joints start wherever that puts them.
-        """
+    def _wound_up(self, time: Real) -> JointStates:
+        """Where a shaft's motion is prescribed, its joints start wherever that puts them."""
         joints = self.mechanism.joints
         elastic = {name: own for name, own in transmissions(joints).items() if own.is_elastic}
         if not elastic:
@@ -216,17 +221,21 @@ class System:
 
     def gaps(self, time: Real, state: State) -> Gap:
         """The overlaps of all the sites as one array, and their rates as another."""
-        gaps = [site.gap() for site in sites(self.posed(time, self.unpack(state)[0]))]
+        gaps = [site.gap() for site in sites(self.posed(time, *self.unpack(state)))]
         return Gap(stacked([gap.overlap for gap in gaps]), stacked([gap.rate for gap in gaps]))
 
     def buried(self, time: Real, state: State) -> Array:
         """The index of a site that overlaps far more than any load would explain, or -1."""
         found = jnp.array(-1)
-        for index, site in enumerate(sites(self.posed(time, self.unpack(state)[0]))):
+        for index, site in enumerate(sites(self.posed(time, *self.unpack(state)))):
             width = site.interface.width
             deep = site.touch.penetration > (_DEEP if width is None else 0.25 * width)
             found = jnp.where(deep, index, found)
         return found
+
+    @property
+    def has_oil(self) -> bool:
+        return any(getattr(own, "oil", None) is not None for own in self.mechanism.joints.values())
 
     @cached_property
     def has_deflections(self) -> bool:
@@ -245,8 +254,8 @@ class System:
         return deflections
 
     def fastest_filter(self) -> Real:
-        """The highest cut-off (rad/s), or zero."""
-        cutoffs = [s.lowpass for s in self.mechanism.sensors.values() if s.lowpass is not None]
+        """The highest frequency (rad/s) of the sensors' filters, or zero."""
+        cutoffs = [own for s in self.mechanism.sensors.values() for own in s._frequencies()]
         return 2 * jnp.pi * reduce(jnp.maximum, cutoffs, jnp.zeros(()))
 
     @cached_property
@@ -276,6 +285,18 @@ class System:
                 (name, jnp.where(is_due, fresh[name], own)) for name, own in declared[key].items()
             )
         return self.pack(joints.values(), memory._replace(declared=declared))
+
+    def latched(self, posed: Posed, memory: Memory) -> Memory:
+        """The memory, once each latch that this pose has reached has caught."""
+        declared, now = OrderedDict(memory.declared), KinematicSnapshot(posed)
+        for key in self.latching:
+            declared[key] = OrderedDict(self.stateful[key]._latched(now, declared[key]))
+        return memory._replace(declared=declared)
+
+    def caught(self, time: Real, state: State) -> State:
+        """The state with its latches brought up to date."""
+        joints, memory = self.unpack(state)
+        return self.pack(joints.values(), self.latched(self.posed(time, joints, memory), memory))
 
     def outputs(
         self, time: Real, state: State, keys: Iterable[str] | None = None

@@ -11,9 +11,9 @@ from .._modules import call
 from ..laws.contact import AbstractContact, NormalForce
 from ..laws.friction import Components, resist
 from ..laws.smooth import cubic_step
-from ..mechanism.algebra import Vec, combination
+from ..mechanism.algebra import ZERO, Vec, combination
 from ..mechanism.mechanism import Mechanism
-from ..mechanism.surfaces import Interface, Touch
+from ..mechanism.surfaces import Interface, Touch, relative_row
 from .posed import Posed, Push
 from .spatial import join
 
@@ -55,10 +55,8 @@ class Site(NamedTuple):
         return 0.0 if width is None else width
 
     def gap(self) -> Gap:
-        overlap, clearance = (
-            self.touch.penetration + self.onset(),
-            self.interface.curvature.clearance,
-        )
+        overlap, clearance = self.touch.penetration + self.onset(), self.touch.clearance
+        clearance = self.interface.curvature.clearance if clearance is None else clearance
         if clearance is None:
             return Gap(overlap, jnp.asarray(self.rate()))
         # The squared distance is smooth through the centre, and quadratic in free flight.
@@ -82,20 +80,40 @@ class Site(NamedTuple):
 
 def sites(posed: Posed) -> list[Site]:
     mechanism, found = posed.mechanism, []
-    for key, interface in mechanism.interfaces().items():
+    for key, interface in mechanism.interfaces(posed.declared).items():
         group, name, *_ = key.split(".")
-        if group == "joints":
-            place, velocity = posed.states[name]
-            joint, bodies = name, ()
-        else:
-            place, contact = posed.frames, mechanism.contacts[name]
-            joint, bodies = None, (contact.body, contact.plane_body)
-            velocity = [
-                v for b in bodies for v in join(place[b].angular_velocity, place[b].velocity)
-            ]
-        for touch in interface.touches(place):
-            found.append(Site(key, interface, touch, Vec(velocity), joint, bodies))
+        if group == "contacts":
+            bodies = mechanism.contacts[name].body, mechanism.contacts[name].plane_body
+            touches = interface.touches(posed.frames)
+            found += [_between(posed, bodies, key, interface, touch) for touch in touches]
+            continue
+        position, velocity = posed.states[name]
+        for touch in interface.touches(position):
+            if touch.at is None:
+                found.append(Site(key, interface, touch, Vec(velocity), name, ()))
+            else:
+                bodies = posed.links[name].child, posed.links[name].parent
+                found.append(_between(posed, bodies, key, interface, _beside(posed, name, touch)))
     return found
+
+
+def _between(
+    posed: Posed, bodies: tuple[str, str], key: str, interface: Interface, touch: Touch
+) -> Site:
+    frames = [posed.frames[body] for body in bodies]
+    velocity = Vec(v for own in frames for v in join(own.angular_velocity, own.velocity))
+    return Site(key, interface, touch, velocity, None, bodies)
+
+
+def _beside(posed: Posed, joint: str, touch: Touch) -> Touch:
+    """A touch at a place, as one between the joint's two bodies. So the joint carries its load."""
+    link = posed.links[joint]
+    axes = posed.frames[link.parent].rotation
+    arm = axes @ (touch.at or ZERO)
+    normal, *tangents = (
+        relative_row(arm, link.arm, axes @ along) for along in (touch.normal, *touch.tangents)
+    )
+    return Touch(touch.penetration, normal, tuple(tangents))
 
 
 def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:

@@ -32,7 +32,7 @@ def write_run(path: Path, mechanism: Mechanism, run: Run, time_column: object = 
         bare = dataclasses.replace(signal, gain=1.0, offset=0.0)
         columns.setdefault(f"{signal.column} ({unit})", np.asarray(jax.vmap(bare)(run.times)))
     if not mechanism.sensors:
-        for name, output in mechanism.outputs().items():
+        for name, output in run._catalogue:
             for key in [f"{name}.{part}" for part in output.components] or [name]:
                 columns[f"{key} ({output.unit or '-'})"] = np.asarray(run[key])
     write_table(path, columns)

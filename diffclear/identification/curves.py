@@ -32,9 +32,9 @@ def curves(
 
 def orbits(mechanism: Mechanism, states: np.ndarray) -> Mapping[str, Orbit]:
     """Of each joint with a round clearance. The state vector begins with the joints' positions."""
-    found, first = {}, 0
-    for name, state in System(mechanism).given.items():
-        for motion, part, _ in slices(mechanism.joints[name].motions()):
+    found, first, system = {}, 0, System(mechanism)
+    for name, state in system.given.items():
+        for motion, part, _ in slices(system.mechanism.joints[name].motions()):
             if motion.kind == ECCENTRICITY and motion.components and motion.play is not None:
                 found[name] = Orbit(states[:, first:][:, part], float(motion.play))
         first += len(state.position)

@@ -38,7 +38,7 @@ def uncertain_bodies(
 ) -> dict[str, float]:
     """For each body that is uncertain as a whole, the factor by which its mass may be off.
 
-    A wildcard passes over bodies that have no mass or cannot move, and any with a key of its own.
+    A wildcard passes over bodies that bend, have no mass or cannot move, and any with its own key.
     """
     found: dict[str, float] = {}
     for pattern in sorted(filter(is_whole_body, uncertain), key=lambda own: -own.count("*")):
@@ -59,7 +59,13 @@ def uncertain_bodies(
             problem = "has no mass, or a value that is fitted or uncertain on its own. Remove one."
             raise InputError(problem, pattern)
         movable = _moving_bodies(mechanism) - taken
-        found |= {n: factor for n in names if n in movable and mechanism.bodies[n].mass > 0}
+        if wanted in names and mechanism.bodies[wanted].beam is not None:
+            problem = (
+                "is a beam. Give tolerances to its mass and its beam.bending_stiffness instead."
+            )
+            raise InputError(problem, pattern)
+        rigid = [n for n in names if n in movable and mechanism.bodies[n].beam is None]
+        found |= {name: factor for name in rigid if mechanism.bodies[name].mass > 0}
     return found
 
 

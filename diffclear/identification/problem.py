@@ -99,7 +99,7 @@ class Problem:
             return False
         held = given | {name for name, own in relations.items() if own.shares.keys() <= given}
         linked = {name: own for name, own in joints.items() if own.holds_body}
-        return not mechanism.contacts and all(
+        return not (mechanism.contacts or mechanism.meshes) and all(
             len(own.freedom_motions()) == (name in held) and not own.interfaces()
             for name, own in linked.items()
         )

@@ -15,9 +15,13 @@ from .._fields import Axis
 from ..laws.contact import AbstractContact
 from ..laws.friction import AbstractFriction
 from ..mechanism.algebra import direction, vector
+from ..mechanism.beams.beam import Beam
 from ..mechanism.body import Body
 from ..mechanism.forces import AbstractTimedForce, Spring
-from ..mechanism.joints.axis import AbstractAxisJoint, AbstractHinge
+from ..mechanism.joints.axis import AbstractAxisJoint
+from ..mechanism.joints.hinge import AbstractHinge
+from ..mechanism.joints.latch import Latch
+from ..mechanism.joints.oil import Oil
 from ..mechanism.joints.transmission import AbstractTransmission
 from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
@@ -29,6 +33,9 @@ from .study import Study
 
 _FACTORS: dict[type, dict[str, float]] = {
     Body: {"mass": 1.05, "inertia": 1.05, "center_of_mass": 1.01},
+    Beam: {"bending_stiffness": 1.2, "torsional_stiffness": 1.2, "damping_ratio": 3.0},
+    Oil: {"viscosity": 2.0},
+    Latch: {"stiffness": 3.0},
     AbstractContact: {"stiffness": 10.0, "youngs_modulus": 10.0, "damping": 3.0},
     AbstractFriction: {"dynamic": 3.0},
     AbstractTransmission: {
@@ -40,6 +47,7 @@ _FACTORS: dict[type, dict[str, float]] = {
         **{"friction_torque": 1.5, "friction_force": 1.5},
     },
     Spring: {"stiffness": 1.05, "damping": 1.2},
+    AbstractSensor: {"resonance": 1.2, "resonance_damping": 3.0},
     AbstractTimedForce: {"value": 1.03},
     AbstractSignal: {"amplitude": 1.03},
 }
@@ -168,8 +176,9 @@ def _inertia(mechanism: Mechanism, joint: AbstractAxisJoint) -> float:
     body = mechanism.bodies[joint.child]
     if not isinstance(joint, AbstractHinge):
         return float(body.mass)
-    arm = vector(body.center_of_mass) - vector(joint.child_at)
-    return float(np.max(body.inertia) + body.mass * (arm @ arm))
+    largest = np.max([row.entries for row in body.inertia_tensor().rows])
+    arm = body.centre() - vector(joint.child_at)
+    return float(largest + body.mass * (arm @ arm))
 
 
 def _drives(study: Study, mechanism: Mechanism) -> Iterator[_Range]:

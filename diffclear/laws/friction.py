@@ -11,7 +11,7 @@ from .._errors import InputError
 from .._fields import Real
 from .._modules import call
 from .base import AbstractLaw
-from .smooth import along
+from .smooth import along, length
 
 Components: TypeAlias = tuple[Real, ...]
 """A slip, a deflection or a resistance: one number for each direction in which a surface slides."""
@@ -37,6 +37,9 @@ def alike(coefficient: Real) -> Limits:
 def sticking(speed: Real, static: Real, dynamic: Real) -> Real:
     return jnp.where(speed < 1e-12, static, dynamic)
 
+
+_ONSETS, _CREEP = ("slip_speed", "creep_speed", "stribeck_speed"), 1e-6
+"""The fields that may give the speed below which a law sticks, and that speed if it has none."""
 
 _COEFFICIENTS = ("static", "dynamic", "forward", "backward", "lateral")
 _IN_A_DRIVE = {
@@ -119,6 +122,20 @@ def resist(law: FrictionLaw, slip: Components, state: Components) -> Resistance:
     scale = law.deflection_scale()
     coefficients, rates = law.resist(slip, tuple(entry * scale for entry in state))
     return Resistance(tuple(coefficients), tuple(rate / scale for rate in rates))
+
+
+def is_sliding(law: FrictionLaw, slip: Components, state_rate: Components) -> Real:
+    """Whether surfaces slide under a smooth law, as against creep or bend its bristles.
+
+    They do once the slip is past the speed at which the law has built up, and its deflection
+    takes up less than half of that slip.
+    """
+    speed = length(slip)
+    speeds = (getattr(law, name, None) for name in _ONSETS)
+    is_fast = speed > next((own for own in speeds if own is not None), _CREEP)
+    if not (state_rate and isinstance(law, AbstractFriction)):
+        return is_fast
+    return is_fast & (length(state_rate) * law.deflection_scale() < speed / 2)
 
 
 def kept(law: Any, slip: Components, state: Components) -> Components:

@@ -1,4 +1,4 @@
-"""Rigid bodies, and where they are at one instant."""
+"""Bodies, and where they are at one instant."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -7,31 +7,37 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from .._fields import Number, Part, Real, Requirement, Series, Vector, is_traced
+from .._fields import Nested, Number, Part, Real, Requirement, Series, Vector, is_traced
 from ..laws.smooth import root
 from .algebra import IDENTITY, ZERO, Mat, Vec, vector
+from .beams.beam import Beam
 
 GROUND = "ground"
 
 
 class Body(Part):
-    """A rigid body.
+    """A body, which is rigid unless it has a `beam`.
 
     - `mass` (kg) and `center_of_mass` (m, in the body's own frame).
     - `inertia` (kg m^2) about the centre of mass, in the body's axes: one number for every
       axis (enough in a plane), `[xx, yy, zz]`, or the tensor's `[xx, yy, zz, xy, xz, yz]`.
     - `deformation`: ten numbers by which a fit varies all of those at once, such that the body
       stays physically possible. `[fit.uncertain]` adds them.
+    - `beam`: a `Beam`, which makes it bend. Its centre and inertia are then by default those of
+      a thin, even rod.
 
     A link without mass is allowed wherever the joints before it have something else to move.
     """
 
     mass: Real = Number("kg").field()
-    inertia: Any = Vector("kg m^2", sizes=(1, 3, 6)).field()
+    inertia: Any = Vector("kg m^2", sizes=(1, 3, 6)).field(None)
     center_of_mass: Any = Vector("m").field(None)
     deformation: Any = Series().field(None)
+    beam: Beam | None = Nested(Beam).field(None)
 
     def requirements(self) -> Iterator[Requirement]:
+        is_given = self.inertia is not None or self.beam is not None
+        yield Requirement("inertia", is_given, "is missing. Add it.")
         found = "" if is_traced(self.mass) else f", not {self.mass}"
         problem = f"must be greater than 0, or exactly 0 for a massless link{found}."
         yield Requirement("mass", self.mass >= 0, problem)
@@ -45,6 +51,44 @@ class Body(Part):
             # A rod's least moment is zero, and rounding may put it on either side.
             holds = holds & (minor >= -1e-14 * (order > 1) * (xx + yy + zz) ** order)
         yield Requirement("inertia", holds, "must not be negative about any axis.")
+        if self.beam is not None:
+            yield from self._beam_requirements(self.beam)
+
+    def _beam_requirements(self, beam: Beam) -> Iterator[Requirement]:
+        yield Requirement("mass", self.mass > 0, "must be greater than 0 in a beam.")
+        problem = (
+            "cannot vary a beam as a whole. Give its mass and its stiffness tolerances instead."
+        )
+        yield Requirement("deformation", self.deformation is None, problem)
+        if beam.torsional_stiffness is not None:
+            problem = "needs a moment about x, for the beam to twist. Give it as [xx, yy, zz]."
+            yield Requirement("inertia", self.inertia_tensor().rows[0][0] > 0, problem)
+        centre, spread = self.lengthwise(beam)
+        holds = True
+        for place in np.linspace(0, 1, 9):
+            holds = holds & (beam.density(centre, spread, place) > 0)
+        yield Requirement(
+            "beam",
+            holds,
+            "no smooth spread of mass from x = 0 to its length has this body's center_of_mass and "
+            "inertia. Leave those out for an even rod, and weld any lumps to it as bodies.",
+        )
+
+    def centre(self) -> Vec:
+        """The centre of mass, in the body's own frame."""
+        if self.center_of_mass is None and self.beam is not None:
+            return Vec((self.beam.length / 2, 0.0, 0.0))
+        return vector(self.center_of_mass)
+
+    def lengthwise(self, beam: Beam) -> tuple[Real, Real]:
+        """The mean of x / length over a beam's mass, and its variance."""
+        (xx, _, _), (_, yy, _), (_, _, zz) = self.inertia_tensor().rows
+        slender = zz
+        if isinstance(self.inertia, tuple):
+            # The rest is the section's own. A body that has only zz is meant for a plane.
+            own = jnp.minimum(jnp.minimum(yy, zz), (yy + zz - xx) / 2)
+            slender = jnp.where(yy > 0, own, zz)
+        return self.centre()[0] / beam.length, slender / (self.mass * beam.length**2)
 
     def has_impossible_inertia(self) -> bool:
         """Whether the principal moments break the triangle inequality by more than rounding."""
@@ -55,7 +99,9 @@ class Body(Part):
 
     def is_solid(self) -> bool:
         """Whether it has mass, and a moment about each of its own axes."""
-        return bool(self.mass > 0 and np.all(np.ravel(self.inertia)[:3]))
+        return bool(
+            self.mass > 0 and all(row[i] for i, row in enumerate(self.inertia_tensor().rows))
+        )
 
     def deformed(self) -> "Body":
         """The body whose matter has been made denser, stretched, sheared and moved.
@@ -90,6 +136,9 @@ class Body(Part):
         return dataclasses.replace(self, inertia=inertia, deformation=np.zeros(10))
 
     def inertia_tensor(self) -> Mat:
+        if self.inertia is None and self.beam is not None:
+            moment = self.mass * self.beam.length**2 / 12
+            return Mat(((0.0, 0.0, 0.0), (0.0, moment, 0.0), (0.0, 0.0, moment)))
         moments = self.inertia if isinstance(self.inertia, tuple) else (self.inertia,) * 3
         xx, yy, zz, xy, xz, yz = (*moments, 0.0, 0.0, 0.0)[:6]
         return Mat(((xx, xy, xz), (xy, yy, yz), (xz, yz, zz)))

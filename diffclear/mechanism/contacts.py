@@ -22,7 +22,7 @@ from .algebra import (
 )
 from .body import GROUND, Body, Frame
 from .names import check_body
-from .surfaces import Interface, Touch, contact_field, friction_field, suits
+from .surfaces import Interface, Touch, contact_field, friction_field, relative_row, suits
 
 
 class AbstractPlaneContact(Part):
@@ -80,10 +80,7 @@ class AbstractPlaneContact(Part):
         apart = body.position - plane.position
         penetration = normal @ (plane.arm(vector(self.plane_at)) - apart - arm)
         arm += normal * (penetration / 2)  # Action and reaction share one point.
-
-        def row(along: Vec) -> Vec:
-            return Vec((*arm.cross(along), *along, *along.cross(apart + arm), *-along))
-
+        row = partial(relative_row, arm, apart)
         return [Touch(penetration, row(-normal), tuple(row(plane.rotation @ t) for t in tangents))]
 
 

@@ -1,15 +1,15 @@
 """An electromagnet and its armature."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import jax.numpy as jnp
 
 from .._fields import Direction, Nested, Number, Real, Requirement, Series
 from .._modules import call
-from .algebra import direction
-from .body import Frame
+from .algebra import ZERO, direction
 from .forces import AbstractLink, BodyLoad
+from .points import Frames
 from .signals import AbstractSignal
 
 
@@ -48,10 +48,10 @@ class Electromagnet(AbstractLink):
         # A soft stop lets the gap go below zero, but must not let the pull grow without limit.
         return self.holding_force / jnp.maximum(1 + gap / self.reach, 0.5) ** 2
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[BodyLoad]:
-        arm, other_arm, span = self.ends(frames)
-        outward = frames[self.other_body].rotation @ direction(self.direction)
+    def loads(self, time: Real, frames: Frames) -> Iterator[BodyLoad]:
+        armature, face, span = self.ends(frames)
+        outward = face.rotation @ direction(self.direction)
         level = call(self.switching, time) if callable(self.switching) else self.switching
         pull = outward * -(level * self._pull(-(span @ outward)))
-        yield BodyLoad(self.body, arm.cross(pull), pull)
-        yield BodyLoad(self.other_body, (span - other_arm).cross(pull), -pull)
+        yield BodyLoad(armature, ZERO, pull)
+        yield BodyLoad(face, span.cross(pull), -pull)

@@ -6,18 +6,20 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._errors import InputError
 from .._fields import Direction, Nested, Number, Real, Text, Vector
-from .algebra import ZERO, Vec, direction, normalized, vector
-from .body import GROUND, Body, Frame
+from .algebra import IDENTITY, ZERO, Vec, direction, normalized
+from .body import GROUND, Body
 from .joints.base import AbstractJoint
 from .names import check_body, check_joint
+from .outputs import XYZ, Output
+from .points import Frames, Point
 from .signals import AbstractSignal, level
 from .states import AbstractStatefulPart, Snapshot, States
 
 
 class BodyLoad(NamedTuple):
-    """A force through a body's pivot and a torque about it, in world axes."""
+    """A force through a point of a body and a torque, in world axes."""
 
-    body: str
+    point: Point
     torque: Vec
     force: Vec
 
@@ -37,6 +39,13 @@ def _signal(unit: str) -> Any:
 
 Load: TypeAlias = BodyLoad | JointLoad
 
+_EXERTED = {"force": Output("N", XYZ), "torque": Output("N m", XYZ)}
+
+
+def joint_effort_output(effort: str) -> dict[str, Output]:
+    """What a run reports of an actuator that exerts this `effort` along a joint's axis."""
+    return {effort: Output(_EXERTED[effort].unit)}
+
 
 class AbstractForce(AbstractStatefulPart):
     """A force, a torque or a controller, which may read the mechanism and have states of its own.
@@ -46,6 +55,7 @@ class AbstractForce(AbstractStatefulPart):
     """
 
     tag = "type"
+    _exerts = ("force", "torque")
 
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
         """Raise `InputError` unless everything that the load acts on exists."""
@@ -62,6 +72,10 @@ class AbstractForce(AbstractStatefulPart):
     def _signal_of(cls, fields: Mapping[str, object], joints: Mapping[str, AbstractJoint]) -> str:
         """What `{signal}` means in a force with these fields, where its joints decide that."""
         return ""
+
+    def _exerted_outputs(self, joints: Mapping[str, AbstractJoint]) -> dict[str, Output]:
+        """What a run reports of its first load. A vector is in world axes."""
+        return {name: _EXERTED[name] for name in self._exerts}
 
     def _output_units(self, joints: Mapping[str, AbstractJoint]) -> dict[str, str]:
         """The units of its states, and of whatever else a run reports of it."""
@@ -94,7 +108,7 @@ class AbstractStatelessForce(AbstractForce):
     """A force that depends on the time and the bodies' frames alone."""
 
     @abc.abstractmethod
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]: ...
+    def loads(self, time: Real, frames: Frames) -> Iterator[Load]: ...
 
     def exert(self, now: Snapshot, states: States) -> Iterator[Load]:
         return self.loads(now.time, now.frames)
@@ -112,6 +126,8 @@ class AbstractTimedForce(AbstractStatelessForce):
 class AbstractLink(AbstractStatelessForce):
     """A load between the point `at` (m) of `body` and `other_at` of `other_body`."""
 
+    _exerts = ("force",)
+
     body: str = Text().field()
     at: Any = Vector("m").field(None)
     other_body: str = Text().field(GROUND)
@@ -121,11 +137,10 @@ class AbstractLink(AbstractStatelessForce):
         check_body("body", self.body, bodies, or_ground=True)
         check_body("other_body", self.other_body, bodies, or_ground=True)
 
-    def ends(self, frames: Mapping[str, Frame]) -> tuple[Vec, Vec, Vec]:
-        """The arm of each point from its body's pivot, and the span from the first to the other."""
-        near, far = frames[self.body], frames[self.other_body]
-        arm, other_arm = near.arm(vector(self.at)), far.arm(vector(self.other_at))
-        return arm, other_arm, far.position + other_arm - near.position - arm
+    def ends(self, frames: Frames) -> tuple[Point, Point, Vec]:
+        """The two points, and the span from the first to the other."""
+        near, far = frames.point(self.body, self.at), frames.point(self.other_body, self.other_at)
+        return near, far, far.position - near.position
 
 
 class Spring(AbstractLink):
@@ -137,16 +152,15 @@ class Spring(AbstractLink):
     rest_length: Real = Number("m", at_least=0).field(0.0)
     damping: Real = Number("N s/m", at_least=0).field(0.0)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]:
-        near, far = frames[self.body], frames[self.other_body]
-        arm, other_arm, span = self.ends(frames)
+    def loads(self, time: Real, frames: Frames) -> Iterator[Load]:
+        near, far, span = self.ends(frames)
         along, _ = normalized(span)
-        stretching = along @ (far.velocity_at(other_arm) - near.velocity_at(arm))
+        stretching = along @ (far.velocity - near.velocity)
         pull = span * self.stiffness + along * (
             self.damping * stretching - self.stiffness * self.rest_length
         )
-        yield BodyLoad(self.body, arm.cross(pull), pull)
-        yield BodyLoad(self.other_body, -other_arm.cross(pull), -pull)
+        yield BodyLoad(near, ZERO, pull)
+        yield BodyLoad(far, ZERO, -pull)
 
 
 class Force(AbstractTimedForce):
@@ -156,6 +170,7 @@ class Force(AbstractTimedForce):
     """
 
     kind = "force"
+    _exerts = ("force",)
 
     value: Any = _signal("N")
     body: str = Text().field()
@@ -166,23 +181,27 @@ class Force(AbstractTimedForce):
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
         check_body("body", self.body, bodies, or_ground=False)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]:
-        axes = frames[self.body if self.frame == "body" else GROUND].rotation
-        force = (axes @ direction(self.direction)) * self.level(time)
-        yield BodyLoad(self.body, frames[self.body].arm(vector(self.at)).cross(force), force)
+    def loads(self, time: Real, frames: Frames) -> Iterator[Load]:
+        point = frames.point(self.body, self.at)
+        axes = point.rotation if self.frame == "body" else IDENTITY
+        yield BodyLoad(point, ZERO, (axes @ direction(self.direction)) * self.level(time))
 
 
 class Torque(AbstractTimedForce):
     """A torque (N m) on `body`, with the opposite torque on `reaction_body`.
 
-    `axis` is fixed in the world, or with `frame="body"` turns with the body.
+    `axis` is fixed in the world, or with `frame="body"` turns with the body. The points `at` and
+    `reaction_at` (m) matter only on a beam, and are by default the origins.
     """
 
     kind = "torque"
+    _exerts = ("torque",)
 
     value: Any = _signal("N m")
     body: str = Text().field()
     reaction_body: str = Text().field(GROUND)
+    at: tuple[Real, ...] | None = Vector("m").field(None)
+    reaction_at: tuple[Real, ...] | None = Vector("m").field(None)
     axis: Any = Direction().field("z")
     frame: str = Text(("world", "body")).field("world")
 
@@ -190,11 +209,12 @@ class Torque(AbstractTimedForce):
         check_body("body", self.body, bodies, or_ground=False)
         check_body("reaction_body", self.reaction_body, bodies, or_ground=True)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]:
-        axes = frames[self.body if self.frame == "body" else GROUND].rotation
+    def loads(self, time: Real, frames: Frames) -> Iterator[Load]:
+        point = frames.point(self.body, self.at)
+        axes = point.rotation if self.frame == "body" else IDENTITY
         torque = (axes @ direction(self.axis)) * self.level(time)
-        yield BodyLoad(self.body, torque, ZERO)
-        yield BodyLoad(self.reaction_body, -torque, ZERO)
+        yield BodyLoad(point, torque, ZERO)
+        yield BodyLoad(frames.point(self.reaction_body, self.reaction_at), -torque, ZERO)
 
 
 class AbstractJointForce(AbstractTimedForce):
@@ -207,7 +227,10 @@ class AbstractJointForce(AbstractTimedForce):
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
         check_joint(self.joint, joints, self.effort)
 
-    def loads(self, time: Real, frames: Mapping[str, Frame]) -> Iterator[Load]:
+    def _exerted_outputs(self, joints: Mapping[str, AbstractJoint]) -> dict[str, Output]:
+        return joint_effort_output(self.effort)
+
+    def loads(self, time: Real, frames: Frames) -> Iterator[Load]:
         yield JointLoad(self.joint, self.effort, self.level(time))
 
 

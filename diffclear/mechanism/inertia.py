@@ -86,7 +86,7 @@ def _welded(
     while pending:
         name, origin, axes = pending.pop()
         body = bodies[name]
-        centre = origin + axes @ _array(vector(body.center_of_mass))
+        centre = origin + axes @ _array(body.centre())
         parts.append((float(body.mass), centre, axes @ _array(body.inertia_tensor()) @ axes.T))
         for joint in map(joints.__getitem__, carried.get(name, ())):
             if joint.motions() or joint.child in seen or joint.child not in bodies:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -12,9 +12,11 @@ import equinox as eqx
 
 from .. import _keys
 from .._errors import InputError, join_key, located, require_type
-from .._fields import Named, Part, Real, Vector, derived
+from .._fields import Named, Part, Real, Requirement, Vector, derived
 from ..laws.base import AbstractLaw
 from .band import Band
+from .beams.mesh import Mesh, mesh_requirements, meshes
+from .beams.pieces import in_pieces
 from .body import GROUND, Body
 from .contacts import AbstractPlaneContact
 from .forces import AbstractForce
@@ -23,16 +25,26 @@ from .joints.base import AbstractJoint
 from .joints.readings import joint_outputs
 from .measured import Measured
 from .names import check_body
-from .outputs import MATRIX, XYZ, Output
+from .outputs import MATRIX, XYZ, Output, beam_outputs
+from .points import Chain
 from .sensors import AbstractSensor
 from .shared import with_laws
-from .states import AbstractStatefulPart
+from .states import AbstractStatefulPart, States
 from .surfaces import Interface
 from .ties import Ties, check_ties
 from .topology import Topology, topology
 
 _trying_values = ContextVar("trying_values", default=False)
 """True within `with_values`. Fits and sweeps try numbers with it that merit no warning."""
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    before = _trying_values.set(True)
+    try:
+        yield
+    finally:
+        _trying_values.reset(before)
 
 
 class Mechanism(Part):
@@ -52,6 +64,12 @@ class Mechanism(Part):
     gravity: Any = Vector("m/s^2").field(None)
     band: Band | None = derived()
     """Within a fit, the filter that the recording has been through, and so the sensors must."""
+    meshes: tuple[Mesh, ...] = eqx.field(
+        default=(), kw_only=True, repr=False, static=True, metadata={"private": True}
+    )
+    """Where each beam is to be cut."""
+    chains: Mapping[str, Chain] = derived()
+    """Once they are cut, the pieces that stand for each beam."""
 
     def __check_init__(self) -> None:
         if not self.bodies:
@@ -73,6 +91,7 @@ class Mechanism(Part):
             with located(f"forces.{name}"):
                 force.check_names(self.bodies, self.joints)
                 force.zero_states()
+        object.__setattr__(self, "meshes", meshes(self))
         self._with_laws()
         self.sensor_units()
         if not _trying_values.get():
@@ -83,6 +102,9 @@ class Mechanism(Part):
                 for name, problem in check(self.bodies, self.joints).items():
                     # One place, so that each copy of a mechanism does not repeat it.
                     warnings.warn(f"{key.format(name)}: {problem}", stacklevel=1)
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from mesh_requirements(self) if self.meshes else ()
 
     def _with_laws(self) -> dict[str, Any]:
         return with_laws({"joints": self.joints, "contacts": self.contacts}, self.laws)
@@ -105,11 +127,17 @@ class Mechanism(Part):
         require_type(values, Mapping, "values", "a dict of keys and numbers")
         for key in values:
             require_type(key, str, "values", "keys such as 'bodies.arm.mass'")
-        before = _trying_values.set(True)
-        try:
+        with _without_warnings():
             return _keys.replace(self, values)
-        finally:
-            _trying_values.reset(before)
+
+    def with_fields(self, **fields: object) -> Self:
+        """A copy with other parts, which the dynamics have made and a user has not."""
+        with _without_warnings():
+            return dataclasses.replace(self, **fields)
+
+    def with_rigid_pieces(self) -> Self:
+        """A copy in which each beam is a chain of rigid bodies. It has the same outputs."""
+        return self.with_fields(**in_pieces(self)) if self.meshes else self
 
     def through(self, band: Band) -> Self:
         """A copy whose sensors are read through `band`, and so only at its times."""
@@ -137,8 +165,9 @@ class Mechanism(Part):
 
     @property
     def planar(self) -> bool:
-        """Whether the joints keep every body parallel to the xy plane."""
-        return all(joint.in_plane() for joint in self.joints.values())
+        """Whether the joints and the beams keep every body parallel to the xy plane."""
+        bends_out = any(mesh.in_space for mesh in self.meshes)
+        return not bends_out and all(joint.in_plane() for joint in self.joints.values())
 
     def topology(self) -> Topology:
         return topology(self.bodies, self.joints)
@@ -146,12 +175,12 @@ class Mechanism(Part):
     def ties(self) -> Ties:
         return Ties(self.joints)
 
-    def interfaces(self) -> dict[str, Interface]:
-        """Wherever parts can touch, by the prefix of its outputs."""
+    def interfaces(self, states: Mapping[str, States] | None = None) -> dict[str, Interface]:
+        """Wherever parts can touch, by the prefix of its outputs. Parts' `states` may move those."""
         found = {
             join_key("joints", name, prefix): interface
             for name, joint in self.joints.items()
-            for prefix, interface in joint.interfaces().items()
+            for prefix, interface in joint.interfaces((states or {}).get(f"joints.{name}")).items()
         }
         return found | {f"contacts.{n}": c.interface(self.planar) for n, c in self.contacts.items()}
 
@@ -180,18 +209,27 @@ class Mechanism(Part):
             "angular_velocity": Output("rad/s", turning),
             "angular_acceleration": Output("rad/s^2", turning),
         }
+        chains = self.chains or {}
+        inner = {name for own in chains.values() for name in (*own.pieces[1:], *own.flexures)}
+        cells = {mesh.body: mesh.cells for mesh in self.meshes}
+        cells |= {name: len(chain.flexures) for name, chain in chains.items()}
         outputs = {
             f"bodies.{name}.{key}": output
             for name in self.bodies
-            for key, output in of_body.items()
+            if name not in inner
+            for key, output in (
+                of_body | (beam_outputs(cells[name]) if name in cells else {})
+            ).items()
         }
         for name, joint in self._with_laws()["joints"].items():
-            outputs |= {f"joints.{name}.{key}": own for key, own in joint_outputs(joint).items()}
+            listed = {} if name in inner else joint_outputs(joint)
+            outputs |= {f"joints.{name}.{key}": own for key, own in listed.items()}
         for prefix, interface in self.interfaces().items():
             outputs |= {f"{prefix}.{key}": own for key, own in interface.outputs().items()}
         for name, force in self.forces.items():
             units = force._output_units(self.joints)
-            listed = force.state_outputs() | {key: Output(unit) for key, unit in units.items()}
+            listed = force._exerted_outputs(self.joints) | force.state_outputs()
+            listed |= {key: Output(unit) for key, unit in units.items()}
             outputs |= {f"forces.{name}.{key}": own for key, own in listed.items()}
         return outputs
 

@@ -61,6 +61,7 @@ class DCMotor(AbstractForce, Winding):
     """
 
     kind = "dc_motor"
+    _exerts = ()
 
     joint: str = Text().field()
     current: Signal | None = Nested(AbstractSignal, or_function=True, unit="A").field(None)

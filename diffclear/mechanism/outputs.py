@@ -24,6 +24,12 @@ XYZ = ("x", "y", "z")
 MATRIX = tuple(row + column for row in XYZ for column in XYZ)
 
 
+def beam_outputs(cells: int) -> dict[str, Output]:
+    """What a run reports of a beam, beyond what it does of any body."""
+    shape = tuple(f"{axis}{node}" for node in range(cells + 1) for axis in XYZ)
+    return {"deflection": Output("m", XYZ), "shape": Output("m", shape), "frequency": Output("Hz")}
+
+
 def find_output(key: str, outputs: Mapping[str, Output]) -> tuple[str, int | None]:
     """The output that `key` names, and the index of its component if it names one."""
     if key in outputs:

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from .._fields import Flag, Nested, Number, Real, Requirement, Text
 from .algebra import total
 from .body import Body
-from .forces import AbstractForce, JointLoad, Load
+from .forces import AbstractForce, JointLoad, Load, joint_effort_output
 from .joints.base import AbstractJoint
 from .joints.motions import ANGLE, TRAVEL
 from .joints.readings import EFFORT_UNITS
 from .motor import Winding
 from .names import check_joint
+from .outputs import Output
 from .signals import AbstractSignal, Signal, level, with_derivatives
 from .states import Snapshot, States
 
@@ -192,6 +193,9 @@ class PID(AbstractForce):
                 self._output(now, states), self._speed(now), states
             )
         return rates
+
+    def _exerted_outputs(self, joints: Mapping[str, AbstractJoint]) -> dict[str, Output]:
+        return joint_effort_output(joints[self.joint].effort)
 
     def _output_units(self, joints: Mapping[str, AbstractJoint]) -> dict[str, str]:
         output, measured = self._signal_of(vars(self), joints).split(";")

@@ -12,6 +12,7 @@ from .algebra import direction, vector
 from .body import GROUND
 from .names import check_body, check_joint
 from .outputs import Output, find_output
+from .points import Point
 from .states import AbstractStatefulPart, Snapshot, States
 
 if TYPE_CHECKING:
@@ -19,14 +20,24 @@ if TYPE_CHECKING:
 
 _Outputs = Callable[[], Mapping[str, Output]]
 
+_MOUNT_DAMPING = 0.05
+
+
+def _section(frequency: Real, ratio: Real, state: Sequence[Real], level: Real) -> tuple[Real, Real]:
+    """The rates of a second-order lag. Its `state` is its slope over its speed, and its output."""
+    speed, (slope, output) = 2 * math.pi * frequency, state
+    return speed * (level - output - 2 * ratio * slope), speed * slope
+
 
 class AbstractSensor(AbstractStatefulPart):
-    """One scalar signal: `gain * lowpass(quantity)(t - delay) + bias`.
+    """One scalar signal: `gain * lowpass(resonance(quantity))(t - delay) + bias`.
 
     - `column`: its name in data files, by default the sensor's own. `unit` is that column's
       unit, for files whose header gives none, and `calibration` converts it, as "100 mV/g" does.
     - `delay` (s): negative for a sensor that leads the measured inputs, as when those lag.
     - `lowpass` (Hz): the cut-off of an analogue Butterworth filter of `lowpass_order`.
+    - `resonance` (Hz): the natural frequency of the sensor on its mount, which rings with the
+      damping ratio `resonance_damping`, 0.05 unless it is given. It does not load the mechanism.
     - `noise`: its standard deviation. A fit estimates it when it is not given.
     - `resolution`: the step between the levels that it can report, in its SI unit.
 
@@ -47,6 +58,8 @@ class AbstractSensor(AbstractStatefulPart):
     delay: Real | None = Number("s").field(None)
     lowpass: Real | None = Number("Hz", above=0).field(None)
     lowpass_order: int = Count().field(2)
+    resonance: Real | None = Number("Hz", above=0).field(None)
+    resonance_damping: Real | None = Number(above=0).field(None)
     noise: Real | None = Number("{signal}", above=0).field(None)
     resolution: Real | None = Number("{signal}", above=0).field(None)
 
@@ -64,15 +77,33 @@ class AbstractSensor(AbstractStatefulPart):
 
     def requirements(self) -> Iterator[Requirement]:
         yield Requirement("lowpass_order", self.lowpass_order <= 8, "must be at most 8.")
+        holds = self.resonance_damping is None or self.resonance is not None
+        yield Requirement("resonance_damping", holds, "acts only with a resonance. Give one.")
 
     def states(self) -> States:
-        return {} if self.lowpass is None else {"lowpass": self.settled(0.0)}
+        return self._at_rest(0.0)
 
     def states_at_start(self, now: Snapshot) -> States:
-        return {"lowpass": self.settled(self.quantity(now))}
+        return self._at_rest(self.quantity(now))
+
+    def _at_rest(self, level: Real) -> States:
+        mount = {} if self.resonance is None else {"resonance": (0.0, level)}
+        return mount | ({} if self.lowpass is None else {"lowpass": self.settled(level)})
 
     def rates(self, now: Snapshot, states: States) -> States:
-        return {"lowpass": tuple(self.filter_rate(states["lowpass"], self.quantity(now)))}
+        level, rates = self.quantity(now), {}
+        if self.resonance is not None:
+            ratio = _MOUNT_DAMPING if self.resonance_damping is None else self.resonance_damping
+            rates["resonance"] = _section(self.resonance, ratio, states["resonance"], level)
+            level = states["resonance"][-1]
+        if self.lowpass is not None:
+            rates["lowpass"] = tuple(self.filter_rate(states["lowpass"], level))
+        return rates
+
+    def _frequencies(self) -> list[Real]:
+        """The frequencies (Hz) that the solver's steps must resolve. A ringing needs them finer."""
+        ringing = [] if self.resonance is None else [2 * self.resonance]
+        return ringing + ([] if self.lowpass is None else [self.lowpass])
 
     def settled(self, level: Real) -> tuple[Real, ...]:
         """The filter's state after a long time at `level`. Its last entry is the output."""
@@ -87,13 +118,13 @@ class AbstractSensor(AbstractStatefulPart):
         if order % 2:
             yield speed * (level - state[0])
             level, state = state[0], state[1:]
-        for section, (slope, output) in enumerate(zip(state[::2], state[1::2], strict=True)):
-            damping = 2 * math.sin((2 * section + 1) * math.pi / (2 * order))
-            yield speed * (level - output - damping * slope)
-            yield speed * slope
-            level = output
+        for section, pair in enumerate(zip(state[::2], state[1::2], strict=True)):
+            ratio = math.sin((2 * section + 1) * math.pi / (2 * order))
+            yield from _section(cutoff, ratio, pair, level)
+            level = pair[-1]
 
-    def reading(self, now: Snapshot, state: Sequence[Real]) -> Real:
+    def reading(self, now: Snapshot, states: States) -> Real:
+        state = states.get("lowpass") or states.get("resonance")
         level = state[-1] if state else self.quantity(now)
         level = level if self.gain is None else self.gain * level
         return level if self.bias is None else level + self.bias
@@ -188,17 +219,23 @@ class LoadCell(AbstractSensor):
 
 
 class AbstractBodySensor(AbstractSensor):
+    """A sensor at the point `at` (m) of `body`; by default at its origin."""
+
     reads = ""
 
     body: str = Text().field()
+    at: Any = Vector("m").field(None)
 
     def si_unit(self, mechanism: "Mechanism") -> str:
         check_body("body", self.body, mechanism.bodies, or_ground=False)
         return self.reads
 
+    def point(self, now: Snapshot) -> Point:
+        return now.frames.point(self.body, self.at)
+
 
 class Gyro(AbstractBodySensor):
-    """The absolute turning rate of `body` about an `axis` that is fixed in it."""
+    """The absolute turning rate of `body` about an `axis` fixed in it; on a beam, `at` a point."""
 
     kind = "gyro"
     reads = "rad/s"
@@ -206,8 +243,8 @@ class Gyro(AbstractBodySensor):
     axis: Any = Direction().field("z")
 
     def quantity(self, now: Snapshot) -> Real:
-        frame = now.frames[self.body]
-        return (frame.rotation @ direction(self.axis)) @ frame.angular_velocity
+        point = self.point(now)
+        return (point.rotation @ direction(self.axis)) @ point.angular_velocity
 
 
 class Accelerometer(AbstractBodySensor):
@@ -217,12 +254,11 @@ class Accelerometer(AbstractBodySensor):
     reads = "m/s^2"
 
     axis: Any = Direction().field()
-    at: Any = Vector("m").field(None)
 
     def quantity(self, now: Snapshot) -> Real:
-        frame = now.frames[self.body]
-        felt = now.acceleration_at(self.body, frame.arm(vector(self.at)))
-        return (frame.rotation @ direction(self.axis)) @ (felt - vector(now.mechanism.gravity))
+        point = self.point(now)
+        felt = now.acceleration_of(point) - vector(now.mechanism.gravity)
+        return (point.rotation @ direction(self.axis)) @ felt
 
 
 class PositionSensor(AbstractBodySensor):
@@ -232,11 +268,9 @@ class PositionSensor(AbstractBodySensor):
     reads = "m"
 
     direction: Any = Direction().field()
-    at: Any = Vector("m").field(None)
 
     def quantity(self, now: Snapshot) -> Real:
-        frame = now.frames[self.body]
-        return direction(self.direction) @ (frame.position + frame.arm(vector(self.at)))
+        return direction(self.direction) @ self.point(now).position
 
 
 class VelocitySensor(AbstractBodySensor):
@@ -246,8 +280,21 @@ class VelocitySensor(AbstractBodySensor):
     reads = "m/s"
 
     direction: Any = Direction().field()
-    at: Any = Vector("m").field(None)
 
     def quantity(self, now: Snapshot) -> Real:
-        frame = now.frames[self.body]
-        return direction(self.direction) @ frame.velocity_at(frame.arm(vector(self.at)))
+        return direction(self.direction) @ self.point(now).velocity
+
+
+class AccelerationSensor(AbstractBodySensor):
+    """The acceleration of the point `at` (m) of `body` along a `direction` fixed in the world.
+
+    It is the second derivative of the position, so unlike an `Accelerometer` it reads 0 at rest.
+    """
+
+    kind = "acceleration"
+    reads = "m/s^2"
+
+    direction: Any = Direction().field()
+
+    def quantity(self, now: Snapshot) -> Real:
+        return direction(self.direction) @ now.acceleration_of(self.point(now))

@@ -11,10 +11,11 @@ from jaxtyping import Array
 from .._errors import InputError
 from .._fields import Part, Real
 from .algebra import Vec, stacked
-from .body import Frame
 from .outputs import Output
+from .points import Frames, Point
 
 if TYPE_CHECKING:
+    from .joints.base import JointState
     from .mechanism import Mechanism
 
 States: TypeAlias = Mapping[str, Real]
@@ -34,13 +35,17 @@ class Snapshot(Protocol):
     def __getitem__(self, key: str) -> Array: ...
 
     @property
-    def frames(self) -> dict[str, Frame]: ...
+    def frames(self) -> Frames: ...
 
     def output(self, key: str) -> Any:
         """The same as `now[key]`, but with vectors and matrices as separate scalars."""
         ...
 
-    def acceleration_at(self, body: str, arm: Vec) -> Vec: ...
+    def joint_state(self, joint: str) -> "JointState":
+        """A joint's coordinates and velocities, in the order of its motions."""
+        ...
+
+    def acceleration_of(self, point: Point) -> Vec: ...
 
     def holding_effort(self, joint: str) -> Real:
         """The torque or force with which a motor in `joint` would hold the weight and springs."""
@@ -71,6 +76,14 @@ class AbstractStatefulPart(Part):
 
     def _sampled(self, now: Snapshot, states: States) -> States:
         """The states just after a sampling instant."""
+        return states
+
+    def _latches(self) -> bool:
+        """Whether its states can jump after any step."""
+        return False
+
+    def _latched(self, now: Snapshot, states: States) -> States:
+        """The states after a step. No force may jump with them, and `now` has no forces."""
         return states
 
     def zero_states(self) -> States:

@@ -22,6 +22,19 @@ class Touch(NamedTuple):
     """The row for the rate of penetration."""
     tangents: tuple[Vec, ...] = ()
     """The rows for the slip."""
+    at: Vec | None = None
+    """For a touch that acts across a joint, beside its bearing: its place from the child's pivot.
+    That is in the parent's axes, and so are the rows, which are then directions."""
+    clearance: Real | None = None
+    """How far from here a journal is centred, where wear has made that differ from place to place."""
+
+
+def relative_row(arm: Vec, apart: Vec, along: Vec) -> Vec:
+    """For the speed of a body's point on another, from the six velocities of each in turn.
+
+    The point is at `arm` from the first's pivot, and that is `apart` from the other's.
+    """
+    return Vec((*arm.cross(along), *along, *along.cross(apart + arm), *-along))
 
 
 class Interface(NamedTuple):
@@ -41,6 +54,7 @@ class Interface(NamedTuple):
         effort = "N" if self.unit == "m" else "N m"
         units = {"penetration": self.unit, "normal_force": effort, "friction_force": effort}
         units["slip"] = f"{self.unit}/s"
+        units |= {} if self.friction is None else {"friction_coefficient": "", "sliding": ""}
         return {name: Output(unit, self.labels) for name, unit in units.items()}
 
 

@@ -146,6 +146,7 @@ class AdaptiveSolve:
             y1, y_error = with_saltation(equations, t1, point.gaps, y0, y1, y_error)
         most_open = 1e-6 + 1e3 * self._solver.tolerance
         y1, y_error = closed(equations, t1, y1, y_error, most_open)
+        y1 = equations.caught(t1, y1) if equations.system.latching else y1
         gaps = equations.gaps(t1, y1)
         y1 = latched(equations, t0, t1, point.gaps, gaps, y1)
         if known_error is None:

@@ -53,7 +53,8 @@ def _kept_deflections(system: System, time: Real, state: State) -> Array:
 
 def is_stiff(system: System, solver: Solver) -> bool:
     """Whether the solve takes implicit steps."""
-    return solver.method == "rodas4" or (solver.method == "auto" and system.has_deflections)
+    needs_them = system.has_deflections or system.has_oil
+    return solver.method == "rodas4" or (solver.method == "auto" and needs_them)
 
 
 class Equations:
@@ -65,6 +66,8 @@ class Equations:
         self.error_scale = self._prepared(self._error_scale)
         if system.loops:
             self.closed = self._prepared(System.closed)
+        if system.latching:
+            self.caught = self._prepared(System.caught)
         if system.has_deflections:
             self.kept_deflections = self._prepared(_kept_deflections)
         # Jams and impact speeds have rates that are piecewise constant.

@@ -62,11 +62,11 @@ class Ode(eqx.Module):
     def __check_init__(self) -> None:
         require_type(self.mechanism, Mechanism, "mechanism", "a Mechanism, such as study.mechanism")
         for key, part in self.mechanism.stateful_parts().items():
-            if part._period() is not None:
+            if part._period() is not None or part._latches():
                 raise InputError(
                     "makes the states jump between steps, which diffeqsolve cannot do. Remove it, "
                     "or pass your diffrax solver to simulate as Solver(method=...).",
-                    f"{key}.period",
+                    f"{key}.{'latch' if part._latches() else 'period'}",
                 )
         for key in _laws_that_reset(self.mechanism):
             warnings.warn(

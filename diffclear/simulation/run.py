@@ -28,6 +28,11 @@ _MANY_OUTPUTS, _TABLE = 200, ""
 """Each array that a program returns takes time to compile. So beyond this many outputs, it returns
 one table under that key, which is split afterwards."""
 
+_IMPULSES = {
+    ".normal_force": ".normal_impulse",
+    ".friction_force": ".friction_impulse",
+    ".friction_torque": ".friction_angular_impulse",
+}
 
 _DEFAULT_SOLVER = Solver()
 TIMES = "a list of one or more times in seconds, such as np.linspace(0, 1, 101)"
@@ -91,11 +96,12 @@ def simulate(
         raise InputError(f"must be {TIMES}, not shape {times.shape}.", "times")
     with located("start"):
         start = Number("s").convert(start)
-    keys = None if outputs is None else _whole_outputs(mechanism, outputs)
+    solver = solver or _DEFAULT_SOLVER
+    keys = None if outputs is None else _whole_outputs(mechanism, solver, outputs)
     with located("noise_seed"):
         noise = None if noise_seed is None else (sensor_noise(mechanism), noise_key(noise_seed))
     warn_of_overruled_values(mechanism, start)
-    run = _simulate(mechanism, times, start, solver or _DEFAULT_SOLVER, keys)
+    run = _simulate(mechanism, times, start, solver, keys)
     if noise is not None:
         run = dataclasses.replace(run, sensors=with_noise(run.sensors, *noise))
     if _TABLE not in run.outputs:
@@ -114,12 +120,30 @@ def require_model(mechanism: object, solver: object = None) -> None:
     require_type(solver, Solver | None, "solver", "a Solver, such as Solver(tolerance=1e-8)")
 
 
-def _whole_outputs(mechanism: Mechanism, keys: Iterable[str]) -> frozenset[str]:
+def _impulses(catalogue: Mapping[str, Output]) -> dict[str, str]:
+    """The key of each impulse that the rigid solver finds, and that of its force."""
+    return {
+        key.removesuffix(force) + impulse: key
+        for key in catalogue
+        for force, impulse in _IMPULSES.items()
+        if key.endswith(force) and not key.startswith("forces.")
+    }
+
+
+def _catalogue(mechanism: Mechanism, solver: Solver) -> dict[str, Output]:
+    outputs = mechanism.outputs()
+    forces = _impulses(outputs) if solver.is_rigid else {}
+    return outputs | {
+        key: outputs[own]._replace(unit=f"{outputs[own].unit} s") for key, own in forces.items()
+    }
+
+
+def _whole_outputs(mechanism: Mechanism, solver: Solver, keys: Iterable[str]) -> frozenset[str]:
     """The outputs that are named, or that have a component that is."""
     listed = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
     if not all(isinstance(key, str) for key in listed):
         raise wrong_type(keys, "outputs", "a list of keys, as in run.outputs")
-    catalogue = mechanism.outputs()
+    catalogue = _catalogue(mechanism, solver)
     try:
         return frozenset(find_output(key, catalogue)[0] for key in listed)
     except InputError as error:
@@ -130,15 +154,32 @@ def _whole_outputs(mechanism: Mechanism, keys: Iterable[str]) -> frozenset[str]:
 def _simulate(
     mechanism: Mechanism, times: Array, start: Real, solver: Solver, keys: frozenset[str] | None
 ) -> Run:
-    sampled, catalogue = sample(mechanism, times, times, start, np.inf, solver), mechanism.outputs()
+    sampled = sample(mechanism, times, times, start, np.inf, solver)
+    catalogue = _catalogue(mechanism, solver)
     wanted = [key for key in catalogue if keys is None or key in keys]
+    forces = _impulses(catalogue) if solver.is_rigid else {}
+    sources = [forces.get(key, key) for key in wanted]
+    is_table = len(wanted) > _MANY_OUTPUTS
 
     def read(system: System, time: Real, state: State) -> Mapping[str, Array]:
-        if len(wanted) > _MANY_OUTPUTS:
-            return {_TABLE: system.output_row(time, state, wanted)}
-        return system.outputs(time, state, wanted)
+        if is_table:
+            return {_TABLE: system.output_row(time, state, sources)}
+        values = system.outputs(time, state, sources)
+        return OrderedDict(zip(wanted, map(values.get, sources), strict=True))  # type: ignore
 
     outputs = read_along(System(mechanism, rigid=solver.is_rigid), read, times, sampled.states)
+    if forces.keys() & wanted:
+        # The rigid solver's forces are means since the sample before.
+        spells = jnp.diff(times, prepend=start)
+        if is_table:
+            sizes = [math.prod(catalogue[key].shape) for key in wanted]
+            marks = np.repeat([key in forces for key in wanted], sizes)[None, :]
+            outputs = {_TABLE: outputs[_TABLE] * jnp.where(marks, spells[:, None], 1.0)}
+        else:
+            outputs = OrderedDict(
+                (key, jnp.einsum("t...,t->t...", own, spells) if key in forces else own)
+                for key, own in outputs.items()
+            )
     return Run(times, sampled.sensors, outputs, sampled.status, tuple(catalogue.items()))
 
 

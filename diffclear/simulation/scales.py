@@ -60,7 +60,8 @@ def _of_joint(
                 rate = (impacts[key] + clearance) * (width / clearance)
             elif stop is not None and (span := stop.width()) is not None:
                 width = jnp.minimum(span, 1.0)
-                rate = jnp.minimum(impacts[f"{key}.stops.{coordinate}"] / stop.arm() + width, speed)
+                impact = impacts[f"{key}.stops.{coordinate}"] / joint._stop_radius(stop)
+                rate = jnp.minimum(impact + width, speed)
             positions.append(width)
             velocities.append(rate)
         positions += [1.0] * (motion.size - len(motion.axes))

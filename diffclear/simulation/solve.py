@@ -78,7 +78,9 @@ class Solve:
             assembly = Assembly.closed(restart.state) if restart else assemble(system, start)
             # Soft contacts may start deep, so there this only explains a failure.
             buried = system.buried(start, assembly.state)
-            return _keys.is_valid(system.mechanism) & _keys.is_valid(solver), assembly, buried
+            # A beam's own values are not among those of its pieces.
+            checked = mechanism.unshared() if mechanism.meshes else system.mechanism
+            return _keys.is_valid(checked) & _keys.is_valid(solver), assembly, buried
 
         self._valid, self._assembly, self._buried = traced_once(system, set_up)()
         fits = (self._assembly.open_loop < 0) & ((self._buried < 0) | (not solver.is_rigid))

@@ -8,7 +8,7 @@ from jaxtyping import Array
 from .. import _keys
 from .._errors import InputError
 from .._fields import Real
-from ..mechanism.joints.axis import AbstractHinge
+from ..mechanism.joints.hinge import AbstractHinge
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import Pulses, Sine
 

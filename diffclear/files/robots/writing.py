@@ -84,7 +84,7 @@ def _words(values: Iterable[float] | float) -> str:
 
 def _inertial(body: Body) -> tuple[float, list[float], list[float]]:
     tensor = np.array([row.entries for row in body.inertia_tensor().rows], dtype=float)
-    return float(body.mass), [*map(float, vector(body.center_of_mass))], tensor_entries(tensor)
+    return float(body.mass), [*map(float, body.centre())], tensor_entries(tensor)
 
 
 def _changed_bodies(robot: Robot, mechanism: Mechanism) -> list[str]:

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax.numpy as jnp
-
-from ..._fields import Nested, Number, NumberOrPart, Part, Real, Requirement, Series, Text
+from ..._fields import Nested, Number, NumberOrPart, Part, Real, Requirement, Text
 from ...laws.curves import TanhFriction
 from ...laws.friction import AbstractFriction, FrictionLaw, is_law, state_size
 from ..algebra import Vec, total, unit_row
@@ -111,69 +109,6 @@ class AbstractAxisJoint(AbstractJoint):
                 level, law = law, TanhFriction(dynamic=1.0, slip_speed=self.creep_speed())
             rubs.append(Rub(law, (row,), preload=level, field=self.friction_field))
         return rubs
-
-
-class AngleInitial(Part):
-    angle: Real = Number("rad").field(0.0)
-    angular_velocity: Real = Number("rad/s").field(0.0)
-
-
-class AbstractHinge(AbstractAxisJoint):
-    """A joint whose main coordinate is an angle.
-
-    It may have a spring (`stiffness` about `rest_angle`), viscous `damping`, quadratic `drag`, and
-    a `friction_torque` that does not depend on the load. That is a Coulomb level (N m), which
-    builds up over `friction_speed`, or any friction law from the speed (rad/s) to the torque.
-
-    To prescribe the angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of
-    time. A `ripple` makes that speed vary by these shares of itself: with the cosine and the sine
-    of the steady angle, then of twice the angle, and so on.
-
-    `rotor_inertia` (kg m^2) is that of a motor, as felt at this joint. `mimic` maps `joint`,
-    `multiplier` and `offset` to their values, and ties the angle to that other joint's.
-    """
-
-    friction_field = "friction_torque"
-
-    stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
-    rest_angle: Real = Number("rad").field(0.0)
-    damping: Real | None = Number("N m s/rad", at_least=0).field(None)
-    drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None)
-    friction_torque: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N m").field(
-        None
-    )
-    friction_speed: Real = Number("rad/s", above=0).field(1e-2)
-    speed: Real | None = Number("rad/s").field(None)
-    motion: Any = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
-    ripple: Any = Series().field(None)
-    rotor_inertia: Real | None = Number("kg m^2", at_least=0).field(None)
-    mimic: Mimic | None = Nested(Mimic, signal="rad").field(None)
-
-    def requirements(self) -> Iterator[Requirement]:
-        yield from super().requirements()
-        if self.ripple is not None:
-            problem = "acts only on a prescribed speed. Give one, or remove this key."
-            yield Requirement("ripple", self.speed is not None, problem)
-            problem = "needs two shares for each harmonic: its cosine's and its sine's."
-            yield Requirement("ripple", len(self.ripple) % 2 == 0, problem)
-
-    def drive(self, time: Real) -> Drive:
-        steady = super().drive(time)
-        if self.ripple is None:
-            return steady
-        angle, speed, acceleration = steady
-        turn = cos, sin = jnp.cos(angle), jnp.sin(angle)
-        for order in range(1, len(self.ripple) // 2 + 1):
-            even, odd = self.ripple[2 * order - 2], self.ripple[2 * order - 1]
-            quadrature = even * sin - odd * cos
-            angle = angle + quadrature / order
-            speed = speed + steady.velocity * (even * cos + odd * sin)
-            acceleration -= steady.velocity**2 * order * quadrature
-            cos, sin = cos * turn[0] - sin * turn[1], sin * turn[0] + cos * turn[1]
-        return Drive(angle, speed, acceleration)
-
-    def rest(self) -> Real:
-        return self.rest_angle
 
 
 class TravelInitial(Part):

@@ -7,10 +7,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..._errors import InputError, suggest
-from ..._fields import Direction, Flag, Named, Part, Real, Requirement, Text, Vector
+from ..._fields import Direction, Flag, Named, Real, Requirement, Text, Vector
 from ...laws.friction import state_size
 from ..algebra import Vec, Z, direction, quaternion, rotation_about, rotation_of, unit_row
 from ..body import GROUND
+from ..outputs import Output
+from ..states import AbstractStatefulPart, States
 from ..surfaces import Interface, Rub, Touch
 from .motions import (
     ANGLE,
@@ -29,7 +31,7 @@ from .stops import Stop
 
 _OF_PLAY = {
     *("clearance", "contact", "friction", "stops", "eccentricity", "eccentricity_rate"),
-    *("bearing_radius", "bearing_length"),
+    *("bearing_radius", "bearing_length", "journal_radius", "oil", "wear"),
 }
 
 
@@ -62,7 +64,7 @@ def _along(kind: Kind, axes: Sequence[str | Sequence[Real]]) -> Motion:
     return Motion(kind, units, ("first", "second", "third")[: len(axes)] if axes[1:] else ())
 
 
-class AbstractJoint(Part):
+class AbstractJoint(AbstractStatefulPart):
     """A joint that holds `child` on `parent`.
 
     - `parent_at`, `child_at` (m): where the joint is in each body's frame; by default its origin.
@@ -179,9 +181,26 @@ class AbstractJoint(Part):
             turns = coordinate_unit(name) == "rad"
             problem = "applies only to an angle. Remove it."
             yield Requirement(f"{key}.radius", turns or stop.radius is None, problem)
+            problem = "applies only to the angle of a hinge that holds a body. Remove it."
+            yield Requirement(f"{key}.at", stop.at is None or self._has_flanks(name), problem)
             problem = "in a stop on a slide acts along the joint's other slides, and it has none."
             rubs = stop.friction is None or turns or bool(self._other_slides(name))
             yield Requirement(f"{key}.friction", rubs, problem)
+
+    def _has_flanks(self, coordinate: str) -> bool:
+        """Whether a stop on this coordinate can have a place."""
+        return False
+
+    def _stop_radius(self, stop: Stop) -> Real:
+        """The penetration of a stop's flanks for a unit of its coordinate."""
+        return stop.arm()
+
+    def _outputs(self) -> dict[str, Output]:
+        """What a run reports of this kind of joint alone."""
+        return {}
+
+    def _output_values(self, state: JointState, states: States) -> dict[str, Real]:
+        return {}
 
     def signal_units(self) -> dict[str, str]:
         return {f"stops.{name}": coordinate_unit(name) for name in self.stops}
@@ -236,14 +255,14 @@ class AbstractJoint(Part):
         """What an actuator exerts along the main axis: "force", "torque" or nothing."""
         return ["", *self.actuated()][-1]
 
-    def interfaces(self) -> dict[str, Interface]:
-        """By the prefix of their outputs."""
+    def interfaces(self, states: States | None = None) -> dict[str, Interface]:
+        """By the prefix of their outputs, for the joint's own `states`: by default, its first."""
         play = self.play()
         found = {} if play is None else {"": play._replace(width=self.motions()[0].play)}
         for name, stop in self.stops.items():
             touches = partial(self._stop_touches, name)
             span = stop.width()
-            width = None if span is None else span * stop.arm()
+            width = None if span is None else span * self._stop_radius(stop)
             found[f"stops.{name}"] = Interface(
                 stop.contact, stop.friction, touches, tuple(stop.limits()), width=width
             )

@@ -6,8 +6,8 @@ from typing import Any
 from ..._errors import InputError
 from ..._fields import Function, Nested, Real
 from ..algebra import Mat, Vec, Z, quaternion, rotation_of
-from .axis import AbstractHinge, AngleInitial
 from .base import JointState
+from .hinge import AbstractHinge, AngleInitial
 from .motions import ANGLE, Freedom, Motion, Placement
 from .path import path_freedom, path_swing
 
@@ -26,6 +26,9 @@ class CustomJoint(AbstractHinge):
 
     def motions(self) -> tuple[Motion, ...]:
         return (Motion(ANGLE, (Z,)),)
+
+    def _has_flanks(self, coordinate: str) -> bool:
+        return False
 
     def moves_in_plane(self) -> bool:
         return False

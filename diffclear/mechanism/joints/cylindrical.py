@@ -6,7 +6,8 @@ from typing import Any
 from ..._fields import Direction, Flag, Nested, Number, Real, Requirement, Text
 from ..algebra import direction
 from ..surfaces import Rub, friction_field
-from .axis import AbstractHinge, AngleInitial, TravelInitial
+from .axis import TravelInitial
+from .hinge import AbstractHinge, AngleInitial
 from .loads import sized_for_friction, sliding_sleeve
 from .motions import ANGLE, TRAVEL, Motion
 

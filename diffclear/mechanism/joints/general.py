@@ -3,14 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Direction, Nested, Number, Real, Requirement, Subset
+from ..._fields import Direction, Nested, Number, Real, Requirement, Subset, Vector
 from ..algebra import Mat, Vec, are_apart, direction, plane_axes
 from ..outputs import XYZ
 from ..surfaces import Rub, friction_field
-from .base import AbstractJoint
+from .base import AbstractJoint, JointState
 from .free import FreeInitial
 from .loads import ball, pressing
-from .motions import ANGLE, ROTATION, TRAVEL, Motion
+from .motions import ANGLE, ROTATION, TRAVEL, Motion, slices
+from .springs import PerAxis, spring_efforts
+
+_SPRINGS = {
+    False: ("stiffness", "damping", "rest_position"),
+    True: ("angular_stiffness", "angular_damping", "rest_rotation"),
+}
+"""The fields for the translations and for the rotations."""
 
 
 class General(AbstractJoint):
@@ -22,6 +29,10 @@ class General(AbstractJoint):
 
     `friction` resists a single free translation. At `bearing_radius` (m), it resists a single
     free rotation as in a hinge, or three as in a ball.
+
+    The translations may have `stiffness` (N/m) about `rest_position`, and `damping` (N s/m). The
+    rotations may have `angular_stiffness` (N m/rad) about `rest_rotation`, and `angular_damping`.
+    Each is one number, or one for each of the joint's three axes.
     """
 
     kind = "general"
@@ -31,6 +42,12 @@ class General(AbstractJoint):
     x_axis: Any = Direction().field(None)
     friction: Any = friction_field()
     bearing_radius: Real | None = Number("m", above=0).field(None)
+    stiffness: PerAxis = Vector("N/m", at_least=0, sizes=(1, 3)).field(None)
+    rest_position: PerAxis = Vector("m", sizes=(1, 3)).field(None)
+    damping: PerAxis = Vector("N s/m", at_least=0, sizes=(1, 3)).field(None)
+    angular_stiffness: PerAxis = Vector("N m/rad", at_least=0, sizes=(1, 3)).field(None)
+    rest_rotation: PerAxis = Vector("rad", sizes=(1, 3)).field(None)
+    angular_damping: PerAxis = Vector("N m s/rad", at_least=0, sizes=(1, 3)).field(None)
     initial: Any = Nested(FreeInitial).field({})
 
     def _free(self, turns: bool) -> list[int]:
@@ -45,6 +62,10 @@ class General(AbstractJoint):
             yield Requirement("x_axis", apart, "must not be parallel to axis.")
         yield from super().requirements()
         for kind in (TRAVEL, ROTATION):
+            for key, other in zip(_SPRINGS[kind.turns], _SPRINGS[not kind.turns], strict=True):
+                acts = getattr(self, key) is None or bool(self._free(kind.turns))
+                problem = f"acts on no freedom of this joint. Check `free`, or use {other}."
+                yield Requirement(key, acts, problem)
             for name in (kind.position, kind.velocity):
                 for index in {0, 1, 2} - set(self._free(kind.turns)):
                     key, value = f"initial.{name}.{XYZ[index]}", getattr(self.initial, name)[index]
@@ -72,6 +93,17 @@ class General(AbstractJoint):
                 components = tuple(XYZ[index] for index in free) if len(free) > 1 else ()
                 motions.append(Motion(kind, tuple(axes[index] for index in free), components))
         return tuple(motions)
+
+    def passive(self, state: JointState) -> Vec:
+        efforts: list[Real] = []
+        for motion, own, rates in slices(self.motions()):
+            stiffness, damping, rest = (getattr(self, key) for key in _SPRINGS[motion.kind.turns])
+            moving, free = (
+                (state.position[own], state.velocity[rates]),
+                self._free(motion.kind.turns),
+            )
+            efforts += spring_efforts(motion, *moving, (stiffness, damping, rest), free)
+        return Vec(efforts)
 
     def initial_values(self, motion: Motion, name: str) -> Sequence[Real]:
         given = getattr(self.initial, "rotation" if name == "angle" else name)

@@ -1,9 +1,9 @@
 """What the joints with a round clearance share."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from ..._fields import Real, Requirement
+from ..._fields import Number, Part, Real, Requirement
+from ...laws.contact import Curvature
 
 
 def lever(radius: Real, clearance: Real, penetration: Real, bearing_on: str = "parent") -> Real:
@@ -17,6 +17,34 @@ def lever(radius: Real, clearance: Real, penetration: Real, bearing_on: str = "p
     return -(radius + penetration / 2)
 
 
-def fits_its_bearing(joint: Any) -> Iterator[Requirement]:
-    problem = "must be smaller than bearing_radius. Check both units: a bare number is in m."
-    yield Requirement("clearance", joint.clearance < joint.bearing_radius, problem)
+class Journal(Part):
+    """A pin or ball in a bearing. Its size is given by the `clearance` or the `journal_radius`."""
+
+    clearance: Real = Number("m").field(None)
+    journal_radius: Real = Number("m", above=0).field(None)
+    bearing_radius: Real = Number("m", above=0).field(None)
+
+    def is_loose(self) -> bool:
+        return self.clearance is not None or self.journal_radius is not None
+
+    def radial_clearance(self) -> Real:
+        """The bearing's radius less the journal's (m), whichever way that was given."""
+        if self.journal_radius is None:
+            return self.clearance
+        return self.bearing_radius - self.journal_radius
+
+    def curvature(self) -> Curvature:
+        return Curvature(self.bearing_radius, self.radial_clearance())
+
+    def size_requirements(self) -> Iterator[Requirement]:
+        """Those of a loose joint. They come before any that needs the clearance."""
+        yield Requirement("clearance", self.is_loose(), "is missing. Add it, or journal_radius.")
+        one_way = self.clearance is None or self.journal_radius is None
+        yield Requirement("journal_radius", one_way, "give either this or clearance, and not both.")
+        problem = "is missing. A joint with a clearance needs it."
+        yield Requirement("bearing_radius", self.bearing_radius is not None, problem)
+        key = "journal_radius" if self.clearance is None else "clearance"
+        problem = 'must be greater than 0. Leave the key out for an ideal joint, of no "gap" type.'
+        yield Requirement(key, getattr(self, key) > 0, problem)
+        problem = "must be smaller than bearing_radius. Check both units: a bare number is in m."
+        yield Requirement(key, getattr(self, key) < self.bearing_radius, problem)

@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax.numpy as jnp
+
 from ..._fields import Direction, Nested, Number, Real, Requirement, Vector
 from ...laws.base import LawName
 from ...laws.friction import AbstractFriction
-from ..algebra import add, direction, plane_axes
+from ..algebra import Vec, add, are_apart, direction, mul, plane_axes
 from ..outputs import XY
 from ..surfaces import Rub, friction_field
-from .axis import AngleInitial
-from .base import AbstractJoint
+from .base import AbstractJoint, JointState
+from .hinge import AngleInitial
 from .loads import pressing, sized_for_friction
 from .motions import ANGLE, TRAVEL, Motion
+from .springs import PerAxis, spring_efforts
 
 
 class PlanarInitial(AngleInitial):
@@ -23,48 +26,80 @@ class PlanarInitial(AngleInitial):
 class Planar(AbstractJoint):
     """Motion in the plane normal to `axis`: a puck on a table, or a planar mechanism's base.
 
+    The plane's own x is towards `x_axis`, and the joint's position and friction are in its axes.
+
     `friction` acts on the load normal to the plane. It resists sliding, and turning too if it has
-    a `friction_arm` (m). `pre_force` (N) and `pre_torque` (N m) are the friction at its static
-    peak without any load, and `max_friction_force` and `max_friction_torque` cap the totals.
+    a `friction_arm` (m) or a `pre_torque`. `pre_force` (N) and `pre_torque` (N m) are the friction
+    at its static peak without any load, and `max_friction_force` and `max_friction_torque` cap the
+    totals. With no arm, the law's speeds count in rad/s for the turning.
+
+    `stiffness` (N/m) about `rest_position`, and `damping` (N s/m), are one number or `[x, y]`.
+    `angular_stiffness` (N m/rad) about `rest_angle`, and `angular_damping`, resist the turning.
     `initial` maps `position`, `angle`, `velocity` and `angular_velocity` to their values.
     """
 
     kind = "planar"
 
     axis: Any = Direction().field("z")
+    x_axis: Any = Direction().field(None)
     friction: Any = friction_field()
-    friction_arm: Real | None = Number("m", above=0).field(None)
+    friction_arm: Real | None = Number("m", at_least=0).field(None)
     pre_force: Real | None = Number("N", at_least=0).field(None)
     pre_torque: Real | None = Number("N m", at_least=0).field(None)
     max_friction_force: Real | None = Number("N", above=0).field(None)
     max_friction_torque: Real | None = Number("N m", above=0).field(None)
+    stiffness: PerAxis = Vector("N/m", at_least=0, sizes=(1, 2)).field(None)
+    rest_position: PerAxis = Vector("m", sizes=(2,)).field(None)
+    damping: PerAxis = Vector("N s/m", at_least=0, sizes=(1, 2)).field(None)
+    angular_stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
+    rest_angle: Real | None = Number("rad").field(None)
+    angular_damping: Real | None = Number("N m s/rad", at_least=0).field(None)
     initial: Any = Nested(PlanarInitial).field({})
 
     def requirements(self) -> Iterator[Requirement]:
+        if self.x_axis is not None:
+            apart = are_apart(self.axis, self.x_axis)
+            yield Requirement("x_axis", apart, "must not be parallel to axis.")
         yield from super().requirements()
         of_torque = ("pre_torque", "max_friction_torque")
         of_force = ("pre_force", "max_friction_force")
         yield from sized_for_friction(self, "", "friction_arm", *of_force, *of_torque)
-        for key in of_torque:
-            holds = getattr(self, key) is None or self.friction_arm is not None
-            yield Requirement("friction_arm", holds, f"is missing. {key} needs it.")
+        holds = self.max_friction_torque is None or self._resists_turning()
+        yield Requirement("friction_arm", holds, "is missing. max_friction_torque needs it.")
         for key in ("pre_force", "pre_torque"):
             if getattr(self, key) is not None and not isinstance(self.friction, LawName):
                 grips = isinstance(self.friction, AbstractFriction) and self.friction.peak() > 0
                 problem = "needs a built-in friction law with a coefficient above 0."
                 yield Requirement(key, grips, problem)
 
+    def _resists_turning(self) -> bool:
+        return self.friction_arm is not None or self.pre_torque is not None
+
     def motions(self) -> tuple[Motion, ...]:
-        return Motion(TRAVEL, plane_axes(self.axis), XY), Motion(ANGLE, (direction(self.axis),))
+        slides = Motion(TRAVEL, plane_axes(self.axis, self.x_axis), XY)
+        return slides, Motion(ANGLE, (direction(self.axis),))
+
+    def passive(self, state: JointState) -> Vec:
+        (slides, turn), (position, velocity) = self.motions(), state
+        linear = self.stiffness, self.damping, self.rest_position
+        angular = self.angular_stiffness, self.angular_damping, self.rest_angle
+        force = spring_efforts(slides, position[:2], velocity[:2], linear)
+        return Vec((*force, *spring_efforts(turn, position[2:], velocity[2:], angular)))
 
     def rubs(self, position: Sequence[Real]) -> Iterator[Rub]:
         if self.friction is None:
             return
-        loads, arm = (pressing((direction(self.axis),)),), self.friction_arm
+        normal = (direction(self.axis),)
         preload = 0.0 if self.pre_force is None else self.pre_force / self.friction.peak()
-        yield Rub(self.friction, self.rows(TRAVEL), loads, preload, self.max_friction_force)
-        if arm is not None:
-            if self.pre_torque is not None:
-                preload = add(preload, self.pre_torque / (arm * self.friction.peak()))
-            cap = None if self.max_friction_torque is None else self.max_friction_torque / arm
-            yield Rub(self.friction, (self.rows(ANGLE)[0] * arm,), loads, preload, cap)
+        limit = self.max_friction_force
+        yield Rub(self.friction, self.rows(TRAVEL), (pressing(normal),), preload, limit)
+        if not self._resists_turning():
+            return
+        arm = 0.0 if self.friction_arm is None else self.friction_arm
+        radius = jnp.where(arm > 0, arm, 1.0)  # Where the slip is measured.
+        loads = () if self.friction_arm is None else (pressing(normal, arm / radius),)
+        moment = mul(arm, preload)
+        if self.pre_torque is not None:
+            moment = add(moment, self.pre_torque / self.friction.peak())
+        cap = None if self.max_friction_torque is None else self.max_friction_torque / radius
+        yield Rub(self.friction, (self.rows(ANGLE)[0] * radius,), loads, moment / radius, cap)

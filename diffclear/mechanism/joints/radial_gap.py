@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..._fields import Direction, Flag, Nested, Number, Real, Requirement, Vector
-from ...laws.contact import Curvature
 from ..algebra import Vec, direction, normalized, plane_axes
 from ..outputs import XY
 from ..surfaces import Interface, Touch, contact_field, friction_field
-from .axis import AbstractHinge, TravelInitial
+from .axis import TravelInitial
 from .base import AbstractJoint
 from .cylindrical import Cylindrical
-from .journal import fits_its_bearing, lever
+from .hinge import AbstractHinge
+from .journal import Journal, lever
 from .motions import ANGLE, ECCENTRICITY, TILT, TRAVEL, Motion
-from .revolute import Revolute, RevoluteInitial
+from .pin import RevoluteInitial
+from .revolute import Revolute
 
 
 class RadialGapInitial(RevoluteInitial, TravelInitial):
@@ -21,20 +22,18 @@ class RadialGapInitial(RevoluteInitial, TravelInitial):
     tilt_rate: Any = Vector("rad/s", sizes=(2,)).field(None)
 
 
-class RadialGap(AbstractHinge):
+class RadialGap(AbstractHinge, Journal):
     """The child's pin, with radial `clearance` (m), in the parent's bore along `axis`.
 
     The bore has `bearing_radius` and `bearing_length` (m), and is centred on `parent_at`. The pin
     touches at either end of it, under the `contact` and `friction` laws. It `slides` along the
     bore if asked. `initial` maps `angle`, `eccentricity`, `tilt`, `position` and their rates to
-    their values.
+    their values. A `journal_radius` (m) may take the place of the clearance.
     """
 
     kind = "radial_gap"
 
     axis: Any = Direction().field("z")
-    clearance: Real = Number("m", above=0).field()
-    bearing_radius: Real = Number("m", above=0).field()
     bearing_length: Real = Number("m", above=0).field()
     slides: bool = Flag().field(False)
     contact: Any = contact_field()
@@ -42,10 +41,12 @@ class RadialGap(AbstractHinge):
     initial: Any = Nested(RadialGapInitial).field({})
 
     def requirements(self) -> Iterator[Requirement]:
+        yield from self.size_requirements()
         yield from super().requirements()
-        yield from fits_its_bearing(self)
         problem = "must be over ten times the clearance, or the pin could topple. Check both units."
-        yield Requirement("bearing_length", self.bearing_length > 10 * self.clearance, problem)
+        yield Requirement(
+            "bearing_length", self.bearing_length > 10 * self.radial_clearance(), problem
+        )
         for key in () if self.slides else ("position", "velocity"):
             problem = "must be 0 unless the pin can slide. Set slides = true."
             yield Requirement(f"initial.{key}", getattr(self.initial, key) == 0, problem)
@@ -53,14 +54,14 @@ class RadialGap(AbstractHinge):
     def motions(self) -> tuple[Motion, ...]:
         across, along = plane_axes(self.axis), (direction(self.axis),)
         return (
-            Motion(ECCENTRICITY, across, XY, self.clearance),
-            Motion(TILT, across, XY, 2 * self.clearance / self.bearing_length),
+            Motion(ECCENTRICITY, across, XY, self.radial_clearance()),
+            Motion(TILT, across, XY, 2 * self.radial_clearance() / self.bearing_length),
             *([Motion(TRAVEL, along)] if self.slides else []),
             Motion(ANGLE, along),
         )
 
     def play(self) -> Interface:
-        curvature = Curvature(self.bearing_radius, self.clearance)
+        curvature = self.curvature()
         return Interface(self.contact, self.friction, self._touches, ("back", "front"), curvature)
 
     def without_play(self) -> AbstractJoint:
@@ -77,9 +78,9 @@ class RadialGap(AbstractHinge):
             outward, distance = normalized(Vec((centre @ first, centre @ second)))
             normal, penetration = (
                 first * outward[0] + second * outward[1],
-                distance - self.clearance,
+                distance - self.radial_clearance(),
             )
-            arm = reach + normal * lever(self.bearing_radius, self.clearance, penetration)
+            arm = reach + normal * lever(self.bearing_radius, self.radial_clearance(), penetration)
             tangents = placement.row(arm, bore.cross(normal)), placement.row(arm, pin)
             closing = placement.row(reach, normal - bore * (normal @ slant))
             touches.append(Touch(penetration, closing, tangents))

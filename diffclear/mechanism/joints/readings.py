@@ -24,13 +24,18 @@ def joint_outputs(joint: AbstractJoint) -> dict[str, Output]:
             outputs["world_eccentricity"] = Output("m", XYZ)
         if joint.has_friction() and motion.play is None:
             outputs[f"friction_{kind.effort}"] = Output(EFFORT_UNITS[kind.effort], components)
+    if joint.has_friction():
+        outputs["sliding"] = Output("")
+        if joint.play() is None and getattr(joint, "friction", None) is not None:
+            outputs["friction_coefficient"] = Output("")
     if unit := joint.deflection_unit():
         outputs["deflection"] = Output(unit)
     if isinstance(joint, AbstractTransmission):
         outputs[f"output_{joint.output_effort}"] = Output(EFFORT_UNITS[joint.output_effort])
     else:
         outputs |= {effort: Output(unit, XYZ) for effort, unit in EFFORT_UNITS.items()}
-    return outputs | {f"drive_{name}": Output(EFFORT_UNITS[name]) for name in joint.actuated()}
+    outputs |= {f"drive_{name}": Output(EFFORT_UNITS[name]) for name in joint.actuated()}
+    return outputs | joint._outputs()
 
 
 def motion_readings(joint: AbstractJoint, state: JointState, axes: Mat) -> dict[str, Any]:

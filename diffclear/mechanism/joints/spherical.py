@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..._fields import Nested, Number, Part, Real, Requirement, Text, Vector
-from ...laws.contact import Curvature
 from ..algebra import IDENTITY, ZERO, Vec, across, normalized
 from ..outputs import XYZ
 from ..surfaces import Interface, Rub, Touch, contact_field, friction_field
-from .base import AbstractJoint
-from .journal import fits_its_bearing, lever
+from .base import AbstractJoint, JointState
+from .journal import Journal, lever
 from .loads import ball, sized_for_friction
 from .motions import BALL, ECCENTRICITY, ROTATION, Motion
+from .springs import PerAxis, spring_efforts
 
 
 class BallInitial(Part):
@@ -19,10 +19,24 @@ class BallInitial(Part):
     angular_velocity: Any = Vector("rad/s", sizes=(3,)).field((0.0, 0.0, 0.0))
 
 
-class Spherical(AbstractJoint):
+class AbstractBall(AbstractJoint):
+    """A joint whose last motion is a free rotation, which a spring and a damper may resist."""
+
+    stiffness: PerAxis = Vector("N m/rad", at_least=0, sizes=(1, 3)).field(None)
+    damping: PerAxis = Vector("N m s/rad", at_least=0, sizes=(1, 3)).field(None)
+
+    def passive(self, state: JointState) -> Vec:
+        fields = self.stiffness, self.damping, None
+        torque = spring_efforts(BALL, state.position[-4:], state.velocity[-3:], fields)
+        return Vec((*(0.0,) * (len(state.velocity) - 3), *torque))
+
+
+class Spherical(AbstractBall):
     """A ball in a socket of `bearing_radius` (m).
 
     `friction` acts at the one point where the load presses, so a spin about the load meets none.
+    `stiffness` (N m/rad) acts on the rotation vector, and `damping` (N m s/rad) on the angular
+    velocity. Each is one number, or one for each of the parent's axes.
     `initial` maps `rotation` (a rotation vector) and `angular_velocity` to their values.
     """
 
@@ -50,31 +64,30 @@ class SphericalGapInitial(BallInitial):
     eccentricity_rate: Any = Vector("m/s", sizes=(3,)).field((0.0, 0.0, 0.0))
 
 
-class SphericalGap(AbstractJoint):
+class SphericalGap(AbstractBall, Journal):
     """A ball that is `clearance` (m) smaller in radius than its socket of `bearing_radius` (m).
 
     `bearing_on` says which body has the socket. `initial` maps `rotation`, `angular_velocity`,
-    `eccentricity` and `eccentricity_rate` to their values.
+    `eccentricity` and `eccentricity_rate` to their values. The ball's own `journal_radius` (m) may
+    take the place of the clearance. `stiffness` and `damping` are as in `Spherical`.
     """
 
     kind = "spherical_gap"
 
-    clearance: Real = Number("m", above=0).field()
-    bearing_radius: Real = Number("m", above=0).field()
     bearing_on: str = Text(("parent", "child")).field("parent")
     contact: Any = contact_field()
     friction: Any = friction_field()
     initial: Any = Nested(SphericalGapInitial).field({})
 
     def requirements(self) -> Iterator[Requirement]:
+        yield from self.size_requirements()
         yield from super().requirements()
-        yield from fits_its_bearing(self)
 
     def motions(self) -> tuple[Motion, ...]:
-        return Motion(ECCENTRICITY, IDENTITY.rows, XYZ, self.clearance), BALL
+        return Motion(ECCENTRICITY, IDENTITY.rows, XYZ, self.radial_clearance()), BALL
 
     def play(self) -> Interface:
-        curvature = Curvature(self.bearing_radius, self.clearance)
+        curvature = self.curvature()
         return Interface(self.contact, self.friction, self._touches, curvature=curvature)
 
     def without_play(self) -> AbstractJoint:
@@ -82,8 +95,10 @@ class SphericalGap(AbstractJoint):
 
     def _touches(self, position: Sequence[Real]) -> list[Touch]:
         normal, distance = normalized(Vec(position[:3]))
-        penetration = distance - self.clearance
-        arm = normal * lever(self.bearing_radius, self.clearance, penetration, self.bearing_on)
+        penetration = distance - self.radial_clearance()
+        arm = normal * lever(
+            self.bearing_radius, self.radial_clearance(), penetration, self.bearing_on
+        )
         # No pair of tangents is smooth over a whole sphere, so the slip has three components.
         tangents = (Vec((*across(axis, normal), *arm.cross(axis))) for axis in IDENTITY.rows)
         return [Touch(penetration, Vec((*normal, *ZERO)), tuple(tangents))]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..._fields import Number, Part, Real, Requirement
+from ..._fields import Number, Part, Real, Requirement, Vector
 from ...laws.contact import Curvature
 from ..algebra import Vec, mul
 from ..surfaces import Touch, contact_field, friction_field, suits
@@ -15,12 +15,16 @@ class Stop(Part):
     On an angle, the flanks meet at `radius` (m). With its default of 1 m, a linear stiffness in
     N/m is the same number as in N m/rad. There `friction` resists the turning with a share of
     the flank's load, as in a gear mesh. On a slide, it resists the joint's other slides.
+
+    On an angle it is a pure couple, unless it has a place: `at` (m), a point of a hinge's child
+    that meets a face of the parent. It then loads the pin, and a loose pin lets the hinge go on.
     """
 
     lower: Real | None = Number("{signal}").field(None)
     upper: Real | None = Number("{signal}").field(None)
     backlash: Real | None = Number("{signal}", above=0).field(None)
     radius: Real | None = Number("m", above=0).field(None)
+    at: tuple[Real, ...] | None = Vector("m").field(None)
     contact: Any = contact_field()
     friction: Any = friction_field()
 
@@ -34,6 +38,8 @@ class Stop(Part):
         yield Requirement("backlash", limited == (self.backlash is None), problem)
         if self.lower is not None and self.upper is not None:
             yield Requirement("upper", self.upper > self.lower, "must be greater than lower.")
+        problem = "follows from the place `at`. Give one of them."
+        yield Requirement("radius", self.at is None or self.radius is None, problem)
         yield from suits(self.contact, Curvature())
 
     def limits(self) -> dict[str, Real]:

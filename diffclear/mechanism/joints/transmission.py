@@ -25,9 +25,10 @@ from ..._fields import (
 from ...laws.mesh import MeshLoss, mesh_force
 from ..algebra import Vec, Z, unit_row
 from ..body import GROUND
+from ..states import States
 from ..surfaces import Interface, Load, Rub, Touch
-from .axis import AbstractHinge
 from .base import AbstractJoint, JointState, Tie
+from .hinge import AbstractHinge
 from .motions import ANGLE, Kind, Motion
 
 _FINEST = 1e-5
@@ -153,9 +154,10 @@ class AbstractTransmission(AbstractHinge):
 
         return Interface(law, None, flanks, ("lower", "upper"), unit=self.motions()[0].kind.unit)
 
-    def interfaces(self) -> dict[str, Interface]:
+    def interfaces(self, states: States | None = None) -> dict[str, Interface]:
         # A soft mesh bends by more than its play, so no depth is a sign of a mistake.
-        return {key: own._replace(width=math.inf) for key, own in super().interfaces().items()}
+        found = super().interfaces(states)
+        return {key: own._replace(width=math.inf) for key, own in found.items()}
 
     def without_play(self) -> AbstractJoint:
         return dataclasses.replace(self, backlash=None)

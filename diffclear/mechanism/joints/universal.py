@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Direction, Nested, Number, Pair, Part, Real, Requirement
-from ..algebra import are_apart, direction, plane_axes, rotation_about
+from ..._fields import Direction, Nested, Number, NumberOrPair, Pair, Part, Real, Requirement
+from ..algebra import Vec, are_apart, direction, plane_axes, rotation_about
 from ..surfaces import Rub, friction_field
-from .base import AbstractJoint
+from .base import AbstractJoint, JointState
 from .loads import pressing, sized_for_friction
 from .motions import ANGLE, Motion
+from .springs import PerAxis, spring_efforts
 
 
 class UniversalInitial(Part):
@@ -21,7 +22,8 @@ class Universal(AbstractJoint):
 
     Both are given in the parent's frame, at zero angles. `friction` acts on each pin, at
     `bearing_radius` (m), under the force across that pin. `initial` maps `angle` and
-    `angular_velocity` to pairs of values.
+    `angular_velocity` to pairs of values. `stiffness` (N m/rad) about `rest_angle`, and `damping`
+    (N m s/rad), are each one number for both pins or a pair.
     """
 
     kind = "universal"
@@ -30,6 +32,9 @@ class Universal(AbstractJoint):
     second_axis: Any = Direction().field("z")
     friction: Any = friction_field()
     bearing_radius: Real | None = Number("m", above=0).field(None)
+    stiffness: PerAxis = NumberOrPair("N m/rad", at_least=0).field(None)
+    rest_angle: PerAxis = NumberOrPair("rad").field(None)
+    damping: PerAxis = NumberOrPair("N m s/rad", at_least=0).field(None)
     initial: Any = Nested(UniversalInitial).field({})
 
     def requirements(self) -> Iterator[Requirement]:
@@ -41,6 +46,10 @@ class Universal(AbstractJoint):
     def motions(self) -> tuple[Motion, ...]:
         axes = direction(self.axis), direction(self.second_axis)
         return (Motion(ANGLE, axes, ("first", "second")),)
+
+    def passive(self, state: JointState) -> Vec:
+        fields = self.stiffness, self.damping, self.rest_angle
+        return spring_efforts(self.motions()[0], *state, fields)
 
     def rubs(self, position: Sequence[Real]) -> Sequence[Rub]:
         if self.friction is None:

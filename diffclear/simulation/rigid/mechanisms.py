@@ -18,7 +18,6 @@ from ...dynamics.touching import Site, sites
 from ...laws.contact import AbstractContact
 from ...mechanism.algebra import Vec, mul, total
 from ...mechanism.states import States
-from ...mechanism.ties import transmissions
 from ..solver import Solver
 from .marching import UNSEEN_SHARE, March, march, step_of
 from .projection import Problem, final_velocity
@@ -44,10 +43,11 @@ def _rebound(law: Any) -> Real:
 class Stepper:
     def __init__(self, system: System, solver: Solver) -> None:
         self.system, self.solver, self._rebounds = system, solver, {}
-        for name, own in transmissions(system.mechanism.joints).items():
-            if own.backlash is not None:
-                problem = 'needs a smooth solver. Set solver.method to "auto", or remove it.'
-                raise InputError(problem, f"joints.{name}.backlash")
+        for name, joint in system.mechanism.joints.items():
+            for key in ("backlash", "oil", "wear"):
+                if getattr(joint, key, None) is not None:
+                    problem = 'needs a smooth solver. Set solver.method to "auto", or remove it.'
+                    raise InputError(problem, f"joints.{name}.{key}")
         for key, interface in system.mechanism.interfaces().items():
             with located(f"{key}.contact"):
                 self._rebounds[key] = _rebound(interface.contact)
@@ -95,7 +95,7 @@ class Stepper:
         free = posed.motion([])
         responses = [posed.response(_pushes(owners[row.owner], row.along)) for row in rows]
 
-        coasting = system.posed(posed.time, _kicked(middle, [free], [step], 0.0))
+        coasting = system.posed(posed.time, _kicked(middle, [free], [step], 0.0), memory)
         unforced = [*sites(coasting), *bearings(coasting)]
         offsets = [row.along @ unforced[row.owner].velocity for row in rows]
         mobility = [
@@ -121,6 +121,7 @@ class Stepper:
         ending = _kicked(middle, [free, *responses], [step, *(forces * step)], tolerance)
         held = jax.tree.unflatten(jax.tree.structure(memory.forces), forces)
         memory = self._integrated(posed, memory._replace(speeds=list(speeds), forces=held), step)
+        memory = system.latched(posed, memory)
         ending = system.moved(self._drifted(ending, step / 2), _summed(middle, responses, lifts))
         packed = system.pack(ending.values(), memory)
         packed = system.closed(time + step, packed)[0] if system.loops else packed

@@ -1,0 +1,1 @@
+"""Bodies that bend, as chains of rigid pieces joined by springs."""

@@ -1,0 +1,183 @@
+"""Where a beam is cut. That is structure, so it is decided while the values are still numbers.
+
+The cuts fall so that each joint and contact is at a node, which is the middle of a rigid piece.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..._errors import InputError
+from ..._fields import Axis, Real, Requirement, is_traced
+from ..algebra import direction, is_zero, vector
+from ..forces import Torque
+from ..joints.base import AbstractJoint
+from ..topology import coupled_joints
+from .beam import MOST_CELLS, Beam
+
+if TYPE_CHECKING:
+    from ..mechanism import Mechanism
+
+_OVERHANG, _SUPPORTED, _CLAMPED = 6, 8, 16
+"""The cells that put the sag and first frequency of a span within 2 %: one with a free end, one
+between two supports, and one between two that also hold its slope."""
+
+_SAME_NODE = 0.25
+"""Points within this share of a cell have one node. A shorter cell would be needlessly stiff."""
+
+_ENDS = {
+    "joints": (("parent", "parent_at"), ("child", "child_at")),
+    "contacts": (("body", "at"), ("plane_body", "plane_at")),
+}
+"""In each group of parts, the fields that name a body and a point of it."""
+
+
+class Attachment(NamedTuple):
+    """One end of a joint or a contact, at `place` (m) along a beam."""
+
+    group: str
+    name: str
+    field: str
+    key: str
+    """That of its point."""
+    place: Real
+
+
+class Mesh(NamedTuple):
+    body: str
+    cells: int
+    nodes: tuple[int, ...]
+    """For each of the beam's `attachments`. They count from 0 at its origin to `cells`."""
+    in_space: bool
+
+
+def beams(mechanism: "Mechanism") -> dict[str, Beam]:
+    return {name: body.beam for name, body in mechanism.bodies.items() if body.beam is not None}
+
+
+def attachments(mechanism: "Mechanism", body: str) -> list[Attachment]:
+    return [
+        Attachment(group, name, field, f"{group}.{name}.{at}", vector(getattr(part, at))[0])
+        for group, ends in _ENDS.items()
+        for name, part in getattr(mechanism, group).items()
+        for field, at in ends
+        if getattr(part, field) == body
+    ]
+
+
+def on_beam(place: Real, length: Real) -> Real:
+    """The nearest place that is between the ends. Beyond them, a point is on a rigid bracket."""
+    return place if is_zero(place) else jnp.clip(place, 0.0, length)
+
+
+def meshes(mechanism: "Mechanism") -> tuple[Mesh, ...]:
+    """One for each beam. Where the geometry is traced, it is that of the mechanism's original."""
+    found, before = [], {mesh.body: mesh for mesh in mechanism.meshes}
+    for name, beam in beams(mechanism).items():
+        held, old = attachments(mechanism, name), before.get(name)
+        if not any(map(is_traced, (beam.length, *(own.place for own in held)))):
+            cells, nodes = _cut(mechanism, beam, held)
+        elif old is not None and len(old.nodes) == len(held):
+            cells, nodes = old.cells, old.nodes
+        else:
+            raise InputError(
+                "cannot be cut into cells while it, or the place of a joint on it, is traced. Build "
+                "the mechanism from numbers, and then change them by with_values.",
+                f"bodies.{name}.beam.length",
+            )
+        in_space = beam.bends == "space"
+        if beam.bends is None:
+            loaded = _is_loaded_out_of_plane(mechanism)
+            in_space = (old is None or old.in_space) if is_traced(loaded) else bool(loaded)
+        found.append(Mesh(name, cells, nodes, in_space))
+    return tuple(found)
+
+
+def _is_loaded_out_of_plane(mechanism: "Mechanism") -> Real:
+    """Whether a joint or a built-in load could bend a beam out of the xy plane. It may be traced."""
+    if not all(joint.in_plane() for joint in mechanism.joints.values()):
+        return True
+    across = [vector(mechanism.gravity)[2]]
+    for part in (*mechanism.forces.values(), *mechanism.contacts.values()):
+        if isinstance(part, Torque):
+            across += _components(part.axis)[:2]
+        for field in ("direction", "normal", "at", "other_at") if part.is_declared() else ():
+            across.append(_components(getattr(part, field, None))[2])
+    return reduce(lambda a, b: a | b, (entry != 0 for entry in across))
+
+
+def _components(field: Axis | tuple[Real, ...] | None) -> list[Real]:
+    return list(direction(field) if isinstance(field, Axis) else vector(field))
+
+
+def _cut(mechanism: "Mechanism", beam: Beam, held: list[Attachment]) -> tuple[int, tuple[int, ...]]:
+    """The number of cells, and the node of each attachment."""
+    places = [float(np.clip(own.place / beam.length, 0.0, 1.0)) for own in held]
+    cells = beam.cells or _default_cells(mechanism, held, places)
+    stations, near = [0.0], _SAME_NODE / cells
+    for place in sorted(places):
+        stations += [place] if stations[-1] + near < place < 1 - near else []
+    spans = np.diff([*stations, 1.0])
+    counts = np.ones(len(spans), dtype=int)
+    while counts.sum() < cells:
+        counts[np.argmax(np.round(spans / counts, 9))] += 1
+    nodes, stations = np.cumsum([0, *counts]), np.array([*stations, 1.0])
+    return int(nodes[-1]), tuple(int(nodes[np.argmin(abs(stations - own))]) for own in places)
+
+
+def _default_cells(mechanism: "Mechanism", held: list[Attachment], places: list[float]) -> int:
+    """Enough for the longest span. A support is the joint that carries the beam, or one in a loop."""
+    topology = mechanism.topology()
+    in_loops = {name for group in coupled_joints(topology, mechanism.joints) for name in group}
+    supports = sorted(
+        (place, _holds_the_slope(mechanism.joints[own.name]))
+        for own, place in zip(held, places, strict=True)
+        if own.group == "joints" and (own.field == "child" or own.name in in_loops)
+    )
+    spans = [(supports[0][0], _OVERHANG), (1 - supports[-1][0], _OVERHANG)]
+    for (first, holds), (last, also) in itertools.pairwise(supports):
+        spans.append((last - first, _SUPPORTED + (_CLAMPED - _SUPPORTED) * (holds + also) / 2))
+    length, cells = max(spans)
+    return min(math.ceil(cells / length - 0.25), MOST_CELLS)
+
+
+def _holds_the_slope(joint: AbstractJoint) -> bool:
+    return not any(own.kind.turns and own.play is None for own in joint.motions())
+
+
+def node_places(mechanism: "Mechanism", mesh: Mesh) -> list[Real]:
+    """How far along the beam (m) each node is. They move with the attachments."""
+    length = beams(mechanism)[mesh.body].length
+    known: dict[int, Real] = {0: 0.0, mesh.cells: length}
+    for node, own in reversed([*zip(mesh.nodes, attachments(mechanism, mesh.body), strict=True)]):
+        known[node] = on_beam(own.place, length)
+    places = [known[0]]
+    for first, last in itertools.pairwise(sorted(known)):
+        step = (known[last] - known[first]) / (last - first)
+        places += [known[first] + step * index for index in range(1, last - first)] + [known[last]]
+    return places
+
+
+def mesh_requirements(mechanism: "Mechanism") -> Iterator[Requirement]:
+    """That values which were traced when the beams were cut still suit the cuts."""
+    if not any(map(is_traced, jax.tree.leaves(mechanism))):
+        return
+    problem = "has moved too far for the beam's cells. Build the mechanism anew with this value."
+    for mesh in mechanism.meshes:
+        beam, key = beams(mechanism)[mesh.body], f"bodies.{mesh.body}.beam"
+        places, cell = node_places(mechanism, mesh), beam.length / mesh.cells
+        yield Requirement(key, (places[0] < cell) & (places[-1] > beam.length - cell), problem)
+        for first, last in itertools.pairwise(places):
+            yield Requirement(key, (last > first) & (last - first < 3 * cell), problem)
+        for node, own in zip(mesh.nodes, attachments(mechanism, mesh.body), strict=True):
+            is_near = abs(on_beam(own.place, beam.length) - places[node]) < cell
+            yield Requirement(own.key, is_near, problem)
+        if beam.bends is None and not mesh.in_space:
+            is_flat = jnp.logical_not(_is_loaded_out_of_plane(mechanism))
+            yield Requirement(f"{key}.bends", is_flat, 'must be "space" for these loads.')

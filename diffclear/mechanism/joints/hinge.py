@@ -1,0 +1,175 @@
+"""Joints whose main coordinate is an angle."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+
+from ..._fields import Nested, Number, NumberOrPart, Part, Real, Requirement, Series
+from ...laws.friction import AbstractFriction, FrictionLaw
+from ..algebra import Vec, across, mul, norm, normalized, rotation_about, unit_row, vector
+from ..outputs import Output
+from ..signals import AbstractSignal
+from ..states import Snapshot, States
+from ..surfaces import Interface, Touch
+from .axis import AbstractAxisJoint, Mimic
+from .base import Drive
+from .latch import Latch
+from .motions import ANGLE, TILT, slices
+from .stops import Stop
+
+_Point = tuple[Real, ...]
+
+
+class AngleInitial(Part):
+    angle: Real = Number("rad").field(0.0)
+    angular_velocity: Real = Number("rad/s").field(0.0)
+
+
+class AbstractHinge(AbstractAxisJoint):
+    """A joint whose main coordinate is an angle.
+
+    It may have a spring (`stiffness` about `rest_angle`), viscous `damping`, quadratic `drag`, and
+    a `friction_torque` that does not depend on the load. That is a Coulomb level (N m), which
+    builds up over `friction_speed`, or any friction law from the speed (rad/s) to the torque.
+
+    To prescribe the angle, give a constant `speed` (rad/s) or a `motion` (rad) as a function of
+    time. A `ripple` makes that speed vary by these shares of itself: with the cosine and the sine
+    of the steady angle, then of twice the angle, and so on.
+
+    `rotor_inertia` (kg m^2) is that of a motor, as felt at this joint. `mimic` maps `joint`,
+    `multiplier` and `offset` to their values, and ties the angle to that other joint's.
+    A `latch` catches the hinge at an angle.
+    """
+
+    friction_field = "friction_torque"
+
+    stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
+    rest_angle: Real = Number("rad").field(0.0)
+    damping: Real | None = Number("N m s/rad", at_least=0).field(None)
+    drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None)
+    friction_torque: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N m").field(
+        None
+    )
+    friction_speed: Real = Number("rad/s", above=0).field(1e-2)
+    speed: Real | None = Number("rad/s").field(None)
+    motion: Any = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
+    ripple: Any = Series().field(None)
+    rotor_inertia: Real | None = Number("kg m^2", at_least=0).field(None)
+    mimic: Mimic | None = Nested(Mimic, signal="rad").field(None)
+    latch: Latch | None = Nested(Latch).field(None)
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        places = {f"stops.{name}.at": stop.at for name, stop in self.stops.items()}
+        if self.latch is not None:
+            problem = "cannot catch a hinge whose motion is prescribed. Remove one of them."
+            yield Requirement("latch", not self.is_driven(), problem)
+            problem = "applies only to a hinge that holds a body. Remove it."
+            holds = self.latch.at is None or self._has_flanks(ANGLE.position)
+            yield Requirement("latch.at", holds, problem)
+            places["latch.at"] = self.latch.at
+        for key, at in places.items():
+            problem = "lies on the hinge's axis. Give the point of the child that meets the stop."
+            yield Requirement(key, at is None or self._radius(at) > 0, problem)
+        if self.ripple is not None:
+            problem = "acts only on a prescribed speed. Give one, or remove this key."
+            yield Requirement("ripple", self.speed is not None, problem)
+            problem = "needs two shares for each harmonic: its cosine's and its sine's."
+            yield Requirement("ripple", len(self.ripple) % 2 == 0, problem)
+
+    def drive(self, time: Real) -> Drive:
+        steady = super().drive(time)
+        if self.ripple is None:
+            return steady
+        angle, speed, acceleration = steady
+        turn = cos, sin = jnp.cos(angle), jnp.sin(angle)
+        for order in range(1, len(self.ripple) // 2 + 1):
+            even, odd = self.ripple[2 * order - 2], self.ripple[2 * order - 1]
+            quadrature = even * sin - odd * cos
+            angle = angle + quadrature / order
+            speed = speed + steady.velocity * (even * cos + odd * sin)
+            acceleration -= steady.velocity**2 * order * quadrature
+            cos, sin = cos * turn[0] - sin * turn[1], sin * turn[0] + cos * turn[1]
+        return Drive(angle, speed, acceleration)
+
+    def rest(self) -> Real:
+        return self.rest_angle
+
+    def _has_flanks(self, coordinate: str) -> bool:
+        return self.holds_body and coordinate == ANGLE.position
+
+    def _lever(self, at: _Point) -> Vec:
+        """From the pivot to a point of the child, in the parent's axes at an angle of zero."""
+        return self.mounting().rotation @ (vector(at) - vector(self.child_at))
+
+    def _radius(self, at: _Point) -> Real:
+        return norm(across(self._lever(at), self.motions()[-1].axes[0]))
+
+    def _stop_radius(self, stop: Stop) -> Real:
+        return stop.arm() if stop.at is None else self._radius(stop.at)
+
+    def _flank(self, at: _Point | None, position: Sequence[Real], limit: Real, side: Real) -> Touch:
+        """The touch at a `limit` of the angle, which is an upper one if `side` is 1.
+
+        The point `at` meets a face of the parent that lies across its path. So any play that the
+        joint has along that path adds to the turn.
+        """
+        beyond = position[-1] - limit
+        if at is None:
+            return Touch(mul(beyond, side), unit_row(-1, len(position)) * side)
+        axis = self.motions()[-1].axes[0]
+        point = rotation_about(axis, limit) @ self._lever(at)
+        path, radius = normalized(axis.cross(point))
+        travel = radius * beyond
+        for motion, own, _ in slices(self.motions()[:-1]):
+            for along, amount in zip(motion.axes, position[own], strict=True):
+                travel += mul(path @ (along.cross(point) if motion.kind == TILT else along), amount)
+        return Touch(travel * side, path * side, at=point)
+
+    def _stop_touches(self, name: str, position: Sequence[Real]) -> list[Touch]:
+        stop, touches = self.stops[name], []
+        if stop.at is None:
+            return super()._stop_touches(name, position)
+        for label, limit in stop.limits().items():
+            side = 1.0 if label == "upper" else -1.0
+            touch = self._flank(stop.at, position, limit, side)
+            touches.append(touch._replace(tangents=(touch.normal * side,)))
+        return touches
+
+    def _latch_interface(self, latch: Latch, latched: Real) -> Interface:
+        radius = 1.0 if latch.at is None else self._radius(latch.at)
+        sense = latch.sense(self.initial_state().position[-1])
+        return latch.interface(partial(self._flank, latch.at), radius, sense, latched)
+
+    def interfaces(self, states: States | None = None) -> dict[str, Interface]:
+        found = super().interfaces(states)
+        if self.latch is not None:
+            found["latch"] = self._latch_interface(self.latch, (states or {}).get("latched", 0.0))
+        return found
+
+    def _name_in(self, now: Snapshot) -> str:
+        return next(name for name, own in now.mechanism.joints.items() if own is self)
+
+    def states(self) -> States:
+        return {} if self.latch is None else {"latched": 0.0}
+
+    def rates(self, now: Snapshot, states: States) -> States:
+        return {} if self.latch is None else {"latched": 0.0}
+
+    def states_at_start(self, now: Snapshot) -> States:
+        return self._latched(now, self.states())
+
+    def _latches(self) -> bool:
+        return self.latch is not None
+
+    def _latched(self, now: Snapshot, states: States) -> States:
+        if self.latch is None:
+            return states
+        position = now.joint_state(self._name_in(now)).position
+        stop, _ = self._latch_interface(self.latch, 0.0).touches(position)
+        return {**states, "latched": jnp.where(stop.penetration >= 0, 1.0, states["latched"])}
+
+    def _outputs(self) -> dict[str, Output]:
+        return {} if self.latch is None else {"latched": Output("")}

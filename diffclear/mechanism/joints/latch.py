@@ -1,0 +1,51 @@
+"""A latch that catches a hinge at an angle."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+
+from ..._fields import Number, Part, Real, Text, Vector
+from ...laws.contact import Hertz
+from ..surfaces import Interface, Touch
+
+_CLEAR = 1.0
+"""The gap (m) that stands for a pawl which has not dropped."""
+
+
+class Latch(Part):
+    """A stop at `angle` (rad), and a pawl that drops behind the hinge when it first gets there.
+
+    - `play` (rad): how far the hinge can then go back before it meets the pawl.
+    - `stiffness` (N m/rad) and `restitution`: those of the stop and of the pawl.
+    - `direction`: whether the hinge arrives as its angle is "rising" or "falling". By default
+      that follows from its initial angle. One that starts at `angle` starts latched.
+    - `at` (m): the point of the child on which it acts, so that it loads the pin. Without one it
+      is a pure couple.
+    """
+
+    angle: Real = Number("rad").field()
+    stiffness: Real = Number("N m/rad", above=0).field()
+    play: Real = Number("rad", at_least=0).field(0.0)
+    restitution: Real = Number(above=0, at_most=1).field(0.5)
+    direction: str | None = Text(("rising", "falling")).field(None)
+    at: tuple[Real, ...] | None = Vector("m").field(None)
+
+    def sense(self, start: Real) -> Real:
+        """1 if a hinge that begins at the angle `start` arrives rising, and otherwise -1."""
+        if self.direction is None:
+            return jnp.where(self.angle < start, -1.0, 1.0)
+        return 1.0 if self.direction == "rising" else -1.0
+
+    def interface(
+        self, flank: Callable[..., Touch], radius: Real, sense: Real, latched: Real
+    ) -> Interface:
+        """`flank(position, limit, side)` is the hinge's touch at a limit, at this `radius` (m)."""
+
+        def touches(position: tuple[Real, ...]) -> list[Touch]:
+            pawl = flank(position, self.angle - sense * self.play, -sense)
+            depth = jnp.where(latched > 0.5, pawl.penetration, -_CLEAR)
+            return [flank(position, self.angle, sense), pawl._replace(penetration=depth)]
+
+        stiffness = self.stiffness / radius**2
+        law = Hertz(stiffness=stiffness, exponent=1.0, restitution=self.restitution)
+        return Interface(law, None, touches, ("stop", "pawl"))

@@ -1,0 +1,127 @@
+"""A pin that may float in its bearing, dry or oiled, and may wear it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+
+from ..._fields import Direction, Nested, Real, Text, Vector
+from ..algebra import Vec, direction, norm, normalized, plane_axes
+from ..outputs import XY, Output
+from ..states import Snapshot, States
+from ..surfaces import Interface, Touch, contact_field, friction_field
+from .base import JointState
+from .hinge import AbstractHinge, AngleInitial
+from .journal import Journal, lever
+from .motions import ANGLE, ECCENTRICITY, Motion
+from .oil import Oil
+from .wear import Wear, worn_clearance
+
+
+class RevoluteInitial(AngleInitial):
+    eccentricity: Any = Vector("m", sizes=(2,)).field(None)
+    eccentricity_rate: Any = Vector("m/s", sizes=(2,)).field(None)
+
+
+class AbstractPin(AbstractHinge, Journal):
+    """A pin that turns about `axis`, and may float in the plane normal to it."""
+
+    axis: Any = Direction().field("z")
+    bearing_on: str = Text(("parent", "child")).field("parent")
+    contact: Any = contact_field(None)
+    friction: Any = friction_field()
+    oil: Oil | None = Nested(Oil).field(None)
+    wear: Wear | None = Nested(Wear).field(None)
+    initial: Any = Nested(RevoluteInitial).field({})
+
+    def motions(self) -> tuple[Motion, ...]:
+        turn = Motion(ANGLE, (direction(self.axis),))
+        if not self.is_loose():
+            return (turn,)
+        return Motion(ECCENTRICITY, plane_axes(self.axis), XY, self.radial_clearance()), turn
+
+    def play(self) -> Interface | None:
+        if not self.is_loose():
+            return None
+        return Interface(self.contact, self.friction, self._touches, curvature=self.curvature())
+
+    def interfaces(self, states: States | None = None) -> dict[str, Interface]:
+        found = super().interfaces(states)
+        if self.wear is not None:
+            worn = partial(self._worn_touches, self.wear, states or self.states())
+            found[""] = found[""]._replace(touches=worn)
+        return found
+
+    def _touches(self, position: Sequence[Real], gap: Real | None = None) -> list[Touch]:
+        gap = self.radial_clearance() if gap is None else gap
+        normal, distance = normalized(Vec(position[:2]))
+        penetration = distance - gap
+        arm = lever(self.bearing_radius, self.radial_clearance(), penetration, self.bearing_on)
+        return [Touch(penetration, Vec((*normal, 0.0)), (Vec((-normal[1], normal[0], arm)),))]
+
+    def _contact_angles(self, position: Sequence[Real]) -> tuple[Real, Real]:
+        """Where the journal would touch, in the bearing's frame and in its own."""
+        x, y, turn = position
+        toward = jnp.arctan2(y, jnp.where(x**2 + y**2 > 0, x, 1.0))
+        if self.bearing_on == "parent":
+            return toward, toward - turn
+        return toward + jnp.pi - turn, toward + jnp.pi
+
+    def _worn_touches(self, wear: Wear, states: States, position: Sequence[Real]) -> list[Touch]:
+        """The gap varies round the joint, so the normal leans away from the eccentricity."""
+        recess, *slopes = wear.recess(self.bearing_radius, states, self._contact_angles(position))
+        gap = self.radial_clearance() + recess
+        (touch,) = self._touches(position, gap)
+        x, y, _ = touch.normal
+        lean = sum(slopes) / jnp.maximum(touch.penetration + gap, gap / 2)
+        row = Vec((x + lean * y, y - lean * x, slopes[self.bearing_on == "parent"]))
+        return [touch._replace(normal=row, clearance=gap)]
+
+    def _film(self, oil: Oil, state: JointState) -> Vec:
+        offset, velocity = Vec(state.position[:2]), Vec(state.velocity)
+        return oil.efforts(self.bearing_radius, self.radial_clearance(), offset, velocity)
+
+    def passive(self, state: JointState) -> Vec:
+        efforts = super().passive(state)
+        return efforts if self.oil is None else efforts + self._film(self.oil, state)
+
+    def states(self) -> States:
+        return {**super().states(), **({} if self.wear is None else self.wear.states())}
+
+    def rates(self, now: Snapshot, states: States) -> States:
+        if self.wear is None:
+            return super().rates(now, states)
+        name = self._name_in(now)
+        power = jnp.abs(now[f"joints.{name}.normal_force"] * now[f"joints.{name}.slip"])
+        angles = self._contact_angles(now.joint_state(name).position)
+        sizes = self.bearing_radius, self.radial_clearance()
+        return {**super().rates(now, states), **self.wear.rates(*sizes, states, angles, power)}
+
+    def _outputs(self) -> dict[str, Output]:
+        outputs = super()._outputs()
+        if self.oil is not None:
+            outputs |= {"film_force": Output("N", XY), "film_torque": Output("N m")}
+            outputs["film_thickness"] = Output("m")
+        if self.wear is not None:
+            bins = tuple(map(str, range(self.wear.bins)))
+            for prefix in self.wear.prefixes():
+                outputs[f"{prefix}wear_depth"] = Output("m", bins)
+            outputs |= {"wear_volume": Output("m^3"), "worn_clearance": Output("m")}
+        return outputs
+
+    def _output_values(self, state: JointState, states: States) -> dict[str, Real]:
+        values: dict[str, Real] = {}
+        if self.oil is not None:
+            *force, torque = self._film(self.oil, state)
+            thinnest = self.oil.gap(self.radial_clearance()) - norm(Vec(state.position[:2]))
+            values |= {"film_force": Vec(force), "film_torque": torque}
+            values["film_thickness"] = jnp.maximum(thinnest, 0.0)
+        if self.wear is not None:
+            depths = self.wear.depths(self.bearing_radius, states)
+            values |= {f"{prefix}wear_depth": Vec(own) for prefix, own in depths.items()}
+            area = 2 * jnp.pi * self.bearing_radius * self.wear.length
+            values["wear_volume"] = area * sum(map(jnp.mean, depths.values()))
+            turn = state.position[-1] * (1 if self.bearing_on == "parent" else -1)
+            values["worn_clearance"] = worn_clearance(self.radial_clearance(), depths, turn)
+        return values

@@ -1,0 +1,131 @@
+"""Archard wear of a loose hinge, as a depth at each angle round the bearing and the journal."""
+
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ..._fields import Count, Number, Part, Real, Requirement, Series
+from ..states import States
+
+Profile = Float[Array, " bins"]
+"""A value at each of some equally spaced angles, from zero."""
+
+_NARROWEST, _EDGE = 1.0, 0.2
+"""The half-width of the narrowest contact, and the width over which its edge fades, in bins."""
+
+
+def _offsets(bins: int, angle: Real) -> Profile:
+    """From `angle` to each bin, the short way round."""
+    return (2 * np.pi * np.arange(bins) / bins - angle + np.pi) % (2 * np.pi) - np.pi
+
+
+def depth_at(profile: Profile, angle: Real) -> tuple[Real, Real]:
+    """The profile's periodic cubic B-spline, which keeps its sign, and that spline's slope."""
+    pitch = 2 * np.pi / len(profile)
+    x = _offsets(len(profile), angle) / pitch
+    near, far = jnp.maximum(1 - jnp.abs(x), 0.0), jnp.maximum(2 - jnp.abs(x), 0.0)
+    weights, slopes = (far**3 - 4 * near**3) / 6, jnp.sign(x) * (far**2 - 4 * near**2) / 2
+    return jnp.sum(weights * profile), jnp.sum(slopes * profile) / pitch
+
+
+def pressure(bins: int, angle: Real, conformity: Real) -> Profile:
+    """The pressure of a unit load towards `angle`, times the bearing's radius and length.
+
+    A pin that has bedded in wears its scar as a cosine, out to the half-angle whose cosine is
+    `conformity`. That is 1 in a round bore, where the contact is a line.
+    """
+    pitch = 2 * np.pi / bins
+    half = jnp.arccos(jnp.minimum(conformity, 1 - 1e-9))
+    # Over a wide arc the pressure sums to more than the load, since its sides oppose each other.
+    whole = 2 * jnp.sin(half) / (half + jnp.sin(half) * jnp.cos(half))
+    reach = (half**4 + (_NARROWEST * pitch) ** 4) ** 0.25
+    cosines = jnp.cos(_offsets(bins, angle))
+    inside = jax.nn.sigmoid((cosines - jnp.cos(reach)) / (_EDGE * pitch * jnp.sin(reach)))
+    shape = jnp.maximum(cosines, 0.0) * inside
+    return shape * (whole / (pitch * jnp.sum(shape)))
+
+
+class Wear(Part):
+    """Archard's law: a surface recedes at its coefficient times the pressure and the slip speed.
+
+    - `coefficient` (1/Pa): the bearing's volume lost for each newton of load and metre of slip.
+      The journal wears only if it has a `journal_coefficient`.
+    - `length` (m): that of the bearing, along its axis.
+    - `bins`: the number of equally spaced angles at which a depth is kept, in each part's frame.
+    - `depth`, `journal_depth` (m): the wear at the start, at each of those angles.
+
+    The worn shapes change the gap as the run goes on. `forecast_wear` goes on for many cycles.
+    """
+
+    coefficient: Real = Number("1/Pa", at_least=0).field()
+    journal_coefficient: Real | None = Number("1/Pa", at_least=0).field(None)
+    length: Real = Number("m", above=0).field()
+    bins: int = Count().field(36)
+    depth: Profile | None = Series("m", at_least=0).field(None)
+    journal_depth: Profile | None = Series("m", at_least=0).field(None)
+
+    def requirements(self) -> Iterator[Requirement]:
+        is_fit = 12 <= self.bins <= 360 and self.bins % 2 == 0
+        yield Requirement("bins", is_fit, "must be an even number from 12 to 360.")
+        for key in ("depth", "journal_depth"):
+            given = getattr(self, key)
+            problem = f"needs one depth for each of the {self.bins} bins. Change it, or bins."
+            yield Requirement(key, given is None or len(given) == self.bins, problem)
+        holds = self.journal_depth is None or self.journal_coefficient is not None
+        yield Requirement("journal_depth", holds, "needs a journal_coefficient, which may be 0.")
+
+    def prefixes(self) -> tuple[str, ...]:
+        """What begins the names of the fields and outputs of each surface that wears."""
+        return ("",) if self.journal_coefficient is None else ("", "journal_")
+
+    def states(self) -> States:
+        """For each surface, the work of sliding (J/rad) in each bin, plus its mean over the bins.
+
+        With the mean added, the solver weighs each bin's error against the whole of the wear.
+        """
+        return {f"{prefix}sliding_work": np.zeros(self.bins) for prefix in self.prefixes()}
+
+    def depths(self, radius: Real, states: States) -> dict[str, Profile]:
+        """The depth (m) of each surface, by its prefix."""
+        found = {}
+        for prefix in self.prefixes():
+            held, start = states[f"{prefix}sliding_work"], getattr(self, f"{prefix}depth")
+            scale = getattr(self, f"{prefix}coefficient") / (radius * self.length)
+            worn = jnp.maximum(held - jnp.mean(held) / 2, 0.0) * scale
+            found[prefix] = worn if start is None else start + worn
+        return found
+
+    def recess(self, radius: Real, states: States, angles: tuple[Real, Real]) -> list[Real]:
+        """How far the surfaces have receded at `angles`, and the slope of that by each angle.
+
+        The angles are those of one direction, in the bearing's frame and in the journal's.
+        """
+        profiles = self.depths(radius, states).values()
+        depths, slopes = zip(*map(depth_at, profiles, angles), strict=True)
+        return [sum(depths), *slopes, 0.0][:3]
+
+    def rates(
+        self, radius: Real, clearance: Real, states: States, angles: tuple[Real, Real], power: Real
+    ) -> States:
+        """Under a contact at `angles`, whose normal force times its slip speed is `power` (W)."""
+        ahead, left, right = (
+            clearance + self.recess(radius, states, (angles[0] + turn, angles[1] + turn))[0]
+            for turn in (0.0, np.pi / 2, -np.pi / 2)
+        )
+        conformity, rates = (left + right) / (2 * ahead), {}
+        for name, angle in zip(self.states(), angles, strict=False):
+            work = power * pressure(self.bins, angle, conformity)
+            rates[name] = work + jnp.mean(work)
+        return rates
+
+
+def worn_clearance(clearance: Real, depths: dict[str, Profile], angle: Real) -> Real:
+    """Half the widest play across the joint, with the journal turned by `angle` in its bearing."""
+    gaps, bins = depths[""], len(depths[""])
+    if "journal_" in depths:
+        places = 2 * np.pi * np.arange(bins) / bins
+        gaps = gaps + jnp.interp(places - angle, places, depths["journal_"], period=2 * np.pi)
+    return clearance + jnp.max(gaps[: bins // 2] + gaps[bins // 2 :]) / 2

@@ -1,0 +1,89 @@
+"""Points that are fixed in bodies, whether those are rigid or bend."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
+from typing import NamedTuple, TypeVar
+
+import equinox as eqx
+import jax.numpy as jnp
+
+from .._fields import Real
+from .algebra import Mat, Vec, is_zero, vector
+from .body import Frame
+
+_Linear = TypeVar("_Linear", Vec, Mat)
+
+
+class Chain(eqx.Module):
+    """The rigid `pieces` that stand for a beam, each with the place (m) of its node on the beam."""
+
+    pieces: tuple[str, ...] = eqx.field(static=True)
+    flexures: tuple[str, ...] = eqx.field(static=True)
+    nodes: tuple[Real, ...]
+    length: Real
+    frequency: Real = None
+    """That of its first mode (rad/s), once the dynamics have worked it out."""
+
+    def weights(self, place: Real) -> Iterator[Real]:
+        """The share of each piece in a point, which falls off in a line to the next node."""
+        if is_zero(place):
+            yield 1.0
+            return
+        passed = 1.0
+        for first, last in zip(self.nodes, self.nodes[1:], strict=False):
+            beyond = jnp.clip((place - first) / (last - first), 0.0, 1.0)
+            yield passed - beyond
+            passed = beyond
+        yield passed
+
+
+class Share(NamedTuple):
+    """A rigid body's part in a point, which is at `arm` from its pivot in world axes."""
+
+    body: str
+    weight: Real
+    frame: Frame
+    arm: Vec
+
+
+class Point(NamedTuple):
+    """A point at one instant, in world axes. On a beam, it is a blend of the nearest pieces.
+
+    A load there is divided in the same shares, so its work is that which the point's motion gives.
+    """
+
+    shares: tuple[Share, ...]
+
+    def blend(self, quantity: Callable[[Share], _Linear]) -> _Linear:
+        return reduce(lambda a, b: a + b, (quantity(own) * own.weight for own in self.shares))
+
+    @property
+    def position(self) -> Vec:
+        return self.blend(lambda own: own.frame.position + own.arm)
+
+    @property
+    def velocity(self) -> Vec:
+        return self.blend(lambda own: own.frame.velocity_at(own.arm))
+
+    @property
+    def rotation(self) -> Mat:
+        return self.blend(lambda own: own.frame.rotation)
+
+    @property
+    def angular_velocity(self) -> Vec:
+        return self.blend(lambda own: own.frame.angular_velocity)
+
+
+class Frames(dict[str, Frame]):
+    """Each rigid body's frame by name. A beam's own is that of the section at its origin."""
+
+    def __init__(self, frames: Mapping[str, Frame], chains: Mapping[str, Chain]) -> None:
+        super().__init__(frames)
+        self.chains = chains
+
+    def point(self, body: str, at: Iterable[Real] | None = None) -> Point:
+        """The point `at` (m) in the body's own frame; by default its origin."""
+        local, weights = vector(at), [(body, 1.0)]
+        if chain := self.chains.get(body):
+            weights = zip(chain.pieces, chain.weights(local[0]), strict=False)
+        return Point(tuple(Share(n, w, self[n], self[n].arm(local)) for n, w in weights))
