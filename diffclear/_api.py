@@ -18,6 +18,7 @@ from .identification.result import FitResult
 from .identification.single_shooting.estimator import SingleShooting
 from .identification.study import Study
 from .identification.synthetic.estimator import SyntheticLikelihood
+from .identification.wear_forecast import Inspection, WearForecast, forecast_wear
 from .laws.anisotropic import AnisotropicFriction
 from .laws.bristles import DahlFriction, LuGreFriction
 from .laws.contact import AbstractContact, BaiZhao, Hertz, Liu
@@ -123,6 +124,7 @@ __all__ = [
     "Impact",
     "InPlaneGap",
     "InputError",
+    "Inspection",
     "JointForce",
     "JointTorque",
     "KelvinVoigt",
@@ -176,8 +178,10 @@ __all__ = [
     "Universal",
     "VelocitySensor",
     "Wear",
+    "WearForecast",
     "compare",
     "fit",
+    "forecast_wear",
     "laws",
     "load",
     "load_law",

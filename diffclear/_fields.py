@@ -144,14 +144,17 @@ class Vector(Number):
 class Series(Vector):
     """An array of any length, whose entries have the keys `.0`, `.1`, ..."""
 
+    fewest: int = 2
+
     def components(self, size: int) -> tuple[str, ...]:
         return tuple(str(index) for index in range(size))
 
     def convert(self, value: Any) -> Any:
         if is_traced(value) and value.ndim == 1:
             return jnp.asarray(value, dtype=float)
-        if not _is_list(value) or len(value) < 2:
-            raise InputError(f"expected a list of at least two numbers, not {_shown(value)}.")
+        if not _is_list(value) or len(value) < self.fewest:
+            amount = "at least two numbers" if self.fewest > 1 else "numbers"
+            raise InputError(f"expected a list of {amount}, not {_shown(value)}.")
         entries = [_as_real(entry) for entry in value]
         return jnp.stack(entries) if any(map(is_traced, entries)) else np.array(entries)
 

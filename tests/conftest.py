@@ -31,7 +31,8 @@ LONG_RUNNING = (
 def quick_compilation(request):
     """Most tests spend their time compiling, and hardly any running."""
     runs_long = request.path.stem.removeprefix("test_") in LONG_RUNNING
-    quick = not (runs_long or request.node.get_closest_marker("slow"))
+    is_slow = request.node.get_closest_marker("slow") and request.path.stem != "test_beams"
+    quick = not (runs_long or is_slow)
     jax.config.update("jax_disable_most_optimizations", quick)
     yield
     jax.config.update("jax_disable_most_optimizations", False)

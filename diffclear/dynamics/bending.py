@@ -108,7 +108,7 @@ def bending(mechanism: Mechanism, time: Real, joints: JointStates) -> dict[str, 
 
 
 def _mobilities(posed: Posed, freedoms: list[tuple[str, int]]) -> Array:
-    """The accelerations along the freedoms: a row for a unit effort on each, and one for gravity."""
+    """The accelerations along the freedoms: a row for a unit effort on each, then gravity's."""
 
     def response(units: Array) -> Array:
         *efforts, weight = unstacked(units)
@@ -131,4 +131,4 @@ def _locked(table: Array, indices: np.ndarray) -> Array:
         column = jnp.where(moves, table[:, index] / jnp.where(moves, table[index, index], 1.0), 0.0)
         return table - column[:, None] * table[index][None, :], None
 
-    return jax.lax.scan(lock, table, indices)[0] if len(indices) else table
+    return jax.lax.scan(lock, table, jnp.asarray(indices))[0] if len(indices) else table

@@ -176,7 +176,7 @@ class Mechanism(Part):
         return Ties(self.joints)
 
     def interfaces(self, states: Mapping[str, States] | None = None) -> dict[str, Interface]:
-        """Wherever parts can touch, by the prefix of its outputs. Parts' `states` may move those."""
+        """Wherever parts can touch, by the prefix of its outputs. Their `states` may move it."""
         found = {
             join_key("joints", name, prefix): interface
             for name, joint in self.joints.items()

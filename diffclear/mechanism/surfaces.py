@@ -26,7 +26,7 @@ class Touch(NamedTuple):
     """For a touch that acts across a joint, beside its bearing: its place from the child's pivot.
     That is in the parent's axes, and so are the rows, which are then directions."""
     clearance: Real | None = None
-    """How far from here a journal is centred, where wear has made that differ from place to place."""
+    """The joint's radial clearance here, where wear has made that differ from place to place."""
 
 
 def relative_row(arm: Vec, apart: Vec, along: Vec) -> Vec:

@@ -38,7 +38,7 @@ class Beam(Part):
         yield Requirement("cells", holds, problem)
 
     def density(self, centre: Real, spread: Real, place: Real) -> Real:
-        """The mass per length at `place`, as a share of the mean. All three are shares of the length.
+        """The mass per length at `place`, as a share of the mean. Distances count in lengths.
 
         It is the parabola that puts the centre of mass at `centre`, with a radius of gyration
         about it whose square is `spread`.

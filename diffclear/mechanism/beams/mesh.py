@@ -87,8 +87,8 @@ def meshes(mechanism: "Mechanism") -> tuple[Mesh, ...]:
             cells, nodes = old.cells, old.nodes
         else:
             raise InputError(
-                "cannot be cut into cells while it, or the place of a joint on it, is traced. Build "
-                "the mechanism from numbers, and then change them by with_values.",
+                "cannot be cut into cells while it, or the place of a joint on it, is traced. "
+                "Build the mechanism from numbers, and then change them by with_values.",
                 f"bodies.{name}.beam.length",
             )
         in_space = beam.bends == "space"
@@ -100,7 +100,7 @@ def meshes(mechanism: "Mechanism") -> tuple[Mesh, ...]:
 
 
 def _is_loaded_out_of_plane(mechanism: "Mechanism") -> Real:
-    """Whether a joint or a built-in load could bend a beam out of the xy plane. It may be traced."""
+    """Whether a joint or a built-in load could bend a beam out of its plane. It may be traced."""
     if not all(joint.in_plane() for joint in mechanism.joints.values()):
         return True
     across = [vector(mechanism.gravity)[2]]
@@ -132,7 +132,7 @@ def _cut(mechanism: "Mechanism", beam: Beam, held: list[Attachment]) -> tuple[in
 
 
 def _default_cells(mechanism: "Mechanism", held: list[Attachment], places: list[float]) -> int:
-    """Enough for the longest span. A support is the joint that carries the beam, or one in a loop."""
+    """Enough for the longest span. A support is a joint that carries the beam or is in a loop."""
     topology = mechanism.topology()
     in_loops = {name for group in coupled_joints(topology, mechanism.joints) for name in group}
     supports = sorted(
@@ -140,7 +140,10 @@ def _default_cells(mechanism: "Mechanism", held: list[Attachment], places: list[
         for own, place in zip(held, places, strict=True)
         if own.group == "joints" and (own.field == "child" or own.name in in_loops)
     )
-    spans = [(supports[0][0], _OVERHANG), (1 - supports[-1][0], _OVERHANG)]
+    spans: list[tuple[float, float]] = [
+        (supports[0][0], _OVERHANG),
+        (1 - supports[-1][0], _OVERHANG),
+    ]
     for (first, holds), (last, also) in itertools.pairwise(supports):
         spans.append((last - first, _SUPPORTED + (_CLAMPED - _SUPPORTED) * (holds + also) / 2))
     length, cells = max(spans)

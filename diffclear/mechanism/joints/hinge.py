@@ -14,7 +14,7 @@ from ..signals import AbstractSignal
 from ..states import Snapshot, States
 from ..surfaces import Interface, Touch
 from .axis import AbstractAxisJoint, Mimic
-from .base import Drive
+from .base import Drive, JointState
 from .latch import Latch
 from .motions import ANGLE, TILT, slices
 from .stops import Stop
@@ -146,17 +146,18 @@ class AbstractHinge(AbstractAxisJoint):
     def interfaces(self, states: States | None = None) -> dict[str, Interface]:
         found = super().interfaces(states)
         if self.latch is not None:
-            found["latch"] = self._latch_interface(self.latch, (states or {}).get("latched", 0.0))
+            found["latch"] = self._latch_interface(self.latch, (states or {}).get("pawl", 0.0))
         return found
 
     def _name_in(self, now: Snapshot) -> str:
         return next(name for name, own in now.mechanism.joints.items() if own is self)
 
     def states(self) -> States:
-        return {} if self.latch is None else {"latched": 0.0}
+        """A latch's `pawl` is 1 once it has dropped. It jumps between the solver's steps."""
+        return {} if self.latch is None else {"pawl": 0.0}
 
     def rates(self, now: Snapshot, states: States) -> States:
-        return {} if self.latch is None else {"latched": 0.0}
+        return {} if self.latch is None else {"pawl": 0.0}
 
     def states_at_start(self, now: Snapshot) -> States:
         return self._latched(now, self.states())
@@ -164,12 +165,18 @@ class AbstractHinge(AbstractAxisJoint):
     def _latches(self) -> bool:
         return self.latch is not None
 
+    def _pawl(self, latch: Latch, state: JointState, states: States) -> Real:
+        stop, _ = self._latch_interface(latch, 0.0).touches(state.position)
+        return jnp.where(stop.penetration >= 0, 1.0, states["pawl"])
+
     def _latched(self, now: Snapshot, states: States) -> States:
         if self.latch is None:
             return states
-        position = now.joint_state(self._name_in(now)).position
-        stop, _ = self._latch_interface(self.latch, 0.0).touches(position)
-        return {**states, "latched": jnp.where(stop.penetration >= 0, 1.0, states["latched"])}
+        state = now.joint_state(self._name_in(now))
+        return {**states, "pawl": self._pawl(self.latch, state, states)}
 
     def _outputs(self) -> dict[str, Output]:
         return {} if self.latch is None else {"latched": Output("")}
+
+    def _output_values(self, state: JointState, states: States) -> dict[str, Real]:
+        return {} if self.latch is None else {"latched": self._pawl(self.latch, state, states)}

@@ -78,6 +78,11 @@ class AbstractPin(AbstractHinge, Journal):
         row = Vec((x + lean * y, y - lean * x, slopes[self.bearing_on == "parent"]))
         return [touch._replace(normal=row, clearance=gap)]
 
+    def gap_at_start(self) -> Real:
+        """The radial clearance in the direction of the initial eccentricity, with any wear."""
+        (touch,) = self.interfaces()[""].touches(self.initial_state().position)
+        return self.radial_clearance() if touch.clearance is None else touch.clearance
+
     def _film(self, oil: Oil, state: JointState) -> Vec:
         offset, velocity = Vec(state.position[:2]), Vec(state.velocity)
         return oil.efforts(self.bearing_radius, self.radial_clearance(), offset, velocity)
@@ -111,7 +116,7 @@ class AbstractPin(AbstractHinge, Journal):
         return outputs
 
     def _output_values(self, state: JointState, states: States) -> dict[str, Real]:
-        values: dict[str, Real] = {}
+        values = super()._output_values(state, states)
         if self.oil is not None:
             *force, torque = self._film(self.oil, state)
             thinnest = self.oil.gap(self.radial_clearance()) - norm(Vec(state.position[:2]))

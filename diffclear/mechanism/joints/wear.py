@@ -24,6 +24,8 @@ def _offsets(bins: int, angle: Real) -> Profile:
 
 def depth_at(profile: Profile, angle: Real) -> tuple[Real, Real]:
     """The profile's periodic cubic B-spline, which keeps its sign, and that spline's slope."""
+    if len(profile) == 1:
+        return profile[0], 0.0
     pitch = 2 * np.pi / len(profile)
     x = _offsets(len(profile), angle) / pitch
     near, far = jnp.maximum(1 - jnp.abs(x), 0.0), jnp.maximum(2 - jnp.abs(x), 0.0)
@@ -38,6 +40,8 @@ def pressure(bins: int, angle: Real, conformity: Real) -> Profile:
     `conformity`. That is 1 in a round bore, where the contact is a line.
     """
     pitch = 2 * np.pi / bins
+    if bins == 1:
+        return jnp.full(1, 1 / pitch)
     half = jnp.arccos(jnp.minimum(conformity, 1 - 1e-9))
     # Over a wide arc the pressure sums to more than the load, since its sides oppose each other.
     whole = 2 * jnp.sin(half) / (half + jnp.sin(half) * jnp.cos(half))
@@ -55,6 +59,7 @@ class Wear(Part):
       The journal wears only if it has a `journal_coefficient`.
     - `length` (m): that of the bearing, along its axis.
     - `bins`: the number of equally spaced angles at which a depth is kept, in each part's frame.
+      With 1, the wear is spread evenly and the parts stay round.
     - `depth`, `journal_depth` (m): the wear at the start, at each of those angles.
 
     The worn shapes change the gap as the run goes on. `forecast_wear` goes on for many cycles.
@@ -64,12 +69,12 @@ class Wear(Part):
     journal_coefficient: Real | None = Number("1/Pa", at_least=0).field(None)
     length: Real = Number("m", above=0).field()
     bins: int = Count().field(36)
-    depth: Profile | None = Series("m", at_least=0).field(None)
-    journal_depth: Profile | None = Series("m", at_least=0).field(None)
+    depth: Profile | None = Series("m", at_least=0, fewest=1).field(None)
+    journal_depth: Profile | None = Series("m", at_least=0, fewest=1).field(None)
 
     def requirements(self) -> Iterator[Requirement]:
-        is_fit = 12 <= self.bins <= 360 and self.bins % 2 == 0
-        yield Requirement("bins", is_fit, "must be an even number from 12 to 360.")
+        is_fit = self.bins == 1 or (12 <= self.bins <= 360 and self.bins % 2 == 0)
+        yield Requirement("bins", is_fit, "must be 1, or an even number from 12 to 360.")
         for key in ("depth", "journal_depth"):
             given = getattr(self, key)
             problem = f"needs one depth for each of the {self.bins} bins. Change it, or bins."
@@ -128,4 +133,4 @@ def worn_clearance(clearance: Real, depths: dict[str, Profile], angle: Real) -> 
     if "journal_" in depths:
         places = 2 * np.pi * np.arange(bins) / bins
         gaps = gaps + jnp.interp(places - angle, places, depths["journal_"], period=2 * np.pi)
-    return clearance + jnp.max(gaps[: bins // 2] + gaps[bins // 2 :]) / 2
+    return clearance + jnp.max(gaps + jnp.roll(gaps, bins // 2)) / 2

@@ -1,0 +1,135 @@
+"""The growth of wear over many cycles, by cycle jumping.
+
+A few cycles are simulated with the worn shapes, and their wear is scaled up to many. That is an
+integration in the number of cycles, here by Heun's method (after Mukras, Kim, Sawyer and others).
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from .._errors import ComputationError, InputError
+from .._fields import Count, Number, Part, Real, Requirement
+from ..mechanism.joints.pin import AbstractPin
+from ..mechanism.mechanism import Mechanism
+from ..simulation.run import simulate
+from ..simulation.solver import Solver
+
+_MOST_JUMPS = 1000
+_WORN_OUT = 0.5
+"""The clearance, as a share of the bearing's radius, beyond which a pin is no longer a pin."""
+
+Depths = Mapping[str, np.ndarray]
+"""Worn profiles (m), by their keys in the mechanism."""
+
+
+class Jumping(Part):
+    """How the cycles are sampled.
+
+    - `period` (s): the length of one cycle of the machine.
+    - `settle`, `average`: each run leaves out so many cycles, and takes the mean of so many more.
+    - `jump`: the share of the gap by which any place may wear in one jump.
+    """
+
+    period: Real = Number("s", above=0).field()
+    settle: Real = Number(at_least=0).field(2.0)
+    average: int = Count().field(4)
+    jump: Real = Number(above=0, at_most=1).field(0.05)
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield Requirement("average", self.average <= 10_000, "must be at most 10,000 cycles.")
+
+
+class Stage(NamedTuple):
+    """The joints after so many cycles."""
+
+    cycles: float
+    depths: Depths
+    clearances: Mapping[str, float]
+    rates: Depths
+    """The wear in each cycle."""
+    scatter: Mapping[str, float]
+    """For each joint, the relative standard error of its rate, from the cycles' differences."""
+
+
+def wearing_joints(mechanism: Mechanism) -> dict[str, AbstractPin]:
+    found = {
+        name: joint
+        for name, joint in mechanism.joints.items()
+        if isinstance(joint, AbstractPin) and joint.wear is not None
+    }
+    if not found:
+        example = 'wear = { coefficient = "1e-14 1/Pa", length = "10 mm" }'
+        raise InputError(f"none of them wears. Give a loose hinge {example}.", "joints")
+    return found
+
+
+def reseated(mechanism: Mechanism, values: Mapping[str, Real]) -> Mechanism:
+    """With new `values`, and each pin's start scaled with its gap, so one at rest stays seated."""
+    changed, starts = mechanism.with_values(values), {}
+    for name, joint in wearing_joints(changed).items():
+        for field in ("eccentricity", "eccentricity_rate"):
+            if (given := getattr(joint.initial, field)) is not None:
+                growth = float(
+                    joint.gap_at_start() / wearing_joints(mechanism)[name].gap_at_start()
+                )
+                starts[f"joints.{name}.initial.{field}"] = [growth * own for own in given]
+    return changed.with_values(starts)
+
+
+def stages(
+    mechanism: Mechanism,
+    jumping: Jumping,
+    solver: Solver,
+    start: float,
+    cycles: float,
+    is_enough: Callable[[Stage], bool],
+) -> Iterator[Stage]:
+    """From the mechanism's own wear, until `cycles`, a stage that `is_enough` or a worn-out pin."""
+    joints = wearing_joints(mechanism)
+    owners, depths = {}, {}
+    for name, joint in joints.items():
+        assert joint.wear is not None
+        for prefix in joint.wear.prefixes():
+            key, given = f"joints.{name}.wear.{prefix}depth", getattr(joint.wear, f"{prefix}depth")
+            owners[key] = name, f"joints.{name}.{prefix}wear_depth"
+            depths[key] = np.zeros(joint.wear.bins) if given is None else np.asarray(given)
+    outputs = [own for _, own in owners.values()] + [f"joints.{n}.worn_clearance" for n in joints]
+    times = start + jumping.period * np.r_[0.0, jumping.settle + np.arange(jumping.average + 1)]
+
+    def stage_at(cycles: float, depths: Depths) -> Stage:
+        run = simulate(reseated(mechanism, depths), times, solver, start=start, outputs=outputs)
+        if not run.status.ok:
+            raise ComputationError(f"after {cycles:.3g} cycles of wear, {run.status.message}")
+        worn = {key: np.diff(run[own][1:], axis=0) for key, (_, own) in owners.items()}
+        scatter = {}
+        for name in joints:
+            amounts = sum(worn[key].sum(axis=1) for key in worn if owners[key][0] == name)
+            spread = np.std(amounts, ddof=1) / math.sqrt(jumping.average) if times[3:].size else 0
+            scatter[name] = float(spread / max(np.mean(amounts), 1e-300))
+        clearances = {name: float(run[f"joints.{name}.worn_clearance"][0]) for name in joints}
+        rates = {key: np.maximum(own.mean(axis=0), 0.0) for key, own in worn.items()}
+        return Stage(cycles, depths, clearances, rates, scatter)
+
+    now = stage_at(0.0, depths)
+    for _ in range(_MOST_JUMPS):
+        yield now
+        radii = {name: joint.bearing_radius for name, joint in joints.items()}
+        is_worn_out = any(now.clearances[name] > _WORN_OUT * radii[name] for name in joints)
+        fastest = max(
+            np.max(rate / (joints[owners[key][0]].radial_clearance() + now.depths[key]))
+            for key, rate in now.rates.items()
+        )
+        step = min(cycles - now.cycles, jumping.jump / fastest if fastest > 0 else math.inf)
+        if is_worn_out or is_enough(now) or not 1e-9 * now.cycles < step < math.inf:
+            return
+        guess = stage_at(now.cycles + step, _jumped(now.depths, now.rates, step))
+        halfway = _jumped(now.depths, now.rates, step / 2)
+        now = stage_at(guess.cycles, _jumped(halfway, guess.rates, step / 2))
+    raise ComputationError(f"the wear needs over {_MOST_JUMPS:,} jumps. Allow a larger jump.")
+
+
+def _jumped(depths: Depths, rates: Depths, cycles: float) -> Depths:
+    return {key: depth + cycles * rates[key] for key, depth in depths.items()}
