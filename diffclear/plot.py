@@ -4,6 +4,7 @@ from .report.corner import corner
 from .report.drawing import animation, mechanism
 from .report.fits import convergence, correlations, laws, orbits, signals, spectra
 from .report.runs import run, sweep
+from .report.wear import wear
 
 __all__ = [
     "animation",
@@ -17,4 +18,5 @@ __all__ = [
     "signals",
     "spectra",
     "sweep",
+    "wear",
 ]

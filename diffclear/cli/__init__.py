@@ -226,3 +226,18 @@ def sweep(
     with _commands(config) as run:
         source = run.begin(config, settings, "cpu" if scheduler else device.value)
         run.sweep(source, data or None, out, device.value, scheduler, plot, noise_seed)
+
+
+@app.command()
+def wear(
+    config: ConfigPath,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Also write the clearance's growth.")
+    ] = None,
+    data: Data = None,
+    plot: Plot = None,
+    settings: Settings = None,
+) -> None:
+    """Forecast a joint's wear, from its model and any inspections."""
+    with _commands(config) as run:
+        run.wear(run.begin(config, settings), data or None, out, plot)

@@ -31,8 +31,9 @@ from ..files.results import (
     write_fit,
 )
 from ..files.robots.reading import SUFFIXES
-from ..files.runs import write_run
+from ..files.runs import write_run, write_table
 from ..files.storage import descriptor, exclusive, is_stream
+from ..files.wear import wear_request
 from ..identification.result import FitResult
 from ..identification.study import Study
 from ..mechanism.inertia import unresisted_joints
@@ -134,6 +135,8 @@ def init(name: str, folder: Path) -> None:
     path, tables = shlex.quote(str(config)), Config(config).document
     if absent := [file.name for file in Config(config).files() if not file.exists()]:
         say(f"Next: put {', '.join(absent)} beside it, and run diffclear fit {path}")
+    elif "wear" in tables:
+        say(f"Next: diffclear wear {path} --plot wear.png")
     elif "fit" in tables:
         say(f"Next: diffclear fit {path}{'' if data else ' --data FILE'}")
     elif "sweep" in tables:
@@ -173,6 +176,9 @@ def check(source: Config, data: Files, picture: Path | None) -> None:
         parts.append(describe_design(design, job))
     if "compare" in source.document:
         parts.append(f"Candidates to compare: {', '.join(_candidate_studies(source, [], [])[1])}")
+    if "wear" in source.document:
+        count = len(wear_request(source, study.mechanism).arguments["inspections"])
+        parts.append(f"Inspections for the forecast of wear: {count}")
     say("\n\n".join(parts), err=err)
     if picture is not None:
         _save(plot.mechanism(study.mechanism, initial), picture, err)
@@ -349,3 +355,28 @@ def sweep(
         _save(plot.sweep(table), picture, err)
     if not table["ok"].any():
         raise ComputationError(f"{source.path}: every run failed.")
+
+
+def wear(source: Config, data: Files, out: Path | None, picture: Path | None) -> None:
+    from ..report.wear import describe_wear
+
+    plot, study = _plotting(picture), source.study(data, inputs_only=True)
+    arguments, calendar, results = wear_request(source, study.mechanism)
+    check_outputs([("--out", out), ("--plot", picture)], input_files(source, data, results))
+    start, err = study.recordings[0].origin if study.recordings else 0.0, _is_printed(out, picture)
+    try:
+        forecast = _api.forecast_wear(
+            study.mechanism, **arguments, solver=study.solver, start=start
+        )
+    except InputError as error:
+        error.key = join_key("wear", error.key) if error.key in arguments else error.key
+        raise
+    say(describe_wear(forecast, calendar), err=err, color="yellow" if forecast.warnings else None)
+    if out is not None:
+        days = forecast.cycles / calendar.cycles_per_day
+        columns = {"cycles": forecast.cycles, "age (days)": days}
+        columns["clearance (m)"] = forecast.clearance
+        save_or_rescue(lambda path: write_table(path, columns), out)
+        say(f"Wrote {out}", err=err)
+    if picture is not None:
+        _save(plot.wear(forecast), picture, err)

@@ -26,10 +26,15 @@ from .posed import Posed, Push
 _BLOCKED = 1e-10
 """A motion with this share of the greatest mobility is one that a closed loop forbids."""
 
+_Freedom = tuple[str, int]
+"""A joint, and the index of one of its freedoms."""
+
 
 class Bending(NamedTuple):
     frequency: Array
     """That of the first mode (rad/s)."""
+    loose_frequency: Array
+    """The same while every joint with play is out of contact."""
     sag: Array
     """The coordinates of the beam's flexures, end to end, under gravity."""
 
@@ -41,13 +46,22 @@ def lowered(mechanism: Mechanism) -> Mechanism:
         return rigid
     given = {name: joint.initial_state() for name, joint in rigid.joints.items()}
     joints, chains = dict(rigid.joints), {}
-    for name, (frequency, _) in bending(rigid, 0.0, given).items():
-        chains[name] = dataclasses.replace(rigid.chains[name], frequency=frequency)
+    for name, (frequency, loose, _) in bending(rigid, 0.0, given).items():
+        chains[name] = dataclasses.replace(rigid.chains[name], frequencies=(frequency, loose))
         beam = mechanism.bodies[name].beam
         for flexure in chains[name].flexures if beam and beam.damping_ratio is not None else ():
             lag = 2 * beam.damping_ratio / frequency  # type: ignore
             joints[flexure] = dataclasses.replace(joints[flexure], retardation=lag)
     return rigid.with_fields(joints=joints, chains=chains)
+
+
+def first_modes(mechanism: Mechanism) -> dict[str, str]:
+    """In words, the frequency of each beam's first mode."""
+    found = {}
+    for name, chain in (lowered(mechanism).chains or {}).items() if mechanism.meshes else ():
+        tight, loose = (f"{float(own) / (2 * np.pi):.3g} Hz" for own in chain.frequencies)
+        found[name] = tight if tight == loose else f"{tight}, or {loose} while the play is open"
+    return found
 
 
 def sagged(mechanism: Mechanism, names: list[str], time: Real, joints: JointStates) -> JointStates:
@@ -63,13 +77,15 @@ def sagged(mechanism: Mechanism, names: list[str], time: Real, joints: JointStat
     return states
 
 
-def _held(mechanism: Mechanism) -> Iterator[tuple[str, int]]:
-    """The joint and the index of each freedom that counts as held."""
-    joints, prescribed = mechanism.joints, mechanism.ties().prescribed
-    for name, joint in joints.items():
+def _plays(mechanism: Mechanism) -> Iterator[_Freedom]:
+    for name, joint in mechanism.joints.items():
         for index, motion in enumerate(joint.freedom_motions()):
             if motion.play is not None and joint.holds_body:
                 yield name, index
+
+
+def _servos(mechanism: Mechanism) -> Iterator[_Freedom]:
+    joints, prescribed = mechanism.joints, mechanism.ties().prescribed
     for force in mechanism.forces.values():
         if isinstance(force, PID):
             driven = joints[force.joint]
@@ -88,26 +104,31 @@ def bending(mechanism: Mechanism, time: Real, joints: JointStates) -> dict[str, 
         for index, stiffness in enumerate(mechanism.joints[flexure].stiffness)  # type: ignore
     ]
     owners, count = np.array([own[0] for own in springs]), len(springs)
-    freedoms = [own[1:3] for own in springs] + list(_held(mechanism))
-    table = _mobilities(Posed(mechanism, time, joints, {}), freedoms)
-    table = _locked(table, np.arange(count, len(freedoms)))
+    held = [*(own[1:3] for own in springs), *_servos(mechanism)]
+    freedoms = [*held, *_plays(mechanism)]
+    loose = _mobilities(Posed(mechanism, time, joints, {}), freedoms)
+    loose = _locked(loose, np.arange(count, len(held)))
+    tight = _locked(loose, np.arange(len(held), len(freedoms)))
     roots = jnp.sqrt(stacked([own[3] for own in springs]))
     scale = roots[:, None] * roots[None, :]
 
-    whole = table[:count, :count] * scale
-    sag = jnp.linalg.pinv(whole, _BLOCKED, hermitian=True) @ (roots * table[-1, :count]) / roots
-    found = {}
-    for name in mechanism.chains:
-        own, others = np.flatnonzero(owners == name), np.flatnonzero(owners != name)
+    def frequency(table: Array, beam: str) -> Array:
+        own, others = np.flatnonzero(owners == beam), np.flatnonzero(owners != beam)
         matrix = (_locked(table, others)[:count, :count] * scale)[np.ix_(own, own)]
         squares, shapes = jnp.linalg.eigh(jax.lax.stop_gradient(matrix))
         first = shapes[:, jnp.argmax(squares > _BLOCKED * squares[-1])]
         # Rayleigh's quotient has the eigenvalue's derivative, even where a round shaft repeats it.
-        found[name] = Bending(jnp.sqrt(first @ matrix @ first), sag[own])
-    return found
+        return jnp.sqrt(first @ matrix @ first)
+
+    inertia = jnp.linalg.pinv(tight[:count, :count] * scale, _BLOCKED, hermitian=True)
+    sag = inertia @ (roots * tight[-1, :count]) / roots
+    return {
+        name: Bending(frequency(tight, name), frequency(loose, name), sag[owners == name])
+        for name in mechanism.chains
+    }
 
 
-def _mobilities(posed: Posed, freedoms: list[tuple[str, int]]) -> Array:
+def _mobilities(posed: Posed, freedoms: list[_Freedom]) -> Array:
     """The accelerations along the freedoms: a row for a unit effort on each, then gravity's."""
 
     def response(units: Array) -> Array:

@@ -136,7 +136,8 @@ class KinematicSnapshot:
         return {
             "deflection": reach - Vec((chain.length, 0.0, 0.0)),
             "shape": Vec(entry for point in shape for entry in point),
-            "frequency": chain.frequency / (2 * np.pi),
+            "frequency": chain.frequencies[0] / (2 * np.pi),
+            "loose_frequency": chain.frequencies[1] / (2 * np.pi),
         }
 
     def _of_joint(self, name: str) -> dict[str, Any]:

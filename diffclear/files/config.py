@@ -208,7 +208,8 @@ def _check_top_level(tables: Mapping[str, Any]) -> None:
         given = Count().convert(to_si(tables.get("format", FORMAT), ""))
         if given != FORMAT:
             raise InputError(f"this diffclear reads format {FORMAT}, not {given}. Upgrade it.")
-    known = ["format", "model", *Mechanism.specs(), "solver", "simulate", "fit", "sweep", "compare"]
+    commands = ["simulate", "fit", "sweep", "compare", "wear"]
+    known = ["format", "model", *Mechanism.specs(), "solver", *commands]
     for key in tables:
         if key not in known:
             raise InputError(f"unknown key. {suggest(key, known)}", key)

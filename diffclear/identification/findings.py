@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import scipy
 
+from ..dynamics.bending import first_modes
 from .estimator import Solution
 from .inertias import deformations, determined_combinations
 from .noise import clipping_limits
@@ -55,6 +56,10 @@ def findings(
         *_differences(problem, changes),
         *_inertias(problem, solution),
         *_standstills(problem),
+        *(
+            f"As fitted, the first mode of {name} is at {frequency}"
+            for name, frequency in first_modes(problem.mechanism_at(solution.point)).items()
+        ),
     )
     return tuple(f"{sentence}." for sentence in sentences)
 

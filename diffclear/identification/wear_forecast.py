@@ -126,7 +126,7 @@ def forecast_wear(
     require_model(mechanism, solver)
     jumping = Jumping(period=period, settle=settle, average=average, jump=jump)
     _Request(cycles=cycles, limit=limit)
-    name, found = _chosen(mechanism, joint), _checked(inspections)
+    name, found = chosen_joint(mechanism, joint), _checked(inspections)
     key, coefficient = f"joints.{name}", mechanism.values()[f"joints.{name}.wear.coefficient"]
     new = float(wearing_joints(mechanism)[name].radial_clearance())
     if found:
@@ -168,7 +168,7 @@ def forecast_wear(
     return _from_inspections(mechanism, final, fit, float(coefficient), limit)
 
 
-def _chosen(mechanism: Mechanism, joint: str | None) -> str:
+def chosen_joint(mechanism: Mechanism, joint: str | None) -> str:
     names = list(wearing_joints(mechanism))
     require_type(joint, str | None, "joint", "the name of a joint")
     if joint not in names and (joint is not None or len(names) > 1):

@@ -27,7 +27,8 @@ MATRIX = tuple(row + column for row in XYZ for column in XYZ)
 def beam_outputs(cells: int) -> dict[str, Output]:
     """What a run reports of a beam, beyond what it does of any body."""
     shape = tuple(f"{axis}{node}" for node in range(cells + 1) for axis in XYZ)
-    return {"deflection": Output("m", XYZ), "shape": Output("m", shape), "frequency": Output("Hz")}
+    modes = dict.fromkeys(("frequency", "loose_frequency"), Output("Hz"))
+    return {"deflection": Output("m", XYZ), "shape": Output("m", shape), **modes}
 
 
 def find_output(key: str, outputs: Mapping[str, Output]) -> tuple[str, int | None]:

@@ -21,8 +21,8 @@ class Chain(eqx.Module):
     flexures: tuple[str, ...] = eqx.field(static=True)
     nodes: tuple[Real, ...]
     length: Real
-    frequency: Real = None
-    """That of its first mode (rad/s), once the dynamics have worked it out."""
+    frequencies: tuple[Real, ...] = ()
+    """Of its first mode (rad/s), with play taken up and with it open. The dynamics find them."""
 
     def weights(self, place: Real) -> Iterator[Real]:
         """The share of each piece in a point, which falls off in a line to the next node."""

@@ -19,6 +19,7 @@ from ..mechanism.body import GROUND
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run, simulate
 from ..simulation.solver import Solver
+from .arrows import APPLIED, REACTION, arrows, curved, straight
 from .canvas import FAINT, MEASURED, MODEL, panels, rendering, styled
 from .runs import require_run
 
@@ -53,9 +54,62 @@ class Scene:
         local = np.array([_array(vector(point)) for point in points])
         if body == GROUND:
             return np.broadcast_to(local @ self._view.T, (len(self._rows), len(local), 2))
-        local -= _array(vector(self._mechanism.bodies[body].center_of_mass))
+        if (beam := self._mechanism.bodies[body].beam) is not None:
+            return self._on_beam(body, local, beam.length) @ self._view.T
+        local -= _array(self._mechanism.bodies[body].centre())
         turned = np.einsum("fij,pj->fpi", self._read(f"bodies.{body}.rotation"), local)
         return (self._read(f"bodies.{body}.position")[:, None] + turned) @ self._view.T
+
+    def _shape(self, beam: str) -> np.ndarray:
+        return self._read(f"bodies.{beam}.shape").reshape(len(self._rows), -1, 3)
+
+    def _on_beam(self, beam: str, local: np.ndarray, length: float) -> np.ndarray:
+        """Along its centre line, and from there in the axes of its root."""
+        shape, along = self._shape(beam), np.clip(local[:, 0], 0, length)
+        cells = np.linalg.norm(np.diff(shape[0], axis=0), axis=1)
+        nodes = np.r_[0, np.cumsum(cells)] * length / cells.sum()
+        weights = np.array([np.interp(along, nodes, unit) for unit in np.eye(len(nodes))])
+        aside = local - np.outer(along, (1, 0, 0))
+        turned = np.einsum("fij,pj->fpi", self._read(f"bodies.{beam}.rotation"), aside)
+        return np.einsum("fni,np->fpi", shape, weights) + turned
+
+    def loads(self) -> tuple[list[Stroke], str]:
+        """Their arrows, and the words that give their scales."""
+        found, strokes, scales = list(arrows(self._mechanism, self._run)), [], []
+        vectors = {own: self._vector(own.key) for own in found}
+        for color, is_torque, name, unit in (
+            (APPLIED, False, "green: applied forces", "N"),
+            (APPLIED, True, "arcs: applied torques", "N m"),
+            (REACTION, False, "purple: joint forces", "N"),
+        ):
+            alike = [own for own in found if (own.color, own.is_torque) == (color, is_torque)]
+            sizes = [np.linalg.norm(vectors[own], axis=1) for own in alike]
+            # An impact would dwarf everything else, so the rarest tenth is cut to length.
+            full = max((np.quantile(own, 0.9) for own in sizes), default=0.0)
+            for own, size in zip(alike, sizes, strict=True) if full > 1e-9 else ():
+                share = vectors[own] / np.maximum(size, full)[:, None]
+                start, longest = self._place(own.body, own.at), 0.14 * self.size
+                if is_torque and self._mechanism.planar:
+                    points = curved(start, share[:, 2], 0.05 * self.size)
+                else:
+                    points = straight(start, longest * (share @ self._view.T)[:, None], longest)
+                strokes.append(Stroke(points, {"color": color, "lw": 2.4 if is_torque else 1.3}))
+            name = name if self._mechanism.planar else name.replace("arcs", "thick")
+            scales += [f"{name} to {float(f'{full:.2g}'):g} {unit}"] if full > 1e-9 else []
+        return strokes, "; ".join(scales)
+
+    def _vector(self, key: str) -> np.ndarray:
+        """A force or a torque in world axes, which an actuator gives along its joint's axis."""
+        values = self._read(key)
+        if values.ndim == 2:
+            return values
+        _, name, effort = key.split(".")
+        joint = self._mechanism.joints[getattr(self._mechanism.forces[name], "joint", "")]
+        freedom = joint.placement(joint.initial_state().position).freedoms[joint.actuated()[effort]]
+        axis = _array(freedom.linear if effort == "force" else freedom.angular)
+        if joint.parent != GROUND:
+            axis = self._read(f"bodies.{joint.parent}.rotation") @ axis
+        return values[:, None] * axis
 
     def _links(self) -> Iterator[Stroke]:
         mechanism = self._mechanism
@@ -72,12 +126,17 @@ class Scene:
                 for own in parts
                 if getattr(own, "body", "") == name and getattr(own, "at", None)
             ]
-            spokes = [point for end in held for point in (body.center_of_mass, end)]
-            yield Stroke(
-                self._place(name, *spokes), {"color": FAINT, "lw": 3, "solid_capstyle": "round"}
-            )
+            style = {"color": FAINT, "lw": 3, "solid_capstyle": "round"}
+            if body.beam is None:
+                spokes = [point for end in held for point in (body.center_of_mass, end)]
+                yield Stroke(self._place(name, *spokes), style)
+            else:
+                yield Stroke(self._shape(name) @ self._view.T, style)
+                for end in held:
+                    foot = np.clip(vector(end)[0], 0, body.beam.length), 0.0
+                    yield Stroke(self._place(name, foot, end), style)
             if body.mass > 0:
-                centre = self._place(name, body.center_of_mass)
+                centre = self._place(name, body.centre())
                 yield Stroke(centre, {"color": FAINT, "marker": "s", "ms": 7}, name)
         for name, joint in mechanism.joints.items():
             if not joint.holds_body:
@@ -156,7 +215,9 @@ def _labels(axes: Axes, strokes: list[Stroke], scale: float) -> list[tuple[Annot
     return labels
 
 
-def _drawn(mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | None) -> Any:
+def _drawn(
+    mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | None, forces: bool = False
+) -> Any:
     """A figure, and the function that shows a frame on it."""
     if magnify is not None:
         with located("magnify"):
@@ -165,7 +226,8 @@ def _drawn(mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | No
     widest = max(scene.clearances().values(), default=0.0)
     if magnify is None:
         magnify = max(float(f"{0.07 * scene.size / widest:.1g}"), 1.0) if widest else 1.0
-    strokes = scene.strokes(magnify)
+    loads, scales = scene.loads() if forces else ([], "")
+    strokes = scene.strokes(magnify) + loads
     points = np.concatenate([stroke.points.reshape(-1, 2) for stroke in strokes])
     low, high = points.min(axis=0) - 0.15 * scene.size, points.max(axis=0) + 0.15 * scene.size
     spare = max(0.7 * (high - low)[1] - (high - low)[0], 0.0) / 2  # Room for the names.
@@ -177,6 +239,8 @@ def _drawn(mechanism: Mechanism, run: Run, rows: np.ndarray, magnify: float | No
     lines = [axes.plot(*stroke.points[0].T, **stroke.style)[0] for stroke in strokes]
     names = _labels(axes, strokes, 72 * min(6.2 / (high - low)[0], 6.3 * aspect / (high - low)[1]))
     remark = f", with clearances drawn {magnify:g} times their size" if widest else ""
+    if scales:
+        figure.supxlabel(scales[0].upper() + scales[1:], fontsize=8)
 
     def show(frame: int) -> None:
         for line, stroke in zip(lines, strokes, strict=True):
@@ -206,10 +270,12 @@ def animation(
     path: str | PathLike[str] | None = None,
     *,
     magnify: float | None = None,
+    forces: bool = True,
 ) -> FuncAnimation:
     """`run` in up to 120 frames, saved as a GIF if there is a `path`.
 
     Each clearance is a circle, `magnify` times its size, in which a dot is the journal's centre.
+    With `forces`, arrows show the applied loads and each joint's force on its child.
     """
     require_run(mechanism, run)
     require_type(path, str | PathLike | None, "path", 'a path, such as "run.gif"')
@@ -218,7 +284,7 @@ def animation(
         check_writable(Path(path))
     rows = _reached(run)
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, _FRAMES).astype(int))]
-    figure, show = _drawn(mechanism, run, rows, magnify)
+    figure, show = _drawn(mechanism, run, rows, magnify, forces)
     with rendering(figure, "gif"):
         figure.draw_without_rendering()
         figure.set_layout_engine("none")

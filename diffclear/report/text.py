@@ -9,19 +9,22 @@ import numpy as np
 
 from .. import _keys
 from .._errors import InputError
+from ..dynamics.bending import first_modes
 from ..identification.comparison import Ranked
 from ..identification.noise import noise_level
 from ..identification.recording import Recording
 from ..identification.result import NOTES, Allowance, Estimate, FitResult, Plan
 from ..identification.study import Study
 from ..mechanism.joints.base import AbstractJoint
+from ..mechanism.joints.hinge import AbstractHinge
 from ..mechanism.joints.transmission import AbstractTransmission
+from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run
 from ..sweeps.design import Design
 from ..sweeps.job import Job
 
 
-def _table(title: str, rows: Iterable[Sequence[str]]) -> Iterator[str]:
+def table_lines(title: str, rows: Iterable[Sequence[str]]) -> Iterator[str]:
     rows = list(rows)
     if not rows:
         return
@@ -66,7 +69,21 @@ def _remark(joint: AbstractJoint) -> str:
     remarks += ["starts centred"] if centred else []
     remarks += ["friction"] if joint.has_friction() or getattr(joint, "friction", None) else []
     remarks += [f"stop on {name}" for name in joint.stops]
+    remarks += [name for name in ("latch", "oil", "wear") if getattr(joint, name, None) is not None]
     return ", ".join(remarks)
+
+
+def _couples(mechanism: Mechanism) -> Iterator[str]:
+    """A note on each stop or latch that leaves a loose hinge's pin unloaded."""
+    for name, joint in mechanism.joints.items():
+        if isinstance(joint, AbstractHinge) and joint.holds_body and joint.play() is not None:
+            for key, part in (("stops.angle", joint.stops.get("angle")), ("latch", joint.latch)):
+                if part is not None and part.at is None:
+                    yield (
+                        f"Note: joints.{name}.{key} is a pure couple, so it does not load the pin, "
+                        "and the clearance will not change the angle at which it holds. If it acts "
+                        'at one place, give that as at = ["30 mm", 0], in the child\'s frame.\n'
+                    )
 
 
 def describe_study(study: Study, initial: Run) -> str:
@@ -80,6 +97,7 @@ def describe_study(study: Study, initial: Run) -> str:
     size = f"{_counted(freedoms, 'degree')} of freedom"
     if loops:
         size = f"{_counted(freedoms, 'free coordinate')} and {_counted(loops, 'closed loop')}"
+    size += f", and {_counted(len(mechanism.meshes), 'beam')}" if mechanism.meshes else ""
     lines = [f"A {kind} mechanism with {size}.", ""]
 
     def start(name: str) -> str:
@@ -97,29 +115,44 @@ def describe_study(study: Study, initial: Run) -> str:
         return f"centre of mass at ({', '.join(f'{x:.4g}' for x in position)}) m"
 
     bodies = mechanism.bodies.items()
-    lines += _table("Bodies", ((n, amount(b.mass, "kg"), place(n)) for n, b in bodies))
-    lines += _table(
+    lines += table_lines("Bodies", ((n, amount(b.mass, "kg"), place(n)) for n, b in bodies))
+    lines += table_lines(
         "Joints",
         ((n, j.kind, _connection(j), start(n), _remark(j)) for n, j in mechanism.joints.items()),
     )
+    lines += _couples(mechanism)
+    modes = first_modes(mechanism)
+    lines += table_lines(
+        "Beams",
+        (
+            (
+                mesh.body,
+                f"{_counted(mesh.cells, 'cell')}, in {'space' if mesh.in_space else 'a plane'}",
+                f"first mode at {modes[mesh.body]}",
+            )
+            for mesh in mechanism.meshes
+        ),
+    )
     contacts = mechanism.contacts.items()
-    lines += _table("Contacts", ((n, c.kind, f"{c.body} on {c.plane_body}") for n, c in contacts))
+    lines += table_lines(
+        "Contacts", ((n, c.kind, f"{c.body} on {c.plane_body}") for n, c in contacts)
+    )
     depths = {
         key: float(np.max(initial[f"{key}.penetration"][0])) for key in mechanism.interfaces()
     }
     meshes = [f"joints.{name}" for name, own in mechanism.joints.items() if not own.holds_body]
     deep = {key: depth for key, depth in depths.items() if depth > 1e-9 and key not in meshes}
     overlaps = ((key, amount(1e3 * depth, "mm")) for key, depth in deep.items())
-    lines += _table("Overlapping at the start", overlaps)
-    lines += _table("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
+    lines += table_lines("Overlapping at the start", overlaps)
+    lines += table_lines("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
     units = mechanism.sensor_units()
-    lines += _table(
+    lines += table_lines(
         "Sensors",
         ((n, getattr(s, "measures", s.kind), units[n]) for n, s in mechanism.sensors.items()),
     )
     for recording in (*study.recordings, *study.validation):
         span = f"{recording.times[0]:g} to {recording.times[-1]:g} s"
-        lines += _table(
+        lines += table_lines(
             f"Recording {recording.name}, {span}",
             (
                 (
@@ -132,7 +165,7 @@ def describe_study(study: Study, initial: Run) -> str:
             ),
         )
         lines += [f"Note: {note}\n" for note in recording.notes]
-    lines += _table(
+    lines += table_lines(
         "To fit",
         (
             (key, f"{p.bounds[0]:g} to {amount(p.bounds[1], _keys.entry(mechanism, key).unit)}")
@@ -147,8 +180,8 @@ def describe_study(study: Study, initial: Run) -> str:
             rough[key] = f"{prior.lower:g} to {amount(prior.upper, entries[key].unit)}"
         elif key.endswith(".0"):
             rough[key.removesuffix(".deformation.0")] = _whole_body(math.expm1(prior.upper))
-    lines += _table("Known roughly", rough.items())
-    lines += _table("From the model file", ((note,) for note in study.notes))
+    lines += table_lines("Known roughly", rough.items())
+    lines += table_lines("From the model file", ((note,) for note in study.notes))
     if study.parameters and not study.recordings:
         lines += ["No recording is named: pass one to fit with --data.", ""]
     return "\n".join(lines).rstrip()
@@ -174,7 +207,7 @@ def estimate_text(estimate: Estimate | Allowance) -> tuple[str, str]:
         scale, unit = math.pi / 180, "deg"
     if interval is None:
         return amount(value / scale, unit), "not determined"
-    width = max(interval[1] - interval[0], 1e-9 * abs(value), 1e-300)
+    width = max(min(interval[1] - interval[0], 1e300), 1e-9 * abs(value), 1e-300)
     digits = max(3, math.ceil(math.log10(max(abs(value), width) / width)) + 2)
     middle, low, high = (f"{number / scale:#.{digits}g}" for number in (value, *interval))
     return f"{middle} {unit}".strip(), f"{low} to {high}"
@@ -236,11 +269,11 @@ def allowed_text(result: FitResult) -> list[tuple[str, str]]:
 
 def _estimates(title: str, result: FitResult | Plan) -> Iterator[str]:
     rows = [(*row[:3], "" if row[3] else "NOT USABLE") for row in estimate_rows(result.parameters)]
-    yield from _table(title, [("", "value", "95 % interval", ""), *rows])
+    yield from table_lines(title, [("", "value", "95 % interval", ""), *rows])
     pairs = (
         (a, b, result.correlations[a][b]) for a, b in itertools.combinations(result.correlations, 2)
     )
-    yield from _table(
+    yield from table_lines(
         "Strong correlations", ((a, b, f"{r:+.3f}") for a, b, r in pairs if abs(r) > 0.9)
     )
 
@@ -294,7 +327,7 @@ def sampling_text(result: FitResult) -> str:
 
 def describe_fit(result: FitResult) -> str:
     lines = list(_estimates("Estimates", result))
-    lines += _table(
+    lines += table_lines(
         "95 % intervals from the profile likelihood, in SI units",
         (
             (
@@ -306,10 +339,10 @@ def describe_fit(result: FitResult) -> str:
             for name, found in result.profiles.items()
         ),
     )
-    lines += _table(f"Posterior, from {sampling_text(result)}", posterior_rows(result))
+    lines += table_lines(f"Posterior, from {sampling_text(result)}", posterior_rows(result))
     lines += [f"{sentence}\n" for sentence in loosest_text(result)]
-    lines += _table("How the rig differs from the model", ([each] for each in result.findings))
-    lines += _table("Allowed for, as known only roughly", allowed_text(result))
+    lines += table_lines("How the rig differs from the model", ([each] for each in result.findings))
+    lines += table_lines("Allowed for, as known only roughly", allowed_text(result))
     sensors = [
         (
             name,
@@ -319,10 +352,10 @@ def describe_fit(result: FitResult) -> str:
         )
         for name, found in result.sensors.items()
     ]
-    lines += _table(
+    lines += table_lines(
         "Residuals", [("", "rms", "noise", "believed up to"), *sensors] if sensors else []
     )
-    lines += _table(
+    lines += table_lines(
         "Residuals of held-out recordings",
         (
             (recording, name, amount(fit.rms, fit.unit), f"over {found.coverage:.0%} of it")
@@ -353,7 +386,9 @@ def describe_comparison(ranking: Sequence[Ranked]) -> str:
             codes = ", ".join(dict.fromkeys(warning.code for warning in result.warnings))
             size, status = str(len(result.parameters)), result.status + f" ({codes})" * bool(codes)
         rows.append((str(place), name, f"{error:.2%}", f"{coverage:.0%}", size, status))
-    lines = list(_table("Ranked by RMS error on held-out data, over the signals' spread", rows))
+    lines = list(
+        table_lines("Ranked by RMS error on held-out data, over the signals' spread", rows)
+    )
     if ranking[1].error < 1.1 * ranking[0].error < np.inf:
         lines.append("The first two are within 10 %, which is weak evidence: prefer the simpler.")
     return "\n".join(lines).rstrip()
@@ -364,7 +399,7 @@ def describe_design(design: Design, job: Job) -> str:
     for key, (axis, values) in design.coordinates.items():
         ends = f"{values.min():.4g} to {amount(values.max(), job.unit(key))}"
         rows.append((key, _counted(len(values), "sample" if axis == "sample" else "value"), ends))
-    lines = list(_table(f"A sweep of {_counted(design.count, 'run')}", rows))
+    lines = list(table_lines(f"A sweep of {_counted(design.count, 'run')}", rows))
     for row in design.rows(np.unique(np.linspace(0, design.count - 1, 200).astype(int))):
         try:
             job.at(row)
@@ -381,7 +416,7 @@ def describe_sweep(table: Any) -> str:
             unit = "" if own.units == "1" else own.units
             rows.append((name, f"{float(own.min()):.4g} to {amount(float(own.max()), unit)}"))
     failed = np.flatnonzero(~table["ok"].values)
-    lines = [*_table("Over all runs", rows), f"{_counted(table['ok'].size, 'run')}."]
+    lines = [*table_lines("Over all runs", rows), f"{_counted(table['ok'].size, 'run')}."]
     if len(failed):
         first = table["status"][np.unravel_index(failed[0], table["ok"].shape)]
         place = ", ".join(f"{key} = {float(value):.6g}" for key, value in first.coords.items())

@@ -17,6 +17,7 @@ from . import checks, statistics, truncated
 from .discrepancy import BandError, believed, by_signal, main_band
 from .ensemble import Runs, ensemble
 from .likelihood import Emulator, Likelihood
+from .ringing import ringing_prior
 from .statistics import Band, Place
 
 _DRAWS = 2000
@@ -67,7 +68,7 @@ class SyntheticLikelihood(AbstractEstimator):
         # A bounded parameter is uniform. Its slight curvature only keeps the matrix regular.
         precision = np.maximum(problem.unknowns.prior.weights**2, 0.1)
         prior = Normal(np.diag(precision), precision * problem.unknowns.prior.centre)
-        rounds = self._rounds(problem, options, prior)
+        rounds, prior = self._rounds(problem, options, prior)
         problem.monitor.report("judging the model's error", 1.0)
         point, covariance, errors, _ = rounds[-1]
         trajectories = problem.free_runs(point)
@@ -86,7 +87,10 @@ class SyntheticLikelihood(AbstractEstimator):
             horizon=problem.duration,
         )
 
-    def _rounds(self, problem: Problem, options: Options, prior: Normal) -> list[Round]:
+    def _rounds(
+        self, problem: Problem, options: Options, prior: Normal
+    ) -> tuple[list[Round], Normal]:
+        """The rounds, and their prior, which includes what the record's spectrum shows."""
         observed = {
             place: band
             for index, forward in enumerate(problem.forwards)
@@ -96,9 +100,12 @@ class SyntheticLikelihood(AbstractEstimator):
         tolerance = self.accuracy.for_statistics(float(problem.study.solver.tolerance))
         system = System(problem.study.mechanism)
         states = len(system.pack(system.given.values()))
-        point, proposal, count = problem.unknowns.prior.centre, prior, 2 * fewest
+        point, count = problem.unknowns.prior.centre, 2 * fewest
         rounds, earlier = list[Round](), None
         with ensemble(problem, options, tolerance, most, self.rounds[0]) as runner:
+            proposal = ringing_prior(runner, observed, prior, count)
+            if proposal is not prior:
+                prior, point = proposal, truncated.mode(proposal)
             while not self._has_settled(rounds, list(problem.reported)):
                 text = f"comparing with many runs, round {len(rounds) + 1}"
                 problem.monitor.report(text, len(rounds) / self.rounds[1])
@@ -117,7 +124,7 @@ class SyntheticLikelihood(AbstractEstimator):
                 _note(problem, point, errors)
                 proposal = self._proposal(normal, prior, emulator.whitening, point)
                 count = int(np.clip(self.work / (fresh.steps * states), fewest, most))
-        return rounds
+        return rounds, prior
 
     def _emulator(self, runs: Runs, observed: Mapping[Place, Band]) -> Emulator:
         oddness = Emulator(runs, observed).oddness()

@@ -72,6 +72,12 @@ def _bands(signals: np.ndarray) -> list[Band]:
     return found
 
 
+def spectrum(band: Band) -> np.ndarray:
+    """The energy in each of its narrowest parts. A band that is too short has none."""
+    lines = max(_counts(band.size, _LINES), default=0)
+    return np.exp(band.powers[..., band.powers.shape[-1] - lines :]) * band.size / max(lines, 1)
+
+
 def moments(band: Band) -> np.ndarray:
     """When each of the waveform's and then the powers' entries falls, from 0 to 1.
 

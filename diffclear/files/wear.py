@@ -1,0 +1,128 @@
+"""A config's `[wear]` table, as the arguments of `forecast_wear` and a calendar."""
+
+import datetime
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._errors import InputError, located, require_type
+from .._fields import Number, Part, Real, Text
+from ..identification.wear_forecast import Inspection, chosen_joint
+from ..mechanism.mechanism import Mechanism
+from ..summaries.wear import Jumping
+from .config import Config
+from .parts import build
+from .storage import read_text
+
+_DAY = datetime.timedelta(days=1)
+_EXAMPLE = '{ date = 2026-03-01, clearance = "0.1 mm", margin = "5 um" }'
+
+
+class _WearTable(Jumping):
+    cycles: Real | None = Number(above=0).field(None)
+    limit: Real | None = Number("m", above=0).field(None)
+    joint: str | None = Text().field(None)
+    cycles_per_day: Real | None = Number(above=0).field(None)
+    since: object = None
+    inspections: object = ()
+
+
+class _Row(Part):
+    date: object = None
+    cycles: Real | None = Number().field(None)
+    clearance: Real | None = Number("m").field(None)
+    margin: Real | None = Number("m").field(None)
+    result: str | None = Text().field(None)
+
+
+class Calendar(NamedTuple):
+    """A machine that has run so many cycles each day, `since` it was new."""
+
+    cycles_per_day: float
+    since: datetime.datetime | None
+
+    def when(self, cycles: float) -> str:
+        """The date by which it has run so many, or else the days that they take."""
+        days = cycles / self.cycles_per_day
+        if not math.isfinite(days):
+            return "never"
+        if self.since is None or days > 365 * 1000:
+            return f"{days:.3g} days"
+        return f"{self.since + days * _DAY:%Y-%m-%d}"
+
+
+class WearRequest(NamedTuple):
+    arguments: dict[str, Any]
+    calendar: Calendar
+    files: list[Path]
+    """The results of fits that the inspections were read from."""
+
+
+def wear_request(source: Config, mechanism: Mechanism) -> WearRequest:
+    given = source.document.unwrap().get("wear")
+    with located("wear", source.path):
+        if not isinstance(given, Mapping):
+            raise InputError(
+                'is missing. Add the table, with period = "20 ms" and limit = "0.2 mm".'
+            )
+        table = build(_WearTable, given)
+    with located("wear" if table.joint else "", source.path):
+        joint = chosen_joint(mechanism, table.joint)
+    with located("wear", source.path):
+        require_type(table.inspections, list | tuple, "inspections", f"a list of {_EXAMPLE}")
+        rows, dates = [], {}
+        for index, row in enumerate(table.inspections):
+            with located(f"inspections.{index}"):
+                require_type(row, Mapping, "", f"a table such as {_EXAMPLE}")
+                rows.append(build(_Row, row))
+                if (rows[-1].date is None) == (rows[-1].cycles is None):
+                    raise InputError("needs either a date or a number of cycles, and not both.")
+                dates |= {} if rows[-1].date is None else {index: _date(rows[-1].date, "date")}
+        since = min(dates.values(), default=None)
+        since = since if table.since is None else _date(table.since, "since")
+        if dates and table.cycles_per_day is None:
+            raise InputError(
+                "is missing. Dates need it, to be turned into cycles.", "cycles_per_day"
+            )
+        calendar = Calendar(table.cycles_per_day or _DAY.total_seconds() / table.period, since)
+        inspections, folder = [], source.path.parent
+        for index, row in enumerate(rows):
+            with located(f"inspections.{index}"):
+                cycles = row.cycles
+                if since is not None and index in dates:
+                    cycles = (dates[index] - since) / _DAY * calendar.cycles_per_day
+                    if cycles < 0:
+                        raise InputError("is before wear.since. Correct one of them.", "date")
+                inspections.append(Inspection(cycles=cycles, **_finding(row, folder, joint)))
+    names = (*Jumping.specs(), "cycles", "limit", "joint")
+    arguments = {name: getattr(table, name) for name in names} | {"inspections": inspections}
+    return WearRequest(arguments, calendar, [folder / row.result for row in rows if row.result])
+
+
+def _date(given: object, key: str) -> datetime.datetime:
+    try:
+        return datetime.datetime.fromisoformat(str(given)).replace(tzinfo=None)
+    except ValueError:
+        raise InputError(f"expected a date such as 2026-03-01, not {given!r}.", key) from None
+
+
+def _finding(row: _Row, folder: Path, joint: str) -> dict[str, Real]:
+    """The clearance and its margin, as they are typed or as a fit found them."""
+    if (row.result is None) == (row.clearance is None) or (row.result and row.margin):
+        raise InputError("needs either a clearance and its margin, or the result.json of a fit.")
+    if row.result is None:
+        return {"clearance": row.clearance, "margin": row.margin}
+    key, text = f"joints.{joint}.clearance", read_text(folder / row.result)
+    try:
+        found = json.loads(text)["parameters"][key]
+        (lower, upper), is_usable = found["interval"] or (0, 0), found.get("usable", True)
+        finding = {"clearance": float(found["value"]), "margin": (upper - lower) / 2}
+    except (ValueError, LookupError, TypeError, RecursionError):
+        problem = f"{row.result} is not the result.json of a fit of {key}. Name one that is."
+        raise InputError(problem, "result") from None
+    if not (is_usable and finding["margin"]):
+        problem = f"the clearance in {row.result} is not usable. Mend that fit, or leave it out."
+        raise InputError(problem, "result")
+    return finding

@@ -1,0 +1,71 @@
+"""A first guess for the values that tune a resonance, from the recording's spectrum.
+
+A run that rings at the wrong frequency is further from the record than one that does not ring at
+all, so no regression over wide bounds leads to such a value. The spectra are compared instead.
+"""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..problem import Problem
+from ..uncertainty import Normal
+from . import truncated
+from .ensemble import Ensemble, Runs
+from .statistics import Band, Place, spectrum
+
+_TUNES = re.compile(r"(bodies\..*\.beam\.\w+_stiffness(\.[yz])?|sensors\..*\.resonance)$")
+
+_BEST = 0.06
+"""The share of the runs that is taken to ring as the record does."""
+
+_LEAST_ERROR = 0.08
+"""The relative deviation of a frequency from a spectrum, whose peaks repeated impacts blur."""
+
+
+def ringing_prior(
+    runner: Ensemble, observed: Mapping[Place, Band], prior: Normal, count: int
+) -> Normal:
+    """The `prior`, with what the spectrum says of each parameter that sets a natural frequency.
+
+    That takes two rounds of `count` runs, of which the second closes in on the first's best.
+    """
+    problem, guess = runner.problem, prior
+    names = problem.reported.items()
+    indices = [index for index, name in names if _TUNES.match(problem.unknowns.keys[name])]
+    for widening in (2.0, 1.0) if indices else ():
+        problem.monitor.report("looking for the ringing", 0.0)
+        runs = runner.run(truncated.draw(guess, count, runner.rng))
+        order = np.argsort(-_likeness(runs, observed))
+        best = runs.points[order[: max(int(_BEST * count), 8)]]
+        centre = np.median(best, axis=0)
+        spread = np.maximum(1.5 * np.median(np.abs(best - centre), axis=0), _least(problem, centre))
+        precision = np.isin(np.arange(problem.size), indices) / (widening * spread) ** 2
+        guess = prior + Normal(np.diag(precision), precision * centre)
+    return guess
+
+
+def _least(problem: Problem, point: np.ndarray) -> np.ndarray:
+    """The least deviation of each coordinate. A stiffness goes as the square of its frequency."""
+    scaling, keys = problem.unknowns.scaling, problem.unknowns.keys.values()
+    powers = np.array([1 if key.endswith(".resonance") else 2 for key in keys])
+    return _LEAST_ERROR * powers * np.abs(scaling.values(point) / scaling.slopes(point)) + 1e-6
+
+
+def _likeness(runs: Runs, observed: Mapping[Place, Band]) -> np.ndarray:
+    """The Bhattacharyya coefficient of each run's spectra and the record's, over the signals.
+
+    It heeds where the power is and not how much there is, so a run need not have the right losses.
+    """
+    likeness = np.zeros(len(runs.points))
+    for signal in sorted({place[:2] for place in observed}):
+        # The lowest bands are too short to have a spectrum. They hold the gross motion.
+        places = [own for own in observed if own[:2] == signal and spectrum(observed[own]).size]
+        if places:
+            record, model = (
+                np.concatenate([spectrum(bands[own]) for own in places], axis=-1)
+                for bands in (observed, runs.bands)
+            )
+            likeness += np.sqrt(model / model.sum(axis=1)[:, None]) @ np.sqrt(record / record.sum())
+    return likeness

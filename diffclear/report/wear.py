@@ -1,0 +1,70 @@
+"""A forecast of wear, as text and as a plot."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from .._errors import require_type
+from ..files.wear import Calendar
+from ..identification.wear_forecast import WearForecast
+from ..summaries.wear import wearing_joints
+from .canvas import FAINT, MEASURED, MODEL, panels, styled
+from .text import estimate_text, table_lines
+
+
+def describe_wear(forecast: WearForecast, calendar: Calendar) -> str:
+    estimates = {
+        "wear coefficient": forecast.coefficient,
+        "clearance when new": forecast.initial_clearance,
+        "cycles to the limit": (life := forecast.cycles_to_limit),
+    }
+    rows = [
+        (name, *estimate_text(own), "" if own.usable else "NOT USABLE")
+        for name, own in estimates.items()
+        if own is not None
+    ]
+    if life is not None and life.interval is not None:
+        dates = " to ".join(map(calendar.when, life.interval))
+        rows.append(("that is", calendar.when(life.value), dates, ""))
+    heading = [("", "value", "95 % interval", "")] if rows else []
+    lines = [*table_lines(f"Wear of joint {forecast.joint}", heading + rows)]
+    first, last = 1e3 * forecast.clearance[[0, -1]]
+    lines.append(
+        f"Its clearance goes from {first:.4g} to {last:.4g} mm in {forecast.cycles[-1]:.3g} cycles "
+        f"({calendar.when(forecast.cycles[-1])})."
+    )
+    if forecast.limit is not None and life is None:
+        lines.append(f"It does not reach the limit of {1e3 * forecast.limit:.4g} mm by then.")
+    if life is not None and not forecast.inspections:
+        lines.append("The interval takes the model and its wear coefficient to be exact.")
+    return "\n".join([*lines, *(f"Warning: {text}" for text in forecast.warnings)])
+
+
+@styled
+def wear(forecast: WearForecast) -> Figure:
+    """The growth of the clearance with any inspections, and the worn depths at its end."""
+    require_type(forecast, WearForecast, "forecast", "what diffclear.forecast_wear returns")
+    figure, (growth, profile) = panels(2, 2, 3.6)
+    growth.plot(forecast.cycles, 1e3 * forecast.clearance, color=MODEL, label="forecast")
+    if forecast.inspections:
+        rows = [(own.cycles, own.clearance, own.margin or 0.0) for own in forecast.inspections]
+        ages, found, margins = np.array(rows).T
+        style = {"color": "black", "ms": 3, "label": "inspections"}
+        growth.errorbar(ages, 1e3 * found, 1e3 * margins, fmt="o", **style)
+    if forecast.limit is not None:
+        growth.axhline(1e3 * forecast.limit, color=MEASURED, ls="--", label="limit")
+    life = forecast.cycles_to_limit
+    if life is not None and life.interval is not None:
+        ends = np.minimum(life.interval, 2 * life.value)
+        growth.axvspan(*ends, color=MODEL, alpha=0.15, lw=0, label="limit reached, 95 %")
+    growth.set(title=f"Joint {forecast.joint}", xlabel="cycles", ylabel="clearance (mm)")
+    growth.legend(loc="lower right")
+    worn = wearing_joints(forecast.mechanism)[forecast.joint].wear
+    for name, color, field in (("bearing", MODEL, "depth"), ("journal", FAINT, "journal_depth")):
+        if (depth := getattr(worn, field)) is not None:
+            angles = np.linspace(0, 360, len(depth) + 1)
+            profile.plot(angles, 1e3 * np.r_[depth, depth[0]], ".-", color=color, label=name)
+    title = f"After {forecast.cycles[-1]:.3g} cycles"
+    profile.set(title=title, xlabel="angle in each part's frame (deg)", ylabel="depth (mm)")
+    profile.set(xticks=range(0, 361, 90), ylim=(0, None))
+    profile.legend()
+    return figure
