@@ -170,14 +170,10 @@ class Pair(Vector):
 
 
 @dataclasses.dataclass(frozen=True)
-class NumberOrPair(Vector):
-    """One number for two axes, or a number for each, with these `names` as their keys."""
+class NumberOrPair(Pair):
+    """One number for two axes, or a number for each."""
 
     sizes: tuple[int, ...] = (1, 2)
-    names: tuple[str, str] = ("first", "second")
-
-    def components(self, size: int) -> tuple[str, ...]:
-        return self.names
 
 
 @dataclasses.dataclass(frozen=True)

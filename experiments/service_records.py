@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 ROOT = Path(__file__).parents[1]
 
 
-def loose_boom(elements=24, step=2e-6, duration=0.25):
+def loose_boom(elements=24, step=5e-6, duration=0.25):
     """`configs/boom.toml` in Exudyn's ANCF cable elements: times, pin, tip, and the root's rate."""
     length, mass, bending, axial, clearance, radius = 0.6, 0.5, 20.0, 2e6, 2e-4, 5e-3
     lag = 2 * 0.02 / (15.418206 * np.sqrt(bending / (mass * length**3)))
@@ -69,7 +69,7 @@ def loose_boom(elements=24, step=2e-6, duration=0.25):
     settings.linearSolverType = exudyn.LinearSolverType.EigenSparse
     stepping = settings.timeIntegration
     stepping.endTime, stepping.numberOfSteps = duration, round(duration / step)
-    stepping.newton.useModifiedNewton = True
+    stepping.newton.useModifiedNewton, stepping.newton.absoluteTolerance = True, 1e-5
     stepping.discontinuous.iterationTolerance = 1.0
     system.SolveDynamic(settings)
     (times, x, y, dx, dy), (_, _, _, u, v), tip = (system.GetSensorStoredData(s).T for s in sensors)
@@ -96,7 +96,7 @@ def oiled_rotor(viscosity=0.027, clearance=60e-6):
     return times, run.y[:2].T
 
 
-def sunk(slip, coefficient=8e-14, load=1000.0, radius=0.01, length=0.02, clearance=50e-6):
+def sunk(slip, coefficient, load=1000.0, radius=0.01, length=0.02, clearance=50e-6):
     """How far a hard pin under a steady load has worn into its bush, after a distance of slip."""
 
     def excess(half):
@@ -115,7 +115,7 @@ def save(path, heading, times, signals, noise=0.01):
 
 if __name__ == "__main__":
     times, pin, tip, rate = loose_boom()
-    _, coarse_pin, coarse_tip, _ = loose_boom(12, 4e-6)
+    _, coarse_pin, coarse_tip, _ = loose_boom(12)
     print(f"Half the elements move the pin by {np.abs(pin - coarse_pin).max():.2g} m")
     print(f"and the tip by {np.abs(tip - coarse_tip).max():.2g} m")
     save("tests/data/loose-boom.csv", "t,pin_x,pin_y,tip_x,tip_y", times, np.c_[pin, tip], 0.0)
@@ -125,5 +125,5 @@ if __name__ == "__main__":
     for days, error in zip(
         range(0, 151, 30), np.random.default_rng(0).normal(0, 1, 6), strict=True
     ):
-        slip = days * 40 * 2 * np.pi * (0.01 - 50e-6)
-        print(f"  day {days}: {50 + 1e6 * sunk(slip) / 2 + error:.1f} um")
+        slip = days * 4000 * 2 * np.pi * (0.01 - 50e-6)
+        print(f"  day {days}: {50 + 1e6 * sunk(slip, 8e-16) / 2 + error:.1f} um")

@@ -129,12 +129,12 @@ class KinematicSnapshot:
         chain, root = self.frames.chains[name], self.frames[name]
         places = zip(chain.pieces, (0.0, *chain.nodes[1:-1], chain.length), strict=True)
         shape = [
-            self.frames[piece].position + self.frames[piece].arm(Vec((x, 0.0, 0.0)))
+            self.frames[piece].position + self.frames[piece].arm(Vec(chain.axis) * x)
             for piece, x in places
         ]
         reach = root.rotation.transpose() @ (shape[-1] - shape[0])
         return {
-            "deflection": reach - Vec((chain.length, 0.0, 0.0)),
+            "deflection": reach - Vec(chain.axis) * chain.length,
             "shape": Vec(entry for point in shape for entry in point),
             "frequency": chain.frequencies[0] / (2 * np.pi),
             "loose_frequency": chain.frequencies[1] / (2 * np.pi),

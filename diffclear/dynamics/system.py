@@ -234,8 +234,13 @@ class System:
         return found
 
     @property
-    def has_oil(self) -> bool:
-        return any(getattr(own, "oil", None) is not None for own in self.mechanism.joints.values())
+    def is_stiff(self) -> bool:
+        """Whether it has a part whose damping would hold an explicit method to tiny steps.
+
+        A latch's does, once a spring has pressed the hinge to rest on it.
+        """
+        has_oil = any(getattr(own, "oil", None) for own in self.mechanism.joints.values())
+        return self.has_deflections or has_oil or bool(self.latching)
 
     @cached_property
     def has_deflections(self) -> bool:

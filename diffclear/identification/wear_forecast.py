@@ -18,6 +18,7 @@ from .._errors import ComputationError, InputError, located, require_type, sugge
 from .._fields import Nested, Number, Part, Real, Requirement
 from .._progress import progress_bar
 from ..mechanism.mechanism import Mechanism
+from ..simulation.batch import in_parallel
 from ..simulation.run import require_model
 from ..simulation.solver import Solver
 from ..summaries.wear import Jumping, Stage, reseated, stages, wearing_joints
@@ -157,7 +158,9 @@ def forecast_wear(
             return _from_the_model(mechanism, curve(new, cycles, limit), cycles, limit)
         growth = max(limit or 0.0, *(own.clearance for own in found)) - new
         growth = _BEYOND * max(growth, jump * new)
-        first, second = (curve(own, None, own + growth) for own in (new, _LOOSER * new))
+        first, second = in_parallel(
+            lambda own: curve(own, None, own + growth), [new, _LOOSER * new]
+        )
         if np.ptp(first.table()[1]) == 0:
             raise ComputationError(f"joint {name!r} does not rub in the model, so it cannot wear.")
         fit = _InspectionFit(first, second, found)

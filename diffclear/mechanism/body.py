@@ -14,6 +14,10 @@ from .beams.beam import Beam
 
 GROUND = "ground"
 
+_LEAST_SPREAD, _MOST_SPREAD = 0.03, 0.85
+"""The variance of a beam's mass along it: in squared lengths, and as a share of that which lumps at
+its ends would have. Beyond these, some piece would be so light as to stall the solver."""
+
 
 class Body(Part):
     """A body, which is rigid unless it has a `beam`.
@@ -61,34 +65,36 @@ class Body(Part):
         )
         yield Requirement("deformation", self.deformation is None, problem)
         if beam.torsional_stiffness is not None:
-            problem = "needs a moment about x, for the beam to twist. Give it as [xx, yy, zz]."
-            yield Requirement("inertia", self.inertia_tensor().rows[0][0] > 0, problem)
+            problem = "needs a moment about the beam's axis, for it to twist. Give [xx, yy, zz]."
+            yield Requirement(
+                "inertia", self.inertia_tensor().rows[beam.index][beam.index] > 0, problem
+            )
         centre, spread = self.lengthwise(beam)
-        holds = True
-        for place in np.linspace(0, 1, 9):
-            holds = holds & (beam.density(centre, spread, place) > 0)
         yield Requirement(
             "beam",
-            holds,
-            "no smooth spread of mass from x = 0 to its length has this body's center_of_mass and "
-            "inertia. Leave those out for an even rod, and weld any lumps to it as bodies.",
+            (spread > _LEAST_SPREAD) & (spread < _MOST_SPREAD * centre * (1 - centre)),
+            f"no smooth spread of mass from the origin along {beam.axis} has this body's "
+            "center_of_mass and inertia. Check axis and length; or leave those two out for an even "
+            "rod, and weld any lumps to it as bodies.",
         )
 
     def centre(self) -> Vec:
         """The centre of mass, in the body's own frame."""
         if self.center_of_mass is None and self.beam is not None:
-            return Vec((self.beam.length / 2, 0.0, 0.0))
+            return self.beam.along() * (self.beam.length / 2)
         return vector(self.center_of_mass)
 
     def lengthwise(self, beam: Beam) -> tuple[Real, Real]:
-        """The mean of x / length over a beam's mass, and its variance."""
-        (xx, _, _), (_, yy, _), (_, _, zz) = self.inertia_tensor().rows
-        slender = zz
+        """The mean place of a beam's mass as a share of its length, and the variance of that."""
+        rows = self.inertia_tensor().rows
+        polar, first, second = (rows[axis][axis] for axis in (beam.index, *beam.across()))
+        slender = first
         if isinstance(self.inertia, tuple):
             # The rest is the section's own. A body that has only zz is meant for a plane.
-            own = jnp.minimum(jnp.minimum(yy, zz), (yy + zz - xx) / 2)
-            slender = jnp.where(yy > 0, own, zz)
-        return self.centre()[0] / beam.length, slender / (self.mass * beam.length**2)
+            least = jnp.minimum(first, second)
+            own = jnp.minimum(least, (first + second - polar) / 2)
+            slender = jnp.where(least > 0, own, first + second)
+        return self.centre() @ beam.along() / beam.length, slender / (self.mass * beam.length**2)
 
     def has_impossible_inertia(self) -> bool:
         """Whether the principal moments break the triangle inequality by more than rounding."""
@@ -137,8 +143,10 @@ class Body(Part):
 
     def inertia_tensor(self) -> Mat:
         if self.inertia is None and self.beam is not None:
-            moment = self.mass * self.beam.length**2 / 12
-            return Mat(((0.0, 0.0, 0.0), (0.0, moment, 0.0), (0.0, 0.0, moment)))
+            moment, across = self.mass * self.beam.length**2 / 12, self.beam.across()
+            return Mat(
+                row * (moment if i in across else 0.0) for i, row in enumerate(IDENTITY.rows)
+            )
         moments = self.inertia if isinstance(self.inertia, tuple) else (self.inertia,) * 3
         xx, yy, zz, xy, xz, yz = (*moments, 0.0, 0.0, 0.0)[:6]
         return Mat(((xx, xy, xz), (xy, yy, yz), (xz, yz, zz)))

@@ -19,6 +19,7 @@ class Chain(eqx.Module):
 
     pieces: tuple[str, ...] = eqx.field(static=True)
     flexures: tuple[str, ...] = eqx.field(static=True)
+    axis: tuple[float, ...] = eqx.field(static=True)
     nodes: tuple[Real, ...]
     length: Real
     frequencies: tuple[Real, ...] = ()
@@ -85,5 +86,5 @@ class Frames(dict[str, Frame]):
         """The point `at` (m) in the body's own frame; by default its origin."""
         local, weights = vector(at), [(body, 1.0)]
         if chain := self.chains.get(body):
-            weights = zip(chain.pieces, chain.weights(local[0]), strict=False)
+            weights = zip(chain.pieces, chain.weights(local @ Vec(chain.axis)), strict=False)
         return Point(tuple(Share(n, w, self[n], self[n].arm(local)) for n, w in weights))

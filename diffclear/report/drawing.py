@@ -15,6 +15,7 @@ from .._errors import InputError, located, require_type
 from .._fields import Number
 from ..files.storage import check_writable, replacing
 from ..mechanism.algebra import IDENTITY, Vec, direction, plane_axes, vector
+from ..mechanism.beams.beam import Beam
 from ..mechanism.body import GROUND
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run, simulate
@@ -55,7 +56,7 @@ class Scene:
         if body == GROUND:
             return np.broadcast_to(local @ self._view.T, (len(self._rows), len(local), 2))
         if (beam := self._mechanism.bodies[body].beam) is not None:
-            return self._on_beam(body, local, beam.length) @ self._view.T
+            return self._on_beam(body, local, beam) @ self._view.T
         local -= _array(self._mechanism.bodies[body].centre())
         turned = np.einsum("fij,pj->fpi", self._read(f"bodies.{body}.rotation"), local)
         return (self._read(f"bodies.{body}.position")[:, None] + turned) @ self._view.T
@@ -63,14 +64,15 @@ class Scene:
     def _shape(self, beam: str) -> np.ndarray:
         return self._read(f"bodies.{beam}.shape").reshape(len(self._rows), -1, 3)
 
-    def _on_beam(self, beam: str, local: np.ndarray, length: float) -> np.ndarray:
+    def _on_beam(self, body: str, local: np.ndarray, beam: Beam) -> np.ndarray:
         """Along its centre line, and from there in the axes of its root."""
-        shape, along = self._shape(beam), np.clip(local[:, 0], 0, length)
+        axis, length = _array(beam.along()), beam.length
+        shape, along = self._shape(body), np.clip(local @ axis, 0, length)
         cells = np.linalg.norm(np.diff(shape[0], axis=0), axis=1)
         nodes = np.r_[0, np.cumsum(cells)] * length / cells.sum()
         weights = np.array([np.interp(along, nodes, unit) for unit in np.eye(len(nodes))])
-        aside = local - np.outer(along, (1, 0, 0))
-        turned = np.einsum("fij,pj->fpi", self._read(f"bodies.{beam}.rotation"), aside)
+        aside = local - np.outer(along, axis)
+        turned = np.einsum("fij,pj->fpi", self._read(f"bodies.{body}.rotation"), aside)
         return np.einsum("fni,np->fpi", shape, weights) + turned
 
     def loads(self) -> tuple[list[Stroke], str]:
@@ -132,8 +134,8 @@ class Scene:
                 yield Stroke(self._place(name, *spokes), style)
             else:
                 yield Stroke(self._shape(name) @ self._view.T, style)
-                for end in held:
-                    foot = np.clip(vector(end)[0], 0, body.beam.length), 0.0
+                for axis, end in ((body.beam.along(), end) for end in held):
+                    foot = axis * np.clip(vector(end) @ axis, 0, body.beam.length)
                     yield Stroke(self._place(name, foot, end), style)
             if body.mass > 0:
                 centre = self._place(name, body.centre())

@@ -82,7 +82,7 @@ def _couples(mechanism: Mechanism) -> Iterator[str]:
                     yield (
                         f"Note: joints.{name}.{key} is a pure couple, so it does not load the pin, "
                         "and the clearance will not change the angle at which it holds. If it acts "
-                        'at one place, give that as at = ["30 mm", 0], in the child\'s frame.\n'
+                        'at one place, give that point of the child, as in at = ["30 mm", 0].\n'
                     )
 
 

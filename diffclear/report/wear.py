@@ -57,7 +57,7 @@ def wear(forecast: WearForecast) -> Figure:
         ends = np.minimum(life.interval, 2 * life.value)
         growth.axvspan(*ends, color=MODEL, alpha=0.15, lw=0, label="limit reached, 95 %")
     growth.set(title=f"Joint {forecast.joint}", xlabel="cycles", ylabel="clearance (mm)")
-    growth.legend(loc="lower right")
+    growth.legend(loc="center left", bbox_to_anchor=(0, 0.75))
     worn = wearing_joints(forecast.mechanism)[forecast.joint].wear
     for name, color, field in (("bearing", MODEL, "depth"), ("journal", FAINT, "journal_depth")):
         if (depth := getattr(worn, field)) is not None:
@@ -66,5 +66,5 @@ def wear(forecast: WearForecast) -> Figure:
     title = f"After {forecast.cycles[-1]:.3g} cycles"
     profile.set(title=title, xlabel="angle in each part's frame (deg)", ylabel="depth (mm)")
     profile.set(xticks=range(0, 361, 90), ylim=(0, None))
-    profile.legend()
+    profile.legend(loc="best")
     return figure

@@ -53,8 +53,7 @@ def _kept_deflections(system: System, time: Real, state: State) -> Array:
 
 def is_stiff(system: System, solver: Solver) -> bool:
     """Whether the solve takes implicit steps."""
-    needs_them = system.has_deflections or system.has_oil
-    return solver.method == "rodas4" or (solver.method == "auto" and needs_them)
+    return solver.method == "rodas4" or (solver.method == "auto" and system.is_stiff)
 
 
 class Equations:

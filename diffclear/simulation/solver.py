@@ -61,7 +61,7 @@ class Solver(Part):
     - `tolerance`: the error allowed in one step, relative to each state's size. Eccentricity
       counts against the clearance. Repeat a run at a hundredth of it to see if it suffices.
     - `method`: "tsit5"; "dopri8", for smooth motion at tight tolerances; or "rodas4",
-      for stiff laws. "auto" is "rodas4" for oil or a friction law with a state, else "tsit5".
+      for stiff laws. "auto" is "rodas4" for oil, a latch or friction with a state, else "tsit5".
       "moreau" makes contacts rigid and lets friction stick, in steps of a fixed length.
       It may also be any diffrax ODE solver that has an error estimate, such as `diffrax.Bosh3()`.
     - `step` (s): that length; by default a hundred-thousandth of the run.

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from .._errors import ComputationError, InputError
@@ -66,15 +67,18 @@ def wearing_joints(mechanism: Mechanism) -> dict[str, AbstractPin]:
     return found
 
 
+@jax.jit
+def _growth(worn: AbstractPin, before: AbstractPin) -> Real:
+    return worn.gap_at_start() / before.gap_at_start()
+
+
 def reseated(mechanism: Mechanism, values: Mapping[str, Real]) -> Mechanism:
     """With new `values`, and each pin's start scaled with its gap, so one at rest stays seated."""
     changed, starts = mechanism.with_values(values), {}
     for name, joint in wearing_joints(changed).items():
         for field in ("eccentricity", "eccentricity_rate"):
             if (given := getattr(joint.initial, field)) is not None:
-                growth = float(
-                    joint.gap_at_start() / wearing_joints(mechanism)[name].gap_at_start()
-                )
+                growth = float(_growth(joint, wearing_joints(mechanism)[name]))
                 starts[f"joints.{name}.initial.{field}"] = [growth * own for own in given]
     return changed.with_values(starts)
 

@@ -118,6 +118,15 @@ def test_gravity_across_a_planar_mechanism_bends_its_beam_in_space():
 
 
 @LONG
+def test_a_beam_may_lie_along_any_axis_of_its_body():
+    beam = {"axis": "-z", "bending_stiffness": (2 * EI, EI), "cells": 2}
+    run = dc.simulate(boom(beam=beam, gravity=(G, G, 0)), [0.0])
+    sag = SAG / 8 * (1 - 1 / 8)
+    assert run["bodies.boom.deflection"][0] == pytest.approx((sag, sag / 2, 0), abs=1e-3 * sag)
+    assert run["bodies.boom.position.z"][0] == pytest.approx(-LENGTH / 2, rel=1e-5)
+
+
+@LONG
 def test_a_beam_in_space_bends_both_ways_twists_and_stretches():
     beam = {"bending_stiffness": (EI, 2 * EI), "torsional_stiffness": 3e3, "axial_stiffness": 1e6}
     forces = {
@@ -167,9 +176,10 @@ def test_a_tumbling_beam_keeps_its_momentum_and_gives_back_its_energy():
     assert abs(power) < 1e-10 * stored
 
 
-@given(st.floats(0.45, 0.55), st.floats(0.8, 1.3), st.floats(0.05, 0.95), st.integers(2, 9))
+@given(st.floats(0.15, 0.85), st.floats(0.01, 0.99), st.floats(0.05, 0.95), st.sampled_from((2, 6)))
 def test_the_pieces_have_the_bodys_mass_centre_and_inertia(centre, spread, pivot, cells):
-    inertia, hinge = spread * MASS * LENGTH**2 / 12, {"child_at": (pivot * LENGTH, 0.0)}
+    spread = 0.03 + spread * (0.85 * centre * (1 - centre) - 0.03)
+    inertia, hinge = spread * MASS * LENGTH**2, {"child_at": (pivot * LENGTH, 0.0)}
     body = {"inertia": inertia, "center_of_mass": (centre * LENGTH, 0.02)}
     whole = boom({"root": dc.Revolute(child="boom", **hinge)}, {"cells": cells}, body)
     pieces = whole.with_rigid_pieces().bodies.values()
@@ -194,7 +204,7 @@ def test_a_joint_that_is_moved_past_its_cells_while_traced_fails_the_run():
     ("changes", "message"),
     [
         ({"body": {"center_of_mass": (0.0, 0.0)}}, "beam: no smooth spread of mass"),
-        ({"beam": {"torsional_stiffness": 1.0}}, "inertia: needs a moment about x"),
+        ({"beam": {"torsional_stiffness": 1.0}}, "inertia: needs a moment about the beam's axis"),
         ({"beam": {"cells": 1000}}, "beam.cells: must be at most 64"),
         ({"beam": {"damping_ratio": 2}}, "beam.damping_ratio: must be at most 1"),
     ],

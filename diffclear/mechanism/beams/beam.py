@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 
 from ..._fields import Count, Flag, Number, NumberOrPair, Part, Real, Requirement, Text
+from ..algebra import IDENTITY, Vec
 
 MOST_CELLS = 64
 
 
 class Beam(Part):
-    """Makes a body a slender beam of this `length` (m), along its own x axis from its origin.
+    """Makes a body a slender beam of this `length` (m), from its origin along its `axis`.
 
-    - `bending_stiffness` (N m^2): EI, as one number or as `[about y, about z]`.
+    - `bending_stiffness` (N m^2): EI, as one number, or as one about each of the body's next two
+      axes: y and z for a beam along x, z and x for one along y, and x and y for one along z.
     - `damping_ratio`: that of its first mode, as it is mounted. Higher modes have more, in
       proportion to their frequency.
     - `torsional_stiffness` (N m^2) and `axial_stiffness` (N): GJ and EA. Without them it neither
@@ -22,9 +24,8 @@ class Beam(Part):
     """
 
     length: Real = Number("m", above=0).field()
-    bending_stiffness: Real | tuple[Real, Real] = NumberOrPair(
-        "N m^2", above=0, names=("y", "z")
-    ).field()
+    axis: str = Text(("x", "y", "z", "-x", "-y", "-z")).field("x")
+    bending_stiffness: Real | tuple[Real, Real] = NumberOrPair("N m^2", above=0).field()
     damping_ratio: Real | None = Number(at_least=0, at_most=1).field(None)
     torsional_stiffness: Real | None = Number("N m^2", above=0).field(None)
     axial_stiffness: Real | None = Number("N", above=0).field(None)
@@ -36,12 +37,18 @@ class Beam(Part):
         holds = self.cells is None or self.cells <= MOST_CELLS
         problem = f"must be at most {MOST_CELLS}. The time of a run grows as its fourth power."
         yield Requirement("cells", holds, problem)
+        holds = self.bends != "plane" or self.index != 2
+        yield Requirement("bends", holds, 'must be "space" for a beam that lies along z.')
 
-    def density(self, centre: Real, spread: Real, place: Real) -> Real:
-        """The mass per length at `place`, as a share of the mean. Distances count in lengths.
+    @property
+    def index(self) -> int:
+        """That of the body's axis along which it lies."""
+        return "xyz".index(self.axis[-1])
 
-        It is the parabola that puts the centre of mass at `centre`, with a radius of gyration
-        about it whose square is `spread`.
-        """
-        offset, x = centre - 0.5, place - 0.5
-        return 1 + 12 * offset * x + 180 * (spread + offset**2 - 1 / 12) * (x**2 - 1 / 12)
+    def along(self) -> Vec:
+        """The unit vector from its origin to its tip, in the body's frame."""
+        return IDENTITY.rows[self.index] * (-1.0 if self.axis[0] == "-" else 1.0)
+
+    def across(self) -> tuple[int, int]:
+        """The indices of the body's next two axes, about which it bends."""
+        return (self.index + 1) % 3, (self.index + 2) % 3

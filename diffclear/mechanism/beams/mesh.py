@@ -62,8 +62,9 @@ def beams(mechanism: "Mechanism") -> dict[str, Beam]:
 
 
 def attachments(mechanism: "Mechanism", body: str) -> list[Attachment]:
+    along = beams(mechanism)[body].along()
     return [
-        Attachment(group, name, field, f"{group}.{name}.{at}", vector(getattr(part, at))[0])
+        Attachment(group, name, field, f"{group}.{name}.{at}", vector(getattr(part, at)) @ along)
         for group, ends in _ENDS.items()
         for name, part in getattr(mechanism, group).items()
         for field, at in ends
@@ -91,8 +92,8 @@ def meshes(mechanism: "Mechanism") -> tuple[Mesh, ...]:
                 "Build the mechanism from numbers, and then change them by with_values.",
                 f"bodies.{name}.beam.length",
             )
-        in_space = beam.bends == "space"
-        if beam.bends is None:
+        in_space = beam.bends == "space" or beam.index == 2
+        if beam.bends is None and not in_space:
             loaded = _is_loaded_out_of_plane(mechanism)
             in_space = (old is None or old.in_space) if is_traced(loaded) else bool(loaded)
         found.append(Mesh(name, cells, nodes, in_space))

@@ -11,11 +11,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from ..._fields import Real, derived
-from ..algebra import IDENTITY, Vec, mul, total
+from ..algebra import IDENTITY, Vec, across, is_zero, mul, stacked, unstacked
 from ..body import Body
 from ..joints.base import AbstractJoint, JointState
 from ..joints.motions import ANGLE, TRAVEL, Motion
@@ -27,14 +29,19 @@ from .mesh import Mesh, attachments, beams, node_places
 if TYPE_CHECKING:
     from ..mechanism import Mechanism
 
-_GAUSS = tuple(zip(*np.polynomial.legendre.leggauss(3), strict=True))
-"""Exact for the second moment of a parabolic density."""
+_LOBATTO = np.array([[-1, -(0.2**0.5), 0.2**0.5, 1], [1 / 6, 5 / 6, 5 / 6, 1 / 6]])
+"""The points and weights at which a piece's mass is sampled."""
+
+_NEWTON_STEPS = 12
 
 
 class Flexure(AbstractJoint):
-    """The spring in one cell of a beam. Its dampers are `retardation` (s) times its `stiffness`."""
+    """The spring in one cell of a beam. Its dampers are `retardation` (s) times its `stiffness`.
 
-    stretches: bool = eqx.field(static=True, kw_only=True, metadata={"private": True})
+    It may `stretch` along one of the beam's axes, and turns about its `axes`. Each is an index.
+    """
+
+    stretch: int | None = eqx.field(static=True, kw_only=True, metadata={"private": True})
     axes: tuple[int, ...] = eqx.field(static=True, kw_only=True, metadata={"private": True})
     stiffness: tuple[Real, ...] = derived()
     retardation: Real | None = derived()
@@ -42,7 +49,9 @@ class Flexure(AbstractJoint):
     def motions(self) -> tuple[Motion, ...]:
         names = tuple(XYZ[axis] for axis in self.axes)
         turns = Motion(ANGLE, tuple(IDENTITY.rows[axis] for axis in self.axes), names)
-        return (Motion(TRAVEL, IDENTITY.rows[:1]), turns) if self.stretches else (turns,)
+        if self.stretch is None:
+            return (turns,)
+        return Motion(TRAVEL, (IDENTITY.rows[self.stretch],)), turns
 
     def actuated(self) -> dict[str, int]:
         return {}
@@ -69,7 +78,9 @@ def in_pieces(mechanism: "Mechanism") -> dict[str, object]:
             if own.field == "child" and own.name in tree:
                 holder, root = own.name, node
         flexures[holder] = dict(_flexures(beam, mesh, pieces, nodes, root))
-        chains[name] = Chain(pieces, tuple(flexures[holder]), tuple(nodes), beam.length)
+        chains[name] = Chain(
+            pieces, tuple(flexures[holder]), beam.along().entries, tuple(nodes), beam.length
+        )
     # Straight after the joint that carries their beam, so that the same joints close the loops.
     joints = {}
     for name, joint in parts["joints"].items():
@@ -77,27 +88,60 @@ def in_pieces(mechanism: "Mechanism") -> dict[str, object]:
     return {"bodies": bodies, "joints": joints, "contacts": parts["contacts"], "chains": chains}
 
 
+@jax.jit
+def _mass_moments(edges: Array, centre: Real, spread: Real) -> Array:
+    """For the pieces between the `edges`, rows of the share of the mass, its mean and its variance.
+
+    All are in lengths of the beam. The density is the most even one (that of greatest entropy)
+    with this `centre` and `spread`: the exponential of a parabola.
+    """
+    half = jnp.diff(edges)[:, None] / 2
+    places = edges[:-1, None] + half * (1 + _LOBATTO[:1])
+    errors = places - centre, (places - centre) ** 2 - spread
+
+    def masses(slopes: tuple[Real, Real]) -> Array:
+        weights = half * _LOBATTO[1:] * jnp.exp(slopes[0] * errors[0] + slopes[1] * errors[1])
+        return weights / jnp.sum(weights)
+
+    def improve(_: int, slopes: tuple[Real, Real]) -> tuple[Real, Real]:
+        weights, (x, y) = masses(slopes), errors
+        u, v, a, b, c = (jnp.sum(weights * own) for own in (x, y, x * x, x * y, y * y))
+        determinant = a * c - b**2
+        return slopes[0] - (c * u - b * v) / determinant, slopes[1] - (a * v - b * u) / determinant
+
+    weights = masses(jax.lax.fori_loop(0, _NEWTON_STEPS, improve, (0.0, 0.0)))
+    shares = jnp.sum(weights, axis=1)
+    means = jnp.sum(weights * places, axis=1) / shares
+    variances = jnp.sum(weights * (places - means[:, None]) ** 2, axis=1) / shares
+    return jnp.stack([shares, means, variances], axis=1)
+
+
 def _pieces(body: Body, beam: Beam, cuts: list[Real]) -> Iterator[Body]:
     """Together they have the body's mass, centre and inertia."""
-    (_, *aside), (centre, spread) = body.centre(), body.lengthwise(beam)
-    (xx, xy, xz), (_, yy, yz), (_, _, zz) = body.inertia_tensor().rows
-    slender = body.mass * spread * beam.length**2
-    for first, last in itertools.pairwise([0.0, *cuts, beam.length]):
-        middle, half = (first + last) / 2, (last - first) / 2
-        samples = [
-            (half * x, weight * beam.density(centre, spread, (middle + half * x) / beam.length))
-            for x, weight in _GAUSS
-        ]
-        zeroth, arm, second = (total(w * x**n for x, w in samples) for n in range(3))
-        share, arm = zeroth * half / beam.length, arm / zeroth
-        own = body.mass * share * (second / zeroth - arm**2)
-        moments = [share * xx, *(own + share * jnp.maximum(m - slender, 0.0) for m in (yy, zz))]
-        has_products = isinstance(body.inertia, tuple) and len(body.inertia) == 6
+    (centre, spread), tensor = body.lengthwise(beam), body.inertia_tensor().rows
+    edges = [0.0, *(cut / beam.length for cut in cuts), 1.0]
+    if body.inertia is None and body.center_of_mass is None:
+        rows = [(b - a, (a + b) / 2, (b - a) ** 2 / 12) for a, b in itertools.pairwise(edges)]
+    else:
+        entries = unstacked(_mass_moments(stacked(edges), centre, spread).ravel())
+        rows = [entries[first : first + 3] for first in range(0, len(entries), 3)]
+    whole, aside = body.mass * beam.length**2, across(body.centre(), beam.along())
+    has_products = isinstance(body.inertia, tuple) and len(body.inertia) == 6
+    for share, mean, variance in rows:
+        moments = [tensor[axis][axis] for axis in range(3)]
+        for axis in beam.across():
+            moments[axis] = jnp.maximum(moments[axis] - whole * spread, 0.0) + whole * variance
+        moments += [tensor[0][1], tensor[0][2], tensor[1][2]] if has_products else []
         yield Body(
             mass=body.mass * share,
-            inertia=moments + [share * product for product in (xy, xz, yz) if has_products],
-            center_of_mass=(middle + arm, *aside[: len(body.center_of_mass or "xy") - 1]),
+            inertia=[share * moment for moment in moments],
+            center_of_mass=_field(aside + beam.along() * (mean * beam.length)),
         )
+
+
+def _field(point: Vec) -> tuple[Real, ...]:
+    """As a part's field, from which a z that is zero by structure is left out."""
+    return point.entries[: 2 if is_zero(point[2]) else 3]
 
 
 def _flexures(
@@ -105,13 +149,16 @@ def _flexures(
 ) -> Iterator[tuple[str, Flexure]]:
     """By name, outwards from the piece at the `root`."""
     bending = beam.bending_stiffness
-    about_y, about_z = bending if isinstance(bending, tuple) else (bending, bending)
-    rigidities = {0: beam.torsional_stiffness, 1: about_y} if mesh.in_space else {}
-    rigidities = {axis: own for axis, own in rigidities.items() if own is not None} | {2: about_z}
+    pair = bending if isinstance(bending, tuple) else (bending, bending)
+    every = {beam.index: beam.torsional_stiffness, **dict(zip(beam.across(), pair, strict=True))}
+    rigidities = {
+        i: own for i, own in every.items() if own is not None and (mesh.in_space or i == 2)
+    }
     stretch = () if beam.axial_stiffness is None else (beam.axial_stiffness,)
     outwards = [(i, i + 1) for i in range(root, mesh.cells)]
     for inner, outer in outwards + [(i, i - 1) for i in range(root, 0, -1)]:
-        at, size = ((nodes[inner] + nodes[outer]) / 2, 0.0), abs(nodes[outer] - nodes[inner])
+        at = _field(beam.along() * ((nodes[inner] + nodes[outer]) / 2))
+        size = abs(nodes[outer] - nodes[inner])
         yield (
             f"{pieces[0]}⟨{inner}-{outer}⟩",
             Flexure(
@@ -120,7 +167,7 @@ def _flexures(
                 parent_at=at,
                 child_at=at,
                 keep_initial=True,
-                stretches=bool(stretch),
+                stretch=beam.index if stretch else None,
                 axes=tuple(rigidities),
                 stiffness=tuple(own / size for own in (*stretch, *rigidities.values())),
             ),
