@@ -28,6 +28,9 @@ from .uncertainty import Z95
 _LOOSER = 1.1
 """The second curve starts from this many times the first's clearance."""
 
+_METHOD_ERROR = 0.01
+"""The relative deviation that the bins and the jumps leave in a rate of wear, at their defaults."""
+
 _BEYOND = 1.25
 """A curve goes on to this many times the growth that is asked about."""
 
@@ -92,10 +95,9 @@ class _Curve(NamedTuple):
         return spline(nearest) + (cycles - nearest) * np.where(cycles < 0, slopes[0], slopes[-1])
 
     def error(self) -> float:
-        """The relative standard error of the mean rate, from the scatter of the cycles."""
-        return float(np.linalg.norm([own.scatter[self.joint] for own in self.stages])) / len(
-            self.stages
-        )
+        """The relative standard error of the mean rate: the cycles' scatter, and the method's."""
+        scatters = [own.scatter[self.joint] for own in self.stages]
+        return math.hypot(np.linalg.norm(scatters) / len(scatters), _METHOD_ERROR)
 
 
 def forecast_wear(

@@ -41,24 +41,28 @@ class PeakWatcher(NamedTuple):
         t0, t1 = jnp.maximum(t0, self.first), jnp.minimum(t1, self.last)
         counts = kept & (t1 >= t0)
 
-        # One loop makes every reading, so that the dynamics are compiled only once more.
-        def take_reading(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            turn, place, highest, *three, waiting = carry
+        def moment(place: Array) -> tuple[Array, Array, State]:
             time = (t0 + t1) / 2 + place * (t1 - t0) / 2
-            values = self.read(time, path(time))
+            return place, time, path(time)
+
+        # One loop makes every reading, so that the dynamics are compiled only once more. It carries
+        # the state, since XLA can take for ever to compile them if they are fused with the path.
+        def take_reading(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            turn, place, time, state, highest, *three, waiting = carry
+            values = self.read(time, state)
             highest = jnp.maximum(highest, values)
             three = [jnp.where(turn == index, values, own) for index, own in enumerate(three)]
             places, heights = _vertices(*three)
             waiting &= (turn < 2) | (heights > highest * (1 + 1e-7))
             waiting &= (turn < 3) | (places != place)
             following = jnp.max(jnp.where(waiting, places, -1.0))
-            return turn + 1, jnp.where(turn < 2, turn, following), highest, *three, waiting
+            return turn + 1, *moment(jnp.where(turn < 2, turn, following)), highest, *three, waiting
 
         turn, waiting = seen.begun.astype(int), jnp.ones(len(seen.highest), bool)
-        _, _, highest, _, _, latest, _ = jax.lax.while_loop(
+        *_, highest, _, _, latest, _ = jax.lax.while_loop(
             lambda carry: counts & jnp.any(carry[-1]),
             take_reading,
-            (turn, turn - 1.0, seen.highest, *(seen.latest,) * 3, waiting),
+            (turn, *moment(turn - 1.0), seen.highest, *(seen.latest,) * 3, waiting),
         )
         return Peaks(highest, latest, (seen.begun | counts) & (not self.jumps))
 
