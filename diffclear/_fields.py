@@ -27,6 +27,9 @@ Real: TypeAlias = Any
 
 REQUIRED: Any = dataclasses.MISSING
 
+COMPONENTS = ("x", "y", "z", "xy", "xz", "yz")
+"""The keys of a vector's components, and of a symmetric tensor's."""
+
 
 def is_traced(value: Any) -> bool:
     return isinstance(value, Tracer)
@@ -127,7 +130,7 @@ class Vector(Number):
     sizes: tuple[int, ...] = (2, 3)
 
     def components(self, size: int) -> tuple[str, ...]:
-        return ("x", "y", "z", "xy", "xz", "yz")[:size]
+        return COMPONENTS[:size]
 
     def convert(self, value: Any) -> Any:
         if not _is_list(value) and 1 in self.sizes:

@@ -3,7 +3,8 @@
     python experiments/benchmark.py [runs] [sweep] [gradients] [fit] [six_axis] [chain]
         [against_release] [gpu]
 
-With no names it runs all that the machine allows, in about ten minutes.
+With no names it runs all that the machine allows, in about ten minutes. The variable BASELINE
+names a commit to compare with, in place of the release.
 """
 
 import importlib

@@ -30,6 +30,7 @@ LABELS = {
     "arm2_rate": "angular velocity of arm 2",
     "arm2_acceleration": "angular acceleration of arm 2",
     "tip_acceleration": "acceleration across the tip",
+    "tip_y_acceleration": "acceleration of the tip along y",
     "joints.elbow.force.x": "elbow force along x",
     "joints.elbow.force.y": "elbow force along y",
 }
@@ -56,7 +57,7 @@ axes.grid(alpha=0.3)
 save(figure, "figure_2")
 
 figure, panels = plt.subplots(3, 2, figsize=(11, 10), layout="constrained")
-names = [name for name in LABELS if name != "tip_acceleration"]
+names = [name for name in LABELS if not name.startswith("tip_")]
 for axes, name, number in zip(panels.flat, names, ("4", "5", "6", "7a", "7b"), strict=False):
     against_ideal(axes, name, sizes[-1])
     axes.set_title(f"figure {number}", loc="right")
@@ -72,7 +73,7 @@ for axes, size in zip(panels, sizes, strict=True):
     axes.locator_params(nbins=4)
 save(figure, "figure_8")
 
-for number, name in enumerate(("arm2_rate", "arm2_acceleration", "tip_acceleration"), 9):
+for number, name in enumerate(("arm2_rate", "arm2_acceleration", "tip_y_acceleration"), 9):
     figure, panels = plt.subplots(2, 2, figsize=(11, 6.5), sharey=True, layout="constrained")
     for axes, size in zip(panels.flat, sizes, strict=True):
         against_ideal(axes, name, size)

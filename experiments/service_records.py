@@ -8,7 +8,6 @@ It needs the `benchmark` extra, and rewrites the files that the examples and the
 from pathlib import Path
 
 import numpy as np
-from exudyn_models import exudyn, items
 from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
 
@@ -17,6 +16,8 @@ ROOT = Path(__file__).parents[1]
 
 def loose_boom(elements=24, step=5e-6, duration=0.25):
     """`configs/boom.toml` in Exudyn's ANCF cable elements: times, pin, tip, and the root's rate."""
+    from exudyn_models import exudyn, items
+
     length, mass, bending, axial, clearance, radius = 0.6, 0.5, 20.0, 2e6, 2e-4, 5e-3
     lag = 2 * 0.02 / (15.418206 * np.sqrt(bending / (mass * length**3)))
     container = exudyn.SystemContainer()

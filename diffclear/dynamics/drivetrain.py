@@ -24,8 +24,8 @@ from ..mechanism.ties import (
 )
 from .articulated import Accelerations, Articulated
 from .kinematics import Link
+from .layout import JointStates
 
-JointStates = Mapping[str, JointState]
 Efforts = Mapping[str, Vec]
 
 

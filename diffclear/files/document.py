@@ -8,9 +8,9 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from .._errors import InputError, located
+from .._fields import COMPONENTS
 from .syntax import TOO_DEEP, check_depth
 
-_COMPONENTS = ("x", "y", "z", "xy", "xz", "yz")
 _FITTED, _SWEPT, _UNCERTAIN = "fit.parameters.", "sweep.parameters.", "fit.uncertain."
 RANGE = ("from", "to", "count", "spacing")
 _OF_A_PART = re.compile(
@@ -103,8 +103,8 @@ def _inline(value: Any) -> Any:
 def _set_component(vector: list[Any], name: str, value: Any, key: str) -> None:
     if name.isdecimal() and int(name) < len(vector):
         vector[int(name)] = value
-    elif name in _COMPONENTS:
-        index = _COMPONENTS.index(name)
+    elif name in COMPONENTS:
+        index = COMPONENTS.index(name)
         vector.extend([0.0] * ((6 if index > 2 else index + 1) - len(vector)))
         vector[index] = value
     else:

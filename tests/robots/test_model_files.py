@@ -209,6 +209,18 @@ def test_a_bad_mjcf_file_is_refused_by_its_element(tmp_path, old, new, message):
         dc.load(saved(tmp_path, LEG.replace(old, new), "leg.xml"))
 
 
+def test_a_ball_joint_keeps_its_spring_and_damper(tmp_path):
+    text = """<mujoco><option integrator="RK4" timestep="1e-4"/><worldbody><body euler="20 50 10">
+        <joint name="ball" type="ball" stiffness="3" damping="0.05"/>
+        <geom type="box" size="0.1 0.05 0.02" pos="0.1 0.1 0"/></body></worldbody></mujoco>"""
+    model = mujoco.MjModel.from_xml_string(text)
+    mujoco.mj_step(model, data := mujoco.MjData(model), 3000)
+    mujoco.mj_forward(model, data)
+    mechanism = dc.load(saved(tmp_path, text, "ball.xml")).mechanism
+    (key,) = (f"bodies.{name}.position" for name in mechanism.bodies)
+    assert dc.simulate(mechanism, [0.3])[key][0] == pytest.approx(data.xipos[1], abs=1e-6)
+
+
 def test_mjcf_without_mujoco_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco", None)
     with pytest.raises(dc.InputError, match=r"pip install 'diffclear\[mjcf\]'"):

@@ -154,7 +154,9 @@ def _joint(model: Compiled, index: int, place: np.ndarray, turn: Rotation) -> Ta
     pivot, axis = model.jnt_pos[index], turn.apply(np.array(model.jnt_axis[index]))
     ends = points(parent_at=place + turn.apply(np.array(pivot)), child_at=pivot)
     if kind == _BALL:
-        return {"type": "spherical", **ends, **mounting(turn)}
+        springs = {"stiffness": model.jnt_stiffness[index], "damping": model.dof_damping[freedom]}
+        given = {key: float(level) for key, level in springs.items() if level}
+        return {"type": "spherical", **ends, **mounting(turn), **given}
     ref = float(model.qpos0[first])
     if kind == _HINGE:
         table = {"type": "revolute", **ends, **mounting(Rotation.from_rotvec(-ref * axis) * turn)}
@@ -241,12 +243,14 @@ def _note_the_rest(robot: Robot, model: Compiled, bodies: list[str], joints: lis
     curved = where(of_freedoms, nonzero("dof_dampingpoly", model.nv))
     curved += where(joints, nonzero("jnt_stiffnesspoly", model.njnt))
     robot.leave_out("nonlinear damping and stiffness", curved, acts=True)
-    levels = model.dof_armature + model.dof_damping + model.dof_frictionloss
-    compound = (levels + model.jnt_stiffness[model.dof_jntid]) * (model.jnt_type < _SLIDE)[
-        model.dof_jntid
-    ]
-    what = "the armature, damping, friction and stiffness of ball and free joints"
-    robot.leave_out(what, where(of_freedoms, compound), acts=True)
+    kinds = model.jnt_type[model.dof_jntid]
+    dry = (model.dof_armature + model.dof_frictionloss) * (kinds < _SLIDE)
+    what = "the armature and friction of ball and free joints"
+    robot.leave_out(what, where(of_freedoms, dry), acts=True)
+    sprung = (model.dof_damping + model.jnt_stiffness[model.dof_jntid]) * (kinds == _FREE)
+    robot.leave_out(
+        "the damping and stiffness of free joints", where(of_freedoms, sprung), acts=True
+    )
     for index, (joint, _) in enumerate(model.actuator_trnid):
         if model.actuator_trntype[index] == 0 and model.actuator_ctrllimited[index]:
             is_motor = not model.actuator_biastype[index]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..._errors import InputError, located, suggest
+from ..._fields import COMPONENTS
 from ...mechanism.joints.base import AbstractJoint
 from .markup import problem_in, read_xml, tag_of
 from .mjcf import read_mjcf
@@ -16,7 +17,6 @@ from .urdf import read_urdf
 SUFFIXES = (".urdf", ".xacro", ".xml", ".mjcf", ".sdf")
 """A file with one of these is a model, and not a config."""
 
-_COMPONENTS = ("x", "y", "z", "xy", "xz", "yz")
 
 _PIN = 0.05
 """A bearing's radius, where none is given, as a share of the robot's longest link."""
@@ -93,7 +93,7 @@ def _merged(imported: object, given: object) -> object:
     if isinstance(imported, Mapping):
         return {**imported, **{key: _merged(imported.get(key), own) for key, own in given.items()}}
     return (
-        dict(zip(_COMPONENTS, imported, strict=False)) | dict(given)
+        dict(zip(COMPONENTS, imported, strict=False)) | dict(given)
         if isinstance(imported, list)
         else given
     )
