@@ -49,7 +49,8 @@ class KinematicSnapshot:
     def reading(self, sensor: str) -> Real:
         """That of the sensor with this name, before any delay."""
         states = self.posed.declared.get(f"sensors.{sensor}", {})
-        return self.mechanism.sensors[sensor].reading(self, states)
+        last = states.get("lowpass") or states.get("resonance", ())
+        return self.mechanism.sensors[sensor].reading(self, last)
 
     def output(self, key: str) -> Any:
         """One of `Mechanism.outputs`, or a component of one."""

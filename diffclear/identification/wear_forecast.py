@@ -10,9 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import scipy.stats
-from scipy.interpolate import PchipInterpolator
-from scipy.optimize import brentq, least_squares
+import scipy
 
 from .._errors import ComputationError, InputError, located, require_type, suggest
 from .._fields import Nested, Number, Part, Real, Requirement
@@ -90,7 +88,7 @@ class _Curve(NamedTuple):
     def at(self, cycles: np.ndarray) -> np.ndarray:
         """Beyond either end, it goes on in a straight line."""
         known, clearances = self.table()
-        spline, nearest = PchipInterpolator(known, clearances), np.clip(cycles, 0, known[-1])
+        spline, nearest = scipy.interpolate.PchipInterpolator(known, clearances), np.clip(cycles, 0, known[-1])
         slopes = np.diff(clearances) / np.diff(known)
         return spline(nearest) + (cycles - nearest) * np.where(cycles < 0, slopes[0], slopes[-1])
 
@@ -212,7 +210,7 @@ class _InspectionFit:
             factor, clearance = point * sizes
             return (self.predicted(factor * ages, clearance) - found) / spreads
 
-        best = least_squares(residuals, [0.5, 1.0], xtol=1e-12, ftol=1e-12)
+        best = scipy.optimize.least_squares(residuals, [0.5, 1.0], xtol=1e-12, ftol=1e-12)
         self.values, spare = best.x * sizes, len(ages) - 2
         has_margins = inspections[0].margin is not None
         self.misfit = (

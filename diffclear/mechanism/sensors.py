@@ -123,8 +123,8 @@ class AbstractSensor(AbstractStatefulPart):
             yield from _section(cutoff, ratio, pair, level)
             level = pair[-1]
 
-    def reading(self, now: Snapshot, states: States) -> Real:
-        state = states.get("lowpass") or states.get("resonance")
+    def reading(self, now: Snapshot, state: Sequence[Real]) -> Real:
+        """`state` is that of its last filter, and is empty if it has none."""
         level = state[-1] if state else self.quantity(now)
         level = level if self.gain is None else self.gain * level
         return level if self.bias is None else level + self.bias
