@@ -23,6 +23,7 @@ LONG_RUNNING = (
     "sweep",
     "tutorial",
     "worm",
+    "wear",
     "differing_rigs",
 )
 

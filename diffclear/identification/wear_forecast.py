@@ -6,7 +6,7 @@ serves for every coefficient, and a second, from a slightly looser start, for ev
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +88,10 @@ class _Curve(NamedTuple):
     def at(self, cycles: np.ndarray) -> np.ndarray:
         """Beyond either end, it goes on in a straight line."""
         known, clearances = self.table()
-        spline, nearest = scipy.interpolate.PchipInterpolator(known, clearances), np.clip(cycles, 0, known[-1])
+        spline, nearest = (
+            scipy.interpolate.PchipInterpolator(known, clearances),
+            np.clip(cycles, 0, known[-1]),
+        )
         slopes = np.diff(clearances) / np.diff(known)
         return spline(nearest) + (cycles - nearest) * np.where(cycles < 0, slopes[0], slopes[-1])
 
@@ -195,6 +198,10 @@ def _checked(inspections: Iterable[Inspection | Mapping[str, float]]) -> tuple[I
     return tuple(sorted(found, key=lambda own: own.cycles))
 
 
+def _root(function: Callable[[float], float], lower: float, upper: float) -> float:
+    return float(scipy.optimize.root_scalar(function, bracket=(lower, upper)).root)
+
+
 class _InspectionFit:
     """Least squares for the factor on the model's coefficients, and for the clearance when new."""
 
@@ -232,7 +239,7 @@ class _InspectionFit:
             return float(self.predicted(np.array(worn), clearance)) - limit
 
         most = 1.5 * self.curves[0].stages[-1].cycles
-        return float(brentq(excess, -most, most)) if excess(-most) < 0 < excess(most) else None  # type: ignore
+        return _root(excess, -most, most) if excess(-most) < 0 < excess(most) else None
 
     def life(self, limit: float | None) -> float | None:
         """The cycles until the limit."""
@@ -257,7 +264,7 @@ def _from_the_model(
     cycles, clearances = curve.table()
     life, warnings = None, ()
     if limit is not None and clearances[0] < limit <= clearances[-1]:
-        count = float(brentq(lambda n: curve.at(np.array(n)) - limit, 0, cycles[-1]))  # type: ignore
+        count = _root(lambda worn: float(curve.at(np.array(worn))) - limit, 0, cycles[-1])
         share = Z95 * curve.error()
         life = Estimate(count, "", (count / (1 + share), count * (1 + share)))
     elif cycles[-1] < 0.999 * (most or math.inf):

@@ -98,10 +98,10 @@ def test_check_points_out_a_couple_on_a_loose_hinge():
     assert "stops.angle is a pure couple" in command("check", config, "--set", stop).stdout
 
 
-def test_an_animation_draws_forces_to_scale():
+def test_an_animation_draws_forces_to_scale(tmp_path):
     mechanism = dc.load(CONFIGS / "worn_pin.toml", overrides={"joints.bush.wear.bins": 1}).mechanism
     run = dc.simulate(mechanism, [0.01, 0.02])
-    figure = dc.plot.animation(mechanism, run)._fig
+    figure = dc.plot.animation(mechanism, run, tmp_path / "run.gif")._fig
     assert "applied forces to 1000 N" in figure.get_supxlabel()
     arrows = {line.get_color(): np.diff(line.get_ydata()[:2]) for line in figure.axes[0].lines}
     assert arrows["tab:green"] < 0 and arrows["tab:purple"] == pytest.approx(-arrows["tab:green"])

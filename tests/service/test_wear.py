@@ -76,8 +76,9 @@ FOLD = L / (K * MASS * SPEED**2)
 def unbalanced(offset=C, bins=1, **more):
     """A rotor whose load turns with it."""
     body = dc.Body(mass=MASS, inertia=1e-3, center_of_mass=(offset, 0.0))
-    start = {"eccentricity": (C, 0.0), "eccentricity_rate": (0.0, SPEED * C)}
-    joints = {"pin": pin({"bins": bins}, 1e11, initial=start)}
+    seated = C + MASS * SPEED**2 * (offset + C) / 1e10
+    start = {"eccentricity": (seated, 0.0), "eccentricity_rate": (0.0, SPEED * seated)}
+    joints = {"pin": pin({"bins": bins}, 1e10, initial=start)}
     return dc.Mechanism(bodies={"journal": body}, joints=joints, **more)
 
 
@@ -86,7 +87,9 @@ def whirled(cycles, factor=1.0):
 
 
 def test_ten_jumps_across_an_e_fold_have_the_error_of_heuns_method():
-    forecast = dc.forecast_wear(unbalanced(0.0), PERIOD, cycles=FOLD, jump=0.101, **QUIET)
+    """In a bore so large that the wear does not lengthen the path of the slip."""
+    mechanism = unbalanced(0.0).with_values({"joints.pin.bearing_radius": 10.0})
+    forecast = dc.forecast_wear(mechanism, PERIOD, cycles=FOLD, jump=0.101, **QUIET)
     assert len(forecast.cycles) == 11
     assert forecast.clearance[-1] / C == pytest.approx(2.714081, rel=2e-4)
 
