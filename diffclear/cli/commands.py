@@ -37,13 +37,13 @@ from ..files.wear import wear_request
 from ..identification.result import FitResult
 from ..identification.study import Study
 from ..mechanism.inertia import unresisted_joints
+from ..report.study import describe_study
 from ..report.text import (
     abridged,
     describe_comparison,
     describe_design,
     describe_fit,
     describe_plan,
-    describe_study,
     describe_sweep,
 )
 from ..simulation.devices import find_device

@@ -1,6 +1,6 @@
 """A beam's first mode and its static sag, which depend on all that holds it and that it carries.
 
-Both follow from the mobility of its springs in the starting pose. Joints are free to move, but
+Both follow from the mobility of its springs in one pose. Joints are free to move, but
 that their play is taken up, and that a servo holds its joint.
 """
 
@@ -53,15 +53,6 @@ def lowered(mechanism: Mechanism) -> Mechanism:
             lag = 2 * beam.damping_ratio / frequency  # type: ignore
             joints[flexure] = dataclasses.replace(joints[flexure], retardation=lag)
     return rigid.with_fields(joints=joints, chains=chains)
-
-
-def first_modes(mechanism: Mechanism) -> dict[str, str]:
-    """In words, the frequency of each beam's first mode."""
-    found = {}
-    for name, chain in (lowered(mechanism).chains or {}).items() if mechanism.meshes else ():
-        tight, loose = (f"{float(own) / (2 * np.pi):.3g} Hz" for own in chain.frequencies)
-        found[name] = tight if tight == loose else f"{tight}, or {loose} while the play is open"
-    return found
 
 
 def sagged(mechanism: Mechanism, names: list[str], time: Real, joints: JointStates) -> JointStates:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import scipy
 
-from ..dynamics.bending import first_modes
+from ..dynamics.bending import lowered
+from ..mechanism.beams.beam import mode_text
 from .estimator import Solution
 from .inertias import deformations, determined_combinations
 from .noise import clipping_limits
@@ -56,12 +57,16 @@ def findings(
         *_differences(problem, changes),
         *_inertias(problem, solution),
         *_standstills(problem),
-        *(
-            f"As fitted, the first mode of {name} is at {frequency}"
-            for name, frequency in first_modes(problem.mechanism_at(solution.point)).items()
-        ),
+        *_modes(problem, solution),
     )
     return tuple(f"{sentence}." for sentence in sentences)
+
+
+def _modes(problem: Problem, solution: Solution) -> Iterator[str]:
+    if problem.study.mechanism.meshes:
+        for name, chain in lowered(problem.mechanism_at(solution.point)).chains.items():
+            hertz = (own / (2 * np.pi) for own in chain.frequencies)
+            yield f"As fitted, the first mode of {name} is at {mode_text(*hertz)}"
 
 
 def _standstills(problem: Problem) -> Iterator[str]:

@@ -125,7 +125,7 @@ def _factors(mechanism: Mechanism) -> Iterator[tuple[str, float]]:
     for prefix, part, _ in _keys.walk(mechanism):
         fields = next((own for kind, own in _FACTORS.items() if isinstance(part, kind)), {})
         for field, factor in fields.items():
-            for ending in ("", ".x", ".y", ".z"):
+            for ending in ("", ".x", ".y", ".z", ".first", ".second"):
                 if (key := f"{prefix}.{field}{ending}") in values:
                     yield key, factor
 

@@ -88,10 +88,8 @@ class _Curve(NamedTuple):
     def at(self, cycles: np.ndarray) -> np.ndarray:
         """Beyond either end, it goes on in a straight line."""
         known, clearances = self.table()
-        spline, nearest = (
-            scipy.interpolate.PchipInterpolator(known, clearances),
-            np.clip(cycles, 0, known[-1]),
-        )
+        spline = scipy.interpolate.PchipInterpolator(known, clearances)
+        nearest = np.clip(cycles, 0, known[-1])
         slopes = np.diff(clearances) / np.diff(known)
         return spline(nearest) + (cycles - nearest) * np.where(cycles < 0, slopes[0], slopes[-1])
 
@@ -135,6 +133,9 @@ def forecast_wear(
     new = float(wearing_joints(mechanism)[name].radial_clearance())
     if found:
         new = found[0].clearance if found[0].cycles == 0 else min(new, found[0].clearance)
+        if any(own.startswith(f"{key}.wear.") and "depth" in own for own in mechanism.values()):
+            problem = "cannot be given with inspections, which count from new. Remove one of them."
+            raise InputError(problem, f"{key}.wear.depth")
         if not coefficient:
             raise InputError("must be above 0, as a first guess.", f"{key}.wear.coefficient")
     if limit is not None and limit <= new:

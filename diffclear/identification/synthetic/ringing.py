@@ -15,7 +15,7 @@ from . import truncated
 from .ensemble import Ensemble, Runs
 from .statistics import Band, Place, spectrum
 
-_TUNES = re.compile(r"(bodies\..*\.beam\.\w+_stiffness(\.[yz])?|sensors\..*\.resonance)$")
+_TUNES = re.compile(r"(bodies\..*\.beam\.\w+_stiffness(\.\w+)?|sensors\..*\.resonance)$")
 
 _BEST = 0.06
 """The share of the runs that is taken to ring as the record does."""

@@ -8,6 +8,12 @@ from ..algebra import IDENTITY, Vec
 MOST_CELLS = 64
 
 
+def mode_text(tight: Real, loose: Real) -> str:
+    """A first mode in words, from its frequencies (Hz) with the play taken up and with it open."""
+    held, free = (f"{float(own):.3g} Hz" for own in (tight, loose))
+    return held if held == free else f"{held}, or {free} while the play is open"
+
+
 class Beam(Part):
     """Makes a body a slender beam of this `length` (m), from its origin along its `axis`.
 

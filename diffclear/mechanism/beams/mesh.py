@@ -126,7 +126,7 @@ def _cut(mechanism: "Mechanism", beam: Beam, held: list[Attachment]) -> tuple[in
         stations += [place] if stations[-1] + near < place < 1 - near else []
     spans = np.diff([*stations, 1.0])
     counts = np.ones(len(spans), dtype=int)
-    while counts.sum() < cells:
+    while counts.sum() < cells or np.max(spans / counts) * counts.sum() > 2:
         counts[np.argmax(np.round(spans / counts, 9))] += 1
     nodes, stations = np.cumsum([0, *counts]), np.array([*stations, 1.0])
     return int(nodes[-1]), tuple(int(nodes[np.argmin(abs(stations - own))]) for own in places)

@@ -1,0 +1,156 @@
+"""A mechanism and its data as text, as `diffclear check` describes them."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .. import _keys
+from ..identification.noise import noise_level
+from ..identification.recording import Recording
+from ..identification.result import Estimate
+from ..identification.study import Study
+from ..mechanism.beams.beam import mode_text
+from ..mechanism.joints.base import AbstractJoint
+from ..mechanism.joints.hinge import AbstractHinge
+from ..mechanism.joints.transmission import AbstractTransmission
+from ..mechanism.mechanism import Mechanism
+from ..simulation.run import Run
+from .text import amount, counted, estimate_text, table_lines, whole_body_text
+
+
+def _connection(joint: AbstractJoint) -> str:
+    if not isinstance(joint, AbstractTransmission):
+        return f"{joint.parent} -> {joint.child}"
+    return " + ".join(f"{ratio:.6g} x {name}" for name, ratio in joint.tie().shares.items())
+
+
+def _remark(joint: AbstractJoint) -> str:
+    play = [m.play for m in joint.motions() if m.play is not None]
+    remarks = [f"clearance {1e3 * play[0]:g} mm"] if play else []
+    if isinstance(joint, AbstractTransmission) and joint.backlash is not None:
+        width = Estimate(joint.backlash, joint.motions()[0].kind.unit, None)
+        remarks, play = [f"backlash {estimate_text(width)[0]}"], []
+    remarks += [f"mimics {mimic.joint}"] if (mimic := getattr(joint, "mimic", None)) else []
+    centred = play and not np.any(joint.initial_state().position[: len(joint.motions()[0].axes)])
+    remarks += ["starts centred"] if centred else []
+    remarks += ["friction"] if joint.has_friction() or getattr(joint, "friction", None) else []
+    remarks += [f"stop on {name}" for name in joint.stops]
+    remarks += [name for name in ("latch", "oil", "wear") if getattr(joint, name, None) is not None]
+    return ", ".join(remarks)
+
+
+def _beams(mechanism: Mechanism, initial: Run) -> Iterator[tuple[str, ...]]:
+    for body, cells, _, in_space in mechanism.meshes:
+        modes = (initial[f"bodies.{body}.{name}"][0] for name in ("frequency", "loose_frequency"))
+        mesh = f"{counted(cells, 'cell')}, in {'space' if in_space else 'a plane'}"
+        yield body, mesh, f"first mode at {mode_text(*modes)}"
+
+
+def _couples(mechanism: Mechanism) -> Iterator[str]:
+    """A note on each stop or latch that leaves a loose hinge's pin unloaded."""
+    for name, joint in mechanism.joints.items():
+        if isinstance(joint, AbstractHinge) and joint.holds_body and joint.play() is not None:
+            for key, part in (("stops.angle", joint.stops.get("angle")), ("latch", joint.latch)):
+                if part is not None and part.at is None:
+                    yield (
+                        f"Note: joints.{name}.{key} is a pure couple, so it does not load the pin, "
+                        "and the clearance will not change the angle at which it holds. If it acts "
+                        'at one place, give that point of the child, as in at = ["30 mm", 0].\n'
+                    )
+
+
+def describe_study(study: Study, initial: Run) -> str:
+    """`initial` is the mechanism at its start."""
+    mechanism = study.mechanism
+    joints, loops = mechanism.joints.values(), len(mechanism.topology().loops)
+    ties = mechanism.ties()
+    freedoms = sum(len(joint.initial_state().velocity) for joint in joints) - len(ties.driven)
+    freedoms -= sum(joint.tie() is not None for joint in joints)
+    kind = "planar" if mechanism.planar else "spatial"
+    size = f"{counted(freedoms, 'degree')} of freedom"
+    if loops:
+        size = f"{counted(freedoms, 'free coordinate')} and {counted(loops, 'closed loop')}"
+    size += f", and {counted(len(mechanism.meshes), 'beam')}" if mechanism.meshes else ""
+    lines = [f"A {kind} mechanism with {size}.", ""]
+
+    def start(name: str) -> str:
+        joint = mechanism.joints[name]
+        if not joint.effort:
+            return ""
+        turns = joint.effort == "torque"
+        value = float(initial[f"joints.{name}.{'angle' if turns else 'position'}"][0])
+        value = round(math.degrees(value) if turns else value, 9) + 0.0
+        verb = "driven from" if name in ties.prescribed else "at"
+        return f"{verb} {amount(value, 'deg' if turns else 'm')}"
+
+    def place(body: str) -> str:
+        position = np.round(initial[f"bodies.{body}.position"][0], 12) + 0.0
+        return f"centre of mass at ({', '.join(f'{x:.4g}' for x in position)}) m"
+
+    bodies = mechanism.bodies.items()
+    lines += table_lines("Bodies", ((n, amount(b.mass, "kg"), place(n)) for n, b in bodies))
+    lines += table_lines(
+        "Joints",
+        ((n, j.kind, _connection(j), start(n), _remark(j)) for n, j in mechanism.joints.items()),
+    )
+    lines += _couples(mechanism)
+    lines += table_lines("Beams", _beams(mechanism, initial))
+    contacts = mechanism.contacts.items()
+    lines += table_lines(
+        "Contacts", ((n, c.kind, f"{c.body} on {c.plane_body}") for n, c in contacts)
+    )
+    depths = {
+        key: float(np.max(initial[f"{key}.penetration"][0])) for key in mechanism.interfaces()
+    }
+    meshes = [f"joints.{name}" for name, own in mechanism.joints.items() if not own.holds_body]
+    deep = {key: depth for key, depth in depths.items() if depth > 1e-9 and key not in meshes}
+    overlaps = ((key, amount(1e3 * depth, "mm")) for key, depth in deep.items())
+    lines += table_lines("Overlapping at the start", overlaps)
+    lines += table_lines("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
+    units = mechanism.sensor_units()
+    lines += table_lines(
+        "Sensors",
+        ((n, getattr(s, "measures", s.kind), units[n]) for n, s in mechanism.sensors.items()),
+    )
+    for recording in (*study.recordings, *study.validation):
+        span = f"{recording.times[0]:g} to {recording.times[-1]:g} s"
+        lines += table_lines(
+            f"Recording {recording.name}, {span}",
+            (
+                (
+                    name,
+                    f"{np.isfinite(signal).sum()} samples",
+                    f"{np.nanmin(signal):.4g} to {amount(np.nanmax(signal), units[name])}",
+                    f"noise about {_noise(recording, name):.2g}",
+                )
+                for name, signal in recording.signals.items()
+            ),
+        )
+        lines += [f"Note: {note}\n" for note in recording.notes]
+    lines += table_lines(
+        "To fit",
+        (
+            (key, f"{p.bounds[0]:g} to {amount(p.bounds[1], _keys.entry(mechanism, key).unit)}")
+            for key, p in study.parameters.items()
+            if p.bounds is not None
+        ),
+    )
+    entries = dict(_keys.entries(mechanism))
+    rough = {}
+    for key, prior in study.priors().items():
+        if ".deformation." not in key:
+            rough[key] = f"{prior.lower:g} to {amount(prior.upper, entries[key].unit)}"
+        elif key.endswith(".0"):
+            rough[key.removesuffix(".deformation.0")] = whole_body_text(math.expm1(prior.upper))
+    lines += table_lines("Known roughly", rough.items())
+    lines += table_lines("From the model file", ((note,) for note in study.notes))
+    if study.parameters and not study.recordings:
+        lines += ["No recording is named: pass one to fit with --data.", ""]
+    return "\n".join(lines).rstrip()
+
+
+def _noise(recording: Recording, name: str) -> float:
+    return recording.noise_share(name) * noise_level(
+        (recording.unfiltered or recording).signals[name]
+    )
