@@ -11,6 +11,7 @@ from .._defaults import TIME_LIMIT
 from .._errors import InputError, located, require_type
 from .._fields import Number
 from .._progress import progress_bar
+from ..mechanism.beams.mesh import beams
 from ..simulation.devices import find_device
 from ..sweeps.cluster import check_cluster
 from . import diagnosis, verdict
@@ -31,6 +32,7 @@ from .study import Study
 from .synthetic.estimator import SyntheticLikelihood
 from .tolerances import with_ordinary_tolerances
 from .training import Training
+from .uncertainty import Uncertainty
 from .validation import validate
 
 
@@ -147,6 +149,17 @@ def _learn(
     return problem, estimator, solution._replace(warnings=[*solution.warnings, *warnings])
 
 
+def _with_cell_error(problem: Problem, point: np.ndarray, uncertainty: Uncertainty) -> Uncertainty:
+    """Widened by the error of the beams' cells, which the parameters absorb without a residual."""
+    share = max((beam.cell_error() for beam in beams(problem.study.mechanism).values()), default=0)
+    if not share:
+        return uncertainty
+    scaling = problem.unknowns.scaling
+    is_reported = np.isin(np.arange(problem.size), list(problem.reported))
+    sizes = np.abs(scaling.values(point) / scaling.slopes(point))
+    return uncertainty.widened(cells=share * sizes * is_reported)
+
+
 def _judged(
     problem: Problem,
     estimator: AbstractEstimator,
@@ -156,7 +169,8 @@ def _judged(
     limit: float,
     seed: int,
 ) -> FitResult:
-    point, uncertainty, monitor = solution.point, solution.uncertainty, problem.monitor
+    point, monitor = solution.point, problem.monitor
+    uncertainty = _with_cell_error(problem, point, solution.uncertainty)
     warnings = [*diagnosis.about_parameters(problem, point, uncertainty), *solution.warnings]
     warnings += diagnosis.about_inertias(problem, point)
     warnings += [diagnosis.STALLED] if options.descent.has_stalled else []

@@ -30,7 +30,8 @@ class Estimate(_Estimate):
 
     - `usable`: whether the interval can be relied on. If not, a warning says why.
     - `movement`: how far the value moves with the "band", the "window" and the "seed", and what
-      the "misfit" adds, as standard deviations in its unit. The interval includes them.
+      the "misfit" and a beam's "cells" add, as standard deviations in its unit. The interval
+      includes them.
     - `rebound`: for a law's nominal restitution, the rebound ratio that it gives a free impact.
     """
 

@@ -35,7 +35,7 @@ def test_the_ellipse_has_the_coefficients_of_a_rigid_impact(reference_data, monk
     assert found.x == pytest.approx([0.574, 0.192], abs=0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_the_gearbox_has_the_play_of_its_torque_loop(reference_data):
     result = fitted("gearbox", reference_data / "measured" / "gearbox" / "torque-ramp.csv")
     assert 1.8 < np.degrees(result.values["joints.gear.stops.angle.backlash"]) < 2.7

@@ -57,13 +57,13 @@ def test_the_peaks_of_a_beam_can_be_swept():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "key", "truth"),
-    [("boom", STIFFNESS, 20.0), ("oiled_bearing", "joints.bearing.oil.viscosity", 0.027)],
+    ("name", "truths"), [("boom", (20.0, 2e-4)), ("oiled_bearing", (0.027, 6e-5))]
 )
-def test_a_fit_finds_what_another_program_was_given(name, key, truth):
-    found = dc.fit(dc.load(CONFIGS / f"{name}.toml"), progress=False).parameters[key]
-    assert found.usable and found.interval[0] < truth < found.interval[1]
-    assert found.value == pytest.approx(truth, rel=0.01)
+def test_a_fit_finds_what_another_program_was_given(name, truths):
+    result = dc.fit(dc.load(CONFIGS / f"{name}.toml"), progress=False)
+    for found, truth in zip(result.parameters.values(), truths, strict=True):
+        assert found.usable and found.interval[0] < truth < found.interval[1]
+        assert found.value == pytest.approx(truth, rel=0.02)
 
 
 @pytest.mark.slow

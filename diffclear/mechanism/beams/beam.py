@@ -46,6 +46,13 @@ class Beam(Part):
         holds = self.bends != "plane" or self.index != 2
         yield Requirement("bends", holds, 'must be "space" for a beam that lies along z.')
 
+    def cell_error(self) -> float:
+        """The relative deviation that the cells leave in a fitted value. It is 1 % by default.
+
+        One cell is taken to be a model of a part that bends at one place, and so to have none.
+        """
+        return 0.0 if self.cells == 1 else 0.01 * (6 / (self.cells or 6)) ** 2
+
     @property
     def index(self) -> int:
         """That of the body's axis along which it lies."""
