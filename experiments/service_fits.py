@@ -39,7 +39,6 @@ STUDIES = {
     "flexible arm": example("flexible_arm"),
     "flexible arm, one cell": example("flexible_arm", cells=1),
     "boom": example("boom"),
-    "boom, 12 cells": example("boom", cells=12),
     "oiled bearing": example("oiled_bearing"),
     "wearing in": wearing_in(),
 }

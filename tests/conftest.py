@@ -32,7 +32,8 @@ LONG_RUNNING = (
 def quick_compilation(request):
     """Most tests spend their time compiling, and hardly any running."""
     runs_long = request.path.stem.removeprefix("test_") in LONG_RUNNING
-    is_slow = request.node.get_closest_marker("slow") and request.path.stem != "test_beams"
+    marks = {mark.name for mark in request.node.iter_markers()}
+    is_slow = marks & {"slow", "study"} and request.path.stem != "test_beams"
     quick = not (runs_long or is_slow)
     jax.config.update("jax_disable_most_optimizations", quick)
     yield

@@ -69,6 +69,7 @@ def test_the_cells_have_the_errors_of_the_rigid_finite_element_method(name, cell
     assert 100 * (frequency / (eigenvalue * UNIT) - 1) == pytest.approx(error, rel=0.03)
 
 
+@LONG
 def test_points_follow_the_bending_and_their_gradients_are_those_of_statics():
     """Under a tip load, once the ringing has died."""
     sensors = {

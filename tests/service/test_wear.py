@@ -103,6 +103,7 @@ def test_a_turning_load_wears_the_bore_evenly_before_lobes_form():
     assert np.ptp(depth) < 0.05 * depth.mean()
 
 
+@pytest.mark.slow
 def test_inspections_give_the_coefficient_and_the_life():
     ages, noise = FOLD * np.linspace(0, 0.25, 6), np.random.default_rng(0).normal(0, 1e-6, 6)
     inspections = [
