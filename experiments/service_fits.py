@@ -29,15 +29,14 @@ def wearing_in():
 
 
 def example(name, data=None, **beam):
-    body = {"boom": "boom", "flexible_arm": "arm2"}.get(name)
-    overrides = {f"bodies.{body}.beam.{key}": value for key, value in beam.items()}
+    overrides = {f"bodies.arm2.beam.{key}": value for key, value in beam.items()}
     return diffclear.load(CONFIGS / f"{name}.toml", data, overrides=overrides)
 
 
 STUDIES = {
     "rigid arm": example("manipulator", CONFIGS / "data" / "manipulator-rough.csv"),
-    "flexible arm": example("flexible_arm"),
-    "flexible arm, one cell": example("flexible_arm", cells=1),
+    "flexible arm, one cell": example("flexible_arm"),
+    "flexible arm, six cells": example("flexible_arm", cells=6),
     "boom": example("boom"),
     "oiled bearing": example("oiled_bearing"),
     "wearing in": wearing_in(),

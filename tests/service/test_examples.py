@@ -68,7 +68,7 @@ def test_a_fit_finds_what_another_program_was_given(name, truths):
 
 @pytest.mark.slow
 def test_the_spectrum_leads_a_fit_to_the_mode_of_a_rig_that_differs():
-    study = dc.load(CONFIGS / "flexible_arm.toml", overrides={"bodies.arm2.beam.cells": 1})
+    study = dc.load(CONFIGS / "flexible_arm.toml")
     result = dc.fit(study, estimator=dc.SyntheticLikelihood(), progress=False)
     assert result.values["joints.elbow.clearance"] == pytest.approx(430e-6, rel=0.02)
     key = "bodies.arm2.loose_frequency"
