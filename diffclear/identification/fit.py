@@ -12,6 +12,7 @@ from .._errors import InputError, located, require_type
 from .._fields import Number
 from .._progress import progress_bar
 from ..mechanism.beams.mesh import beams
+from ..mechanism.joints.wear import RATE_ERROR
 from ..simulation.devices import find_device
 from ..sweeps.cluster import check_cluster
 from . import diagnosis, verdict
@@ -150,14 +151,14 @@ def _learn(
 
 
 def _with_cell_error(problem: Problem, point: np.ndarray, uncertainty: Uncertainty) -> Uncertainty:
-    """Widened by the error of the beams' cells, which the parameters absorb without a residual."""
-    share = max((beam.cell_error() for beam in beams(problem.study.mechanism).values()), default=0)
-    if not share:
+    """Widened by the error of beams' cells and of wear's bins, which leaves hardly any residual."""
+    of_beams = max((own.cell_error() for own in beams(problem.study.mechanism).values()), default=0)
+    shares, scaling = np.zeros(problem.size), problem.unknowns.scaling
+    for index, name in problem.reported.items():
+        shares[index] = math.hypot(of_beams, RATE_ERROR * (".wear." in problem.unknowns.keys[name]))
+    if not shares.any():
         return uncertainty
-    scaling = problem.unknowns.scaling
-    is_reported = np.isin(np.arange(problem.size), list(problem.reported))
-    sizes = np.abs(scaling.values(point) / scaling.slopes(point))
-    return uncertainty.widened(cells=share * sizes * is_reported)
+    return uncertainty.widened(cells=shares * np.abs(scaling.values(point) / scaling.slopes(point)))
 
 
 def _judged(

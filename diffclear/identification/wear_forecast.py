@@ -15,6 +15,7 @@ import scipy
 from .._errors import ComputationError, InputError, located, require_type, suggest
 from .._fields import Nested, Number, Part, Real, Requirement
 from .._progress import progress_bar
+from ..mechanism.joints.wear import RATE_ERROR
 from ..mechanism.mechanism import Mechanism
 from ..simulation.batch import in_parallel
 from ..simulation.run import require_model
@@ -25,9 +26,6 @@ from .uncertainty import Z95
 
 _LOOSER = 1.1
 """The second curve starts from this many times the first's clearance."""
-
-_METHOD_ERROR = 0.01
-"""The relative deviation that the bins and the jumps leave in a rate of wear, at their defaults."""
 
 _BEYOND = 1.25
 """A curve goes on to this many times the growth that is asked about."""
@@ -96,7 +94,7 @@ class _Curve(NamedTuple):
     def error(self) -> float:
         """The relative standard error of the mean rate: the cycles' scatter, and the method's."""
         scatters = [own.scatter[self.joint] for own in self.stages]
-        return math.hypot(np.linalg.norm(scatters) / len(scatters), _METHOD_ERROR)
+        return math.hypot(np.linalg.norm(scatters) / len(scatters), RATE_ERROR)
 
 
 def forecast_wear(

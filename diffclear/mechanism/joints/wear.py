@@ -13,6 +13,9 @@ from ..states import States
 Profile = Float[Array, " bins"]
 """A value at each of some equally spaced angles, from zero."""
 
+RATE_ERROR = 0.01
+"""The relative deviation that the bins leave in a rate of wear. Intervals include it."""
+
 _NARROWEST, _EDGE = 1.0, 0.2
 """The half-width of the narrowest contact, and the width over which its edge fades, in bins."""
 
