@@ -243,3 +243,13 @@ def test_a_mounted_sensor_has_the_gain_of_a_mass_on_a_spring():
         signal = dc.simulate(shaken, 2 + np.arange(1000) / 2e3, outputs=()).sensors["a"]
         rms = np.sqrt(np.mean(signal**2))
         assert np.sqrt(2) * rms / (2 * np.pi * frequency) ** 2 == pytest.approx(gain, rel=2e-4)
+
+    def power(ratio):
+        changed = shaken.with_values({"sensors.a.resonance_damping": ratio})
+        return jnp.mean(
+            dc.simulate(changed, 2 + np.arange(1000) / 2e3, outputs=()).sensors["a"] ** 2
+        )
+
+    # At resonance the gain is one over twice the damping ratio.
+    value, slope = jax.jvp(power, (0.05,), (0.05,))
+    assert slope / value == pytest.approx(-2, rel=1e-3)

@@ -64,6 +64,20 @@ def test_a_stop_at_a_place_loads_the_pin_and_lets_it_droop():
         assert -angle == pytest.approx((clearance + 2 * (force / 1e10) ** (2 / 3)) / 0.03, rel=2e-3)
 
 
+@pytest.mark.slow
+def test_a_skew_hinge_that_latches_at_a_place_goes_on_by_its_clearance_over_the_radius():
+    latch = dc.Latch(angle=0.0, stiffness=1e6, restitution=0.2, at=(0.0, 0.03, -0.03))
+    loose = {"clearance": 1e-4, "bearing_radius": 4e-3, "contact": HARD, "axis": (1, 1, 1)}
+    spring = {"stiffness": 1.0, "rest_angle": 1.0, "damping": 5.0, "initial": {"angle": -0.01}}
+    mechanism, radius = flap(**loose, **spring, latch=latch), 0.03 * np.sqrt(2)
+
+    def angle(clearance):
+        changed = mechanism.with_values({"joints.h.clearance": clearance})
+        return dc.simulate(changed, [10.0], outputs=[key := "joints.h.angle"])[key][0]
+
+    assert jax.jvp(angle, (1e-4,), (1.0,))[1] == pytest.approx(1 / radius, rel=2e-3)
+
+
 def test_the_friction_of_an_ideal_pin_feels_a_stop_at_a_place():
     stop = dc.Stop(upper=0.0, at=(0.0, 0.05, 0.0), contact=dc.Hertz(stiffness=1e7, restitution=0.1))
     rubbing = {"friction": dc.TanhFriction(dynamic=0.1), "bearing_radius": 4e-3}
