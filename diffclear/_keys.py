@@ -13,18 +13,8 @@ import jax
 import jax.numpy as jnp
 
 from ._errors import InputError, join_key, located, suggest
-from ._fields import (
-    Axis,
-    Nested,
-    Number,
-    NumberOrPart,
-    Part,
-    Real,
-    Spec,
-    Vector,
-    Weights,
-    is_traced,
-)
+from ._fields import Axis, Number, Real, Spec, Vector, Weights, is_traced
+from ._part import Nested, NumberOrPart, Part
 
 
 class Entry(NamedTuple):

@@ -41,7 +41,7 @@ class Bending(NamedTuple):
 
 def lowered(mechanism: Mechanism) -> Mechanism:
     """The mechanism as the dynamics take it: with its own laws in each part, and rigid bodies."""
-    rigid = mechanism.unshared().with_rigid_pieces()
+    rigid = mechanism.unshared()._with_rigid_pieces()
     if not mechanism.meshes:
         return rigid
     given = {name: joint.initial_state() for name, joint in rigid.joints.items()}
@@ -52,7 +52,7 @@ def lowered(mechanism: Mechanism) -> Mechanism:
         for flexure in chains[name].flexures if beam and beam.damping_ratio is not None else ():
             lag = 2 * beam.damping_ratio / frequency  # type: ignore
             joints[flexure] = dataclasses.replace(joints[flexure], retardation=lag)
-    return rigid.with_fields(joints=joints, chains=chains)
+    return rigid._with_fields(joints=joints, chains=chains)
 
 
 def sagged(mechanism: Mechanism, names: list[str], time: Real, joints: JointStates) -> JointStates:

@@ -11,7 +11,8 @@ import tomlkit
 
 from .. import _keys
 from .._errors import InputError, converting, join_key, located, require_type, suggest
-from .._fields import Count, Number, Part, Real, Requirement, Text
+from .._fields import Count, Number, Real, Requirement, Text
+from .._part import Part
 from ..identification.inertias import is_whole_body
 from ..identification.parameters import Parameter
 from ..identification.priors import Tolerance, matching_keys

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import InputError, located, suggest
-from .._fields import Count, Direction, Named, NamedNumbers, Nested, Number, Part, Spec, Vector
+from .._fields import Count, Direction, NamedNumbers, Number, Spec, Vector
 from .._keys import nested_signal, resolve_unit
+from .._part import Named, Nested, Part
 from ..mechanism.forces import AbstractForce
 from ..mechanism.joints.base import AbstractJoint
 from .units import to_si

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 
 from .._errors import InputError, located
-from .._fields import Number, Pair, Part, Real, Requirement, Spec, Text
+from .._fields import Number, Pair, Real, Requirement, Spec, Text
+from .._part import Part
 from .units import is_unit
 
 

@@ -10,7 +10,7 @@ import tomlkit
 from tomlkit.exceptions import ParseError, TOMLKitError
 
 from .._errors import InputError, located
-from .._fields import Named
+from .._part import Named
 from ..mechanism.mechanism import Mechanism
 from .storage import read_text
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._errors import InputError, located, require_type
-from .._fields import Number, Part, Real, Text
+from .._fields import Number, Real, Text
+from .._part import Part
 from ..identification.wear_forecast import Inspection, chosen_joint
 from ..mechanism.mechanism import Mechanism
 from ..summaries.wear import Jumping

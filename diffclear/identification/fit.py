@@ -158,7 +158,7 @@ def _with_cell_error(problem: Problem, point: np.ndarray, uncertainty: Uncertain
         shares[index] = math.hypot(of_beams, RATE_ERROR * (".wear." in problem.unknowns.keys[name]))
     if not shares.any():
         return uncertainty
-    return uncertainty.widened(cells=shares * np.abs(scaling.values(point) / scaling.slopes(point)))
+    return uncertainty.widened(cells=shares * scaling.sizes(point))
 
 
 def _judged(

@@ -73,6 +73,10 @@ class Scaling(NamedTuple):
         span = self._spaced(self.upper) - self._spaced(self.lower)
         return span * np.where(self.by_ratio, self.values(point), 1.0)
 
+    def sizes(self, point: np.ndarray) -> np.ndarray:
+        """Each value's own size in its coordinate, by which a share of it becomes a deviation."""
+        return np.abs(self.values(point) / self.slopes(point))
+
     def point(self, values: Sequence[Real] | np.ndarray) -> np.ndarray:
         """The inverse of `values`. A value beyond a bound is moved on to it."""
         low, high = self._spaced(self.lower), self._spaced(self.upper)

@@ -13,7 +13,8 @@ import numpy as np
 import scipy
 
 from .._errors import ComputationError, InputError, located, require_type, suggest
-from .._fields import Nested, Number, Part, Real, Requirement
+from .._fields import Number, Real, Requirement
+from .._part import Nested, Part
 from .._progress import progress_bar
 from ..mechanism.joints.wear import RATE_ERROR
 from ..mechanism.mechanism import Mechanism

@@ -5,7 +5,7 @@ from typing import Any
 
 import equinox as eqx
 
-from .._fields import Nested, Part
+from .._part import Nested, Part
 
 
 class AbstractLaw(Part):

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from .._fields import Nested, Number, Part, Real, Requirement, Series, Vector, is_traced
+from .._fields import Number, Real, Requirement, Series, Vector, is_traced
+from .._part import Nested, Part
 from ..laws.smooth import root
 from .algebra import IDENTITY, ZERO, Mat, Vec, vector
 from .beams.beam import Beam

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from .._errors import InputError
-from .._fields import Axis, Direction, Number, Part, Real, Requirement, Text, Vector
+from .._fields import Axis, Direction, Number, Real, Requirement, Text, Vector
+from .._part import Part
 from ..laws.contact import Curvature
 from .algebra import (
     ZERO,

@@ -8,7 +8,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from .._fields import Flag, Number, Part, Real, Requirement, Series, derived, is_traced
+from .._fields import Flag, Number, Real, Requirement, Series, derived, is_traced
+from .._part import Part
 
 MOST_POINTS = 500
 

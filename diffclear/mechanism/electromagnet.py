@@ -5,8 +5,9 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from .._fields import Direction, Nested, Number, Real, Requirement, Series
+from .._fields import Direction, Number, Real, Requirement, Series
 from .._modules import call
+from .._part import Nested
 from .algebra import ZERO, direction
 from .forces import AbstractLink, BodyLoad
 from .points import Frames

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from .._errors import InputError
-from .._fields import Direction, Nested, Number, Real, Text, Vector
+from .._fields import Direction, Number, Real, Text, Vector
+from .._part import Nested
 from .algebra import IDENTITY, ZERO, Vec, direction, normalized
 from .body import GROUND, Body
 from .joints.base import AbstractJoint

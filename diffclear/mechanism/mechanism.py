@@ -12,7 +12,8 @@ import equinox as eqx
 
 from .. import _keys
 from .._errors import InputError, join_key, located, require_type
-from .._fields import Named, Part, Real, Requirement, Vector, derived
+from .._fields import Real, Requirement, Vector, derived
+from .._part import Named, Part
 from ..laws.base import AbstractLaw
 from .band import Band
 from .beams.mesh import Mesh, mesh_requirements, meshes
@@ -130,14 +131,14 @@ class Mechanism(Part):
         with _without_warnings():
             return _keys.replace(self, values)
 
-    def with_fields(self, **fields: object) -> Self:
+    def _with_fields(self, **fields: object) -> Self:
         """A copy with other parts, which the dynamics have made and a user has not."""
         with _without_warnings():
             return dataclasses.replace(self, **fields)
 
-    def with_rigid_pieces(self) -> Self:
+    def _with_rigid_pieces(self) -> Self:
         """A copy in which each beam is a chain of rigid bodies. It has the same outputs."""
-        return self.with_fields(**in_pieces(self)) if self.meshes else self
+        return self._with_fields(**in_pieces(self)) if self.meshes else self
 
     def through(self, band: Band) -> Self:
         """A copy whose sensors are read through `band`, and so only at its times."""

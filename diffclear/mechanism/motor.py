@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import jax.numpy as jnp
 
-from .._fields import Nested, Number, Part, Real, Requirement, Text
+from .._fields import Number, Real, Requirement, Text
+from .._part import Nested, Part
 from .body import Body
 from .forces import AbstractForce, JointLoad, Load
 from .joints.base import AbstractJoint

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import jax.numpy as jnp
 
-from .._fields import Flag, Nested, Number, Real, Requirement, Text
+from .._fields import Flag, Number, Real, Requirement, Text
+from .._part import Nested
 from .algebra import total
 from .body import Body
 from .forces import AbstractForce, JointLoad, Load, joint_effort_output

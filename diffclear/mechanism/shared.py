@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import InputError, located, suggest
-from .._fields import Part
+from .._part import Part
 from ..laws.base import AbstractLaw, Law, LawName
 
 

@@ -9,8 +9,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from .._fields import Number, Part, Real, Requirement, Series
+from .._fields import Number, Real, Requirement, Series
 from .._modules import call
+from .._part import Part
 
 _Tree = TypeVar("_Tree")
 

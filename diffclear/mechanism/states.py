@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array
 
 from .._errors import InputError
-from .._fields import Part, Real
+from .._fields import Real
+from .._part import Part
 from .algebra import Vec, stacked
 from .outputs import Output
 from .points import Frames, Point

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import diffrax
 
 from .._errors import InputError, wrong_type
-from .._fields import Count, Number, Part, Real, Requirement, Text
+from .._fields import Count, Number, Real, Requirement, Text
+from .._part import Part
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,8 @@ import jax
 import numpy as np
 
 from .._errors import ComputationError, InputError
-from .._fields import Count, Number, Part, Real, Requirement
+from .._fields import Count, Number, Real, Requirement
+from .._part import Part
 from ..mechanism.joints.pin import AbstractPin
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import simulate

@@ -183,11 +183,11 @@ def test_the_pieces_have_the_bodys_mass_centre_and_inertia(centre, spread, pivot
     inertia, hinge = spread * MASS * LENGTH**2, {"child_at": (pivot * LENGTH, 0.0)}
     body = {"inertia": inertia, "center_of_mass": (centre * LENGTH, 0.02)}
     whole = boom({"root": dc.Revolute(child="boom", **hinge)}, {"cells": cells}, body)
-    pieces = whole.with_rigid_pieces().bodies.values()
+    pieces = whole._with_rigid_pieces().bodies.values()
     mass, x, own = np.array([(p.mass, p.center_of_mass[0], p.inertia[2]) for p in pieces]).T
     assert (mass.sum(), mass @ x / MASS) == pytest.approx((MASS, centre * LENGTH))
     assert own.sum() + mass @ (x - centre * LENGTH) ** 2 == pytest.approx(inertia)
-    assert whole.with_rigid_pieces().outputs() == whole.outputs()
+    assert whole._with_rigid_pieces().outputs() == whole.outputs()
 
 
 def test_a_joint_that_is_moved_past_its_cells_while_traced_fails_the_run():

@@ -174,7 +174,7 @@ def _uncertainty(problem: Problem, rounds: Sequence[Round], prior: Normal) -> Un
 
     earlier = np.array([each.point for each in rounds[-4:-1] or rounds])
     is_reported = np.isin(np.arange(problem.size), list(problem.reported))
-    sizes = np.abs(scaling.values(point) / scaling.slopes(point)) * is_reported
+    sizes = scaling.sizes(point) * is_reported
     return posterior.widened(
         band=moved(likelihood.without_each_band()),
         window=moved(likelihood.without_each_window()),

@@ -50,7 +50,7 @@ def _least(problem: Problem, point: np.ndarray) -> np.ndarray:
     """The least deviation of each coordinate. A stiffness goes as the square of its frequency."""
     scaling, keys = problem.unknowns.scaling, problem.unknowns.keys.values()
     powers = np.array([1 if key.endswith(".resonance") else 2 for key in keys])
-    return _LEAST_ERROR * powers * np.abs(scaling.values(point) / scaling.slopes(point)) + 1e-6
+    return _LEAST_ERROR * powers * scaling.sizes(point) + 1e-6
 
 
 def _likeness(runs: Runs, observed: Mapping[Place, Band]) -> np.ndarray:

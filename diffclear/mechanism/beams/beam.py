@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..._fields import Count, Flag, Number, NumberOrPair, Part, Real, Requirement, Text
+from ..._fields import Count, Flag, Number, NumberOrPair, Real, Requirement, Text
+from ..._part import Part
 from ..algebra import IDENTITY, Vec
 
 MOST_CELLS = 64

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._fields import Nested, Number, NumberOrPart, Part, Real, Requirement, Text
+from ..._fields import Number, Real, Requirement, Text
+from ..._part import Nested, NumberOrPart, Part
 from ...laws.curves import TanhFriction
 from ...laws.friction import AbstractFriction, FrictionLaw, is_law, state_size
 from ..algebra import Vec, total, unit_row

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..._errors import InputError, suggest
-from ..._fields import Direction, Flag, Named, Real, Requirement, Text, Vector
+from ..._fields import Direction, Flag, Real, Requirement, Text, Vector
+from ..._part import Named
 from ...laws.friction import state_size
 from ..algebra import Vec, Z, direction, quaternion, rotation_about, rotation_of, unit_row
 from ..body import GROUND

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._errors import InputError
-from ..._fields import Function, Nested, Real
+from ..._fields import Function, Real
+from ..._part import Nested
 from ..algebra import Mat, Vec, Z, quaternion, rotation_of
 from .base import JointState
 from .hinge import AbstractHinge, AngleInitial

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..._fields import Nested, Vector
+from ..._fields import Vector
+from ..._part import Nested
 from ..algebra import IDENTITY
 from ..outputs import XYZ
 from .base import AbstractJoint

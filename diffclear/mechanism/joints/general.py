@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Direction, Nested, Number, Real, Requirement, Subset, Vector
+from ..._fields import Direction, Number, Real, Requirement, Subset, Vector
+from ..._part import Nested
 from ..algebra import Mat, Vec, are_apart, direction, plane_axes
 from ..outputs import XYZ
 from ..surfaces import Rub, friction_field

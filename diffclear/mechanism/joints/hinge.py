@@ -6,7 +6,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from ..._fields import Nested, Number, NumberOrPart, Part, Real, Requirement, Series
+from ..._fields import Number, Real, Requirement, Series
+from ..._part import Nested, NumberOrPart, Part
 from ...laws.friction import AbstractFriction, FrictionLaw
 from ..algebra import Vec, across, mul, norm, normalized, rotation_about, unit_row, vector
 from ..outputs import Output

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..._fields import Number, Part, Real, Requirement
+from ..._fields import Number, Real, Requirement
+from ..._part import Part
 from ...laws.contact import Curvature
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 
-from ..._fields import Number, Part, Real, Text, Vector
+from ..._fields import Number, Real, Text, Vector
+from ..._part import Part
 from ...laws.contact import Hertz
 from ..surfaces import Interface, Touch
 

@@ -6,7 +6,8 @@ The forces are the closed-form solutions of Reynolds' equation for a short (Ocvi
 
 import jax.numpy as jnp
 
-from ..._fields import Flag, Number, Part, Real, Text
+from ..._fields import Flag, Number, Real, Text
+from ..._part import Part
 from ...laws.smooth import smooth_onset
 from ..algebra import Vec, add, norm
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from ..._fields import Direction, Nested, Real, Text, Vector
+from ..._fields import Direction, Real, Text, Vector
+from ..._part import Nested
 from ..algebra import Vec, direction, norm, normalized, plane_axes
 from ..outputs import XY, Output
 from ..states import Snapshot, States

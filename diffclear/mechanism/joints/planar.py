@@ -5,7 +5,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from ..._fields import Direction, Nested, Number, Real, Requirement, Vector
+from ..._fields import Direction, Number, Real, Requirement, Vector
+from ..._part import Nested
 from ...laws.base import LawName
 from ...laws.friction import AbstractFriction
 from ..algebra import Vec, add, are_apart, direction, mul, plane_axes

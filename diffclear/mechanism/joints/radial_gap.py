@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Direction, Flag, Nested, Number, Real, Requirement, Vector
+from ..._fields import Direction, Flag, Number, Real, Requirement, Vector
+from ..._part import Nested
 from ..algebra import Vec, direction, normalized, plane_axes
 from ..outputs import XY
 from ..surfaces import Interface, Touch, contact_field, friction_field

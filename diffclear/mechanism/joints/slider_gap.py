@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._fields import Direction, Nested, Number, Real, Requirement
+from ..._fields import Direction, Number, Real, Requirement
+from ..._part import Nested
 from ...laws.contact import Curvature
 from ..algebra import Vec, are_apart, direction, is_zero, plane_axes
 from ..surfaces import Interface, Touch, contact_field, friction_field, suits

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Direction, Nested, Number, Real
+from ..._fields import Direction, Number, Real
+from ..._part import Nested
 from ..algebra import direction, plane_axes
 from ..surfaces import Rub, friction_field
 from .axis import AbstractSlide, TravelInitial

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Nested, Number, Part, Real, Requirement, Text, Vector
+from ..._fields import Number, Real, Requirement, Text, Vector
+from ..._part import Nested, Part
 from ..algebra import IDENTITY, ZERO, Vec, across, normalized
 from ..outputs import XYZ
 from ..surfaces import Interface, Rub, Touch, contact_field, friction_field

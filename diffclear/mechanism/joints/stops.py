@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..._fields import Number, Part, Real, Requirement, Vector
+from ..._fields import Number, Real, Requirement, Vector
+from ..._part import Part
 from ...laws.contact import Curvature
 from ..algebra import Vec, mul
 from ..surfaces import Touch, contact_field, friction_field, suits

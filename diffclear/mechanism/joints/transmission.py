@@ -11,17 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import jax.numpy as jnp
 
-from ..._fields import (
-    NamedNumbers,
-    Nested,
-    Number,
-    Part,
-    Real,
-    Requirement,
-    Text,
-    derived,
-    fixed,
-)
+from ..._fields import NamedNumbers, Number, Real, Requirement, Text, derived, fixed
+from ..._part import Nested, Part
 from ...laws.mesh import MeshLoss, mesh_force
 from ..algebra import Vec, Z, unit_row
 from ..body import GROUND

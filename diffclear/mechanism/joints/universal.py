@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._fields import Direction, Nested, Number, NumberOrPair, Pair, Part, Real, Requirement
+from ..._fields import Direction, Number, NumberOrPair, Pair, Real, Requirement
+from ..._part import Nested, Part
 from ..algebra import Vec, are_apart, direction, plane_axes, rotation_about
 from ..surfaces import Rub, friction_field
 from .base import AbstractJoint, JointState

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..._fields import Count, Number, Part, Real, Requirement, Series
+from ..._fields import Count, Number, Real, Requirement, Series
+from ..._part import Part
 from ..states import States
 
 Profile = Float[Array, " bins"]

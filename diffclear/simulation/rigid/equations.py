@@ -10,7 +10,8 @@ from jaxtyping import Array, Float
 
 from ... import _keys
 from ..._errors import InputError, converting, located, require_signature, require_type
-from ..._fields import Function, Number, Part, Real, Requirement, is_traced
+from ..._fields import Function, Number, Real, Requirement, is_traced
+from ..._part import Part
 from ...laws.friction import Limits
 from ...mechanism.algebra import Vec
 from ..linear import inverse, product
