@@ -26,7 +26,6 @@ from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import find_output
 from ..mechanism.signals import Pulses, Step
 from .equations import traced_once
-from .input_noise import warn_of_noisy_motions
 from .sampling import read_along
 from .scales import error_scale, speed_scale
 
@@ -104,7 +103,6 @@ class Ode(eqx.Module):
         """
         start = _number(start, "start")
         warn_of_overruled_values(self.mechanism, start)
-        warn_of_noisy_motions(self.mechanism)
         state, open_loop = _assembled(self.mechanism, start)
         if not is_traced(open_loop) and open_loop >= 0:
             raise InputError(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -19,7 +18,6 @@ from ..dynamics.conflicts import warn_of_overruled_values
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import MATRIX, Output, find_output
-from .input_noise import NOISY_MOTION, warn_of_noisy_motions
 from .noise import NoiseSeed, noise_key, sensor_noise, with_noise
 from .sampling import read_along, sample
 from .solver import Solver
@@ -117,7 +115,6 @@ def simulate(
     with located("noise_seed"):
         noise = None if noise_seed is None else (sensor_noise(mechanism), noise_key(noise_seed))
     warn_of_overruled_values(mechanism, start)
-    warn_of_noisy_motions(mechanism)
     run = _simulate(mechanism, instants, start, solver, keys)
     if noise is not None:
         run = dataclasses.replace(run, sensors=with_noise(run.sensors, *noise))
@@ -132,13 +129,8 @@ def simulate(
 
 
 def first_instant(mechanism: Mechanism, solver: Solver | None = None, start: float = 0.0) -> Run:
-    """Simulate just long enough to show the mechanism as it is assembled at `start` (s).
-
-    It does not warn of a noisy motion, which spoils the forces and leaves the pose right.
-    """
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", NOISY_MOTION)
-        return simulate(mechanism, [start, start + 1e-9], solver, start=start)
+    """Simulate just long enough to show the mechanism as it is assembled at `start` (s)."""
+    return simulate(mechanism, [start, start + 1e-9], solver, start=start)
 
 
 def require_model(mechanism: object, solver: object = None) -> None:
