@@ -34,7 +34,7 @@ from ..files.wear import wear_request
 from ..identification.parameters import Parameter
 from ..identification.result import FitResult
 from ..identification.study import Study
-from ..mechanism.inertia import unresisted_joints
+from ..mechanism.inertia import require_resisted_joints, unresisted_joints
 from ..mechanism.mechanism import Mechanism
 from ..report.study import describe_study
 from ..report.sweep_text import describe_design
@@ -83,8 +83,7 @@ def _require_inertia(mechanism: Mechanism, parameters: Mapping[str, Parameter]) 
     guesses = {key: unknown.bounds[1] for key, unknown in parameters.items() if unknown.bounds}
     rotors = {key: most for key, most in guesses.items() if key.endswith(".rotor_inertia")}
     mechanism = mechanism.with_values(rotors)
-    for name, problem in unresisted_joints(mechanism.bodies, mechanism.joints).items():
-        raise InputError(problem, f"joints.{name}")
+    require_resisted_joints(mechanism.bodies, mechanism.joints)
 
 
 def _started(study: Study) -> Run:

@@ -25,7 +25,8 @@ from ..identification.parameters import Parameter
 from ..identification.priors import Tolerance, matching_keys
 from ..identification.recording import Recording
 from ..identification.study import Study
-from ..mechanism.mechanism import Mechanism
+from ..mechanism.inertia import require_possible_inertias
+from ..mechanism.mechanism import Mechanism, any_inertias
 from ..mechanism.sensors import AbstractSensor
 from ..simulation.noise import Seed
 from ..simulation.solver import Solver
@@ -149,7 +150,10 @@ class Config:
             _check_top_level(tables)
             parts = {key: table for key, table in tables.items() if key in Mechanism.specs()}
             model = self.model()
-            mechanism, notes = (_mechanism(parts), []) if model is None else _robot(model, parts)
+            with any_inertias():  # They are checked below, when it is known which are fitted.
+                mechanism, notes = (
+                    (_mechanism(parts), []) if model is None else _robot(model, parts)
+                )
             solver = _section(Solver, _table(tables, "solver"), "solver")
             times = None
             if "simulate" in tables:
@@ -163,6 +167,7 @@ class Config:
                     parameters = dict(_parameters(unknowns, mechanism))
                 with located("uncertain"):
                     uncertain = _uncertain(fit.get("uncertain", True), mechanism)
+            _check_inertias(mechanism, [*parameters, *(uncertain or ())])
             options = _section(_FitTable, {k: fit[k] for k in _FitTable.specs() if k in fit}, "fit")
             sweep = _table(tables, "sweep")
             with located("sweep"):
@@ -261,6 +266,18 @@ def _check_fit_table(fit: Mapping[str, object]) -> None:
     with located("fit"):
         refuse_unknown(fit, known)
     read_options_of(fit)
+
+
+def _check_inertias(mechanism: Mechanism, fitted: Sequence[str]) -> None:
+    """Refuse impossible inertias, except in bodies with a moment among the `fitted` patterns.
+
+    A moment that is fitted on its own may stand for a rotor's too, and the fit judges it.
+    """
+    given = set(mechanism.bodies)
+    moments = [key for key in mechanism.values() if key.split(".")[:3:2] == ["bodies", "inertia"]]
+    for pattern in fitted:
+        given -= {key.split(".")[1] for key in _keys.matching(pattern, moments)}
+    require_possible_inertias(mechanism.bodies, mechanism.joints, given)
 
 
 def _robot(path: Path, tables: Mapping[str, object]) -> tuple[Mechanism, list[str]]:

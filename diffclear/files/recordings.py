@@ -283,6 +283,4 @@ def _first_reading(mechanism: Mechanism, sensor: str, start: float) -> float:
         system = System(mechanism)
         return system.readings([sensor], start, system.settled(start, system.initial_states))[0]
 
-    return float(
-        jax.jit(read)(dataclasses.replace(mechanism, sensors={sensor: mechanism.sensors[sensor]}))
-    )
+    return float(jax.jit(read)(mechanism._with_fields(sensors={sensor: mechanism.sensors[sensor]})))

@@ -30,6 +30,8 @@ GROUND = "ground"
 _LEAST_SPREAD, _MOST_SPREAD = 0.03, 0.85
 """The variance of a beam's mass along it: in squared lengths, and as a share of that which lumps at
 its ends would have. Beyond these, some piece would be so light as to stall the solver."""
+_TWO_DIGITS = 0.05
+"""The share by which a flat body's moments may miss their sum, if they are given to two digits."""
 
 
 class Body(Part):
@@ -114,12 +116,23 @@ class Body(Part):
             slender = jnp.where(least > 0, of_length, first + second)
         return self.centre() @ beam.along() / beam.length, slender / (self.mass * beam.length**2)
 
+    def excess_moment(self) -> float:
+        """Return how far (kg m^2) the largest principal moment exceeds the other two together."""
+        least, middle, most = np.linalg.eigvalsh(as_numpy(self.inertia_tensor()))
+        return float(most - middle - least)
+
     def has_impossible_inertia(self) -> bool:
-        """Return whether the principal moments break the triangle inequality by over 1 %."""
+        """Return whether the moments break the triangle inequality by more than their rounding."""
         if not isinstance(self.inertia, tuple) or any(map(is_traced, self.inertia)):
             return False
-        least, middle, most = np.linalg.eigvalsh(as_numpy(self.inertia_tensor()))
-        return bool(most > 1.01 * (least + middle))
+        return self.excess_moment() > _TWO_DIGITS * float(self.inertia_tensor().trace()) / 2
+
+    def nearest_possible_inertia(self) -> list[float]:
+        """Return the six entries of the nearest inertia that keeps the triangle inequality."""
+        tensor = as_numpy(self.inertia_tensor())
+        moments, axes = np.linalg.eigh(np.trace(tensor) / 2 * np.eye(3) - tensor)
+        spread = axes * np.maximum(moments, 0.0) @ axes.T
+        return tensor_entries(np.trace(spread) * np.eye(3) - spread)
 
     def is_solid(self) -> bool:
         """Return whether the body has mass, and a moment of inertia about each of its axes."""
@@ -153,12 +166,7 @@ class Body(Part):
 
     def deformable(self) -> "Body":
         """Return a copy with a `deformation` of zero, and the nearest inertia that is possible."""
-        tensor = as_numpy(self.inertia_tensor())
-        moments, axes = np.linalg.eigh(np.trace(tensor) / 2 * np.eye(3) - tensor)
-        if moments[0] >= 0:
-            return dataclasses.replace(self, deformation=np.zeros(10))
-        spread = axes * np.maximum(moments, 0.0) @ axes.T
-        inertia = tensor_entries(np.trace(spread) * np.eye(3) - spread)
+        inertia = self.nearest_possible_inertia() if self.excess_moment() > 0 else self.inertia
         return dataclasses.replace(self, inertia=inertia, deformation=np.zeros(10))
 
     def inertia_tensor(self) -> Mat:

@@ -1,100 +1,174 @@
-"""Checks of the bodies' inertias that need the joints too."""
+"""Checks of the bodies' inertias that need the joints too. All are made in the initial pose."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from .._errors import InputError
 from .._fields import is_traced
-from .algebra import as_numpy, is_zero, vector
-from .body import Body
+from .algebra import as_numpy, vector
+from .body import GROUND, Body
 from .ties import Joints, Ties, transmissions
+from .topology import topology
 
-_NEGLIGIBLE = 1e-12
+_ROUNDING = 1e-12
 """A moment that is this share of a body's largest is only rounding."""
+_HARMLESS = 0.01
+"""An error that is this share of the inertia which a joint turns does not matter."""
 
 
-def impossible_inertias(bodies: Mapping[str, Body], joints: Joints) -> dict[str, str]:
-    """Return a warning for each body whose principal moments break the triangle inequality."""
-    problem = (
-        "is impossible for a rigid body, since one principal moment exceeds the sum of the other "
-        "two. Check its units, and that the order is [xx, yy, zz, xy, xz, yz]."
-    )
-    return {
-        name: problem
-        for name, body in bodies.items()
-        if body.has_impossible_inertia() and not _gives_the_only_moment(body, joints)
-    }
+class _Pose(NamedTuple):
+    """A body's origin and axes in the world's, with the freedoms of the joint that holds it."""
+
+    origin: np.ndarray
+    axes: np.ndarray
+    pivot: np.ndarray
+    twists: list[tuple[np.ndarray, np.ndarray]]
+    """The angular velocity, and the velocity at `pivot`, for a unit speed of each freedom."""
 
 
-def _gives_the_only_moment(body: Body, joints: Joints) -> bool:
-    """Return whether all joints turn about one axis, and `body` has a moment about it alone."""
-    moment_axis, *others = np.flatnonzero(np.array(body.inertia))
-    motions = [
-        motion for joint in joints.values() if joint.holds_body for motion in joint.motions()
-    ]
-    axes = [axis for motion in motions if motion.kind.turns for axis in motion.axes]
-    return not others and all(is_zero(axis[i]) for axis in axes for i in {0, 1, 2} - {moment_axis})
+class _Tree:
+    """The spanning tree of some bodies and joints, none of whose numbers is traced."""
+
+    def __init__(self, bodies: Mapping[str, Body], joints: Joints) -> None:
+        self._bodies = bodies
+        self.holders = {joints[name].child: joints[name] for name in topology(bodies, joints).tree}
+        self.poses = {GROUND: _Pose(np.zeros(3), np.eye(3), np.zeros(3), [])}
+        for name, joint in self.holders.items():
+            parent = self.poses[joint.parent]
+            placement = joint.placement(joint.initial_state().position)
+            attachment = as_numpy(vector(joint.parent_at) + placement.shift)
+            pivot = parent.origin + parent.axes @ attachment
+            axes = parent.axes @ as_numpy(placement.rotation) @ as_numpy(joint.mounting().rotation)
+            twists = [
+                (parent.axes @ as_numpy(angular), parent.axes @ as_numpy(linear))
+                for angular, linear in placement.freedoms
+            ]
+            self.poses[name] = _Pose(
+                pivot - axes @ as_numpy(vector(joint.child_at)), axes, pivot, twists
+            )
+
+    def inwards(self, body: str) -> Iterator[str]:
+        """Yield `body` and then each body that carries it, short of the ground."""
+        while body != GROUND:
+            yield body
+            body = self.holders[body].parent
+
+    def carried(self, root: str) -> list[str]:
+        """List `root` and all the bodies that it carries."""
+        names = [root]
+        for name, joint in self.holders.items():  # Parents come before their children.
+            if joint.parent in names:
+                names.append(name)
+        return names
+
+    def inertias_felt(self, root: str) -> list[float]:
+        """Return the inertia along each freedom of the joint of `root`, with the others locked."""
+        _, _, pivot, twists = self.poses[root]
+        felt = np.zeros(len(twists))
+        for name in self.carried(root):
+            body = self._bodies[name]
+            origin, axes, _, _ = self.poses[name]
+            arm = origin + axes @ as_numpy(body.centre()) - pivot
+            tensor = axes @ as_numpy(body.inertia_tensor()) @ axes.T
+            for index, (angular, linear) in enumerate(twists):
+                velocity = linear + np.cross(angular, arm)
+                inertia = body.mass * velocity @ velocity + angular @ tensor @ angular
+                largest = body.mass * arm @ arm + np.trace(tensor)
+                felt[index] += inertia if inertia > _ROUNDING * largest else 0.0
+        return felt.tolist()
+
+    def tumbling_inertia(self, body: str) -> float:
+        """Return the least inertia felt by the nearest joint that turns `body` about a second axis.
+
+        It is infinite if there is none. A body that turns about one axis shows only one moment.
+        """
+        axes = []
+        for name in self.inwards(body):
+            spins = [angular for angular, _ in self.poses[name].twists]
+            axes += [spin for spin in spins if spin.any()]
+            # Model files give right angles to a few digits, so parallel axes are a little off.
+            if axes and np.linalg.matrix_rank(np.array(axes), tol=1e-2) > 1:
+                felt = zip(spins, self.inertias_felt(name), strict=True)
+                return min(inertia for spin, inertia in felt if spin.any())
+        return np.inf
 
 
-def unresisted_joints(bodies: Mapping[str, Body], joints: Joints) -> dict[str, str]:
-    """Return a warning for each joint that is free to move in a direction without inertia."""
-    problems: dict[str, str] = {}
-    if any(map(is_traced, jax.tree.leaves((bodies, joints)))):
-        return problems
-    prescribed = Ties(joints).prescribed
-    geared = {
-        shaft.joint
-        for shaft in transmissions(joints).values()
-        if shaft.armature() and not shaft.is_elastic
-    }
-    carried: dict[str, list[str]] = {}
-    for name, joint in joints.items():
-        carried.setdefault(joint.parent, []).append(name)
-    for name, joint in joints.items():
-        body = bodies.get(joint.child)
-        if body is None or not joint.motions() or body.is_solid():
-            continue
-        parts = _welded(joint.child, bodies, joints, carried)
-        if parts is None:
-            continue
-        freedoms = joint.placement(joint.initial_state().position).freedoms
-        is_held = name in prescribed or name in geared or joint.armature() > 0
-        turn, pivot = as_numpy(joint.mounting().rotation), as_numpy(vector(joint.child_at))
-        for freedom in freedoms[: len(freedoms) - is_held]:
-            axis, along = (turn.T @ as_numpy(part) for part in freedom)
-            effective_inertia = largest = 0.0
-            for mass, centre, tensor in parts:
-                speed = along + np.cross(axis, centre - pivot)
-                effective_inertia += mass * speed @ speed + axis @ tensor @ axis
-                largest += mass * np.sum((centre - pivot) ** 2) + np.trace(tensor)
-            if effective_inertia <= _NEGLIGIBLE * largest:
-                problems[name] = (
-                    "moves no inertia, so its motion is not defined. Give it a "
-                    f"rotor_inertia or a prescribed motion, or give {joint.child!r} an inertia."
-                )
-    return problems
+def _has_tracers(bodies: Mapping[str, Body], joints: Joints) -> bool:
+    return any(map(is_traced, jax.tree.leaves((bodies, joints))))
 
 
-_MassProperties = tuple[float, np.ndarray, np.ndarray]
-"""A mass with its centre and its inertia tensor."""
+def impossible_inertias(bodies: Mapping[str, Body], joints: Joints) -> list[str]:
+    """List the bodies whose moments break the triangle inequality by enough to matter."""
+    suspects = [name for name, body in bodies.items() if body.has_impossible_inertia()]
+    if not suspects or _has_tracers(bodies, joints):
+        return []
+    with jax.ensure_compile_time_eval():
+        tree = _Tree(bodies, joints)
+        return [
+            name
+            for name in suspects
+            if bodies[name].excess_moment() > _HARMLESS * tree.tumbling_inertia(name)
+        ]
 
 
-def _welded(
-    root: str, bodies: Mapping[str, Body], joints: Joints, carried: Mapping[str, list[str]]
-) -> list[_MassProperties] | None:
-    """List a body and all that is welded to it, in its frame. Return None if it carries more."""
-    parts, pending, seen = [], [(root, np.zeros(3), np.eye(3))], {root}
-    while pending:
-        name, origin, axes = pending.pop()
-        body = bodies[name]
-        centre = origin + axes @ as_numpy(body.centre())
-        parts.append((float(body.mass), centre, axes @ as_numpy(body.inertia_tensor()) @ axes.T))
-        for joint in map(joints.__getitem__, carried.get(name, ())):
-            if joint.motions() or joint.child in seen or joint.child not in bodies:
-                return None
-            seen.add(joint.child)
-            turned = axes @ as_numpy(joint.mounting().rotation)
-            at = origin + axes @ as_numpy(vector(joint.parent_at))
-            pending.append((joint.child, at - turned @ as_numpy(vector(joint.child_at)), turned))
-    return parts
+def require_possible_inertias(
+    bodies: Mapping[str, Body], joints: Joints, names: Collection[str]
+) -> None:
+    """Raise `InputError` if a body among `names` has one of the `impossible_inertias`."""
+    for name in impossible_inertias(bodies, joints) if names else ():
+        if name in names:
+            nearest = ", ".join(f"{entry:.4g}" for entry in bodies[name].nearest_possible_inertia())
+            raise InputError(
+                "is impossible for a rigid body, since one principal moment exceeds the sum of the "
+                "other two. Check its units, and that the order is [xx, yy, zz, xy, xz, yz]. The "
+                f"nearest possible inertia is [{nearest}].",
+                f"bodies.{name}.inertia",
+            )
+
+
+def unresisted_joints(bodies: Mapping[str, Body], joints: Joints) -> list[str]:
+    """List the last joints of chains that are free to move in a direction without inertia."""
+    if _has_tracers(bodies, joints):
+        return []
+    with jax.ensure_compile_time_eval():
+        suspects = [
+            name
+            for name, joint in joints.items()
+            if joint.child in bodies and joint.motions() and not bodies[joint.child].is_solid()
+        ]
+        if not suspects:
+            return []
+        tree = _Tree(bodies, joints)
+        held = _held_joints(joints)
+        unresisted = []
+        for name in suspects:
+            child = joints[name].child
+            carried = tree.carried(child)
+            others = (joint for key, joint in joints.items() if key != name and joint.holds_body)
+            if any(j.motions() and {j.parent, j.child} & {*carried} for j in others):
+                continue  # Another joint may resist it.
+            felt = tree.inertias_felt(child)
+            if not all(felt[: len(felt) - (name in held)]):
+                unresisted.append(name)
+        return unresisted
+
+
+def _held_joints(joints: Joints) -> set[str]:
+    """Return the joints whose main coordinate is prescribed, or has a rotor's inertia."""
+    shafts = transmissions(joints).values()
+    geared = {shaft.joint for shaft in shafts if shaft.armature() and not shaft.is_elastic}
+    with_rotors = {name for name, joint in joints.items() if joint.armature() > 0}
+    return Ties(joints).prescribed | geared | with_rotors
+
+
+def require_resisted_joints(bodies: Mapping[str, Body], joints: Joints) -> None:
+    """Raise `InputError` for the first of the `unresisted_joints`, which cannot be simulated."""
+    if names := unresisted_joints(bodies, joints):
+        raise InputError(
+            "moves no inertia, so its motion is not defined. Give it a rotor_inertia or a "
+            f"prescribed motion, or give {joints[names[0]].child!r} an inertia.",
+            f"joints.{names[0]}",
+        )

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import Self
@@ -22,7 +21,7 @@ from .beams.pieces import in_pieces
 from .body import GROUND, Body
 from .contacts import AbstractPlaneContact
 from .forces import AbstractForce
-from .inertia import impossible_inertias, unresisted_joints
+from .inertia import require_possible_inertias
 from .joints.base import AbstractJoint
 from .joints.readings import joint_outputs
 from .measured import Measured
@@ -36,17 +35,17 @@ from .surfaces import Interface
 from .ties import Ties, check_ties
 from .topology import Topology, topology
 
-_trying_values = ContextVar("trying_values", default=False)
-"""True within `with_values`. Fits and sweeps try numbers with it that merit no warning."""
+_checks_inertias = ContextVar("checks_inertias", default=True)
 
 
 @contextlib.contextmanager
-def _without_warnings() -> Iterator[None]:
-    before = _trying_values.set(True)
+def any_inertias() -> Iterator[None]:
+    """Let a mechanism be built with impossible inertias, as moments fitted one by one can be."""
+    before = _checks_inertias.set(False)
     try:
         yield
     finally:
-        _trying_values.reset(before)
+        _checks_inertias.reset(before)
 
 
 class Mechanism(Part):
@@ -112,14 +111,8 @@ class Mechanism(Part):
         object.__setattr__(self, "meshes", meshes(self))
         self._with_laws()
         self.sensor_units()
-        if not _trying_values.get():
-            for key, check in (
-                ("bodies.{}.inertia", impossible_inertias),
-                ("joints.{}", unresisted_joints),
-            ):
-                for name, problem in check(self.bodies, self.joints).items():
-                    # One place, so that each copy of a mechanism does not repeat it.
-                    warnings.warn(f"{key.format(name)}: {problem}", stacklevel=1)
+        if _checks_inertias.get():
+            require_possible_inertias(self.bodies, self.joints, self.bodies)
 
     def requirements(self) -> Iterator[Requirement]:
         yield from mesh_requirements(self) if self.meshes else ()
@@ -130,7 +123,7 @@ class Mechanism(Part):
     def unshared(self) -> Self:
         """Return a copy in which each part holds its laws, and each body its deformed inertia."""
         whole = self.with_deformed_bodies()
-        return dataclasses.replace(whole, laws={}, **self._with_laws()) if self.laws else whole
+        return whole._with_fields(laws={}, **self._with_laws()) if self.laws else whole
 
     def with_deformed_bodies(self) -> Self:
         """Return a copy with each body's `deformation` applied to its mass, centre and inertia."""
@@ -156,12 +149,16 @@ class Mechanism(Part):
         require_type(values, Mapping, "values", "a dict of keys and numbers")
         for key in values:
             require_type(key, str, "values", "keys such as 'bodies.arm.mass'")
-        with _without_warnings():
-            return _keys.replace(self, values)
+        with any_inertias():
+            changed = _keys.replace(self, values)
+        # Fits and sweeps vary the moments one by one, so only an inertia given whole is checked.
+        given = [n for n in changed.bodies if {f"bodies.{n}", f"bodies.{n}.inertia"} & {*values}]
+        require_possible_inertias(changed.bodies, changed.joints, given)
+        return changed
 
     def _with_fields(self, **fields: object) -> Self:
-        """Return a copy with parts that the dynamics have made, and which merit no warning."""
-        with _without_warnings():
+        """Return a copy with parts that are derived from those which were checked."""
+        with any_inertias():
             return dataclasses.replace(self, **fields)
 
     def _with_rigid_pieces(self) -> Self:
@@ -183,12 +180,12 @@ class Mechanism(Part):
         for name, joint in whole.joints.items():
             with located(f"joints.{name}"):
                 joints[name] = joint.without_play().without_backlash()
-        ideal, sensors = dataclasses.replace(whole, joints=joints, sensors={}), {}
+        ideal, sensors = whole._with_fields(joints=joints, sensors={}), {}
         for name, sensor in self.sensors.items():
             with contextlib.suppress(InputError):
                 sensor.si_unit(ideal)
                 sensors[name] = sensor
-        return dataclasses.replace(ideal, sensors=sensors)
+        return ideal._with_fields(sensors=sensors)
 
     def values(self) -> dict[str, Real]:
         """Return every number in SI units, and each array of a user's module, by dotted key."""

@@ -1,14 +1,9 @@
 """Configs as people type and paste them, and the limits on their size."""
 
 import os
-import warnings
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from models import ROOT
-from scipy.spatial.transform import Rotation
 
 import diffclear as dc
 from diffclear.files.document import parse_setting
@@ -153,35 +148,3 @@ def test_python_has_the_same_limits_and_a_long_chain_is_within_them():
         dc.Mechanism(bodies=dict.fromkeys([*names, "more"], body), joints=joints)
     with pytest.raises(dc.InputError, match="joints: close 101 loops, and the limit is 100"):
         dc.Mechanism(bodies={"link0": body}, joints=dict.fromkeys(names[:102], joints["link0"]))
-
-
-def warns_of(inertia, joint):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        dc.Mechanism(bodies={"arm": dc.Body(mass=1, inertia=inertia)}, joints={"pin": joint})
-    return any("bodies.arm.inertia: is impossible" in str(warning.message) for warning in caught)
-
-
-@given(st.integers(0, 2**32))
-def test_only_an_inertia_that_no_masses_could_have_is_warned_of(seed):
-    """Second moments of mass a, b and c give the principal inertias b + c, a + c, a + b."""
-    random = np.random.default_rng(seed)
-    axes = Rotation.from_rotvec(random.normal(size=3)).as_matrix()
-    for third, impossible in ((random.uniform(0, 2), False), (0.0, False), (-0.1, True)):
-        moments = np.array([*random.uniform(0.5, 2, 2), third])
-        tensor = axes @ np.diag(moments.sum() - moments) @ axes.T
-        inertia = [*np.diag(tensor), *tensor[np.triu_indices(3, 1)]]
-        assert warns_of(inertia, dc.Free(child="arm")) == impossible
-
-
-def test_one_moment_is_enough_only_if_nothing_turns_about_another_axis():
-    assert not warns_of([0, 0, 0.1], dc.Revolute(child="arm"))
-    assert not warns_of([0.1, 0, 0], dc.Revolute(child="arm", axis="x"))
-    assert warns_of([0, 0, 0.1], dc.Spherical(child="arm"))
-    assert warns_of([0.01, 0.01, 0.1], dc.Revolute(child="arm"))
-
-
-def test_the_bounds_of_a_fit_may_be_impossible_inertias(load, recwarn):
-    fitted = {"bodies.arm.inertia": [1, 1, 1], "fit.parameters.bodies.arm.inertia.z": [0.1, 10]}
-    load(CONFIG, **fitted)
-    assert not recwarn

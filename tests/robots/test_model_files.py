@@ -74,8 +74,7 @@ def test_the_tx40_needs_the_torques_that_two_other_programs_give(reference_data)
         f"joints.joint_{n}.motion": lambda t, q=q, v=v, a=a: q + v * t + a * t**2 / 2
         for n, q, v, a in zip(range(1, 7), angles, speeds, (2, 1, -3, 4, 5, -6), strict=True)
     }
-    with pytest.warns(match="joints.joint_6: moves no inertia"):
-        arm = dc.load(reference_data / "measured/tx40/tx40_mdh_modified.urdf").mechanism
+    arm = dc.load(reference_data / "measured/tx40/tx40_mdh_modified.urdf").mechanism
     keys = [f"joints.joint_{n}.drive_torque" for n in range(1, 7)]
     run = dc.simulate(arm.with_values(motions), [0.0], outputs=keys)
     expected = 1.128966727, -24.181942370, -1.482097977, 0.042705924, -0.036441091, 0
