@@ -13,6 +13,7 @@ from .._errors import InputError
 from ..files.config import Config
 from ..files.storage import descriptor
 from ..identification.study import Study
+from ..mechanism.measured import recorded_inputs
 from .console import say
 
 if TYPE_CHECKING:
@@ -24,7 +25,11 @@ Files = list[Path] | None
 def run_times(study: Study) -> tuple[np.ndarray, float]:
     """Return the times at which to report a run, and its start."""
     if study.recordings and study.mechanism.measured_inputs():
-        return study.recordings[0].times, study.recordings[0].origin
+        recording = study.recordings[0]
+        # The last readings of a sensor that leads would answer to inputs that were never recorded.
+        lead = max([0.0, *(-float(s.delay or 0.0) for s in study.mechanism.sensors.values())])
+        end = min(signal.span[1] for signal in recorded_inputs(study.mechanism))
+        return recording.times[recording.times + lead <= end], recording.origin
     if study.times is None:
         raise InputError(
             'is missing. Add it, with duration = "1 s" and rate = "1 kHz".', "simulate"

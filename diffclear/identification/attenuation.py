@@ -5,14 +5,16 @@ such as an inertia that multiplies an encoder's second derivative, however long 
 """
 
 import dataclasses
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..mechanism.joints.readings import EFFORT_UNITS
-from ..mechanism.measured import Measured
+from ..mechanism.mechanism import Mechanism
 from . import diagnosis
 from .estimator import AbstractEstimator, Solution
+from .inputs import following, is_imposed
 from .least_squares import prior_rows, sensor_weights
 from .noise import noise_level
 from .problem import Problem
@@ -46,7 +48,7 @@ def with_attenuation(
     if not mechanism.measured_inputs():
         return solution
     is_smooth = isinstance(estimator, SingleShooting) and not mechanism.interfaces()
-    bias, share = _remeasured(problem, solution, rng) if is_smooth else _bounded(problem, solution)
+    bias, share = (_remeasured if is_smooth else _bounded)(problem, solution, rng)
     uncertainty, reported = solution.uncertainty, list(problem.reported)
     if np.any(bias[reported] > _NEGLIGIBLE * uncertainty.deviations[reported]):
         uncertainty = uncertainty.widened(inputs=bias)
@@ -80,7 +82,7 @@ def _remeasured(problem: Problem, solution: Solution, rng: np.random.Generator) 
         if (power := residuals @ residuals) > 0:
             believable = min(believable, old.residuals @ old.residuals / power)
     if not np.isfinite(added).all():
-        return _bounded(problem, solution)
+        return _bounded(problem, solution, rng)
     inverse = believable * equilibrated_inverse(normal)
     share = np.diag(inverse @ added @ inverse) / np.diag(inverse)
     return Attenuation(np.abs(inverse @ gradient), np.minimum(share, 1.0))
@@ -97,7 +99,7 @@ def _noisier(recording: Recording, rng: np.random.Generator) -> Recording:
     return dataclasses.replace(recording, inputs=inputs)
 
 
-def _bounded(problem: Problem, solution: Solution) -> Attenuation:
+def _bounded(problem: Problem, solution: Solution, rng: np.random.Generator) -> Attenuation:
     """Take each inertial value to be shrunk as by the noisiest motion, if a sensor reads a load.
 
     This serves where contacts or unknown states keep two runs from being compared.
@@ -105,22 +107,31 @@ def _bounded(problem: Problem, solution: Solution) -> Attenuation:
     study = problem.study
     reads_loads = set(EFFORT_UNITS.values()) & set(study.mechanism.sensor_units().values())
     shares = [
-        _noise_share(signal, recording)
-        for key, (signal, _) in study.mechanism.measured_inputs().items()
-        for recording in study.recordings
-        if reads_loads and key.endswith(".motion")
+        share
+        for recording in (study.recordings if reads_loads else ())
+        for share in _noise_shares(study.mechanism, recording, rng)
     ]
     is_inertial = [any(part in key for part in _INERTIAL) for key in problem.unknowns.keys.values()]
-    share = max(shares, default=0.0) ** 2 * np.array(is_inertial)
+    share = max(shares, default=0.0) * np.array(is_inertial)
     return Attenuation(share * problem.unknowns.scaling.sizes(solution.point), share)
 
 
-def _noise_share(motion: Measured, recording: Recording) -> float:
-    """Return the noise's part of a motion's RMS acceleration, within the recording's bandwidth."""
-    whole = recording.unfiltered or recording
+def _noise_shares(
+    mechanism: Mechanism, recording: Recording, rng: np.random.Generator
+) -> Iterator[float]:
+    """Yield the noise's part of each motion's mean square acceleration, within any bandwidth."""
+    inputs = mechanism.measured_inputs()
+    motions = {key: signal for key, (signal, _) in inputs.items() if is_imposed(key)}
     if recording.band is not None:
-        cutoff = min(motion.smoothing or np.inf, float(recording.band.bandwidth))
-        motion = dataclasses.replace(motion, smoothing=cutoff)
-    values = whole.inputs[motion.column]
-    motion = motion.following(whole.times, values, is_motion=True, noise=noise_level(values))
-    return float(motion.noise_share or 0.0)
+        bandwidth = float(recording.band.bandwidth)
+        cutoffs = {key: min(m.smoothing or np.inf, bandwidth) for key, m in motions.items()}
+        mechanism = mechanism.with_values(
+            {key: dataclasses.replace(motions[key], smoothing=cutoffs[key]) for key in motions}
+        )
+    before = following(mechanism, recording).measured_inputs()
+    after = following(mechanism, _noisier(recording, rng)).measured_inputs()
+    for key in motions:
+        # A cubic's second coefficient is half its acceleration at its knot.
+        old, new = (signals[key][0].polynomials[:, 1] for signals in (before, after))
+        power = np.mean(old**2)
+        yield min(float(np.mean((new - old) ** 2) / power), 1.0) if power > 0 else 0.0

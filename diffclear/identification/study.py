@@ -10,25 +10,13 @@ from .. import _keys
 from .._errors import InputError, located, require_type, suggest
 from .._fields import Real, Text
 from .._units import Unit, Units
-from ..mechanism.band import Band
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
 from .inertias import deformation_priors, is_whole_body, uncertain_bodies
-from .noise import noise_level
+from .inputs import following, within_inputs
 from .parameters import Parameter
 from .priors import Prior, Tolerance, resolve_priors
 from .recording import Recording
-
-_SMOOTHING = 3.0
-"""Within a bandwidth, a measured motion is by default smoothed at so many times that."""
-
-
-def _default_smoothing(band: Band | None) -> float | None:
-    """Return the cut-off (Hz) for a measured motion that has none, in a recording with this `band`.
-
-    Without one, the noise in the motion's acceleration would fold into the band.
-    """
-    return None if band is None else _SMOOTHING * float(band.bandwidth)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,7 +28,7 @@ class Study:
     Args:
         mechanism: The model. Its measured inputs are made to follow the first recording.
         recordings: One `Recording` or several, whose signals are named for the sensors. They are
-            stored as a tuple.
+            stored as a tuple, and cut to the times at which the measured inputs were recorded.
         parameters: For each key to fit, its `(lower, upper)` bounds in SI units, or a `Parameter`,
             which is how each is stored. In place of bounds, None learns every number and array of a
             user's module under that key.
@@ -153,7 +141,10 @@ class Study:
         return {key for key, parameter in self.parameters.items() if parameter.bounds is not None}
 
     def _checked(self, recordings: object) -> tuple[Recording, ...]:
-        """Check one recording or several against the sensors, and give each a distinct name."""
+        """Check one recording or several against the sensors, and give each a distinct name.
+
+        Each is cut to the times at which the mechanism's measured inputs are known.
+        """
         named: dict[str, Recording] = {}
         if not isinstance(recordings, Iterable) or isinstance(recordings, str | Mapping):
             recordings = [recordings]
@@ -169,8 +160,11 @@ class Study:
                 recording = dataclasses.replace(
                     recording, name=f"{recording.name} {len(named) + 1}"
                 )
-            named[recording.name] = recording
+            named[recording.name] = self._within_inputs(recording)
         return tuple(named.values())
+
+    def _within_inputs(self, recording: Recording) -> Recording:
+        return within_inputs(recording, self.mechanism, known_start=self.initial_state != "unknown")
 
     def _parameter(self, key: str, request: Parameter | tuple[float, float] | None) -> Parameter:
         """Return `request` as a `Parameter`, after checking it against the mechanism."""
@@ -220,27 +214,14 @@ class Study:
         Raises:
             InputError: If the recording lacks a column that the mechanism follows.
         """
-        bound, band, recording = {}, recording.band, recording.unfiltered or recording
-        for key, (signal, unit) in self.mechanism.measured_inputs().items():
-            if signal.column not in recording.inputs:
-                cure = suggest(signal.column, recording.inputs)
-                raise InputError(f"{recording.name} has no input {signal.column!r}. {cure}", key)
-            values, is_imposed = recording.inputs[signal.column], key.endswith(".motion")
-            bound[key] = signal.following(
-                recording.times,
-                values,
-                is_motion=unit in ("m", "rad"),
-                cutoff=_default_smoothing(band) if is_imposed else None,
-                noise=noise_level(values) if is_imposed else None,
-            )
-        return self.mechanism.with_values(bound)
+        return following(self.mechanism, self._within_inputs(recording))
 
     def mechanism_behind(self, recording: Recording) -> Mechanism:
         """Return `mechanism_for(recording)`, with its sensors behind the recording's filter.
 
         Its signals are then comparable with those of a recording that `Recording.below` made.
         """
-        mechanism = self.mechanism_for(recording)
+        mechanism = following(self.mechanism, recording, for_fit=True)
         return mechanism if recording.band is None else mechanism.through(recording.band)
 
     def is_only_a_start(self, key: str) -> bool:

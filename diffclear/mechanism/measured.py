@@ -3,25 +3,37 @@
 import dataclasses
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from .._errors import InputError
-from .._fields import Number, Real, Samples, Text, derived
+from .._fields import Number, Real, Samples, Text, derived, is_traced
 from .signals import AbstractSignal, next_knot
 
-_TRIAL_SAMPLES = 1000
-"""How many samples of white noise are enough to measure what a spline lets through."""
+
+def usual_interval(times: np.ndarray) -> float:
+    """Return the time (s) between samples. It is not the median, since some logs come in bursts."""
+    return float(np.quantile(np.diff(times), 0.95, method="lower")) if len(times) > 1 else 0.0
+
+
+def covered_span(times: np.ndarray) -> np.ndarray:
+    """Return the first and last time (s) that samples at these `times` speak for.
+
+    That is one interval beyond each end, so that channels which are read in turn cover each other.
+    """
+    interval = 1.000001 * usual_interval(times)
+    return np.array([times[0] - interval, times[-1] + interval])
 
 
 class Measured(AbstractSignal):
     """A signal that follows a column of the recording that is being fitted or simulated.
 
     Its value is `offset + gain * column`. A force or torque runs straight between the samples. A
-    motion is differentiated twice, so it follows a cubic spline. Beyond the record, a load holds
-    its level and a motion its speed. A `Study` supplies the samples.
+    motion is differentiated twice, so it follows a cubic spline. A `Study` supplies the
+    samples. Beyond them the signal is NaN, so a run must keep within the record.
 
     Args:
         column: The name of the column.
@@ -29,8 +41,8 @@ class Measured(AbstractSignal):
         calibration: A conversion from that unit, such as "100 mV/N".
         gain: A factor on the column.
         offset: A constant to add, in the SI unit of what the signal drives.
-        smoothing: A cut-off (Hz) for a smoothing spline, which keeps noise out of a motion's
-            derivatives.
+        smoothing: A cut-off (Hz) for a smoothing spline. By default a load is not smoothed, and a
+            joint's motion is smoothed as much as its noise needs.
     """
 
     kind = "measured"
@@ -44,7 +56,7 @@ class Measured(AbstractSignal):
     smoothing: float | None = Number("Hz", above=0).field(None, static=True)
     knots: Samples | None = derived()
     polynomials: Float[np.ndarray, "piece power"] = derived()
-    noise_share: Real | None = derived()
+    span: Float[np.ndarray, "2"] = derived()
 
     def following(
         self,
@@ -53,7 +65,7 @@ class Measured(AbstractSignal):
         *,
         is_motion: bool,
         cutoff: float | None = None,
-        noise: float | None = None,
+        steady_since: float | None = None,
     ) -> Self:
         """Return a copy that holds these samples. Gaps are bridged and repeated times averaged.
 
@@ -62,8 +74,7 @@ class Measured(AbstractSignal):
             values: The samples in SI units, with NaN for a gap.
             is_motion: Whether to interpolate by a cubic spline, and not by straight lines.
             cutoff: The cut-off (Hz) to use if there is no `smoothing`.
-            noise: The standard deviation of a motion's white noise. With it, the copy's
-                `noise_share` is the part of its RMS acceleration that such noise would make alone.
+            steady_since: An earlier time (s), from which the signal stood at its first sample.
 
         Raises:
             InputError: If there are fewer than five samples.
@@ -74,23 +85,25 @@ class Measured(AbstractSignal):
             raise InputError("an input needs at least five samples.", f"column {self.column!r}")
         levels = np.bincount(slots, values[present]) / np.bincount(slots)
         if (cutoff := self.smoothing or cutoff) is not None:
-            spacing = np.mean(np.diff(knots))
-            ticks, stiffness = (knots - knots[0]) / spacing, 2 * np.pi * cutoff * spacing
-            levels = scipy.interpolate.make_smoothing_spline(ticks, levels, lam=stiffness**-4)(
-                ticks
-            )
+            trend = _bending_ends(knots, levels, 1 / cutoff) if is_motion else 0.0
+            levels = trend + _smoothed(knots, levels - trend, cutoff)
         if is_motion:
-            polynomials = scipy.interpolate.CubicSpline(knots, levels).c.T
+            beginning = "not-a-knot" if steady_since is None else "clamped"
+            spline = scipy.interpolate.CubicSpline(knots, levels, bc_type=(beginning, "not-a-knot"))
+            polynomials = spline.c.T
         else:
             polynomials = np.column_stack([np.diff(levels) / np.diff(knots), levels[:-1]])
-        share = None
-        if is_motion and noise is not None:
-            trial = knots[:_TRIAL_SAMPLES]
-            draws = np.random.default_rng(0).normal(0.0, noise, len(trial))
-            alone = self.following(trial, draws, is_motion=True, cutoff=cutoff).polynomials
-            part, whole = _rms_acceleration(alone), _rms_acceleration(polynomials)
-            share = np.float64(min(part / whole, 1.0) if whole > 0 else 0.0)
-        return dataclasses.replace(self, knots=knots, polynomials=polynomials, noise_share=share)
+        span = covered_span(knots)
+        if steady_since is not None:
+            constant = np.pad(levels[:1], (polynomials.shape[1] - 1, 0))
+            polynomials = np.vstack([constant, polynomials])
+            knots = np.r_[steady_since, knots]
+            span[0] = steady_since
+        return dataclasses.replace(self, knots=knots, polynomials=polynomials, span=span)
+
+    def continued(self) -> Self:
+        """Return a copy that goes on beyond its record: a load level, and a motion at its speed."""
+        return dataclasses.replace(self, span=np.array([-np.inf, np.inf]))
 
     def __call__(self, time: Real) -> Real:
         knots = self._knots()
@@ -100,10 +113,12 @@ class Measured(AbstractSignal):
         for coefficient in jnp.asarray(self.polynomials)[piece]:
             along = inside - knots[piece]
             level, slope = level * along + coefficient, slope * along + level
-        # Beyond the record a load holds its level, and a motion its speed.
+        # Next to the record a load holds its level, and a motion its speed.
         if self.polynomials.shape[1] > 2:
             level += slope * (time - inside)
-        return self.offset + self.gain * level
+        # As a factor, NaN reaches a motion's speed and acceleration too.
+        known = jnp.where((time < self.span[0]) | (time > self.span[1]), jnp.nan, 1.0)
+        return self.offset + self.gain * level * known
 
     def next_break(self, time: Real) -> Real:
         return next_knot(self._knots(), time)
@@ -117,6 +132,46 @@ class Measured(AbstractSignal):
         return jnp.asarray(self.knots)
 
 
-def _rms_acceleration(cubics: Float[np.ndarray, "piece 4"]) -> float:
-    """Return the root mean square of a cubic spline's second derivative at its knots."""
-    return 2 * float(np.sqrt(np.mean(cubics[:, 1] ** 2)))
+def _smoothed(times: np.ndarray, levels: np.ndarray, cutoff: float) -> np.ndarray:
+    """Return the values of the smoothing spline that halves the amplitude at `cutoff` (Hz)."""
+    spacing = np.mean(np.diff(times))
+    ticks = (times - times[0]) / spacing
+    penalty = (2 * np.pi * cutoff * spacing) ** -4
+    return scipy.interpolate.make_smoothing_spline(ticks, levels, lam=penalty)(ticks)
+
+
+def _bending_ends(times: np.ndarray, levels: np.ndarray, reach: float) -> np.ndarray:
+    """Return a cubic with the acceleration that a motion has within `reach` (s) of each end.
+
+    A smoothing spline has none at its ends, so it is given only what this cubic leaves.
+    """
+    elapsed = times - times[0]
+    count = max(int(np.searchsorted(elapsed, reach)), 5)
+    first, last = (
+        np.polynomial.Polynomial.fit(elapsed[end], levels[end], 2).deriv(2)(0.0)
+        for end in (slice(count), slice(-count, None))
+    )
+    return first * elapsed**2 / 2 + (last - first) * elapsed**3 / (6 * elapsed[-1])
+
+
+def recorded_inputs(mechanism: PyTree) -> list[Measured]:
+    """List a mechanism's measured signals that have their samples, unless those are traced."""
+    parts = jax.tree.leaves(mechanism, is_leaf=lambda part: isinstance(part, Measured))
+    signals = [part for part in parts if isinstance(part, Measured) and part.knots is not None]
+    return [signal for signal in signals if not is_traced(signal.span)]
+
+
+def require_recorded(mechanism: PyTree, first: Real, last: Real) -> None:
+    """Raise `InputError` if a run from `first` to `last` (s) would leave a measured input's record.
+
+    Traced times cannot be checked. Such a run gives NaN where it leaves the record.
+    """
+    for signal in () if is_traced(first) or is_traced(last) else recorded_inputs(mechanism):
+        begins, ends = np.asarray(signal.span)
+        if float(first) < begins or float(last) > ends:
+            knots = np.asarray(signal.knots)
+            raise InputError(
+                f"the run lasts from {first:g} to {last:g} s, but the input {signal.column!r} was "
+                f"recorded only from {knots[0]:g} to {knots[-1]:g} s. Keep the run's start and "
+                "times within that."
+            )

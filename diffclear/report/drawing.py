@@ -13,6 +13,7 @@ from matplotlib.text import Annotation
 from .._errors import InputError, located, require_type
 from .._fields import Number
 from ..files.storage import check_writable, replacing
+from ..mechanism.measured import recorded_inputs
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run, first_instant
 from .arrows import load_strokes
@@ -99,10 +100,13 @@ def mechanism(
 
     Args:
         mechanism: The model. A spatial one is seen from a corner.
-        run: It is drawn at the first sample of this run or, without one, as assembled at time zero.
+        run: It is drawn at the first sample of this run or, without one, as assembled at time zero
+            or when its measured inputs begin.
         magnify: How many times their size the clearances are drawn. By default, enough to be seen.
     """
-    run = first_instant(mechanism) if run is None else run
+    if run is None:
+        beginnings = [float(np.min(signal.span)) for signal in recorded_inputs(mechanism)]
+        run = first_instant(mechanism, start=max([0.0, *beginnings]))
     require_run(mechanism, run)
     return _drawn(mechanism, run, _reached(run)[:1], magnify)[0]
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._errors import InputError, converting, located, suggest, wrong_type
 from .._fields import Flag, Number, Real
+from ..mechanism.measured import require_recorded
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import TIMES, require_model
 from ..simulation.solver import Solver
@@ -77,6 +78,7 @@ def prepare(
         *select(mechanism, outputs, summaries, trajectories),
         trajectories,
     )
+    require_recorded(mechanism, origin, job.times[-1])
     _check_keys(job, design)
     _check_summaries(job)
     _check_size(job, design)

@@ -16,7 +16,6 @@ from .._progress import note, progress_bar
 from ..files.storage import check_writable, exclusive, is_stream
 from ..mechanism.mechanism import Mechanism
 from ..simulation.devices import find_device
-from ..simulation.input_noise import warn_of_noisy_motions
 from ..simulation.solver import Solver
 from .cluster import Client
 from .design import Values
@@ -113,7 +112,6 @@ def sweep(
     path = None if out is None else Path(out)
     if path is not None:
         check_writable(path)
-    warn_of_noisy_motions(mechanism)
     # A pipe or a device has no folder beside it, and cannot be read back.
     folder = None if path is None or is_stream(path) else partial_folder(path)
     here = find_device(device if client is None else "cpu")

@@ -7,7 +7,6 @@ import numpy as np
 import xarray
 
 from .._errors import InputError, require_type
-from ..simulation.input_noise import noisy_motions
 from .ledger import Ledger
 from .netcdf import restored
 from .request import Request
@@ -18,8 +17,6 @@ SIGNAL, LIMITS = "signal", "limits"
 """The attributes of a summary that name its sensor or listed output, and give its two limits."""
 QUANTILES = "quantiles"
 """The attribute of a key that was drawn at random, which stands for its distribution."""
-DOUBTS = "doubts"
-"""The table's attribute that keeps the warnings about the model, one to a line."""
 
 
 def _attributes(unit: str) -> dict[str, object]:
@@ -63,8 +60,6 @@ def labelled(request: Request, layout: Mapping[str, Slot], ledger: Ledger) -> xa
     }
     if noise is not None:
         about["noise_seed"] = noise.seed
-    if doubts := noisy_motions(job.mechanism):
-        about[DOUBTS] = "\n".join(doubts)
     return xarray.Dataset(variables, coordinates, about)
 
 

@@ -163,7 +163,6 @@ class ToleranceStudy:
         parameters: The drawn parameters, by key.
         case: The values of any keys that were swept on a grid, and are fixed in this study.
         failures: Why each failed run failed, by its number.
-        doubts: Sentences on the model itself, with which the `warnings` begin.
     """
 
     responses: Mapping[str, Response] = dataclasses.field(repr=False)
@@ -171,7 +170,6 @@ class ToleranceStudy:
     parameters: Mapping[str, Variable] = dataclasses.field(repr=False)
     case: Mapping[str, Variable] = dataclasses.field(repr=False)
     failures: Mapping[int, str] = dataclasses.field(repr=False)
-    doubts: tuple[str, ...] = ()
 
     @property
     def builds(self) -> int:
@@ -190,7 +188,7 @@ class ToleranceStudy:
     @property
     def warnings(self) -> tuple[str, ...]:
         """Sentences on what limits the study: failed runs, too few runs and irregular responses."""
-        return (*self.doubts, *self._warnings())
+        return tuple(self._warnings())
 
     def _warnings(self) -> Iterator[str]:
         if self.failures:
@@ -243,7 +241,7 @@ def tolerance_study(
     Raises:
         InputError: If the table has no random builds or no summaries, or a name is not in it.
     """
-    from ..sweeps.table import DOUBTS, LIMITS, QUANTILES, SIGNAL, checked_table, unit_of
+    from ..sweeps.table import LIMITS, QUANTILES, SIGNAL, checked_table, unit_of
 
     table = checked_table(table)
     require_type(units, Mapping | None, "units", "units by key, such as study.units")
@@ -295,7 +293,6 @@ def tolerance_study(
         parameters,
         {key: variable(array) for key, array in coordinates.items() if not array.dims},
         {int(run): str(table["status"].values[run]) for run in np.flatnonzero(~is_ok)},
-        tuple(table.attrs.get(DOUBTS, "").splitlines()),
     )
 
 

@@ -6,9 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import xarray
 from models import ROOT
-from scipy import stats
 from typer.testing import CliRunner
 
 import diffclear as dc
@@ -75,9 +73,6 @@ def test_a_joint_type_without_a_pose_is_refused():
         Bare(child="nut")
 
 
-NOISY = "joints.axle.motion: the column's noise"
-
-
 @pytest.fixture
 def times():
     """Writes the wheel's config and a log of its angle, sin 2t with noise, at these times."""
@@ -88,31 +83,7 @@ def times():
     return times
 
 
-def test_a_noisy_motion_is_smoothed_as_in_python_and_warned_of_until_that_is_enough(times):
-    assert NOISY in run("simulate wheel.toml --out a.csv").stderr
-    with pytest.warns(UserWarning, match=NOISY):
-        in_python = dc.simulate(dc.load("wheel.toml").mechanism, times).sensors["torque"]
-    np.testing.assert_allclose(pd.read_csv("a.csv").values[:, 1], in_python, atol=1e-9)
-    smoothed = run("simulate wheel.toml --out b.csv --set joints.axle.motion.smoothing=5")
-    assert smoothed.stderr == ""
-    torque = pd.read_csv("b.csv").values[100:-100, 1]
-    np.testing.assert_allclose(torque, -8 * np.sin(2 * times[100:-100]), atol=0.08)
-
-
-def test_the_stated_share_of_noise_is_the_torques_error_and_a_drawing_is_spared(times, recwarn):
-    wheel = dc.load("wheel.toml", overrides={"joints.axle.motion.smoothing": 35}).mechanism
-    dc.plot.mechanism(wheel)
-    assert not recwarn
-    torque = dc.simulate(wheel, times).sensors["torque"]
-    (stated,) = re.findall(r"about (\d+) %", str(recwarn.pop().message))
-    share = np.linalg.norm(torque + 8 * np.sin(2 * times)) / np.linalg.norm(torque)
-    assert int(stated) / 100 == pytest.approx(share, rel=0.1)
-
-
-@pytest.mark.slow
-def test_a_saved_sweep_carries_the_noisy_motion_into_its_tolerance_study(times):
-    drawn = {"bodies.wheel.inertia": stats.uniform(1, 1)}
-    with pytest.warns(UserWarning, match=NOISY):
-        wheel = dc.load("wheel.toml").mechanism
-        dc.sweep(wheel, drawn, times[:20], samples=12, summaries=["final"], out="wheel.nc")
-    assert NOISY in dc.tolerance_study(xarray.load_dataset("wheel.nc")).warnings[0]
+def test_a_noisy_motion_gives_the_torque_that_it_needs(times):
+    assert run("simulate wheel.toml --out a.csv").stderr == ""
+    torque = pd.read_csv("a.csv").values[:, 1]
+    np.testing.assert_allclose(torque, -8 * np.sin(2 * times), atol=0.1)

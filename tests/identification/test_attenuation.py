@@ -8,12 +8,17 @@ import diffclear as dc
 TIMES, INERTIA = np.arange(1000) / 250, "bodies.wheel.inertia"
 
 
-def wheel(noise, bandwidth=None, estimator=None, **settings):
-    """A wheel of 2 kg m^2 whose angle, sin 2t, is logged with this noise beside its torque."""
+def wheel(noise, bandwidth=None, estimator=None, smoothing=1e4, **settings):
+    """A wheel of 2 kg m^2 whose angle, sin 2t, is logged with this noise beside its torque.
+
+    The user's `smoothing` is by default so high that it leaves the noise in.
+    """
     rng = np.random.default_rng(0)
     mechanism = dc.Mechanism(
         bodies={"wheel": dc.Body(mass=1, inertia=1.5)},
-        joints={"axle": dc.Revolute(child="wheel", motion=dc.Measured(column="q"))},
+        joints={
+            "axle": dc.Revolute(child="wheel", motion=dc.Measured(column="q", smoothing=smoothing))
+        },
         sensors={"torque": dc.DriveSensor(joint="axle")},
     )
     recording = dc.Recording(
@@ -43,9 +48,16 @@ def test_an_input_that_is_largely_noise_is_named_and_the_advice_cures_it(noise):
     result = wheel(noise)
     assert not result.parameters[INERTIA].usable
     assert ("noisy_input", INERTIA) in [warning[:2] for warning in result.warnings]
-    filtered = wheel(noise, bandwidth=5)
+    filtered = wheel(noise, bandwidth=5, smoothing=None)
     assert filtered.status == "ok"
     assert filtered.parameters[INERTIA].interval == pytest.approx((2, 2), abs=0.002)
+
+
+def test_by_default_a_noisy_motion_shrinks_nothing():
+    result = wheel(5e-5, smoothing=None)
+    assert result.status == "ok"
+    low, high = result.parameters[INERTIA].interval
+    assert 1.998 < low < 2 < high < 2.002
 
 
 def test_an_exact_broadband_force_is_not_taken_for_noise_but_a_noisy_one_is():

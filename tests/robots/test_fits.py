@@ -116,9 +116,17 @@ def test_a_moment_that_is_fitted_to_the_impossible_is_not_usable():
     flat = {"bodies.link.inertia": (0.1, 0.1, 0.1), "bodies.link.center_of_mass.x": 0.3}
     unknowns = {key: bounds for key, bounds in study.parameters.items() if "rotor" not in key}
     unknowns["bodies.link.inertia.z"] = (0.01, 1)
-    study = dataclasses.replace(
-        study, mechanism=study.mechanism.with_values(flat), parameters=unknowns
+    # On a base that can tip, the link's other moments matter too.
+    link = study.mechanism.with_values(flat)
+    tipping = dataclasses.replace(
+        link,
+        bodies={"base": dc.Body(mass=1.0, inertia=0.1), **link.bodies},
+        joints={
+            "tip": dc.Revolute(child="base", axis="x", motion=0.0),
+            "axis": dataclasses.replace(link.joints["axis"], parent="base"),
+        },
     )
+    study = dataclasses.replace(study, mechanism=tipping, parameters=unknowns)
     result = dc.fit(study, progress=False)
     assert result.values["bodies.link.inertia.z"] == pytest.approx(0.62, rel=0.001)
     assert [

@@ -10,7 +10,7 @@ import tomlkit
 from ..._errors import located
 from ...mechanism.algebra import vector
 from ...mechanism.joints.axis import AbstractAxisJoint
-from ...mechanism.mechanism import Mechanism
+from ...mechanism.mechanism import Mechanism, any_inertias
 from ..parts import build
 from ..storage import followed, relative_path
 from .reading import read_robot, with_robot
@@ -41,7 +41,8 @@ bandwidth = "20 Hz"        # several times faster than the motion, and below the
 def starting_config(path: Path, folder: Path) -> str:
     """Return the text of a config, to be saved in `folder`, for the model file at `path`."""
     robot = read_robot(path)
-    with located(file=path), warnings.catch_warnings(action="ignore"):  # `check` gives them.
+    # The config is where the file's faults are corrected, and `check` names them.
+    with located(file=path), warnings.catch_warnings(action="ignore"), any_inertias():
         mechanism = build(Mechanism, with_robot(robot, {}))
     tree, ties = mechanism.topology().tree, mechanism.ties()
     logged = [name for name in tree if isinstance(mechanism.joints[name], AbstractAxisJoint)]

@@ -1,0 +1,145 @@
+"""Where a recording's measured inputs are known, and making a mechanism follow them."""
+
+import dataclasses
+
+import numpy as np
+
+from .._errors import InputError, suggest
+from ..dynamics.system import System
+from ..mechanism.measured import covered_span
+from ..mechanism.mechanism import Mechanism
+from .denoising import denoised, stretches
+from .recording import Recording
+
+_SMOOTHING = 3.0
+"""Within a bandwidth, a measured motion is by default smoothed at so many times that. Its
+acceleration's noise would otherwise fold into the band."""
+_STEADY = 0.1
+"""An input begins at rest if it changes at under this share of its RMS rate."""
+_BRIDGE = 6
+"""For so many samples beside a long gap, the curve that bridges it spoils the acceleration."""
+
+
+def is_imposed(key: str) -> bool:
+    """Whether the measured input with this key is a joint's motion, and so is differentiated."""
+    return key.endswith(".motion")
+
+
+def following(mechanism: Mechanism, recording: Recording, *, for_fit: bool = False) -> Mechanism:
+    """Return the mechanism with its measured inputs following those of `recording`.
+
+    Only `for_fit` do they have values beyond the record. A fit needs those to lead into its windows
+    and to fill its filter, and compares no sample there.
+    """
+    band, whole = recording.band, recording.unfiltered or recording
+    bound = {}
+    for key, (signal, unit) in mechanism.measured_inputs().items():
+        values = _column(whole, signal.column, key)
+        cutoff = None
+        if is_imposed(key) and signal.smoothing is None:
+            if band is not None:
+                cutoff = _SMOOTHING * float(band.bandwidth)
+            if band is None or not for_fit:  # A fit's filter removes the noise without any bias.
+                values = denoised(whole.times, values)
+        signal = signal.following(
+            whole.times,
+            values,
+            is_motion=unit in ("m", "rad"),
+            cutoff=cutoff,
+            steady_since=whole.origin
+            if _begins_after(whole, signal.column, whole.origin)
+            else None,
+        )
+        bound[key] = signal.continued() if for_fit else signal
+    return mechanism.with_values(bound)
+
+
+def _column(recording: Recording, name: str, key: str) -> np.ndarray:
+    """Return the column that the measured input `key` follows."""
+    if name not in recording.inputs:
+        cure = suggest(name, recording.inputs)
+        raise InputError(f"{recording.name} has no input {name!r}. {cure}", key)
+    return recording.inputs[name]
+
+
+def _begins_after(recording: Recording, column: str, time: float) -> bool:
+    """Whether an input's record does not reach back to this time (s)."""
+    return time < covered_span(recording.times[np.isfinite(recording.inputs[column])])[0]
+
+
+def _require_steady(recording: Recording, column: str) -> None:
+    """Raise `InputError` if an input is changing as it begins, so that its past is not known."""
+    values = denoised(recording.times, recording.inputs[column])
+    values = values[np.isfinite(values)]
+    rates = np.gradient(values, edge_order=2) if len(values) > 2 else np.zeros(1)
+    if abs(rates[0]) > _STEADY * np.sqrt(np.mean(rates**2)) + 1e-12 * abs(values[0]):
+        raise InputError(
+            f"is before the input {column!r} begins in {recording.name}, and that is not at rest "
+            'then. Record it from the start, or remove this key and set initial_state = "unknown".',
+            "fit.start",
+        )
+
+
+def within_inputs(recording: Recording, mechanism: Mechanism, *, known_start: bool) -> Recording:
+    """Return the part of a recording in which all the mechanism's measured inputs are known.
+
+    Raises:
+        InputError: If there is no such part, or it begins too late for a `known_start`.
+    """
+    whole = recording.unfiltered or recording
+    times = whole.times
+    overlap = np.ones(len(times), bool)
+    in_dropout = np.zeros(len(times), bool)
+    late = []
+    for key, (signal, _) in mechanism.measured_inputs().items():
+        sampled = times[np.isfinite(_column(whole, signal.column, key))]
+        first, last = covered_span(sampled)
+        # Channels that are read in turn end within a sample of each other, which needs no cut.
+        if times[0] < first:
+            overlap &= times >= sampled[0]
+            late.append(f"the input {signal.column!r} begins at {sampled[0]:g} s")
+        elif whole.origin < first:
+            _require_steady(whole, signal.column)
+        if times[-1] > last:
+            overlap &= times <= sampled[-1]
+        for stretch in stretches(sampled)[1:] if is_imposed(key) else ():
+            edges = np.clip([stretch.start - _BRIDGE, stretch.start + _BRIDGE], 0, len(sampled) - 1)
+            in_dropout |= (times >= sampled[edges[0]]) & (times <= sampled[edges[1]])
+    if late and known_start and not System(following(mechanism, whole)).is_prescribed:
+        raise InputError(
+            f"{late[0]}, after the initial state at {whole.origin:g} s. Begin fit.time_range there "
+            'and give the initial values of that time, or set initial_state = "unknown".',
+            recording.name,
+        )
+
+    notes = []
+    if not overlap.all():
+        _require_overlap(whole, overlap & ~in_dropout)
+        first, last = times[overlap][[0, -1]]
+        notes.append(f"Only {first:g} to {last:g} s is used, where the inputs were recorded.")
+    if any(np.isfinite(signal[in_dropout]).any() for signal in whole.signals.values()):
+        _require_overlap(whole, overlap & ~in_dropout)
+        notes.append("The samples in the long gaps of a measured motion are left out.")
+    if not notes:
+        return recording
+
+    signals = {name: np.where(in_dropout, np.nan, values) for name, values in whole.signals.items()}
+    part = dataclasses.replace(
+        whole,
+        times=times[overlap],
+        signals={name: values[overlap] for name, values in signals.items()},
+        inputs={name: values[overlap] for name, values in whole.inputs.items()},
+        start=None if late else whole.start,
+        notes=(*whole.notes, *notes),
+    )
+    if recording.band is None or recording.unfiltered is None:
+        return part
+    return part.below(float(recording.band.bandwidth))
+
+
+def _require_overlap(recording: Recording, known: np.ndarray) -> None:
+    """Raise `InputError` unless every signal has samples among those that are `known`."""
+    counts = [np.isfinite(signal[known]).sum() for signal in recording.signals.values()]
+    if min([known.sum(), *counts]) < 2:
+        problem = "its signals and inputs were not recorded at the same time. Check their clocks."
+        raise InputError(problem, recording.name)
