@@ -19,7 +19,7 @@ from jax import Array
 from jax.core import Tracer
 
 from ._errors import InputError, located, suggest
-from ._modules import check_signature, traceable
+from ._modules import as_static, check_signature, traceable
 
 Real: TypeAlias = float | Array | np.ndarray
 """A real number in SI units: a float, or a NumPy or JAX scalar, which may be traced."""
@@ -326,7 +326,7 @@ class TextOrFunction(Text):
         if not callable(value):
             return super().convert(value)
         check_signature(value, self.arguments)
-        return value
+        return as_static(value)
 
 
 def folded(choice: str) -> str:

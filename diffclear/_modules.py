@@ -9,7 +9,7 @@ import functools
 import math
 import re
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar, cast
 
 import equinox as eqx
@@ -39,8 +39,57 @@ def _traceable_leaf(leaf: object) -> object:
     if eqx.is_array_like(leaf):
         return leaf
     if callable(leaf):
-        return jax.tree_util.Partial(leaf)
+        return jax.tree_util.Partial(as_static(leaf))
     raise InputError(f"holds {leaf!r} among its numbers. Give that a field of its own.")
+
+
+class _Identified:
+    """A stand-in for an object, which is equal only to another stand-in for that very object."""
+
+    def __init__(self, wrapped: object) -> None:
+        self.__wrapped__ = wrapped
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+
+    def __call__(self, *arguments: object, **options: object) -> object:
+        return cast(Callable, self.__wrapped__)(*arguments, **options)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identified) and other.__wrapped__ is self.__wrapped__
+
+    def __hash__(self) -> int:
+        return id(self.__wrapped__)
+
+
+def as_static(value: _Tree) -> _Tree:
+    """Make a value fit to be static data, by which `jax.jit` looks up its traces.
+
+    A dataclass that holds a traced number is equal to one that holds its value. It would be given
+    that one's trace, in which the number is a constant with no derivative.
+    """
+    return cast(_Tree, _Identified(value)) if _holds_tracer(value) else value
+
+
+def _holds_tracer(value: object) -> bool:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = dataclasses.fields(value)
+        return any(_holds_tracer(getattr(value, field.name, None)) for field in fields)
+    if isinstance(value, tuple | list | dict):
+        return any(map(_holds_tracer, jax.tree.leaves(value)))
+    return isinstance(value, Tracer)
+
+
+def holds_own_code(node: object) -> bool:
+    """Return whether there is a user's function or module anywhere within `node`."""
+    if isinstance(node, eqx.Module):
+        is_ours = type(node).__module__.startswith(f"{__package__}.")
+        return not is_ours or holds_own_code(vars(node))
+    if isinstance(node, Mapping):
+        return any(map(holds_own_code, node.values()))
+    if isinstance(node, tuple | list):
+        return any(map(holds_own_code, node))
+    return callable(node)
 
 
 def _traceable_module(module: eqx.Module) -> eqx.Module:
@@ -54,6 +103,7 @@ def _traceable_module(module: eqx.Module) -> eqx.Module:
             changed[field.name] = np.float64(value)
         elif (leaves := jax.tree.leaves(value)) and not any(map(_is_data, leaves)):
             static.append(field.name)
+            changed[field.name] = jax.tree.map(as_static, value)
         elif leaves:
             with located(field.name):
                 changed[field.name] = traceable(value)

@@ -1,6 +1,5 @@
 """The rules that let any JAX transformation differentiate a solve."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -15,10 +14,11 @@ from jaxtyping import Array, Float, PyTree
 
 from .._errors import InputError
 from .._fields import Real
-from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
+from . import problem as tasks
 from .adaptive import Watcher
 from .loop import Tape
+from .problem import Inputs, Problem
 from .solve import RawSolution, Restart, Solve, States, Summary, status_of
 from .solver import Solver
 from .status import Outcome, Status
@@ -26,10 +26,8 @@ from .tangents import push_forward, typical_change
 from .transposing import linear_map
 from .vmapping import batch_first, in_turn
 
-_Inputs = tuple[Mechanism, Real]
-"""A mechanism, and the time at which it starts."""
-_Arguments = tuple[_Inputs, Array, Real, Solver]
-"""The inputs, the sample times, the time to stop at, and the solver."""
+_Recording = tuple[Tape | None, Array]
+"""The tape of a run, and which of its states it reached."""
 
 
 class Trajectory(NamedTuple):
@@ -56,27 +54,27 @@ def integrate(
     restart or a watcher, differentiate it by `push_forward` alone.
     """
     solver, stop = jax.lax.stop_gradient((solver, stop))
-    inputs, seen = (mechanism, start), None
     if restart is not None or watcher is not None:
-        states, summary, seen, _ = Solve(*inputs, times, stop, solver, restart).run(watcher)
-    elif solver.gradients == "forward":
-        states, summary = _solve_for_any_mode(inputs, times, stop, solver)
+        solve = Solve(mechanism, start, times, stop, solver, restart)
+        states, summary, seen, _ = solve.run(watcher)
+        return Trajectory(states, status_of(mechanism, summary), seen)
+    problem = Problem(Inputs(mechanism, start), times, stop, solver).with_closures_hoisted()
+    if solver.gradients == "forward":
+        states, summary = _solve_for_any_mode(problem)
     else:
-        states, summary = _solve_for_reverse((inputs, times), stop, solver)
-    return Trajectory(states, status_of(mechanism, summary), seen)
+        states, summary = _solve_for_reverse(problem)
+    return Trajectory(states, status_of(mechanism, summary), None)
 
 
 @jax.custom_jvp
-def _solve_for_any_mode(
-    inputs: _Inputs, times: Array, stop: Real, solver: Solver
-) -> tuple[States, Summary]:
+def _solve_for_any_mode(problem: Problem) -> tuple[States, Summary]:
     """Solve, with a rule for derivatives that serves both forward and reverse mode."""
-    return batch_first(Solve(*inputs, times, stop, solver).run()[:2], (inputs, times, stop, solver))
+    return batch_first(problem.do(tasks.run)[:2], problem)
 
 
 @partial(_solve_for_any_mode.defjvp, symbolic_zeros=True)
 def _jvp_by_jacobian(
-    primals: _Arguments, tangents: tuple[PyTree[Array | SymbolicZero], ...]
+    primals: tuple[Problem], tangents: tuple[Problem]
 ) -> tuple[tuple[States, Summary], tuple[States, Summary]]:
     """Find the Jacobian for the inputs that vary, and apply it.
 
@@ -84,50 +82,44 @@ def _jvp_by_jacobian(
     matrix can be transposed. So the same solve serves `jacfwd` and `grad`. With many inputs the
     values come from a plain run, and the transpose is a reverse pass that forms no Jacobian.
     """
-    (inputs, times, _, solver), (input_tangents, delays, _, _) = primals, tangents
-    if solver.is_rigid and inputs[0].interfaces():
-        warnings.warn(
-            "the rigid solver's derivatives leave out changes in the time of an impact, so they "
-            "are wrong after one. Differentiate the smooth model instead.",
-            stacklevel=2,
-        )
-    varies = jax.tree.map(lambda change: not isinstance(change, SymbolicZero), input_tangents)
-    change = ravel_pytree(eqx.filter(input_tangents, varies))[0]
+    (problem,) = primals
+    (changes,) = tangents
+    solver = problem.solver
+    varies = jax.tree.map(lambda change: not isinstance(change, SymbolicZero), changes.inputs)
+    change = ravel_pytree(eqx.filter(changes.inputs, varies))[0]
     if not change.size:
-        states, summary = _solve_for_any_mode(*primals)
+        states, summary = _solve_for_any_mode(problem)
         tangent = jnp.zeros_like(states)
     elif change.size <= solver.max_tangents or solver.is_rigid:
-        (states, summary), tangent = _pushed_forward(varies, primals, change)
+        (states, summary), tangent = _pushed_forward(varies, problem, change)
     else:
-        states, summary = _solve_for_any_mode(*primals)
+        states, summary = _solve_for_any_mode(problem)
         tangent = linear_map(
             partial(_tangent_of_run, varies),
             partial(_cotangent_of_run, varies),
-            (primals, summary),
-            change,
+            (problem, summary),
+            change.astype(float),
             shape=states.shape,
             budget=change.size / solver.max_tangents,
         )
-    if not isinstance(delays, SymbolicZero):
+    if not isinstance(changes.times, SymbolicZero):
         # A sample that is taken later moves along the trajectory, which needs no solve.
         if solver.is_rigid:
             raise InputError(
                 '"moreau" has no derivatives by sample times or delays.', "solver.method"
             )
-        rates = jax.vmap(System(inputs[0]).rate)(times, states)
-        tangent += jnp.where(jnp.isfinite(rates), rates, 0.0) * delays[:, None]
-    return batch_first((states, summary), primals), (tangent, jnp.zeros_like(summary))
+        tangent += problem.do(tasks.rates, states) * changes.times[:, None]
+    return batch_first((states, summary), problem), (tangent, jnp.zeros_like(summary))
 
 
 def _pushed_forward(
-    varies: PyTree[bool], arguments: _Arguments, change: Array
+    varies: PyTree[bool], problem: Problem, change: Array
 ) -> tuple[tuple[States, Summary], States]:
     """Return a run, and the change in its states for a `change` in the inputs that vary."""
-    inputs, times, stop, solver = arguments
-    point, moved_to = _varying(inputs, varies)
+    point, moved_to = _varying(problem, varies)
 
     def solve(point: Array) -> tuple[States, tuple[States, Summary]]:
-        states, summary, *_ = Solve(*moved_to(point), times, stop, solver).run()
+        states, summary, *_ = moved_to(point).do(tasks.run_pushed)
         return states, (states, summary)
 
     sizes = typical_change(point)
@@ -135,25 +127,24 @@ def _pushed_forward(
     return run, jacobian @ (change / sizes)
 
 
-def _tangent_of_run(varies: PyTree[bool], run: tuple[_Arguments, Summary], change: Array) -> States:
+def _tangent_of_run(varies: PyTree[bool], run: tuple[Problem, Summary], change: Array) -> States:
     """Return the change in the states of a plain run, for a `change` in the inputs that vary."""
-    (_, summary), tangent = _pushed_forward(varies, run[0], change)
-    return tangent * _nan_if_failed_alone(summary, run[1])
+    problem, plain = run
+    (_, summary), tangent = _pushed_forward(varies, problem, change)
+    return tangent * _nan_if_failed_alone(summary, plain)
 
 
 def _cotangent_of_run(
-    varies: PyTree[bool], run: tuple[_Arguments, Summary], state_cotangents: States
+    varies: PyTree[bool], run: tuple[Problem, Summary], state_cotangents: States
 ) -> Array:
     """Transpose `_tangent_of_run`. A batch on a CPU holds only one run's tape at a time."""
-    (inputs, times, stop, solver), plain = run
+    problem, plain = run
+    perturbed = jax.tree.map(lambda _: False, problem).with_inputs(varies)
 
     def pulled_back() -> Array:
-        perturbed, settings = (varies, False), ((inputs, times), stop, solver)
-        (_, summary), recorded = _record(perturbed, *settings)
-        cotangent = ravel_pytree(
-            _play_back(recorded, (state_cotangents, None), perturbed, *settings)
-        )[0]
-        return cotangent * _nan_if_failed_alone(summary, plain)
+        (_, summary), recording = _record(perturbed, problem)
+        cotangents = _play_back(recording, (state_cotangents, None), perturbed, problem)
+        return ravel_pytree(cotangents)[0] * _nan_if_failed_alone(summary, plain)
 
     return in_turn(pulled_back)
 
@@ -164,53 +155,49 @@ def _nan_if_failed_alone(differentiated: Summary, plain: Summary) -> Array:
     return jnp.where(is_ok[1] & ~is_ok[0], jnp.nan, 1.0)
 
 
-def _varying(inputs: _Inputs, varies: PyTree[bool]) -> tuple[Array, Callable[[Array], _Inputs]]:
+def _varying(problem: Problem, varies: PyTree[bool]) -> tuple[Array, Callable[[Array], Problem]]:
     """Return the inputs that vary as one vector, and the function that puts such a vector back."""
-    varied, fixed = eqx.partition(inputs, varies)
+    varied, fixed = eqx.partition(problem.inputs, varies)
     point, unravel = ravel_pytree(varied)
-    return point.astype(float), lambda point: eqx.combine(unravel(point), fixed)
+
+    def moved_to(other: Array) -> Problem:
+        return problem.with_inputs(eqx.combine(unravel(other.astype(point.dtype)), fixed))
+
+    return point.astype(float), moved_to
 
 
 @eqx.filter_custom_vjp
-def _solve_for_reverse(
-    arguments: tuple[_Inputs, Array], stop: Real, solver: Solver
-) -> tuple[States, Summary]:
+def _solve_for_reverse(problem: Problem) -> tuple[States, Summary]:
     """Solve, with a rule for reverse mode alone: `_record` a tape, and then `_play_back`."""
-    solution = Solve(*arguments[0], arguments[1], stop, solver).run()
-    return batch_first(solution[:2], (arguments, stop, solver))
+    return batch_first(problem.do(tasks.run)[:2], problem)
 
 
-def _record(
-    perturbed: PyTree[bool], arguments: tuple[_Inputs, Array], stop: Real, solver: Solver
-) -> tuple[tuple[States, Summary], tuple[Tape | None, Array]]:
+def _record(perturbed: PyTree[bool], problem: Problem) -> tuple[tuple[States, Summary], _Recording]:
     """Tape steps that suit the derivative along one mixture of all the inputs that vary."""
-    inputs, times = arguments
-    point, moved_to = _varying(inputs, perturbed[0])
+    point, moved_to = _varying(problem, perturbed.inputs)
 
     def solve(point: Array) -> tuple[None, RawSolution]:
-        return None, Solve(*moved_to(point), times, stop, solver).run(taped=True)
+        return None, moved_to(point).do(tasks.run_taped)
 
     mixture = typical_change(point) * np.random.default_rng(0).uniform(0.5, 1.5, point.size)
     _, (states, summary, _, tape) = in_turn(lambda: push_forward(solve, point, mixture[None]))
-    return batch_first((states, summary), (arguments, stop, solver)), (tape, jnp.isfinite(states))
+    return batch_first((states, summary), problem), (tape, jnp.isfinite(states))
 
 
 def _play_back(
-    recorded: tuple[Tape | None, Array],
+    recording: _Recording,
     cotangents: tuple[States | None, Summary | None],
     perturbed: PyTree[bool],
-    arguments: tuple[_Inputs, Array],
-    stop: Real,
-    solver: Solver,
+    problem: Problem,
 ) -> PyTree[Array | None]:
     """Pull the cotangents of the states back through the taped steps, to the inputs that vary."""
-    (tape, reached), (varied, fixed) = recorded, eqx.partition(arguments, perturbed)
+    tape, reached = recording
+    varied, fixed = eqx.partition(problem, perturbed)
     if cotangents[0] is None:
         return jax.tree.map(jnp.zeros_like, varied)
 
     def states(varied: PyTree[Array | None]) -> States:
-        (mechanism, start), times = eqx.combine(varied, fixed)
-        return Solve(mechanism, start, times, stop, solver, reversible=True).replay(tape)
+        return eqx.combine(varied, fixed).do(tasks.replay, tape)
 
     state_cotangents = jnp.where(reached, cotangents[0], 0.0)
     return in_turn(lambda: jax.vjp(states, varied)[1](state_cotangents)[0])

@@ -19,6 +19,7 @@ from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import MATRIX, Output, find_output
 from .noise import NoiseSeed, noise_key, sensor_noise, with_noise
+from .precision import require_float64
 from .sampling import read_along, sample
 from .solver import Solver
 from .status import Status
@@ -102,6 +103,7 @@ def simulate(
     Raises:
         InputError: If an argument has the wrong type or shape, or names no output.
     """
+    require_float64()
     require_model(mechanism, solver)
     is_numpy = isinstance(times, np.ndarray)  # It goes to the device with the other arguments.
     with converting(times, "times", TIMES):

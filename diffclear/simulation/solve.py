@@ -16,6 +16,7 @@ from ..mechanism.signals import with_switches_apart
 from .adaptive import AdaptiveSolve, Watcher, shortest_step
 from .equations import traced_once
 from .loop import Tape
+from .precision import require_float64
 from .rigid.mechanisms import MoreauStepper
 from .rigid.time_stepping import SWITCH_MARGIN, step_length
 from .solver import Solver
@@ -62,6 +63,7 @@ class Solve:
         *,
         reversible: bool = False,
     ) -> None:
+        require_float64()
         self._reversible = reversible
         self._mechanism, self._stop, self._solver = mechanism, stop, solver
         self._budget = jnp.inf if restart is None else restart.budget

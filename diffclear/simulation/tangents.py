@@ -18,7 +18,7 @@ from jaxtyping import Array, Float, PyTree
 
 _Aux = TypeVar("_Aux")
 
-_DIRECTIONS = "diffclear directions"
+DIRECTIONS = "diffclear directions"
 
 
 def push_forward(
@@ -35,13 +35,13 @@ def push_forward(
     def along(direction: Array) -> tuple[PyTree[Array], _Aux]:
         return jax.jvp(function, (point,), (direction,), has_aux=True)[1:]
 
-    return jax.vmap(along, out_axes=(-1, None), axis_name=_DIRECTIONS)(directions)
+    return jax.vmap(along, out_axes=(-1, None), axis_name=DIRECTIONS)(directions)
 
 
 def is_pushing_forward() -> bool:
     """Return whether the caller is being traced by `push_forward`."""
     try:
-        jax.lax.axis_size(_DIRECTIONS)
+        jax.lax.axis_size(DIRECTIONS)
     except NameError:
         return False
     return True
@@ -62,7 +62,7 @@ def _expose(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array
 
 def max_over_directions(value: Array) -> Array:
     """Return the largest `value` among all the directions of `push_forward`."""
-    return jax.lax.pmax(jax.lax.stop_gradient(value), _DIRECTIONS)
+    return jax.lax.pmax(jax.lax.stop_gradient(value), DIRECTIONS)
 
 
 def typical_change(values: Array) -> Array:

@@ -15,6 +15,7 @@ from ..._part import Part
 from ...dynamics.linear import inverse, product
 from ...laws.friction import Limits
 from ...mechanism.algebra import Vec
+from ..precision import require_float64
 from ..solver import Solver
 from ..status import Outcome, Status
 from .projection import (
@@ -142,6 +143,7 @@ def moreau(
     Raises:
         InputError: If an argument has the wrong type, shape or range.
     """
+    require_float64()
     require_type(solver, Solver | None, "solver", "a Solver, such as Solver(step=1e-4)")
     settings = solver or Solver(method="moreau")
     laws = list(friction) if isinstance(friction, Iterable) else [friction]
