@@ -13,6 +13,7 @@ from jaxtyping import Array, PyTree
 from .._fields import Real
 from ..dynamics.system import State, System
 from .corrections import with_closed_loops, with_impact_speeds, with_saltation
+from .crossings import Passage, missed_error, saltation
 from .diffrax_steps import DiffraxSteps
 from .equations import Equations
 from .loop import LoopResult, LoopState, StepResult, Tape, take_adaptive_steps
@@ -107,6 +108,8 @@ class AdaptiveSolve:
         self._times, self._start, self._stop, self._solver = times, start, stop, solver
         is_differentiated = reversible or is_pushing_forward()
         self._needs_saltation = is_differentiated and any(system.jumps) and system.gap_count > 1
+        switches = equations.switches
+        self._times_jumps = is_differentiated and switches is not None and any(switches.jumps)
         self._method = _method(
             equations, solver, is_differentiated=is_differentiated, reversible=reversible
         )
@@ -121,7 +124,10 @@ class AdaptiveSolve:
         control = self._controller.begin()
         method_state = self._method.begin(initial)
         gaps = equations.gaps(control.start, initial)
-        self._first = LoopState(control, initial, gaps, method_state, self._error.begin(initial))
+        sizes = self._error.begin(initial)
+        beginning = jax.lax.stop_gradient((start, initial))
+        outcomes = None if switches is None else switches.outcomes(*beginning)
+        self._first = LoopState(control, initial, gaps, method_state, sizes, outcomes)
 
     def run(self, budget: Real, watcher: Watcher | None) -> tuple[LoopResult, Termination]:
         """Take the steps, but no more than `budget`, and show each to the watcher."""
@@ -152,11 +158,22 @@ class AdaptiveSolve:
         control, y0, sizes = point.control, point.state, point.sizes
         t0, t1 = control.start, control.end
         # After a jump, the last stage of one step cannot serve as the first of the next.
-        jumped = self._needs_saltation or (equations.system.has_breaks and control.jumped)
+        jumped = equations.system.has_breaks and control.jumped
+        jumped = self._needs_saltation or self._times_jumps or jumped
         if known_error is not None:
             # A step that will be refused might overflow, which would spread to the gradient.
             t1 = jnp.where(known_error < 1, t1, t0 + controller.min_step)
         y1, y_error, dense, method_state = method.step(t0, t1, y0, point.method_state, jumped)
+        step = StepInterpolant(dense, t0, t1)
+        missed = outcomes = None
+        if equations.switches is not None:
+            assert point.outcomes is not None
+            passage = Passage(equations.switches, step, self._start, point.outcomes)
+            outcomes = passage.outcomes(1.0)
+            if known_error is None:
+                missed = missed_error(passage, equations.rate)
+            if self._times_jumps:
+                y1 += saltation(passage, y0, y1)
         if self._needs_saltation:
             y1, y_error = with_saltation(equations, t1, point.gaps, y0, y1, y_error)
         most_open = 1e-6 + 1e3 * self._solver.tolerance
@@ -166,15 +183,15 @@ class AdaptiveSolve:
         y1 = with_impact_speeds(equations, t0, t1, point.gaps, gaps, y1)
         if known_error is None:
             assert sizes is not None
-            error, sizes = self._error.estimate(sizes, t1 - t0, y0, y1, y_error)
+            error, sizes = self._error.estimate(sizes, t1 - t0, y0, y1, y_error, missed)
             error, jammed = controller.unless_jammed(control, error, y1 - y0, y_error)
         else:
             error, jammed = known_error, control.jammed
         if equations.system.periods:
             y1 = equations.sampled(*jax.lax.stop_gradient((t0, t1)), y1, controller.min_step)
         control = controller.adapt(control, point.gaps, gaps, error, jammed, method.order)
-        carried = choose(error < 1, (y1, gaps, method_state, sizes), point[1:])
-        return StepResult(LoopState(control, *carried), StepInterpolant(dense, t0, t1), error)
+        carried = choose(error < 1, (y1, gaps, method_state, sizes, outcomes), point[1:])
+        return StepResult(LoopState(control, *carried), step, error)
 
 
 def _termination(control: ControllerState, start: Real, missing: Array) -> Termination:

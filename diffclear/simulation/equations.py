@@ -7,14 +7,16 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from .._fields import Real
+from .._modules import holds_own_code
 from ..dynamics.system import State, System
 from ..mechanism.algebra import stacked
 from .rolling.evaluation import rolled
 from .scales import error_scale, speed_scale
 from .solver import Solver
+from .switches import Kind, Source, Switches, can_hide_a_pulse
 
 _Result = TypeVar("_Result")
 
@@ -54,6 +56,20 @@ def _kept_deflections(system: System, time: Real, state: State) -> Array:
     return stacked([*system.kept_deflections(time, state), *system.layout.blank.jams])
 
 
+def switches_of(
+    system: System,
+    function: Callable[[Real, State], PyTree],
+    is_wanted: Callable[[Kind, Source], bool] = can_hide_a_pulse,
+    *,
+    whole: bool = False,
+) -> Switches | None:
+    """Return the `Switches` of a function of a system's time and state, or None if it has none."""
+    if not (whole or holds_own_code(system.mechanism)):
+        return None
+    positions = sum(len(state.position) for state in system.initial_states.values())
+    return Switches(function, system.layout.size, positions, is_wanted, whole=whole) or None
+
+
 def is_stiff(system: System, solver: Solver) -> bool:
     """Return whether the solve takes the linearly implicit steps of RODAS."""
     return solver.method == "rodas4" or (solver.method == "auto" and system.is_stiff)
@@ -66,11 +82,13 @@ class Equations:
     """
 
     def __init__(self, system: System, origin: Real, solver: Solver) -> None:
-        self.system, self._origin, self._tolerance = system, origin, solver.tolerance
+        self.system, self.origin, self._tolerance = system, origin, solver.tolerance
         self.stiff = is_stiff(system, solver)
         self.is_deflection = system.layout.mask("deflections")
         self.rate, self.gaps = self._prepared(System.rate), self._prepared(System.gaps)
         self.error_scale = self._prepared(self._error_scale)
+        self.switches = switches_of(system, system.rate)
+        """The switches in the user's code, which take the absolute time."""
         if system.loops:
             self.closed = self._prepared(System.closed)
         if system.latching:
@@ -85,20 +103,20 @@ class Equations:
         self, function: Callable[[System, Real, State], _Result]
     ) -> Callable[[Real, State], _Result]:
         traced = traced_once(self.system, function, np.zeros(()), np.zeros(self.system.layout.size))
-        return lambda time, state: traced(self._origin + time, state)
+        return lambda time, state: traced(self.origin + time, state)
 
     def _error_scale(self, system: System, time: Real, state: State) -> State:
         return error_scale(system, speed_scale(system, self._tolerance), state)
 
     def impulse(self, time: Real, state: State, durations: Array) -> State:
         """Return the change of state if each contact's force at first touch acts for a moment."""
-        rate = partial(self.system.rate, self._origin + time, state)
+        rate = partial(self.system.rate, self.origin + time, state)
         return jax.jvp(rate, ([*jnp.zeros_like(durations)],), ([*durations],))[1]
 
     def sampled(self, t0: Real, t1: Real, state: State, margin: Real) -> State:
         """Return the end of a step, after any sampling instant that is within `margin` of it."""
-        return self.system.sampled(self._origin + t1, state, self._origin + t0, margin)
+        return self.system.sampled(self.origin + t1, state, self.origin + t0, margin)
 
     def next_break(self, time: Real) -> Real | None:
-        upcoming = self.system.next_break(self._origin + time)
-        return None if upcoming is None else upcoming - self._origin
+        upcoming = self.system.next_break(self.origin + time)
+        return None if upcoming is None else upcoming - self.origin

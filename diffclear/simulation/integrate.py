@@ -1,8 +1,9 @@
 """The rules that let any JAX transformation differentiate a solve."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -25,6 +26,15 @@ from .status import Outcome, Status
 from .tangents import push_forward, typical_change
 from .transposing import linear_map
 from .vmapping import batch_first, in_turn
+
+_Tree = TypeVar("_Tree")
+
+_CORNER = (
+    "second derivatives are refused here, since they would be wrong: the motion crosses a corner "
+    "or a jump of a force, at a time that depends on the variables. A limit, a linear contact, "
+    "Dahl's or the LuGre law, the rigid solver, and abs, clip or where in your own code have them. "
+    "Take differences of jax.grad, or the curvature of Objective.linearize, or use smooth laws."
+)
 
 _Recording = tuple[Tape | None, Array]
 """The tape of a run, and which of its states it reached."""
@@ -85,7 +95,7 @@ def _jvp_by_jacobian(
     (problem,) = primals
     (changes,) = tangents
     solver = problem.solver
-    varies = jax.tree.map(lambda change: not isinstance(change, SymbolicZero), changes.inputs)
+    varies = _is_nonzero(changes.inputs)
     change = ravel_pytree(eqx.filter(changes.inputs, varies))[0]
     if not change.size:
         states, summary = _solve_for_any_mode(problem)
@@ -109,7 +119,20 @@ def _jvp_by_jacobian(
                 '"moreau" has no derivatives by sample times or delays.', "solver.method"
             )
         tangent += problem.do(tasks.rates, states) * changes.times[:, None]
+    has_failed = ~jnp.isfinite(states) & (summary[1] != Outcome.OK.value)
+    tangent = linear_map(
+        _nan_where_failed, _nan_if_used, has_failed, tangent, shape=states.shape, budget=np.inf
+    )
     return batch_first((states, summary), problem), (tangent, jnp.zeros_like(summary))
+
+
+def _nan_where_failed(has_failed: Array, tangents: States) -> States:
+    return jnp.where(has_failed, jnp.nan, tangents)
+
+
+def _nan_if_used(has_failed: Array, cotangents: States) -> States:
+    """Transpose `_nan_where_failed`, so that a loss which masks the failure keeps its gradient."""
+    return jnp.where(has_failed & (cotangents != 0), jnp.nan, cotangents)
 
 
 def _pushed_forward(
@@ -124,7 +147,7 @@ def _pushed_forward(
 
     sizes = typical_change(point)
     jacobian, run = in_turn(lambda: push_forward(solve, point, jnp.diag(sizes)))
-    return run, jacobian @ (change / sizes)
+    return run, _exact_twice(varies, jacobian, problem) @ (change / sizes)
 
 
 def _tangent_of_run(varies: PyTree[bool], run: tuple[Problem, Summary], change: Array) -> States:
@@ -166,6 +189,42 @@ def _varying(problem: Problem, varies: PyTree[bool]) -> tuple[Array, Callable[[A
     return point.astype(float), moved_to
 
 
+def _mixture(point: Array) -> Float[Array, "1 inputs"]:
+    """Return one direction in which every input changes, each by about its own size."""
+    return (typical_change(point) * np.random.default_rng(0).uniform(0.5, 1.5, point.size))[None]
+
+
+def _is_nonzero(changes: PyTree[Array | SymbolicZero]) -> PyTree[bool]:
+    return jax.tree.map(lambda change: not isinstance(change, SymbolicZero), changes)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _exact_twice(varies: PyTree[bool], derivative: _Tree, problem: Problem) -> _Tree:
+    """Return a derivative by the inputs that vary. To differentiate it at a corner is an error."""
+    return batch_first(derivative, (derivative, problem))
+
+
+@partial(_exact_twice.defjvp, symbolic_zeros=True)
+def _refuse_corners(
+    varies: PyTree[bool], primals: tuple[_Tree, Problem], tangents: tuple[_Tree, Problem]
+) -> tuple[_Tree, _Tree]:
+    derivative, problem = primals
+    second, changes = tangents
+    either = jax.tree.map(operator.or_, varies, _is_nonzero(changes.inputs))
+    point, moved_to = _varying(jax.lax.stop_gradient(problem), either)
+
+    def solve(point: Array) -> tuple[None, Array]:
+        return None, moved_to(point).do(tasks.meets_corner)
+
+    _, meets_corner = in_turn(lambda: push_forward(solve, point, _mixture(point)))
+    one = eqx.error_if(jnp.ones(()), meets_corner, _CORNER)
+    second = jax.tree.map(
+        lambda leaf: leaf if isinstance(leaf, SymbolicZero) else leaf * one.astype(leaf.dtype),
+        second,
+    )
+    return batch_first(derivative, primals), second
+
+
 @eqx.filter_custom_vjp
 def _solve_for_reverse(problem: Problem) -> tuple[States, Summary]:
     """Solve, with a rule for reverse mode alone: `_record` a tape, and then `_play_back`."""
@@ -179,8 +238,7 @@ def _record(perturbed: PyTree[bool], problem: Problem) -> tuple[tuple[States, Su
     def solve(point: Array) -> tuple[None, RawSolution]:
         return None, moved_to(point).do(tasks.run_taped)
 
-    mixture = typical_change(point) * np.random.default_rng(0).uniform(0.5, 1.5, point.size)
-    _, (states, summary, _, tape) = in_turn(lambda: push_forward(solve, point, mixture[None]))
+    _, (states, summary, _, tape) = in_turn(lambda: push_forward(solve, point, _mixture(point)))
     return batch_first((states, summary), problem), (tape, jnp.isfinite(states))
 
 
@@ -200,7 +258,10 @@ def _play_back(
         return eqx.combine(varied, fixed).do(tasks.replay, tape)
 
     state_cotangents = jnp.where(reached, cotangents[0], 0.0)
-    return in_turn(lambda: jax.vjp(states, varied)[1](state_cotangents)[0])
+    gradient = in_turn(lambda: jax.vjp(states, varied)[1](state_cotangents)[0])
+    failure = jnp.where(jnp.any(~reached & (cotangents[0] != 0)), jnp.nan, 1.0)
+    gradient = jax.tree.map(lambda leaf: leaf * failure.astype(leaf.dtype), gradient)
+    return _exact_twice(perturbed.inputs, gradient, problem)
 
 
 _solve_for_reverse.def_fwd(_record)

@@ -39,6 +39,8 @@ class LoopState(NamedTuple):
     method_state: PyTree[Array]
     sizes: Sizes | None
     """The error norm's running sizes. It is None in a replay, where the errors are known."""
+    outcomes: Array | None
+    """Where the last step left the switches in the user's code, if there are any."""
 
     def flattened(self) -> tuple[Array, Callable[[Array], "LoopState"]]:
         """Return the point as a checkpoint's vector, and the function that turns one back."""

@@ -14,6 +14,7 @@ from .._modules import holds_own_code
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from .closures import OpenTrace
+from .corners import CornerWatcher
 from .loop import Tape
 from .solve import RawSolution, Solve, States
 from .solver import Solver
@@ -77,6 +78,8 @@ class Problem(eqx.Module):
             trace(run_pushed, pushed=True)
         if captured and not self.solver.is_rigid:
             trace(replay, trace(run_taped, pushed=True).tape)
+        if captured:
+            trace(meets_corner, pushed=True)
         inputs = dataclasses.replace(self.inputs, captured=tuple(captured))
         return dataclasses.replace(self, inputs=inputs, traces=traces)
 
@@ -109,3 +112,17 @@ def rates(problem: Problem, states: States) -> States:
     """Return the rate of the states at the sample times, or zero where the solve failed."""
     found = jax.vmap(System(problem.inputs.mechanism).rate)(problem.times, states)
     return jnp.where(jnp.isfinite(found), found, 0.0)
+
+
+def meets_corner(problem: Problem) -> Array:
+    """Return, under `push_forward`, whether the motion crosses a corner whose time varies."""
+    solver, inputs = problem.solver, problem.inputs
+    system = System(inputs.mechanism, rigid=solver.is_rigid)
+    if system.is_prescribed:
+        return jnp.array(False)
+    if solver.is_rigid and system.layout.blank.speeds:
+        return jnp.array(True)  # Rigid contact and dry friction have no smooth part to look at.
+    if solver.is_rigid:
+        problem = dataclasses.replace(problem, solver=dataclasses.replace(solver, method="auto"))
+        system = System(inputs.mechanism)
+    return problem.solve().run(CornerWatcher(system, problem.times[-1] - inputs.start)).seen > 0

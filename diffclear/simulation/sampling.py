@@ -46,7 +46,8 @@ def read_along(
 
     def read_sample(system: System, time: Real, state: State) -> _Readings:
         reached = jnp.all(jnp.isfinite(state))
-        nan_mask = jnp.where(reached, 0.0, jnp.nan)  # Adding it is far quicker than selecting.
+        # Adding this is far quicker than selecting. It also hands on a failed state's derivative.
+        nan_mask = jnp.where(reached, 0.0, jnp.nan + jnp.sum(state[:1]))
         values = read(system, time, jnp.where(reached, state, stand_in))
         return jax.tree.map(lambda value: value + nan_mask, values)
 

@@ -8,6 +8,7 @@ from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.system import State
+from .crossings import Defect
 from .equations import Equations
 from .tangents import is_pushing_forward, max_over_directions, tangent_of
 
@@ -59,9 +60,12 @@ class StepError(NamedTuple):
         return Sizes(jnp.abs(stop_gradient(initial)), tangents)
 
     def estimate(
-        self, sizes: Sizes, step: Real, y0: State, y1: State, y_error: State
+        self, sizes: Sizes, step: Real, y0: State, y1: State, y_error: State, missed: Defect | None
     ) -> tuple[Array, Sizes]:
-        """Return the error of a step from `y0` to `y1`, and the sizes if it is kept."""
+        """Return the error of a step from `y0` to `y1`, and the sizes if it is kept.
+
+        `y_error` is the method's estimate, and `missed` is what that may have overlooked.
+        """
         nominal, step = stop_gradient((self.equations.error_scale(0.0, y0), step))
         checked = nominal < jnp.inf
         # An error in speed is negligible if it moves nothing beyond rounding within the step.
@@ -69,7 +73,9 @@ class StepError(NamedTuple):
         size = stop_gradient(jnp.maximum(jnp.abs(y0), jnp.abs(y1)))
         peaks = jnp.maximum(sizes.peaks, size)
         scale = jnp.minimum(nominal, _HEADROOM * peaks + negligible / self.tolerance) + size
-        error = _rms(stop_gradient(y_error) / jnp.where(checked, scale, jnp.inf)) / self.tolerance
+        errors = stop_gradient(y_error)
+        errors = errors if missed is None else jnp.abs(errors) + missed.states
+        error = _rms(errors / jnp.where(checked, scale, jnp.inf)) / self.tolerance
         if sizes.tangents is None:
             return error, Sizes(peaks, None)
 
@@ -84,7 +90,9 @@ class StepError(NamedTuple):
         motion = jnp.max(jnp.where(checked, peaks, 0.0), initial=1.0)
         largest = jnp.max(jnp.where(checked, sizes.tangents, 0.0), initial=0.0)
         allowed = tolerance * tangents + 10 * (_ROUNDING * motion + negligible * largest)
-        ratios = jnp.where(checked, tangent_of(y_error) / allowed, 0.0)
+        errors = tangent_of(y_error)
+        errors = errors if missed is None else jnp.abs(errors) + missed.tangents
+        ratios = jnp.where(checked, errors / allowed, 0.0)
         tangent_error = jnp.nan_to_num(_rms(ratios), nan=1e100, posinf=1e100)
         # A derivative that is not finite even in the shortest steps is truly so, and is let go.
         hopeless = ~jnp.isfinite(largest) | (step < 16 * self.min_step)

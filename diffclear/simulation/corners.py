@@ -1,0 +1,80 @@
+"""Whether a motion crosses a corner of its equations, where second derivatives go wrong.
+
+At a corner the first derivatives' own equations jump, and JAX leaves out the change in the time of
+that jump. The error does not shrink with the tolerance.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+from jaxtyping import Array
+
+from .._fields import Real
+from ..dynamics.system import State, System
+from .crossings import Crossing, Passage
+from .equations import switches_of
+from .method import StepInterpolant
+from .switches import may_be_rough
+from .tangents import max_over_directions, tangent_of
+
+_NARROW, _WIDE = 1e-9, 1e-6
+"""Two distances either side of a crossing, as shares of the run. A change across the wide one that
+is mostly there across the narrow one is a jump. At Hertz's first touch, a thirtieth of it is."""
+
+_ROUNDING = 1e-8
+"""A jump is noise if it is less than this share of the largest rate, or moves no state this far."""
+
+_MOST_CROSSINGS = 1000
+
+
+class CornerWatcher:
+    """A `Watcher` that sees whether a run crosses a jump or a corner whose time varies.
+
+    It must be run under `push_forward`. A built-in signal's corners fall between the steps, which
+    move with them, so they do no harm.
+    """
+
+    def __init__(self, system: System, duration: Real) -> None:
+        self._rate = jax.jit(system.rate)
+        self._switches = switches_of(system, self._rate, may_be_rough, whole=True)
+        self._duration = stop_gradient(duration)
+
+    def begin(self, time: Real, state: State, /) -> Array:
+        return jnp.zeros(())
+
+    def see(
+        self, seen: Array, t0: Real, t1: Real, path: Callable[[Real], State], kept: Array, /
+    ) -> Array:
+        switches = self._switches
+        if switches is None:
+            return seen
+        step = StepInterpolant(lambda share: path(t0 + share * (t1 - t0)), t0, t1)
+        passage = Passage(switches, step, 0.0, switches.outcomes(*stop_gradient((t0, path(t0)))))
+
+        def update(found: Array, crossing: Crossing) -> Array:
+            time, state = passage.point(crossing.right)
+            shifts = tangent_of(switches.levels(time, state))
+            moves = jnp.any((crossing.after != crossing.before) & (shifts != 0))
+            slope = jax.jvp(path, (time,), (jnp.ones(()),))[1]
+            is_rough = self._is_rough(*stop_gradient((time, state, slope)))
+            return jnp.maximum(found, max_over_directions(1.0 * (moves & is_rough)))
+
+        found, _ = passage.fold(update, seen, jnp.where(kept, _MOST_CROSSINGS, 0))
+        return found
+
+    def _is_rough(self, time: Real, state: State, slope: State) -> Array:
+        """Return whether the rate, or its slope along the motion, jumps at this point."""
+
+        def with_slope(delay: Array) -> Array:
+            point = time + delay, state + delay * slope
+            rate, change = jax.jvp(self._rate, point, (jnp.ones(()), slope))
+            return jnp.stack([rate, change * self._duration]) * self._duration
+
+        delays = self._duration * jnp.array([-_WIDE, -_NARROW, _NARROW, _WIDE])
+        early, before, after, late = jax.lax.map(with_slope, delays)
+        jump = jnp.abs(after - before)
+        noise = _ROUNDING * jnp.max(jnp.abs(after), axis=1, keepdims=True, initial=1.0)
+        beside = jnp.abs(before - early) + jnp.abs(late - after)
+        return jnp.any(jump > jnp.maximum(beside, noise))

@@ -1,0 +1,333 @@
+"""The switches of a function, read out of its trace: the places where it jumps, bends or peaks.
+
+A step's error estimate sees the equations at a few stages only. It misses a pulse that falls
+between them, and JAX gives a jump no derivative by its time. But a function is made of primitives,
+and each of those is smooth and monotonic except at known values of its operands. So the operands
+tell where to look. A switch's `outcome` numbers the stretch that it is in, and its `level` is a
+smooth quantity that decides that.
+"""
+
+import contextlib
+import enum
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import equinox
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun
+from jax.interpreters.partial_eval import dce_jaxpr
+from jaxtyping import Array, Bool, Float, PyTree
+
+from .._fields import Real
+from .._modules import call
+from ..dynamics.system import State
+from .jaxprs import apply_equation
+
+PerSwitch = Float[Array, " switches"]
+
+_LONGEST_UNROLLED = 64
+"""The longest scan that is looked into. It is enough for a binary search of any table."""
+
+_PACKAGES = sys.modules[__name__.partition(".")[0]], jax, equinox
+_NOT_THE_USERS = (
+    *(f"{Path(str(package.__file__)).parent}{os.sep}" for package in _PACKAGES),
+    functools.__file__,
+    contextlib.__file__,
+    "<frozen ",
+)
+"""The beginnings of the other file names that are on the stack while the equations are traced."""
+
+
+class Kind(enum.Enum):
+    """What a function may do at a switch."""
+
+    JUMP = enum.auto()
+    CORNER = enum.auto()
+    PEAK = enum.auto()
+    """It is smooth, but turns back or is at its steepest, as in the middle of a narrow pulse."""
+    WAVE = enum.auto()
+    """The same, for a sine or a product, which is seldom a pulse."""
+
+
+class Source(enum.Flag):
+    """What a value depends on."""
+
+    NOTHING = 0
+    TIME = enum.auto()
+    POSITION = enum.auto()
+    OTHER = enum.auto()
+    """Velocities, parts' states, and whatever has passed through a layer of a network."""
+
+
+class _Value(NamedTuple):
+    array: Array
+    source: Source
+
+
+class _Switch(NamedTuple):
+    """A primitive's switch, with the function that gives its result for a held outcome."""
+
+    kind: Kind
+    outcome: Array
+    level: Array
+    result_for: Callable[[Array], Array] | None = None
+
+
+def _zero_of(kind: Kind, level: Array) -> _Switch:
+    return _Switch(kind, level > 0, level)
+
+
+def _switches_of(equation: JaxprEqn, inputs: Sequence[_Value], result: Array) -> list[_Switch]:
+    """List the switches of one primitive, whose operands are real and do not all stay constant."""
+    first, last = inputs[0].array, inputs[-1].array
+    match equation.primitive.name:
+        case "lt" | "le" | "gt" | "ge" | "lt_to" | "le_to":
+            return [_Switch(Kind.JUMP, result, first - last, lambda held: held)]
+        case "sign" | "floor" | "ceil" | "round":
+            return [_Switch(Kind.JUMP, result, first, lambda held: held)]
+        case "convert_element_type" if jnp.issubdtype(result.dtype, jnp.integer):
+            return [_Switch(Kind.JUMP, result, first, lambda held: held)]
+        case "jit" if equation.params["name"] == "signbit":
+            return [_Switch(Kind.JUMP, result, first, lambda held: held)]
+        case "rem":
+            count = jnp.round((first - result) / last)
+            return [_Switch(Kind.JUMP, count, first / last, lambda held: first - held * last)]
+        case "argmin" | "argmax" if first.shape[axis := equation.params["axes"][0]] > 1:
+            sense = 1 if equation.primitive.name == "argmin" else -1
+            best, second = jnp.moveaxis(jnp.sort(sense * first, axis), axis, 0)[:2]
+            return [_Switch(Kind.JUMP, result, second - best, lambda held: held)]
+        case "abs":
+            return [_zero_of(Kind.CORNER, first)]
+        case "max" | "min":
+            return [_zero_of(Kind.CORNER, first - last)]
+        case "clamp":
+            return [_zero_of(Kind.CORNER, inputs[1].array - bound) for bound in (first, last)]
+        case "reduce_max" | "reduce_min":
+            margins = first - jnp.expand_dims(result, equation.params["axes"])
+            return [_Switch(Kind.CORNER, margins == 0, margins)]
+        case "square" | "integer_pow" | "pow" | "cosh":
+            return [_zero_of(Kind.PEAK, first)]
+        case "tanh" | "logistic" | "erf" | "erfc" | "atan":
+            return [_zero_of(Kind.PEAK, first)]
+        case "sin" | "cos":
+            return [_Switch(Kind.WAVE, jnp.floor(first / (np.pi / 2)), first)]
+        case "mul" if equation.invars[0] is equation.invars[1]:
+            return [_zero_of(Kind.PEAK, first)]
+        case "mul" if all(value.source for value in inputs):
+            return [_zero_of(Kind.WAVE, value.array) for value in inputs]
+    return []
+
+
+def _is_users(equation: JaxprEqn) -> bool:
+    """Return whether an equation was traced within a user's code, judging by the Python stack."""
+    traceback = equation.source_info.traceback
+    for code in traceback.raw_frames()[0] if traceback else ():
+        if code.co_filename == __file__:
+            break
+        if code is call.__code__ or not code.co_filename.startswith(_NOT_THE_USERS):
+            return True
+    return False
+
+
+class _Reader:
+    """One evaluation of a trace, which collects its switches, and may hold some of them.
+
+    Args:
+        is_wanted: Says whether to collect a switch of this kind, and with this source.
+        held: Whether each switch is held, and at what outcome.
+    """
+
+    def __init__(
+        self, is_wanted: Callable[[Kind, Source], bool], held: tuple[Array, PerSwitch] | None
+    ) -> None:
+        self._is_wanted = is_wanted
+        self._held = held
+        self.outcomes: list[Array] = []
+        self.levels: list[Array] = []
+        self.kinds: list[Kind] = []
+        self.sources: list[Source] = []
+
+    def read(
+        self, traced: ClosedJaxpr | Jaxpr, arguments: Sequence[_Value], *, whole: bool
+    ) -> list[_Value]:
+        """Evaluate a trace. Unless it is read `whole`, only the user's equations count."""
+        closed = traced if isinstance(traced, ClosedJaxpr) else ClosedJaxpr(traced, ())
+        constants = [_Value(constant, Source.NOTHING) for constant in closed.consts]
+        jaxpr = closed.jaxpr
+        values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *arguments), strict=True))
+
+        def value_of(atom: object) -> _Value:
+            return _Value(atom.val, Source.NOTHING) if isinstance(atom, Literal) else values[atom]
+
+        for equation in jaxpr.eqns:
+            results = self._apply(equation, [*map(value_of, equation.invars)], whole=whole)
+            values.update(zip(equation.outvars, results, strict=True))
+        return [*map(value_of, jaxpr.outvars)]
+
+    def _apply(self, equation: JaxprEqn, inputs: list[_Value], *, whole: bool) -> list[_Value]:
+        source = functools.reduce(Source.__or__, (v.source for v in inputs), Source.NOTHING)
+        if equation.primitive.name == "dot_general" and Source.POSITION in source:
+            source |= Source.OTHER
+        counts = bool(source) and (whole or _is_users(equation))
+        if counts and (results := self._read_within(equation, inputs)) is not None:
+            return results
+        arrays = [*apply_equation(equation, [value.array for value in inputs])]
+        if counts and jnp.issubdtype(jnp.result_type(inputs[0].array), jnp.floating):
+            operands = [_Value(jnp.asarray(value.array), value.source) for value in inputs]
+            for switch in _switches_of(equation, operands, arrays[0]) if arrays else ():
+                arrays[0] = self._collect(switch, source, arrays[0])
+        return [_Value(array, source) for array in arrays]
+
+    def _read_within(self, equation: JaxprEqn, inputs: list[_Value]) -> list[_Value] | None:
+        """Evaluate an equation that holds traces of its own. Return None for any other."""
+        params = equation.params
+        match equation.primitive.name:
+            case "jit" | "remat2" if params.get("name") != "signbit":
+                return self.read(params["jaxpr"], inputs, whole=True)
+            case "cond":
+                index, *operands = inputs
+                branches = [self.read(path, operands, whole=True) for path in params["branches"]]
+                return [_selected(index, cases) for cases in zip(*branches, strict=True)]
+            case "scan" if 0 < params["length"] <= _LONGEST_UNROLLED:
+                return self._unrolled(equation, inputs)
+            case "custom_jvp_call" | "custom_vjp_call":
+                # It has a derivative of its own, so no jump within it is given another.
+                first, held, self._held = len(self.kinds), self._held, None
+                self.read(params["call_jaxpr"], inputs, whole=True)
+                self._held = held
+                self.kinds[first:] = [
+                    Kind.CORNER if kind is Kind.JUMP else kind for kind in self.kinds[first:]
+                ]
+        return None
+
+    def _unrolled(self, scan: JaxprEqn, inputs: list[_Value]) -> list[_Value]:
+        params = scan.params
+        fixed, carried = params["num_consts"], params["num_carry"]
+        carry = inputs[fixed : fixed + carried]
+        rows: dict[int, list[_Value]] = {}
+        for index in sorted(range(params["length"]), reverse=params["reverse"]):
+            sliced = [_Value(array[index], source) for array, source in inputs[fixed + carried :]]
+            results = self.read(params["jaxpr"], [*inputs[:fixed], *carry, *sliced], whole=True)
+            carry, rows[index] = results[:carried], results[carried:]
+        columns = zip(*(rows[index] for index in sorted(rows)), strict=True)
+        return [*carry, *(_joined(jnp.stack, column) for column in columns)]
+
+    def _collect(self, switch: _Switch, source: Source, result: Array) -> Array:
+        """Record a switch, and return its primitive's result, which is changed if it is held."""
+        if not self._is_wanted(switch.kind, source):
+            return result
+        shape = jnp.shape(switch.outcome)
+        slots = slice(len(self.kinds), len(self.kinds) + switch.outcome.size)
+        self.outcomes.append(jnp.ravel(switch.outcome).astype(float))
+        self.levels.append(jnp.ravel(jnp.broadcast_to(switch.level, shape)).astype(float))
+        self.kinds += [switch.kind] * switch.outcome.size
+        self.sources += [source] * switch.outcome.size
+        if self._held is None or switch.result_for is None:
+            return result
+        is_held, outcome = (part[slots].reshape(shape) for part in self._held)
+        return jnp.where(is_held, switch.result_for(outcome).astype(result.dtype), result)
+
+
+def _joined(join: Callable[[list[Array]], Array], values: Sequence[_Value]) -> _Value:
+    source = functools.reduce(Source.__or__, (value.source for value in values))
+    return _Value(join([value.array for value in values]), source)
+
+
+def _selected(index: _Value, cases: Sequence[_Value]) -> _Value:
+    return _joined(lambda arrays: jax.lax.select_n(*arrays), [index, *cases])
+
+
+def can_hide_a_pulse(kind: Kind, source: Source) -> bool:
+    """Choose every jump, and any other switch that a body can coast past without feeling it."""
+    return kind is Kind.JUMP or Source.OTHER not in source
+
+
+def may_be_rough(kind: Kind, source: Source) -> bool:
+    """Choose the jumps and the corners, and the peaks, since a square's root has a corner."""
+    return kind is not Kind.WAVE
+
+
+class Switches:
+    """The switches of a function of the time and the state.
+
+    Args:
+        function: A function of the time and of a list of the state's entries.
+        size: The number of those entries.
+        positions: How many of the first entries are positions.
+        is_wanted: Chooses among the switches.
+        whole: Whether the switches of built-in code count, as well as those of the user's.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., PyTree],
+        size: int,
+        positions: int,
+        is_wanted: Callable[[Kind, Source], bool] = can_hide_a_pulse,
+        *,
+        whole: bool = False,
+    ) -> None:
+        time, state = np.zeros(()), np.zeros(size)
+        self._is_wanted, self._whole = is_wanted, whole
+        self._traced = jax.make_jaxpr(lambda *given: function(*given))(time, [time] * size)
+        self._inputs = [Source.TIME, *[Source.POSITION] * positions]
+        self._inputs += [Source.OTHER] * (size - positions)
+        self.kinds: list[Kind] = []
+        self.sources: list[Source] = []
+
+        def survey(time: Real, state: State) -> tuple[PerSwitch, PerSwitch]:
+            reader, _ = self._read(time, state, None)
+            self.kinds, self.sources = reader.kinds, reader.sources
+            return _vector(reader.outcomes), _vector(reader.levels)
+
+        surveyed = jax.make_jaxpr(survey)(time, state)
+        self.outcomes = _one_result(surveyed, 0)
+        """The function from a time and a state to each switch's outcome."""
+        self.levels = _one_result(surveyed, 1)
+        """The same for the levels."""
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @property
+    def jumps(self) -> np.ndarray:
+        """Whether the function may jump at each switch."""
+        return np.array([kind is Kind.JUMP for kind in self.kinds], bool)
+
+    def holding(
+        self, time: Real, state: State, is_held: Bool[Array, " switches"], outcomes: PerSwitch
+    ) -> tuple[Array, PerSwitch]:
+        """Evaluate the function with some of its jumps held at these `outcomes`.
+
+        The second result is the outcome that each switch would then have if it alone were free.
+        """
+        reader, (result,) = self._read(time, state, (is_held, outcomes))
+        return result.array, _vector(reader.outcomes)
+
+    def _read(
+        self, time: Real, state: State, held: tuple[Array, PerSwitch] | None
+    ) -> tuple[_Reader, list[_Value]]:
+        reader = _Reader(self._is_wanted, held)
+        arguments = [*itertools.starmap(_Value, zip((time, *state), self._inputs, strict=True))]
+        return reader, reader.read(self._traced, arguments, whole=self._whole)
+
+
+def _vector(parts: Sequence[Array]) -> PerSwitch:
+    """Join the switches' values. One that is not finite, as in a branch not taken, counts as 0."""
+    joined = jnp.concatenate([jnp.zeros(0), *parts])
+    return jnp.where(jnp.isfinite(joined), joined, 0.0)
+
+
+def _one_result(traced: ClosedJaxpr, index: int) -> Callable[[Real, State], PerSwitch]:
+    """Return the function for one of a trace's results, without the work that it does not need."""
+    used = [other == index for other in range(len(traced.out_avals))]
+    jaxpr, _ = dce_jaxpr(traced.jaxpr, used, instantiate=True)
+    evaluate = jax.jit(jaxpr_as_fun(ClosedJaxpr(jaxpr, traced.consts)))
+    return lambda time, state: evaluate(jnp.asarray(time, float), state)[0]
