@@ -62,12 +62,17 @@ def switches_of(
     is_wanted: Callable[[Kind, Source], bool] = can_hide_a_pulse,
     *,
     whole: bool = False,
+    size: int | None = None,
 ) -> Switches | None:
-    """Return the `Switches` of a function of a system's time and state, or None if it has none."""
+    """Return the `Switches` of a function of a system's time and state, or None if it has none.
+
+    With a `size`, the function takes only so many of the state's entries.
+    """
     if not (whole or holds_own_code(system.mechanism)):
         return None
     positions = sum(len(state.position) for state in system.initial_states.values())
-    return Switches(function, system.layout.size, positions, is_wanted, whole=whole) or None
+    size = system.layout.size if size is None else size
+    return Switches(function, size, positions, is_wanted, whole=whole) or None
 
 
 def is_stiff(system: System, solver: Solver) -> bool:

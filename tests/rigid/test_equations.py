@@ -57,16 +57,47 @@ def test_a_batch_of_balls_bounce_and_then_lie_exactly_still():
     np.testing.assert_allclose(runs.normal_force[:, 1:].mean(axis=1), 19.62, 1e-6)
 
 
-def test_gradients_miss_the_time_of_an_impact_but_not_its_strength():
-    def height(start):
-        return dropped(*start, [0.1, 0.2]).position[:, 0]
+def rigid_height(start, time):
+    """The height of a dropped ball in its flight after the second impact."""
+    landing, restitution = jnp.sqrt(2 * start[0] / 9.81), start[1]
+    flight = time - landing * (1 + 2 * restitution)
+    return 9.81 * flight * (restitution**2 * landing - flight / 2)
 
-    before, after = jax.jacfwd(height)(np.array([0.1, 0.5]))
+
+def test_gradients_follow_each_impact_until_the_ball_is_at_rest():
+    def height(start):
+        return dropped(*start, [0.1, 0.2, 0.32, 0.5]).position[:, 0]
+
+    start = np.array([0.1, 0.5])
+    falling, once, twice, resting = jax.jacfwd(height)(start)
     landing = np.sqrt(0.2 / 9.81)
-    np.testing.assert_allclose(before, [1, 0])
-    assert after[1] == pytest.approx(9.81 * landing * (0.2 - landing), rel=1e-3)
-    exact = (1 + 0.5) * (0.2 - landing) / landing - 0.5
-    assert after[0] == pytest.approx(1.0) and exact == pytest.approx(0.101, abs=1e-3)
+    np.testing.assert_allclose(falling, [1, 0])
+    exact = 1.5 * (0.2 - landing) / landing - 0.5, 9.81 * landing * (0.2 - landing)
+    np.testing.assert_allclose(once, exact, atol=1e-3)
+    np.testing.assert_allclose(twice, jax.grad(rigid_height)(start, 0.32), atol=1e-3)
+    np.testing.assert_allclose(resting, 0, atol=1e-3)
+
+
+def test_impacts_that_coincide_have_a_derivative_only_if_they_move_together():
+    def heights(starts):
+        gaps, weight = (lambda time, q: q), (lambda time, q, u: jnp.full(2, -9.81))
+        run = dc.moreau(np.eye(2), weight, gaps, starts, [0, 0], [0.2], SOLVER, restitution=0.5)
+        return run.position[0]
+
+    along = jax.jit(lambda change: jax.jvp(heights, (jnp.full(2, 0.1),), (change,))[1])
+    np.testing.assert_allclose(along(jnp.ones(2)), 0.101, atol=1e-3)
+    with pytest.raises(Exception, match=r"cannot differentiate this run\. Two impacts"):
+        along(jnp.array([1.0, 0.0])).block_until_ready()
+
+
+def test_a_pulse_that_is_shorter_than_a_step_is_found_with_its_derivative():
+    def travel(start):
+        def kick(time, q, u):
+            return 1e6 * ((time > start) & (time < start + 1e-6))[None]
+
+        return dc.moreau([[1.0]], kick, None, [0], [0], [1.0], dc.Solver(step=1e-3)).position[0, 0]
+
+    np.testing.assert_allclose(jax.jvp(travel, (0.30003,), (1.0,)), [0.69997, -1.0], rtol=1e-4)
 
 
 def test_gradients_are_right_through_sticking_and_switches():

@@ -186,7 +186,7 @@ def test_a_ball_skids_rolls_and_keeps_to_a_lopsided_limit():
         )
 
 
-def test_backlash_runs_in_a_batch_and_warns_of_its_gradients():
+def test_backlash_runs_in_a_batch_and_has_its_gradient():
     stop = dc.Stop(backlash=0.04, contact=dc.Rigid(restitution=0.5))
     gear = loaded(
         dc.Revolute(child="body", stops={"angle": stop}, initial={"angular_velocity": 1.0})
@@ -197,8 +197,8 @@ def test_backlash_runs_in_a_batch_and_warns_of_its_gradients():
         return dc.simulate(mechanism, [0.03], RIGID)["joints.j.angle"][0]
 
     np.testing.assert_allclose(jax.vmap(angle)(np.array([0.04, 0.1])), [0.015, 0.03], atol=2e-6)
-    with pytest.warns(UserWarning, match="time of an impact"):
-        jax.eval_shape(jax.grad(angle), 0.04)
+    # The flank is met half the backlash later, and is left at half the speed.
+    assert jax.grad(angle)(0.04) == pytest.approx(0.75, rel=1e-3)
     with pytest.raises(dc.InputError, match=r"stops\.angle\.contact: a rigid contact needs"):
         dc.simulate(gear, [0.03])
 
@@ -206,7 +206,7 @@ def test_backlash_runs_in_a_batch_and_warns_of_its_gradients():
 def test_a_fit_refuses_the_rigid_solver():
     study = dc.load(ROOT / "configs" / "manipulator.toml", overrides={"solver.method": "moreau"})
     for use in (dc.fit, dc.Objective):
-        with pytest.raises(dc.InputError, match=r"solver\.method: .* gradients miss"):
+        with pytest.raises(dc.InputError, match=r"solver\.method: .* cannot fit"):
             use(study)
 
 

@@ -18,6 +18,8 @@ from ...mechanism.algebra import Vec
 from ..precision import require_float64
 from ..solver import Solver
 from ..status import Outcome, Status
+from ..switches import Switches
+from .events import Events
 from .projection import (
     TOUCHING,
     Block,
@@ -118,8 +120,8 @@ def moreau(
 
     This is the midpoint time-stepping scheme of Moreau (1988), with Newton's law of impact. Choose
     it for equations of your own; for a `Mechanism`, pass `Solver(method="moreau")` to `simulate`.
-    It works under `jit`, `vmap` and `jacfwd`, but derivatives are wrong after an impact whose time
-    depends on the variable.
+    It works under `jit`, `vmap` and `jacfwd`. Derivatives include the times of impacts, and are
+    refused if two that coincide would move apart.
 
     Args:
         mass_matrix: A positive definite matrix, or a function of the position that returns one.
@@ -134,7 +136,8 @@ def moreau(
             are used.
         restitution: The coefficient of restitution, from 0 to 1: one number, or one for each gap.
         friction: A `Coulomb` law, or a list of them.
-        switch_times: The times (s) at which `forces` jumps. Steps end there.
+        switch_times: Further times (s) at which steps are to end. The jumps of `forces` are found
+            without them.
         start: The time (s) at which the run begins.
 
     Returns:
@@ -219,6 +222,15 @@ def moreau(
     def next_break(time: Real) -> Real:
         return jnp.min(jnp.where(switches > time, switches, jnp.inf), initial=jnp.inf)
 
+    def applied(time: Real, entries: list[Real]) -> Array:
+        state = jnp.stack(entries[:size]), jnp.stack(entries[size:])
+        return jnp.asarray(forces(time, *state), dtype=float)
+
+    events = Events(
+        overlaps=lambda time, state: -widths(time, state[:size]),
+        drifted=lambda state, duration: state + duration * jnp.pad(state[size:], (0, size)),
+        switches=Switches(applied, 2 * size, size, whole=True) or None,
+    )
     ordered = jnp.all(jnp.diff(times, prepend=start) >= 0) & jnp.isfinite(times[-1])
     valid = jnp.all((restitutions >= 0) & (restitutions <= 1))
     if not is_traced(valid) and not valid:
@@ -228,7 +240,7 @@ def moreau(
     asked, step = jnp.where(ordered & valid, times, start), step_length(settings, times[-1] - start)
     initial = jnp.concatenate([position, velocity])
     run = take_fixed_steps(
-        advance, initial, end, asked, start, step, next_break, settings.max_steps
+        advance, initial, end, asked, start, step, next_break, settings.max_steps, events
     )
     code = jnp.where(valid, run.termination.code, Outcome.INVALID_VALUE.value)
     code = jnp.where(ordered, code, Outcome.INVALID_TIMES.value)

@@ -1,10 +1,11 @@
 """The midpoint scheme of Moreau (1988), on the same joints and contacts as the smooth solver."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from ..._errors import InputError, located
@@ -16,9 +17,13 @@ from ...dynamics.joint_friction import Bearing, bearings
 from ...dynamics.layout import AuxiliaryStates, JointStates, State
 from ...dynamics.system import System
 from ...laws.contact import AbstractContact
-from ...mechanism.algebra import Vec, mul, total
+from ...mechanism.algebra import Vec, mul, stacked, total
+from ...mechanism.joints.base import JointState
 from ...mechanism.states import States
+from ..equations import switches_of
 from ..solver import Solver
+from ..tangents import is_pushing_forward
+from .events import Events
 from .projection import ContactProblem, final_velocity
 from .sets import bearing_block, site_blocks
 from .time_stepping import SWITCH_MARGIN, SteppingResult, step_length, take_fixed_steps
@@ -69,9 +74,37 @@ class MoreauStepper:
             jax.lax.stop_gradient(step),
             system.next_break,
             self.solver.max_steps,
-            lambda time, state: is_locked(system, time, jnp.pad(state, (0, count))),
+            self._events(),
+            is_locked=lambda time, state: is_locked(system, time, jnp.pad(state, (0, count))),
+            is_differentiated=is_pushing_forward(),
         )
         return stepped._replace(states=jnp.hstack([stepped.states, stepped.forces]))
+
+    def _events(self) -> Events:
+        """Describe the impacts and the user's switches, on states that lack the forces."""
+        system = self.system
+        no_forces = [0.0] * len(system.layout.blank.speeds)
+        size = system.layout.size - len(no_forces)
+
+        def unpacked(state: Array) -> tuple[dict[str, JointState], AuxiliaryStates]:
+            return system.unpack(cast(State, [*state, *no_forces]))
+
+        def overlaps(time: Real, state: Array) -> Array:
+            found = sites(system.dynamics(time, *unpacked(state)))
+            return stacked([site.geometry.penetration for site in found])
+
+        def drifted(state: Array, duration: Real) -> Array:
+            joints, auxiliary = unpacked(state)
+            return system.pack(self._drifted(joints, duration).values(), auxiliary)[:size]
+
+        def smooth_rates(time: Real, state: Array) -> Array:
+            joints, auxiliary = unpacked(state)
+            now = system.at(time, joints, auxiliary)
+            rates = [*map(now.joint_accelerations, joints)]
+            declared = system.declared_rates(now, auxiliary.declared)
+            return ravel_pytree((rates, declared))[0]
+
+        return Events(overlaps, drifted, switches_of(system, smooth_rates, size=size))
 
     def _prepared(self, initial: State, start: Real, step: Real) -> State:
         """Add the rows' speeds to a state, and settle the filters under the contact forces."""

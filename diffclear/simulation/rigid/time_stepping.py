@@ -12,6 +12,7 @@ from ..._fields import Condition, Real
 from ..solver import Solver
 from ..status import Outcome, Termination
 from ..tangents import is_pushing_forward, max_over_directions, tangent_of
+from .events import Events, EventState, unless_in_conflict
 
 _DEFAULT_STEPS, _FEWEST_STEPS, _SHORTEST_STEP = 100_000, 100, 1e-10
 SWITCH_MARGIN = 1e-6
@@ -56,6 +57,8 @@ class _Progress(NamedTuple):
     """
     code: Array
     steps: Array
+    events: EventState | None
+    """It is None if no event's time needs a derivative."""
 
 
 def step_length(solver: Solver, span: Real) -> Real:
@@ -97,7 +100,10 @@ def take_fixed_steps(
     step: Real,
     next_break: Callable[[Real], Real | None],
     max_steps: int,
+    events: Events,
+    *,
     is_locked: Callable[[Real, Array], Condition] = lambda time, state: False,
+    is_differentiated: bool = True,
 ) -> SteppingResult:
     """Step from `state` at `start`, and interpolate linearly to each of the `times`.
 
@@ -110,16 +116,40 @@ def take_fixed_steps(
         step: The length (s) of a step that no switch cuts short.
         next_break: Gives the first switch after a time, or None if there never is one.
         max_steps: The number of steps after which the run fails.
+        events: The impacts, and the switches of the user's forces.
         is_locked: Says whether drives hold a loop open, at a time and state.
+        is_differentiated: Whether the steps may have to move with the events.
     """
 
+    def step_end(now: _Point) -> tuple[Array, Array]:
+        """Return where the next step ends, and whether a break has cut it short."""
+        margin = SWITCH_MARGIN * step
+        upcoming = next_break(now.time + margin)
+        if upcoming is None and events.switches is None:
+            return now.time + step, jnp.array(False)
+        upcoming = jnp.inf if upcoming is None else upcoming
+        left = jnp.where(jnp.isfinite(upcoming), upcoming - now.time, 3 * step)
+        is_cut = left < 2 * step
+        if events.switches is not None:
+            wait = margin + events.next_switch(now.time + margin, now.state, 2 * step)
+            is_sooner = wait < left - margin
+            left, is_cut = jnp.where(is_sooner, wait, left), is_cut & ~is_sooner
+        # The last two steps share what is left, so that neither is a sliver.
+        length = jnp.where(left < 2 * step, left / jnp.where(left > step, 2, 1), step)
+        return now.time + length, is_cut
+
     def take_step(last: _Progress) -> _Progress:
-        now = last.now
-        end, upcoming = now.time + step, next_break(now.time + SWITCH_MARGIN * step)
-        if upcoming is not None:
-            # The last two steps share what is left, so that neither is a sliver.
-            left = jnp.where(jnp.isfinite(upcoming), upcoming - now.time, 3 * step)
-            end = jnp.where(left < 2 * step, now.time + left / jnp.where(left > step, 2, 1), end)
+        now, event_state = last.now, last.events
+        end, is_cut = step_end(now)
+        if event_state is not None:
+            elapsed = jnp.where(last.steps > 0, now.time - last.before.time, jnp.inf)
+            rate = jax.lax.stop_gradient((now.state - last.before.state) / elapsed)
+            delay, event_state = events.delay(
+                event_state, now.time, now.state, rate, end - now.time, is_cut
+            )
+            rates = _Point(jnp.ones(()), rate, jax.lax.stop_gradient(last.forces))
+            now = jax.tree.map(lambda value, rate: value + delay * rate, now, rates)
+            end += delay
         state, forces, converged = advance(now.time, end - now.time, now.state, last.forces)
         code, oscillation = jnp.array(Outcome.OK.value), _oscillation(last, state)
         for outcome, happened in (
@@ -131,7 +161,7 @@ def take_fixed_steps(
         ):
             code = jnp.where(happened, outcome.value, code)
         point = _Point(end, state, now.impulses + (end - now.time) * forces)
-        return _Progress(now, point, forces, oscillation, code, last.steps + 1)
+        return _Progress(now, point, forces, oscillation, code, last.steps + 1, event_state)
 
     def step_to_sample(
         carry: tuple[_Progress, _Point], time: Array
@@ -153,8 +183,13 @@ def take_fixed_steps(
 
     first = _Point(jnp.asarray(start, dtype=float), state, jnp.zeros(force_count))
     calm = jnp.tile(_NO_OSCILLATION, (1 + is_pushing_forward(), 1))
-    fresh = (calm, jnp.array(Outcome.OK.value), jnp.array(0))
+    event_state = events.begin(first.time, state) if is_differentiated else None
+    if event_state is not None and not event_state.flights.size + event_state.outcomes.size:
+        event_state = None
+    fresh = (calm, jnp.array(Outcome.OK.value), jnp.array(0), event_state)
     beginning = _Progress(first, first, first.impulses, *fresh), first
     (end, _), (states, forces) = jax.lax.scan(step_to_sample, beginning, times)
+    if end.events is not None:
+        states, forces = (unless_in_conflict(x, end.events.conflict) for x in (states, forces))
     reached = jnp.where(end.code == Outcome.OK.value, end.now.time, end.before.time)
     return SteppingResult(states, forces, Termination(end.code, reached, end.steps))
