@@ -8,7 +8,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from .._errors import InputError, join_key, located
 from .._fields import COMPONENTS
-from .syntax import TOO_DEEP, check_depth
+from .syntax import TOO_DEEP, check_depth, refuse_decimal_commas
 
 _FITTED, _SWEPT, _UNCERTAIN = "fit.parameters.", "sweep.parameters.", "fit.uncertain."
 RANGE = ("from", "to", "count", "spacing")
@@ -31,11 +31,14 @@ def parse_setting(setting: str) -> tuple[str, object]:
         problem = f'expected KEY=VALUE, such as "joints.elbow.clearance=0.2 mm", not {setting!r}.'
         raise InputError(problem, "--set")
     try:
-        return key, tomlkit.parse(f"value = {text}").unwrap()["value"]
+        value = tomlkit.parse(f"value = {text}").unwrap()["value"]
     except RecursionError:
         raise InputError(TOO_DEEP, key) from None
     except TOMLKitError:
         return key, text
+    with located(key):
+        refuse_decimal_commas(text)
+    return key, value
 
 
 def set_value(document: tomlkit.TOMLDocument, key: str, value: object) -> None:

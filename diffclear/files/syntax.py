@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import warnings
 from pathlib import Path
 
 import tomli
@@ -30,7 +29,8 @@ _TYPOGRAPHY = re.compile(
     rf"|[{_CURLY_QUOTES}](?P<quoted>[^\n\"{_CURLY_QUOTES}]*+)[\"{_CURLY_QUOTES}]"
     r"|(?P<space>[\xa0\u2009\u202f\u3000])|(?P<minus>[\u2212\u2013])|(?P<fence>(?m:^```.*))"
 )
-_INNER_LIST = re.compile(rf"{_STRING_OR_COMMENT}|\[(?P<numbers>[-+\d,; ]*+)\]")
+_INNER_LIST = re.compile(r"\[([^\[\]{}]*+)\]")
+_DECIMAL_COMMA = re.compile(r"(?<![\w.])(?<![eE][-+])\d++,[1-9]\d*+(?!\.)")
 _CURES = (
     (r'"[^"]*\\', "Write a path with / or in 'single quotes'."),
     (rf'^[^"]*"[^"]*[{_CURLY_QUOTES}]', 'Use straight "quotes".'),
@@ -78,7 +78,7 @@ def read_document(path: Path) -> tomlkit.TOMLDocument:
             raise InputError(TOO_DEEP) from None
         except TOMLKitError as error:
             raise InputError(f"is not valid TOML: {_explained(error, text)}") from None
-    _warn_of_decimal_commas(text, path)
+        refuse_decimal_commas(text)
     return document
 
 
@@ -127,15 +127,25 @@ def _explained(error: TOMLKitError, text: str) -> str:
     return f"{complaint}, in {line.strip()[:60]!r}. {cure}"
 
 
-def _warn_of_decimal_commas(text: str, path: Path) -> None:
-    """Warn of the first list such as `[0, -9,81]`, which is valid TOML but has three numbers."""
-    for match in _INNER_LIST.finditer(text):
-        numbers = match["numbers"] or ""
-        if ", " in numbers and re.search(r"\d,[1-9]", numbers):
+def refuse_decimal_commas(text: str) -> None:
+    """Refuse a list such as `[0, -9,81]`, which is valid TOML but may mean fewer numbers."""
+    masked = re.sub(_STRING_OR_COMMENT, lambda match: " " * len(match[0]), text)
+    for match in _INNER_LIST.finditer(masked):
+        written = text[slice(*match.span())]
+        if _DECIMAL_COMMA.search(match[1]) and not _is_plainly_compact(written[1:-1]):
             line = text.count("\n", 0, match.start()) + 1
-            warnings.warn(
-                f"{path}: line {line}: every comma in {match[0][:60]} separates two numbers. Use "
-                "a point for decimals, or else put a space after each comma.",
-                stacklevel=1,
+            raise InputError(
+                f"a comma in {' '.join(written.split())[:60]} could be a decimal comma. Use a "
+                "point for decimals, and put a space after each comma between numbers.",
+                f"line {line}" if "\n" in text else "",
             )
-            return
+
+
+def _is_plainly_compact(items: str) -> bool:
+    """Whether a list has no spaces after its commas, and still can be read in only one way.
+
+    That holds for a pair, for a list that uses decimal points, and for an axis such as `[0,0,1]`.
+    """
+    numbers = items.strip().split(",")
+    is_axis = set(numbers) <= {"0", "1", "-1"}
+    return not re.search(r",\s", items) and (len(numbers) == 2 or "." in items or is_axis)

@@ -1,22 +1,26 @@
 """Estimates of a sensor's noise, quantisation and clipping, made from its signal alone."""
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy import fft
 from scipy import linalg
 
 
-def noise_level(signal: np.ndarray) -> float:
+def noise_level(signal: np.ndarray, correlations: Sequence[float] = (1.0,)) -> float:
     """Estimate the standard deviation of the white noise in a well-sampled signal.
 
     Fourth differences cancel the smooth part. Stretches where they stand well above those of the
     quietest hold impacts, and are left out. A quantised sensor at rest shows no noise at all, so
     the result is never less than its rounding error.
+
+    If the noise has passed a filter, `correlations` are those of samples 0, 1, 2... steps apart.
     """
     order, block = 4, 32
+    weights = np.diff(np.eye(order + 1), order, axis=0)[0]
+    covariance = linalg.toeplitz(np.pad(correlations, (0, order))[: order + 1])
     values = signal[np.isfinite(signal)]
-    squares = np.diff(values, order) ** 2 / math.comb(2 * order, order)
+    squares = np.diff(values, order) ** 2 / (weights @ covariance @ weights)
     if len(squares) == 0:
         return 0.0
     levels = np.array([part.mean() for part in np.array_split(squares, -(-len(squares) // block))])

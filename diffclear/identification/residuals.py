@@ -29,6 +29,8 @@ class Residuals:
     measured: np.ndarray
     scale: float
     stated_noise: float | None
+    correlations: Sequence[float] = (1.0,)
+    """Those of the noise in samples that are 0, 1, 2... steps apart, as any filter leaves it."""
 
     @cached_property
     def mean_square(self) -> float:
@@ -37,7 +39,9 @@ class Residuals:
     @cached_property
     def noise(self) -> float:
         """The standard deviation of the white noise in the residuals, where no impacts hide it."""
-        return self.stated_noise or max(noise_level(self.values), rounding_error(self.measured))
+        if self.stated_noise:
+            return self.stated_noise
+        return max(noise_level(self.values, self.correlations), rounding_error(self.measured))
 
     @property
     def size(self) -> float:
@@ -98,6 +102,7 @@ def by_sensor(problem: Problem, trajectories: Sequence[Trajectory]) -> list[Resi
     residuals = np.concatenate([trajectory.residuals for trajectory in trajectories])
     measured = np.concatenate([forward.measured / forward.noise for forward in forwards])
     followed = np.concatenate([forward.present for forward in forwards]) & np.isfinite(residuals)
+    band = problem.study.recordings[0].band
     times = np.cumsum(np.concatenate([np.diff(f.times, prepend=f.times[0]) for f in forwards]))
     return [
         Residuals(
@@ -107,6 +112,7 @@ def by_sensor(problem: Problem, trajectories: Sequence[Trajectory]) -> list[Resi
             measured[rows, column],
             scale,
             None if sensors[name].noise is None else 1.0,
+            (1.0,) if band is None else band.correlations(),
         )
         for column, ((name, scale), rows) in enumerate(
             zip(problem.noise.items(), followed.T, strict=True)

@@ -2,8 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,14 +17,8 @@ if TYPE_CHECKING:
     import xarray
 
 
-class _Estimate(NamedTuple):
-    value: float
-    unit: str
-    interval: tuple[float, float] | None
-
-
-class Estimate(_Estimate):
-    """A fitted value with its interval. It unpacks as `value, unit, interval`.
+class Estimate(NamedTuple):
+    """A fitted value with its interval, and whether it can be used.
 
     Args:
         value: The estimate, in SI units.
@@ -39,26 +32,12 @@ class Estimate(_Estimate):
         rebound: For a law's nominal restitution, the rebound ratio that it gives a free impact.
     """
 
+    value: float
+    unit: str
+    interval: tuple[float, float] | None
     usable: bool = True
-    movement: Mapping[str, float] = MappingProxyType({})
+    movement: Mapping[str, float] = {}
     rebound: "Estimate | None" = None
-
-    def __new__(
-        cls,
-        value: float,
-        unit: str,
-        interval: tuple[float, float] | None,
-        *,
-        usable: bool = True,
-        movement: Mapping[str, float] | None = None,
-        rebound: "Estimate | None" = None,
-    ) -> Self:
-        self = super().__new__(cls, value, unit, interval)
-        self.usable, self.movement, self.rebound = usable, movement or {}, rebound
-        return self
-
-    def _replace(self, **changes: Any) -> Self:
-        return type(self)(**(self._asdict() | vars(self) | changes))
 
 
 class Allowance(NamedTuple):
@@ -342,7 +321,7 @@ def _plain(value: object) -> object:
     if isinstance(value, Estimate):
         ratio = value.rebound
         rebound = ratio and {"value": ratio.value, "interval": ratio.interval}
-        value = value._asdict() | vars(value) | {"rebound": rebound}
+        value = value._asdict() | {"rebound": rebound}
     elif as_dict := getattr(value, "_asdict", None):
         value = as_dict()
     if isinstance(value, Mapping):

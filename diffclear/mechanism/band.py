@@ -70,6 +70,12 @@ class Band(eqx.Module):
         """Return the factor by which white noise shrinks, if sampled every `interval` (s)."""
         return float(np.sqrt(_WEIGHTS @ _WEIGHTS * _STRIDE * interval / self.spacing))
 
+    @staticmethod
+    def correlations() -> list[float]:
+        """Return those of filtered white noise, between samples that are 0, 1, 2... steps apart."""
+        products = np.correlate(_WEIGHTS, _WEIGHTS, "full")[len(_WEIGHTS) - 1 :: _STRIDE]
+        return (products / products[0]).tolist()
+
     def reading_times(self, times: Float[Array, " times"]) -> Float[Array, " readings"]:
         """Return the times at which the model must be read, to be filtered for `times`.
 

@@ -32,8 +32,8 @@ class Play(NamedTuple):
 
 def parameter_unit(result: FitResult, name: str) -> Unit:
     """Return the unit in which the estimate called `name` is shown."""
-    value, si_unit, _ = result.parameters[name]
-    return display_unit(result.units, name, si_unit, value)
+    estimate = result.parameters[name]
+    return display_unit(result.units, name, estimate.unit, estimate.value)
 
 
 def sensor_unit(result: FitResult, sensor: str, si_unit: str) -> Unit:

@@ -1,5 +1,6 @@
 """Configs as people type and paste them, and the limits on their size."""
 
+import json
 import os
 
 import pytest
@@ -98,9 +99,22 @@ def test_a_config_may_come_through_a_pipe(load):
     os.close(reading)
 
 
-def test_a_decimal_comma_in_a_vector_is_warned_of(load):
-    with pytest.warns(UserWarning, match=r"line 2: every comma in \[0, -9,81\] separates"):
-        load(CONFIG.replace("-9.81", "-9,81"))
+@pytest.mark.parametrize(
+    "vector", ["[0, -9,81]", "[0,-9,81]", "[0,3,0]", "[0.0, -9,81]", '["0 g", -9,81]', "[0, 9,8e0]"]
+)
+def test_a_comma_that_could_be_a_decimal_one_is_refused(load, vector):
+    with pytest.raises(dc.InputError, match=r"rig\.toml: line 2: a comma in .* could be a decimal"):
+        load(CONFIG.replace("[0, -9.81]", vector))
+    with pytest.raises(dc.InputError, match="gravity: a comma in"):
+        parse_setting(f"gravity={vector}")
+
+
+@pytest.mark.parametrize(
+    "vector",
+    ["[0,-9.81]", "[0,0,-10]", "[0,0,1]", "[0,5]", "[0.5,1,2]", "[1e-3,2, 0]", "[0, 3, 0]"],
+)
+def test_a_list_that_can_be_read_in_one_way_needs_no_spaces(load, vector):
+    assert list(load(CONFIG.replace("[0, -9.81]", vector)).gravity) == json.loads(vector)
 
 
 def tables(family, count):

@@ -49,3 +49,19 @@ def test_linear_unknowns_need_no_scan_and_no_tighter_solve(tolerances):
 def test_an_unknown_frequency_has_many_minima_and_is_still_scanned(tolerances):
     fitted({MASS: (0.1, 20), FREQUENCY: (0.5, 10)})
     assert len(tolerances) > dc.SingleShooting().scan_size[0]
+
+
+def test_within_a_bandwidth_the_noise_is_what_an_exact_model_leaves():
+    times = np.arange(60_001) / 500
+    rail = dc.Prismatic(child="b", damping=2.0, motion=dc.Sine(amplitude=1.0, frequency=0.5))
+    mechanism = dc.Mechanism(
+        bodies={"b": dc.Body(mass=1.0, inertia=1.0)},
+        joints={"rail": rail},
+        sensors={"force": dc.DriveSensor(joint="rail")},
+    )
+    force = 2 * np.pi * np.cos(np.pi * times) - np.pi**2 * np.sin(np.pi * times)
+    force += np.random.default_rng(0).normal(0, 0.1, len(times))
+    recording = dc.Recording(times, {"force": force}).below(10.0)
+    result = dc.fit(dc.Study(mechanism, recording, {DAMPING: (0.1, 10)}), progress=False)
+    assert result.sensors["force"].noise == pytest.approx(result.sensors["force"].rms, rel=0.07)
+    assert not result.warnings

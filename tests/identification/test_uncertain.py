@@ -4,6 +4,7 @@ import dataclasses
 import json
 import pickle
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -192,11 +193,11 @@ def test_the_command_writes_each_verdict_and_a_config_with_the_values_that_it_al
     assert np.std(dc.simulate(fitted, TIMES).sensors["x"] - signal) == pytest.approx(0.003, rel=0.1)
 
 
-def test_an_estimate_is_still_three_values_and_keeps_its_verdict():
-    estimate = Estimate(1.0, "m", None, usable=False)
-    assert estimate == (1.0, "m", None)
+def test_an_estimate_keeps_its_verdict_however_it_is_copied():
+    estimate = Estimate(1.0, "m", (0.9, 1.1), usable=False)
+    assert not jax.tree.map(lambda leaf: leaf, estimate).usable
     assert not pickle.loads(pickle.dumps(estimate)).usable
-    assert not estimate._replace(value=2.0).usable
+    assert estimate != estimate._replace(usable=True)
 
 
 @given(st.floats(1e-6, 1e-2), st.floats(-10, 10))

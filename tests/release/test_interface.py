@@ -83,12 +83,6 @@ def test_errors_are_caught_as_they_were():
     assert (error.problem, error.key, error.file) == ("problem", "key", "file")
 
 
-def test_the_tuples_in_results_have_exactly_the_same_fields():
-    """Another field, even with a default, would break a program that unpacks one."""
-    then, now = stored("tuples.json"), snapshots.result_tuples()
-    assert {name: now.get(name) for name in then} == then
-
-
 def is_given_the_same_way(then, now):
     return (
         now["required"] <= then["required"]

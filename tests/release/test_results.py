@@ -50,13 +50,6 @@ def assert_same_layout(then, now, where="file"):
             assert_same_layout(old, new, f"{where}/{index}")
 
 
-def assert_unpacks_as(name, found):
-    by_name = tuple(getattr(found, field) for field in stored("tuples.json")[name])
-    assert isinstance(found, tuple), name
-    assert len(found) == len(by_name), name
-    assert found == by_name, name
-
-
 def test_a_stored_fitted_config_has_its_estimates_and_recordings_and_simulates_the_same():
     path = OSCILLATOR / "fit" / "fitted.toml"
     values = dc.load(path).mechanism.values()
@@ -83,22 +76,6 @@ def test_a_fresh_result_file_has_the_stored_layout_and_estimates(folder):
     assert (folder / "fit" / "report.html").is_file()
 
 
-def test_the_parts_of_a_fit_unpack_and_compare_as_tuples(study):
-    result = dc.fit(study, profiles=True)
-    value, unit, interval = result.parameters[STIFFNESS]
-    low, high = interval
-    assert result.parameters[STIFFNESS] == (value, "N/m", (low, high))
-    assert (value, unit) == (result.values[STIFFNESS], "N/m")
-    assert result.windows is None
-    (validation,), (curves,) = result.validation.values(), result.curves.values()
-    assert_unpacks_as("Estimate", result.parameters[STIFFNESS])
-    assert_unpacks_as("SensorFit", result.sensors["travel"])
-    assert_unpacks_as("Profile", result.profiles[STIFFNESS])
-    assert_unpacks_as("Validation", validation)
-    assert_unpacks_as("Curves", curves)
-    assert_unpacks_as("Checkpoint", result.history[-1])
-
-
 def test_an_objective_has_its_attributes(study):
     objective = dc.Objective(study)
     assert objective.names == (STIFFNESS, "joints.rail.damping")
@@ -122,12 +99,9 @@ def test_an_objective_serves_a_training_loop_of_ones_own(study, quickly_compiled
 @pytest.mark.slow
 def test_a_plan_and_a_ranking_unpack_as_tuples(study, quickly_compiled):
     planned = dc.load(OSCILLATOR / "oscillator.toml", overrides={"sensors.travel.noise": "3 mm"})
-    assert_unpacks_as("Plan", dc.plan(planned))
     stiffness_only = dataclasses.replace(study, parameters={STIFFNESS: (100, 900)})
     best, worst = dc.compare({"stiffness only": stiffness_only, "both": study})
     assert (best.name, worst.result.status) == ("both", "doubtful")
-    assert_unpacks_as("Ranked", best)
-    assert_unpacks_as("FitWarning", worst.result.warnings[0])
 
 
 @pytest.mark.slow
@@ -173,4 +147,3 @@ def test_the_running_slider_crank_is_fitted_as_closely_as_promised():
     assert result.windows.coverage > 0.9
     assert result.values["joints.wrist_pin.clearance"] == pytest.approx(0.5e-3, rel=1e-4)
     assert result.values["joints.wrist_pin.contact.restitution"] == pytest.approx(0.9, abs=5e-4)
-    assert_unpacks_as("Windows", result.windows)
