@@ -7,7 +7,8 @@ from typer.testing import CliRunner
 import diffclear as dc
 from diffclear.cli import app
 from diffclear.files.config import Config
-from diffclear.files.results import write_fit
+from diffclear.files.folders import OutputFolder
+from diffclear.files.results import FitInputs
 from diffclear.identification.result import Estimate
 
 
@@ -121,7 +122,7 @@ def test_a_fitted_config_loads_after_its_exponent_has_changed_a_unit(config):
         solver=study.solver,
         **empty | {"warnings": (), "windows": None, "horizon": 2.0, "seed": 0},
     )
-    write_fit(config.parent / "out", result, source, study)
+    OutputFolder(config.parent / "out").write_fit(result, FitInputs(source, study))
     fitted = dc.load(config.parent / "out" / "fitted.toml")
     assert fitted.mechanism.values() == result.mechanism.values()
 

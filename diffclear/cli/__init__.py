@@ -52,6 +52,9 @@ NoiseSeed = Annotated[
     ),
 ]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Also draw a picture.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace outputs that are other files, even recordings.")
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Give large batches to this Dask scheduler.")
 ]
@@ -132,12 +135,13 @@ def check(
     config: ConfigPath,
     data: Data = None,
     plot: Plot = None,
+    force: Force = False,
     settings: Settings = None,
     imports: Imports = None,
 ) -> None:
     """Validate, assemble and describe a mechanism and its data."""
     with _commands(config) as run:
-        run.check(run.begin(config, settings, imports), data or None, plot)
+        run.check(run.begin(config, settings, imports), data or None, plot, force)
 
 
 @app.command()
@@ -151,13 +155,14 @@ def simulate(
     ] = None,
     noise_seed: NoiseSeed = None,
     device: Device = DeviceName.CPU,
+    force: Force = False,
     settings: Settings = None,
     imports: Imports = None,
 ) -> None:
     """Simulate a mechanism and write its sensors in the layout that fit reads."""
     with _commands(config) as run:
         source = run.begin(config, settings, imports, device.value)
-        run.simulate(source, data or None, out, plot, animate, noise_seed)
+        run.simulate(source, data or None, out, plot, animate, noise_seed, force)
 
 
 @app.command()
@@ -192,6 +197,7 @@ def fit(
     device: Device = DeviceName.CPU,
     time_limit: TimeLimit = TIME_LIMIT,
     scheduler: Scheduler = None,
+    force: Force = False,
     settings: Settings = None,
     imports: Imports = None,
 ) -> None:
@@ -203,7 +209,7 @@ def fit(
         )
         options = {"seed": seed, "profiles": profiles, "device": device.value}
         options |= {"time_limit": time_limit, "client": scheduler, "samples": samples}
-        run.fit(source, data or None, validation or None, folder, **options)
+        run.fit(source, data or None, validation or None, folder, force, **options)
 
 
 @app.command()
@@ -221,13 +227,16 @@ def compare(
         typer.Option(metavar="DIR", help="Where to write the results. By default, ./NAME-compare."),
     ] = None,
     time_limit: TimeLimit = TIME_LIMIT,
+    force: Force = False,
     settings: Settings = None,
     imports: Imports = None,
 ) -> None:
     """Fit a config's candidate models, and rank them by held-out error."""
     with _commands(config) as run:
         source, folder = run.begin(config, settings, imports), out or Path(f"{config.stem}-compare")
-        run.compare(source, data or None, validation or None, folder, holdout, seed, time_limit)
+        run.compare(
+            source, data or None, validation or None, folder, holdout, seed, time_limit, force
+        )
 
 
 @app.command()
@@ -246,13 +255,16 @@ def sweep(
     noise_seed: NoiseSeed = None,
     device: Device = DeviceName.CPU,
     scheduler: Scheduler = None,
+    force: Force = False,
     settings: Settings = None,
     imports: Imports = None,
 ) -> None:
     """Run a config's sweep or tolerance study. If it is stopped, the same command resumes it."""
     with _commands(config) as run:
         source = run.begin(config, settings, imports, "cpu" if scheduler else device.value)
-        run.sweep(source, data or None, out, device.value, scheduler, plot, noise_seed, report)
+        run.sweep(
+            source, data or None, out, device.value, scheduler, plot, noise_seed, report, force
+        )
 
 
 @app.command()
@@ -263,9 +275,10 @@ def wear(
     ] = None,
     data: Data = None,
     plot: Plot = None,
+    force: Force = False,
     settings: Settings = None,
     imports: Imports = None,
 ) -> None:
     """Forecast a joint's wear, from its model and any inspections."""
     with _commands(config) as run:
-        run.wear(run.begin(config, settings, imports), data or None, out, plot)
+        run.wear(run.begin(config, settings, imports), data or None, out, plot, force)

@@ -12,7 +12,7 @@ import jax
 import platformdirs
 
 from .._errors import InputError
-from ..files.storage import check_writable, followed
+from ..files.storage import ANYTHING, check_writable, followed
 from ..simulation.programs import Program
 from .traces import kept_call
 
@@ -31,7 +31,7 @@ def use_compilation_cache() -> None:
     folder = followed(Path(choice))
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        check_writable(folder / ".lockfile")
+        check_writable(folder / ".lockfile", ANYTHING)
     except (OSError, InputError):
         return
     jax.config.update("jax_compilation_cache_dir", str(folder))

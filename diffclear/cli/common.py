@@ -13,7 +13,9 @@ from .._errors import InputError
 from ..files.config import Config
 from ..files.storage import descriptor
 from ..identification.study import Study
+from ..mechanism.inertia import unresisted_joints
 from ..mechanism.measured import recorded_inputs
+from ..simulation.run import Run, first_instant
 from .console import say
 
 if TYPE_CHECKING:
@@ -53,11 +55,11 @@ def check_pictures(picture: Path | None, film: Path | None = None) -> None:
             check(path)
 
 
-def save_figure(figure: "Figure", path: Path, err: bool) -> None:
+def save_figure(figure: "Figure", path: Path, err: bool, force: bool) -> None:
     """Save `figure` and say so, on standard error if `err`."""
     from ..report.canvas import save
 
-    save(figure, path)
+    save(figure, path, force)
     say(f"Wrote {path}", err=err)
 
 
@@ -71,3 +73,20 @@ def provenance(source: Config, files: Iterable[Path]) -> dict[str, str]:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
             details[f"File {index}"] += f", SHA-256 {digest}"
     return details
+
+
+def started(study: Study) -> Run:
+    """Simulate the mechanism's first instant. One that cannot even start is bad input.
+
+    So that a first draft can be drawn, measured inputs are zero until there is a recording, and a
+    joint that moves no inertia is given some.
+    """
+    start, mechanism = study.recordings[0].origin if study.recordings else 0.0, study.mechanism
+    names = unresisted_joints(mechanism.bodies, mechanism.joints)
+    bodies = {mechanism.joints[name].child for name in names}
+    values = {f"bodies.{name}.{key}": 1.0 for name in bodies for key in ("mass", "inertia")}
+    values |= {} if study.recordings else dict.fromkeys(mechanism.measured_inputs(), 0.0)
+    run = first_instant(mechanism.with_values(values), study.solver, start)
+    if not run.status.ok:
+        raise InputError(f"the mechanism cannot start: {run.status.message}")
+    return run

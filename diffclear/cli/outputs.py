@@ -5,12 +5,15 @@ import shutil
 import tempfile
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from .._errors import InputError
 from ..files.config import Config
 from ..files.document import texts_within
 from ..files.robots.reading import SUFFIXES, model_files
-from ..files.storage import check_writable, followed, is_stream, status_of
+from ..files.storage import Kind, check_writable, followed, is_stream, status_of
+
+_Written = TypeVar("_Written")
 
 
 def input_files(source: Config, *given: list[Path] | None) -> list[Path]:
@@ -38,25 +41,28 @@ def input_files(source: Config, *given: list[Path] | None) -> list[Path]:
     ]
 
 
-def check_outputs(outputs: Iterable[tuple[str, Path | None]], inputs: Iterable[Path]) -> None:
+def check_outputs(
+    outputs: Iterable[tuple[str, Path | None, Kind]], inputs: Iterable[Path], force: bool
+) -> None:
     """Refuse an output that is an input or another output, or that cannot be written.
 
-    Each output is the flag that chose it and its path, which is None if it is not wanted.
+    Each output is the flag that chose it, its path or None if it is not wanted, and its kind.
+    With `force`, it may replace any file.
     """
     protected = {_identity(file) for file in inputs if os.path.isfile(file)}  # noqa: PTH113
-    wanted = [(flag, path) for flag, path in outputs if path is not None]
+    wanted = [(flag, path, kind) for flag, path, kind in outputs if path is not None]
     taken: dict[Hashable, str] = {}
-    for flag, path in wanted:
+    for flag, path, kind in wanted:
         identity = _identity(path)
-        if identity in protected:
+        if identity in protected and not force:
             problem = "would replace the config, its model or one of its recordings."
-            raise InputError(f"{problem} Choose another place.", flag, path)
-        check_writable(path)
+            raise InputError(f"{problem} Choose another place, or use --force.", flag, path)
+        check_writable(path, kind.unless(force))
         if identity in taken and not path.is_char_device():
             problem = f"is also written for {taken[identity]}. Give each a file of its own."
             raise InputError(problem, flag, path)
         taken[identity] = flag
-    for flag, path in wanted:
+    for flag, path, _ in wanted:
         for folder in taken.keys() & set(map(_identity, followed(path).parents)):
             problem = f"lies inside the file for {taken[folder]}. Choose another place."
             raise InputError(problem, flag, path)
@@ -71,17 +77,17 @@ def _identity(path: Path) -> Hashable:
     return status.st_dev, status.st_ino
 
 
-def save_or_rescue(write: Callable[[Path], None], place: Path) -> None:
+def save_or_rescue(write: Callable[[Path], _Written], place: Path) -> _Written:
     """Call `write(place)`. If that fails, write to a temporary folder, which the error names."""
     try:
-        write(place)
+        return write(place)
     except InputError as error:
         if not is_stream(place) and (spare := _rescued(write, place.name)):
             error.problem += f" The result is kept in {spare}."
         raise
 
 
-def _rescued(write: Callable[[Path], None], name: str) -> Path | None:
+def _rescued(write: Callable[[Path], object], name: str) -> Path | None:
     try:
         folder = Path(tempfile.mkdtemp(prefix="diffclear-"))
     except OSError:

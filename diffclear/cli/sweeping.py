@@ -13,6 +13,7 @@ import diffclear
 from .. import _api
 from .._errors import ComputationError, InputError, join_key
 from .._units import Units
+from ..files import kinds
 from ..files.config import Config
 from ..files.storage import is_stream
 from ..identification.study import Study
@@ -68,6 +69,20 @@ def _studies(table: "xarray.Dataset", units: Units) -> list[ToleranceStudy]:
     return [_api.tolerance_study(case, units=units) for case in cases]
 
 
+def _require_success(source: Config, table: "xarray.Dataset", out: Path, err: bool) -> None:
+    """End the command before its report and plot replace good ones, if the sweep has failed."""
+    from ..sweeps.netcdf import destination  # xarray is slow to import.
+
+    written = destination(out, table)
+    if written == out and table["ok"].any():
+        return
+    say(describe_sweep(table), err=err, color="yellow")
+    say(f"Wrote {written}", err=err)
+    problem = "runs failed." if table["ok"].any() else "every run failed."
+    kept = "" if written == out else f" {out} keeps the earlier sweep, of which less failed."
+    raise ComputationError(f"{source.path}: {problem}{kept}")
+
+
 def sweep(
     source: Config,
     data: Files,
@@ -77,6 +92,7 @@ def sweep(
     picture: Path | None,
     noise_seed: int | None,
     report: Path | None,
+    force: bool,
 ) -> None:
     check_pictures(picture)
     study = source.study(data, inputs_only=True)
@@ -92,18 +108,23 @@ def sweep(
         raise InputError(f"is for a tolerance study, which this sweep is not. {obstacle}", key)
     if not (obstacle or report or is_stream(out)):
         report = out.with_name(f"{out.stem}-report.html")
-    outputs = [("--out", out), ("--plot", picture), ("--report", report)]
-    check_outputs(outputs, input_files(source, data))
+    outputs = [
+        ("--out", out, kinds.SWEEP),
+        ("--plot", picture, kinds.PLOT),
+        ("--report", report, kinds.REPORT),
+    ]
+    check_outputs(outputs, input_files(source, data), force)
     err = is_printed(out, picture, report)
     details = provenance(source, source.files(data if study.recordings else [], []))
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* runs failed; see")
-            table = _api.sweep(**arguments, out=out, device=device, client=scheduler)
+            warnings.filterwarnings("ignore", ".* (runs failed; see|is kept, since less)")
+            table = _api.sweep(**arguments, out=out, force=force, device=device, client=scheduler)
     except KeyboardInterrupt:
         if not is_stream(out):
             say("Stopped. Finished runs are kept: give the same command to resume.", err=True)
         raise typer.Exit(130) from None
+    _require_success(source, table, out, err)
     studies = [] if obstacle else _studies(table, study.units)
     text = describe_tolerances(studies) + "\n" if studies else describe_sweep(table)
     say(text, err=err, color=None if table["ok"].all() else "yellow")
@@ -112,13 +133,13 @@ def sweep(
         title, config = source.path.stem, source.document.as_string()
 
         def write(path: Path) -> None:
-            _api.write_report(studies, path, title=title, details=details, config=config)
+            _api.write_report(
+                studies, path, title=title, details=details, config=config, force=force
+            )
 
         save_or_rescue(write, report)
         say(f"Wrote {report}", err=err)
     if picture is not None:
         plot = diffclear.plot
         figure = plot.tolerance_study(studies[0]) if len(studies) == 1 else plot.sweep(table)
-        save_figure(figure, picture, err)
-    if not table["ok"].any():
-        raise ComputationError(f"{source.path}: every run failed.")
+        save_figure(figure, picture, err, force)

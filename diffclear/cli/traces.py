@@ -12,7 +12,7 @@ from jaxtyping import PyTree
 
 from .._errors import InputError
 from .._software import versions
-from ..files.storage import replacing
+from ..files.storage import ANYTHING, replacing
 from ..simulation.devices import find_device
 
 _MOST_TRACES = 200
@@ -45,7 +45,7 @@ def kept_call(
     flat = jax.jit(lambda *leaves: function(*structure.unflatten(leaves)))
     stored = jax.export.export(flat, platforms=[platform])(*shapes).serialize()
     with contextlib.suppress(InputError, OSError):
-        with replacing(path) as draft:
+        with replacing(path, ANYTHING) as draft:
             draft.write_bytes(hashlib.sha256(key + stored).digest() + stored)
         newest_first = sorted(folder.glob("*.trace"), key=lambda file: -file.stat().st_mtime)
         for old in newest_first[_MOST_TRACES:]:

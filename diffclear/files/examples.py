@@ -6,7 +6,7 @@ from pathlib import Path
 from .._errors import InputError, suggest
 from .config import Config
 from .robots.starter import starting_config
-from .storage import read_text, write_together, writing_to
+from .storage import ANYTHING, read_text, write_text, writing_to
 
 
 def _folder() -> Path:
@@ -49,5 +49,6 @@ def _write_new(texts: Mapping[Path, str]) -> list[Path]:
             elif not target.is_file() or read_text(target) != text:
                 problem = "already exists. Move it away, or choose another folder."
                 raise InputError(problem, file=target)
-    write_together(absent)
+    for target, text in absent.items():
+        write_text(target, text, ANYTHING)
     return list(texts)

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import xarray
 
+from . import kinds
 from .storage import replacing
 
 
-def write_posterior(path: Path, posterior: xarray.Dataset) -> None:
+def write_posterior(path: Path, posterior: xarray.Dataset, force: bool) -> None:
     """Write the groups `posterior` and `sample_stats`, with `%2F` for each slash in a name.
 
     The root holds the values too, since `xarray.open_dataset` looks nowhere else.
@@ -22,5 +23,5 @@ def write_posterior(path: Path, posterior: xarray.Dataset) -> None:
     contents = xarray.DataTree.from_dict(groups).to_netcdf(
         engine="h5netcdf", write_inherited_coords=True
     )
-    with replacing(path) as draft:
+    with replacing(path, kinds.POSTERIOR.unless(force)) as draft:
         draft.write_bytes(contents)

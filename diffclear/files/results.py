@@ -1,12 +1,12 @@
-"""Writing the files that a fit or a comparison leaves in its output folder."""
+"""The texts of the files that a fit or a comparison leaves in its output folder."""
 
 import copy
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import tomlkit
 
@@ -18,8 +18,8 @@ from ..laws.base import AbstractLaw
 from ..mechanism.mechanism import Mechanism
 from .config import Config
 from .document import set_value
-from .robots.writing import fitted_model
-from .storage import followed, relative_path, write_together
+from .kinds import FITTED_BY
+from .storage import followed, relative_path
 
 RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
 COMPARISON, POSTERIOR = "comparison.json", "posterior.nc"
@@ -30,41 +30,26 @@ def fitted_model_name(model: Path) -> str:
     return "fitted.urdf" if model.suffix.lower() == ".urdf" else "fitted.xml"
 
 
-def fit_paths(folder: Path, model: Path | None = None) -> list[Path]:
-    """List the files that a fit may write in `folder`, given any `model` that its config names."""
-    copies = [] if model is None else [fitted_model_name(model)]
-    return [folder / name for name in (RESULT, FITTED, REPORT, POSTERIOR, *copies)]
+class FitInputs(NamedTuple):
+    """What a fit was given. `data` and `validation` are as in `load`."""
+
+    config: Config
+    study: Study
+    data: object = None
+    validation: object = None
 
 
-def write_fit(
-    folder: Path,
-    result: FitResult,
-    config: Config,
-    study: Study,
-    data: object = None,
-    validation: object = None,
-) -> list[str]:
-    """Write the estimates, and copies of the config and any model file with them filled in.
-
-    An earlier report is removed. So are earlier posterior samples, and any new ones are written.
-    `data` and `validation` are what replaced the config's recordings, as in `load`. Returns the
-    fitted keys that the model file cannot hold.
-    """
-    texts, lost = _fit_texts(folder, result, config, study, data, validation), []
-    if (model := config.model()) is not None:
-        texts[folder / fitted_model_name(model)], lost = fitted_model(result, model, folder)
-    write_together(texts)
-    if (posterior := result.posterior) is not None:
-        from .posterior import write_posterior  # xarray takes half a second to import.
-
-        write_posterior(folder / POSTERIOR, posterior)
-    return lost
+def result_text(folder: Path, result: FitResult, inputs: FitInputs) -> str:
+    """Return the text of `result.json`, for a file in `folder`."""
+    sources = inputs.config.sources("data", inputs.data)
+    files = [relative_path(followed(file), folder) for source in sources for file in source.files()]
+    contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}
+    return json.dumps(contents, indent=2, allow_nan=False) + "\n"
 
 
-def _fit_texts(
-    folder: Path, result: FitResult, config: Config, study: Study, data: object, validation: object
-) -> dict[Path, str | None]:
-    """Return the texts of `result.json` and `fitted.toml`, and None for each file to be removed."""
+def fitted_config_text(folder: Path, result: FitResult, inputs: FitInputs) -> str:
+    """Return the text of `fitted.toml`: the config with the estimates, for a file in `folder`."""
+    config, study, data, validation = inputs
     document = copy.deepcopy(config.document)
     values = result.mechanism.values()
     # A parameter with a value for each recording is named KEY[recording].
@@ -94,15 +79,7 @@ def _fit_texts(
             set_value(document, f"fit.{key}", entries[0] if len(entries) == 1 else entries)
     if (model := config.model()) is not None:
         set_value(document, "model", relative(model))
-    files = [relative(file) for source in config.sources("data", data) for file in source.files()]
-    heading = f"# Fitted by diffclear. Status: {result.status}; see {RESULT}.\n"
-    contents = result.to_dict() | {"data": files, "diffclear": version("diffclear")}
-    return {
-        folder / RESULT: json.dumps(contents, indent=2, allow_nan=False) + "\n",
-        folder / FITTED: heading + tomlkit.dumps(document),
-        folder / REPORT: None,
-        folder / POSTERIOR: None,
-    }
+    return f"# {FITTED_BY} Status: {result.status}; see {RESULT}.\n{tomlkit.dumps(document)}"
 
 
 def _uncertain_values(result: FitResult, nominal: Mechanism) -> Iterator[tuple[str, object]]:
@@ -130,32 +107,8 @@ def _uncertain_values(result: FitResult, nominal: Mechanism) -> Iterator[tuple[s
             yield key, float(values[key])
 
 
-def comparison_paths(folder: Path, names: Iterable[str]) -> list[Path]:
-    """List the files that a comparison of `names` replaces, with those of earlier candidates."""
-    earlier = []
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        if (folder / COMPARISON).is_file():
-            listed = json.loads((folder / COMPARISON).read_bytes())["candidates"]
-            named = {candidate["name"] for candidate in listed}
-            earlier = [path.name for path in folder.iterdir() if path.name in named]
-    folders = [folder / name for name in dict.fromkeys([*names, *earlier])]
-    return [folder / COMPARISON, *(path for subfolder in folders for path in fit_paths(subfolder))]
-
-
-def write_comparison(
-    folder: Path,
-    ranking: Sequence[Ranked],
-    configs: Mapping[str, Config],
-    studies: Mapping[str, Study],
-    data: object = None,
-    validation: object = None,
-) -> None:
-    """Write the ranking, and a folder with each candidate's fit, in place of any earlier ones."""
-    texts: dict[Path, str | None] = dict.fromkeys(comparison_paths(folder, configs))
-    for name, _, _, result, _ in ranking:
-        if result is not None:
-            candidate = configs[name], studies[name]
-            texts |= _fit_texts(folder / name, result, *candidate, data, validation)
+def comparison_text(ranking: Sequence[Ranked]) -> str:
+    """Return the text of `comparison.json`."""
     candidates = [
         {
             "name": name,
@@ -167,7 +120,4 @@ def write_comparison(
         for name, error, coverage, result, failure in ranking
     ]
     contents = {"format": 1, "candidates": candidates, "diffclear": version("diffclear")}
-    write_together(texts | {folder / COMPARISON: json.dumps(contents, indent=2) + "\n"})
-    for emptied in {path.parent for path in texts}:
-        with suppress(OSError):
-            emptied.rmdir()
+    return json.dumps(contents, indent=2) + "\n"

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run
-from .storage import write_text
+from .kinds import RUN, TABLE_MARK
+from .storage import Kind, write_text
 from .tables.table import normalised_name
 
 _CLOCKS = ("time", "t", "elapsed time")
@@ -19,7 +20,9 @@ _CLOCKS = ("time", "t", "elapsed time")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_run(path: Path, mechanism: Mechanism, run: Run, time_column: object = None) -> None:
+def write_run(
+    path: Path, mechanism: Mechanism, run: Run, time_column: object = None, force: bool = False
+) -> None:
     """Write a run's sensors and measured inputs in SI units, as `read_recording` reads them.
 
     If the mechanism has no sensors, every output is written. `time_column` names the time column if
@@ -39,15 +42,17 @@ def write_run(path: Path, mechanism: Mechanism, run: Run, time_column: object = 
         for name, output in run._catalogue:
             for key in [f"{name}.{part}" for part in output.components] or [name]:
                 columns[f"{key} ({output.unit or '-'})"] = np.asarray(run[key])
-    write_table(path, columns)
+    write_table(path, columns, RUN.unless(force))
 
 
-def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+def write_table(path: Path, columns: Mapping[str, np.ndarray], kind: Kind) -> None:
     """Write columns of equal length to a CSV file, under their headings and to 15 digits."""
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
     # The apostrophe keeps a spreadsheet from running a name as a formula.
     writer.writerow(f"'{name}" if name.startswith(_FORMULA_STARTS) else name for name in columns)
-    rows = np.column_stack(list(columns.values())).tolist()
+    *rows, last = np.column_stack(list(columns.values())).tolist()
     writer.writerows([f"{value:.15g}" for value in row] for row in rows)
-    write_text(path, stream.getvalue())
+    marked = np.format_float_positional(float(f"{last[0]:.15g}"), trim="0") + TABLE_MARK
+    writer.writerow([marked, *(f"{value:.15g}" for value in last[1:])])
+    write_text(path, stream.getvalue(), kind)

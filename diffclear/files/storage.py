@@ -1,14 +1,17 @@
-"""Reading text in any usual encoding, and writing files atomically."""
+"""Reading text in any usual encoding, and writing files atomically and only over their kind."""
 
 import errno
+import itertools
 import os
 import shutil
 import stat
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
@@ -18,6 +21,27 @@ from .decoding import open_text
 
 _LOCK = ".diffclear.lock"
 _MOST_LINKS = 40
+
+
+class Kind(NamedTuple):
+    """A kind of file: its `name`, such as "a report", and a `test` of a file's contents."""
+
+    name: str
+    test: Callable[[Path], bool]
+
+    def is_at(self, path: Path) -> bool:
+        """Tell whether a file of this kind lies at `path`. One that cannot be read is of none."""
+        try:
+            return not is_stream(path) and followed(path).is_file() and self.test(followed(path))
+        except (OSError, ValueError, zipfile.BadZipFile):
+            return False
+
+    def unless(self, force: bool) -> "Kind":
+        """Return what may be replaced: this kind, or anything if the user forces it."""
+        return ANYTHING if force else self
+
+
+ANYTHING = Kind("a file", lambda _: True)
 
 
 def read_text(path: Path) -> str:
@@ -91,8 +115,20 @@ def make_folder(folder: Path) -> None:
         raise InputError(problem, file=folder) from None
 
 
-def check_writable(path: Path) -> None:
-    """Raise `InputError` unless a file can be written at `path`. Nothing is left on the disk."""
+def _require_replaceable(path: Path, kind: Kind) -> None:
+    """Raise `InputError` if `path` is a file that holds anything but this `kind`."""
+    with writing_to(path):
+        is_taken = not is_stream(path) and followed(path).is_file() and status_of(path).st_size > 0
+    if is_taken and not kind.is_at(path):
+        raise InputError(
+            f"exists, and is not {kind.name} that diffclear wrote. Choose another name, or replace "
+            "it with --force (in Python, force=True).",
+            file=path,
+        )
+
+
+def check_writable(path: Path, kind: Kind) -> None:
+    """Raise `InputError` unless a `kind` of file can be written at `path`. No trace is left."""
     with writing_to(path):
         with suppress(FileNotFoundError):
             if stat.S_ISDIR(status_of(path).st_mode):
@@ -101,6 +137,7 @@ def check_writable(path: Path) -> None:
                 raise InputError("is read-only. Make it writable, or name another.", file=path)
         if is_stream(path):
             return
+        _require_replaceable(path, kind)
         # Only a trial shows a full disk, a quota, or a name that the file system refuses.
         target = followed(path)
         existing = next(folder for folder in target.parents if folder.exists())
@@ -154,43 +191,41 @@ def _publish(draft: Path, path: Path) -> None:
             shutil.copyfileobj(source, stream)
 
 
+def _set_aside(paths: Iterable[Path]) -> None:
+    """Rename files that belong together, as `result.json` to `result.1.json`, by one free number.
+
+    They stay in their folders, so the relative paths in them still hold.
+    """
+    files = [followed(path) for path in paths if ANYTHING.is_at(path)]
+    for number in itertools.count(1):
+        names = [file.with_name(f"{file.stem}.{number}{file.suffix}") for file in files]
+        if not any(map(os.path.lexists, names)):
+            for file, name in zip(files, names, strict=True):
+                with writing_to(file):
+                    file.rename(name)
+            return
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft to write, which then replaces `path` in one step.
+def replacing(path: Path, kind: Kind, keep: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a draft to write, which then replaces `path` in one step if that is of its `kind`.
 
     The file is never seen half written, and is left as it was if the block raises. A symbolic link
-    is followed, and a pipe or a device is given the finished draft's bytes.
+    is followed, and a pipe or a device is given the finished draft's bytes. The files to `keep` are
+    given numbered names once the draft is on the disk, just before it takes its place.
     """
+    _require_replaceable(path, kind)
     with _draft(path) as draft:
         yield draft
         _sync(draft)
+        _set_aside(keep)
         _publish(draft, path)
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace `path` with `text`, in UTF-8."""
-    write_together({path: text})
-
-
-def write_together(texts: Mapping[Path, str | None]) -> None:
-    """Replace several files, and remove those whose text is None, never mixing old with new.
-
-    Nothing changes until every text is on the disk. Then all the old files go but the first, which
-    is replaced in one step, so that a kill leaves some of the old ones or some of the new.
-    """
-    with ExitStack() as stack:
-        drafts = {}
-        for path, text in texts.items():
-            if text is not None:
-                drafts[path] = stack.enter_context(_draft(path))
-                drafts[path].write_text(text, encoding="utf-8", newline="")
-                _sync(drafts[path])
-        for path in texts.keys() - list(drafts)[:1]:
-            if not is_stream(path):
-                with writing_to(path):
-                    followed(path).unlink(missing_ok=True)
-        for path, draft in drafts.items():
-            _publish(draft, path)
+def write_text(path: Path, text: str, kind: Kind, keep: Iterable[Path] = ()) -> None:
+    """Replace `path` with `text` in UTF-8, as `replacing` does."""
+    with replacing(path, kind, keep) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
 
 
 @contextmanager

@@ -12,11 +12,12 @@ import numpy as np
 from .. import _keys
 from .._errors import InputError, located
 from .._modules import traceable
+from .kinds import LAW, LAW_FORMAT_KEY
 from .storage import replacing
 
 _Law = TypeVar("_Law", bound=eqx.Module)
 
-_FORMAT_KEY, _FORMAT = "diffclear format", 1
+_FORMAT = 1
 
 
 def _numbers(law: object, argument: str) -> dict[str, np.ndarray]:
@@ -35,21 +36,22 @@ def _path(path: object) -> Path:
     return Path(path)
 
 
-def save_law(path: str | PathLike[str], law: eqx.Module) -> None:
+def save_law(path: str | PathLike[str], law: eqx.Module, *, force: bool = False) -> None:
     """Write the numbers and arrays of a module to an `.npz` file, each under its dotted key.
 
     The file holds no code, so `load_law` needs a module of the same structure to put them into.
 
     Args:
-        path: The file to write. One that exists is replaced, and no suffix is added.
+        path: The file to write. An earlier saved law is replaced, and no suffix is added.
         law: A law, a controller or any other equinox module that holds numbers.
+        force: Whether to replace a file that is not a saved law.
 
     Raises:
-        InputError: If `law` holds no numbers, or the file cannot be written.
+        InputError: If `law` holds no numbers, or the file cannot be written or replaced.
     """
     target, numbers = _path(path), _numbers(law, "law")
-    with replacing(target) as draft, draft.open("wb") as stream:
-        np.savez(stream, **{_FORMAT_KEY: _FORMAT}, **numbers)  # pyright: ignore[reportArgumentType]
+    with replacing(target, LAW.unless(force)) as draft, draft.open("wb") as stream:
+        np.savez(stream, **{LAW_FORMAT_KEY: _FORMAT}, **numbers)  # pyright: ignore[reportArgumentType]
 
 
 def load_law(path: str | PathLike[str], like: _Law) -> _Law:
@@ -71,11 +73,11 @@ def load_law(path: str | PathLike[str], like: _Law) -> _Law:
     with located(file=source):
         try:
             with source.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-                if _FORMAT_KEY not in archive:
+                if LAW_FORMAT_KEY not in archive:
                     raise ValueError
-                if archive[_FORMAT_KEY] != _FORMAT:
+                if archive[LAW_FORMAT_KEY] != _FORMAT:
                     raise InputError("was written by a later diffclear. Upgrade to read it.")
-                for key in sorted(wanted.keys() ^ (archive.keys() - {_FORMAT_KEY})):
+                for key in sorted(wanted.keys() ^ (archive.keys() - {LAW_FORMAT_KEY})):
                     where = "the module but not the file" if key in wanted else "the file alone"
                     raise InputError(f"is in {where}. Pass a module like the one saved.", key)
                 numbers = {key: archive[key] for key in wanted}

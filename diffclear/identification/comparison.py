@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,11 @@ class Ranked(NamedTuple):
 
 
 def compare(
-    studies: Mapping[str, Study], holdout: float = 0.3, **options: Any
+    studies: Mapping[str, Study],
+    holdout: float = 0.3,
+    *,
+    checkpoint: Callable[[str, FitResult], None] | None = None,
+    **options: Any,
 ) -> tuple[Ranked, ...]:
     """Fit several models to the same data, and rank them by their error on held-out data.
 
@@ -46,6 +50,8 @@ def compare(
         studies: Two or more studies, by name, with the same sensors and samples.
         holdout: The share at the end of each recording to hold out, from 0.05 to 0.9. It is not
             used if the studies have `validation` recordings.
+        checkpoint: A function that is given each study's name and its fit as soon as that is done,
+            so that it can save it.
         **options: Further arguments for `fit`, such as `seed` or `time_limit`.
 
     Returns:
@@ -77,9 +83,12 @@ def compare(
         study = dataclasses.replace(study, uncertain=study.uncertain or {})
         try:
             result = fit(study if study.validation else _split(study, holdout), **options)
-            ranking.append(Ranked(name, *_score(result), result))
         except ComputationError as error:
             ranking.append(Ranked(name, np.inf, 0.0, None, str(error)))
+            continue
+        if checkpoint is not None:
+            checkpoint(name, result)
+        ranking.append(Ranked(name, *_score(result), result))
     most = max(entry.coverage for entry in ranking)
     return tuple(sorted(ranking, key=lambda entry: (entry.coverage < 0.8 * most, entry.error)))
 

@@ -308,6 +308,11 @@ def about_validation(
         yield FitWarning("validation_failed", None, message)
 
 
+def about_unfinished(work: str, reason: str = "the fit was stopped.") -> FitWarning:
+    """Return the warning for estimates that are found, but whose `work` is not done."""
+    return FitWarning("unfinished", None, f"The {work} did not finish: {reason}")
+
+
 def about_time(limit: float) -> FitWarning:
     """Return the warning for a fit that reached its time `limit` (s)."""
     message = (

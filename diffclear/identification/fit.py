@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import jax
 import numpy as np
 import optax
 
 from .._defaults import TIME_LIMIT
-from .._errors import InputError, located, require_type
+from .._errors import ComputationError, InputError, located, require_signature, require_type
 from .._fields import Number
 from .._progress import progress_bar
 from ..mechanism.beams.mesh import beams
@@ -28,7 +29,7 @@ from .posterior.sampler import check_request, with_posterior
 from .problem import Problem
 from .profile import profile
 from .residuals import by_sensor, sensor_fits
-from .result import Curves, Estimate, FitResult
+from .result import Curves, Estimate, FitResult, FitWarning
 from .single_shooting.estimator import SingleShooting
 from .study import Study
 from .synthetic.estimator import SyntheticLikelihood
@@ -36,6 +37,8 @@ from .tolerances import with_ordinary_tolerances
 from .training import Training
 from .uncertainty import Uncertainty
 from .validation import validate
+
+_CHECKS = "profiles and validation"
 
 
 def fit(
@@ -51,6 +54,7 @@ def fit(
     time_limit: float | None = TIME_LIMIT,
     client: Client | None = None,
     samples: int | None = None,
+    checkpoint: Callable[[FitResult], None] | None = None,
 ) -> FitResult:
     """Find a study's parameters from its recordings. It needs bounds, but no good guess.
 
@@ -78,6 +82,9 @@ def fit(
         samples: How many posterior samples to draw in each of four NUTS chains, within the time
             limit, as `result.posterior`. 500 is usual, and None draws none. It needs the `sampling`
             extra.
+        checkpoint: A function that is given the result so far, before any profiles or validation
+            and before any sampling, so that it can save it. That result has the warning
+            `unfinished`.
 
     Returns:
         The estimates with their intervals, the warnings and the fitted mechanism. Check its
@@ -99,6 +106,8 @@ def fit(
     descent = Descent(optax.sgd(1.0) if optimizer is None else optimizer)
     check_request(samples, estimator)
     check_cluster(client)
+    if checkpoint is not None:
+        require_signature(checkpoint, ["result"], "checkpoint")
     options = Options(descent, np.random.default_rng(seed), finish, device=device, client=client)
     with jax.default_device(find_device(device)), progress_bar(progress) as display:
         problem = Problem(study, Monitor(display, limit))
@@ -107,8 +116,17 @@ def fit(
             solution = with_attenuation(problem, estimator, solution, options.rng.spawn(1)[0])
         except OutOfTime:
             return _best_so_far(problem, limit, seed)
-        result = _build_result(problem, estimator, solution, options, profiles, limit, seed)
-        return with_posterior(result, problem, solution, options, samples) if samples else result
+        result = _build_result(problem, estimator, solution, options, seed)
+        if profiles or study.validation:
+            if checkpoint is not None:
+                checkpoint(_in_doubt(result, [diagnosis.about_unfinished(_CHECKS)]))
+            result = _checked(result, problem, estimator, solution, options, profiles, limit)
+        if samples:
+            if checkpoint is not None:
+                unsampled = (*result.warnings, diagnosis.about_unfinished("sampling"))
+                checkpoint(dataclasses.replace(result, warnings=unsampled))
+            result = with_posterior(result, problem, solution, options, samples)
+        return result
 
 
 def _solve(
@@ -192,11 +210,9 @@ def _build_result(
     estimator: AbstractEstimator,
     solution: Solution,
     options: Options,
-    profiles: bool,
-    limit: float,
     seed: int,
 ) -> FitResult:
-    """Turn a solution into the result: add warnings, profiles, validation and findings."""
+    """Turn a solution into the result, with its warnings and findings."""
     point, monitor = solution.point, problem.monitor
     uncertainty = _with_discretization_error(problem, point, solution.uncertainty)
     warnings = [*diagnosis.about_parameters(problem, point, uncertainty), *solution.warnings]
@@ -204,25 +220,6 @@ def _build_result(
     warnings += [diagnosis.STALLED] if options.descent.has_stalled else []
     sensors = sensor_fits(problem, solution.trajectories)
     solver = dataclasses.replace(problem.study.solver, tolerance=solution.tolerance)
-    fitted = dataclasses.replace(
-        problem.study, mechanism=problem.mechanism_at(point), solver=solver, uncertain={}
-    )
-    likelihoods, validation, held_out = {}, {}, {}
-    try:
-        for index, name in problem.reported.items() if profiles else ():
-            monitor.report(f"profiling {name}", 1.0)
-            if curve := profile(solution, problem.unknowns.scaling, index):
-                likelihoods[name] = curve
-        for recording in fitted.validation:
-            name = recording.name
-            monitor.report(f"validating on {name}", 1.0)
-            validation[name], held_out[name] = validate(
-                fitted, recording, estimator, options, monitor
-            )
-            warnings += diagnosis.about_validation(name, validation[name], sensors)
-    except OutOfTime:
-        warnings.append(diagnosis.about_time(limit))
-
     estimates = verdict.estimates(problem, point, uncertainty, warnings)
     allowances = verdict.allowances(problem, point, uncertainty)
     found = differences(problem, solution, allowances if verdict.is_sound(warnings) else {})
@@ -236,15 +233,14 @@ def _build_result(
         sensors=sensors,
         warnings=tuple(warnings),
         correlations=verdict.correlations(problem, uncertainty),
-        profiles=likelihoods,
-        validation=validation,
+        profiles={},
+        validation={},
         windows=solution.windows,
-        mechanism=fitted.mechanism,
+        mechanism=problem.mechanism_at(point),
         solver=solver,
         horizon=solution.horizon,
         seed=seed,
         curves=curves(problem, point, solution.trajectories),
-        held_out=held_out,
         history=tuple(monitor.history),
         uncertain=allowances,
         findings=(*differing, *remarks(problem, solution)),
@@ -255,6 +251,67 @@ def _build_result(
         estimator=type(estimator).__name__,
         learned=problem.learned_at(point),
         laws=law_curves(problem, point, solution.trajectories),
+    )
+
+
+def _checked(
+    result: FitResult,
+    problem: Problem,
+    estimator: AbstractEstimator,
+    solution: Solution,
+    options: Options,
+    profiles: bool,
+    limit: float,
+) -> FitResult:
+    """Add any profiles and the validation. If those fail, the estimates come back in doubt."""
+    monitor = problem.monitor
+    likelihoods, validation, held_out = {}, {}, {}
+    warnings = []
+    try:
+        for index, name in problem.reported.items() if profiles else ():
+            monitor.report(f"profiling {name}", 1.0)
+            if curve := profile(solution, problem.unknowns.scaling, index):
+                likelihoods[name] = curve
+        fitted = dataclasses.replace(
+            problem.study, mechanism=result.mechanism, solver=result.solver, uncertain={}
+        )
+        for recording in fitted.validation:
+            name = recording.name
+            monitor.report(f"validating on {name}", 1.0)
+            validation[name], held_out[name] = validate(
+                fitted, recording, estimator, options, monitor
+            )
+            warnings += diagnosis.about_validation(name, validation[name], result.sensors)
+    except OutOfTime:
+        warnings.append(diagnosis.about_time(limit))
+    except (ComputationError, InputError) as error:
+        warnings.append(diagnosis.about_unfinished(_CHECKS, str(error)))
+    result = dataclasses.replace(
+        result, profiles=likelihoods, validation=validation, held_out=held_out
+    )
+    if not warnings:
+        return result
+    # What a fit in doubt made of the uncertain values says nothing of the rig.
+    found = differences(problem, solution, {})
+    differing = tuple(difference.sentence for difference in found)
+    return dataclasses.replace(
+        _in_doubt(result, warnings),
+        findings=(*differing, *result.findings[len(result.differences) :]),
+        differences=differing,
+        omissions=tuple(sentence for sentence, is_omission in found if is_omission),
+    )
+
+
+def _in_doubt(result: FitResult, warnings: list[FitWarning]) -> FitResult:
+    """Return `result` with `warnings` about the whole fit, and so with no usable estimate."""
+    estimates = {
+        name: estimate._replace(
+            usable=False, rebound=estimate.rebound and estimate.rebound._replace(usable=False)
+        )
+        for name, estimate in result.parameters.items()
+    }
+    return dataclasses.replace(
+        result, parameters=estimates, warnings=(*result.warnings, *warnings), loosest={}
     )
 
 

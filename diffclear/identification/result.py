@@ -1,6 +1,7 @@
 """What a fit found, and how far to trust it."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -210,6 +211,8 @@ NOTES = frozenset(
     }
 )
 """The codes of warnings that qualify a result without putting it in doubt."""
+UNFINISHED = frozenset({"time_limit", "unfinished"})
+"""The codes of warnings that a fit was cut short."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -286,6 +289,11 @@ class FitResult:
         return "ok" if is_ok and all(w.code in NOTES for w in self.warnings) else "doubtful"
 
     @property
+    def is_finished(self) -> bool:
+        """Whether the fit ran to its end, and was not cut short by its time limit or a failure."""
+        return not any(warning.code in UNFINISHED for warning in self.warnings)
+
+    @property
     def values(self) -> dict[str, Real]:
         """The parameters' values by name, followed by the `learned` ones."""
         return {
@@ -326,4 +334,6 @@ def _plain(value: object) -> object:
         value = as_dict()
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return None  # JSON has no such numbers.
     return [_plain(item) for item in value] if isinstance(value, tuple) else value

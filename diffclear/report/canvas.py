@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import matplotlib
 import numpy as np
@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 from .._errors import InputError
 from .._text import printable
 from .._units import Unit
+from ..files.kinds import PLOT
 from ..files.storage import replacing
 from .quantities import typeset_unit
 
@@ -191,14 +192,16 @@ def rendering(figure: Figure, kind: str) -> Iterator[None]:
 def picture(figure: Figure, kind: str) -> bytes:
     """Return the contents of a `kind` of file, such as "png", that shows `figure`."""
     stream = io.BytesIO()
+    # A plot is told from a photograph by its maker's name, which only a JPEG would lack.
+    options: dict[str, Any] = {"pil_kwargs": {"comment": "Matplotlib"}} if kind == "jpg" else {}
     with rendering(figure, kind):
-        figure.savefig(stream, format=kind, dpi=130)
+        figure.savefig(stream, format=kind, dpi=130, **options)
     return stream.getvalue()
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path, force: bool = False) -> None:
     """Write `figure` atomically, as the kind of picture that the name of `path` says."""
     check_picture(path)
     contents = picture(figure, path.suffix[1:].lower())
-    with replacing(path) as draft:
+    with replacing(path, PLOT.unless(force)) as draft:
         draft.write_bytes(contents)

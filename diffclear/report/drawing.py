@@ -12,6 +12,7 @@ from matplotlib.text import Annotation
 
 from .._errors import InputError, located, require_type
 from .._fields import Number
+from ..files.kinds import ANIMATION
 from ..files.storage import check_writable, replacing
 from ..mechanism.measured import recorded_inputs
 from ..mechanism.mechanism import Mechanism
@@ -119,6 +120,7 @@ def animation(
     *,
     magnify: float | None = None,
     forces: bool = True,
+    force: bool = False,
 ) -> FuncAnimation:
     """Animate a run in up to 120 frames.
 
@@ -129,12 +131,13 @@ def animation(
         magnify: Each clearance is a circle of so many times its size, in which a dot is the
             journal's centre. By default, enough to be seen.
         forces: Whether arrows show the applied loads, and each joint's force on its child.
+        force: Whether to replace a file at `path` that is not an animation.
     """
     require_run(mechanism, run)
     require_type(path, str | PathLike | None, "path", 'a path, such as "run.gif"')
     if path is not None:
         check_film(Path(path))
-        check_writable(Path(path))
+        check_writable(Path(path), ANIMATION.unless(force))
     rows = _reached(run)
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, _FRAMES).astype(int))]
     figure, show = _drawn(mechanism, run, rows, magnify, forces)
@@ -143,7 +146,7 @@ def animation(
         figure.set_layout_engine("none")
         film = FuncAnimation(figure, show, len(rows), interval=50)
         if path is not None:
-            with replacing(Path(path)) as draft:
+            with replacing(Path(path), ANIMATION.unless(force)) as draft:
                 film.save(draft, writer="pillow", dpi=90)
     return film
 

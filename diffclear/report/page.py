@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .._errors import require_type, wrong_type
 from .._text import printable
+from ..files.kinds import REPORT
 from ..files.storage import check_writable, write_text
 from ..identification.result import FitResult
 from ..tolerancing.study import ToleranceStudy
@@ -21,19 +22,21 @@ def write_report(
     title: str = "Fit",
     details: Mapping[str, str] | None = None,
     config: str | None = None,
+    force: bool = False,
 ) -> None:
     """Write the report of a fit or a tolerance study, which needs no other file and no network.
 
     Args:
         result: What `fit` or `tolerance_study` returned. A list of tolerance studies, as for the
             points of a grid, makes one report that compares them.
-        path: The HTML file, which is replaced in one step.
+        path: The HTML file. An earlier report is replaced in one step.
         title: The heading. For a tolerance study, the default stands for "Tolerance study".
         details: More rows for the table on how to repeat the work, as in `{"Rig": "bench 2"}`.
         config: The text of the config, which is shown as it is.
+        force: Whether to replace a file that is not a report.
 
     Raises:
-        InputError: If the file cannot be written.
+        InputError: If the file cannot be written or replaced.
     """
     studies = list(result) if isinstance(result, list | tuple) else [result]
     are_studies = studies and all(isinstance(study, ToleranceStudy) for study in studies)
@@ -44,7 +47,7 @@ def write_report(
     require_type(title, str, "title", "text")
     require_type(details, Mapping | None, "details", 'rows by name, as in {"Rig": "bench 2"}')
     require_type(config, str | None, "config", "the text of a config")
-    check_writable(Path(path))
+    check_writable(Path(path), REPORT.unless(force))
 
     from . import fit_page, markup, tolerance_page  # matplotlib is slow to import.
 
@@ -59,7 +62,7 @@ def write_report(
         template, content = "tolerances.html", {"cases": cases}
     title = "Tolerance study" if are_studies and title == "Fit" else title
     page = markup.render(template, **content, title=title, made=rows | _software(), config=config)
-    write_text(Path(path), printable(page))
+    write_text(Path(path), printable(page), REPORT.unless(force))
 
 
 def _software() -> dict[str, str]:

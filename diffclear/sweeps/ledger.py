@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from .._errors import InputError
-from ..files.storage import followed, write_text, writing_to
+from ..files.storage import ANYTHING, followed, write_text, writing_to
 from .arrays import DiskArray
 
 _MOST_IN_MEMORY = 4 * 2**30
@@ -77,7 +77,9 @@ class Ledger:
             for file in self._files:
                 file.create()
             (folder / _FAILURES).write_bytes(b"")
-            write_text(folder / _MANIFEST, json.dumps({"format": 1, "fingerprint": fingerprint}))
+            write_text(
+                folder / _MANIFEST, json.dumps({"format": 1, "fingerprint": fingerprint}), ANYTHING
+            )
 
     def _resume(self, folder: Path, fingerprint: str) -> None:
         try:

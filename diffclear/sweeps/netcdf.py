@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import xarray
 
+from ..files.kinds import SWEEP
 from ..files.storage import replacing
 
 if TYPE_CHECKING:
@@ -46,7 +47,16 @@ class _DeferringFile(io.FileIO):
             raise self.failure
 
 
-def write_table(path: Path, table: xarray.Dataset) -> None:
+def destination(path: Path, table: xarray.Dataset) -> Path:
+    """Return where `table` belongs: at `path`, or beside a sweep there of which less has failed."""
+    if table["ok"].all() or not SWEEP.is_at(path):
+        return path
+    with xarray.open_dataset(path, engine="h5netcdf") as earlier:
+        is_worse = float(table["ok"].mean()) < float(earlier["ok"].mean())
+    return path.with_name(f"{path.stem}.failed{path.suffix}") if is_worse else path
+
+
+def write_table(path: Path, table: xarray.Dataset, force: bool = False) -> None:
     """Write `table`, with `%2F` for each slash in a name. `restored` undoes that."""
     stored, renamed = table.copy(), {}
     for name, variable in stored.variables.items():
@@ -63,7 +73,7 @@ def write_table(path: Path, table: xarray.Dataset) -> None:
     stored = stored.reset_coords(marked).rename(renamed)
     # Ctrl-C is raised only in the main thread, where HDF5 would take it for a failure to write.
     with (
-        replacing(path) as draft,
+        replacing(path, SWEEP.unless(force)) as draft,
         _DeferringFile(draft, "w+") as file,
         ThreadPoolExecutor() as pool,
     ):

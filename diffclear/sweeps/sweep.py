@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from .._errors import require_type
 from .._progress import note, progress_bar
+from ..files.kinds import SWEEP
 from ..files.storage import check_writable, exclusive, is_stream
 from ..mechanism.mechanism import Mechanism
 from ..simulation.devices import find_device
@@ -50,6 +51,7 @@ def sweep(
     settling_band: float | Mapping[str, float] | None = None,
     limits: Mapping[str, Limit] | None = None,
     out: str | PathLike[str] | None = None,
+    force: bool = False,
     device: str | None = None,
     client: Client | None = None,
     progress: bool = True,
@@ -78,6 +80,9 @@ def sweep(
             departure, by default 0.02, or a half-width in SI units for some signals by name.
         limits: What a good build keeps within, as for `tolerance_study`. The table keeps them.
         out: A netCDF file to write. A sweep that was stopped resumes when it is given the same.
+            An earlier sweep there is replaced, unless a larger share of this one's runs fail. This
+            one then goes beside it, as `NAME.failed.nc`.
+        force: Whether to replace a file at `out` that is not a sweep.
         device: "cpu" or "gpu". By default, JAX's own choice.
         client: A Dask client or a scheduler's address, to run on a cluster.
         progress: Whether to show a progress bar.
@@ -111,7 +116,7 @@ def sweep(
     design, job = request.design, request.job
     path = None if out is None else Path(out)
     if path is not None:
-        check_writable(path)
+        check_writable(path, SWEEP.unless(force))
     # A pipe or a device has no folder beside it, and cannot be read back.
     folder = None if path is None or is_stream(path) else partial_folder(path)
     here = find_device(device if client is None else "cpu")
@@ -124,7 +129,7 @@ def sweep(
                 note(f"Resuming from {folder}")
             with ledger.recording(), workers_for(runner, client, device) as workers:
                 _run(request, runner, workers, ledger, report)
-        result = _table(request, runner, ledger, path)
+        result = _table(request, runner, ledger, path, force)
     if ledger.failures:
         run = min(ledger.failures)
         values = zip(design.keys, design.rows(np.array([run]))[0], strict=True)
@@ -169,16 +174,23 @@ def _run(
             report(f"{done:,} of {design.count:,} runs{failed}", done / design.count)
 
 
-def _table(request: Request, runner: Runner, ledger: Ledger, path: Path | None) -> "xarray.Dataset":
+def _table(
+    request: Request, runner: Runner, ledger: Ledger, path: Path | None, force: bool
+) -> "xarray.Dataset":
     """Label the finished results. With a `path`, write them there and remove the ledger."""
     from . import netcdf, table  # xarray takes half a second to import.
 
     result = table.labelled(request, runner.layout(), ledger)
     if path is None:
         return result
+    target = netcdf.destination(path, result)
     with ledger.explaining():
-        netcdf.write_table(path, result)
+        netcdf.write_table(target, result, force)
+    if target != path:
+        warnings.warn(
+            f"{path} is kept, since less of it failed. This sweep is in {target}.", stacklevel=3
+        )
     if ledger.folder is not None:
-        result = netcdf.read_table(path, lazily=ledger.size > _LOADED_WHOLE)
+        result = netcdf.read_table(target, lazily=ledger.size > _LOADED_WHOLE)
         ledger.discard()
     return result

@@ -7,6 +7,7 @@ import numpy as np
 import xarray
 
 from .._errors import InputError, require_type
+from ..files.kinds import SIMULATED_BY
 from .ledger import Ledger
 from .netcdf import restored
 from .request import Request
@@ -55,7 +56,7 @@ def labelled(request: Request, layout: Mapping[str, Slot], ledger: Ledger) -> xa
         coordinates["time"] = ("time", np.asarray(job.times), _attributes("s"))
     about = {
         "format": FORMAT,
-        "source": f"simulated by diffclear {version('diffclear')}",
+        "source": f"{SIMULATED_BY} {version('diffclear')}",
         "summary_span": [float(job.first), float(job.times[-1])],
     }
     if noise is not None:

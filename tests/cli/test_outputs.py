@@ -1,5 +1,6 @@
 """No command loses an input or a result, and an output that cannot be written is found early."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -11,8 +12,10 @@ import tempfile
 import threading
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import xarray
+from matplotlib.figure import Figure
 from models import ROOT
 from results import two_loose_joints
 from typer.testing import CliRunner
@@ -20,9 +23,12 @@ from typer.testing import CliRunner
 import diffclear as dc
 from diffclear import _api
 from diffclear.cli import app
-from diffclear.files import storage
-from diffclear.identification.comparison import Ranked
-from diffclear.identification.result import Estimate
+from diffclear.files import kinds, storage
+from diffclear.files.posterior import write_posterior
+from diffclear.identification.comparison import Ranked, compare
+from diffclear.identification.fit import fit
+from diffclear.identification.result import Estimate, FitWarning
+from diffclear.report.canvas import save
 from diffclear.sweeps.ledger import Ledger
 
 CONFIG = """
@@ -177,7 +183,7 @@ def test_a_second_run_on_one_output_is_refused(refuses, command, held):
 
 
 def test_a_link_is_written_through_and_the_file_keeps_its_permissions():
-    Path("real.csv").write_text("old")
+    Path("real.csv").touch()
     Path("real.csv").chmod(0o640)
     Path("link.csv").symlink_to("real.csv")
     assert run("simulate rig.toml --out link.csv").exit_code == 0
@@ -202,7 +208,7 @@ def test_a_pipe_is_given_the_whole_sweep():
 def test_an_open_file_is_written_where_it_stands():
     with Path("log").open("a") as log:
         print("earlier", file=log, flush=True)
-        storage.write_text(Path(f"/dev/fd/{log.fileno()}"), "later\n")
+        storage.write_text(Path(f"/dev/fd/{log.fileno()}"), "later\n", kinds.RUN)
     assert Path("log").read_text() == "earlier\nlater\n"
 
 
@@ -246,14 +252,18 @@ def instant_fits(monkeypatch):
         ],
     )
     monkeypatch.setattr(
-        _api, "write_report", lambda result, path, **_: storage.write_text(path, str(result.seed))
+        _api,
+        "write_report",
+        lambda result, path, **_: storage.write_text(
+            path, f"{result.seed}: diffclear report</title>", kinds.REPORT
+        ),
     )
 
 
 def seeds(folder):
     """Of every fit that has a result or a report under `folder`."""
     results = (json.loads(path.read_text())["seed"] for path in Path(folder).rglob("result.json"))
-    return {*results, *(int(path.read_text()) for path in Path(folder).rglob("report.html"))}
+    return {*results, *(int(path.read_text()[0]) for path in Path(folder).rglob("report.html"))}
 
 
 @pytest.mark.parametrize("command", ["fit", pytest.param("compare", marks=pytest.mark.slow)])
@@ -274,13 +284,142 @@ def test_an_interruption_at_any_step_never_mixes_two_fits(instant_fits, monkeypa
     assert seeds("out") == {2}
 
 
-def test_a_comparison_leaves_no_fit_of_an_earlier_candidate(instant_fits):
+def seed_of(path):
+    return json.loads(Path(path).read_text())["seed"]
+
+
+def test_a_comparison_keeps_every_earlier_candidate(instant_fits):
     run("compare rig.toml --seed 1 --out out")
-    Path("out/plain/notes.txt").write_text("mine")
     Path("rig.toml").write_text(CONFIG.replace("compare.plain", "compare.renamed"))
-    run("compare rig.toml --seed 2 --out out")
+    assert run("compare rig.toml --seed 2 --out out").exit_code == 0
+    assert seed_of("out/plain/result.json") == seed_of("out/other/result.1.json") == 1
+    assert seed_of("out/renamed/result.json") == seed_of("out/other/result.json") == 2
+    assert "plain" in Path("out/comparison.1.json").read_text()
+
+
+def test_a_second_fit_gives_the_files_of_the_first_a_number(instant_fits):
+    run("fit rig.toml --seed 1 --out out")
+    draws = xarray.Dataset({"k": ("draw", [1.0])}, {"energy": ("draw", [0.0])})
+    write_posterior(Path("out/posterior.nc"), draws, force=False)
+    first = contents("out")
+    assert run("fit rig.toml --seed 2 --out out").exit_code == 0
     assert seeds("out") == {2}
-    assert [path.name for path in Path("out/plain").iterdir()] == ["notes.txt"]
+    assert not Path("out/posterior.nc").exists()
+    for path, data in first.items():
+        assert path.with_suffix(f".1{path.suffix}").read_bytes() == data
+    assert dc.load("out/fitted.1.toml").recordings
+
+
+@pytest.mark.parametrize("command", ["fit", "compare"])
+def test_a_run_that_times_out_goes_beside_a_finished_one(instant_fits, monkeypatch, command):
+    run(f"{command} rig.toml --seed 1 --out out")
+    before = contents("out")
+    monkeypatch.setattr(_api, "fit", fit)
+    monkeypatch.setattr(_api, "compare", compare)
+    outcome = run(f"{command} rig.toml --seed 2 --out out --time-limit 1e-9 --validation held.csv")
+    assert outcome.exit_code == 1
+    assert "keeps its earlier results" in outcome.stderr
+    assert before.items() <= contents("out").items()
+    assert seeds("out/unfinished") == {2}
+
+
+@pytest.mark.parametrize(("earlier", "place"), [(False, "out"), (True, "out/unfinished")])
+def test_estimates_are_saved_before_their_validation(instant_fits, monkeypatch, earlier, place):
+    def stopped(study, seed, checkpoint, **_):
+        result = result_of(study, seed)
+        checkpoint(dataclasses.replace(result, warnings=(FitWarning("unfinished", None, ""),)))
+        if seed == 2:
+            raise KeyboardInterrupt
+        return result
+
+    monkeypatch.setattr(_api, "fit", stopped)
+    if earlier:
+        run("fit rig.toml --seed 1 --out out")
+        run("fit rig.toml --seed 1 --out out")
+        assert len(contents("out")) == 6  # Three files of each fit, and no checkpoint.
+    assert run("fit rig.toml --seed 2 --out out").exit_code == 130
+    assert seed_of(f"{place}/result.json") == 2
+    assert seed_of("out/result.json") == (1 if earlier else 2)
+
+
+def test_a_report_that_fails_loses_no_estimate(instant_fits, monkeypatch):
+    monkeypatch.setattr(_api, "write_report", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run("fit rig.toml --out out")
+    assert dc.load("out/fitted.toml").mechanism.values()[STIFFNESS] == 123
+    assert seed_of("out/result.json") == 0
+
+
+def test_a_fit_is_written_into_a_model_whose_bad_inertia_the_config_replaced(instant_fits):
+    Path("rig.urdf").write_text(
+        '<robot name="rig"><link name="base"/><link name="block"><inertial><mass value="2"/>'
+        '<inertia ixx="2" iyy="3" izz="4" ixy="5" ixz="0" iyz="0"/></inertial></link>'
+        '<joint name="rail" type="prismatic"><parent link="base"/><child link="block"/>'
+        '<limit lower="-1" upper="1" effort="1" velocity="1"/></joint></robot>'
+    )
+    Path("rig.toml").write_text(f'model = "rig.urdf"\n{CONFIG}')
+    assert run("fit rig.toml --out out").exit_code == 0
+    assert dc.load("out/fitted.urdf").mechanism.bodies["block"].inertia == (1, 1, 1)
+
+
+def test_a_sweep_that_fails_goes_beside_one_that_did_not():
+    run("sweep rig.toml --out sweep.nc")
+    before = Path("sweep.nc").read_bytes()
+    outcome = run("sweep rig.toml --out sweep.nc --set solver.max_steps=3")
+    assert outcome.exit_code == 1
+    assert Path("sweep.nc").read_bytes() == before
+    assert not xarray.load_dataset("sweep.failed.nc")["ok"].any()
+    assert run("sweep rig.toml --out sweep.nc").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "simulate rig.toml --out other.csv",
+        "sweep rig.toml --out other.csv",
+        "check rig.toml --plot photo.png",
+        "simulate rig.toml --out run.csv --animate notes.gif",
+        "fit rig.toml --out .",
+    ],
+)
+def test_no_command_replaces_a_file_of_another_kind(refuses, line):
+    for name in ("photo.png", "notes.gif", "result.json"):
+        Path(name).write_text('{"mine": 1}')
+    refuses(line, "that diffclear wrote. Choose another name, or replace it with --force")
+
+
+def test_a_simulation_replaces_its_own_output_and_a_recording_only_by_force():
+    assert run("simulate rig.toml --out other.csv --force").exit_code == 0
+    assert run("simulate rig.toml --out other.csv").exit_code == 0
+    (recording,) = dc.load("rig.toml", "other.csv").recordings
+    assert recording.times[-1] == pd.read_csv("other.csv").values[-1, 0] == 1
+
+
+@pytest.mark.parametrize("name", ["write_report", "sweep", "save_law", "save_model"])
+def test_no_function_replaces_a_recording_unless_forced(name):
+    Path("rig.urdf").write_text('<robot name="rig"><link name="block"/></robot>')
+    study = dc.load("rig.toml")
+    empty = dataclasses.replace(result_of(study, 0), parameters={})
+    write = {
+        "write_report": lambda **flags: dc.write_report(empty, "other.csv", **flags),
+        "sweep": lambda **flags: dc.sweep(
+            study.mechanism, times=study.times, **study.sweep, out="other.csv", **flags
+        ),
+        "save_law": lambda **flags: dc.save_law("other.csv", dc.TanhFriction(dynamic=0.1), **flags),
+        "save_model": lambda **flags: dc.save_model(empty, "rig.urdf", "other.csv", **flags),
+    }[name]
+    before = contents(".")
+    with pytest.raises(dc.InputError, match=r"other\.csv: exists, and is not"):
+        write()
+    assert contents(".") == before
+    write(force=True)
+    write()
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf", "jpg"])
+def test_a_plot_replaces_an_earlier_one(suffix):
+    save(Figure(), Path(f"plot.{suffix}"))
+    assert kinds.PLOT.is_at(Path(f"plot.{suffix}"))
 
 
 def test_a_fit_that_meets_a_full_disk_is_kept_elsewhere(instant_fits, monkeypatch, folder):

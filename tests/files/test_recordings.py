@@ -8,7 +8,7 @@ from models import block
 
 import diffclear as dc
 from diffclear.files.runs import write_table
-from diffclear.files.storage import write_text
+from diffclear.files.storage import ANYTHING, write_text
 
 CLEAN = "time (s),x (m)\n0,0.5\n0.1,-1.25\n0.2,2\n"
 
@@ -179,7 +179,9 @@ def test_a_calibration_works_either_way_up(tmp_path, measures, unit, calibration
 
 def test_a_name_is_never_written_as_a_formula(tmp_path):
     path = tmp_path / "out.csv"
-    write_table(path, {"t": np.arange(2.0), "=a, b (m)": np.ones(2), "g (x) (rad/s)": np.ones(2)})
+    write_table(
+        path, {"t": np.arange(2.0), "=a, b (m)": np.ones(2), "g (x) (rad/s)": np.ones(2)}, ANYTHING
+    )
     assert path.read_text().startswith('t,"\'=a, b (m)"')
     assert dc.read_table(path).attrs["units"] == {"t": None, "'=a, b": "m", "g (x)": "rad/s"}
 
@@ -188,7 +190,7 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
     path = tmp_path / "result.json"
     path.write_text("old")
     with pytest.raises(UnicodeEncodeError):
-        write_text(path, "new \ud800")
+        write_text(path, "new \ud800", ANYTHING)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [
         ("result.json", "old")
     ]

@@ -12,7 +12,8 @@ from scipy import stats
 
 import diffclear as dc
 from diffclear.files.config import Config
-from diffclear.files.results import write_fit
+from diffclear.files.folders import OutputFolder
+from diffclear.files.results import FitInputs
 from diffclear.identification import bands
 from diffclear.identification.problem import Problem
 from diffclear.identification.result import Allowance
@@ -142,7 +143,7 @@ def test_the_values_of_added_parts_are_written_as_a_config_can_hold_them(tmp_pat
     result = dataclasses.replace(
         dc.fit(study, time_limit=1e-9), mechanism=mechanism, uncertain=allowed
     )
-    write_fit(tmp_path, result, config, study)
+    OutputFolder(tmp_path).write_fit(result, FitInputs(config, study))
     stored = dc.load(tmp_path / "fitted.toml").mechanism.values()
     assert stored == pytest.approx(mechanism.values(), rel=1e-6, abs=0)
     added = (

@@ -65,3 +65,25 @@ def test_within_a_bandwidth_the_noise_is_what_an_exact_model_leaves():
     result = dc.fit(dc.Study(mechanism, recording, {DAMPING: (0.1, 10)}), progress=False)
     assert result.sensors["force"].noise == pytest.approx(result.sensors["force"].rms, rel=0.07)
     assert not result.warnings
+
+
+def test_a_validation_that_fails_loses_no_estimate(monkeypatch):
+    def failing(*_):
+        raise dc.InputError("it cannot be read.")
+
+    monkeypatch.setattr("diffclear.identification.fit.validate", failing)
+    rail = dc.Prismatic(child="b", motion=dc.Sine(amplitude=1.0, frequency=0.5))
+    mechanism = dc.Mechanism(
+        bodies={"b": dc.Body(mass=1.0, inertia=1.0)},
+        joints={"rail": rail},
+        sensors={"force": dc.DriveSensor(joint="rail")},
+    )
+    recording = dc.Recording(TIMES, {"force": -2 * np.pi**2 * np.sin(np.pi * TIMES)})
+    study = dc.Study(mechanism, recording, {MASS: (0.1, 10)}, validation=recording)
+    saved = []
+    saved.append(dc.fit(study, progress=False, checkpoint=saved.append))
+    assert len(saved) == 2
+    for result in saved:
+        assert result.values[MASS] == pytest.approx(2)
+        assert not result.parameters[MASS].usable
+        assert not result.is_finished

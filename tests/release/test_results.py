@@ -98,7 +98,6 @@ def test_an_objective_serves_a_training_loop_of_ones_own(study, quickly_compiled
 
 @pytest.mark.slow
 def test_a_plan_and_a_ranking_unpack_as_tuples(study, quickly_compiled):
-    planned = dc.load(OSCILLATOR / "oscillator.toml", overrides={"sensors.travel.noise": "3 mm"})
     stiffness_only = dataclasses.replace(study, parameters={STIFFNESS: (100, 900)})
     best, worst = dc.compare({"stiffness only": stiffness_only, "both": study})
     assert (best.name, worst.result.status) == ("both", "doubtful")

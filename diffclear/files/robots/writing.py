@@ -17,8 +17,9 @@ from ...mechanism.body import Body, tensor_entries
 from ...mechanism.joints.axis import AbstractAxisJoint
 from ...mechanism.mechanism import Mechanism
 from ...mechanism.ties import transmissions
+from ..kinds import FITTED_BY, MODEL
 from ..parts import build
-from ..storage import check_writable, followed, relative_path, write_text
+from ..storage import followed, relative_path, write_text
 from .markup import Element, read_xml, tag_of
 from .mjcf import compile_mjcf, expand_includes, names_of
 from .reading import model_files, read_robot
@@ -36,7 +37,11 @@ class _Reflected(NamedTuple):
 
 
 def save_model(
-    result: FitResult, source: str | PathLike[str], path: str | PathLike[str]
+    result: FitResult,
+    source: str | PathLike[str],
+    path: str | PathLike[str],
+    *,
+    force: bool = False,
 ) -> list[str]:
     """Copy a URDF or MJCF file with the fitted values in it.
 
@@ -47,7 +52,8 @@ def save_model(
     Args:
         result: The fit, as `diffclear.fit` returns it.
         source: The model file that the fitted mechanism was loaded from.
-        path: The file to write, which must not be `source` or one that it includes.
+        path: The file to write. An earlier fitted copy is replaced.
+        force: Whether to replace any other file, even `source` or one that it includes.
 
     Returns:
         The keys of the fitted values that the format cannot hold.
@@ -58,11 +64,10 @@ def save_model(
     require_type(result, FitResult, "result", "a FitResult, as diffclear.fit returns")
     for key, argument in (("source", source), ("path", path)):
         require_type(argument, str | PathLike, key, 'a path, such as "arm.urdf"')
-    if followed(Path(path)) in map(followed, model_files(Path(source))):
+    if not force and followed(Path(path)) in map(followed, model_files(Path(source))):
         raise InputError("would replace the model itself. Choose another name.", file=path)
-    check_writable(Path(path))
     text, lost = fitted_model(result, Path(source), Path(path).parent)
-    write_text(Path(path), text)
+    write_text(Path(path), text, MODEL.unless(force))
     return lost
 
 
@@ -84,7 +89,7 @@ def fitted_model(result: FitResult, source: Path, folder: Path) -> tuple[str, li
         if key not in unseen and not {key, key.rpartition(".")[0]} & held
     ]
     doubtful = [key for key, estimate in result.parameters.items() if not estimate.usable]
-    lines = [f"Fitted by diffclear. Status: {result.status}."]
+    lines = [f"{FITTED_BY} Status: {result.status}."]
     for title, keys in (("Not usable", doubtful), ("This format cannot hold", lost)):
         lines += [f"{title}:", *(f"  {key}" for key in keys)] if keys else []
     root.addprevious(etree.Comment(" " + "\n".join(lines).replace("--", "- -") + "\n"))
@@ -105,10 +110,15 @@ def _inertial(body: Body) -> tuple[float, list[float], list[float]]:
 
 def _changed_bodies(robot: Robot, mechanism: Mechanism) -> list[str]:
     """List the robot's bodies whose inertial values in `mechanism` differ from the file's."""
-    nominal = {name: _inertial(build(Body, table)) for name, table in robot.bodies.items()}
-    return [
-        name for name, inertial in nominal.items() if _inertial(mechanism.bodies[name]) != inertial
-    ]
+    changed = []
+    for name, table in robot.bodies.items():
+        try:
+            nominal = _inertial(build(Body, table))
+        except InputError:  # The file's values are not valid, so the config has replaced them.
+            nominal = None
+        if _inertial(mechanism.bodies[name]) != nominal:
+            changed.append(name)
+    return changed
 
 
 def _body_keys(name: str) -> list[str]:
