@@ -239,8 +239,8 @@ class Study:
         """Raise `InputError` unless there is something to fit, and something to fit it to."""
         if self.solver.is_rigid:
             raise InputError(
-                "the rigid solver's gradients miss the timing of impacts, so it cannot fit. Set "
-                'this to "auto": the smooth laws can be fitted to a rigid record.',
+                "the rigid solver cannot fit, since no tolerance controls its steps. Set this to "
+                '"auto": the smooth laws can be fitted to a rigid record.',
                 "solver.method",
             )
         if not self.parameters:

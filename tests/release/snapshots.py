@@ -2,11 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import json
 import typing
 from pathlib import Path
 
+import equinox as eqx
+import jax
 import typer.main
 from typer.testing import CliRunner
 
@@ -17,6 +20,13 @@ DATA = Path(__file__).parent / "data"
 FIT = "fit oscillator.toml --profiles --out fit"
 COMPARE = "compare oscillator.toml --out compare"
 SWEEP = "sweep bounce.toml --out sweep.nc"
+
+
+class Learned(eqx.Module):
+    """A user's law with an array and a number, as `law.npz` holds."""
+
+    weights: jax.Array
+    level: jax.Array
 
 
 def stored(name):
@@ -50,48 +60,28 @@ def fitted_model(path):
 
 
 def signature(function):
-    """`name` or `name=default` for each parameter, by how it can be passed."""
+    """`name`, or `name=` if it has a default, for each parameter by how it can be passed."""
+    fields = dataclasses.fields(function) if dataclasses.is_dataclass(function) else ()
+    hidden = {field.name for field in fields if field.metadata.get("private")}
     found = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        default = parameter.default
-        if default is not parameter.empty:
-            name += f"={default.__name__ if inspect.isfunction(default) else repr(default)}"
-        found.setdefault(parameter.kind.name.lower(), []).append(name)
+        if name not in hidden and not name.startswith("_"):
+            is_optional = parameter.default is not parameter.empty
+            found.setdefault(parameter.kind.name.lower(), []).append(
+                f"{name}=" if is_optional else name
+            )
     return found
 
 
-def is_ours(thing):
-    return getattr(thing, "__module__", "").startswith("diffclear")
-
-
-def members(cls):
-    """Each method's signature, and None for each field or other attribute."""
-    bases = [base for base in cls.__mro__ if is_ours(base)]
-    names = {name for base in bases for name in vars(base)}
-    if dataclasses.is_dataclass(cls):  # What every part inherits serves only to read configs.
-        names -= {name for base in bases if "._" in base.__module__ for name in vars(base)}
-        names |= {field.name for field in dataclasses.fields(cls)}
-    found = {}
-    for name in sorted(names):
-        if not name.startswith("_") or name in ("__call__", "__getitem__"):
-            member = getattr(cls, name, None)
-            found[name] = signature(member) if inspect.isroutine(member) else None
-    return found
-
-
-def public_names():
-    """The signature of every public function, class and method, and None for other names."""
-    found = {}
-    for prefix, module in (("", dc), ("laws.", dc.laws), ("plot.", dc.plot)):
-        for name in module.__all__:
-            thing = getattr(module, name)
-            is_class = inspect.isclass(thing)
-            has_signature = callable(thing) and (not is_class or is_ours(thing.__init__))
-            has_signature = has_signature or dataclasses.is_dataclass(thing)
-            found[prefix + name] = signature(thing) if has_signature else None
-            if is_class:
-                found |= {f"{prefix}{name}.{key}": member for key, member in members(thing).items()}
-    return found
+def public_signature(name):
+    """The signature of `diffclear.NAME`, or None for an attribute. It raises if there is none."""
+    *path, last = name.split(".")
+    owner = functools.reduce(getattr, path, dc)
+    if last in getattr(owner, "__dataclass_fields__", ()):
+        return None
+    thing = getattr(owner, last)
+    is_error = inspect.isclass(thing) and issubclass(thing, Exception)
+    return signature(thing) if callable(thing) and not is_error else None
 
 
 def commands():
@@ -120,8 +110,8 @@ def commands():
     }
 
 
-def result_tuples():
-    """The fields of the named tuples that public calls are annotated to hand back."""
+def result_attributes():
+    """The attributes of the named tuples that public calls are annotated to hand back."""
     found = {}
 
     def visit(hint):

@@ -3,9 +3,11 @@
 import json
 import re
 import shutil
+import tempfile
+import tomllib
 from pathlib import Path
 
-import numpy as np
+import jax.numpy as jnp
 import snapshots
 from snapshots import DATA
 
@@ -20,13 +22,50 @@ def write_json(name, entries):
     (DATA / name).write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
 
 
+def documented_names():
+    """Each entry of the manual's reference, and each member that the entry lists."""
+    entry = r"^::: diffclear\.(\S+)\n((?: .*\n)*)"
+    for page in sorted((RELEASE / "docs" / "reference").glob("*.md")):
+        for name, options in re.findall(entry, page.read_text("utf-8"), re.M):
+            yield name
+            for members in re.findall(r" members: \[(.*)\]", options):
+                yield from (f"{name}.{member}" for member in members.split(", "))
+
+
+def stated_keys(table, prefix=""):
+    """The dotted key of each number, text and list in a config's tables."""
+    for name, entry in table.items():
+        if isinstance(entry, dict):
+            yield from stated_keys(entry, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def stated_numbers(path):
+    """The numbers of a config, less the defaults, which a later release may correct."""
+    tables = tomllib.loads(path.read_text("utf-8"))
+    stated = {*stated_keys(tables)}
+    numbers = snapshots.config_numbers(path)
+    numbers["values"] = {
+        key: value
+        for key, value in numbers["values"].items()
+        if {key, key.rpartition(".")[0]} & stated
+        or ("model" in tables and key.startswith("bodies."))
+    }
+    return numbers
+
+
 def store_configs():
-    numbers = {}
-    for path in sorted((RELEASE / "configs").rglob("*.toml")):
-        name = path.relative_to(RELEASE / "configs").as_posix()
-        shutil.copyfile(path, DATA / "configs" / name)
-        numbers[name] = snapshots.config_numbers(path)
-    write_json("configs.json", numbers)
+    """Copy the shipped configs, less the one whose model is not ours to ship."""
+    shipped = RELEASE / "configs"
+    for path in (*shipped.rglob("*.toml"), *shipped.rglob("*.urdf")):
+        if path.name != "tx40.toml":
+            target = DATA / "configs" / path.relative_to(shipped)
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, target)
+    paths = sorted((DATA / "configs").rglob("*.toml"))
+    names = {path.relative_to(DATA / "configs").as_posix(): path for path in paths}
+    write_json("configs.json", {name: stated_numbers(path) for name, path in names.items()})
 
 
 def store_programs():
@@ -40,25 +79,22 @@ def store_programs():
     (programs / "flap.toml").write_text(blocks(RELEASE / "docs" / "tutorial.md", "toml"), "utf-8")
 
 
-def store_results():
-    truth = {"joints.rail.stiffness": 300, "joints.rail.damping": 1.5}
-    study = diffclear.load(OSCILLATOR / "oscillator.toml", data=[], overrides=truth)
-    travel = diffclear.simulate(study.mechanism, study.times).sensors["travel"]
-    for seed, name in enumerate(("fitted-to.csv", "held-out.csv")):
-        noise = np.random.default_rng(seed).normal(0, 0.003, len(travel))
-        rows = np.column_stack([study.times, travel + noise])
-        np.savetxt(OSCILLATOR / name, rows, "%.5f", ",", header="time [s],travel [m]", comments="")
-    for line in (snapshots.FIT, snapshots.COMPARE, snapshots.SWEEP):
-        snapshots.run_command(line, OSCILLATOR)
-    for report in list(OSCILLATOR.rglob("report.html")):
-        report.unlink()
-    write_json("fitted_model.json", snapshots.fitted_model(OSCILLATOR / "fit" / "fitted.toml"))
+def store_new_formats():
+    """Write the kinds of file that this release was the first to have."""
+    with tempfile.TemporaryDirectory() as folder:
+        snapshots.run_command(f"fit oscillator.toml --samples 20 --out {folder}", OSCILLATOR)
+        shutil.copyfile(Path(folder) / "posterior.nc", DATA / "posterior.nc")
+    diffclear.save_law(
+        DATA / "law.npz", snapshots.Learned(jnp.arange(6.0).reshape(2, 3), jnp.array(0.25))
+    )
 
 
 if __name__ == "__main__":
-    write_json("names.json", snapshots.public_names())
+    write_json(
+        "names.json", {name: snapshots.public_signature(name) for name in documented_names()}
+    )
     write_json("commands.json", snapshots.commands())
-    write_json("tuples.json", snapshots.result_tuples())
+    write_json("attributes.json", snapshots.result_attributes())
     store_configs()
     store_programs()
-    store_results()
+    store_new_formats()

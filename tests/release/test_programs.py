@@ -17,7 +17,7 @@ LONG_RUNNING = ("fitting", "sweeps")
 def run_program(tmp_path, monkeypatch):
     """Runs a program among the release's configs, and hands back its variables."""
     shutil.copytree(DATA / "configs", tmp_path / "configs")
-    shutil.copytree(ROOT / "configs" / "data", tmp_path / "configs" / "data")
+    shutil.copytree(ROOT / "configs" / "data", tmp_path / "configs" / "data", dirs_exist_ok=True)
     shutil.copytree(DATA / "programs", tmp_path / "programs")
     shutil.copy(DATA / "programs" / "flap.toml", tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -30,8 +30,8 @@ def run_program(tmp_path, monkeypatch):
     return run
 
 
-def test_the_gradient_of_the_readme_runs(run_program, capsys):
-    run_program("readme")
+def test_the_gradient_of_the_front_page_runs(run_program, capsys):
+    run_program("index")
     assert 0 < abs(float(capsys.readouterr().out)) < float("inf")
 
 
@@ -46,6 +46,13 @@ def test_the_examples_of_own_laws_and_joints_run(run_program):
 
 def test_the_example_of_a_sweep_succeeds(run_program):
     assert run_program("sweeps")["table"]["ok"].all()
+
+
+def test_the_example_of_a_training_step_stays_within_the_bounds(run_program):
+    names = run_program("training")
+    objective, point = names["objective"], names["objective"].point()
+    moved, _ = names["step"](objective, point, names["optimizer"].init(point), 0.1)
+    assert 0 < abs(moved - point).max() <= 0.011
 
 
 def test_the_tutorial_writes_its_recording(run_program, tmp_path):

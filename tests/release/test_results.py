@@ -1,6 +1,7 @@
 """What the release wrote still opens, and fresh results are laid out as its were."""
 
 import dataclasses
+import filecmp
 import json
 import shutil
 
@@ -61,7 +62,9 @@ def test_a_stored_fitted_config_has_its_estimates_and_recordings_and_simulates_t
 
 
 def test_a_fresh_result_file_has_the_stored_layout_and_estimates(folder):
+    shutil.copytree(OSCILLATOR / "fit", folder / "fit")  # A new fit may follow a stored one.
     snapshots.run_command(snapshots.FIT, folder)
+    assert filecmp.cmp(folder / "fit/result.1.json", OSCILLATOR / "fit/result.json", shallow=False)
     then = stored("oscillator/fit/result.json")
     now = json.loads((folder / "fit" / "result.json").read_text("utf-8"))
     assert_same_layout(then, now)
@@ -97,7 +100,7 @@ def test_an_objective_serves_a_training_loop_of_ones_own(study, quickly_compiled
 
 
 @pytest.mark.slow
-def test_a_plan_and_a_ranking_unpack_as_tuples(study, quickly_compiled):
+def test_a_ranking_puts_the_whole_model_first(study, quickly_compiled):
     stiffness_only = dataclasses.replace(study, parameters={STIFFNESS: (100, 900)})
     best, worst = dc.compare({"stiffness only": stiffness_only, "both": study})
     assert (best.name, worst.result.status) == ("both", "doubtful")
@@ -113,6 +116,30 @@ def test_a_fresh_comparison_has_the_stored_layout_and_order(folder, quickly_comp
     assert [candidate["status"] for candidate in now["candidates"]] == ["ok", "doubtful"]
 
 
+def test_stored_samples_open_whole():
+    then = xarray.open_datatree(DATA / "posterior.nc").load()
+    assert then["posterior"][STIFFNESS].shape == (4, 20)
+    assert float(then["posterior"][STIFFNESS].mean()) == pytest.approx(300, rel=0.01)
+    assert not then["sample_stats"]["diverging"].any()
+    assert STIFFNESS in xarray.load_dataset(DATA / "posterior.nc")
+
+
+@pytest.mark.slow
+def test_fresh_samples_have_the_stored_layout(folder, quickly_compiled):
+    snapshots.run_command("fit oscillator.toml --samples 20 --out fit", folder)
+    then, now = (xarray.open_datatree(place / "posterior.nc") for place in (DATA, folder / "fit"))
+    for group in then.subtree:
+        for name, old in group.data_vars.items():
+            new = now[group.path][name]
+            assert (new.dims, new.dtype, new.attrs) == (old.dims, old.dtype, old.attrs), name
+
+
+def test_a_stored_law_opens_whole():
+    law = dc.load_law(DATA / "law.npz", snapshots.Learned(np.zeros((2, 3)), np.zeros(())))
+    np.testing.assert_array_equal(law.weights, [[0, 1, 2], [3, 4, 5]])
+    assert law.level == 0.25
+
+
 def test_a_stored_sweep_opens_whole_and_plots():
     table = xarray.load_dataset(OSCILLATOR / "sweep.nc")
     assert table.attrs["format"] == 1
@@ -123,6 +150,7 @@ def test_a_stored_sweep_opens_whole_and_plots():
 
 
 def test_a_fresh_sweep_has_the_stored_variables_and_values(folder):
+    shutil.copy(OSCILLATOR / "sweep.nc", folder)  # A new sweep may replace a stored one.
     snapshots.run_command(snapshots.SWEEP, folder)
     then, now = (xarray.load_dataset(place / "sweep.nc") for place in (OSCILLATOR, folder))
     assert then.attrs.keys() <= now.attrs.keys()
