@@ -12,8 +12,8 @@ _DEGREE = 5
 """A quintic has a smooth acceleration, and unlike a natural spline leaves it free at the ends."""
 _HARMLESS = 0.005
 """Noise that makes less than this share of the RMS acceleration is left in."""
-_GROWTH = 1.25
-"""The ratio of each spacing of the knots that is tried to the one before."""
+_SHORTEST = 2
+"""The fewest samples between two knots."""
 _LONG_GAP = 10
 """A gap of more than so many of the usual intervals hides what the motion did."""
 
@@ -41,47 +41,48 @@ def denoised(times: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _smoothed(times: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Return the values of a least-squares spline with as many knots as the samples support.
+    """Return the values of a least-squares spline that has knots only where the samples need them.
 
-    That is judged by the criterion of Schwarz (1978), doi:10.1214/aos/1176344136.
+    Its pieces are halved for as long as they miss the samples by more than the noise, so it stays
+    smooth between sharp events.
     """
     count = len(levels)
     if count < 4 * _DEGREE:
         return levels
 
     # Each estimate of the noise is too high for some motions: an uneven clock, and sharp corners.
-    finest, size = _spline(times, levels, 2)
-    unexplained = np.sum((levels - finest) ** 2) / (count - size)
+    finest = np.arange(_DEGREE, count - _DEGREE, _SHORTEST)
+    misses = levels - _spline(times, levels, finest)
+    unexplained = np.sum(misses**2) / (count - len(finest) - _DEGREE - 1)
     rounding = rounding_error(levels) ** 2
     variance = max(min(noise_level(levels) ** 2, unexplained), rounding)
     if 6 * variance <= _HARMLESS**2 * np.mean(np.diff(levels, 2) ** 2):
         return levels
 
-    def score(fitted: np.ndarray, size: int) -> float:
+    knots = np.zeros(0, int)
+    while True:
+        starts = np.r_[0, knots]
+        sizes = np.diff(starts, append=count)
+        middles = starts + sizes // 2
+        can_halve = (sizes >= 2 * _SHORTEST) & (middles >= _DEGREE) & (middles < count - _DEGREE)
+        fitted = _spline(times, levels, knots)
+        halved = _spline(times, levels, np.union1d(knots, middles[can_halve]))
+        misfits = np.add.reduceat((levels - fitted) ** 2, starts)
+        gains = np.add.reduceat((halved - fitted) ** 2, starts)
+        # The first test sees a slight error that is smooth, and the second one that is rapid.
+        is_needed = gains > np.log(count) * variance
+        is_needed |= misfits > variance * (sizes + 4 * np.sqrt(2 * sizes))
         # A slow encoder's staircase could be followed closely, but only by fitting its rounding.
-        misfit = max(np.sum((levels - fitted) ** 2), count * rounding)
-        return misfit + np.log(count) * size * variance
-
-    best = levels
-    least = score(finest, size)
-    spacing = 3.0
-    while spacing < _GROWTH * count:
-        fitted, size = _spline(times, levels, spacing)
-        trial = score(fitted, size)
-        if trial < least:
-            best = fitted
-            least = trial
-        elif trial > 4 * least:
+        is_needed &= misfits > 1.2 * sizes * rounding
+        if not np.any(is_needed & can_halve):
             break
-        spacing *= _GROWTH
-    return best
+        knots = np.union1d(knots, middles[is_needed & can_halve])
+    is_coarse = len(knots) > count / (2 * _SHORTEST)
+    return levels if is_coarse else fitted
 
 
-def _spline(times: np.ndarray, levels: np.ndarray, spacing: float) -> tuple[np.ndarray, int]:
-    """Fit a spline with a knot every `spacing` samples, and return its values and its size."""
-    pieces = max(int((len(times) - _DEGREE) / spacing), 1)
-    places = np.linspace(0, len(times) - 1, pieces + 1)[1:-1]
-    knots = np.interp(places, np.arange(len(times)), times)
+def _spline(times: np.ndarray, levels: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Return the values of the least-squares spline with inner knots at the samples `knots`."""
     # `make_lsq_spline` gives the same, but its time grows with the square of the record.
-    spline = scipy.interpolate.splrep(times, levels, k=_DEGREE, task=-1, t=knots)
-    return np.asarray(scipy.interpolate.splev(times, spline)), pieces + _DEGREE
+    spline = scipy.interpolate.splrep(times, levels, k=_DEGREE, task=-1, t=times[knots])
+    return np.asarray(scipy.interpolate.splev(times, spline))

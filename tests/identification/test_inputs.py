@@ -52,6 +52,12 @@ def test_a_measured_motion_gives_the_torque_of_the_true_one_up_to_its_ends(angle
     np.testing.assert_allclose(torque, TORQUE, atol=0.5)
 
 
+def test_an_impact_leaves_no_noise_in_the_rest_of_a_motion():
+    angle = ANGLE + 3 * abs(TIMES - 1.101)
+    error = np.diff(denoised(TIMES, angle + noise(1e-5)) - angle, 2)[abs(TIMES[1:-1] - 1.1) > 0.1]
+    assert np.std(error) < 0.02 * np.std(np.diff(ANGLE, 2))
+
+
 @pytest.mark.parametrize(
     "angle",
     [ANGLE, np.sin(500 * TIMES), np.maximum(TIMES - 1, 0) ** 2],
