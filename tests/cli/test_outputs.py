@@ -12,6 +12,7 @@ import tempfile
 import threading
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray
@@ -25,6 +26,7 @@ from diffclear import _api
 from diffclear.cli import app
 from diffclear.files import kinds, storage
 from diffclear.files.posterior import write_posterior
+from diffclear.files.runs import write_table
 from diffclear.identification.comparison import Ranked, compare
 from diffclear.identification.fit import fit
 from diffclear.identification.result import Estimate, FitWarning
@@ -414,6 +416,16 @@ def test_no_function_replaces_a_recording_unless_forced(name):
     assert contents(".") == before
     write(force=True)
     write()
+
+
+def test_a_forecast_of_wear_replaces_another_but_no_run():
+    forecast = {"cycles": np.array([0, 1e20]), "clearance (m)": np.ones(2)}
+    for _ in range(2):
+        write_table(Path("wear.csv"), forecast, kinds.WEAR)
+    assert pd.read_csv("wear.csv")["cycles"].tolist() == pytest.approx([0, 1e20])
+    write_table(Path("run.csv"), {"time (s)": np.arange(2.0)}, kinds.RUN)
+    with pytest.raises(dc.InputError, match="is not a forecast of wear"):
+        write_table(Path("run.csv"), forecast, kinds.WEAR)
 
 
 @pytest.mark.parametrize("suffix", ["png", "svg", "pdf", "jpg"])

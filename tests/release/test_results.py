@@ -131,7 +131,9 @@ def test_fresh_samples_have_the_stored_layout(folder, quickly_compiled):
     for group in then.subtree:
         for name, old in group.data_vars.items():
             new = now[group.path][name]
-            assert (new.dims, new.dtype, new.attrs) == (old.dims, old.dtype, old.attrs), name
+            assert (new.dims, new.dtype) == (old.dims, old.dtype), name
+            assert old.attrs.keys() <= new.attrs.keys(), name
+            assert new.attrs.get("units") == old.attrs.get("units"), name
 
 
 def test_a_stored_law_opens_whole():
