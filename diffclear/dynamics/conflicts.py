@@ -14,6 +14,7 @@ from ..mechanism.joints.motions import VELOCITIES, slices
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.topology import coupled_joints
 from .assembly import Assembly, assemble
+from .start.freedoms import closure_scales, size_of
 from .system import State, System
 
 _APART = 1e-3
@@ -70,7 +71,7 @@ def is_locked(system: System, time: Real, state: State) -> Condition:
     if not any(_drives(system.mechanism)):
         return False
     closure = system.dynamics(time, system.unpack(state)[0]).closure
-    opening = stacked(closure.position()) / system.closure_scales(closure.used)
+    opening = stacked(closure.position()) / closure_scales(system.mechanism)
     return jnp.max(jnp.abs(opening)) > _APART
 
 
@@ -121,7 +122,7 @@ def _is_stated(joint: AbstractJoint) -> bool:
 def _assembled(mechanism: Mechanism, start: Real) -> tuple[dict[str, JointState], Real, Array]:
     system = System(mechanism)
     assembly = assemble(system, start)
-    return system.unpack(assembly.state)[0], system.size(), assembly.open_loop
+    return system.unpack(assembly.state)[0], size_of(system.mechanism), assembly.open_loop
 
 
 def _overruled(

@@ -14,7 +14,8 @@ from ..laws.smooth import cubic_step
 from ..mechanism.algebra import ZERO, Vec, combination
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.surfaces import ContactGeometry, Interface, relative_row
-from .forward import AppliedLoad, ForwardDynamics
+from .forward import ForwardDynamics
+from .mobility import AppliedLoad
 from .spatial import join
 
 
@@ -139,7 +140,7 @@ def _between_bodies(
     normal, *tangents = (
         relative_row(arm, link.arm, axes @ along) for along in (geometry.normal, *geometry.tangents)
     )
-    return ContactGeometry(geometry.penetration, normal, tuple(tangents))
+    return geometry._replace(normal=normal, tangents=tuple(tangents), at=None)
 
 
 def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:

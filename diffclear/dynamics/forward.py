@@ -1,5 +1,6 @@
 """Forward dynamics: the accelerations and reactions of a mechanism under applied loads."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -7,32 +8,21 @@ from typing import NamedTuple
 
 from .._errors import located
 from .._fields import Real
-from ..mechanism.algebra import IDENTITY, ZERO, Mat, Vec, add, mul, sub, total, unit_row, vector
+from ..mechanism.algebra import IDENTITY, ZERO, Mat, Vec, add, mul, total, unit_row, vector
 from ..mechanism.body import GROUND
 from ..mechanism.forces import BodyLoad, JointLoad, Load
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.points import Frames
 from ..mechanism.states import States
-from ..mechanism.ties import Ties, eliminate, independent_efforts, transmissions, weighted
+from ..mechanism.ties import Ties, weighted
 from . import articulated
 from .drivetrain import Drivetrain, drives, with_dependent_coordinates, with_main
 from .kinematics import Kinematics, Link, copy_name, kinematics
 from .loops import Closure, Constraints
+from .mobility import AppliedLoad, controlled_joints, holding_efforts
 from .snapshot import KinematicSnapshot, algebraic_loop
 from .spatial import ZERO6, central_inertia, inertia_from, join, used_entries, wrench_from
-
-
-class AppliedLoad(NamedTuple):
-    """A load on either a `joint` or a `body`; the other is None.
-
-    It holds the efforts along the joint's freedoms, or a wrench about the body's pivot in world
-    axes.
-    """
-
-    joint: str | None
-    body: str | None
-    load: Vec
 
 
 class DynamicsSolution(NamedTuple):
@@ -81,6 +71,13 @@ class ForwardDynamics:
                 self.prescribed[name] = weighted(relation.shares, self.prescribed)
         self.states = with_dependent_coordinates(mechanism.joints, ties, self.states)
         self._exerted: dict[str, list[Load] | None] = {}
+        self._holding_efforts: dict[str, Real] = {}
+
+    def undriven(self, states: Mapping[str, JointState]) -> "ForwardDynamics":
+        """Return a copy for the kinematics of exactly these `states`, which no drive overwrites."""
+        other = copy.copy(self)
+        other.states = dict(states)
+        return other
 
     @cached_property
     def _kinematics(self) -> Kinematics:
@@ -267,24 +264,21 @@ class ForwardDynamics:
         }
 
     @cached_property
-    def holding_efforts(self) -> dict[str, Real]:
-        """The effort that holds the weight and the joints' springs, at each motor or bare joint.
-
-        It is meant for a mechanism's start, and leaves out what closed loops carry.
-        """
-        joints = self.mechanism.joints
+    def carried_weights(self) -> dict[str, Vec]:
+        """The wrench with which each joint of the open tree would hold the weight beyond it."""
         weights = {name: -weight for name, weight in self.weights().items()}
         at_rest = dict.fromkeys(weights, ZERO6)
-        reactions = articulated.reactions(self.links, self._spatial_inertias, weights, at_rest)
-        needed = {}
-        for name, joint in joints.items():
-            if joint.effort:
-                state = self.states[name]._replace(
-                    velocity=(0.0,) * len(self.states[name].velocity)
-                )
-                needed[name] = sub(self._main_effort(name, reactions), joint.passive(state)[-1])
-        motors = {shaft.joint: name for name, shaft in transmissions(joints).items()}
-        return independent_efforts(eliminate(joints, {*motors.values()}, elastic=True), needed)[0]
+        return articulated.reactions(self.links, self._spatial_inertias, weights, at_rest)
+
+    def holding_effort(self, joint: str) -> Real:
+        """Return the effort with which a joint holds the weight and the springs in this pose.
+
+        The joints that have controllers take their shares first.
+        """
+        if joint not in self._holding_efforts:
+            holders = dict.fromkeys([*controlled_joints(self.mechanism), joint])
+            self._holding_efforts |= holding_efforts(self, [*holders])
+        return self._holding_efforts[joint]
 
     def closing_step(self, residual: list[Real]) -> dict[str, tuple[Real, ...]]:
         """Return the change along each joint's freedoms that cancels the loops' `residual`.

@@ -5,7 +5,7 @@ The elimination comes in two forms, to suit the two ways in which a matrix is he
 
 - `factorize` takes separate scalars. Structural zeros fold, but the rows keep their order and the
   program grows with the cube of the size. Choose it for a few unknowns with positive pivots.
-- `solve`, `inverse` and `schur_complement` take arrays. Each is one loop, whatever the size.
+- `solve`, `inverse` and `eliminated` take arrays. Each is one loop, whatever the size.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from .._fields import Real
 from ..mechanism.algebra import Vec, mul, sub
@@ -108,19 +108,45 @@ def inverse(matrix: Float[Array, "size size"]) -> Float[Array, "size size"]:
     return solve(matrix, jnp.eye(len(matrix)))
 
 
-def schur_complement(
-    matrix: Float[Array, "rows columns"], indices: Int[np.ndarray, " eliminated"], rtol: float
-) -> Float[Array, "rows columns"]:
-    """Eliminate the unknowns at `indices`, whose rows and columns stay in place as zeros.
+def damped_pseudoinverse(
+    matrix: Float[Array, "rows columns"], damping: Real
+) -> Float[Array, "columns rows"]:
+    """Return the least-squares inverse, with `damping` added to the normal equations' diagonal."""
+    normal = jnp.sum(matrix[:, :, None] * matrix[:, None, :], axis=0)
+    return solve(normal + damping * jnp.eye(len(normal)), matrix.T)
 
-    A pivot that has fallen below `rtol` times its first value is redundant, and is skipped.
+
+class Elimination(NamedTuple):
+    """A matrix after some steps of Gauss-Jordan elimination, and the rows that were the pivots.
+
+    A pivot's row is in reduced echelon form. The other rows hold the Schur complement.
     """
-    least = rtol * jnp.abs(jnp.diagonal(matrix))
 
-    def eliminate(matrix: Array, index: Array) -> tuple[Array, None]:
+    matrix: Float[Array, "rows columns"]
+    is_pivot: Bool[Array, " rows"]
+
+
+def eliminated(
+    matrix: Float[Array, "rows columns"], allowed: Array | np.ndarray | None = None
+) -> Elimination:
+    """Eliminate in order each unknown that is `allowed`, or all of them, skipping redundant ones.
+
+    The matrix is positive semidefinite, and may have further columns on its right. A diagonal entry
+    that is lost in the rounding counts as zero.
+    """
+    rows = jnp.arange(len(matrix))
+    allowed = jnp.ones(len(matrix), bool) if allowed is None else jnp.asarray(allowed)
+    diagonal = jnp.abs(jnp.diagonal(jax.lax.stop_gradient(matrix)))
+    least = jnp.maximum(1e-10 * diagonal, 1e-14 * jnp.max(diagonal, initial=0.0))
+
+    def eliminate(matrix: Array, index: Array) -> tuple[Array, Array]:
         pivot = matrix[index, index]
-        counts = pivot > least[index]
-        column = jnp.where(counts, matrix[:, index] / jnp.where(counts, pivot, 1.0), 0.0)
-        return matrix - column[:, None] * matrix[index][None, :], None
+        counts = allowed[index] & (pivot > least[index])
+        row = matrix[index] / jnp.where(counts, pivot, 1.0)
+        reduced = matrix - matrix[:, index][:, None] * row[None, :]
+        reduced = jnp.where((rows == index)[:, None], row[None, :], reduced)
+        return jnp.where(counts, reduced, matrix), counts
 
-    return jax.lax.scan(eliminate, matrix, jnp.asarray(indices))[0] if len(indices) else matrix
+    matrix, is_pivot = jax.lax.scan(eliminate, matrix, rows)
+    is_blocked = ~is_pivot & (jnp.diagonal(matrix) <= least)
+    return Elimination(jnp.where(is_blocked[:, None], 0.0, matrix), is_pivot)

@@ -12,6 +12,7 @@ from ..mechanism.algebra import ZERO, Mat, Vec, stacked, total
 from ..mechanism.forces import BodyLoad
 from ..mechanism.joints.base import JointState
 from ..mechanism.joints.readings import motion_readings
+from ..mechanism.names import check_joint
 from ..mechanism.outputs import Output, OutputValue, find_output
 from ..mechanism.points import Frames, Point, Share
 
@@ -81,7 +82,8 @@ class KinematicSnapshot:
         raise algebraic_loop(f"the acceleration of {point.shares[0].body!r}")
 
     def holding_effort(self, joint: str) -> Real:
-        return self.dynamics.holding_efforts.get(joint, 0.0)
+        check_joint(joint, self.mechanism.joints, "torque", "force")
+        return self.dynamics.holding_effort(joint)
 
     @cached_property
     def _catalogue(self) -> dict[str, Output]:

@@ -16,21 +16,19 @@ from .._errors import located
 from .._fields import Real
 from ..laws.contact import AbstractContact
 from ..laws.friction import state_after_step, state_size
-from ..mechanism.algebra import Vec, stacked, vector
-from ..mechanism.beams.mesh import beams
+from ..mechanism.algebra import Vec, stacked
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import AbstractSignal, next_multiple
 from ..mechanism.states import States
-from ..mechanism.ties import eliminate, transmissions
-from .bending import lowered, sagged
+from .bending import lowered
 from .contact_forces import Gap, normal_laws, sites
-from .drivetrain import with_relations
 from .forward import ForwardDynamics
 from .instant import AbstractInstant, RigidInstant, SmoothInstant
 from .joint_friction import bearings
 from .layout import AuxiliaryStates, JointStates, Layout, State
 from .snapshot import KinematicSnapshot, entries
+from .start.freedoms import closure_scales, moved
 
 _DEEP = 1e-3
 """An overlap (m) that must be a mistake, where there is no play to compare it with."""
@@ -44,9 +42,6 @@ class System:
     """
 
     def __init__(self, mechanism: Mechanism, *, rigid: bool = False) -> None:
-        self._sagging_beams = [
-            n for n, beam in beams(mechanism).items() if not beam.starts_straight
-        ]
         self.mechanism = mechanism = lowered(mechanism)
         self.rigid = rigid
         self.initial_states = {
@@ -57,7 +52,8 @@ class System:
         self.ties = mechanism.ties()
         self.dependent = self.ties.dependent
         """The joints whose main coordinate follows from the time and the other coordinates."""
-        self._laws = {} if rigid else normal_laws(mechanism)
+        self.laws = {} if rigid else normal_laws(mechanism)
+        """The normal force of each interface, by its key. A rigid system has none."""
         self._signals = [p for _, p, _ in _keys.walk(mechanism) if isinstance(p, AbstractSignal)]
         self.stateful = mechanism.stateful_parts()
         periods = {key: part._period() for key, part in self.stateful.items()}
@@ -103,7 +99,7 @@ class System:
         """Return a copy that has worked out its constants again, in the current trace."""
         other = copy.copy(self)
         other.ties = self.mechanism.ties()
-        other._laws = {} if self.rigid else normal_laws(self.mechanism)
+        other.laws = {} if self.rigid else normal_laws(self.mechanism)
         return other
 
     @property
@@ -130,39 +126,6 @@ class System:
         declared = {key: part.states() for key, part in self.stateful.items()}
         return ForwardDynamics(self.mechanism, time, joints, declared, self.ties)
 
-    def initial_joint_states(self, time: Real) -> JointStates:
-        """Return the states at the start, with beams and elastic transmissions under load."""
-        return sagged(self.mechanism, self._sagging_beams, time, self._wound_up(time))
-
-    def _wound_up(self, time: Real) -> JointStates:
-        """Return the initial states, with each elastic transmission twisted by its static load.
-
-        Where a shaft's motion is prescribed, its joints start wherever that puts them.
-        """
-        joints = self.mechanism.joints
-        elastic = {name: shaft for name, shaft in transmissions(joints).items() if shaft.is_elastic}
-        if not elastic:
-            return self.initial_states
-        relations = eliminate(joints, self.ties.driven, elastic=True)
-        states = self.dynamics(time, self.initial_states).states
-
-        def with_errors(errors: Mapping[str, Real]) -> JointStates:
-            for name, error in errors.items():
-                (_, angle), (_, speed), (rate, _) = (
-                    *states[name],
-                    self.initial_states[name].velocity,
-                )
-                states[name] = JointState((error, angle), (rate, speed))
-            return with_relations(joints, relations, states)
-
-        holding = self.dynamics(time, with_errors(dict.fromkeys(elastic, 0.0))).holding_efforts
-        loads = {
-            name: holding.get(name, 0.0) * shaft.reduction() for name, shaft in elastic.items()
-        }
-        return with_errors(
-            {name: shaft.error_under(loads[name]) for name, shaft in elastic.items()}
-        )
-
     def at(self, time: Real, joints: JointStates, auxiliary: AuxiliaryStates) -> AbstractInstant:
         """Return the instant, from which any force or output can be read."""
         if self.rigid:
@@ -178,20 +141,32 @@ class System:
     ) -> SmoothInstant:
         dynamics = self.dynamics(time, joints, auxiliary)
         return SmoothInstant(
-            dynamics, self._laws, auxiliary.impact_speeds, auxiliary.deflections, onset_factors
+            dynamics, self.laws, auxiliary.impact_speeds, auxiliary.deflections, onset_factors
         )
+
+    def latched_at_start(self, time: Real, joints: JointStates) -> AuxiliaryStates:
+        """Return the parts' initial states, with each latch set to suit the pose at the start."""
+        dynamics = self.dynamics(time, joints)
+        declared, now = OrderedDict(dynamics.declared), KinematicSnapshot(dynamics)
+        for key in self.latching:
+            declared[key] = self.stateful[key].states_at_start(now)
+        return self.layout.blank._replace(declared=declared)
 
     def settled(
         self, time: Real, joints: JointStates, auxiliary: AuxiliaryStates | None = None
     ) -> State:
-        """Return an initial state vector, with filters settled and impact speeds latched."""
-        auxiliary = auxiliary or self.layout.blank
+        """Return an initial state vector, with filters settled and impact speeds latched.
+
+        Latches stay as `auxiliary` has them, since a hinge may have been seated on its pawl.
+        """
+        auxiliary = auxiliary or self.latched_at_start(time, joints)
+        latches = {key: auxiliary.declared[key] for key in self.latching}
+        declared = {key: part.states() for key, part in self.stateful.items()} | latches
         if not self.rigid:
-            gaps = (site.gap() for site in sites(self.dynamics(time, joints)))
+            gaps = (site.gap() for site in sites(self.dynamics(time, joints, auxiliary)))
             auxiliary = auxiliary._replace(
                 impact_speeds=[jnp.maximum(gap.rate, 0.0) for gap in gaps]
             )
-        declared = self.dynamics(time, joints).declared
         # A filter's start may depend on a controller, which reads another filter.
         forces = self.mechanism.forces.items()
         has_feedback = any(
@@ -200,7 +175,8 @@ class System:
         for _ in range(1 + has_feedback):
             now = self.at(time, joints, auxiliary._replace(declared=declared))
             declared = OrderedDict(
-                (key, OrderedDict(part.states_at_start(now))) for key, part in self.stateful.items()
+                (key, OrderedDict(latches.get(key) or part.states_at_start(now)))
+                for key, part in self.stateful.items()
             )
         return self.pack(joints.values(), auxiliary._replace(declared=declared))
 
@@ -237,11 +213,7 @@ class System:
         self, joints: JointStates, step: Mapping[str, tuple[Real, ...]]
     ) -> dict[str, JointState]:
         """Return the states after a small `step` in position along each joint's freedoms."""
-        moved = {}
-        for name, state in joints.items():
-            change = self.mechanism.joints[name].position_rate(state._replace(velocity=step[name]))
-            moved[name] = state._replace(position=tuple(Vec(state.position) + Vec(change)))
-        return moved
+        return moved(self.mechanism, joints, step)
 
     def closed(self, time: Real, state: State) -> tuple[State, Array]:
         """Project the positions and velocities on to the loops' constraints.
@@ -255,19 +227,8 @@ class System:
         for name, change in dynamics.closing_step(dynamics.closure.velocity()).items():
             velocity = tuple(Vec(joints[name].velocity) + Vec(change))
             joints[name] = joints[name]._replace(velocity=velocity)
-        scaled = stacked(residual) / self.closure_scales(dynamics.closure.used)
+        scaled = stacked(residual) / closure_scales(self.mechanism)
         return self.pack(joints.values(), auxiliary), jnp.max(jnp.abs(scaled))
-
-    def size(self) -> Real:
-        """Return a length (m) that is typical of the mechanism."""
-        joints = self.mechanism.joints.values()
-        points = [vector(at) for joint in joints for at in (joint.parent_at, joint.child_at)]
-        square = reduce(jnp.maximum, (point @ point for point in points))
-        return jnp.sqrt(jnp.where(square > 0, square, 1.0))
-
-    def closure_scales(self, used: tuple[int, ...]) -> Array:
-        """Return the scale of each of the loops' residuals: one radian, or the mechanism's size."""
-        return jnp.where(np.tile(used, len(self.loops)) < 3, 1.0, self.size())
 
     def gaps(self, time: Real, state: State) -> Gap:
         """Return the overlaps of all the sites as one array, and their rates as another."""

@@ -190,7 +190,12 @@ class PID(AbstractForce):
         if self._remembers:
             states["filtered"] = self._measured(now)
         if self.starts_holding:
-            effort = now.holding_effort(self.joint)
+            sharing = [
+                force
+                for force in now.mechanism.forces.values()
+                if isinstance(force, PID) and force.starts_holding and force.joint == self.joint
+            ]
+            effort = now.holding_effort(self.joint) / len(sharing)
             held = effort if self.motor is None else self.motor.command_for(effort)
             states["integral"] += held - self._fed_forward(now.time)
             if self.motor is not None and "current" in states:

@@ -37,6 +37,8 @@ class ContactGeometry(NamedTuple):
     It is in the parent's axes, and so are the rows, which are then directions."""
     clearance: Real | None = None
     """The joint's radial clearance here, where wear has made that differ from place to place."""
+    is_slack: Real = 0.0
+    """1 if the gap is play that a steady load has taken up before a run starts, and else 0."""
 
 
 def relative_row(arm: Vec, apart: Vec, along: Vec) -> Vec:

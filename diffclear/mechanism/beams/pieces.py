@@ -19,7 +19,7 @@ from jaxtyping import Array
 from ..._fields import Real, derived
 from ..algebra import IDENTITY, Vec, across, is_zero, mul, stacked, unstacked
 from ..body import Body
-from ..joints.base import AbstractJoint, JointState
+from ..joints.base import AbstractJoint, Give, JointState
 from ..joints.motions import ANGLE, TRAVEL, Motion
 from ..outputs import XYZ
 from ..points import Chain
@@ -43,6 +43,7 @@ class Flexure(AbstractJoint):
 
     stretch: int | None = eqx.field(static=True, kw_only=True, metadata={"private": True})
     axes: tuple[int, ...] = eqx.field(static=True, kw_only=True, metadata={"private": True})
+    starts_bent: bool = eqx.field(static=True, kw_only=True, metadata={"private": True})
     stiffness: tuple[Real, ...] = derived()
     retardation: Real | None = derived()
 
@@ -55,6 +56,15 @@ class Flexure(AbstractJoint):
 
     def actuated(self) -> dict[str, int]:
         return {}
+
+    def has_spring(self) -> bool:
+        return False
+
+    def gives(self) -> list[Give]:
+        return [Give(index, stiffness=stiffness) for index, stiffness in enumerate(self.stiffness)]
+
+    def starts_seated(self) -> bool:
+        return self.starts_bent
 
     def passive(self, state: JointState) -> Vec:
         lag = 0.0 if self.retardation is None else self.retardation
@@ -175,7 +185,7 @@ def _flexures(
                 child=pieces[outer],
                 parent_at=at,
                 child_at=at,
-                keep_initial=True,
+                starts_bent=not beam.starts_straight,
                 stretch=beam.index if stretch else None,
                 axes=tuple(rigidities),
                 stiffness=tuple(rigidity / size for rigidity in (*stretch, *rigidities.values())),

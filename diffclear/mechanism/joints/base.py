@@ -67,6 +67,14 @@ class Tie(NamedTuple):
     constant: Real
 
 
+class Give(NamedTuple):
+    """A freedom that only gives under load: across a `width` of play, or against a `stiffness`."""
+
+    index: int
+    width: Real | None = None
+    stiffness: Real = 0.0
+
+
 def _along(kind: CoordinateNames, axes: Sequence[str | Sequence[Real]]) -> Motion:
     """Make a motion of one kind from the axes that a user's joint names."""
     if not 1 <= len(axes) <= 3:
@@ -201,6 +209,26 @@ class AbstractJoint(AbstractStatefulPart):
         """
         return Vec((0.0,) * len(state.velocity))
 
+    def has_spring(self) -> bool:
+        """Return whether `passive` may load the joint at rest, other than through its `gives`."""
+        springs = (getattr(self, key, None) for key in ("stiffness", "angular_stiffness"))
+        return not self.is_declared() or any(spring is not None for spring in springs)
+
+    def gives(self) -> list[Give]:
+        """List the freedoms that only take up play, or deflect."""
+        motions = enumerate(self.freedom_motions())
+        return [Give(index, motion.play) for index, motion in motions if motion.play is not None]
+
+    def starts_seated(self) -> bool:
+        """Return whether the start of the `gives` is left to the steady loads."""
+        kinds = (motion.kind for motion in self.motions() if motion.play is not None)
+        names = (name for kind in kinds for name in (kind.position, kind.velocity))
+        return all(self._initial(name) is None for name in names)
+
+    def floats(self) -> bool:
+        """Return whether motion lifts the joint off its seat, as an oil film does."""
+        return False
+
     def armature(self) -> Real:
         """Return the inertia that acts on the main coordinate alone, as a geared rotor's does."""
         return 0.0
@@ -257,10 +285,13 @@ class AbstractJoint(AbstractStatefulPart):
     def signal_units(self) -> dict[str, str]:
         return {f"stops.{name}": coordinate_unit(name) for name in self.stops}
 
+    def _initial(self, name: str) -> Real | Sequence[Real] | None:
+        initial = getattr(self, "initial", None) or {}  # Each type has its own table.
+        return initial.get(name) if isinstance(initial, Mapping) else getattr(initial, name)
+
     def initial_values(self, motion: Motion, name: str) -> Sequence[Real]:
         """Return the entry `name` of `initial`, with a number for each axis of `motion`."""
-        initial = getattr(self, "initial", None) or {}  # Each type has its own table.
-        values = initial.get(name) if isinstance(initial, Mapping) else getattr(initial, name)
+        values = self._initial(name)
         if values is None:
             return (0.0,) * len(motion.axes)
         return tuple(values) if isinstance(values, tuple | list) else (values,)
@@ -272,6 +303,11 @@ class AbstractJoint(AbstractStatefulPart):
             position += motion.stored(self.initial_values(motion, motion.kind.position))
             velocity += self.initial_values(motion, motion.kind.velocity)
         return JointState(tuple(position), tuple(velocity))
+
+    def coordinates(self, position: Sequence[Real]) -> list[Real]:
+        """Convert a stored position to one coordinate for each freedom."""
+        parts = (motion.coordinates(position[span]) for motion, span, _ in slices(self.motions()))
+        return [coordinate for part in parts for coordinate in part]
 
     def placement(self, position: Sequence[Real]) -> Placement:
         """Compute the child's pose on the parent and the joint's freedoms, at this `position`."""

@@ -15,7 +15,7 @@ from ..states import Snapshot, States
 from ..surfaces import ContactGeometry, Interface
 from .axis import AbstractAxisJoint, Mimic
 from .base import Drive, JointState
-from .latch import Latch
+from .latch import ROUNDING, Latch
 from .motions import ANGLE, TILT, slices
 from .stops import Stop
 
@@ -151,15 +151,15 @@ class AbstractHinge(AbstractAxisJoint):
             touches.append(geometry._replace(tangents=(geometry.normal * side,)))
         return touches
 
-    def _latch_interface(self, latch: Latch, latched: Real) -> Interface:
+    def _latch_interface(self, latch: Latch, states: States) -> Interface:
         radius = 1.0 if latch.at is None else self._radius(latch.at)
-        sense = latch.sense(self.initial_state().position[-1])
-        return latch.interface(partial(self._flank, latch.at), radius, sense, latched)
+        sense = jnp.where(states["sense"] < 0, -1.0, 1.0)
+        return latch.interface(partial(self._flank, latch.at), radius, sense, states["pawl"])
 
     def interfaces(self, states: States | None = None) -> dict[str, Interface]:
         interfaces = super().interfaces(states)
         if self.latch is not None:
-            interfaces["latch"] = self._latch_interface(self.latch, (states or {}).get("pawl", 0.0))
+            interfaces["latch"] = self._latch_interface(self.latch, states or self.states())
         return interfaces
 
     def _name_in(self, now: Snapshot) -> str:
@@ -167,21 +167,29 @@ class AbstractHinge(AbstractAxisJoint):
         return next(name for name, joint in now.mechanism.joints.items() if joint is self)
 
     def states(self) -> States:
-        """Declare a latch's `pawl`, which jumps from 0 to 1 between steps when it drops."""
-        return {} if self.latch is None else {"pawl": 0.0}
+        """Declare a latch's `pawl`, which jumps from 0 to 1 as it drops, and its `sense`.
+
+        The sense never changes. It is a state because only the assembled start can tell it.
+        """
+        return {} if self.latch is None else {"pawl": 0.0, "sense": 1.0}
 
     def rates(self, now: Snapshot, states: States) -> States:
-        return {} if self.latch is None else {"pawl": 0.0}
+        return {} if self.latch is None else {"pawl": 0.0, "sense": 0.0}
 
     def states_at_start(self, now: Snapshot) -> States:
-        return self._latched(now, self.states())
+        if self.latch is None:
+            return self.states()
+        angle = now.joint_state(self._name_in(now)).position[-1]
+        is_there = jnp.abs(angle - self.latch.angle) <= ROUNDING
+        start = {"pawl": 1.0 * is_there, "sense": self.latch.sense(angle)}
+        return self._latched(now, {**self.states(), **start})
 
     def _latches(self) -> bool:
         return self.latch is not None
 
     def _pawl(self, latch: Latch, state: JointState, states: States) -> Real:
         """Return 1 if the pawl has dropped or the hinge now touches the stop, and otherwise 0."""
-        stop, _ = self._latch_interface(latch, 0.0).touches(state.position)
+        stop, _ = self._latch_interface(latch, states).touches(state.position)
         return jnp.where(stop.penetration >= 0, 1.0, states["pawl"])
 
     def _latched(self, now: Snapshot, states: States) -> States:

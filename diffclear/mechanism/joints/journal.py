@@ -1,6 +1,8 @@
 """What the joints with a round clearance share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import jax.numpy as jnp
 
 from ..._fields import Number, Real, Requirement
 from ..._part import Part
@@ -16,6 +18,12 @@ def lever(radius: Real, clearance: Real, penetration: Real, bearing_on: str = "p
     if bearing_on == "parent":
         return radius - clearance - penetration / 2
     return -(radius + penetration / 2)
+
+
+def eccentricity_angle(position: Sequence[Real]) -> Real:
+    """Return the direction (rad) of a pin's offset from the joint's first axis, or 0 if centred."""
+    x, y = position[:2]
+    return jnp.arctan2(y, jnp.where(x**2 + y**2 > 0, x, 1.0))
 
 
 class Journal(Part):

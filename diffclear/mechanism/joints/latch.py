@@ -9,6 +9,9 @@ from ..._part import Part
 from ...laws.contact import Hertz
 from ..surfaces import ContactGeometry, Interface
 
+ROUNDING = 1e-9
+"""A hinge that starts within this (rad) of its latch's angle starts at it."""
+
 _CLEAR = 1.0
 """The gap (m) that stands for a pawl which has not dropped."""
 
@@ -24,7 +27,7 @@ class Latch(Part):
         play: The angle (rad) by which the latched hinge can go back before it meets the pawl.
         restitution: The coefficient of restitution at the stop and at the pawl.
         direction: Whether the hinge arrives as its angle is "rising" or "falling". By default that
-            follows from its initial angle.
+            follows from its angle at the start.
         at: The point (m) of the child on which the latch acts, so that it loads the pin. Without
             one it is a pure couple.
     """
@@ -39,7 +42,7 @@ class Latch(Part):
     def sense(self, start: Real) -> Real:
         """Return 1 if a hinge that begins at the angle `start` arrives rising, and otherwise -1."""
         if self.direction is None:
-            return jnp.where(self.angle < start, -1.0, 1.0)
+            return jnp.where(self.angle + ROUNDING < start, -1.0, 1.0)
         return 1.0 if self.direction == "rising" else -1.0
 
     def interface(
@@ -57,7 +60,8 @@ class Latch(Part):
         def touches(position: tuple[Real, ...]) -> list[ContactGeometry]:
             pawl = flank(position, self.angle - sense * self.play, -sense)
             depth = jnp.where(latched > 0.5, pawl.penetration, -_CLEAR)
-            return [flank(position, self.angle, sense), pawl._replace(penetration=depth)]
+            pawl = pawl._replace(penetration=depth, is_slack=latched)
+            return [flank(position, self.angle, sense), pawl]
 
         stiffness = self.stiffness / radius**2
         law = Hertz(stiffness=stiffness, exponent=1.0, restitution=self.restitution)

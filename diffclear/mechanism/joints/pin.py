@@ -20,7 +20,7 @@ from ..surfaces import (
 )
 from .base import JointState
 from .hinge import AbstractHinge, AngleInitial
-from .journal import Journal, lever
+from .journal import Journal, eccentricity_angle, lever
 from .motions import ANGLE, ECCENTRICITY, Motion
 from .oil import Oil
 from .wear import Wear, worn_clearance
@@ -79,8 +79,7 @@ class AbstractPin(AbstractHinge, Journal):
 
     def _contact_angles(self, position: Sequence[Real]) -> tuple[Real, Real]:
         """Return the contact's direction (rad) in the bearing's frame, and in the journal's."""
-        x, y, turn = position
-        toward = jnp.arctan2(y, jnp.where(x**2 + y**2 > 0, x, 1.0))
+        toward, turn = eccentricity_angle(position), position[-1]
         if self.bearing_on == "parent":
             return toward, toward - turn
         return toward + jnp.pi - turn, toward + jnp.pi
@@ -105,6 +104,9 @@ class AbstractPin(AbstractHinge, Journal):
     def _film(self, oil: Oil, state: JointState) -> Vec:
         offset, velocity = Vec(state.position[:2]), Vec(state.velocity)
         return oil.efforts(self.bearing_radius, self.radial_clearance(), offset, velocity)
+
+    def floats(self) -> bool:
+        return self.oil is not None
 
     def passive(self, state: JointState) -> Vec:
         efforts = super().passive(state)

@@ -61,7 +61,8 @@ class RadialGap(AbstractHinge, Journal):
             none.
         initial: A dict of the starting `angle` (rad), `eccentricity` (m) and `tilt` (rad), the last
             two as pairs, and `position` (m) if it slides. Their rates are `angular_velocity`,
-            `eccentricity_rate`, `tilt_rate` and `velocity`. Each is zero by default.
+            `eccentricity_rate`, `tilt_rate` and `velocity`. Unless its play is given a start, the
+            pin is seated by its weight. The rest is zero by default.
     """
 
     kind = "radial_gap"

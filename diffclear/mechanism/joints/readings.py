@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from ..._fields import Real
 from ..algebra import Mat, Vec
-from ..outputs import XYZ, Output, OutputValue
+from ..outputs import XY, XYZ, Output, OutputValue
 from .base import AbstractJoint, JointState
+from .journal import eccentricity_angle
 from .motions import ECCENTRICITY, Motion, slices
 from .transmission import AbstractTransmission
 
@@ -22,6 +23,8 @@ def joint_outputs(joint: AbstractJoint) -> dict[str, Output]:
                 outputs[name] = Output(kind.unit + per, components)
         if kind == ECCENTRICITY:
             outputs["world_eccentricity"] = Output("m", XYZ)
+        if kind == ECCENTRICITY and components == XY:
+            outputs["eccentricity_angle"] = Output("rad")
         if joint.has_friction() and motion.play is None:
             outputs[f"friction_{kind.effort}"] = Output(EFFORT_UNITS[kind.effort], components)
     if joint.has_friction():
@@ -50,6 +53,8 @@ def motion_readings(joint: AbstractJoint, state: JointState, axes: Mat) -> dict[
         if kind == ECCENTRICITY:
             offset = Mat(motion.axes).transpose() @ Vec(state.position[positions])
             readings["world_eccentricity"] = axes @ offset
+        if kind == ECCENTRICITY and motion.components == XY:
+            readings["eccentricity_angle"] = eccentricity_angle(state.position[positions])
     return readings
 
 

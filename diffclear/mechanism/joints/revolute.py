@@ -42,8 +42,8 @@ class Revolute(AbstractRevolute):
         oil: An `Oil` film in the clearance.
         wear: The `Wear` of a joint with a clearance.
         initial: A dict of the starting `angle` (rad) and `angular_velocity` (rad/s), and with a
-            clearance the pairs `eccentricity` (m) and `eccentricity_rate` (m/s). Each is zero by
-            default.
+            clearance the pairs `eccentricity` (m) and `eccentricity_rate` (m/s). Without those
+            two, the pin is seated by its weight. The rest is zero by default.
     """
 
     kind = "revolute"

@@ -32,10 +32,10 @@ _CORNERS = {
 class SliderGapInitial(TravelInitial):
     """The initial state of a loose slider, with its sideways offset (m) and its tilt (rad)."""
 
-    eccentricity: Real = Number("m").field(0.0)
-    eccentricity_rate: Real = Number("m/s").field(0.0)
-    tilt: Real = Number("rad").field(0.0)
-    tilt_rate: Real = Number("rad/s").field(0.0)
+    eccentricity: Real | None = Number("m").field(None)
+    eccentricity_rate: Real | None = Number("m/s").field(None)
+    tilt: Real | None = Number("rad").field(None)
+    tilt_rate: Real | None = Number("rad/s").field(None)
 
 
 class SliderGap(AbstractSlide):
@@ -58,7 +58,8 @@ class SliderGap(AbstractSlide):
         friction: The friction law in the contact, or the name of a shared one. By default there is
             none.
         initial: A dict of the starting `position` (m), `eccentricity` (m) and `tilt` (rad), and
-            their rates `velocity`, `eccentricity_rate` and `tilt_rate`. Each is zero by default.
+            their rates `velocity`, `eccentricity_rate` and `tilt_rate`. Unless its play is given a
+            start, the block is seated by its weight. The rest is zero by default.
     """
 
     kind = "slider_gap"

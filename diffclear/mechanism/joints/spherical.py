@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..._fields import (
     Number,
     OptionalPerAxis,
+    OptionalVector,
     OrDict,
     Real,
     Requirement,
@@ -90,8 +91,8 @@ class Spherical(AbstractBall):
 class SphericalGapInitial(BallInitial):
     """The initial state of a loose ball, with its eccentricity (m) and that one's rate."""
 
-    eccentricity: VectorLike = Vector("m", sizes=(3,)).field((0.0, 0.0, 0.0))
-    eccentricity_rate: VectorLike = Vector("m/s", sizes=(3,)).field((0.0, 0.0, 0.0))
+    eccentricity: OptionalVector = Vector("m", sizes=(3,)).field(None)
+    eccentricity_rate: OptionalVector = Vector("m/s", sizes=(3,)).field(None)
 
 
 class SphericalGap(AbstractBall, Journal):
@@ -110,7 +111,8 @@ class SphericalGap(AbstractBall, Journal):
         friction: The friction law in the contact, or the name of a shared one. By default there is
             none.
         initial: A dict of the starting `rotation` (rad), `angular_velocity` (rad/s), `eccentricity`
-            (m) and `eccentricity_rate` (m/s), with three components each. Each is zero by default.
+            (m) and `eccentricity_rate` (m/s), with three components each. Without those two, the
+            ball is seated by its weight. The rest is zero by default.
     """
 
     kind = "spherical_gap"

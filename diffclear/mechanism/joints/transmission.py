@@ -9,8 +9,6 @@ import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-import jax.numpy as jnp
-
 from ..._fields import (
     NamedNumbers,
     Number,
@@ -28,15 +26,12 @@ from ..algebra import Vec, Z, unit_row
 from ..body import GROUND
 from ..states import States
 from ..surfaces import ContactGeometry, FrictionElement, Interface, NormalLoadTerm
-from .base import AbstractJoint, JointState, Tie
+from .base import AbstractJoint, Give, JointState, Tie
 from .hinge import AbstractHinge
 from .motions import ANGLE, CoordinateNames, Motion
 
 _FINEST = 1e-5
 """The least size (rad or m) against which the solver weighs a transmission's error."""
-
-_UNLOADED = 1e-3
-"""A mesh whose load would bend it by less than this share of its play starts near the middle."""
 
 
 class GearInitial(Part):
@@ -169,14 +164,13 @@ class AbstractTransmission(AbstractHinge):
     def without_play(self) -> AbstractJoint:
         return dataclasses.replace(self, backlash=None)
 
-    def error_under(self, load: Real) -> Real:
-        """Return the initial transmission error: as given, or else under a steady `load`."""
-        if self.initial.transmission_error is not None:
-            return self.initial.transmission_error
-        bending = load / ensured(self.mesh_stiffness)
-        if self.backlash is None:
-            return bending
-        return bending + self.backlash / 2 * jnp.tanh(bending / (_UNLOADED * self.backlash + 1e-30))
+    def gives(self) -> list[Give]:
+        if self.is_elastic and self.backlash is None:
+            return [Give(0, stiffness=ensured(self.mesh_stiffness))]
+        return super().gives()
+
+    def starts_seated(self) -> bool:
+        return self.initial.transmission_error is None
 
     def creep_speed(self) -> Real:
         if self.friction_speed is not None:

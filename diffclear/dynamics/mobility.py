@@ -1,0 +1,123 @@
+"""The mobility (the inverse mass matrix) along chosen directions, and what holds the weight."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from .._fields import Real
+from ..mechanism.algebra import Vec, stacked, total, unit_row, unstacked
+from ..mechanism.body import GROUND
+from ..mechanism.forces import BodyLoad, Spring
+from ..mechanism.joints.base import JointState
+from ..mechanism.mechanism import Mechanism
+from ..mechanism.pid import PID
+from .linear import eliminated
+from .spatial import join, wrench_from
+
+if TYPE_CHECKING:
+    from .forward import ForwardDynamics
+
+Mobility = Float[Array, "directions directions+1"]
+"""The acceleration along each direction: under a unit effort on each, and last the steady loads."""
+
+
+class AppliedLoad(NamedTuple):
+    """A load on either a `joint` or a `body`; the other is None.
+
+    It holds the efforts along the joint's freedoms, or a wrench about the body's pivot in world
+    axes.
+    """
+
+    joint: str | None
+    body: str | None
+    load: Vec
+
+
+Direction = Sequence[AppliedLoad]
+"""A way in which to push a mechanism, as the loads of a unit effort."""
+
+
+def along(mechanism: Mechanism, joint: str, index: int = -1) -> Direction:
+    """Return the direction of one of a joint's freedoms, by default its main one."""
+    size = len(mechanism.joints[joint].freedom_motions())
+    return [AppliedLoad(joint, None, unit_row(index, size))]
+
+
+def steady_loads(dynamics: "ForwardDynamics") -> list[AppliedLoad]:
+    """List the loads that act even before a run begins: the weight, and the springs."""
+    mechanism = dynamics.mechanism
+    loads = [AppliedLoad(None, body, weight) for body, weight in dynamics.weights().items()]
+    for name, joint in mechanism.joints.items():
+        position, velocity = dynamics.states[name]
+        at_rest = JointState(position, (0.0,) * len(velocity))
+        loads.append(AppliedLoad(name, None, Vec(joint.passive(at_rest))))
+    for force in mechanism.forces.values():
+        if isinstance(force, Spring):
+            for load in dataclasses.replace(force, damping=0.0).loads(0.0, dynamics.frames):
+                assert isinstance(load, BodyLoad)
+                wrench = join(load.torque, load.force)
+                loads += [
+                    AppliedLoad(None, body, wrench_from(wrench, arm) * weight)
+                    for body, weight, _, arm in load.point.shares
+                    if body != GROUND
+                ]
+    return loads
+
+
+def mobility(dynamics: "ForwardDynamics", directions: Sequence[Direction]) -> Mobility:
+    """Return the mobility along the `directions`, with every loop, gear and drive in force."""
+    columns = [*directions, steady_loads(dynamics)]
+
+    def response(units: Array) -> Array:
+        loads = [
+            applied._replace(load=applied.load * unit)
+            for column, unit in zip(columns, unstacked(units), strict=True)
+            for applied in column
+        ]
+        joints, bodies = dynamics.response(loads).accelerations
+
+        def work(applied: AppliedLoad) -> Real:
+            moves = bodies[str(applied.body)] if applied.joint is None else joints[applied.joint]
+            return applied.load @ moves  # A prescribed freedom, last, has no entry in `moves`.
+
+        return stacked([total(map(work, direction)) for direction in directions])
+
+    return jax.lax.map(response, jnp.eye(len(columns))).T
+
+
+def controlled_joints(mechanism: Mechanism) -> list[str]:
+    """List the joints on which a controller acts, first those where one starts holding."""
+    controllers = [
+        force
+        for force in mechanism.forces.values()
+        if isinstance(force, PID) or not force.is_declared()
+    ]
+    controllers.sort(key=lambda force: not getattr(force, "starts_holding", False))
+    named = (getattr(force, "joint", None) for force in controllers)
+    joints = (name for name in named if isinstance(name, str) and name in mechanism.joints)
+    return [name for name in dict.fromkeys(joints) if mechanism.joints[name].effort]
+
+
+def holding_efforts(dynamics: "ForwardDynamics", holders: Sequence[str]) -> dict[str, Real]:
+    """Return the effort with which each of the `holders` keeps the steady loads from moving it.
+
+    Every freedom is locked in turn, and one that those before it have already fixed carries
+    nothing. So the holders come first, and take what a loop or a gear could pass elsewhere. Play
+    comes next, since the contacts across it are not among the loads.
+    """
+    mechanism = dynamics.mechanism
+    freedoms = [
+        (motion.play is None, name, index)
+        for name, joint in mechanism.joints.items()
+        for index, motion in enumerate(joint.freedom_motions())
+    ]
+    freedoms.sort(key=lambda freedom: freedom[0])
+    directions = [along(mechanism, name) for name in holders]
+    directions += [along(mechanism, name, index) for _, name, index in freedoms]
+    reduced, is_pivot = eliminated(mobility(dynamics, directions))
+    efforts = jnp.where(is_pivot, -reduced[:, -1], 0.0)
+    return dict(zip(holders, unstacked(efforts), strict=False))

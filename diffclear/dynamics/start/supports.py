@@ -1,0 +1,132 @@
+"""All that can carry a mechanism's weight at the start, each as a direction with its force."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from ..._fields import Condition, Real
+from ...laws.contact import NormalForce
+from ...laws.friction import AbstractFriction
+from ...mechanism.algebra import Vec, total
+from ...mechanism.joints.base import Give
+from ..contact_forces import ContactSite, sites
+from ..forward import ForwardDynamics
+from ..joint_friction import Bearing, bearings
+from ..mobility import AppliedLoad, Direction, along, controlled_joints
+
+
+class Seat(NamedTuple):
+    """A freedom of a `joint` that gives under load, and whose start is still to be found."""
+
+    joint: str
+    give: Give
+
+
+class Brake(NamedTuple):
+    """Dry friction or an actuator, which holds with any effort from `lower` to `upper`."""
+
+    direction: Direction
+    lower: Real
+    upper: Real
+
+
+class Supports(NamedTuple):
+    """The supports in one pose, in the order in which they take up a load that several could."""
+
+    holds: list[Direction]
+    """Controllers, and the play and deflections that the user has stated. None of them moves."""
+    seats: list[Seat]
+    stops: list[ContactSite]
+    """The contacts other than those across a joint's play: stops, latches and planes."""
+    brakes: list[Brake]
+
+    def directions(self, dynamics: ForwardDynamics) -> list[Direction]:
+        """List the direction of each support. That of a stop is into it."""
+        seats = [along(dynamics.mechanism, joint, give.index) for joint, give in self.seats]
+        stops = [site.loads_along(site.geometry.normal) for site in self.stops]
+        return [*self.holds, *seats, *stops, *(brake.direction for brake in self.brakes)]
+
+
+def supports(dynamics: ForwardDynamics) -> Supports:
+    """List the supports, in an order that depends on the mechanism's structure alone."""
+    mechanism = dynamics.mechanism
+    holds, seats = [along(mechanism, name) for name in controlled_joints(mechanism)], []
+    for name, joint in mechanism.joints.items():
+        if joint.starts_seated():
+            seats += [Seat(name, give) for give in joint.gives()]
+        else:
+            holds += [along(mechanism, name, give.index) for give in joint.gives()]
+    return Supports(holds, seats, stops(dynamics), [*_frictions(dynamics), *_actuators(dynamics)])
+
+
+def stops(dynamics: ForwardDynamics) -> list[ContactSite]:
+    """List the contact sites other than those across a joint's play."""
+    plays = {f"joints.{name}" for name in dynamics.mechanism.joints}
+    return [site for site in sites(dynamics) if site.key not in plays]
+
+
+def _frictions(dynamics: ForwardDynamics) -> Iterator[Brake]:
+    """Yield each joint's dry friction, under the weight that the joint carries."""
+    elements = [b for b in bearings(dynamics) if b.joint not in dynamics.prescribed]
+    for bearing in elements:
+        limit = _breakaway(bearing, dynamics)
+        for row in bearing.element.rows:
+            yield Brake([AppliedLoad(bearing.joint, None, row)], -limit, limit)
+
+
+def _breakaway(bearing: Bearing, dynamics: ForwardDynamics) -> Real:
+    law = bearing.element.law
+    if not isinstance(law, AbstractFriction):
+        return abs(jnp.asarray(law(1.0)).reshape(())) * bearing.element.preload
+    if bearing.element.is_mesh:  # It locks itself if it loses all that the load puts in.
+        return jnp.where(law.limits(0.0).backward >= 1, math.inf, 0.0)
+    loads = bearing.element.loads
+    components = bearing.load_components(dynamics.carried_weights) if loads else Vec(())
+    return law.peak() * bearing.normal_load(components)
+
+
+def _actuators(dynamics: ForwardDynamics) -> Iterator[Brake]:
+    """Yield each actuator that no controller runs.
+
+    It is switched on as the run begins, so only as much of it counts as opposes the weight.
+    """
+    mechanism = dynamics.mechanism
+    skipped = {*controlled_joints(mechanism), *dynamics.prescribed}
+    named = (getattr(force, "joint", None) for force in mechanism.forces.values())
+    for name in dict.fromkeys(n for n in named if isinstance(n, str) and n in mechanism.joints):
+        for effort, index in () if name in skipped else mechanism.joints[name].actuated().items():
+            level = dynamics.actuation(name, effort)
+            yield Brake(along(mechanism, name, index), jnp.minimum(level, 0), jnp.maximum(level, 0))
+
+
+def resting_force(law: NormalForce, onset: Real, penetration: Real) -> Real:
+    """Return a contact law's force on surfaces at rest. It begins at `onset` (m) before they touch."""
+    zero = jnp.zeros(())
+    return jnp.where(penetration > -onset, law(penetration, zero, zero), 0.0)
+
+
+def play_efforts(
+    dynamics: ForwardDynamics, joint: str, law: NormalForce
+) -> Callable[[Sequence[Real]], Vec]:
+    """Return the efforts of the contacts across a joint's play, as a function of its position."""
+    interface = dynamics.mechanism.joints[joint].interfaces(
+        dynamics.declared.get(f"joints.{joint}")
+    )
+    onset = getattr(interface[""].contact, "onset_width", None)
+
+    def efforts(position: Sequence[Real]) -> Vec:
+        forces = (
+            touch.normal * -resting_force(law, 0.0 if onset is None else onset, touch.penetration)
+            for touch in interface[""].touches(position)
+        )
+        return reduce(Vec.__add__, forces)
+
+    return efforts
+
+
+def is_moving(dynamics: ForwardDynamics) -> Condition:
+    """Return whether any joint has a speed."""
+    return total(abs(speed) for state in dynamics.states.values() for speed in state.velocity) > 0
