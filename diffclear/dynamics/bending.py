@@ -31,7 +31,7 @@ def lowered(mechanism: Mechanism) -> Mechanism:
     Each shared law is copied into the parts that name it, and each beam becomes a chain of rigid
     pieces. A beam's damping ratio is met at its first mode in the initial pose.
     """
-    rigid = mechanism.unshared()._with_rigid_pieces()
+    rigid = mechanism.unshared()._with_holding_friction()._with_rigid_pieces()
     if not mechanism.meshes:
         return rigid
     joints, chains = dict(rigid.joints), {}

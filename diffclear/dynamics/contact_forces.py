@@ -12,6 +12,7 @@ from ..laws.contact import AbstractContact, NormalForce
 from ..laws.friction import AbstractFriction, Components, FrictionLaw, resist
 from ..laws.smooth import cubic_step
 from ..mechanism.algebra import ZERO, Vec, combination
+from ..mechanism.carried import contact_masses
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.surfaces import ContactGeometry, Interface, relative_row
 from .forward import ForwardDynamics
@@ -145,9 +146,10 @@ def _between_bodies(
 
 def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:
     """Bind each interface's contact law to its curvature, which is constant in a run."""
-    laws = {}
-    for key, interface in mechanism.interfaces().items():
-        law, curvature = interface.contact, interface.curvature
+    laws, interfaces = {}, mechanism.interfaces()
+    masses = contact_masses(mechanism) if interfaces else {}
+    for key, interface in interfaces.items():
+        law, curvature = interface.contact, interface.curvature._replace(mass=masses[key])
         with located(f"{key}.contact"):
             laws[key] = (
                 law.bind(curvature) if isinstance(law, AbstractContact) else partial(call, law)

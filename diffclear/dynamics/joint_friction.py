@@ -108,7 +108,8 @@ def bearings(dynamics: ForwardDynamics) -> list[Bearing]:
     result = []
     for name, joint in dynamics.mechanism.joints.items():
         state = dynamics.states[name]
-        for element in joint.rubs(state.position):
+        thrust = joint.thrust_rubs() if dynamics.mechanism.is_loaded_across else ()
+        for element in (*joint.rubs(state.position), *thrust):
             axes = dynamics.frames[joint.parent].rotation if element.loads else IDENTITY
             loads = tuple(
                 load._replace(

@@ -12,12 +12,13 @@ import numpy as np
 from jaxtyping import Array
 
 from .. import _keys
-from .._errors import located
+from .._errors import InputError, located
 from .._fields import Real
 from ..laws.contact import AbstractContact
 from ..laws.friction import state_after_step, state_size
 from ..mechanism.algebra import Vec, stacked
 from ..mechanism.joints.base import JointState
+from ..mechanism.joints.hinge import AbstractHinge
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import AbstractSignal, next_multiple
 from ..mechanism.states import States
@@ -34,6 +35,21 @@ _DEEP = 1e-3
 """An overlap (m) that must be a mistake, where there is no play to compare it with."""
 
 
+def _require_places(mechanism: Mechanism) -> None:
+    """Refuse a loose hinge's stop of which it is not known whether it loads the pin.
+
+    Such a mechanism can still be built and changed, so that a stored config opens.
+    """
+    for name, joint in mechanism.joints.items():
+        for key in joint.unplaced_stops() if isinstance(joint, AbstractHinge) else ():
+            raise InputError(
+                "needs a place, since the hinge is loose and a stop's force pushes the pin across "
+                'its play. Give the point of the child that meets it, as in at = ["30 mm", 0], or '
+                "set couple = true if it acts all round.",
+                f"joints.{name}.{key}",
+            )
+
+
 class System:
     """The equations of a mechanism, on a state vector that is arranged by its `layout`.
 
@@ -42,6 +58,8 @@ class System:
     """
 
     def __init__(self, mechanism: Mechanism, *, rigid: bool = False) -> None:
+        _require_places(mechanism)
+        self._is_damped_stiffly = bool(mechanism.is_stiff)
         self.mechanism = mechanism = lowered(mechanism)
         self.rigid = rigid
         self.initial_states = {
@@ -251,7 +269,7 @@ class System:
         A latch's does, once a spring has pressed the hinge to rest on it.
         """
         has_oil = any(getattr(joint, "oil", None) for joint in self.mechanism.joints.values())
-        return self.has_deflections or has_oil or bool(self.latching)
+        return self._is_damped_stiffly or self.has_deflections or has_oil or bool(self.latching)
 
     @cached_property
     def has_deflections(self) -> bool:

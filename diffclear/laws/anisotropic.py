@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 
 from .._fields import Number, Real
-from .friction import AbstractFriction, Components, Limits, Resistance
+from .friction import RATTLING_SPEED, AbstractFriction, Components, Limits, Resistance
 from .smooth import along
 
 
@@ -37,7 +37,8 @@ class AnisotropicFriction(AbstractFriction):
             contact.
         backward: The coefficient against negative slip along that direction.
         lateral: The coefficient against sideways slip. By default it is the mean of the other two.
-        slip_speed: The speed (m/s) over which the friction rises from zero.
+        slip_speed: The speed (m/s) over which the friction rises from zero. Its default is as in
+            `TanhFriction`.
     """
 
     kind = "anisotropic"
@@ -45,14 +46,17 @@ class AnisotropicFriction(AbstractFriction):
     forward: Real = Number(at_least=0).field()
     backward: Real = Number(at_least=0).field()
     lateral: Real | None = Number(at_least=0).field(None)
-    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+    slip_speed: Real | None = Number("m/s", above=0).field(None)
+
+    def rise_speed(self) -> Real:
+        return RATTLING_SPEED if self.slip_speed is None else self.slip_speed
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
-        constants = (self.forward, self.backward, self.slip_speed)
+        constants = (self.forward, self.backward, self.rise_speed())
         if len(slip) == 1:
             return Resistance((anisotropic_friction(slip[0], *constants),))
         axes = (_level(slip[0], *constants), *(self.limits(0.0).lateral,) * (len(slip) - 1))
-        rising = along(lambda speed: jnp.tanh(speed / self.slip_speed), slip)
+        rising = along(lambda speed: jnp.tanh(speed / self.rise_speed()), slip)
         # The point of the ellipse that dissipates most, reached as the speed rises.
         plain = sum(entry**2 for entry in slip) + 1e-60
         stretched = sum((a * entry) ** 2 for a, entry in zip(axes, slip, strict=True))

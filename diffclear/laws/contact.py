@@ -16,6 +16,9 @@ from .smooth import smooth_onset
 NormalForce: TypeAlias = Callable[[Real, Real, Real], Real]
 """Normal force (N) from penetration (m), its rate (m/s) and the latched impact speed (m/s)."""
 
+_RESTING_SPEED = 1e-3
+"""The most (m/s) to which a resting contact's impact speed is raised."""
+
 
 class Curvature(NamedTuple):
     """The sizes of the surfaces in a contact, from which a law can derive its stiffness.
@@ -25,10 +28,12 @@ class Curvature(NamedTuple):
             corner.
         clearance: The bearing's radius less the journal's (m). It is None unless there is a
             bearing.
+        mass: An estimate (kg) of the mass that an impact stops there, if one is known.
     """
 
     radius: Real | None = None
     clearance: Real | None = None
+    mass: Real | None = None
 
 
 class AbstractContact(AbstractLaw):
@@ -105,7 +110,9 @@ class AbstractHysteresisContact(AbstractContact):
             `restitution`.
         reference_speed: A fixed speed (m/s) to divide by, so that faster impacts lose more. By
             default the speed is the one that was latched at the last touch.
-        minimum_speed: The least value (m/s) of that latched speed. Slower impacts lose less.
+        minimum_speed: The least value (m/s) of that latched speed, so that slower impacts lose
+            less. By default every free impact rebounds alike, and the speed is raised only in a
+            contact that a load presses deeper than its impact could have.
         allow_tension: Whether the damping may pull when the surfaces are drawn apart quickly.
     """
 
@@ -114,7 +121,7 @@ class AbstractHysteresisContact(AbstractContact):
         tuple(DAMPING_LAWS), arguments=("restitution",)
     ).field("exact")
     reference_speed: Real | None = Number("m/s", above=0).field(None)
-    minimum_speed: Real = Number("m/s", above=0).field(1e-3)
+    minimum_speed: Real | None = Number("m/s", above=0).field(None)
     allow_tension: bool = Flag().field(False)
 
     @abc.abstractmethod
@@ -133,15 +140,28 @@ class AbstractHysteresisContact(AbstractContact):
         factor = self._factor()
 
         def force(penetration: Real, rate: Real, impact_speed: Real) -> Real:
-            speed = self.reference_speed
+            depth = self.rounded(penetration)
+            spring, speed = elastic_force(depth), self.reference_speed
             if speed is None:
-                speed = jnp.maximum(impact_speed, self.minimum_speed)
+                speed = jnp.maximum(impact_speed, self._least_speed(spring * depth, curvature.mass))
             gain = 1 + factor * rate / speed
-            return elastic_force(self.rounded(penetration)) * (
-                gain if self.allow_tension else jnp.maximum(gain, 0.0)
-            )
+            return spring * (gain if self.allow_tension else jnp.maximum(gain, 0.0))
 
         return force
+
+    def _least_speed(self, work: Real, mass: Real | None) -> Real:
+        """Return the least impact speed (m/s), given the product (J) of the force and the depth.
+
+        A resting contact had no impact, and dividing by its speed would make the damping infinite.
+        So the speed is about half of that which could have stored its elastic energy. A free
+        impact's own speed is always greater.
+        """
+        if self.minimum_speed is not None:
+            return self.minimum_speed
+        if mass is None:
+            return _RESTING_SPEED
+        square = work / (4 * mass + 1e-300)
+        return jnp.sqrt(jnp.clip(square, 1e-30, _RESTING_SPEED**2))
 
 
 class AbstractMaterialContact(AbstractHysteresisContact):

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 import jax.numpy as jnp
 
 from .._fields import Number, Real, Requirement
-from .friction import AbstractFrictionCurve, Limits, isotropic, static_or_dynamic
+from .friction import (
+    HOLDING_SPEED,
+    RATTLING_SPEED,
+    AbstractFrictionCurve,
+    Limits,
+    isotropic,
+    static_or_dynamic,
+)
 from .smooth import cubic_step, odd_step, power
 
 
@@ -98,10 +105,13 @@ class AbstractCoulombFriction(AbstractFrictionCurve):
     """A curve that rises over `slip_speed` (m/s) and ends at the coefficient `dynamic`."""
 
     dynamic: Real = Number(at_least=0).field()
-    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+    slip_speed: Real | None = Number("m/s", above=0).field(None)
 
     def peak(self) -> Real:
         return getattr(self, "static", self.dynamic)
+
+    def rise_speed(self) -> Real:
+        return RATTLING_SPEED if self.slip_speed is None else self.slip_speed
 
 
 class TanhFriction(AbstractCoulombFriction):
@@ -109,14 +119,14 @@ class TanhFriction(AbstractCoulombFriction):
 
     Args:
         dynamic: The coefficient in sliding.
-        slip_speed: The speed (m/s) over which the friction rises from zero. A smaller one is closer
-            to Coulomb's law, and takes more steps.
+        slip_speed: The speed (m/s) over which the friction rises from zero. By default it is
+            1e-6, so that a load is held, and 1e-3 across a joint's play.
     """
 
     kind = "tanh"
 
     def __call__(self, slip: Real) -> Real:
-        return tanh_friction(slip, self.dynamic, self.slip_speed)
+        return tanh_friction(slip, self.dynamic, self.rise_speed())
 
     def limits(self, speed: Real) -> Limits:
         return isotropic(self.dynamic)
@@ -127,13 +137,14 @@ class RampFriction(AbstractCoulombFriction):
 
     Args:
         dynamic: The coefficient in sliding.
-        slip_speed: The speed (m/s) at which the ramp reaches `dynamic`.
+        slip_speed: The speed (m/s) at which the ramp reaches `dynamic`. Its default is as in
+            `TanhFriction`.
     """
 
     kind = "ramp"
 
     def __call__(self, slip: Real) -> Real:
-        return ramp_friction(slip, self.dynamic, self.slip_speed)
+        return ramp_friction(slip, self.dynamic, self.rise_speed())
 
     def limits(self, speed: Real) -> Limits:
         return isotropic(self.dynamic)
@@ -153,6 +164,7 @@ class StaticDynamicFriction(AbstractCoulombFriction):
     kind = "static-dynamic"
 
     static: Real = Number(at_least=0).field()
+    slip_speed: Real = Number("m/s", above=0).field(1e-3)
     dynamic_speed: Real = Number("m/s", above=0).field()
 
     def requirements(self) -> Iterator[Requirement]:
@@ -179,8 +191,8 @@ class StribeckFriction(AbstractCoulombFriction):
         stribeck_speed: The speed (m/s) over which it falls from the one to the other.
         exponent: The power of the speed in that fall.
         viscous: The growth (s/m) of the coefficient with the slip speed.
-        slip_speed: The speed (m/s) over which the friction rises from zero. By default it is a
-            tenth of `stribeck_speed`, so that the peak is nearly `static`.
+        slip_speed: The speed (m/s) over which the friction rises from zero. By default it is
+            1e-6, so that the peak is `static` whatever the `stribeck_speed`.
     """
 
     kind = "stribeck"
@@ -189,12 +201,13 @@ class StribeckFriction(AbstractCoulombFriction):
     stribeck_speed: Real = Number("m/s", above=0).field()
     exponent: Real = Number(above=0).field(2.0)
     viscous: Real = Number("s/m", at_least=0).field(0.0)
-    slip_speed: Real | None = Number("m/s", above=0).field(None)
+
+    def rise_speed(self) -> Real:
+        return HOLDING_SPEED if self.slip_speed is None else self.slip_speed
 
     def __call__(self, slip: Real) -> Real:
         level = stribeck_curve(slip, self.static, self.dynamic, self.stribeck_speed, self.exponent)
-        rise = self.stribeck_speed / 10 if self.slip_speed is None else self.slip_speed
-        return tanh_friction(slip, level, rise) + self.viscous * slip
+        return tanh_friction(slip, level, self.rise_speed()) + self.viscous * slip
 
     def limits(self, speed: Real) -> Limits:
         level = stribeck_curve(speed, self.static, self.dynamic, self.stribeck_speed, self.exponent)
@@ -216,6 +229,7 @@ class BrownMcPheeFriction(AbstractCoulombFriction):
     kind = "brown-mcphee"
 
     static: Real = Number(at_least=0).field()
+    slip_speed: Real = Number("m/s", above=0).field(1e-3)
     viscous: Real = Number("s/m", at_least=0).field(0.0)
 
     def __call__(self, slip: Real) -> Real:

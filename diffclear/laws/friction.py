@@ -48,8 +48,11 @@ def static_or_dynamic(speed: Real, static: Real, dynamic: Real) -> Real:
     return jnp.where(speed < 1e-12, static, dynamic)
 
 
-_ONSETS, _CREEP = ("slip_speed", "creep_speed", "stribeck_speed"), 1e-6
-"""The fields that may give the speed below which a law sticks, and that speed if it has none."""
+HOLDING_SPEED = 1e-6
+"""The speed (m/s or rad/s) over which dry friction builds up by default, and so creeps at most."""
+
+RATTLING_SPEED = 1e-3
+"""That default (m/s) across a joint's play, where impacts would make a sharper law too slow."""
 
 _COEFFICIENTS = ("static", "dynamic", "forward", "backward", "lateral")
 _EFFORT_UNITS = {
@@ -103,6 +106,15 @@ class AbstractFriction(AbstractLaw):
     def peak(self) -> Real:
         """Return the coefficient that it takes to start sliding, or zero if that is not known."""
         return 0.0
+
+    def rise_speed(self) -> Real | None:
+        """Return the slip speed (m/s) below which the surfaces stick, if the law has one."""
+        speeds = (getattr(self, name, None) for name in ("slip_speed", "stribeck_speed"))
+        return next((speed for speed in speeds if speed is not None), None)
+
+    def holds_by_default(self) -> bool:
+        """Return whether its `slip_speed` was left out, to be as small as holding a load needs."""
+        return self.is_declared() and getattr(self, "slip_speed", 0.0) is None
 
     def limits(self, speed: Real) -> Limits:
         """Return the Coulomb coefficients that stand for the law in the rigid solver.
@@ -167,6 +179,11 @@ def resist(law: FrictionLaw, slip: Components, state: Components) -> Resistance:
     return Resistance(tuple(coefficients), tuple(rate / scale for rate in rates))
 
 
+def sticking_speed(law: object) -> Real | None:
+    """Return the slip speed (m/s) below which a law sticks, or None if that is not known."""
+    return law.rise_speed() if isinstance(law, AbstractFriction) else None
+
+
 def is_sliding(law: FrictionLaw, slip: Components, state_rate: Components) -> Condition:
     """Return whether surfaces slide under a smooth law, as against creeping or deflecting.
 
@@ -174,8 +191,8 @@ def is_sliding(law: FrictionLaw, slip: Components, state_rate: Components) -> Co
     up less than half of that slip.
     """
     speed = length(slip)
-    speeds = (getattr(law, name, None) for name in _ONSETS)
-    is_fast = speed > next((onset for onset in speeds if onset is not None), _CREEP)
+    onset = sticking_speed(law)
+    is_fast = speed > (HOLDING_SPEED if onset is None else onset)
     if not (state_rate and isinstance(law, AbstractFriction)):
         return is_fast
     return is_fast & (length(state_rate) * ensured(law.deflection_scale()) < speed / 2)

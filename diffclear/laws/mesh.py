@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 
 from .._fields import Number, Real
-from .friction import AbstractFriction, Components, Limits, Resistance
+from .friction import AbstractFriction, Components, Limits, Resistance, isotropic
 
 
 def mesh_force(depth: Real, rate: Real, stiffness: Real, damping: Real | None) -> Real:
@@ -21,15 +21,15 @@ class MeshLoss(AbstractFriction):
 
     efficiency: Real = Number().field()
     backdrive_efficiency: Real | None = Number().field(None)
-    creep_speed: Real = Number().field()
+    slip_speed: Real = Number().field()
 
     def limits(self, speed: Real) -> Limits:
         driving = 1 / self.efficiency - 1
         if self.backdrive_efficiency is None:
-            return Limits(driving, jnp.minimum(driving, 1.0), driving)
+            return isotropic(driving)
         return Limits(driving, 1 - self.backdrive_efficiency, driving)
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
         driving, driven, _ = self.limits(0.0)
-        sense = jnp.tanh(slip[0] / self.creep_speed)
+        sense = jnp.tanh(slip[0] / self.slip_speed)
         return Resistance((sense * (driving + driven + sense * (driving - driven)) / 2,))

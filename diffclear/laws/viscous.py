@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import jax
 import jax.numpy as jnp
 
 from .._fields import Flag, Number, Real, Requirement, ensured
@@ -24,6 +25,36 @@ def kelvin_voigt_damping(restitution: Real, stiffness: Real, mass: Real) -> Real
     """
     decrement = -jnp.log(restitution)
     return 2 * jnp.sqrt(stiffness * mass) * decrement / jnp.hypot(jnp.pi, decrement)
+
+
+def _decrement(ratio: Real) -> Real:
+    """Compute `-ln(rebound)` for a spring and a damper of this damping `ratio` that cannot pull.
+
+    The surfaces part when the force vanishes, which is before the spring is slack.
+    """
+    excess = ratio - 1
+    is_critical = jnp.abs(excess) < 1e-4
+    under = jnp.where(excess <= -1e-4, ratio, 0.5)
+    over = jnp.where(excess >= 1e-4, ratio, 2.0)
+    phase = jnp.where(
+        ratio < 1,
+        jnp.arccos(under) / jnp.sqrt(1 - under**2),
+        jnp.arccosh(over) / jnp.sqrt(over**2 - 1),
+    )
+    return 2 * ratio * jnp.where(is_critical, 1 - excess / 3 + 2 * excess**2 / 15, phase)
+
+
+@jax.jit
+def _pushing_damping(restitution: Real, stiffness: Real, mass: Real) -> Real:
+    """Compute the damper (N s/m) that gives this rebound ratio where the force cannot pull."""
+    wanted = -jnp.log(restitution)
+
+    def newton(_: int, ratio: Real) -> Real:
+        reached, slope = jax.jvp(_decrement, (ratio,), (jnp.ones_like(ratio),))
+        return ratio + (wanted - reached) / slope
+
+    # The decrement is concave, so the steps rise to the root from its tangent at zero.
+    return 2 * jnp.sqrt(stiffness * mass) * jax.lax.fori_loop(0, 20, newton, wanted / jnp.pi)
 
 
 def impact_force(
@@ -55,8 +86,7 @@ class KelvinVoigt(AbstractContact):
     Args:
         stiffness: The spring's stiffness (N/m).
         damping: The damping coefficient (N s/m).
-        restitution: The rebound ratio from which to work out the damping. An impact rebounds at
-            this ratio only with `allow_tension`, and otherwise faster.
+        restitution: The rebound ratio from which to work out the damping.
         mass: The effective mass (kg) at the contact.
         allow_tension: Whether the damper may pull as the surfaces part.
     """
@@ -77,13 +107,7 @@ class KelvinVoigt(AbstractContact):
         yield Requirement("mass", paired, problem)
 
     def rebound(self) -> Real:
-        if self.restitution is None:
-            return super().rebound()
-        if self.allow_tension:
-            return self.restitution
-        # The force reaches zero before the spring does.
-        decrement = -jnp.log(self.restitution)
-        return jnp.exp(-2 * decrement * jnp.arctan2(jnp.pi, decrement) / jnp.pi)
+        return super().rebound() if self.restitution is None else self.restitution
 
     def jumps(self) -> bool:
         return self.onset_width is None
@@ -91,9 +115,8 @@ class KelvinVoigt(AbstractContact):
     def bind(self, curvature: Curvature) -> NormalForce:
         damping = self.damping
         if damping is None:
-            damping = kelvin_voigt_damping(
-                ensured(self.restitution), self.stiffness, ensured(self.mass)
-            )
+            rule = kelvin_voigt_damping if self.allow_tension else _pushing_damping
+            damping = rule(ensured(self.restitution), self.stiffness, ensured(self.mass))
 
         def force(penetration: Real, rate: Real, impact_speed: Real) -> Real:
             width = self.onset_width

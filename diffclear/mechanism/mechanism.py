@@ -1,22 +1,24 @@
 """A whole mechanism, and the checks that its parts fit together."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 from jaxtyping import PyTree
 
 from .. import _keys
 from .._errors import InputError, join_key, located, require_type
-from .._fields import OptionalVector, Real, Requirement, Vector, derived
+from .._fields import OptionalVector, Real, Requirement, Vector, derived, is_traced
 from .._part import Named, Part
 from ..laws.base import AbstractLaw
+from ..laws.friction import HOLDING_SPEED, AbstractFriction
 from .band import Band
-from .beams.mesh import Mesh, mesh_requirements, meshes
+from .beams.mesh import Mesh, is_loaded_out_of_plane, mesh_requirements, meshes
 from .beams.pieces import in_pieces
 from .body import GROUND, Body
 from .contacts import AbstractPlaneContact
@@ -31,6 +33,7 @@ from .points import Chain
 from .sensors import AbstractSensor
 from .shared import with_laws
 from .states import AbstractStatefulPart, States
+from .stiffness import is_stiff
 from .surfaces import Interface
 from .ties import Ties, check_ties
 from .topology import Topology, topology
@@ -46,6 +49,13 @@ def any_inertias() -> Iterator[None]:
         yield
     finally:
         _checks_inertias.reset(before)
+
+
+def _decided(default: object = None) -> Any:
+    """Declare structure that a mechanism decides for itself from its values."""
+    return eqx.field(
+        default=default, kw_only=True, repr=False, static=True, metadata={"private": True}
+    )
 
 
 class Mechanism(Part):
@@ -81,10 +91,12 @@ class Mechanism(Part):
     gravity: OptionalVector = Vector("m/s^2").field(None)
     band: Band | None = derived()
     """Within a fit, the filter that the recording has passed, and that the sensors pass too."""
-    meshes: tuple[Mesh, ...] = eqx.field(
-        default=(), kw_only=True, repr=False, static=True, metadata={"private": True}
-    )
+    meshes: tuple[Mesh, ...] = _decided(())
     """Where each beam is to be cut."""
+    is_stiff: bool | None = _decided()
+    """Whether its dampers or its dry friction need an implicit solver."""
+    is_loaded_across: bool | None = _decided()
+    """Whether anything can load a body out of the xy plane, and so press a pin along its axis."""
     chains: Mapping[str, Chain] = derived()
     """The rigid pieces that stand for each beam, once the beams are cut."""
 
@@ -109,10 +121,19 @@ class Mechanism(Part):
                 force.check_names(self.bodies, self.joints)
                 force.zero_states()
         object.__setattr__(self, "meshes", meshes(self))
-        self._with_laws()
+        self._decide_structure()
         self.sensor_units()
         if _checks_inertias.get():
             require_possible_inertias(self.bodies, self.joints, self.bodies)
+
+    def _decide_structure(self) -> None:
+        """Make the choices that follow from values. While those are traced, earlier ones stand."""
+        across = is_loaded_out_of_plane(self)
+        across = self.is_loaded_across is not False if is_traced(across) else bool(across)
+        object.__setattr__(self, "is_loaded_across", across)
+        with_own_laws = copy.copy(self)
+        vars(with_own_laws).update(self._with_laws())
+        object.__setattr__(self, "is_stiff", is_stiff(with_own_laws, self.is_stiff))
 
     def requirements(self) -> Iterator[Requirement]:
         yield from mesh_requirements(self) if self.meshes else ()
@@ -124,6 +145,18 @@ class Mechanism(Part):
         """Return a copy in which each part holds its laws, and each body its deformed inertia."""
         whole = self.with_deformed_bodies()
         return whole._with_fields(laws={}, **self._with_laws()) if self.laws else whole
+
+    def _with_holding_friction(self) -> Self:
+        """Return a copy in which friction that must hold a load has its default `slip_speed`."""
+        laws = {f"contacts.{name}.friction": part.friction for name, part in self.contacts.items()}
+        for name, joint in self.joints.items():
+            laws |= {f"joints.{name}.{key}": law for key, law in joint.holding_frictions().items()}
+        speeds = {
+            f"{key}.slip_speed": HOLDING_SPEED
+            for key, law in laws.items()
+            if isinstance(law, AbstractFriction) and law.holds_by_default()
+        }
+        return self.with_values(speeds) if speeds else self
 
     def with_deformed_bodies(self) -> Self:
         """Return a copy with each body's `deformation` applied to its mass, centre and inertia."""

@@ -37,8 +37,8 @@ class ContactGeometry(NamedTuple):
     It is in the parent's axes, and so are the rows, which are then directions."""
     clearance: Real | None = None
     """The joint's radial clearance here, where wear has made that differ from place to place."""
-    is_slack: Real = 0.0
-    """1 if the gap is play that a steady load has taken up before a run starts, and else 0."""
+    is_slack: Real = False
+    """Whether the gap is play, which a steady load has taken up before a run starts."""
 
 
 def relative_row(arm: Vec, apart: Vec, along: Vec) -> Vec:
@@ -66,6 +66,8 @@ class Interface(NamedTuple):
     """The size (m) of the play, if it has one."""
     unit: str = "m"
     """The unit of the penetration. With "rad", the forces are torques."""
+    lever: Real | None = None
+    """For a stop on an angle, the penetration (m) for each radian of it."""
 
     def outputs(self) -> dict[str, Output]:
         """List what a run reports of these contacts, with a component for each label."""

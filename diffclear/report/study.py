@@ -12,7 +12,6 @@ from ..identification.recording import Recording
 from ..identification.study import Study
 from ..mechanism.beams.beam import mode_text
 from ..mechanism.joints.base import AbstractJoint
-from ..mechanism.joints.hinge import AbstractHinge
 from ..mechanism.joints.transmission import AbstractTransmission
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run
@@ -39,8 +38,6 @@ def _remark(key: str, joint: AbstractJoint, units: Units) -> str:
         unit = display_unit(units, f"{key}.backlash", joint.motions()[0].kind.unit, width)
         remarks, play = [f"backlash {amount(width, unit)}"], []
     remarks += [f"mimics {mimic.joint}"] if (mimic := getattr(joint, "mimic", None)) else []
-    centred = play and not any(joint.initial_state().position[: len(joint.motions()[0].axes)])
-    remarks += ["starts centred"] if centred else []
     remarks += ["friction"] if joint.has_friction() or getattr(joint, "friction", None) else []
     remarks += [f"stop on {name}" for name in joint.stops]
     remarks += [name for name in ("latch", "oil", "wear") if getattr(joint, name, None) is not None]
@@ -52,19 +49,6 @@ def _beams(mechanism: Mechanism, initial: Run) -> Iterator[tuple[str, ...]]:
         modes = (initial[f"bodies.{body}.{name}"][0] for name in ("frequency", "loose_frequency"))
         mesh = f"{counted(cells, 'cell')}, in {'space' if in_space else 'a plane'}"
         yield body, mesh, f"first mode at {mode_text(*modes)}"
-
-
-def _couples(mechanism: Mechanism) -> Iterator[str]:
-    """Yield a note on each stop or latch that leaves a loose hinge's pin unloaded."""
-    for name, joint in mechanism.joints.items():
-        if isinstance(joint, AbstractHinge) and joint.holds_body and joint.play() is not None:
-            for key, part in (("stops.angle", joint.stops.get("angle")), ("latch", joint.latch)):
-                if part is not None and part.at is None:
-                    yield (
-                        f"Note: joints.{name}.{key} is a pure couple, so it does not load the pin, "
-                        "and the clearance will not change the angle at which it holds. If it acts "
-                        'at one place, give that point of the child, as in at = ["30 mm", 0].\n'
-                    )
 
 
 def describe_study(study: Study, initial: Run) -> str:
@@ -107,7 +91,6 @@ def describe_study(study: Study, initial: Run) -> str:
             for n, j in mechanism.joints.items()
         ),
     )
-    lines += _couples(mechanism)
     lines += table_lines("Beams", _beams(mechanism, initial))
     contacts = mechanism.contacts.items()
     lines += table_lines(

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from .. import _keys
 from .._fields import Real
 from ..dynamics.system import State, System
+from ..laws.friction import HOLDING_SPEED
+from ..mechanism.joints.axis import AbstractAxisJoint
 from ..mechanism.joints.base import AbstractJoint, JointState
 
 _LINEAR_RANGE = 100.0
@@ -28,6 +30,10 @@ def speed_scale(system: System, tolerance: Real) -> Real:
         for field, share in () if in_play else (("slip_speed", 1.0), ("stribeck_speed", 0.1)):
             if getattr(part, field, None) is not None:
                 speeds.append(_LINEAR_RANGE * share * getattr(part, field))
+    for name, joint in mechanism.joints.items():
+        is_free = name not in system.ties.prescribed
+        if is_free and isinstance(joint, AbstractAxisJoint) and joint.holds_by_default():
+            speeds.append(_LINEAR_RANGE * HOLDING_SPEED)
     if not speeds:
         return 1.0
     scale = jnp.maximum(reduce(jnp.minimum, speeds), _FINEST_SPEED / tolerance)

@@ -11,6 +11,7 @@ from .._fields import Real
 from ..mechanism.joints.hinge import AbstractHinge
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.signals import Pulses, Sine
+from ..mechanism.ties import eliminate, weighted
 
 
 def drive_period(mechanism: Mechanism) -> Real:
@@ -25,12 +26,32 @@ def drive_period(mechanism: Mechanism) -> Real:
             rates.append(part.frequency)
         elif isinstance(part, Pulses):
             rates.append(1 / part.period)
-        elif isinstance(part, AbstractHinge) and part.speed is not None:
-            rates.append(abs(part.speed) / (2 * jnp.pi))
+    rates += [abs(speed) / (2 * jnp.pi) for speed in _steady_speeds(mechanism)]
     if not rates:
         problem = "is needed for Poincaré points, since nothing in the model repeats. Give one."
         raise InputError(problem, "period")
     return 1 / reduce(jnp.minimum, (jnp.where(rate > 0, rate, jnp.inf) for rate in rates))
+
+
+def _steady_speeds(mechanism: Mechanism) -> list[Real]:
+    """List the speeds (rad/s) of the hinges that turn steadily, through any gears and mimics.
+
+    A motor's shaft does not count: the pose repeats only when the links have turned.
+    """
+    joints, driven = mechanism.joints, mechanism.ties().driven
+    speeds = {
+        name: speed
+        for name in driven
+        if (speed := getattr(joints[name], "speed", None)) is not None
+    }
+    for name, relation in eliminate(joints, driven, elastic=True).items():
+        if relation.shares.keys() <= speeds.keys() & {*driven}:
+            speeds[name] = weighted(relation.shares, speeds)
+    return [
+        speed
+        for name, speed in speeds.items()
+        if isinstance(joints[name], AbstractHinge) and joints[name].holds_body
+    ]
 
 
 def cycle_range(period: Real, start: Real, first: Real, last: Real) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""The balance of forces in a pose, on arrays: what slips or lifts off, and how far the rest gives."""
+"""The balance of forces in one pose: what slips or lifts off, and how far the rest gives."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -27,7 +27,7 @@ from .freedoms import Change, Freedom, Freedoms, Jacobian, Mask, independent_col
 _Tree = TypeVar("_Tree")
 
 ORDERS = 2
-"""With a frozen Jacobian, each Newton step from a root makes one more order of derivatives right."""
+"""With a frozen Jacobian, each Newton step from a root gets one more derivative right."""
 
 _TURN = 2 * np.pi
 
@@ -39,7 +39,7 @@ _LIKENESS = 0.25
 """The squared distance (rad^2) within which a pose at another crank angle may be the drawing."""
 
 _PERIODS = 2 * _TURN * np.arange(1, 13)
-"""The turns of the fastest crank after which a pose may repeat. Through a dead point it takes two."""
+"""The fastest crank's travels after which a pose may repeat. A dead point takes two turns."""
 
 _SHORTEST_STRIDE, _LONGEST_STRIDE = 1e-3, 0.2
 _MOST_STRIDES, _MOST_CORRECTIONS = 1_000_000, 200

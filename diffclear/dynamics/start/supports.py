@@ -103,7 +103,7 @@ def _actuators(dynamics: ForwardDynamics) -> Iterator[Brake]:
 
 
 def resting_force(law: NormalForce, onset: Real, penetration: Real) -> Real:
-    """Return a contact law's force on surfaces at rest. It begins at `onset` (m) before they touch."""
+    """Return a law's force on surfaces at rest. It begins `onset` (m) before they touch."""
     zero = jnp.zeros(())
     return jnp.where(penetration > -onset, law(penetration, zero, zero), 0.0)
 

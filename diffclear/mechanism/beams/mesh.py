@@ -98,14 +98,14 @@ def meshes(mechanism: "Mechanism") -> tuple[Mesh, ...]:
             )
         in_space = beam.bends == "space" or beam.index == 2
         if beam.bends is None and not in_space:
-            loaded = _is_loaded_out_of_plane(mechanism)
+            loaded = is_loaded_out_of_plane(mechanism)
             in_space = (old is None or old.in_space) if is_traced(loaded) else bool(loaded)
         cut.append(Mesh(name, cells, nodes, in_space))
     return tuple(cut)
 
 
-def _is_loaded_out_of_plane(mechanism: "Mechanism") -> Real:
-    """Return whether a joint or a built-in load could bend a beam out of its plane."""
+def is_loaded_out_of_plane(mechanism: "Mechanism") -> Real:
+    """Return whether a joint or a built-in load could load a body out of the xy plane."""
     if not all(joint.in_plane() for joint in mechanism.joints.values()):
         return True
     across = [vector(mechanism.gravity)[2]]
@@ -164,6 +164,33 @@ def _holds_the_slope(joint: AbstractJoint) -> bool:
     return not any(motion.kind.turns and motion.play is None for motion in joint.motions())
 
 
+def roller_cells(mechanism: "Mechanism", mesh: Mesh) -> set[int]:
+    """Pick a cell that may lengthen freely, in each span whose ends one rigid body holds.
+
+    A span that cannot stretch could not bend there at all. So it is simply supported, as in the
+    linear theory of beams, unless it has an `axial_stiffness`.
+    """
+    beam, joints = beams(mechanism)[mesh.body], mechanism.joints
+    if beam.axial_stiffness is not None:
+        return set()
+    held: dict[str, set[int]] = {}
+    for node, end in zip(mesh.nodes, attachments(mechanism, mesh.body), strict=True):
+        joint = joints[end.name] if end.group == "joints" else None
+        if joint is not None and all(m.kind.turns or m.play is not None for m in joint.motions()):
+            other = joint.parent if end.field == "child" else joint.child
+            held.setdefault(_welded_to(mechanism, other), set()).add(node)
+    return {node - 1 for nodes in held.values() for node in sorted(nodes)[1:]}
+
+
+def _welded_to(mechanism: "Mechanism", body: str) -> str:
+    """Follow the welds from a body towards the ground, and return the last body reached."""
+    for name in reversed(mechanism.topology().tree):
+        joint = mechanism.joints[name]
+        if joint.child == body and not joint.motions():
+            body = joint.parent
+    return body
+
+
 def node_places(mechanism: "Mechanism", mesh: Mesh) -> list[Real]:
     """Return how far along the beam (m) each node is. The nodes move with the attachments."""
     length = beams(mechanism)[mesh.body].length
@@ -192,5 +219,5 @@ def mesh_requirements(mechanism: "Mechanism") -> Iterator[Requirement]:
             is_near = abs(on_beam(end.place, beam.length) - places[node]) < cell
             yield Requirement(end.key, is_near, problem)
         if beam.bends is None and not mesh.in_space:
-            is_flat = jnp.logical_not(_is_loaded_out_of_plane(mechanism))
+            is_flat = jnp.logical_not(is_loaded_out_of_plane(mechanism))
             yield Requirement(f"{key}.bends", is_flat, 'must be "space" for these loads.')

@@ -24,7 +24,7 @@ from ..joints.motions import ANGLE, TRAVEL, Motion
 from ..outputs import XYZ
 from ..points import Chain
 from .beam import Beam
-from .mesh import Mesh, attachments, beams, node_places
+from .mesh import Mesh, attachments, beams, node_places, roller_cells
 
 if TYPE_CHECKING:
     from ..mechanism import Mechanism
@@ -38,12 +38,14 @@ _NEWTON_STEPS = 12
 class Flexure(AbstractJoint):
     """The spring in one cell of a beam. Its dampers are `retardation` (s) times its `stiffness`.
 
-    It may `stretch` along one of the beam's axes, and turns about its `axes`. Each is an index.
+    It may `stretch` along one of the beam's axes, and turns about its `axes`. Each is an index. If
+    it `is_roller`, it stretches freely.
     """
 
     stretch: int | None = eqx.field(static=True, kw_only=True, metadata={"private": True})
     axes: tuple[int, ...] = eqx.field(static=True, kw_only=True, metadata={"private": True})
     starts_bent: bool = eqx.field(static=True, kw_only=True, metadata={"private": True})
+    is_roller: bool = eqx.field(static=True, kw_only=True, metadata={"private": True})
     stiffness: tuple[Real, ...] = derived()
     retardation: Real | None = derived()
 
@@ -61,7 +63,8 @@ class Flexure(AbstractJoint):
         return False
 
     def gives(self) -> list[Give]:
-        return [Give(index, stiffness=stiffness) for index, stiffness in enumerate(self.stiffness)]
+        gives = [Give(index, stiffness=rate) for index, rate in enumerate(self.stiffness)]
+        return gives[1:] if self.is_roller else gives
 
     def starts_seated(self) -> bool:
         return self.starts_bent
@@ -90,7 +93,8 @@ def in_pieces(mechanism: "Mechanism") -> dict[str, object]:
             parts[end.group][end.name] = dataclasses.replace(part, **{end.field: pieces[node]})
             if end.field == "child" and end.name in tree:
                 holder, root = end.name, node
-        flexures[holder] = dict(_flexures(beam, mesh, pieces, nodes, root))
+        rollers = roller_cells(mechanism, mesh)
+        flexures[holder] = dict(_flexures(beam, mesh, pieces, nodes, root, rollers))
         chains[name] = Chain(
             pieces,
             tuple(flexures[holder]),
@@ -162,7 +166,7 @@ def _field(point: Vec) -> tuple[Real, ...]:
 
 
 def _flexures(
-    beam: Beam, mesh: Mesh, pieces: tuple[str, ...], nodes: list[Real], root: int
+    beam: Beam, mesh: Mesh, pieces: tuple[str, ...], nodes: list[Real], root: int, rollers: set[int]
 ) -> Iterator[tuple[str, Flexure]]:
     """Yield each cell's spring with its name, outwards from the piece at the `root`."""
     bending = beam.bending_stiffness
@@ -173,11 +177,13 @@ def _flexures(
         for i, rigidity in by_axis.items()
         if rigidity is not None and (mesh.in_space or i == 2)
     }
-    stretch = () if beam.axial_stiffness is None else (beam.axial_stiffness,)
     outwards = [(i, i + 1) for i in range(root, mesh.cells)]
     for inner, outer in outwards + [(i, i - 1) for i in range(root, 0, -1)]:
         at = _field(beam.along() * ((nodes[inner] + nodes[outer]) / 2))
         size = abs(nodes[outer] - nodes[inner])
+        is_roller = min(inner, outer) in rollers
+        axial = 0.0 if is_roller else beam.axial_stiffness
+        stretch = () if axial is None else (axial,)
         yield (
             f"{pieces[0]}⟨{inner}-{outer}⟩",
             Flexure(
@@ -185,6 +191,7 @@ def _flexures(
                 child=pieces[outer],
                 parent_at=at,
                 child_at=at,
+                is_roller=is_roller,
                 starts_bent=not beam.starts_straight,
                 stretch=beam.index if stretch else None,
                 axes=tuple(rigidities),

@@ -7,11 +7,14 @@ from dataclasses import replace
 from ..._fields import Number, OrDict, Real, Requirement, Text, ensured
 from ..._part import Nested, NumberOrPart, Part
 from ...laws.curves import TanhFriction
-from ...laws.friction import AbstractFriction, FrictionLaw, state_size
+from ...laws.friction import HOLDING_SPEED, AbstractFriction, FrictionLaw, state_size
 from ..algebra import Vec, total, unit_row
 from ..signals import AbstractSignal, Signal, with_derivatives
 from ..surfaces import FrictionElement
 from .base import AbstractJoint, Drive, JointState, Tie
+
+STANDSTILL = {"torque": 1e-2, "force": 1e-3}
+"""The speed (rad/s or m/s) at which a joint under control that is stuck may still seem to move."""
 
 
 class Mimic(Part):
@@ -53,9 +56,22 @@ class AbstractAxisJoint(AbstractJoint):
         """Return the level or the law of the friction that does not depend on the load."""
         return getattr(self, self.friction_field)
 
-    def creep_speed(self) -> Real:
+    def rise_speed(self) -> Real:
         """Return the speed over which a constant friction builds up."""
-        return ensured(self.friction_speed)
+        return HOLDING_SPEED if self.friction_speed is None else self.friction_speed
+
+    def creep_speed(self) -> Real:
+        """Return the speed below which a measured motion of this joint counts as a standstill."""
+        return STANDSTILL[self.effort] if self.friction_speed is None else self.friction_speed
+
+    def holds_by_default(self) -> bool:
+        """Return whether it has a Coulomb level whose `friction_speed` was left out."""
+        level = self.constant_friction()
+        is_level = not (level is None or isinstance(level, AbstractFriction) or callable(level))
+        return is_level and self.friction_speed is None
+
+    def holding_frictions(self) -> dict[str, object]:
+        return super().holding_frictions() | {self.friction_field: self.constant_friction()}
 
     def armature(self) -> Real:
         return 0.0 if self.rotor_inertia is None else self.rotor_inertia
@@ -116,7 +132,7 @@ class AbstractAxisJoint(AbstractJoint):
         if (law := self.constant_friction()) is not None:
             level, row = 1.0, unit_row(-1, len(self.freedom_motions()))
             if not (isinstance(law, AbstractFriction) or callable(law)):
-                level, law = law, TanhFriction(dynamic=1.0, slip_speed=self.creep_speed())
+                level, law = law, TanhFriction(dynamic=1.0, slip_speed=self.rise_speed())
             elements.append(FrictionElement(law, (row,), preload=level, field=self.friction_field))
         return elements
 
@@ -124,7 +140,7 @@ class AbstractAxisJoint(AbstractJoint):
 class TravelInitial(Part):
     """The initial position (m) and velocity (m/s) of a slide."""
 
-    position: Real = Number("m").field(0.0)
+    position: Real | None = Number("m").field(None)
     velocity: Real = Number("m/s").field(0.0)
 
 
@@ -141,7 +157,8 @@ class AbstractSlide(AbstractAxisJoint):
         drag: The factor (N s^2/m^2) of a resistance that grows as the square of the speed.
         friction_force: Friction that does not depend on the load, as a Coulomb level (N), or as any
             friction law or function from the velocity (m/s) to the force (N).
-        friction_speed: The speed (m/s) over which a Coulomb level builds up.
+        friction_speed: The speed (m/s) over which a Coulomb level builds up. By default it is
+            1e-6, so that a load is held.
         speed: A constant velocity (m/s) that prescribes the travel, from its initial value.
         motion: The prescribed travel (m), as a `Sine`, a `Measured` signal, or a smooth JAX
             function of time.
@@ -157,7 +174,7 @@ class AbstractSlide(AbstractAxisJoint):
     damping: Real | None = Number("N s/m", at_least=0).field(None)
     drag: Real | None = Number("N s^2/m^2", at_least=0).field(None)
     friction_force: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N").field(None)
-    friction_speed: Real = Number("m/s", above=0).field(1e-3)
+    friction_speed: Real | None = Number("m/s", above=0).field(None)
     speed: Real | None = Number("m/s").field(None)
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="m").field(None)
     rotor_inertia: Real | None = Number("kg", at_least=0).field(None)

@@ -17,7 +17,7 @@ from ..._fields import (
     Text,
     Vector,
 )
-from ..._part import Named, Nested
+from ..._part import Named, Nested, Part
 from ...laws.friction import state_size
 from ..algebra import Vec, Z, direction, quaternion, rotation_about, rotation_of, unit_row
 from ..body import GROUND
@@ -123,6 +123,20 @@ class AbstractJoint(AbstractStatefulPart):
     stops: Mapping[str, Stop] = Named(Stop, unit_of=coordinate_unit).field({})
     keep_initial: bool = Flag().field(False)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # A start that was left out is zero, except in backlash, where the weight decides it.
+        initial = getattr(self, "initial", None)
+        for name in (ANGLE.position, TRAVEL.position) if isinstance(initial, Part) else ():
+            if getattr(initial, name, 0.0) is None and not self._is_slack(name):
+                initial = dataclasses.replace(initial, **{name: 0.0})
+                object.__setattr__(self, "initial", initial)
+
+    def _is_slack(self, coordinate: str) -> bool:
+        """Return whether a coordinate has backlash, and no stated start within it."""
+        has_backlash = coordinate in self.stops and self.stops[coordinate].backlash is not None
+        return has_backlash and getattr(getattr(self, "initial", None), coordinate, 0.0) is None
+
     @abc.abstractmethod
     def motions(self) -> tuple[Motion, ...]:
         """Return the joint's motions as a tuple, such as `(self.slides("x"), self.turns("z"))`.
@@ -190,6 +204,15 @@ class AbstractJoint(AbstractStatefulPart):
     def has_friction(self) -> bool:
         """Return whether `rubs` gives any friction elements."""
         return getattr(self, "friction", None) is not None and self.play() is None
+
+    def thrust_rubs(self) -> Iterable[FrictionElement]:
+        """Return the friction element of a loose pin's axial load, which its play lacks."""
+        return ()
+
+    def holding_frictions(self) -> dict[str, object]:
+        """Return the fields that may hold friction other than across the play, by their keys."""
+        fields = {f"stops.{name}.friction": stop.friction for name, stop in self.stops.items()}
+        return fields | ({} if self.play() else {"friction": getattr(self, "friction", None)})
 
     def deflection_unit(self) -> str | None:
         """Return the unit of the first friction law's state, or None if no law has one."""
@@ -358,8 +381,9 @@ class AbstractJoint(AbstractStatefulPart):
             touches = partial(self._stop_touches, name)
             span = stop.width()
             width = None if span is None else span * self._stop_radius(stop)
+            lever = self._stop_radius(stop) if coordinate_unit(name) == "rad" else None
             interfaces[f"stops.{name}"] = Interface(
-                stop.contact, stop.friction, touches, tuple(stop.limits()), width=width
+                stop.contact, stop.friction, touches, tuple(stop.limits()), width=width, lever=lever
             )
         return interfaces
 
@@ -375,7 +399,8 @@ class AbstractJoint(AbstractStatefulPart):
         stop = self.stops[name]
         meshes = stop.friction is not None and motion.kind.turns
         tangents = (Vec(row) * stop.arm(),) if meshes else self._other_slides(name)
-        return stop.touches(coordinate, Vec(row), tangents)
+        touches = stop.touches(coordinate, Vec(row), tangents)
+        return [touch._replace(is_slack=self._is_slack(name)) for touch in touches]
 
     def _other_slides(self, stop: str) -> tuple[Vec, ...]:
         """Return the rows of the slides along which a stop on a slide can have friction."""

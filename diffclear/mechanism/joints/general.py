@@ -146,8 +146,9 @@ class General(AbstractJoint):
             return
         if len(turns) == 1:
             radial = force_term([axes[index] for index in held if index not in turns])
+            axial = force_term([axes[index] for index in held if index in turns])
             yield FrictionElement(
-                self.friction, (self.rows(ANGLE)[0] * self.bearing_radius,), (radial,)
+                self.friction, (self.rows(ANGLE)[0] * self.bearing_radius,), (radial, axial)
             )
         if len(turns) == 3:
             spin = Mat(axes).transpose().compose(Mat(self.rows(ROTATION)))

@@ -23,7 +23,7 @@ from .stops import Stop
 class AngleInitial(Part):
     """The initial angle (rad) and angular velocity (rad/s) of a hinge."""
 
-    angle: Real = Number("rad").field(0.0)
+    angle: Real | None = Number("rad").field(None)
     angular_velocity: Real = Number("rad/s").field(0.0)
 
 
@@ -40,7 +40,8 @@ class AbstractHinge(AbstractAxisJoint):
         drag: The factor (N m s^2/rad^2) of a resistance that grows as the square of the speed.
         friction_torque: Friction that does not depend on the load, as a Coulomb level (N m), or as
             any friction law or function from the angular velocity (rad/s) to the torque (N m).
-        friction_speed: The speed (rad/s) over which a Coulomb level builds up.
+        friction_speed: The speed (rad/s) over which a Coulomb level builds up. By default it is
+            1e-6, so that a load is held.
         speed: A constant angular velocity (rad/s) that prescribes the angle, from its initial
             value.
         motion: The prescribed angle (rad), as a `Sine`, a `Measured` signal, or a smooth JAX
@@ -62,7 +63,7 @@ class AbstractHinge(AbstractAxisJoint):
     friction_torque: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N m").field(
         None
     )
-    friction_speed: Real = Number("rad/s", above=0).field(1e-2)
+    friction_speed: Real | None = Number("rad/s", above=0).field(None)
     speed: Real | None = Number("rad/s").field(None)
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
     ripple: OptionalSeries = Series().field(None)
@@ -88,6 +89,13 @@ class AbstractHinge(AbstractAxisJoint):
             yield Requirement("ripple", self.speed is not None, problem)
             problem = "needs two shares for each harmonic: its cosine's and its sine's."
             yield Requirement("ripple", len(self.ripple) % 2 == 0, problem)
+
+    def unplaced_stops(self) -> list[str]:
+        """List the keys of the stops that may or may not load a loose pin, for all that is said."""
+        if not self.holds_body or self.play() is None:
+            return []
+        parts = {"stops.angle": self.stops.get(ANGLE.position), "latch": self.latch}
+        return [key for key, part in parts.items() if part and part.at is None and not part.couple]
 
     def drive(self, time: Real) -> Drive:
         steady = super().drive(time)
@@ -148,7 +156,8 @@ class AbstractHinge(AbstractAxisJoint):
         for label, limit in stop.limits().items():
             side = 1.0 if label == "upper" else -1.0
             geometry = self._flank(stop.at, position, limit, side)
-            touches.append(geometry._replace(tangents=(geometry.normal * side,)))
+            tangents = (geometry.normal * side,)
+            touches.append(geometry._replace(tangents=tangents, is_slack=self._is_slack(name)))
         return touches
 
     def _latch_interface(self, latch: Latch, states: States) -> Interface:

@@ -1,10 +1,10 @@
 """A latch that catches a hinge at an angle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import jax.numpy as jnp
 
-from ..._fields import Number, OptionalVector, Real, Text, Vector
+from ..._fields import Flag, Number, OptionalVector, Real, Requirement, Text, Vector
 from ..._part import Part
 from ...laws.contact import Hertz
 from ..surfaces import ContactGeometry, Interface
@@ -28,8 +28,8 @@ class Latch(Part):
         restitution: The coefficient of restitution at the stop and at the pawl.
         direction: Whether the hinge arrives as its angle is "rising" or "falling". By default that
             follows from its angle at the start.
-        at: The point (m) of the child on which the latch acts, so that it loads the pin. Without
-            one it is a pure couple.
+        at: The point (m) of the child on which the latch acts, so that it loads the pin.
+        couple: Whether it is a pure couple instead. A loose hinge needs one of the two.
     """
 
     angle: Real = Number("rad").field()
@@ -38,6 +38,11 @@ class Latch(Part):
     restitution: Real = Number(above=0, at_most=1).field(0.5)
     direction: str | None = Text(("rising", "falling")).field(None)
     at: OptionalVector = Vector("m").field(None)
+    couple: bool = Flag().field(False)
+
+    def requirements(self) -> Iterator[Requirement]:
+        problem = "contradicts the place `at`. Give one of them."
+        yield Requirement("couple", self.at is None or not self.couple, problem)
 
     def sense(self, start: Real) -> Real:
         """Return 1 if a hinge that begins at the angle `start` arrives rising, and otherwise -1."""
@@ -65,4 +70,4 @@ class Latch(Part):
 
         stiffness = self.stiffness / radius**2
         law = Hertz(stiffness=stiffness, exponent=1.0, restitution=self.restitution)
-        return Interface(law, None, touches, ("stop", "pawl"))
+        return Interface(law, None, touches, ("stop", "pawl"), lever=radius)

@@ -64,6 +64,13 @@ def ball_friction(
     )
 
 
+def thrust_friction(
+    law: FrictionLaw, axis: AxisOrVector, turn: Vec, radius: Real
+) -> FrictionElement:
+    """Make the friction element of an axial load, which resists the row `turn` at `radius` (m)."""
+    return FrictionElement(law, (turn * radius,), (force_term((direction(axis),)),))
+
+
 def friction_size_requirements(joint: Part, needed: str, *optional: str) -> Iterator[Requirement]:
     """Require the `needed` size if there is friction, and no `optional` one if there is none."""
     if getattr(joint, "friction", None) is None:

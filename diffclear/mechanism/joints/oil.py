@@ -52,15 +52,29 @@ def film_force(film: str, eccentricity: Vec, squeeze: Vec) -> Vec:
     return -(v * direct + _turned(v) * cross)
 
 
+def with_side_leakage(short: Vec, long: Vec) -> Vec:
+    """Compute the force of a film of finite length, from those of the short and the long film.
+
+    Leakage at the ends leaves the share `1 - tanh(x) / x` of the long film's force, with `x` such
+    that a short bearing has the short film's. The direction turns from the one to the other.
+    """
+    short_size, long_size = (jnp.sqrt(force @ force + 1e-200) for force in (short, long))
+    x = jnp.sqrt(3 * short_size / long_size)
+    share = 1 - jnp.tanh(x) / x
+    along = short * ((1 - share) / short_size) + long * (share / long_size)
+    return along * (share * long_size / jnp.sqrt(along @ along + 1e-200))
+
+
 class Oil(Part):
     """A hydrodynamic film that fills the clearance of a `Revolute` or an `InPlaneGap`.
 
-    Its force is Ocvirk's short or Sommerfeld's long solution of Reynolds' equation. It acts
+    Its force blends Ocvirk's short and Sommerfeld's long solution of Reynolds' equation. It acts
     together with the joint's dry contact, which takes the load as the film thins. The run reports
     `film_force`, `film_torque` and `film_thickness`.
 
     Args:
-        film: "short", for a length up to about the diameter, or else "long".
+        film: "finite", for any length. "short" and "long" are its two limits, and each overstates
+            the force.
         viscosity: The dynamic viscosity (Pa s).
         length: The bearing's length (m) along its axis.
         cavitation: Whether the film breaks where its pressure would be negative. Turn it off only
@@ -68,7 +82,7 @@ class Oil(Part):
         roughness: The film (m) that is left between the surfaces when their peaks first touch.
     """
 
-    film: str = Text(("short", "long")).field("short")
+    film: str = Text(("finite", "short", "long")).field("finite")
     viscosity: Real = Number("Pa s", above=0).field()
     length: Real = Number("m", above=0).field()
     cavitation: bool = Flag().field(True)
@@ -93,11 +107,20 @@ class Oil(Part):
         thickness = _THINNEST + smooth_onset(1 - size - _THINNEST, _THINNEST)
         eased = ratio * ((1 - thickness) / size)
         squeeze = Vec(velocity.entries[:2]) * (1 / gap) - _turned(ratio) * (spin / 2)
-        force = film_force(self.film, eased, squeeze)
-        if not self.cavitation:
-            force -= film_force(self.film, eased, -squeeze)
-        span = radius if self.film == "long" else self.length
-        force *= self.viscosity * radius * self.length * (span / gap) ** 2
+
+        def of_film(film: str) -> Vec:
+            force = film_force(film, eased, squeeze)
+            if not self.cavitation:
+                force -= film_force(film, eased, -squeeze)
+            span = radius if film == "long" else self.length
+            return force * (self.viscosity * radius * self.length * (span / gap) ** 2)
+
+        is_finite = self.film == "finite"
+        force = (
+            with_side_leakage(of_film("short"), of_film("long"))
+            if is_finite
+            else of_film(self.film)
+        )
         drag = 2 * jnp.pi * self.viscosity * radius**3 * self.length / gap
         shear = drag * spin / jnp.sqrt(1 - eased @ eased)
         return Vec((*force, -shear - _turned(offset) @ force / 2))

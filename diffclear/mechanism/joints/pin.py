@@ -1,6 +1,6 @@
 """A pin that may float in its bearing, dry or oiled, and may wear it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from ..outputs import XY, Output, OutputValue
 from ..states import Snapshot, States
 from ..surfaces import (
     ContactGeometry,
+    FrictionElement,
     Interface,
     OptionalContact,
     OptionalFriction,
@@ -21,6 +22,7 @@ from ..surfaces import (
 from .base import JointState
 from .hinge import AbstractHinge, AngleInitial
 from .journal import Journal, eccentricity_angle, lever
+from .loads import thrust_friction
 from .motions import ANGLE, ECCENTRICITY, Motion
 from .oil import Oil
 from .wear import Wear, worn_clearance
@@ -104,6 +106,10 @@ class AbstractPin(AbstractHinge, Journal):
     def _film(self, oil: Oil, state: JointState) -> Vec:
         offset, velocity = Vec(state.position[:2]), Vec(state.velocity)
         return oil.efforts(self.bearing_radius, self.radial_clearance(), offset, velocity)
+
+    def thrust_rubs(self) -> Iterator[FrictionElement]:
+        if self.is_loose() and self.friction is not None:
+            yield thrust_friction(self.friction, self.axis, *self.rows(ANGLE), self.bearing_radius)
 
     def floats(self) -> bool:
         return self.oil is not None

@@ -19,6 +19,7 @@ from ..outputs import XY
 from ..surfaces import (
     ContactGeometry,
     ContactLike,
+    FrictionElement,
     Interface,
     OptionalFriction,
     contact_field,
@@ -29,6 +30,7 @@ from .base import AbstractJoint
 from .cylindrical import Cylindrical
 from .hinge import AbstractHinge
 from .journal import Journal, lever
+from .loads import thrust_friction
 from .motions import ANGLE, ECCENTRICITY, TILT, TRAVEL, Motion
 from .pin import RevoluteInitial
 from .revolute import Revolute
@@ -97,6 +99,10 @@ class RadialGap(AbstractHinge, Journal):
     def play(self) -> Interface:
         curvature = self.curvature()
         return Interface(self.contact, self.friction, self._touches, ("back", "front"), curvature)
+
+    def thrust_rubs(self) -> Iterator[FrictionElement]:
+        if not self.slides and self.friction is not None:
+            yield thrust_friction(self.friction, self.axis, *self.rows(ANGLE), self.bearing_radius)
 
     def without_play(self) -> AbstractJoint:
         return self.recast(Cylindrical if self.slides else Revolute)

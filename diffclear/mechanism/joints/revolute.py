@@ -35,8 +35,8 @@ class Revolute(AbstractRevolute):
         contact: The contact law across the clearance, or the name of a shared one.
         friction: A friction law, or the name of a shared one. It acts in the contact, or in an
             ideal hinge on the radial load.
-        outer_radius: The outer radius (m) of a flange, at which an ideal hinge's axial load causes
-            friction too.
+        outer_radius: The outer radius (m) of the flange on which an ideal hinge's axial load rubs.
+            By default it is `bearing_radius`. With 0, that load causes no friction.
         bearing_length: The length (m) over which an ideal hinge carries its bending moment, which
             then causes friction too.
         oil: An `Oil` film in the clearance.
@@ -69,7 +69,7 @@ class Revolute(AbstractRevolute):
             )
             if self.outer_radius is not None:
                 holds = (self.outer_radius == 0) | (self.outer_radius >= self.bearing_radius)
-                problem = "must be at least bearing_radius, or 0 for no flange."
+                problem = "must be at least bearing_radius, or 0 for no friction of the axial load."
                 yield Requirement("outer_radius", holds, problem)
             return
         problem = "is missing. A joint with a clearance needs it."
@@ -83,9 +83,8 @@ class Revolute(AbstractRevolute):
     def bearing_rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
         radius, outer = self.bearing_radius, self.outer_radius
         loads = sleeve_terms(plane_axes(self.axis), self.bearing_length)
-        if outer is not None:
-            weight = (outer > 0) * (radius + outer) / (2 * radius)
-            loads += (force_term((direction(self.axis),), weight),)
+        weight = 1.0 if outer is None else (outer > 0) * (radius + outer) / (2 * radius)
+        loads += (force_term((direction(self.axis),), weight),)
         return (FrictionElement(ensured(self.friction), (Vec((radius,)),), loads),)
 
 

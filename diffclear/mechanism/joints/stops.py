@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._fields import Number, OptionalVector, Real, Requirement, Vector
+from ..._fields import Flag, Number, OptionalVector, Real, Requirement, Vector
 from ..._part import Part
 from ...laws.contact import Curvature
 from ..algebra import Vec, mul
@@ -29,7 +29,8 @@ class Stop(Part):
             linear stiffness in N/m is the same number as in N m/rad.
         at: For a hinge's angle, in place of `radius`: the point (m) of the child that meets a face
             of the parent. The stop then loads the pin, and a loose pin lets the hinge go on.
-            Otherwise it is a pure couple.
+        couple: Whether it is a pure couple instead, as with flanks all round. A loose hinge needs
+            this or `at`.
         contact: The contact law, or the name of a shared one. It needs a stiffness, not materials.
         friction: A friction law. On an angle, it resists the turning with a share of the flank's
             load, as in a gear mesh. On a slide, it resists the joint's other slides.
@@ -40,6 +41,7 @@ class Stop(Part):
     backlash: Real | None = Number("{signal}", above=0).field(None)
     radius: Real | None = Number("m", above=0).field(None)
     at: OptionalVector = Vector("m").field(None)
+    couple: bool = Flag().field(False)
     contact: ContactLike = contact_field()
     friction: OptionalFriction = friction_field()
 
@@ -55,6 +57,8 @@ class Stop(Part):
             yield Requirement("upper", self.upper > self.lower, "must be greater than lower.")
         problem = "follows from the place `at`. Give one of them."
         yield Requirement("radius", self.at is None or self.radius is None, problem)
+        problem = "contradicts the place `at`. Give one of them."
+        yield Requirement("couple", self.at is None or not self.couple, problem)
         yield from curvature_requirements(self.contact, Curvature())
 
     def limits(self) -> dict[str, Real]:

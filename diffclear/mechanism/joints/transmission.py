@@ -21,11 +21,13 @@ from ..._fields import (
     fixed,
 )
 from ..._part import Nested, Part
+from ...laws.friction import HOLDING_SPEED
 from ...laws.mesh import MeshLoss, mesh_force
 from ..algebra import Vec, Z, unit_row
 from ..body import GROUND
 from ..states import States
 from ..surfaces import ContactGeometry, FrictionElement, Interface, NormalLoadTerm
+from .axis import STANDSTILL
 from .base import AbstractJoint, Give, JointState, Tie
 from .hinge import AbstractHinge
 from .motions import ANGLE, CoordinateNames, Motion
@@ -59,8 +61,6 @@ class AbstractTransmission(AbstractHinge):
     holds_body = False
     output_effort = ""
     """Whether the driven joint takes a "torque" or a "force"."""
-    output_friction_speed = 0.0
-    """The driven joint's default `friction_speed`, from which the shaft's default follows."""
 
     parent: str = fixed(GROUND)
     child: str = fixed(GROUND)
@@ -76,8 +76,7 @@ class AbstractTransmission(AbstractHinge):
     mesh_stiffness: Real | None = Number().field(None)
     mesh_damping: Real | None = Number().field(None)
     efficiency: Real | None = Number(above=0, at_most=1).field(None)
-    backdrive_efficiency: Real | None = Number(at_least=0, at_most=1).field(None)
-    friction_speed: Real | None = Number("rad/s", above=0).field(None)
+    backdrive_efficiency: Real | None = Number(at_most=1).field(None)
     initial: OrDict[GearInitial] = Nested(GearInitial).field({})
 
     @abc.abstractmethod
@@ -172,10 +171,19 @@ class AbstractTransmission(AbstractHinge):
     def starts_seated(self) -> bool:
         return self.initial.transmission_error is None
 
+    def rise_speed(self) -> Real:
+        if self.friction_speed is not None:
+            return self.friction_speed
+        return HOLDING_SPEED * abs(self.reduction())
+
     def creep_speed(self) -> Real:
         if self.friction_speed is not None:
             return self.friction_speed
-        return self.output_friction_speed * abs(self.reduction())
+        return STANDSTILL[self.output_effort] * abs(self.reduction())
+
+    def holds_by_default(self) -> bool:
+        has_losses = self.efficiency is not None and self.friction_speed is None
+        return has_losses or super().holds_by_default()
 
     def has_friction(self) -> bool:
         return super().has_friction() or self.efficiency is not None
@@ -188,7 +196,7 @@ class AbstractTransmission(AbstractHinge):
         law = MeshLoss(
             efficiency=self.efficiency,
             backdrive_efficiency=self.backdrive_efficiency,
-            creep_speed=self.creep_speed() / abs(reduction),
+            slip_speed=self.rise_speed() / abs(reduction),
         )
         output = unit_row(-1, len(position)) * (1 / reduction)
         load = NormalLoadTerm(1.0, (unit_row(0, 6),))
@@ -221,9 +229,10 @@ class Gear(AbstractTransmission):
         efficiency: The share of the torque that passes while the motor drives. By default nothing
             is lost.
         backdrive_efficiency: The share that passes while the load drives. By default it is
-            `2 - 1 / efficiency`, or zero if that is negative.
+            `2 - 1 / efficiency`. If that is negative the gear locks itself, and the motor
+            must push the load down.
         friction_speed: The shaft's speed (rad/s) over which its friction and losses build up. By
-            default it is the one at which the hinge turns at 0.01 rad/s.
+            default it is the one at which the hinge turns at 1e-6 rad/s.
         initial: A dict of the starting `transmission_error` (rad), which is the shaft's lead as
             seen at the hinge, and `transmission_error_rate` (rad/s). By default an elastic gear
             starts on the flank that holds the mechanism's weight. A shaft with a `speed` may have
@@ -232,7 +241,6 @@ class Gear(AbstractTransmission):
 
     kind = "gear"
     output_effort = "torque"
-    output_friction_speed = 1e-2
 
     ratio: Real = Number().field(1.0)
     offset: Real | None = Number("rad").field(None)
@@ -265,14 +273,13 @@ class Screw(AbstractTransmission):
         mesh_stiffness: The stiffness (N/m) as seen at the slide. Without it, the screw is rigid.
         mesh_damping: The damping (N s/m) of the mesh, as seen at the slide.
         friction_speed: The shaft's speed (rad/s) over which its friction and losses build up. By
-            default it is the one at which the slide moves at 1 mm/s.
+            default it is the one at which the slide moves at 1e-6 m/s.
         initial: A dict of the starting `transmission_error` (m) and `transmission_error_rate`
             (m/s).
     """
 
     kind = "screw"
     output_effort = "force"
-    output_friction_speed = 1e-3
 
     lead: Real = Number("m").field()
     offset: Real | None = Number("m").field(None)

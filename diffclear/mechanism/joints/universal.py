@@ -41,7 +41,7 @@ class Universal(AbstractJoint):
     Args:
         axis: The first pin's axis, in the parent's frame, as a name such as `"x"` or a vector.
         second_axis: The second pin's axis, in the parent's frame at zero angles.
-        friction: A friction law, which acts on each pin under the force across that pin.
+        friction: A friction law, which acts on each pin under its radial and axial load.
         bearing_radius: The pins' radius (m). Friction needs it.
         stiffness: The stiffness (N m/rad) of springs on the pins.
         rest_angle: The angles (rad) at which those are slack.
@@ -79,10 +79,13 @@ class Universal(AbstractJoint):
         if self.friction is None:
             return ()
         cross = rotation_about(direction(self.axis), position[0])
-        pins = plane_axes(self.axis), [cross @ axis for axis in plane_axes(self.second_axis)]
+        pins = direction(self.axis), cross @ direction(self.second_axis)
+        radial = plane_axes(self.axis), [cross @ axis for axis in plane_axes(self.second_axis)]
         return [
             FrictionElement(
-                self.friction, (row * ensured(self.bearing_radius),), (force_term(across),)
+                self.friction,
+                (row * ensured(self.bearing_radius),),
+                (force_term(across), force_term((pin,))),
             )
-            for row, across in zip(self.rows(ANGLE), pins, strict=True)
+            for row, across, pin in zip(self.rows(ANGLE), radial, pins, strict=True)
         ]
