@@ -7,7 +7,7 @@ import pytest
 from models import loaded
 
 import diffclear as dc
-from diffclear.dynamics.linear import factorize, schur_complement, solve
+from diffclear.dynamics.linear import eliminated, factorize, solve
 from diffclear.dynamics.system import System
 from diffclear.mechanism.algebra import is_zero
 
@@ -43,10 +43,11 @@ def test_an_array_is_solved_though_its_first_pivot_is_zero():
     np.testing.assert_allclose(jax.jit(solve)(matrix, right), np.linalg.solve(matrix, right), 1e-13)
 
 
-def test_a_schur_complement_skips_a_redundant_unknown():
+def test_elimination_skips_a_redundant_unknown():
     matrix = jnp.array([[2.0, 4.0, 1.0], [4.0, 8.0, 2.0], [1.0, 2.0, 3.0]])
-    reduced = schur_complement(matrix, np.array([0, 1]), 1e-10)
-    np.testing.assert_allclose(reduced, np.diag([0.0, 0.0, 2.5]), rtol=0, atol=1e-15)
+    reduced, is_pivot = eliminated(matrix, np.array([True, True, False]))
+    assert list(is_pivot) == [True, False, False]
+    np.testing.assert_allclose(reduced, [[1, 2, 0.5], [0, 0, 0], [0, 0, 2.5]], rtol=0, atol=1e-15)
 
 
 def test_friction_that_raises_its_load_has_the_right_second_derivative():

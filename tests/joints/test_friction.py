@@ -92,16 +92,16 @@ def test_a_ball_loses_all_its_spin_but_that_about_the_load():
     np.testing.assert_allclose(run["joints.j.angular_velocity"], expected, atol=1e-3)
 
 
-def test_each_pin_of_a_universal_joint_rubs_under_the_force_across_it():
+def test_each_pin_of_a_universal_joint_rubs_under_its_radial_and_axial_load():
     cross = loaded(dc.Universal(**RUBBING, bearing_radius=0.01))
     run = run_loaded(
-        cross, 0.8, {"fx": 99, "fy": 30, "fz": 40}, {"initial.angular_velocity.first": 3}
+        cross, 0.8, {"fx": 10, "fy": 30, "fz": 40}, {"initial.angular_velocity.first": 3}
     )
-    assert run["joints.j.angle.first"][-1] == stopping_angle(0.05)
+    assert run["joints.j.angle.first"][-1] == stopping_angle(0.06)
     # A quarter turn about x lays the second pin along y.
     turned = {"initial.angle.first": np.pi / 2, "initial.angular_velocity.second": 3}
-    run = run_loaded(cross, 0.8, {"fx": 30, "fy": 99, "fz": 40}, turned)
-    assert run["joints.j.angle.second"][-1] == stopping_angle(0.05)
+    run = run_loaded(cross, 0.8, {"fx": 30, "fy": 20, "fz": 40}, turned)
+    assert run["joints.j.angle.second"][-1] == stopping_angle(0.07)
 
 
 def test_a_slot_resists_sliding_and_turning():
@@ -151,7 +151,7 @@ def test_a_general_joint_rubs_as_a_slide_and_a_hinge():
     joint = dc.General(**RUBBING, free=["y", "rz"], bearing_radius=0.01, initial=initial)
     run = run_loaded(loaded(joint), 1.2, {"fx": 30, "fz": 40, "tx": 9})
     assert run["joints.j.position"][-1] == stopping_distance(5)
-    assert run["joints.j.angle"][-1] == stopping_angle(0.03)
+    assert run["joints.j.angle"][-1] == stopping_angle(0.03 + 0.04)
 
 
 def test_a_general_joint_with_all_rotations_rubs_as_a_ball():

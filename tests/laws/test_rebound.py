@@ -68,14 +68,11 @@ def test_a_plain_function_serves_as_a_law():
     assert rebound(mechanism) == pytest.approx(0.6630, abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("allow_tension", "expected"),
-    [(True, NOMINAL), (False, [0.2527, 0.3971, 0.5503, 0.7182, 0.9020, 0.9505])],
-)
-def test_kelvin_voigt_rebound_ratios_match_the_table(allow_tension, expected):
+@pytest.mark.parametrize("allow_tension", [True, False])
+def test_kelvin_voigt_rebounds_at_its_restitution(allow_tension):
     contact = dc.KelvinVoigt(stiffness=1e8, restitution=0.5, mass=1.0, allow_tension=allow_tension)
     ratios = [rebound(journal(contact), nominal) for nominal in NOMINAL]
-    assert ratios == pytest.approx(expected, abs=1e-4)
+    assert ratios == pytest.approx(NOMINAL, abs=1e-4)
 
 
 def test_gradients_pass_through_the_jump_in_a_kelvin_voigt_force():

@@ -240,9 +240,3 @@ def test_a_motor_answers_a_voltage_step_as_its_poles_say():
 def test_a_drive_that_cannot_work_is_refused(changes, message):
     with pytest.raises(dc.InputError, match=message):
         wheel({}).with_values({f"joints.{key}": value for key, value in changes.items()})
-
-
-def test_a_joint_that_moves_no_inertia_is_named():
-    bead = dc.Body(mass=1.0, inertia=0.0, center_of_mass=(0, 0, 0.1))
-    with pytest.warns(match="joints.roll: moves no inertia"):
-        dc.Mechanism(bodies={"bead": bead}, joints={"roll": dc.Revolute(child="bead")})

@@ -80,7 +80,7 @@ def test_a_skew_hinge_that_latches_at_a_place_goes_on_by_its_clearance_over_the_
 
 def test_the_friction_of_an_ideal_pin_feels_a_stop_at_a_place():
     stop = dc.Stop(upper=0.0, at=(0.0, 0.05, 0.0), contact=dc.Hertz(stiffness=1e7, restitution=0.1))
-    rubbing = {"friction": dc.TanhFriction(dynamic=0.1), "bearing_radius": 4e-3}
+    rubbing = {"friction": dc.TanhFriction(dynamic=0.1, slip_speed=1e-3), "bearing_radius": 4e-3}
     spring = {"stiffness": 2.0, "rest_angle": 1.0, "damping": 20.0}
     run = dc.simulate(flap(**rubbing, **spring, axis="x", stops={"angle": stop}), [0.05, 50.0])
     early, load = map(float, run["joints.h.stops.angle.normal_force.upper"])

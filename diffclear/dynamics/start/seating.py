@@ -2,7 +2,8 @@
 
 The seated pose is that in which nothing that gives has any acceleration, so nothing rings or drops.
 The rest of the mechanism is held where a controller, a drive, dry friction or an actuator can hold
-it. Where none can it begins to fall, and its inertia relieves the seats.
+it. Where none can it begins to fall, and its inertia relieves the seats. Without gravity, springs
+wind up the gears and seat nothing else.
 
 Each pass finds the mobility in the present pose, balances the forces with that mobility fixed, and
 adjusts the other joints to close the loops again. The passes are relaxed by the method of Irons and
@@ -20,7 +21,7 @@ from jaxtyping import Array
 
 from ..._fields import Real
 from ...laws.contact import NormalForce
-from ...mechanism.algebra import stacked, total, unstacked
+from ...mechanism.algebra import stacked, total, unstacked, vector
 from ...mechanism.forces import Spring
 from ...mechanism.pid import PID
 from ..forward import ForwardDynamics
@@ -70,13 +71,13 @@ def has_seats(system: System) -> bool:
     """Return whether, by structure, there is both a steady load and something for it to seat."""
     mechanism = system.mechanism
     joints = mechanism.joints.values()
-    is_loaded = (
-        mechanism.gravity is not None
-        or any(joint.has_spring() for joint in joints)
-        or any(isinstance(force, Spring) for force in mechanism.forces.values())
-    )
-    has_stops = any(key.count(".") > 1 or key.startswith("contacts.") for key in system.site_keys)
-    return is_loaded and (has_stops or any(j.gives() and j.starts_seated() for j in joints))
+    seats = [joint for joint in joints if joint.gives() and joint.starts_seated()]
+    if mechanism.gravity is not None:
+        plays = {f"joints.{name}" for name in mechanism.joints}
+        return bool(seats) or not plays.issuperset(system.site_keys)
+    has_springs = any(joint.has_spring() for joint in joints)
+    has_springs |= any(isinstance(force, Spring) for force in mechanism.forces.values())
+    return has_springs and any(not joint.holds_body for joint in seats)
 
 
 def seated(
@@ -144,6 +145,7 @@ class _Seating:
         mechanism, dynamics = system.mechanism, self._dynamics(joints)
         self._weight = 9.81 * total(body.mass for body in mechanism.bodies.values())
         self._is_moving = is_moving(dynamics)
+        self._has_weight = jnp.any(stacked(vector(mechanism.gravity).entries) != 0)
         measured = (
             force.feedback or force.joint
             for force in mechanism.forces.values()
@@ -155,8 +157,8 @@ class _Seating:
         rounding, sites = _TOUCHING * freedoms.size, stops(dynamics)
         depths = stacked([site.geometry.penetration for site in sites])
         is_still = jnp.abs(stacked([site.rate() for site in sites])) <= rounding
-        is_slack = stacked([site.geometry.is_slack for site in sites]) > 0
-        self._gives = is_still & (is_slack | (jnp.abs(depths) <= rounding))
+        self._is_slack = stacked([site.geometry.is_slack for site in sites]) > 0
+        self._gives = is_still & (self._is_slack | (jnp.abs(depths) <= rounding)) & self._has_weight
         """The stops that are seated if they are pressed. One that overlaps is left as stated."""
         self._bears = self._gives | (is_still & (depths > 0))
         self._unloaded_depths = depths
@@ -216,10 +218,7 @@ class _Seating:
     ) -> tuple[Array, Array, Array]:
         """Return how far each seat and each stop must give, and which stops are to be seated."""
         holds, seats, stop_count, _ = map(len, found)
-        of_seats, of_stops = (
-            slice(holds, holds + seats),
-            slice(holds + seats, -len(found.brakes) or None),
-        )
+        of_stops = slice(holds + seats, holds + seats + stop_count)
         lengths = self._lengths(dynamics, found)
         matrix = mobility(dynamics, found.directions(dynamics))
         matrix = matrix / lengths[:, None] / jnp.append(lengths, 1.0)[None, :]
@@ -227,8 +226,10 @@ class _Seating:
         reduced, is_pivot = eliminated(matrix, is_held)
 
         is_seated = is_held[of_stops] & self._gives
-        floats = [dynamics.mechanism.joints[joint].floats() for joint, _ in found.seats]
-        is_sunk = ~(np.array(floats, bool) & self._is_moving)
+        owners = [dynamics.mechanism.joints[joint] for joint, _ in found.seats]
+        floats = np.array([joint.floats() for joint in owners], bool) & self._is_moving
+        is_gear = np.array([not joint.holds_body for joint in owners], bool)
+        is_sunk = ~floats & (is_gear | self._has_weight)
         gives = jnp.concatenate([jnp.zeros(holds, bool), is_sunk, is_seated])
         yielding = slice(holds, holds + seats + stop_count)
         is_unknown = (is_pivot[: len(gives)] & gives)[yielding]
@@ -245,10 +246,12 @@ class _Seating:
 
         moves = displacement(equilibrium(imbalance, 1e-7 * widths / lengths[yielding]))
         stop_moves = moves[seats:]
-        if self._system.rigid:  # A rigid stop is only touched.
+        if self._system.rigid:
+            # A rigid stop does not give, so all that is left to do is to take up its slack.
             depths = stacked([site.geometry.penetration for site in found.stops])
-            stop_moves -= jnp.max(depths + stop_moves, initial=0.0) * (depths + stop_moves > 0)
-        return moves[: of_seats.stop - holds], stop_moves, is_seated
+            is_seated &= self._is_slack & (depths + stop_moves > 0)
+            stop_moves = -depths
+        return moves[:seats], stop_moves, is_seated
 
     def _lengths(self, dynamics: ForwardDynamics, found: Supports) -> Array:
         """Return a unit for each support's displacement, in which their mobilities compare."""

@@ -178,15 +178,16 @@ def roller_cells(mechanism: "Mechanism", mesh: Mesh) -> set[int]:
         joint = joints[end.name] if end.group == "joints" else None
         if joint is not None and all(m.kind.turns or m.play is not None for m in joint.motions()):
             other = joint.parent if end.field == "child" else joint.child
-            held.setdefault(_welded_to(mechanism, other), set()).add(node)
+            if other not in beams(mechanism):
+                held.setdefault(_welded_to(mechanism, other), set()).add(node)
     return {node - 1 for nodes in held.values() for node in sorted(nodes)[1:]}
 
 
 def _welded_to(mechanism: "Mechanism", body: str) -> str:
-    """Follow the welds from a body towards the ground, and return the last body reached."""
+    """Follow the welds from a body towards the ground, and return the last rigid body reached."""
     for name in reversed(mechanism.topology().tree):
         joint = mechanism.joints[name]
-        if joint.child == body and not joint.motions():
+        if joint.child == body and not joint.motions() and joint.parent not in beams(mechanism):
             body = joint.parent
     return body
 
