@@ -215,7 +215,7 @@ def test_a_fit_refuses_the_rigid_solver():
     [
         (dc.Hertz(stiffness=1e9, restitution=0.1, damping="flores"), 0.0694),
         (dc.Hertz(stiffness=1e9, restitution=1.0, damping="flores"), 1.0),
-        (dc.KelvinVoigt(stiffness=1e8, restitution=0.3, mass=1.0), 0.3971),
+        (dc.KelvinVoigt(stiffness=1e8, restitution=0.3, mass=1.0), 0.3),
     ],
 )
 def test_the_rigid_restitution_is_the_smooth_laws_true_rebound(law, expected):

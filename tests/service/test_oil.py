@@ -37,7 +37,7 @@ def bearing(load=100.0, oil=None, **joint):
         clearance=C,
         bearing_radius=R,
         contact=dc.Hertz(stiffness=2e11, restitution=0.9),
-        oil={"viscosity": ETA, "length": L, **(oil or {})},
+        oil={"film": "short", "viscosity": ETA, "length": L, **(oil or {})},
         **joint,
     )
     body = dc.Body(mass=1.0, inertia=1e-3)
@@ -58,7 +58,7 @@ def test_a_full_film_has_sommerfelds_force_and_torque():
 
 
 @given(
-    st.sampled_from(list(FORCES)),
+    st.sampled_from([*FORCES, "finite"]),
     st.booleans(),
     *(st.floats(0, 1.5), st.floats(-4, 4)),
     *[st.floats(-50, 50, allow_subnormal=False)] * 3,
@@ -71,8 +71,32 @@ def test_a_film_never_gives_energy(film, cavitation, size, angle, x, y, spin):
     assert power < 0 or abs(spin) < 1e-3  # A film always resists a turning journal.
 
 
+SOMMERFELD = {1.0: (0.631, 0.264, 0.121, 0.0446), 0.5: (2.03, 0.779, 0.319, 0.0923)}
+SOMMERFELD[0.25] = (7.57, 2.83, 1.07, 0.261)
+"""Raimondi and Boyd's (1958) numbers at eccentricities of 0.2 to 0.8, by length over diameter."""
+
+
+@pytest.mark.parametrize("aspect", SOMMERFELD)
+def test_the_default_film_carries_the_published_load_at_any_length(aspect):
+    film, spin = dc.Oil(viscosity=ETA, length=2 * R * aspect), 100.0
+    for ratio, published in zip((0.2, 0.4, 0.6, 0.8), SOMMERFELD[aspect], strict=True):
+        force = film.efforts(R, C, Vec((ratio * C, 0.0)), Vec((0.0, 0.0, spin))).entries[:2]
+        pressure = np.hypot(*force) / (2 * R * film.length)
+        number = (R / C) ** 2 * ETA * spin / (2 * np.pi) / pressure
+        assert number == pytest.approx(published, rel=0.15)
+
+
+def test_a_long_bearing_carries_no_more_than_an_endless_one():
+    state = R, C, Vec((0.6 * C, 0.0)), Vec((0.0, 0.0, 100.0))
+    default, endless = (
+        np.hypot(*dc.Oil(viscosity=ETA, length=8 * R, **film).efforts(*state).entries[:2])
+        for film in ({}, {"film": "long"})
+    )
+    assert 0.8 * endless < default < endless < 850
+
+
 def test_a_squeezed_film_gives_way_to_the_dry_contact():
-    mechanism = bearing(oil={"roughness": 1e-6})
+    mechanism = bearing(oil={"roughness": 1e-6}, initial={"eccentricity": (0.0, 0.0)})
     times = np.r_[np.linspace(0.0771, 0.0774, 301), 5.0]
     run = dc.simulate(mechanism, times)
     touch = np.interp(C, run["joints.pin.eccentricity.x"], times)

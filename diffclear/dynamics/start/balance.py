@@ -11,6 +11,7 @@ from jaxtyping import Array
 from ..linear import inverse, product, solve
 
 _MOST_SWEEPS, _MOST_NEWTON_STEPS, _MOST_HALVINGS = 2000, 400, 80
+_TOLERANCE = 1e-7
 
 
 def bounded_efforts(mobility: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
@@ -52,11 +53,12 @@ class _Bracket(NamedTuple):
     slope: Array
 
 
-def equilibrium(force: Callable[[Array], Array], tolerances: Array) -> Array:
+def equilibrium(force: Callable[[Array], Array], widths: Array, is_play: Array) -> Array:
     """Return the displacement from zero at which a `force` with a convex potential vanishes.
 
     Newton's method alone would leap from free play deep into a wall, so each step ends where the
-    force along it has fallen to nearly nothing.
+    force along it has fallen to nearly nothing. The `widths` are the displacement's scales. Across
+    play a step is no longer than that, since a tilt of many turns would find a false seat.
     """
 
     def line_search(point: Array, step: Array, first_slope: Array) -> Array:
@@ -80,14 +82,15 @@ def equilibrium(force: Callable[[Array], Array], tolerances: Array) -> Array:
         units = jnp.eye(len(point))
         values, slopes = lax.map(lambda unit: jax.jvp(force, (point,), (unit,)), units)
         step = -solve(slopes.T, values[0][:, None])[:, 0]
-        share = line_search(point, step, jnp.sum(values[0] * step))
-        return count + 1, point + share * step, jnp.any(jnp.abs(step) > tolerances)
+        moves = jnp.any(jnp.abs(step) > _TOLERANCE * widths)
+        step /= jnp.max(is_play * jnp.abs(step) / (2 * widths + jnp.abs(point)), initial=1.0)
+        return count + 1, point + line_search(point, step, jnp.sum(values[0] * step)) * step, moves
 
     def find(_: Callable[[Array], Array], guess: Array) -> Array:
         first = jnp.array(0), guess, jnp.array(True)
         return lax.while_loop(lambda c: c[2] & (c[0] < _MOST_NEWTON_STEPS), newton, first)[1]
 
-    return lax.custom_root(force, jnp.zeros(len(tolerances)), find, solve_tangent)
+    return lax.custom_root(force, jnp.zeros(len(widths)), find, solve_tangent)
 
 
 def solve_tangent(linear: Callable[[Array], Array], right: Array) -> Array:

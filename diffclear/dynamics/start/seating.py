@@ -244,7 +244,12 @@ class _Seating:
             efforts = resistance(displacement(unknowns)) * lengths[yielding]
             return jnp.where(is_unknown, loads + product(basis, efforts), -unknowns)
 
-        moves = displacement(equilibrium(imbalance, 1e-7 * widths / lengths[yielding]))
+        is_play = np.array(
+            [give.width is not None for _, give in found.seats] + [False] * stop_count
+        )
+        moves = displacement(
+            equilibrium(imbalance, widths / lengths[yielding], jnp.asarray(is_play))
+        )
         stop_moves = moves[seats:]
         if self._system.rigid:
             # A rigid stop does not give, so all that is left to do is to take up its slack.
@@ -317,7 +322,10 @@ class _Seating:
         ]
         widths = lax.stop_gradient(stacked([*widths, *[1e-4 * size] * len(found.stops)]))
         arms = size / stacked([*spans, *[size] * len(found.stops)])
-        centring = lax.stop_gradient(_CENTRING * self._weight * arms / widths)
+        is_spring = np.array(
+            [give.width is None for _, give in found.seats] + [False] * len(found.stops)
+        )
+        centring = lax.stop_gradient(_CENTRING * self._weight * arms / widths) * ~is_spring
         depths = [site.geometry.penetration for site in found.stops]
         offsets = [
             dynamics.states[name].position[give.index] - self._unloaded[name].position[give.index]
