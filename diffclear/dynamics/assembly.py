@@ -18,7 +18,10 @@ from jax import lax
 from jaxtyping import Array
 
 from .._fields import Real
-from .layout import JointStates
+from ..laws.smooth import root
+from ..mechanism.algebra import norm, vector
+from .contact_forces import sites
+from .layout import AuxiliaryStates, JointStates
 from .linear import damped_pseudoinverse, product
 from .start.branches import ORDERS, closed_positions
 from .start.freedoms import Freedoms, Jacobian, independent_columns
@@ -56,6 +59,7 @@ def assemble(system: System, time: Real) -> Assembly:
     joints, jacobian, is_seated = pose.joints, pose.jacobian, jnp.array(True)
     if has_seats(system):
         joints, jacobian, is_seated = seated(system, freedoms, time, joints, auxiliary)
+        auxiliary = _as_if_set_down(system, time, pose.joints, joints, auxiliary)
     opening, open_loop = jnp.abs(pose.opening), jnp.array(-1)
     if system.loops:
         joints, opening_rate = _closed_speeds(freedoms, joints, jacobian)
@@ -66,6 +70,24 @@ def assemble(system: System, time: Real) -> Assembly:
     state = system.settled(time, {name: joints[name] for name in system.initial_states}, auxiliary)
     redundant_drives = {name: pose.independent[place] for name, place in freedoms.driven.items()}
     return Assembly(state, open_loop, jnp.all(opening < _CLOSED), redundant_drives, is_seated)
+
+
+def _as_if_set_down(
+    system: System, time: Real, before: JointStates, after: JointStates, auxiliary: AuxiliaryStates
+) -> AuxiliaryStates:
+    """Give each contact that was seated the impact speed of a fall through its own depth.
+
+    A law that divides by that speed then damps the seat about as it would an impact. With the least
+    speed that it allows, the seat would be overdamped, and take several times the steps.
+    """
+    if system.rigid:
+        return auxiliary
+    gravity, speeds = norm(vector(system.mechanism.gravity)), []
+    unloaded, loaded = (sites(system.dynamics(time, pose, auxiliary)) for pose in (before, after))
+    for old, new in zip(unloaded, loaded, strict=True):
+        sunk = new.geometry.penetration - jnp.maximum(old.geometry.penetration, 0.0)
+        speeds.append(root(2 * gravity * sunk))
+    return auxiliary._replace(impact_speeds=speeds)
 
 
 def _closed_speeds(

@@ -1,6 +1,5 @@
 """Forward dynamics: the accelerations and reactions of a mechanism under applied loads."""
 
-import copy
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -73,9 +72,12 @@ class ForwardDynamics:
         self._exerted: dict[str, list[Load] | None] = {}
         self._holding_efforts: dict[str, Real] = {}
 
-    def undriven(self, states: Mapping[str, JointState]) -> "ForwardDynamics":
-        """Return a copy for the kinematics of exactly these `states`, which no drive overwrites."""
-        other = copy.copy(self)
+    def afresh(self, states: Mapping[str, JointState]) -> "ForwardDynamics":
+        """Return a copy with nothing worked out, in these `states`, which no drive overwrites.
+
+        A loop's body needs one of its own, since what it traces cannot be used outside it.
+        """
+        other = ForwardDynamics(self.mechanism, self.time, states, self.declared, self.ties)
         other.states = dict(states)
         return other
 

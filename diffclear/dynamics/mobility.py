@@ -15,6 +15,7 @@ from ..mechanism.forces import BodyLoad, Spring
 from ..mechanism.joints.base import JointState
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.pid import PID
+from .compact import compact
 from .linear import eliminated
 from .spatial import join, wrench_from
 
@@ -70,15 +71,16 @@ def steady_loads(dynamics: "ForwardDynamics") -> list[AppliedLoad]:
 
 def mobility(dynamics: "ForwardDynamics", directions: Sequence[Direction]) -> Mobility:
     """Return the mobility along the `directions`, with every loop, gear and drive in force."""
-    columns = [*directions, steady_loads(dynamics)]
 
     def response(units: Array) -> Array:
+        own = dynamics.afresh(dynamics.states)
+        columns = [*directions, steady_loads(own)]
         loads = [
             applied._replace(load=applied.load * unit)
             for column, unit in zip(columns, unstacked(units), strict=True)
             for applied in column
         ]
-        joints, bodies = dynamics.response(loads).accelerations
+        joints, bodies = own.response(loads).accelerations
 
         def work(applied: AppliedLoad) -> Real:
             moves = bodies[str(applied.body)] if applied.joint is None else joints[applied.joint]
@@ -86,7 +88,8 @@ def mobility(dynamics: "ForwardDynamics", directions: Sequence[Direction]) -> Mo
 
         return stacked([total(map(work, direction)) for direction in directions])
 
-    return jax.lax.map(response, jnp.eye(len(columns))).T
+    units = jnp.eye(len(directions) + 1)
+    return jax.lax.map(compact(dynamics.mechanism, response, units[0]), units).T
 
 
 def controlled_joints(mechanism: Mechanism) -> list[str]:

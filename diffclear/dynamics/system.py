@@ -181,10 +181,9 @@ class System:
         latches = {key: auxiliary.declared[key] for key in self.latching}
         declared = {key: part.states() for key, part in self.stateful.items()} | latches
         if not self.rigid:
-            gaps = (site.gap() for site in sites(self.dynamics(time, joints, auxiliary)))
-            auxiliary = auxiliary._replace(
-                impact_speeds=[jnp.maximum(gap.rate, 0.0) for gap in gaps]
-            )
+            rates = (site.gap().rate for site in sites(self.dynamics(time, joints, auxiliary)))
+            speeds = map(jnp.maximum, rates, auxiliary.impact_speeds)
+            auxiliary = auxiliary._replace(impact_speeds=list(speeds))
         # A filter's start may depend on a controller, which reads another filter.
         forces = self.mechanism.forces.items()
         has_feedback = any(

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from ..linear import inverse, product, solve
+from ..linear import product, solve
+from .roots import frozen, root_of
 
 _MOST_SWEEPS, _MOST_NEWTON_STEPS, _MOST_HALVINGS = 2000, 400, 80
 _TOLERANCE = 1e-7
@@ -54,12 +56,16 @@ class _Bracket(NamedTuple):
 
 
 def equilibrium(force: Callable[[Array], Array], widths: Array, is_play: Array) -> Array:
-    """Return the displacement from zero at which a `force` with a convex potential vanishes.
+    """Return the displacement from zero at which a `force` with a potential vanishes.
 
     Newton's method alone would leap from free play deep into a wall, so each step ends where the
     force along it has fallen to nearly nothing. The `widths` are the displacement's scales. Across
     play a step is no longer than that, since a tilt of many turns would find a false seat.
     """
+
+    zeros = jnp.zeros(len(widths))
+    traced = eqx.filter_closure_convert(force, zeros)
+    force, widths = frozen(traced), lax.stop_gradient(widths)
 
     def line_search(point: Array, step: Array, first_slope: Array) -> Array:
         def halve(last: _Bracket) -> _Bracket:
@@ -82,17 +88,12 @@ def equilibrium(force: Callable[[Array], Array], widths: Array, is_play: Array) 
         units = jnp.eye(len(point))
         values, slopes = lax.map(lambda unit: jax.jvp(force, (point,), (unit,)), units)
         step = -solve(slopes.T, values[0][:, None])[:, 0]
+        # A block that stands on one corner is unstable, and Newton's step then leads uphill.
+        step *= jnp.where(jnp.sum(values[0] * step) < 0, -1.0, 1.0)
         moves = jnp.any(jnp.abs(step) > _TOLERANCE * widths)
         step /= jnp.max(is_play * jnp.abs(step) / (2 * widths + jnp.abs(point)), initial=1.0)
         return count + 1, point + line_search(point, step, jnp.sum(values[0] * step)) * step, moves
 
-    def find(_: Callable[[Array], Array], guess: Array) -> Array:
-        first = jnp.array(0), guess, jnp.array(True)
-        return lax.while_loop(lambda c: c[2] & (c[0] < _MOST_NEWTON_STEPS), newton, first)[1]
-
-    return lax.custom_root(force, jnp.zeros(len(widths)), find, solve_tangent)
-
-
-def solve_tangent(linear: Callable[[Array], Array], right: Array) -> Array:
-    """Solve `linear(x) = right` for `custom_root`, in a way that reverse mode can transpose."""
-    return product(inverse(lax.map(linear, jnp.eye(len(right))).T), right)
+    first = jnp.array(0), zeros, jnp.array(True)
+    _, root, _ = lax.while_loop(lambda c: c[2] & (c[0] < _MOST_NEWTON_STEPS), newton, first)
+    return root_of(traced, root)

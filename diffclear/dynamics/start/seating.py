@@ -24,13 +24,15 @@ from ...laws.contact import NormalForce
 from ...mechanism.algebra import stacked, total, unstacked, vector
 from ...mechanism.forces import Spring
 from ...mechanism.pid import PID
+from ..compact import compact
 from ..forward import ForwardDynamics
 from ..layout import AuxiliaryStates, JointStates
 from ..linear import damped_pseudoinverse, eliminated, product
 from ..mobility import mobility
 from ..system import System
-from .balance import bounded_efforts, equilibrium, solve_tangent
+from .balance import bounded_efforts, equilibrium
 from .freedoms import Change, Freedom, Freedoms, Jacobian, independent_columns
+from .roots import frozen, root_of
 from .supports import Supports, is_moving, play_efforts, resting_force, stops, supports
 
 _TOUCHING = 1e-9
@@ -46,6 +48,9 @@ _RELUCTANCE = 1e-3
 """A seat's weight against that of another joint, in closing a loop that both could close."""
 
 _SETTLED, _MOST_PASSES, _LONGEST_STEP = 1e-11, 200, 0.3
+
+_Step = Callable[[Change, Jacobian, Array], tuple[Change, Jacobian]]
+"""`_Seating.step`, as a pytree."""
 
 
 class Seated(NamedTuple):
@@ -87,20 +92,18 @@ def seated(
     seating = _Seating(system, freedoms, time, joints, auxiliary)
     zeros, blank = jnp.zeros(len(freedoms.all)), jnp.zeros((seating.conditions, len(freedoms.all)))
     step = eqx.filter_closure_convert(seating.step, zeros, blank, jnp.array(True))
-    numbers, structure = eqx.partition(step, eqx.is_array)
-    last = _settled(eqx.combine(lax.stop_gradient(numbers), structure), zeros, blank)
-    change = lax.custom_root(
-        lambda change: step(change, last.first_jacobian, jnp.array(False))[0],
-        last.change,
-        lambda _, root: root,
-        solve_tangent,
-    )
+    last = _settled(frozen(step), zeros, blank)
+    change = root_of(eqx.Partial(_residual, step, last.first_jacobian), last.change)
     loops = last.jacobian[: freedoms.conditions]
     return Seated(freedoms.moved(joints, change), loops, jnp.max(jnp.abs(last.step)) < 1e-7)
 
 
+def _residual(step: _Step, first_jacobian: Jacobian, change: Change) -> Change:
+    return step(change, first_jacobian, jnp.array(False))[0]
+
+
 def _settled(
-    step: Callable[[Change, Jacobian, Array], tuple[Change, Jacobian]],
+    step: _Step,
     zeros: Change,
     blank: Jacobian,
 ) -> _Pass:
@@ -206,12 +209,13 @@ class _Seating:
 
         def column(unit: Change) -> Array:
             moving = freedoms.with_velocities(joints, unit)
-            dynamics = self._dynamics(moving).undriven(moving)
+            dynamics = self._dynamics(moving).afresh(moving)
             rates = stacked([site.rate() for site in stops(dynamics)]) / freedoms.size
             kept = freedoms.velocities(moving)[self._kept]
             return jnp.concatenate([freedoms.opening_rate(moving), kept, rates])
 
-        return lax.map(column, jnp.eye(len(freedoms.all))).T
+        units = jnp.eye(len(freedoms.all))
+        return lax.map(compact(freedoms.mechanism, column, units[0]), units).T
 
     def _deflections(
         self, dynamics: ForwardDynamics, found: Supports
@@ -353,4 +357,4 @@ class _Seating:
                 )
             return stacked(efforts) - centring * (offsets + displacement)
 
-        return resistance, widths
+        return compact(dynamics.mechanism, resistance, widths), widths
