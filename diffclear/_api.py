@@ -80,7 +80,7 @@ from .mechanism.signals import Pulses, Sine, Step, Table
 from .mechanism.states import Snapshot
 from .mechanism.worm import worm
 from .report.page import write_report
-from .simulation.ode import Ode
+from .simulation.ode.interface import Ode
 from .simulation.rigid.equations import Coulomb, RigidRun, moreau
 from .simulation.run import Run, simulate
 from .simulation.solver import Solver

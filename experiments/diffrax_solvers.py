@@ -57,7 +57,7 @@ def by_diffeqsolve(mechanism, times, keys, tolerance):
         dt0=None,
         y0=ode.initial_state(times[0]),
         saveat=diffrax.SaveAt(ts=times),
-        stepsize_controller=diffrax.PIDController(rtol=tolerance, atol=ode.atol(tolerance)),
+        stepsize_controller=ode.controller(tolerance),
         max_steps=1_000_000,
     )
     return ode.outputs(solution.ts, solution.ys, keys), solution.stats["num_steps"]

@@ -12,7 +12,7 @@ from jaxtyping import Array, PyTree
 
 from .._fields import Real
 from ..dynamics.system import State, System
-from .corrections import with_closed_loops, with_impact_speeds, with_saltation
+from .corrections import with_closed_loops, with_impact_speeds, with_jams, with_saltation
 from .crossings import Passage, missed_error, saltation
 from .diffrax_steps import DiffraxSteps
 from .equations import Equations
@@ -118,7 +118,9 @@ class AdaptiveSolve:
         if solver.max_step is not None:
             max_step = jnp.minimum(max_step, solver.max_step)
         limits = max_step, min_step, jnp.minimum(stop, times[-1]) - start
-        self._controller = LandingController(equations, *jax.lax.stop_gradient(limits))
+        self._controller = LandingController(
+            system.jumps, equations.next_break, *jax.lax.stop_gradient(limits)
+        )
         self._error = StepError(equations, solver.tolerance, min_step, self._controller.end, taped)
         self._taped = taped
         control = self._controller.begin()
@@ -184,7 +186,7 @@ class AdaptiveSolve:
         if known_error is None:
             assert sizes is not None
             error, sizes = self._error.estimate(sizes, t1 - t0, y0, y1, y_error, missed)
-            error, jammed = controller.unless_jammed(control, error, y1 - y0, y_error)
+            error, jammed = with_jams(equations, control, error, y1 - y0, y_error)
         else:
             error, jammed = known_error, control.jammed
         if equations.system.periods:

@@ -1,13 +1,15 @@
-"""Corrections to the end of each step: closing the loops, saltation, and latching impact speeds."""
+"""Corrections to the end of each step: for loops, jumps, impact speeds and jams."""
 
 import jax.numpy as jnp
 from jax.lax import stop_gradient
+from jaxtyping import Array
 
 from .._fields import Real
 from ..dynamics.contact_forces import Gap
 from ..dynamics.system import State
 from ..laws.smooth import root
 from .equations import Equations
+from .stepping import ControllerState
 
 
 def with_closed_loops(
@@ -57,3 +59,21 @@ def with_impact_speeds(
     if equations.system.has_deflections:
         tail = jnp.concatenate([equations.kept_deflections(t1, y1), tail])
     return jnp.concatenate([y1[: len(y1) - len(tail)], tail])
+
+
+def with_jams(
+    equations: Equations, last: ControllerState, error: Array, change: State, y_error: State
+) -> tuple[Array, Array]:
+    """Return the step's error, made huge if a joint jammed in it, and that joint's index."""
+    if not equations.system.jammable:
+        return error, last.jammed
+
+    def jams(change: State) -> Array:
+        return jnp.abs(jnp.array(equations.system.unpack(stop_gradient(change))[1].jams))
+
+    jam_times = jams(change) + jams(y_error)
+    step = stop_gradient(last.end - last.start)
+    blocked = (jnp.max(jam_times) > 1e-6 * step) & jnp.isfinite(error)
+    error = jnp.where(blocked, 1e100, error)
+    unblocked = jnp.where(error < 1, last.jammed, -1)
+    return error, jnp.where(blocked, jnp.argmax(jam_times), unblocked)

@@ -7,6 +7,7 @@ Here the time of each landing is differentiated, so the steps move with the impa
 derivatives are about as accurate as the motion.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -17,9 +18,7 @@ from jaxtyping import Array
 
 from .._fields import Condition, Real
 from ..dynamics.contact_forces import Gap
-from ..dynamics.system import State
 from ..laws.smooth import root
-from .equations import Equations
 
 _Tree = TypeVar("_Tree")
 
@@ -99,43 +98,36 @@ class LandingController(NamedTuple):
     The control law is that of Hairer, Nørsett and Wanner (1993), doi:10.1007/978-3-540-78862-1.
     """
 
-    equations: Equations
+    jumps: np.ndarray
+    """For each gap, whether a force jumps as it closes."""
+    next_break: Callable[[Real], Real | None]
+    """Gives the first jump or corner of a signal after a time, or None if there never is one."""
     max_step: Real
     min_step: Real
     end: Real
+    lookahead: float = 1.0
+    """Steps aim at an event once it is within so many, and cover that much less of the way."""
 
-    def begin(self) -> ControllerState:
-        """Choose the first step."""
+    def begin(self, start: Real = 0.0, step: Real | None = None) -> ControllerState:
+        """Choose the first step, unless its length is given."""
         # Steps can grow tenfold each time, so a tiny first one costs less than estimating it.
-        step = jnp.minimum(jnp.maximum(1e-7, 1e3 * self.min_step), self.max_step)
+        step = jnp.maximum(1e-7, 1e3 * self.min_step) if step is None else step
+        step = jnp.minimum(step, self.max_step)
         return ControllerState(
-            start=jnp.asarray(0.0),
-            end=jnp.asarray(self._limited(0.0, step)),
+            start=jnp.asarray(start),
+            end=jnp.asarray(self._limited(start, start + step)),
             jumped=jnp.asarray(False),
             proposed=step,
             entry_step=jnp.asarray(jnp.inf),
             entering=jnp.asarray(False),
             target=jnp.asarray(_NEITHER),
-            gap_accelerations=jnp.zeros(self.equations.system.gap_count),
+            gap_accelerations=jnp.zeros(len(self.jumps)),
             finite=jnp.asarray(True),
             jammed=jnp.asarray(-1),
             steps=jnp.asarray(0),
             arrived=jnp.asarray(False),
             stalled=jnp.asarray(False),
         )
-
-    def unless_jammed(
-        self, last: ControllerState, error: Array, change: State, y_error: State
-    ) -> tuple[Array, Array]:
-        """Return the step's error, made huge if a joint jammed in it, and that joint's index."""
-        if not self.equations.system.jammable:
-            return error, last.jammed
-        jam_times = self._jams(change) + self._jams(y_error)
-        step = stop_gradient(last.end - last.start)
-        blocked = (jnp.max(jam_times) > 1e-6 * step) & jnp.isfinite(error)
-        error = jnp.where(blocked, 1e100, error)
-        unblocked = jnp.where(error < 1, last.jammed, -1)
-        return error, jnp.where(blocked, jnp.argmax(jam_times), unblocked)
 
     def adapt(
         self,
@@ -160,7 +152,7 @@ class LandingController(NamedTuple):
         proposed = jnp.minimum(proposed, self.max_step)
 
         start, jumped = jnp.where(keep, t1, t0), last.jumped
-        upcoming = self.equations.next_break(t0)
+        upcoming = self.next_break(t0)
         if upcoming is not None:
             reached = keep & (upcoming - t1 <= self.min_step)
             start = jnp.where(reached, upcoming + self.min_step / 4, start)
@@ -196,12 +188,16 @@ class LandingController(NamedTuple):
         self, free: _Landing, gaps: Gap, accelerations: Array, start: Real, entry_step: Real
     ) -> _Landing:
         """Return the step to the first gap that opens or closes, or the `free` one if sooner."""
-        jumps, least = self.equations.system.jumps, 0.005 * jnp.minimum(free.wait, entry_step)
+        jumps, least = self.jumps, 0.005 * jnp.minimum(free.wait, entry_step)
         crossings = _next_crossing(
             gaps, accelerations, start, least + self.min_step, entry_step, jumps
         )
         is_first = jnp.arange(len(accelerations)) == jnp.argmin(crossings.wait)
         first = jax.tree.map(lambda values: jnp.sum(jnp.where(is_first, values, 0.0)), crossings)
+        if self.lookahead != 1:
+            first = first._replace(
+                wait=first.wait / self.lookahead, length=first.length / self.lookahead
+            )
         landing = choose(first.wait < free.wait, first, free)
         if not jumps.any():
             return landing
@@ -210,14 +206,11 @@ class LandingController(NamedTuple):
         may_jump = jnp.any(jumps & (waits < 1.02 * landing.length))
         return landing._replace(shift=jnp.where(may_jump, free.shift, landing.shift))
 
-    def _jams(self, change: State) -> Array:
-        return jnp.abs(jnp.array(self.equations.system.unpack(stop_gradient(change))[1].jams))
-
     def _limited(self, start: Real, end: Real) -> Real:
         """Cut a step short at the end of the run, or at the next break in a signal."""
         # A hair beyond the end, so that the last sample is inside a step, and never beyond it.
         end = jnp.minimum(end, jnp.maximum(self.end, start) + self.min_step)
-        upcoming = self.equations.next_break(start)
+        upcoming = self.next_break(start)
         if upcoming is None:
             return end
         # Stop just short, so that the last stage still sees the load from before the jump.

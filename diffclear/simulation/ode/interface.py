@@ -1,7 +1,6 @@
 """A mechanism as an ordinary differential equation that `diffrax.diffeqsolve` accepts."""
 
 import math
-import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -11,29 +10,28 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, PyTree
 
-from .. import _keys
-from .._errors import InputError, converting, located, require_type, wrong_type
-from .._fields import Number, Real, is_traced
-from ..dynamics.assembly import assemble
-from ..dynamics.conflicts import warn_of_overruled_values
-from ..dynamics.system import State, System
-from ..laws.friction import AbstractFriction, state_size
-from ..laws.smooth import root
-from ..mechanism.mechanism import Mechanism
-from ..mechanism.outputs import find_output
-from ..mechanism.signals import Pulses, Step
-from .equations import traced_once
-from .sampling import read_along
-from .scales import error_scale, speed_scale
+from ... import _keys
+from ..._errors import InputError, converting, located, require_signature, require_type, wrong_type
+from ..._fields import Number, Real, is_traced
+from ...dynamics.assembly import assemble
+from ...dynamics.conflicts import warn_of_overruled_values
+from ...dynamics.system import State, System
+from ...laws.friction import AbstractFriction, state_size
+from ...mechanism.mechanism import Mechanism
+from ...mechanism.outputs import find_output
+from ...mechanism.signals import AbstractSignal, with_switches_apart
+from ..precision import require_float64
+from ..sampling import read_along
+from ..scales import error_scale, speed_scale
+from .controller import EventFunctions, OdeController
+from .term import continuous_rate, vector_field
 
-_FORGETTING = 4.0
-"""An error in an impact speed shrinks as this power of the gap, while the gap closes."""
+_SWITCH_SPACING = 1e-10
+"""The time (s) between signals that would jump together. It is a few roundings of an hour."""
 
-_LEAST_GAP = 1e-12
-"""Within this distance (m) of a touch the impact speed is left alone, as rounding rules there."""
+_USE_SIMULATE = "or pass your diffrax solver to simulate as Solver(method=...)."
 
 
 class Ode(eqx.Module):
@@ -44,7 +42,7 @@ class Ode(eqx.Module):
     solution = diffrax.diffeqsolve(
         ode.term, diffrax.Tsit5(), 0.0, 1.0, None, ode.initial_state(),
         saveat=diffrax.SaveAt(ts=times), max_steps=100_000,
-        stepsize_controller=diffrax.PIDController(rtol=1e-8, atol=ode.atol(1e-8)),
+        stepsize_controller=ode.controller(1e-8),
     )
     outputs = ode.outputs(solution.ts, solution.ys)
     ```
@@ -52,13 +50,9 @@ class Ode(eqx.Module):
     It is a pytree, and diffrax's adjoints give derivatives by the mechanism's numbers. The state is
     one vector, whose layout may change between releases: read it with `outputs` and `sensors`.
 
-    `simulate` does more between its steps. It lands them on each touch and release, controls the
-    error of derivatives, closes loops that have drifted, and resets friction's deflections. Here
-    none of that is done, so derivatives through impacts need a much tighter tolerance, and warn.
-
     Args:
-        mechanism: The mechanism. It may have no latch and no sampled controller, since their
-            states jump between steps.
+        mechanism: The mechanism. It may have no latch, sampled controller or `StictionFriction`,
+            since their states jump between steps.
 
     Raises:
         InputError: If the mechanism has such a part.
@@ -68,25 +62,64 @@ class Ode(eqx.Module):
 
     def __check_init__(self) -> None:
         require_type(self.mechanism, Mechanism, "mechanism", "a Mechanism, such as study.mechanism")
+        require_float64()
         for key, part in self.mechanism.stateful_parts().items():
             if part._period() is not None or part._latches():
                 raise InputError(
                     "makes the states jump between steps, which diffeqsolve cannot do. Remove it, "
-                    "or pass your diffrax solver to simulate as Solver(method=...).",
+                    + _USE_SIMULATE,
                     f"{key}.{'latch' if part._latches() else 'period'}",
                 )
-        for key in _laws_that_reset(self.mechanism):
-            warnings.warn(
-                f"{key}: simulate resets this law's deflection when the surfaces part or slide, "
-                "and diffeqsolve will not, so its friction differs afterwards. Use a law without a "
-                "state, or pass your diffrax solver to simulate as Solver(method=...).",
-                stacklevel=3,
-            )
+        for key, law, _ in _keys.walk(self.mechanism.unshared()):
+            if state_size(law, 1) and type(law).remembers is not AbstractFriction.remembers:
+                raise InputError(
+                    "resets its deflection between steps, which diffeqsolve cannot do. Use another "
+                    f"law, such as LuGreFriction, {_USE_SIMULATE}",
+                    key,
+                )
 
     @property
     def term(self) -> diffrax.ODETerm:
-        """The equations as a diffrax term, which ignores `args`. It is NaN while a joint jams."""
-        return diffrax.ODETerm(_vector_field(_with_derivative_warnings(self.mechanism)))
+        """The equations as a diffrax term, which ignores `args`. It is NaN while a joint jams.
+
+        It raises `InputError` in a solve whose step-size controller could miss a pulse, or would
+        give a wrong derivative of an impact or a jump. `controller` does neither.
+        """
+        require_float64()
+        return diffrax.ODETerm(vector_field(_with_switches_apart(self.mechanism)))
+
+    def controller(
+        self,
+        rtol: Real = 1e-7,
+        atol: PyTree[Real] | None = None,
+        *,
+        select: Callable[[PyTree], State] | None = None,
+    ) -> diffrax.AbstractAdaptiveStepSizeController:
+        """Return a step-size controller that lands on impacts and on the jumps of signals.
+
+        Its steps move with those events, so that diffrax's adjoints differentiate them. It also
+        finds the pulses of your own loads.
+
+        Args:
+            rtol: The relative tolerance, which must be positive.
+            atol: The absolute tolerance, as one number or in the form of the solve's state. By
+                default it is `atol(rtol)`.
+            select: Where the solve has states of your own as well, a function that picks the
+                mechanism's vector out of that pytree, such as `lambda y: y[0]`. It needs `atol`.
+
+        Returns:
+            The `stepsize_controller` for a `diffeqsolve` of `term`.
+        """
+        default = self.atol(rtol)
+        if select is not None:
+            require_signature(select, ["y"], "select")
+            if atol is None:
+                problem = "is missing. With select, give one such as (ode.atol(rtol), 1e-9)."
+                raise InputError(problem, "atol")
+        events = _event_functions(_with_switches_apart(self.mechanism))
+        atol = default if atol is None else atol
+        rtol = jnp.asarray(rtol, dtype=float)
+        return OdeController(rtol=rtol, atol=atol, events=events, select=select or _whole)
 
     def initial_state(self, start: Real = 0.0) -> State:
         """Return the state vector at the start, with the loops closed.
@@ -101,6 +134,7 @@ class Ode(eqx.Module):
         Raises:
             InputError: If a loop cannot be closed, outside `jit` and `vmap`.
         """
+        require_float64()
         start = _number(start, "start")
         warn_of_overruled_values(self.mechanism, start)
         state, open_loop = _assembled(self.mechanism, start)
@@ -120,13 +154,14 @@ class Ode(eqx.Module):
         Args:
             rtol: The controller's relative tolerance, which must be positive.
         """
+        require_float64()
         rtol = _number(rtol, "rtol")
         if not is_traced(rtol) and rtol <= 0:
             raise InputError(f"must be greater than 0, not {rtol}.", "rtol")
         return _absolute_tolerance(self.mechanism, rtol)
 
     def jump_ts(self, start: float, stop: float) -> np.ndarray | None:
-        """List the times at which a built-in signal jumps or bends.
+        """List the times at which a built-in signal jumps or bends, for a controller of your own.
 
         Their number depends on the values, so call this outside `jit`, `vmap` and `grad`.
 
@@ -140,7 +175,8 @@ class Ode(eqx.Module):
         time, end, breaks = _number(start, "start"), _number(stop, "stop"), []
         if any(map(is_traced, jax.tree.leaves((self.mechanism, time, end)))):
             raise InputError("needs plain numbers. Call it outside jit, vmap and grad.", "jump_ts")
-        while (time := np.float64(_next_break(self.mechanism, time))) < end:
+        mechanism = _with_switches_apart(self.mechanism)
+        while (time := np.float64(_next_break(mechanism, time))) < end:
             breaks.append(time)
             time = np.nextafter(time, math.inf)
         return np.array(breaks) if breaks else None
@@ -203,89 +239,21 @@ def _samples(times: ArrayLike, states: ArrayLike) -> tuple[Array, Array]:
         return times, jnp.asarray(states, dtype=float)
 
 
-def _laws_that_reset(mechanism: Mechanism) -> list[str]:
-    """List the keys of the friction laws whose state `simulate` changes between its steps."""
-    at_contacts = [
-        f"{key}.friction"
-        for key, interface in mechanism.interfaces().items()
-        if state_size(interface.friction, 1)
-    ]
-    forgetful = [
-        key
-        for key, law, _ in _keys.walk(mechanism.unshared())
-        if state_size(law, 1) and type(law).remembers is not AbstractFriction.remembers
-    ]
-    return list(dict.fromkeys([*at_contacts, *forgetful]))
+def _whole(state: State) -> State:
+    return state
 
 
-@jax.custom_jvp
-def _with_derivative_warnings(mechanism: Mechanism) -> Mechanism:
-    """Return the mechanism, and warn if it is differentiated in a way that diffrax gets wrong."""
-    return mechanism
-
-
-@partial(_with_derivative_warnings.defjvp, symbolic_zeros=True)
-def _warn_of_derivatives(
-    primals: tuple[Mechanism], tangents: tuple[Mechanism]
-) -> tuple[Mechanism, Mechanism]:
-    (mechanism,), (changes,) = primals, tangents
-    cure = "Pass your diffrax solver to simulate as Solver(method=...), which gets them right."
-    if mechanism.interfaces():
-        warnings.warn(
-            "diffeqsolve does not control the error of derivatives, so through an impact they can "
-            f"be wrong at a tolerance that suits the motion. {cure}",
-            stacklevel=2,
-        )
-    for key, signal, _ in _keys.walk(changes):
-        if isinstance(signal, Step | Pulses) and getattr(signal, "rise_time", None) is None:
-            timing = signal.start, signal.duration, getattr(signal, "period", None)
-            if not all(change is None or isinstance(change, SymbolicZero) for change in timing):
-                problem = "diffeqsolve's derivatives by the time of a jump are wrong."
-                warnings.warn(f"{key}: {problem} {cure}", stacklevel=2)
-    return mechanism, changes
-
-
-def _rate(system: System, time: Real, state: State) -> State:
-    """Return the system's rate, extended to latch impact speeds and to be NaN in a jam."""
-    rate = system.rate(time, state)
-    if system.gap_count:
-        latching = _impact_speed_rates(system, time, state, rate)
-        rate = jnp.concatenate([rate[: -system.gap_count], latching])
-    if system.jammable:
-        rate += jnp.where(sum(system.unpack(rate)[1].jams) > 0, jnp.nan, 0.0)
-    return rate
-
-
-def _impact_speed_rates(system: System, time: Real, state: State, rate: State) -> Array:
-    """Return rates that latch each impact speed, without a jump in the state or its rate.
-
-    While a gap closes, the stored speed relaxes towards the one at which it would touch if its
-    acceleration stayed as it is. The gain grows as the gap shrinks, so the two are equal at the
-    touch, however short the flight was. In contact, and while the gap opens, the speed is held.
-    """
-    gap, change = jax.jvp(system.gaps, (time, state), (jnp.ones_like(time), rate))
-    distance, approach = jnp.maximum(-gap.overlap, 0.0), jnp.maximum(gap.rate, 0.0)
-    at_touch = root(approach**2 + 2 * change.rate * distance)
-    gain = _FORGETTING * approach * distance / (distance**2 + _LEAST_GAP**2)
-    return gain * (at_touch - state[-system.gap_count :])
-
-
-class _VectorField(eqx.Module):
-    rate: Callable[[Array, State], State]
-
-    def __call__(self, time: Real, state: State, args: object) -> State:
-        return self.rate(jnp.asarray(time, dtype=float), state)
+def _with_switches_apart(mechanism: Mechanism) -> Mechanism:
+    """Part the jumps of signals, so that the steps can move with each. A lone one stays put."""
+    count = sum(isinstance(part, AbstractSignal) for _, part, _ in _keys.walk(mechanism))
+    return with_switches_apart(mechanism, _SWITCH_SPACING) if count > 1 else mechanism
 
 
 @eqx.filter_jit
-def _vector_field(mechanism: Mechanism) -> _VectorField:
-    """Return the rate as a pytree, whose leaves are the constants of a run.
-
-    Compiling this gives mechanisms of one structure the same trace, so `diffeqsolve` is reused.
-    """
+def _event_functions(mechanism: Mechanism) -> EventFunctions:
+    """Trace the controller's functions, once for all mechanisms of one structure."""
     system = System(mechanism)
-    example = jnp.zeros(()), jnp.zeros(system.layout.size)
-    return _VectorField(eqx.filter_closure_convert(traced_once(system, _rate, *example), *example))
+    return EventFunctions.of(system, partial(continuous_rate, system))
 
 
 @jax.jit
