@@ -5,12 +5,15 @@ that jump. The error does not shrink with the tolerance.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jaxtyping import Array
 
+from .._errors import InputError
 from .._fields import Real
 from ..dynamics.system import State, System
 from .crossings import Crossing, Passage
@@ -18,6 +21,8 @@ from .equations import switches_of
 from .method import StepInterpolant
 from .switches import may_be_rough
 from .tangents import max_over_directions, tangent_of
+
+_Tree = TypeVar("_Tree")
 
 _NARROW, _WIDE = 1e-9, 1e-6
 """Two distances either side of a crossing, as shares of the run. A change across the wide one that
@@ -78,3 +83,31 @@ class CornerWatcher:
         noise = _ROUNDING * jnp.max(jnp.abs(after), axis=1, keepdims=True, initial=1.0)
         beside = jnp.abs(before - early) + jnp.abs(late - after)
         return jnp.any(jump > jnp.maximum(beside, noise))
+
+
+def refusing_corners(tree: _Tree, has_corners: Callable[[_Tree], bool], cure: str) -> _Tree:
+    """Return `tree`. To differentiate it twice raises `InputError` if the model `has_corners`.
+
+    This is for solves that cannot be watched, so it refuses whether or not a corner is reached.
+    """
+
+    @jax.custom_jvp
+    def once(tree: _Tree) -> _Tree:
+        return tree
+
+    @jax.custom_jvp
+    def twice(tree: _Tree) -> _Tree:
+        return tree
+
+    @partial(once.defjvp, symbolic_zeros=True)
+    def _(primals: tuple[_Tree], tangents: tuple[_Tree]) -> tuple[_Tree, _Tree]:
+        return twice(*primals), tangents[0]
+
+    @partial(twice.defjvp, symbolic_zeros=True)
+    def _(primals: tuple[_Tree], tangents: tuple[_Tree]) -> tuple[_Tree, _Tree]:
+        if has_corners(*primals):
+            problem = "second derivatives are refused, since a force has a corner or a jump"
+            raise InputError(f"{problem}, across which they would be wrong. {cure}")
+        return primals[0], tangents[0]
+
+    return once(tree)

@@ -254,6 +254,11 @@ def may_be_rough(kind: Kind, source: Source) -> bool:
     return kind is not Kind.WAVE
 
 
+def is_rough(kind: Kind, source: Source) -> bool:
+    """Choose the jumps and the corners alone."""
+    return kind in (Kind.JUMP, Kind.CORNER)
+
+
 class Switches:
     """The switches of a function of the time and the state.
 

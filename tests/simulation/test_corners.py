@@ -2,6 +2,7 @@
 
 import math
 
+import diffrax
 import jax
 import jax.numpy as jnp
 import pytest
@@ -135,3 +136,34 @@ def test_friction_that_reverses_smoothly_is_not_taken_for_a_corner():
 
     difference = (angle(0.201) - 2 * angle(0.2) + angle(0.199)) / 1e-6
     assert second_derivative(pendulum, key)(0.2, 2.0) == pytest.approx(float(difference), rel=1e-3)
+
+
+@slow
+def test_moreau_s_own_equations_have_second_derivatives_only_without_contact():
+    def height(stiffness, gaps):
+        spring, solver = (lambda time, q, u: -stiffness * q), dc.Solver(step=1e-3)
+        return dc.moreau([[1.0]], spring, gaps, [1.0], [0.0], [1.0], solver).position[0, 0]
+
+    exact = jax.hessian(lambda stiffness: jnp.cos(jnp.sqrt(stiffness)))(4.0)
+    hessian = jax.jacfwd(jax.jacfwd(height))
+    assert hessian(4.0, None) == pytest.approx(float(exact), rel=1e-4)
+    with pytest.raises(dc.InputError, match=REFUSAL):
+        hessian(4.0, lambda time, q: q)
+
+
+@slow
+def test_an_ode_has_second_derivatives_only_without_corners():
+    def angle(gain, limit):
+        ode = dc.Ode(servo(limit).with_values({"forces.pid.kp": gain}))
+        solution = diffrax.diffeqsolve(
+            *(ode.term, diffrax.Tsit5(), 0.0, 1.0, None, ode.initial_state()),
+            stepsize_controller=ode.controller(),
+            adjoint=diffrax.ForwardMode(),
+        )
+        return ode.outputs(solution.ts, solution.ys, ["joints.j.angle"])["joints.j.angle"][0]
+
+    exact = jax.hessian(lambda gain: 1 - jnp.cos(jnp.sqrt(gain)))(10.0)
+    hessian = jax.jacfwd(jax.jacfwd(angle))
+    assert hessian(10.0, None) == pytest.approx(float(exact), rel=1e-4)
+    with pytest.raises(dc.InputError, match=REFUSAL):
+        hessian(10.0, 5.0)

@@ -22,9 +22,12 @@ from ...laws.friction import AbstractFriction, state_size
 from ...mechanism.mechanism import Mechanism
 from ...mechanism.outputs import find_output
 from ...mechanism.signals import AbstractSignal, with_switches_apart
+from ..corners import refusing_corners
+from ..equations import switches_of
 from ..precision import require_float64
 from ..sampling import read_along
 from ..scales import error_scale, speed_scale
+from ..switches import is_rough
 from .controller import EventFunctions, OdeController
 from .term import continuous_rate, vector_field
 
@@ -86,7 +89,9 @@ class Ode(eqx.Module):
         give a wrong derivative of an impact or a jump. `controller` does neither.
         """
         require_float64()
-        return diffrax.ODETerm(vector_field(_with_switches_apart(self.mechanism)))
+        cure = "Use simulate, which refuses them only if the motion crosses it."
+        mechanism = refusing_corners(self.mechanism, _has_corners, cure)
+        return diffrax.ODETerm(vector_field(_with_switches_apart(mechanism)))
 
     def controller(
         self,
@@ -247,6 +252,11 @@ def _with_switches_apart(mechanism: Mechanism) -> Mechanism:
     """Part the jumps of signals, so that the steps can move with each. A lone one stays put."""
     count = sum(isinstance(part, AbstractSignal) for _, part, _ in _keys.walk(mechanism))
     return with_switches_apart(mechanism, _SWITCH_SPACING) if count > 1 else mechanism
+
+
+def _has_corners(mechanism: Mechanism) -> bool:
+    system = System(mechanism)
+    return switches_of(system, system.rate, is_rough, whole=True) is not None
 
 
 @eqx.filter_jit

@@ -15,10 +15,11 @@ from ..._part import Part
 from ...dynamics.linear import inverse, product
 from ...laws.friction import Limits
 from ...mechanism.algebra import Vec
+from ..corners import refusing_corners
 from ..precision import require_float64
 from ..solver import Solver
 from ..status import Outcome, Status
-from ..switches import Switches
+from ..switches import Switches, is_rough
 from .events import Events
 from .projection import (
     TOUCHING,
@@ -228,6 +229,8 @@ def moreau(
 
     events = Events(
         overlaps=lambda time, state: -widths(time, state[:size]),
+        slips=lambda time, state: speeds(state[size:], time, state[:size])[count:],
+        is_held=lambda state: jnp.zeros(end - count, bool),
         drifted=lambda state, duration: state + duration * jnp.pad(state[size:], (0, size)),
         switches=Switches(applied, 2 * size, size, whole=True) or None,
     )
@@ -246,6 +249,8 @@ def moreau(
     code = jnp.where(ordered, code, Outcome.INVALID_TIMES.value)
     table = jnp.hstack([run.states, run.forces])
     table = jnp.where(jnp.isfinite(table) & ordered & valid, table, jnp.nan)
+    has_corners = end > 0 or bool(Switches(applied, 2 * size, size, is_rough, whole=True))
+    table = refusing_corners(table, lambda _: has_corners, "Take differences of jax.jacfwd.")
     position, velocity, normal, tangential = jnp.split(
         table, [size, 2 * size, 2 * size + count], axis=1
     )

@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from ..._errors import InputError, located
-from ..._fields import Real
+from ..._fields import Condition, Real
 from ...dynamics.conflicts import is_locked
 from ...dynamics.contact_forces import ContactSite, sites
 from ...dynamics.forward import AppliedLoad, DynamicsSolution, ForwardDynamics
@@ -17,6 +17,7 @@ from ...dynamics.joint_friction import Bearing, bearings
 from ...dynamics.layout import AuxiliaryStates, JointStates, State
 from ...dynamics.system import System
 from ...laws.contact import AbstractContact
+from ...laws.friction import AbstractFriction
 from ...mechanism.algebra import Vec, mul, stacked, total
 from ...mechanism.joints.base import JointState
 from ...mechanism.states import States
@@ -28,6 +29,9 @@ from .projection import ContactProblem, final_velocity
 from .sets import bearing_block, site_blocks
 from .time_stepping import SWITCH_MARGIN, SteppingResult, step_length, take_fixed_steps
 
+_LEAST_SLIP = 1e-10
+"""A slip (m/s) at which only a law that jumps has left its static level."""
+
 _SLOP = 1e-3
 """The share of its clearance by which a journal may sink into its bearing."""
 
@@ -37,6 +41,13 @@ class _Row(NamedTuple):
 
     owner: int
     along: Vec
+
+
+class _Rubbing(NamedTuple):
+    """A row of friction: its speed, and whether a static level above the sliding one holds it."""
+
+    slip: Real
+    is_held: Condition
 
 
 def _restitution(law: object) -> Real:
@@ -93,6 +104,16 @@ class MoreauStepper:
             found = sites(system.dynamics(time, *unpacked(state)))
             return stacked([site.geometry.penetration for site in found])
 
+        def rubbing(time: Real, state: Array) -> list[_Rubbing]:
+            joints, auxiliary = unpacked(state)
+            return _rubbing(system.dynamics(time, joints, auxiliary), auxiliary.speeds)
+
+        def slips(time: Real, state: Array) -> Array:
+            return stacked([row.slip for row in rubbing(time, state)])
+
+        def is_held(state: Array) -> Array:
+            return jnp.array([row.is_held for row in rubbing(0.0, state)], bool)
+
         def drifted(state: Array, duration: Real) -> Array:
             joints, auxiliary = unpacked(state)
             return system.pack(self._drifted(joints, duration).values(), auxiliary)[:size]
@@ -104,7 +125,8 @@ class MoreauStepper:
             declared = system.declared_rates(now, auxiliary.declared)
             return ravel_pytree((rates, declared))[0]
 
-        return Events(overlaps, drifted, switches_of(system, smooth_rates, size=size))
+        switches = switches_of(system, smooth_rates, size=size)
+        return Events(overlaps, slips, is_held, drifted, switches)
 
     def _prepared(self, initial: State, start: Real, step: Real) -> State:
         """Add the rows' speeds to a state, and settle the filters under the contact forces."""
@@ -207,6 +229,22 @@ def _rows(contacts: Sequence[ContactSite], frictions: Sequence[Bearing]) -> Iter
         yield from (_Row(index, along) for along in site.rows())
     for index, bearing in enumerate(frictions, start=len(contacts)):
         yield from (_Row(index, along) for along in bearing.element.rows)
+
+
+def _rubbing(dynamics: ForwardDynamics, speeds: Sequence[Real]) -> list[_Rubbing]:
+    """Describe each row of friction. `speeds` are those of all the rows after the last step."""
+    contacts, frictions = sites(dynamics), bearings(dynamics)
+    owners = [*contacts, *frictions]
+    laws = [site.interface.friction for site in contacts] + [b.element.law for b in frictions]
+    found, pressed = [], set()
+    for (owner, along), speed in zip(_rows(contacts, frictions), speeds, strict=True):
+        law = laws[owner]
+        if owner < len(contacts) and owner not in pressed:
+            pressed.add(owner)  # A site's first row is its normal.
+        elif isinstance(law, AbstractFriction):
+            drops = law.limits(_LEAST_SLIP).forward < 0.999 * law.limits(0.0).forward
+            found.append(_Rubbing(along @ owners[owner].velocity, (speed == 0) & drops))
+    return found
 
 
 def _applied_loads(owner: ContactSite | Bearing, along: Vec) -> list[AppliedLoad]:

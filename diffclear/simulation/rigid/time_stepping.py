@@ -184,8 +184,6 @@ def take_fixed_steps(
     first = _Point(jnp.asarray(start, dtype=float), state, jnp.zeros(force_count))
     calm = jnp.tile(_NO_OSCILLATION, (1 + is_pushing_forward(), 1))
     event_state = events.begin(first.time, state) if is_differentiated else None
-    if event_state is not None and not event_state.flights.size + event_state.outcomes.size:
-        event_state = None
     fresh = (calm, jnp.array(Outcome.OK.value), jnp.array(0), event_state)
     beginning = _Progress(first, first, first.impulses, *fresh), first
     (end, _), (states, forces) = jax.lax.scan(step_to_sample, beginning, times)
