@@ -9,7 +9,7 @@ import functools
 import math
 import re
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
 import equinox as eqx
@@ -20,6 +20,7 @@ from jax.core import Tracer
 from jaxtyping import ArrayLike
 
 from ._errors import InputError, located, require_signature
+from ._references import reachable_tracers
 
 _Tree = TypeVar("_Tree")
 
@@ -68,28 +69,8 @@ def as_static(value: _Tree) -> _Tree:
     A dataclass that holds a traced number is equal to one that holds its value. It would be given
     that one's trace, in which the number is a constant with no derivative.
     """
-    return cast(_Tree, _Identified(value)) if _holds_tracer(value) else value
-
-
-def _holds_tracer(value: object) -> bool:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = dataclasses.fields(value)
-        return any(_holds_tracer(getattr(value, field.name, None)) for field in fields)
-    if isinstance(value, tuple | list | dict):
-        return any(map(_holds_tracer, jax.tree.leaves(value)))
-    return isinstance(value, Tracer)
-
-
-def holds_own_code(node: object) -> bool:
-    """Return whether there is a user's function or module anywhere within `node`."""
-    if isinstance(node, eqx.Module):
-        is_ours = type(node).__module__.startswith(f"{__package__}.")
-        return not is_ours or holds_own_code(vars(node))
-    if isinstance(node, Mapping):
-        return any(map(holds_own_code, node.values()))
-    if isinstance(node, tuple | list):
-        return any(map(holds_own_code, node))
-    return callable(node)
+    is_traced = dataclasses.is_dataclass(value) and reachable_tracers(value)
+    return cast(_Tree, _Identified(value)) if is_traced else value
 
 
 def _traceable_module(module: eqx.Module) -> eqx.Module:

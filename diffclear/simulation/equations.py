@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from .._fields import Real
-from .._modules import holds_own_code
+from .._references import holds_own_code
 from ..dynamics.system import State, System
 from ..mechanism.algebra import stacked
 from .rolling.evaluation import rolled

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
 from .._fields import Real
-from .._modules import holds_own_code
+from .._references import holds_own_code
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from .closures import OpenTrace

@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from .._errors import InputError, converting, located, require_type, wrong_type
 from .._fields import Number, Real
+from .._references import hidden_tracers
 from ..dynamics.conflicts import warn_of_overruled_values
 from ..dynamics.system import State, System
 from ..mechanism.mechanism import Mechanism
@@ -117,7 +118,7 @@ def simulate(
     with located("noise_seed"):
         noise = None if noise_seed is None else (sensor_noise(mechanism), noise_key(noise_seed))
     warn_of_overruled_values(mechanism, start)
-    run = _simulate(mechanism, instants, start, solver, keys)
+    run = _simulate(mechanism, instants, start, solver, keys, hidden_tracers(mechanism))
     if noise is not None:
         run = dataclasses.replace(run, sensors=with_noise(run.sensors, *noise))
     if _TABLE not in run.outputs:
@@ -173,11 +174,19 @@ def _whole_outputs(mechanism: Mechanism, solver: Solver, keys: Iterable[str]) ->
         raise InputError(error.problem, "outputs") from None
 
 
-@partial(jax.jit, static_argnames="keys")
+@partial(jax.jit, static_argnames=("keys", "hidden"))
 def _simulate(
-    mechanism: Mechanism, times: Array, start: Real, solver: Solver, keys: frozenset[str] | None
+    mechanism: Mechanism,
+    times: Array,
+    start: Real,
+    solver: Solver,
+    keys: frozenset[str] | None,
+    hidden: frozenset[int],
 ) -> Run:
-    """Solve, and read the sensors and the outputs with these `keys`, or all of them for None."""
+    """Solve, and read the sensors and the outputs with these `keys`, or all of them for None.
+
+    `hidden` only tells one trace from another: see `hidden_tracers`.
+    """
     sampled = sample(mechanism, times, times, start, np.inf, solver)
     catalogue = _catalogue(mechanism, solver)
     wanted = [key for key in catalogue if keys is None or key in keys]

@@ -70,7 +70,7 @@ class Solver(Part):
             stick, in steps of a fixed length (Moreau, 1988). It may also be any diffrax ODE solver
             that has an error estimate, such as `diffrax.Bosh3()`.
         max_steps: The number of steps after which a run fails.
-        max_step: A cap (s) on the step, for a load function with pulses that could be missed.
+        max_step: A cap (s) on the step. Loads need none, since their jumps and pulses are found.
         gradients: `"forward"` serves every JAX transformation. It carries a tangent through the
             solve for each number that is differentiated, up to `max_tangents`. `"reverse"` always
             takes a reverse pass, and serves only `grad` and its kin.

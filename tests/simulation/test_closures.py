@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import types
 
 import equinox as eqx
 import jax
@@ -133,6 +134,20 @@ def test_a_record_is_not_given_the_trace_of_an_equal_one_that_was_not_traced():
 
     assert final(0.1) == pytest.approx(DURATION + 0.1 * SLOPE)
     assert jax.grad(final)(0.1) == pytest.approx(SLOPE)
+
+
+@slow
+def test_an_attribute_that_is_set_to_a_traced_number_after_a_plain_run_has_its_derivative():
+    settings = types.SimpleNamespace()
+    mechanism = sliding(friction=lambda slip: coulomb(settings.level, slip))
+
+    def final(level):
+        settings.level = level
+        return travel(mechanism)
+
+    assert final(0.1) == pytest.approx(DURATION + 0.1 * SLOPE)
+    assert jax.grad(final)(0.1) == pytest.approx(SLOPE)
+    assert jax.jit(jax.grad(final))(0.2) == pytest.approx(SLOPE)
 
 
 @slow

@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike, PyTree
 from ... import _keys
 from ..._errors import InputError, converting, located, require_signature, require_type, wrong_type
 from ..._fields import Number, Real, is_traced
+from ..._references import hidden_tracers
 from ...dynamics.assembly import assemble
 from ...dynamics.conflicts import warn_of_overruled_values
 from ...dynamics.system import State, System
@@ -91,7 +92,8 @@ class Ode(eqx.Module):
         require_float64()
         cure = "Use simulate, which refuses them only if the motion crosses it."
         mechanism = refusing_corners(self.mechanism, _has_corners, cure)
-        return diffrax.ODETerm(vector_field(_with_switches_apart(mechanism)))
+        hidden = hidden_tracers(mechanism)
+        return diffrax.ODETerm(vector_field(_with_switches_apart(mechanism), hidden))
 
     def controller(
         self,
@@ -121,7 +123,8 @@ class Ode(eqx.Module):
             if atol is None:
                 problem = "is missing. With select, give one such as (ode.atol(rtol), 1e-9)."
                 raise InputError(problem, "atol")
-        events = _event_functions(_with_switches_apart(self.mechanism))
+        mechanism = _with_switches_apart(self.mechanism)
+        events = _event_functions(mechanism, hidden_tracers(mechanism))
         atol = default if atol is None else atol
         rtol = jnp.asarray(rtol, dtype=float)
         return OdeController(rtol=rtol, atol=atol, events=events, select=select or _whole)
@@ -260,8 +263,8 @@ def _has_corners(mechanism: Mechanism) -> bool:
 
 
 @eqx.filter_jit
-def _event_functions(mechanism: Mechanism) -> EventFunctions:
-    """Trace the controller's functions, once for all mechanisms of one structure."""
+def _event_functions(mechanism: Mechanism, hidden: frozenset[int]) -> EventFunctions:
+    """Trace the controller's functions, once for each structure and set of `hidden` tracers."""
     system = System(mechanism)
     return EventFunctions.of(system, partial(continuous_rate, system))
 

@@ -152,10 +152,11 @@ def _can_pulse(switches: Switches) -> bool:
 
 
 @eqx.filter_jit
-def vector_field(mechanism: Mechanism) -> VectorField:
+def vector_field(mechanism: Mechanism, hidden: frozenset[int]) -> VectorField:
     """Return the rate as a pytree, whose leaves are the constants of a run.
 
     Compiling this gives mechanisms of one structure the same trace, so `diffeqsolve` is reused.
+    `hidden` only tells one trace from another: see `hidden_tracers`.
     """
     system = System(mechanism)
     example = jnp.zeros(()), jnp.zeros(system.layout.size)
