@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import jax
 
-from .._fields import Real, is_traced
+from .._fields import Real, ensured, is_traced
 from ..laws.friction import AbstractFriction, sticking_speed
 from .carried import Carried, carried_by_joints
 from .forces import Spring
@@ -85,8 +85,10 @@ def _of_joint(joint: AbstractJoint, own: Carried, carried: dict[str, Carried]) -
     if isinstance(joint, AbstractAxisJoint) and joint.damping is not None:
         yield joint.damping, inertia
     if isinstance(joint, AbstractAxisJoint) and (level := joint.constant_friction()) is not None:
-        is_law = isinstance(level, AbstractFriction) or callable(level)
-        yield _slope(level) if is_law else level / joint.rise_speed(), inertia
+        if isinstance(level, AbstractFriction) or callable(level):
+            yield _slope(level), inertia
+        else:
+            yield level / joint.rise_speed(), inertia
     if joint.play() is None and (law := getattr(joint, "friction", None)) is not None:
         radius = getattr(joint, "bearing_radius", None)
         if joint.effort == "force" or radius is None:
@@ -106,7 +108,7 @@ def _of_loads(
             yield from ((force.damping, body.mass) for body in ends if body is not None)
         winding = force if isinstance(force, DCMotor) else getattr(force, "motor", None)
         if force.is_declared() and winding is not None and winding.inductance is not None:
-            yield winding.resistance, winding.inductance
+            yield ensured(winding.resistance), winding.inductance
         if isinstance(force, PID) and force.period is None and force.joint not in moving:
             if force.filter_time is not None:
                 yield 1.0, force.filter_time

@@ -260,7 +260,7 @@ def _followed(
         joints = freedoms.moved(last.pose.joints, step)
 
         picks = (task == 0) & (last.corrections == 0)
-        jacobian = freedoms.jacobian(freedoms.moved(joints, nudge * picks))
+        jacobian = freedoms.jacobian(freedoms.moved(joints, picks * nudge))
         independent = lax.cond(
             picks, lambda: independent_columns(jacobian, order), lambda: last.pose.independent
         )

@@ -28,7 +28,7 @@ from ..compact import compact
 from ..forward import ForwardDynamics
 from ..layout import AuxiliaryStates, JointStates
 from ..linear import damped_pseudoinverse, eliminated, product
-from ..mobility import mobility
+from ..mobility import Direction, mobility
 from ..system import System
 from .balance import bounded_efforts, equilibrium
 from .freedoms import Change, Freedom, Freedoms, Jacobian, independent_columns
@@ -266,7 +266,7 @@ class _Seating:
         """Return a unit for each support's displacement, in which their mobilities compare."""
         freedoms = self._freedoms
 
-        def length(direction: list) -> Real:
+        def length(direction: Direction) -> Real:
             joint, _, load = direction[0]
             if joint is None:
                 return freedoms.size

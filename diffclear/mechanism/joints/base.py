@@ -13,6 +13,7 @@ from ..._fields import (
     OptionalPerAxis,
     OptionalVector,
     Real,
+    Reals,
     Requirement,
     Text,
     Vector,
@@ -126,11 +127,12 @@ class AbstractJoint(AbstractStatefulPart):
     def __post_init__(self) -> None:
         super().__post_init__()
         # A start that was left out is zero, except in backlash, where the weight decides it.
-        initial = getattr(self, "initial", None)
-        for name in (ANGLE.position, TRAVEL.position) if isinstance(initial, Part) else ():
-            if getattr(initial, name, 0.0) is None and not self._is_slack(name):
-                initial = dataclasses.replace(initial, **{name: 0.0})
-                object.__setattr__(self, "initial", initial)
+        if isinstance(initial := getattr(self, "initial", None), Part):
+            left_out = (
+                n for n in (ANGLE.position, TRAVEL.position) if getattr(initial, n, 0) is None
+            )
+            if zeros := {name: 0.0 for name in left_out if not self._is_slack(name)}:
+                object.__setattr__(self, "initial", dataclasses.replace(initial, **zeros))
 
     def _is_slack(self, coordinate: str) -> bool:
         """Return whether a coordinate has backlash, and no stated start within it."""
@@ -212,7 +214,7 @@ class AbstractJoint(AbstractStatefulPart):
     def holding_frictions(self) -> dict[str, object]:
         """Return the fields that may hold friction other than across the play, by their keys."""
         fields = {f"stops.{name}.friction": stop.friction for name, stop in self.stops.items()}
-        return fields | ({} if self.play() else {"friction": getattr(self, "friction", None)})
+        return {**fields, **({} if self.play() else {"friction": getattr(self, "friction", None)})}
 
     def deflection_unit(self) -> str | None:
         """Return the unit of the first friction law's state, or None if no law has one."""
@@ -308,7 +310,7 @@ class AbstractJoint(AbstractStatefulPart):
     def signal_units(self) -> dict[str, str]:
         return {f"stops.{name}": coordinate_unit(name) for name in self.stops}
 
-    def _initial(self, name: str) -> Real | Sequence[Real] | None:
+    def _initial(self, name: str) -> Real | Reals | list[Real] | None:
         initial = getattr(self, "initial", None) or {}  # Each type has its own table.
         return initial.get(name) if isinstance(initial, Mapping) else getattr(initial, name)
 

@@ -109,7 +109,8 @@ class AbstractPin(AbstractHinge, Journal):
 
     def thrust_rubs(self) -> Iterator[FrictionElement]:
         if self.is_loose() and self.friction is not None:
-            yield thrust_friction(self.friction, self.axis, *self.rows(ANGLE), self.bearing_radius)
+            (turn,) = self.rows(ANGLE)
+            yield thrust_friction(self.friction, self.axis, turn, self.bearing_radius)
 
     def floats(self) -> bool:
         return self.oil is not None

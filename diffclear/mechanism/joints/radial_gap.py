@@ -102,7 +102,8 @@ class RadialGap(AbstractHinge, Journal):
 
     def thrust_rubs(self) -> Iterator[FrictionElement]:
         if not self.slides and self.friction is not None:
-            yield thrust_friction(self.friction, self.axis, *self.rows(ANGLE), self.bearing_radius)
+            (turn,) = self.rows(ANGLE)
+            yield thrust_friction(self.friction, self.axis, turn, self.bearing_radius)
 
     def without_play(self) -> AbstractJoint:
         return self.recast(Cylindrical if self.slides else Revolute)
