@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array
 
 from ..mechanism.algebra import stacked
+from ..mechanism.holding import default_friction_speeds
 from ..mechanism.mechanism import Mechanism
 from .forward import ForwardDynamics
 from .linear import eliminated
@@ -28,10 +29,12 @@ _BLOCKED = 1e-10
 def lowered(mechanism: Mechanism) -> Mechanism:
     """Return the mechanism as the dynamics take it.
 
-    Each shared law is copied into the parts that name it, and each beam becomes a chain of rigid
-    pieces. A beam's damping ratio is met at its first mode in the initial pose.
+    Each shared law is copied into the parts that name it, friction gets its default speeds, and
+    each beam becomes a chain of rigid pieces. A beam's damping ratio is met at its first mode.
     """
-    rigid = mechanism.unshared()._with_holding_friction()._with_rigid_pieces()
+    whole = mechanism.unshared()
+    speeds = default_friction_speeds(whole)
+    rigid = (whole.with_values(speeds) if speeds else whole)._with_rigid_pieces()
     if not mechanism.meshes:
         return rigid
     joints, chains = dict(rigid.joints), {}

@@ -38,7 +38,7 @@ def standstill(study: Study, mechanism: Mechanism, recording: Recording) -> dict
         for side in (-1, 1):
             times = recording.times[:, None] + side * offsets
             travel = np.ptp(np.interp(times, knots, levels), axis=1)
-            is_stuck |= travel * abs(motion.gain) < joint.creep_speed() * band.reach
+            is_stuck |= travel * abs(motion.gain) < joint.standstill_speed() * band.reach
         # A joint that never moves may still show the weight that it holds.
         stuck[name] = is_stuck & ~is_stuck.all()
     return stuck

@@ -16,7 +16,6 @@ from .._errors import InputError, join_key, located, require_type
 from .._fields import OptionalVector, Real, Requirement, Vector, derived, is_traced
 from .._part import Named, Part
 from ..laws.base import AbstractLaw
-from ..laws.friction import HOLDING_SPEED, AbstractFriction
 from .band import Band
 from .beams.mesh import Mesh, is_loaded_out_of_plane, mesh_requirements, meshes
 from .beams.pieces import in_pieces
@@ -145,18 +144,6 @@ class Mechanism(Part):
         """Return a copy in which each part holds its laws, and each body its deformed inertia."""
         whole = self.with_deformed_bodies()
         return whole._with_fields(laws={}, **self._with_laws()) if self.laws else whole
-
-    def _with_holding_friction(self) -> Self:
-        """Return a copy in which friction that must hold a load has its default `slip_speed`."""
-        laws = {f"contacts.{name}.friction": part.friction for name, part in self.contacts.items()}
-        for name, joint in self.joints.items():
-            laws |= {f"joints.{name}.{key}": law for key, law in joint.holding_frictions().items()}
-        speeds = {
-            f"{key}.slip_speed": HOLDING_SPEED
-            for key, law in laws.items()
-            if isinstance(law, AbstractFriction) and law.holds_by_default()
-        }
-        return self.with_values(speeds) if speeds else self
 
     def with_deformed_bodies(self) -> Self:
         """Return a copy with each body's `deformation` applied to its mass, centre and inertia."""

@@ -60,7 +60,7 @@ class AbstractAxisJoint(AbstractJoint):
         """Return the speed over which a constant friction builds up."""
         return HOLDING_SPEED if self.friction_speed is None else self.friction_speed
 
-    def creep_speed(self) -> Real:
+    def standstill_speed(self) -> Real:
         """Return the speed below which a measured motion of this joint counts as a standstill."""
         return STANDSTILL[self.effort] if self.friction_speed is None else self.friction_speed
 

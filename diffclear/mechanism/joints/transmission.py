@@ -176,7 +176,7 @@ class AbstractTransmission(AbstractHinge):
             return self.friction_speed
         return HOLDING_SPEED * abs(self.reduction())
 
-    def creep_speed(self) -> Real:
+    def standstill_speed(self) -> Real:
         if self.friction_speed is not None:
             return self.friction_speed
         return STANDSTILL[self.output_effort] * abs(self.reduction())
