@@ -15,13 +15,14 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import equinox
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun
+from jax.extend.source_info_util import user_context
 from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import Array, Bool, Float, PyTree
 
@@ -123,6 +124,19 @@ def _switches_of(equation: JaxprEqn, inputs: Sequence[_Value], result: Array) ->
         case "mul" if all(value.source for value in inputs):
             return [_zero_of(Kind.WAVE, value.array) for value in inputs]
     return []
+
+
+class _LiveStack:
+    """A blank traceback, under which JAX records the Python stack of each equation afresh.
+
+    Within a rule for derivatives it would otherwise give them all that of the original call.
+    """
+
+    def __bool__(self) -> bool:
+        return False
+
+    def as_python_traceback(self) -> None:
+        return None
 
 
 def _is_users(equation: JaxprEqn) -> bool:
@@ -281,7 +295,8 @@ class Switches:
     ) -> None:
         time, state = np.zeros(()), np.zeros(size)
         self._is_wanted, self._whole = is_wanted, whole
-        self._traced = jax.make_jaxpr(lambda *given: function(*given))(time, [time] * size)
+        with user_context(cast(Any, _LiveStack())):
+            self._traced = jax.make_jaxpr(lambda *given: function(*given))(time, [time] * size)
         self._inputs = [Source.TIME, *[Source.POSITION] * positions]
         self._inputs += [Source.OTHER] * (size - positions)
         self.kinds: list[Kind] = []

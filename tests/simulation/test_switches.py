@@ -1,9 +1,11 @@
 """Jumps and short pulses in a user's code: the motion and its derivative have the closed form."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.tree_util import Partial
 
 import diffclear as dc
 
@@ -20,7 +22,7 @@ def block(force=None, **joint):
 
 def timed(load):
     """A block at rest, under a load that is a function of a parameter and the time."""
-    return lambda value: block(dc.JointForce(joint="rail", value=lambda time: load(value, time)))
+    return lambda value: block(dc.JointForce(joint="rail", value=Partial(load, value)))
 
 
 class Field(dc.AbstractForce):
@@ -98,6 +100,8 @@ def test_a_short_pulse_gives_its_impulse(name):
         pytest.param("coincident", {"gradients": "reverse"}, marks=slow),
         pytest.param("strip", {"gradients": "reverse"}, marks=slow),
         pytest.param("pulse", {"method": "rodas4"}, marks=slow),
+        pytest.param("pulse", {"method": "moreau"}, marks=slow),
+        pytest.param("pulse", {"gradients": "reverse"}, marks=slow),
     ],
     ids=str,
 )
@@ -105,6 +109,20 @@ def test_the_derivative_includes_the_time_of_each_jump(name, settings):
     build, value, *expected = CASES[name]
     found = jax.value_and_grad(lambda value: final(build(value), **settings))(value)
     np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+@slow
+def test_the_times_of_many_jumps_in_a_module_take_the_reverse_pass():
+    class Stairs(eqx.Module):
+        starts: jax.Array
+
+        def __call__(self, time):
+            return jnp.sum(1.0 * (time > self.starts))
+
+    def speed(starts):
+        return final(block(dc.JointForce(joint="rail", value=Stairs(starts))))
+
+    np.testing.assert_allclose(jax.grad(speed)(jnp.linspace(0.1, 0.9, 30)), -1.0, rtol=1e-4)
 
 
 @slow
