@@ -18,7 +18,7 @@ import numpy as np
 import diffclear
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASE = os.environ.get("BASELINE", "25a8487")
+RELEASE = os.environ.get("BASELINE", "623bde9")
 CONFIGS = ROOT / "configs"
 CLEARANCE = "joints.elbow.clearance"
 TRUTH = {

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.optimize import brentq
 
 import diffclear as dc
@@ -71,19 +72,34 @@ def test_a_film_never_gives_energy(film, cavitation, size, angle, x, y, spin):
     assert power < 0 or abs(spin) < 1e-3  # A film always resists a turning journal.
 
 
-SOMMERFELD = {1.0: (0.631, 0.264, 0.121, 0.0446), 0.5: (2.03, 0.779, 0.319, 0.0923)}
-SOMMERFELD[0.25] = (7.57, 2.83, 1.07, 0.261)
-"""Raimondi and Boyd's (1958) numbers at eccentricities of 0.2 to 0.8, by length over diameter."""
+def reynolds_load(length, ratio, spin, round_cells=120, along_cells=24):
+    """The load of a finite bearing, by finite differences. The film ruptures as Reynolds' does."""
+    pitch, step = 2 * np.pi / round_cells, length / along_cells
+    angles = pitch * np.arange(1, round_cells)
+    behind, here, ahead = ((1 + ratio * np.cos(angles + k * pitch / 2)) ** 3 for k in (-1, 0, 1))
+    round_part = sparse.diags([behind[1:], -behind - ahead, ahead[:-1]], [-1, 0, 1]) / pitch**2
+    along = sparse.diags([1.0, -2.0, 1.0], [-1, 0, 1], (along_cells - 1,) * 2) * (R / step) ** 2
+    matrix = sparse.kron(round_part, np.eye(along_cells - 1)) + sparse.kron(np.diag(here), along)
+    angles = np.repeat(angles, along_cells - 1)
+    wedge, matrix = -6 * ETA * spin * (R / C) ** 2 * ratio * np.sin(angles), matrix.tocsr()
+    is_whole = angles < np.pi
+    for _ in range(round_cells // 2):
+        pressure = np.zeros(len(angles))
+        pressure[is_whole] = sparse.linalg.spsolve(matrix[is_whole][:, is_whole], wedge[is_whole])
+        grown = np.where(is_whole, pressure > 0, matrix @ pressure > wedge)
+        if np.array_equal(grown, is_whole):
+            break
+        is_whole = grown
+    return abs(pressure @ np.exp(1j * angles)) * R * pitch * step
 
 
-@pytest.mark.parametrize("aspect", SOMMERFELD)
-def test_the_default_film_carries_the_published_load_at_any_length(aspect):
+@pytest.mark.parametrize(("aspect", "error"), [(0.25, 0.05), (0.5, 0.07), (1, 0.05), (4, 0.21)])
+def test_the_default_film_carries_the_load_of_a_bearing_of_any_length(aspect, error):
+    """A long film falls short because it ends at half a turn, where a real one goes further."""
     film, spin = dc.Oil(viscosity=ETA, length=2 * R * aspect), 100.0
-    for ratio, published in zip((0.2, 0.4, 0.6, 0.8), SOMMERFELD[aspect], strict=True):
+    for ratio in (0.2, 0.4, 0.6, 0.8):
         force = film.efforts(R, C, Vec((ratio * C, 0.0)), Vec((0.0, 0.0, spin))).entries[:2]
-        pressure = np.hypot(*force) / (2 * R * film.length)
-        number = (R / C) ** 2 * ETA * spin / (2 * np.pi) / pressure
-        assert number == pytest.approx(published, rel=0.15)
+        assert np.hypot(*force) == pytest.approx(reynolds_load(film.length, ratio, spin), rel=error)
 
 
 def test_a_long_bearing_carries_no_more_than_an_endless_one():
