@@ -28,6 +28,7 @@ MECHANISM = dc.Mechanism(
             clearance=8e-4,
             bearing_radius=0.01,
             contact=dc.Hertz(stiffness=1e9, restitution=0.5),
+            initial={"eccentricity": (0.0, 0.0)},  # Seated, it would only rock.
         ),
     },
     sensors={"speed": dc.VelocitySensor(body="journal", direction=(1.0, 0.5), noise=1e-3)},

@@ -107,7 +107,7 @@ def test_a_mechanism_without_its_play_keeps_its_other_freedoms(path):
         kept = [motion.kind for motion in loose.joints[name].motions() if motion.play is None]
         assert [motion.kind for motion in joint.motions()] == kept
     assert ideal.values().items() <= loose.values().items() | {
-        (key, 0.0) for key in ideal.values() if key.endswith(".motion")
+        (key, 0.0) for key in ideal.values() if key.endswith((".motion", ".initial.angle"))
     }
 
 
