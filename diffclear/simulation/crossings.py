@@ -66,7 +66,8 @@ class Passage(NamedTuple):
 
     def point(self, share: Real) -> tuple[Real, State]:
         """Return the time and the state at a share of the way through the step."""
-        start, end = self.step.start, self.step.end
+        start = self.step.start
+        end = self.step.end
         return self.origin + (start + share * (end - start)), self.step.dense(share)
 
     def outcomes(self, share: Real) -> PerSwitch:
@@ -175,7 +176,8 @@ def saltation(passage: Passage, y0: State, y1: State) -> State:
 def _jump(passage: Passage, crossing: Crossing, by_level: Array) -> tuple[Array, State, Array]:
     """Add one crossing to `_Saltation.by_level`. Return it, the rate after, and if that jumped."""
     switches = passage.switches
-    left, right = passage.point(crossing.left), passage.point(crossing.right)
+    left = passage.point(crossing.left)
+    right = passage.point(crossing.right)
     slots = jnp.arange(len(switches))
 
     def holding(point: tuple[Real, State], is_held: Array) -> tuple[State, PerSwitch]:
@@ -207,7 +209,8 @@ def _jump(passage: Passage, crossing: Crossing, by_level: Array) -> tuple[Array,
     # If both sides push towards the switch, as dry friction does at rest, the motion slides along
     # it (Filippov's solution). However often the steps then cross it, its level cannot change.
     index = jnp.argmax(causes)
-    approach, retreat = level_rate(before, index), level_rate(after, index)
+    approach = level_rate(before, index)
+    retreat = level_rate(after, index)
     row = _per_level(after - before, approach - retreat)
     sliding = jnp.where((slots == index)[:, None], row[None, :], by_level)
     return jnp.where(approach * retreat < 0, sliding, crossed), after, jnp.any(causes)

@@ -87,7 +87,7 @@ class Equations:
     """
 
     def __init__(self, system: System, origin: Real, solver: Solver) -> None:
-        self.system, self.origin, self._tolerance = system, origin, solver.tolerance
+        self.system, self._origin, self._tolerance = system, origin, solver.tolerance
         self.stiff = is_stiff(system, solver)
         self.is_deflection = system.layout.mask("deflections")
         self.rate, self.gaps = self._prepared(System.rate), self._prepared(System.gaps)
@@ -108,20 +108,20 @@ class Equations:
         self, function: Callable[[System, Real, State], _Result]
     ) -> Callable[[Real, State], _Result]:
         traced = traced_once(self.system, function, np.zeros(()), np.zeros(self.system.layout.size))
-        return lambda time, state: traced(self.origin + time, state)
+        return lambda time, state: traced(self._origin + time, state)
 
     def _error_scale(self, system: System, time: Real, state: State) -> State:
         return error_scale(system, speed_scale(system, self._tolerance), state)
 
     def impulse(self, time: Real, state: State, durations: Array) -> State:
         """Return the change of state if each contact's force at first touch acts for a moment."""
-        rate = partial(self.system.rate, self.origin + time, state)
+        rate = partial(self.system.rate, self._origin + time, state)
         return jax.jvp(rate, ([*jnp.zeros_like(durations)],), ([*durations],))[1]
 
     def sampled(self, t0: Real, t1: Real, state: State, margin: Real) -> State:
         """Return the end of a step, after any sampling instant that is within `margin` of it."""
-        return self.system.sampled(self.origin + t1, state, self.origin + t0, margin)
+        return self.system.sampled(self._origin + t1, state, self._origin + t0, margin)
 
     def next_break(self, time: Real) -> Real | None:
-        upcoming = self.system.next_break(self.origin + time)
-        return None if upcoming is None else upcoming - self.origin
+        upcoming = self.system.next_break(self._origin + time)
+        return None if upcoming is None else upcoming - self._origin

@@ -116,7 +116,8 @@ def rates(problem: Problem, states: States) -> States:
 
 def meets_corner(problem: Problem) -> Array:
     """Return, under `push_forward`, whether the motion crosses a corner whose time varies."""
-    solver, inputs = problem.solver, problem.inputs
+    solver = problem.solver
+    inputs = problem.inputs
     system = System(inputs.mechanism, rigid=solver.is_rigid)
     if system.is_prescribed:
         return jnp.array(False)

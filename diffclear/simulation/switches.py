@@ -87,7 +87,8 @@ def _zero_of(kind: Kind, level: Array) -> _Switch:
 
 def _switches_of(equation: JaxprEqn, inputs: Sequence[_Value], result: Array) -> list[_Switch]:
     """List the switches of one primitive, whose operands are real and do not all stay constant."""
-    first, last = inputs[0].array, inputs[-1].array
+    first = inputs[0].array
+    last = inputs[-1].array
     match equation.primitive.name:
         case "lt" | "le" | "gt" | "ge" | "lt_to" | "le_to":
             return [_Switch(Kind.JUMP, result, first - last, lambda held: held)]
@@ -213,7 +214,9 @@ class _Reader:
                 return self._unrolled(equation, inputs)
             case "custom_jvp_call" | "custom_vjp_call":
                 # It has a derivative of its own, so no jump within it is given another.
-                first, held, self._held = len(self.kinds), self._held, None
+                first = len(self.kinds)
+                held = self._held
+                self._held = None
                 self.read(params["call_jaxpr"], inputs, whole=True)
                 self._held = held
                 self.kinds[first:] = [
@@ -223,13 +226,15 @@ class _Reader:
 
     def _unrolled(self, scan: JaxprEqn, inputs: list[_Value]) -> list[_Value]:
         params = scan.params
-        fixed, carried = params["num_consts"], params["num_carry"]
+        fixed = params["num_consts"]
+        carried = params["num_carry"]
         carry = inputs[fixed : fixed + carried]
         rows: dict[int, list[_Value]] = {}
         for index in sorted(range(params["length"]), reverse=params["reverse"]):
             sliced = [_Value(array[index], source) for array, source in inputs[fixed + carried :]]
             results = self.read(params["jaxpr"], [*inputs[:fixed], *carry, *sliced], whole=True)
-            carry, rows[index] = results[:carried], results[carried:]
+            carry = results[:carried]
+            rows[index] = results[carried:]
         columns = zip(*(rows[index] for index in sorted(rows)), strict=True)
         return [*carry, *(_joined(jnp.stack, column) for column in columns)]
 
@@ -293,8 +298,10 @@ class Switches:
         *,
         whole: bool = False,
     ) -> None:
-        time, state = np.zeros(()), np.zeros(size)
-        self._is_wanted, self._whole = is_wanted, whole
+        time = np.zeros(())
+        state = np.zeros(size)
+        self._is_wanted = is_wanted
+        self._whole = whole
         with user_context(cast(Any, _LiveStack())):
             self._traced = jax.make_jaxpr(lambda *given: function(*given))(time, [time] * size)
         self._inputs = [Source.TIME, *[Source.POSITION] * positions]
@@ -304,7 +311,8 @@ class Switches:
 
         def survey(time: Real, state: State) -> tuple[PerSwitch, PerSwitch]:
             reader, _ = self._read(time, state, None)
-            self.kinds, self.sources = reader.kinds, reader.sources
+            self.kinds = reader.kinds
+            self.sources = reader.sources
             return _vector(reader.outcomes), _vector(reader.levels)
 
         surveyed = jax.make_jaxpr(survey)(time, state)

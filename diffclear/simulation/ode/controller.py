@@ -59,7 +59,8 @@ class EventFunctions(eqx.Module):
     @classmethod
     def of(cls, system: System, rate: Rate) -> Self:
         """Trace the functions of a system, whose `rate` is that of the term."""
-        time, state = jnp.zeros(()), jnp.zeros(system.layout.size)
+        time = jnp.zeros(())
+        state = jnp.zeros(system.layout.size)
         inspect = levels = None
         if (switches := switches_of(system, system.rate)) is not None:
             inspection = partial(_inspect, switches, jax.jit(rate))
@@ -82,7 +83,8 @@ def _inspect(
 ) -> tuple[State, Array]:
     """Return the error that a step may have missed at the switches, and whether one was a jump."""
     length = t1 - t0
-    first, last = rate(t0, y0), rate(t1, y1)
+    first = rate(t0, y0)
+    last = rate(t1, y1)
 
     def hermite(share: Real) -> State:
         """diffrax does not show a controller the step's own interpolation."""
@@ -170,8 +172,10 @@ class OdeController(diffrax.AbstractAdaptiveStepSizeController):
     ) -> tuple[Array, Array, Array, Array, _State, diffrax.RESULTS]:
         if y_error is None:
             raise ValueError("ode.controller needs a solver with an error estimate, as Tsit5 has.")
-        last, events = controller_state, self.events
-        before, after = self.select(y0), self.select(y1_candidate)
+        last = controller_state
+        events = self.events
+        before = self.select(y0)
+        after = self.select(y1_candidate)
         jumped = None
         if events.inspect is not None:
             inspect, step = _frozen((events.inspect, (t0, t1, before, after)))
@@ -183,7 +187,8 @@ class OdeController(diffrax.AbstractAdaptiveStepSizeController):
         gaps = events.gaps(t1, after)
         # diffrax may have cut the step short, at the end of the solve.
         tried = last.control._replace(start=t0, end=t1)
-        landing, mode = self._landing(last.min_step), last.mode
+        landing = self._landing(last.min_step)
+        mode = last.mode
         if mode is not None:
             frequency, mode = _fastest_mode(*_frozen((events.rate, t0, before, mode)))
             longest = jnp.maximum(_LONGEST_TURN / frequency, 2 * last.min_step)

@@ -236,7 +236,8 @@ def _rubbing(dynamics: ForwardDynamics, speeds: Sequence[Real]) -> list[_Rubbing
     contacts, frictions = sites(dynamics), bearings(dynamics)
     owners = [*contacts, *frictions]
     laws = [site.interface.friction for site in contacts] + [b.element.law for b in frictions]
-    found, pressed = [], set()
+    found = []
+    pressed = set()
     for (owner, along), speed in zip(_rows(contacts, frictions), speeds, strict=True):
         law = laws[owner]
         if owner < len(contacts) and owner not in pressed:

@@ -133,13 +133,15 @@ def take_fixed_steps(
         if events.switches is not None:
             wait = margin + events.next_switch(now.time + margin, now.state, 2 * step)
             is_sooner = wait < left - margin
-            left, is_cut = jnp.where(is_sooner, wait, left), is_cut & ~is_sooner
+            left = jnp.where(is_sooner, wait, left)
+            is_cut &= ~is_sooner
         # The last two steps share what is left, so that neither is a sliver.
         length = jnp.where(left < 2 * step, left / jnp.where(left > step, 2, 1), step)
         return now.time + length, is_cut
 
     def take_step(last: _Progress) -> _Progress:
-        now, event_state = last.now, last.events
+        now = last.now
+        event_state = last.events
         end, is_cut = step_end(now)
         if event_state is not None:
             elapsed = jnp.where(last.steps > 0, now.time - last.before.time, jnp.inf)
