@@ -104,9 +104,10 @@ class AdaptiveSolve:
         reversible: bool = False,
         taped: bool = False,
     ) -> None:
-        self._equations = equations = Equations(system, start, solver)
-        self._times, self._start, self._stop, self._solver = times, start, stop, solver
         is_differentiated = reversible or is_pushing_forward()
+        equations = Equations(system, start, solver, is_differentiated=is_differentiated)
+        self._equations = equations
+        self._times, self._start, self._stop, self._solver = times, start, stop, solver
         self._needs_saltation = is_differentiated and any(system.jumps) and system.gap_count > 1
         switches = equations.switches
         self._times_jumps = is_differentiated and switches is not None and any(switches.jumps)

@@ -16,7 +16,7 @@ from ..mechanism.algebra import stacked
 from .rolling.evaluation import rolled
 from .scales import error_scale, speed_scale
 from .solver import Solver
-from .switches import Kind, Source, Switches, can_hide_a_pulse
+from .switches import Kind, Source, Switches, can_hide_a_pulse, can_spoil_a_derivative
 
 _Result = TypeVar("_Result")
 
@@ -86,13 +86,16 @@ class Equations:
     `closed`, `with_latches` and `kept_deflections` exist only if the system needs them.
     """
 
-    def __init__(self, system: System, origin: Real, solver: Solver) -> None:
+    def __init__(
+        self, system: System, origin: Real, solver: Solver, *, is_differentiated: bool
+    ) -> None:
         self.system, self._origin, self._tolerance = system, origin, solver.tolerance
         self.stiff = is_stiff(system, solver)
         self.is_deflection = system.layout.mask("deflections")
         self.rate, self.gaps = self._prepared(System.rate), self._prepared(System.gaps)
         self.error_scale = self._prepared(self._error_scale)
-        self.switches = switches_of(system, system.rate)
+        is_wanted = can_spoil_a_derivative if is_differentiated else can_hide_a_pulse
+        self.switches = switches_of(system, system.rate, is_wanted)
         """The switches in the user's code, which take the absolute time."""
         if system.loops:
             self.closed = self._prepared(System.closed)

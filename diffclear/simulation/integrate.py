@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PyTree
 
@@ -28,6 +28,9 @@ from .transposing import linear_map
 from .vmapping import batch_first, in_turn
 
 _Tree = TypeVar("_Tree")
+
+_TIGHTENING, _TIGHTEST = 1e-4, 1e-12
+"""Second derivatives are solved at this share of the tolerance, down to where rounding rules."""
 
 _CORNER = (
     "second derivatives are refused here, since they would be wrong: the motion crosses a corner "
@@ -139,7 +142,7 @@ def _pushed_forward(
     varies: PyTree[bool], problem: Problem, change: Array
 ) -> tuple[tuple[States, Summary], States]:
     """Return a run, and the change in its states for a `change` in the inputs that vary."""
-    point, moved_to = _varying(problem, varies)
+    point, moved_to = _varying(_tighter_if_twice(problem), varies)
 
     def solve(point: Array) -> tuple[States, tuple[States, Summary]]:
         states, summary, *_ = moved_to(point).do(tasks.run_pushed)
@@ -198,6 +201,28 @@ def _is_nonzero(changes: PyTree[Array | SymbolicZero]) -> PyTree[bool]:
     return jax.tree.map(lambda change: not isinstance(change, SymbolicZero), changes)
 
 
+def _tighter_if_twice(problem: Problem) -> Problem:
+    """Return the problem of a first derivative, whose tolerance falls if that is differentiated.
+
+    The step control sees only first derivatives. Where friction turns sharply, the steps that suit
+    those leave the second wrong by tens of per cent.
+    """
+    tolerance = _tolerance_for_order(problem.solver.tolerance, problem.inputs)
+    return eqx.tree_at(lambda problem: problem.solver.tolerance, problem, tolerance)
+
+
+@jax.custom_jvp
+def _tolerance_for_order(tolerance: Array, inputs: Inputs) -> Array:
+    return tolerance
+
+
+@partial(_tolerance_for_order.defjvp, symbolic_zeros=True)
+def _tighten(primals: tuple[Array, Inputs], _: tuple[Array, Inputs]) -> tuple[Array, Array]:
+    tolerance = primals[0]
+    tighter = jnp.minimum(tolerance, jnp.maximum(_TIGHTENING * tolerance, _TIGHTEST))
+    return tighter, zero_from_primal(tighter, symbolic_zeros=True)
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _exact_twice(varies: PyTree[bool], derivative: _Tree, problem: Problem) -> _Tree:
     """Return a derivative by the inputs that vary. To differentiate it at a corner is an error."""
@@ -233,7 +258,7 @@ def _solve_for_reverse(problem: Problem) -> tuple[States, Summary]:
 
 def _record(perturbed: PyTree[bool], problem: Problem) -> tuple[tuple[States, Summary], _Recording]:
     """Tape steps that suit the derivative along one mixture of all the inputs that vary."""
-    point, moved_to = _varying(problem, perturbed.inputs)
+    point, moved_to = _varying(_tighter_if_twice(problem), perturbed.inputs)
 
     def solve(point: Array) -> tuple[None, RawSolution]:
         return None, moved_to(point).do(tasks.run_taped)

@@ -64,7 +64,9 @@ class Source(enum.Flag):
     TIME = enum.auto()
     POSITION = enum.auto()
     OTHER = enum.auto()
-    """Velocities, parts' states, and whatever has passed through a layer of a network."""
+    """Velocities and parts' states."""
+    NETWORK = enum.auto()
+    """A matrix product of the state. A network has too many smooth switches to visit each."""
 
 
 class _Value(NamedTuple):
@@ -188,8 +190,8 @@ class _Reader:
 
     def _apply(self, equation: JaxprEqn, inputs: list[_Value], *, whole: bool) -> list[_Value]:
         source = functools.reduce(Source.__or__, (v.source for v in inputs), Source.NOTHING)
-        if equation.primitive.name == "dot_general" and Source.POSITION in source:
-            source |= Source.OTHER
+        if equation.primitive.name == "dot_general" and source & (Source.POSITION | Source.OTHER):
+            source |= Source.NETWORK
         counts = bool(source) and (whole or _is_users(equation))
         if counts and (results := self._read_within(equation, inputs)) is not None:
             return results
@@ -265,7 +267,13 @@ def _selected(index: _Value, cases: Sequence[_Value]) -> _Value:
 
 def can_hide_a_pulse(kind: Kind, source: Source) -> bool:
     """Choose every jump, and any other switch that a body can coast past without feeling it."""
-    return kind is Kind.JUMP or Source.OTHER not in source
+    return kind is Kind.JUMP or not source & (Source.OTHER | Source.NETWORK)
+
+
+def can_spoil_a_derivative(kind: Kind, source: Source) -> bool:
+    """Choose those too where friction may turn within a step, too briefly to harm the motion."""
+    is_turn = kind is not Kind.WAVE and Source.NETWORK not in source
+    return is_turn or can_hide_a_pulse(kind, source)
 
 
 def may_be_rough(kind: Kind, source: Source) -> bool:

@@ -167,3 +167,17 @@ def test_an_ode_has_second_derivatives_only_without_corners():
     assert hessian(10.0, None) == pytest.approx(float(exact), rel=1e-4)
     with pytest.raises(dc.InputError, match=REFUSAL):
         hessian(10.0, 5.0)
+
+
+@slow
+def test_friction_that_turns_sharply_has_the_second_derivative_of_coulomb_s_law():
+    push = {"push": dc.JointForce(joint="j", value=-3.0)}
+    thrown = slider(push, friction_force=1.0, friction_speed=1e-5, initial={"velocity": 1.0})
+
+    def travel(drag):
+        stop = 1 / (3 + drag)
+        return stop / 2 + (drag - 3) * (1 - stop) ** 2 / 2
+
+    hessian = second_derivative(thrown, "joints.j.friction_force")
+    for drag in (1.0, 1.7):
+        assert hessian(drag, 1.0) == pytest.approx(float(jax.hessian(travel)(drag)), rel=0.01)

@@ -153,6 +153,18 @@ def test_an_oscillator_at_rest_responds_to_a_load_that_it_does_not_feel():
 
 
 @slow
+def test_a_friction_function_that_turns_sharply_has_the_derivative_of_coulomb_s_law():
+    def speed(drag):
+        law = {"friction_force": lambda slip: 2 * drag * jnp.tanh(slip / 1e-7)}
+        push = {"push": dc.JointForce(joint="rail", value=-6.0)}
+        return last(block(forces=push, initial={"velocity": 1.0}, **law), 1.0, SPEED)
+
+    drags = jnp.linspace(0.5, 2.5, 5)
+    exact = 1 - 6 / (3 + drags) ** 2
+    np.testing.assert_allclose(jax.vmap(jax.grad(speed))(drags), exact, rtol=0.01)
+
+
+@slow
 def test_the_controller_serves_a_solve_that_has_states_of_its_own():
     def mean_height(values):
         ode = dc.Ode(dropped(values))

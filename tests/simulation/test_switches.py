@@ -162,6 +162,25 @@ def test_friction_by_the_sign_of_the_slip_has_the_closed_form(push, key, exact):
 
 
 @slow
+@pytest.mark.parametrize(
+    "friction",
+    [
+        lambda drag: {"friction_force": lambda slip: drag * jnp.tanh(slip / 1e-7)},
+        lambda drag: {"friction_force": lambda slip: drag * slip / jnp.hypot(slip, 1e-7)},
+    ],
+    ids=["tanh", "hypot"],
+)
+def test_friction_that_turns_sharply_has_the_derivative_of_coulomb_s_law(friction):
+    def speed(drag):
+        push = dc.JointForce(joint="rail", value=-3.0)
+        return final(block(push, initial={"velocity": 1.0}, **friction(drag)))
+
+    drags = jnp.linspace(0.5, 2.5, 9)
+    exact = 1 - 6 / (3 + drags) ** 2
+    np.testing.assert_allclose(jax.vmap(jax.grad(speed))(drags), exact, rtol=5e-3)
+
+
+@slow
 @pytest.mark.parametrize("stiffness", [1e4, 1e7, 1e10])
 def test_a_contact_function_that_jumps_at_first_touch_has_the_closed_form(stiffness):
     rate, decay = np.sqrt(0.99 * stiffness), 0.1 * np.sqrt(stiffness)

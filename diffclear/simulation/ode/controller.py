@@ -9,7 +9,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jax.lax import stop_gradient
 from jaxtyping import Array, PyTree
 
@@ -17,11 +16,11 @@ from ..._fields import Real
 from ...dynamics.contact_forces import Gap
 from ...dynamics.system import State, System
 from ..adaptive import shortest_step
-from ..crossings import Crossing, Passage, missed_error
 from ..equations import switches_of, traced_once
-from ..method import Rate, StepInterpolant
+from ..method import Rate
 from ..stepping import ControllerState, LandingController, choose
-from ..switches import Switches
+from ..switches import can_spoil_a_derivative
+from .probes import fastest_mode, inspect_switches, rms, stiffening
 
 _LOOKAHEAD = 2.5
 """An impact speed relaxes at four times the rate at which its gap closes. A step that went further
@@ -31,11 +30,11 @@ _CALM, _LONGEST_TURN = 1e-3, 0.5
 """A step with less than this share of the tolerance shows nothing of how a disturbance would fare.
 The next is then held to this many radians of the fastest mode, for the derivatives' sake."""
 
+_MOST_STIFFENING = 0.1
+"""How many more radians the fastest mode may turn in a step at one end's rate than the other's."""
+
 _TOGETHER = 0.01
 """Two touches within this share of a step are one event, and the steps move with only one."""
-
-_LEAST_JUMP = 1e-3
-"""A switch is a jump if more than this share of the rate's change in its step comes at once."""
 
 _USE_SIMULATE = "Pass your diffrax solver to simulate as Solver(method=...), which gets them right."
 _COINCIDENT = f"derivatives are refused, since two contacts close at once. {_USE_SIMULATE}"
@@ -62,8 +61,8 @@ class EventFunctions(eqx.Module):
         time = jnp.zeros(())
         state = jnp.zeros(system.layout.size)
         inspect = levels = None
-        if (switches := switches_of(system, system.rate)) is not None:
-            inspection = partial(_inspect, switches, jax.jit(rate))
+        if (switches := switches_of(system, system.rate, can_spoil_a_derivative)) is not None:
+            inspection = partial(inspect_switches, switches, jax.jit(rate))
             inspect = _converted(inspection, time, time, state, state)
             levels = _converted(switches.levels, time, state)
         gaps = _converted(system.gaps, time, state)
@@ -78,38 +77,10 @@ def _converted(function: Callable, *example: Array) -> Callable:
     return eqx.filter_closure_convert(lambda *arguments: function(*arguments), *example)
 
 
-def _inspect(
-    switches: Switches, rate: Rate, t0: Array, t1: Array, y0: State, y1: State
-) -> tuple[State, Array]:
-    """Return the error that a step may have missed at the switches, and whether one was a jump."""
-    length = t1 - t0
-    first = rate(t0, y0)
-    last = rate(t1, y1)
-
-    def hermite(share: Real) -> State:
-        """diffrax does not show a controller the step's own interpolation."""
-        ends = (1 - share) * (length * first - (y1 - y0)) - share * (length * last - (y1 - y0))
-        return y0 + share * (y1 - y0 + (1 - share) * ends)
-
-    passage = Passage(switches, StepInterpolant(hermite, t0, t1), 0.0, switches.outcomes(t0, y0))
-
-    def note_jump(jumped: Array, crossing: Crossing) -> Array:
-        before, after = (rate(*passage.point(share)) for share in (crossing.left, crossing.right))
-        least = _LEAST_JUMP * jnp.abs(last - first) + 1e-8 * jnp.max(jnp.abs(before))
-        may_jump = jnp.any(switches.jumps & (crossing.before != crossing.after))
-        return jumped | (may_jump & jnp.any(jnp.abs(after - before) > least))
-
-    return missed_error(passage, rate).states, passage.fold(note_jump, jnp.array(False))[0]
-
-
 def _frozen(tree: PyTree) -> PyTree:
     """Stop the gradient of a tree that holds more than arrays."""
     arrays, rest = eqx.partition(tree, eqx.is_array)
     return eqx.combine(stop_gradient(arrays), rest)
-
-
-def _rms(tree: PyTree[Array]) -> Array:
-    return jnp.sqrt(jnp.mean(ravel_pytree(tree)[0] ** 2))
 
 
 class _State(NamedTuple):
@@ -131,7 +102,7 @@ class OdeController(diffrax.AbstractAdaptiveStepSizeController):
     atol: PyTree[Real]
     events: EventFunctions
     select: Callable[[PyTree], State] = eqx.field(static=True)
-    norm: Callable[[PyTree], Real] = eqx.field(default=_rms, static=True)
+    norm: Callable[[PyTree], Real] = eqx.field(default=rms, static=True)
     direction: Real = 1
 
     def wrap(self, direction: Real) -> Self:  # pyright: ignore[reportIncompatibleMethodOverride]
@@ -182,17 +153,21 @@ class OdeController(diffrax.AbstractAdaptiveStepSizeController):
             missed, jumped = inspect(*step)
             y_error = eqx.tree_at(self.select, y_error, replace_fn=lambda e: jnp.abs(e) + missed)
         error = self._error(*stop_gradient((y0, y1_candidate, y_error)))
+        landing = self._landing(last.min_step)
+        mode = last.mode
+        if mode is not None:
+            frequency, mode = fastest_mode(*_frozen((events.rate, t0, before, last.mode)))
+            longest = jnp.maximum(_LONGEST_TURN / frequency, 2 * last.min_step)
+            landing = landing._replace(max_step=jnp.where(error < _CALM, longest, jnp.inf))
+            if events.inspect is not None:
+                step = _frozen((events.rate, t0, t1, before, after, mode, frequency))
+                turn = stiffening(*step)
+                error = jnp.maximum(error, (turn / _MOST_STIFFENING) ** error_order)
         keep = error < 1
 
         gaps = events.gaps(t1, after)
         # diffrax may have cut the step short, at the end of the solve.
         tried = last.control._replace(start=t0, end=t1)
-        landing = self._landing(last.min_step)
-        mode = last.mode
-        if mode is not None:
-            frequency, mode = _fastest_mode(*_frozen((events.rate, t0, before, mode)))
-            longest = jnp.maximum(_LONGEST_TURN / frequency, 2 * last.min_step)
-            landing = landing._replace(max_step=jnp.where(error < _CALM, longest, jnp.inf))
         control = landing.adapt(tried, last.gaps, gaps, error, tried.jammed, error_order)
         end = control.end
         touches, coincide = _touches(last, stop_gradient(gaps), keep, *stop_gradient((t0, t1)))
@@ -224,17 +199,6 @@ class OdeController(diffrax.AbstractAdaptiveStepSizeController):
             )
 
         return jnp.asarray(self.norm(jax.tree.map(scaled, atol, y0, y1, y_error)))
-
-
-def _fastest_mode(rate: Rate, time: Array, state: State, mode: State) -> tuple[Array, State]:
-    """Improve an estimate of the fastest mode by power iteration, and give its rate (1/s)."""
-    # Some of every mode is kept in it, since the fastest one changes as contacts close.
-    mode += 1e-3 * np.random.default_rng(0).uniform(0.5, 1.5, len(state))
-    _, jacobian = jax.linearize(lambda state: rate(time, state), state)
-    # Two products turn an oscillation back on to itself, whatever the states' units.
-    image = jnp.nan_to_num(jax.lax.fori_loop(0, 2, lambda _, mode: jacobian(mode), mode))
-    size = _rms(image) + 1e-100
-    return jnp.sqrt(size / _rms(mode)), image / size
 
 
 def _touches(last: _State, gaps: Gap, keep: Array, t0: Array, t1: Array) -> tuple[Array, Array]:
