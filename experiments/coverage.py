@@ -23,6 +23,7 @@ def windows():
         parent="table",
         child="journal",
         clearance=8e-4,
+        initial={"eccentricity": (0.0, 0.0)},
         bearing_radius=0.01,
         contact=dc.Hertz(stiffness=1e9, restitution=0.5),
     )

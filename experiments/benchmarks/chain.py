@@ -1,4 +1,4 @@
-"""A chain of 20 links, every joint loose, falling from level, against the manipulator."""
+"""A chain of 20 links, every pin loose and centred, falling from level, against the manipulator."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from .common import STUDY, best_of, cores, manipulator, seconds
 def chain(links, loose=True):
     elbow = manipulator().joints["elbow"]
     play = {k: getattr(elbow, k) for k in ("clearance", "bearing_radius", "contact", "friction")}
-    play = play if loose else {}
+    play = play | {"initial": {"eccentricity": (0.0, 0.0)}} if loose else {}
     bodies, joints, parent = {}, {}, "ground"
     for index in range(links):
         link = f"link{index}"
