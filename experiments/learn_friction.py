@@ -16,7 +16,9 @@ import numpy as np
 import diffclear as dc
 
 MASS, LAW = 2.0, "joints.axis.friction_force"
-STRIBECK = dc.StribeckFriction(static=6.0, dynamic=4.0, stribeck_speed=0.08, viscous=3.0)
+STRIBECK = dc.StribeckFriction(
+    static=6.0, dynamic=4.0, stribeck_speed=0.08, viscous=3.0, slip_speed=0.008
+)
 
 
 class NeuralFriction(eqx.Module):

@@ -6,7 +6,7 @@ from typing import TypeVar
 from jaxtyping import Array, PyTree
 
 from ..mechanism.mechanism import Mechanism
-from ..simulation.rolling.evaluation import rolled
+from .rolling.evaluation import rolled
 
 _Result = TypeVar("_Result")
 

@@ -113,9 +113,9 @@ def _status(model: Model, point: Point, state: State | None, stretch: SolveSpan)
 
 @Program
 def _assemble(model: Model, point: Point, time: Real) -> State:
-    """Return the initial state with its loops closed at `time`, or NaN if one cannot close."""
-    state, open_loop, *_ = assemble(System(model.at(point)), time)
-    return jnp.where(open_loop < 0, state, jnp.nan)
+    """Return the assembled state at `time`, or NaN if there is none."""
+    assembly = assemble(System(model.at(point)), time)
+    return jnp.where((assembly.open_loop < 0) & assembly.is_seated, assembly.state, jnp.nan)
 
 
 class Window(NamedTuple):

@@ -15,7 +15,7 @@ from jax.core import Tracer
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import Array, PyTree
 
-from .jaxprs import array_type
+from .._jaxprs import array_type
 
 _Result = TypeVar("_Result")
 

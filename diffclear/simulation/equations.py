@@ -11,17 +11,15 @@ from jaxtyping import Array, PyTree
 
 from .._fields import Real
 from .._references import holds_own_code
+from ..dynamics.compact import MANY_JOINTS
+from ..dynamics.rolling.evaluation import rolled
 from ..dynamics.system import State, System
 from ..mechanism.algebra import stacked
-from .rolling.evaluation import rolled
 from .scales import error_scale, speed_scale
 from .solver import Solver
 from .switches import Kind, Source, Switches, can_hide_a_pulse, can_spoil_a_derivative
 
 _Result = TypeVar("_Result")
-
-_MANY_JOINTS = 8
-"""The fewest joints for rerolling. With fewer, too little repeats to pay for the loops."""
 
 
 def traced_once(
@@ -31,7 +29,7 @@ def traced_once(
 
     In a large mechanism, what is repeated from body to body is compiled only once.
     """
-    if len(system.mechanism.joints) < _MANY_JOINTS:
+    if len(system.mechanism.joints) < MANY_JOINTS:
         return jax.jit(partial(function, system))
     # A new system, so that the constants that it works out are rolled too.
     return jax.jit(rolled(lambda *arguments: function(system.retraced(), *arguments), *example))

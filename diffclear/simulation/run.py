@@ -17,6 +17,7 @@ from .._fields import Number, Real
 from .._references import hidden_tracers
 from ..dynamics.conflicts import warn_of_overruled_values
 from ..dynamics.system import State, System
+from ..mechanism.measured import require_recorded
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.outputs import MATRIX, Output, find_output
 from .noise import NoiseSeed, noise_key, sensor_noise, with_noise
@@ -102,7 +103,8 @@ def simulate(
         The run. A solve that fails raises nothing, so check `run.status.ok`.
 
     Raises:
-        InputError: If an argument has the wrong type or shape, or names no output.
+        InputError: If an argument has the wrong type or shape, names no output, or runs beyond
+            the record of a measured input.
     """
     require_float64()
     require_model(mechanism, solver)
@@ -117,6 +119,7 @@ def simulate(
     keys = None if outputs is None else _whole_outputs(mechanism, solver, outputs)
     with located("noise_seed"):
         noise = None if noise_seed is None else (sensor_noise(mechanism), noise_key(noise_seed))
+    require_recorded(mechanism, start, instants[-1])
     warn_of_overruled_values(mechanism, start)
     run = _simulate(mechanism, instants, start, solver, keys, hidden_tracers(mechanism))
     if noise is not None:

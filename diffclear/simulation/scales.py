@@ -17,6 +17,10 @@ _LINEAR_RANGE = 100.0
 """Speeds count against this many slip speeds. While friction holds, an explicit method chatters
 at the size of its tolerance, and derivatives blow up if that chatter bends round the law."""
 
+_RESOLVED_RANGE = 1000.0
+"""The same for a joint's stated `friction_speed`. Against any more, a step can pass over a reversal
+with no error in the motion, and leave its timing out of the derivatives."""
+
 _FINEST_SPEED = 1e-11
 """Chatter below this (m/s) is lost in the rounding of positions, and no longer limits the step."""
 
@@ -34,6 +38,8 @@ def speed_scale(system: System, tolerance: Real) -> Real:
         is_free = name not in system.ties.prescribed
         if is_free and isinstance(joint, AbstractAxisJoint) and joint.holds_by_default():
             speeds.append(_LINEAR_RANGE * HOLDING_SPEED)
+        elif is_free and (stated := getattr(joint, "friction_speed", None)) is not None:
+            speeds.append(_RESOLVED_RANGE * stated)
     if not speeds:
         return 1.0
     scale = jnp.maximum(reduce(jnp.minimum, speeds), _FINEST_SPEED / tolerance)

@@ -88,7 +88,7 @@ class Solve:
 
         self._valid, self._assembly, self._buried = traced_once(system, set_up)()
         fits = (self._assembly.open_loop < 0) & ((self._buried < 0) | (not solver.is_rigid))
-        self._runnable = ordered & self._valid & fits
+        self._runnable = ordered & self._valid & fits & self._assembly.is_seated
         self._times = jnp.where(self._runnable, times, self._start)
 
     def run(self, watcher: Watcher | None = None, *, taped: bool = False) -> RawSolution:
@@ -114,6 +114,7 @@ class Solve:
         end = jnp.where(open_loop >= 0, self._start, termination.time)
         for outcome, happened in (
             (Outcome.BURIED, (buried >= 0) & ((code != Outcome.OK.value) | ~self._runnable)),
+            (Outcome.UNSEATED, ~self._assembly.is_seated),
             (Outcome.OPEN_LOOP, open_loop >= 0),
             (Outcome.DRIVES_CONFLICT, conflict >= 0),
             (Outcome.INVALID_VALUE, ~self._valid),

@@ -65,10 +65,11 @@ class Solver(Part):
             against the clearance. Repeat a run at a hundredth of it to see if it suffices.
         method: `"tsit5"` is the explicit method of Tsitouras (2011). `"dopri8"`, of Prince and
             Dormand (1981), suits smooth motion at tight tolerances. `"rodas4"`, of Hairer and
-            Wanner (1996), suits stiff laws. `"auto"` is `"rodas4"` for oil, a latch or friction
-            with a state, and otherwise `"tsit5"`. `"moreau"` makes contacts rigid and lets friction
-            stick, in steps of a fixed length (Moreau, 1988). It may also be any diffrax ODE solver
-            that has an error estimate, such as `diffrax.Bosh3()`.
+            Wanner (1996), suits stiff laws. `"auto"` is `"rodas4"` for a stiff model, such as one
+            with oil, a latch or friction that holds, and otherwise `"tsit5"`. `"moreau"` makes
+            contacts rigid and lets friction stick, in steps of a fixed length (Moreau, 1988). It
+            may also be any diffrax ODE solver that has an error estimate, such as
+            `diffrax.Bosh3()`.
         max_steps: The number of steps after which a run fails.
         max_step: A cap (s) on the step. Loads need none, since their jumps and pulses are found.
         gradients: `"forward"` serves every JAX transformation. It carries a tangent through the

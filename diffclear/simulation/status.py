@@ -24,6 +24,7 @@ class Outcome(enum.IntEnum):
     UNSTABLE = 10
     BURIED = 11
     DRIVES_CONFLICT = 12
+    UNSEATED = 13
 
 
 class Termination(NamedTuple):
@@ -36,11 +37,17 @@ class Termination(NamedTuple):
     """The index of the joint that jammed, among those that can, or -1."""
 
 
+NO_REST = (
+    "no position of rest was found for the parts that the weight presses on. Check their "
+    "stiffnesses, or state their start: initial.eccentricity, initial.transmission_error, or a "
+    "beam's starts_straight."
+)
+
 _MESSAGES = {
     Outcome.OK: "ok",
     Outcome.TOO_MANY_STEPS: (
         "the solver ran out of steps at t = {time:.6g} s. Raise solver.max_steps or "
-        "solver.tolerance. For stiff friction, set solver.method = 'rodas4'; or make the model "
+        "solver.tolerance. If the model is stiff, set solver.method = 'rodas4'; or make the model "
         "less stiff, with a softer contact or a larger slip_speed, friction_speed or minimum_speed."
     ),
     Outcome.STEP_TOO_SMALL: (
@@ -82,6 +89,7 @@ _MESSAGES = {
         "{part} starts deep inside its limit. Give initial values at which the parts do not "
         "overlap."
     ),
+    Outcome.UNSEATED: NO_REST,
     Outcome.INVALID_TIMES: "the times must be finite, in order, and not before the start.",
 }
 

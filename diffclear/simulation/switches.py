@@ -27,9 +27,9 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import Array, Bool, Float, PyTree
 
 from .._fields import Real
+from .._jaxprs import apply_equation
 from .._modules import call
 from ..dynamics.system import State
-from .jaxprs import apply_equation
 
 PerSwitch = Float[Array, " switches"]
 

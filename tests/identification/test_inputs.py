@@ -98,6 +98,8 @@ def test_a_run_has_no_numbers_beyond_the_record():
     assert np.isnan(torque[502:]).all()
     with pytest.raises(dc.InputError, match="'q' was recorded only from 0 to 1 s"):
         dc.sweep(mechanism, {DAMPING: [1.0, 2.0]}, TIMES)
+    with pytest.raises(dc.InputError, match="'q' was recorded only from 0 to 1 s"):
+        dc.simulate(mechanism, TIMES)
 
 
 def test_a_load_drives_a_run_from_the_first_to_the_last_sample_of_a_late_record():

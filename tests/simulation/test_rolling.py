@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import diffclear as dc
+from diffclear.dynamics import compact
+from diffclear.dynamics.rolling.evaluation import rolled
 from diffclear.dynamics.system import System
 from diffclear.mechanism.algebra import stacked, unstacked
 from diffclear.simulation import equations
-from diffclear.simulation.rolling.evaluation import rolled
 
 LOOSE = {
     "clearance": 2e-4,
@@ -159,6 +160,7 @@ def test_rolling_changes_neither_a_run_nor_its_gradient(mechanism, solver, monke
 
     found = jax.jit(jax.value_and_grad(tip))(1.0)
     jax.clear_caches()
-    monkeypatch.setattr(equations, "_MANY_JOINTS", 100)
+    for module in (equations, compact):
+        monkeypatch.setattr(module, "MANY_JOINTS", 100)
     np.testing.assert_allclose(found, jax.jit(jax.value_and_grad(tip))(1.0), rtol=1e-4)
     jax.clear_caches()

@@ -167,8 +167,9 @@ def test_friction_by_the_sign_of_the_slip_has_the_closed_form(push, key, exact):
     [
         lambda drag: {"friction_force": lambda slip: drag * jnp.tanh(slip / 1e-7)},
         lambda drag: {"friction_force": lambda slip: drag * slip / jnp.hypot(slip, 1e-7)},
+        lambda drag: {"friction_force": drag, "friction_speed": 1e-7},
     ],
-    ids=["tanh", "hypot"],
+    ids=["tanh", "hypot", "built in"],
 )
 def test_friction_that_turns_sharply_has_the_derivative_of_coulomb_s_law(friction):
     def speed(drag):

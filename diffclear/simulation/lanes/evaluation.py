@@ -14,7 +14,7 @@ from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
 from jaxtyping import Array
 
-from ..jaxprs import Atom, apply_equation, array_type
+from ..._jaxprs import Atom, apply_equation, array_type
 from .trigonometry import sine_and_cosine
 
 LANES = 32

@@ -28,6 +28,7 @@ from ..equations import switches_of
 from ..precision import require_float64
 from ..sampling import read_along
 from ..scales import error_scale, speed_scale
+from ..status import NO_REST
 from ..switches import is_rough
 from .controller import EventFunctions, OdeController
 from .term import continuous_rate, vector_field
@@ -145,13 +146,15 @@ class Ode(eqx.Module):
         require_float64()
         start = _number(start, "start")
         warn_of_overruled_values(self.mechanism, start)
-        state, open_loop = _assembled(self.mechanism, start)
+        state, open_loop, is_seated = _assembled(self.mechanism, start)
         if not is_traced(open_loop) and open_loop >= 0:
             raise InputError(
                 "its loop cannot be closed. Check that its links can reach, and give its joints "
                 "initial values that are roughly right.",
                 f"joints.{self.mechanism.topology().loops[open_loop]}",
             )
+        if not is_traced(is_seated) and not is_seated:
+            raise InputError(NO_REST, "mechanism")
         return state
 
     def atol(self, rtol: Real) -> State:
@@ -270,10 +273,10 @@ def _event_functions(mechanism: Mechanism, hidden: frozenset[int]) -> EventFunct
 
 
 @jax.jit
-def _assembled(mechanism: Mechanism, start: Real) -> tuple[State, Array]:
+def _assembled(mechanism: Mechanism, start: Real) -> tuple[State, Array, Array]:
     assembly = assemble(System(mechanism), start)
-    is_sound = (assembly.open_loop < 0) & _keys.is_valid(mechanism)
-    return jnp.where(is_sound, assembly.state, jnp.nan), assembly.open_loop
+    is_sound = (assembly.open_loop < 0) & assembly.is_seated & _keys.is_valid(mechanism)
+    return jnp.where(is_sound, assembly.state, jnp.nan), assembly.open_loop, assembly.is_seated
 
 
 @jax.jit

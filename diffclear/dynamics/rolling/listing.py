@@ -7,8 +7,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 from ..._fields import Real
+from ..._jaxprs import Atom, array_type
 from ...mechanism.algebra import STACK, UNSTACK
-from ..jaxprs import Atom, array_type
 
 
 class Operation(NamedTuple):
