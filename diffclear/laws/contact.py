@@ -16,6 +16,9 @@ from .smooth import smooth_onset
 NormalForce: TypeAlias = Callable[[Real, Real, Real], Real]
 """Normal force (N) from penetration (m), its rate (m/s) and the latched impact speed (m/s)."""
 
+_SLOWEST = 1e-6
+"""The least impact speed (m/s). With none, the damping would rise infinitely steeply at a touch."""
+
 _RESTING_SPEED = 1e-3
 """The most (m/s) to which a resting contact's impact speed is raised."""
 
@@ -161,7 +164,7 @@ class AbstractHysteresisContact(AbstractContact):
         if mass is None:
             return _RESTING_SPEED
         square = work / (4 * mass + 1e-300)
-        return jnp.sqrt(jnp.clip(square, 1e-30, _RESTING_SPEED**2))
+        return jnp.sqrt(jnp.clip(square, _SLOWEST**2, _RESTING_SPEED**2))
 
 
 class AbstractMaterialContact(AbstractHysteresisContact):

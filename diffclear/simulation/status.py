@@ -25,6 +25,7 @@ class Outcome(enum.IntEnum):
     BURIED = 11
     DRIVES_CONFLICT = 12
     UNSEATED = 13
+    UNSETTLED = 14
 
 
 class Termination(NamedTuple):
@@ -80,6 +81,10 @@ _MESSAGES = {
     ),
     Outcome.TOO_MANY_FIXED_STEPS: (
         "the solver ran out of steps at t = {time:.6g} s. Raise solver.step or solver.max_steps."
+    ),
+    Outcome.UNSETTLED: (
+        "the derivatives still changed with the step when the solver ran out of steps, as they do "
+        "if a joint rattles. Raise solver.max_steps, or differentiate a shorter run."
     ),
     Outcome.UNSTABLE: (
         "the step is too long for a spring or damper, and the motion or its derivative grows "

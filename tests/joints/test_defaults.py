@@ -1,5 +1,6 @@
 """What a joint does when its user has said no more than they must."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,6 +107,19 @@ def test_a_slow_impact_rebounds_at_its_restitution_too():
             block(stops={"position": stop}, initial=start), 0.1, "joints.rail.velocity"
         )
         assert rebound / speed == pytest.approx(0.5, abs=1e-3)
+
+
+@slow
+def test_a_pin_that_starts_just_touching_has_a_gradient():
+    loose = hinged(clearance=1e-4, bearing_radius=5e-3, contact=STEEL)
+
+    @jax.jit
+    def angle(clearance):
+        start = {"joints.j.clearance": clearance, "joints.j.initial.eccentricity": (0, -clearance)}
+        return dc.simulate(loose.with_values(start), [0.05])["joints.j.angle"][0]
+
+    difference = (angle(1.01e-4) - angle(0.99e-4)) / 2e-6
+    np.testing.assert_allclose(jax.grad(angle)(1e-4), difference, rtol=0.02)
 
 
 def test_the_poincare_period_of_a_geared_crank_is_the_cranks():

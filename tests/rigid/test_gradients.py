@@ -90,3 +90,36 @@ def test_a_loose_pin_that_bounces_and_slides_has_the_stiff_smooth_model_s_deriva
     values = jnp.array([1e-4, 0.6, 0.1])
     rigid, smooth = (jax.grad(speed)(values, s) for s in (dc.Solver(method="moreau"), dc.Solver()))
     np.testing.assert_allclose(rigid, smooth, rtol=0.03)
+
+
+@slow
+def test_derivatives_that_depend_on_the_default_step_are_refined_or_refused():
+    pin = dc.Revolute(
+        child="arm",
+        clearance=1e-4,
+        bearing_radius=5e-3,
+        contact=dc.Hertz(stiffness=1e13, restitution=0.6),
+        friction=dc.TanhFriction(dynamic=0.1, slip_speed=1e-4),
+    )
+    arm = dc.Body(mass=1.0, inertia=0.01, center_of_mass=(0.3, 0.0))
+    pendulum = dc.Mechanism(bodies={"arm": arm}, joints={"pin": pin}, gravity=(0.0, -9.81))
+
+    @jax.jit
+    def angle(values, depth, duration, solver):
+        changes = {
+            "joints.pin.clearance": values[0],
+            "joints.pin.contact.restitution": values[1],
+            "joints.pin.initial.eccentricity": (0.0, -depth * values[0]),
+        }
+        key = "joints.pin.angle"
+        run = dc.simulate(pendulum.with_values(changes), [duration], solver, outputs=[key])
+        return run[key][0]
+
+    values = jnp.array([1e-4, 0.6])
+    rigid = dc.Solver(method="moreau", max_steps=500_000)
+    # The restitution of a seated pin has no effect, which must not be taken for an instability.
+    seated = jax.grad(angle)(values, 1.0, 0.1, rigid)[0]
+    above, below = (angle(values.at[0].add(shift), 1.0, 0.1, rigid) for shift in (1e-6, -1e-6))
+    np.testing.assert_allclose(seated, (above - below) / 2e-6, rtol=0.05)
+    # A dropped pin rattles. The default step alone gives 59, and ever shorter ones over 200.
+    assert np.isnan(jax.grad(angle)(values, 0.0, 1.0, rigid)).all()

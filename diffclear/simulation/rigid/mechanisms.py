@@ -26,6 +26,7 @@ from ..solver import Solver
 from ..tangents import is_pushing_forward
 from .events import Events
 from .projection import ContactProblem, final_velocity
+from .refining import refined
 from .sets import bearing_block, site_blocks
 from .time_stepping import SWITCH_MARGIN, SteppingResult, step_length, take_fixed_steps
 
@@ -76,19 +77,29 @@ class MoreauStepper:
         step = jnp.minimum(
             step_length(self.solver, times[-1] - start), 0.2 / system.fastest_filter()
         )
-        stepped = take_fixed_steps(
-            self.advance,
-            self._prepared(initial, start, step)[: len(initial) - count],
-            count,
-            times,
-            start,
-            jax.lax.stop_gradient(step),
-            system.next_break,
-            self.solver.max_steps,
-            self._events(),
-            is_locked=lambda time, state: is_locked(system, time, jnp.pad(state, (0, count))),
-            is_differentiated=is_pushing_forward(),
-        )
+        size = len(initial) - count
+
+        def run_with(step: Real) -> SteppingResult:
+            return take_fixed_steps(
+                self.advance,
+                self._prepared(initial, start, step)[:size],
+                count,
+                times,
+                start,
+                jax.lax.stop_gradient(step),
+                system.next_break,
+                self.solver.max_steps,
+                self._events(),
+                is_locked=lambda time, state: is_locked(system, time, jnp.pad(state, (0, count))),
+                is_differentiated=is_pushing_forward(),
+            )
+
+        if count and self.solver.step is None and is_pushing_forward():
+            joints = system.unpack(initial)[0].values()
+            positions = initial[: sum(len(joint.position) for joint in joints)]
+            stepped = refined(run_with, step, positions, ((len(times), size), (len(times), count)))
+        else:
+            stepped = run_with(step)
         return stepped._replace(states=jnp.hstack([stepped.states, stepped.forces]))
 
     def _events(self) -> Events:

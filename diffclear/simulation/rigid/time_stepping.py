@@ -17,6 +17,8 @@ from .events import Events, EventState, unless_in_conflict
 _DEFAULT_STEPS, _FEWEST_STEPS, _SHORTEST_STEP = 100_000, 100, 1e-10
 SWITCH_MARGIN = 1e-6
 """A switch that comes within this share of a step counts as past."""
+_SLIGHT = 1e-3
+"""A tangent is negligible while it changes by less than this share of what the state does."""
 _NO_OSCILLATION = np.array([0.0, 1.0])
 """The count and the growth of a motion that does not alternate."""
 
@@ -76,7 +78,9 @@ def _oscillation(last: _Progress, state: Array) -> Array:
     before, after = last.now.state - last.before.state, state - last.now.state
     changes = [(before, after)]
     if is_pushing_forward():
-        changes.append((tangent_of(before), tangent_of(after)))
+        # A variable with next to no effect leaves only chatter. An instability soon outgrows that.
+        matters = jnp.sum(tangent_of(after) ** 2) > _SLIGHT**2 * jnp.sum(after**2)
+        changes.append((tangent_of(before), tangent_of(after) * matters))
     rows = []
     for (before, after), (count, product) in zip(changes, last.oscillation, strict=True):
         growth = -jnp.sum(before * after) / (jnp.sum(before**2) + 1e-300)
