@@ -54,12 +54,8 @@ def first(links, play):
 
 
 def million():
-    """The release reports every output, as it must."""
-    wanted = {"outputs": ()} if diffclear.__file__.startswith(str(ROOT)) else {}
-    times = np.linspace(0, 2, 1_000_000)
-    return {
-        "a million samples": seconds(partial(diffclear.simulate, manipulator(), times, **wanted))
-    }
+    run = partial(diffclear.simulate, manipulator(), np.linspace(0, 2, 1_000_000), outputs=())
+    return {"a million samples": seconds(run)}
 
 
 def _measured(source, *case):
