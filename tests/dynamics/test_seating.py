@@ -66,6 +66,17 @@ def test_a_seat_has_the_derivatives_of_its_closed_form(gradients):
 
 
 @slow
+def test_a_pin_that_nothing_presses_on_stays_centred_whatever_its_clearance():
+    weightless, key = hung(dc.Revolute(child="a", **LOOSE), gravity=(0, 0)), "joints.j.eccentricity"
+
+    def height(clearance):
+        changed = weightless.with_values({"joints.j.clearance": clearance})
+        return dc.simulate(changed, [1e-4], outputs=[key])[key][0, 1]
+
+    assert jax.value_and_grad(height)(1e-4) == (0, 0)
+
+
+@slow
 def test_a_tilted_pin_and_a_slider_share_the_weight_by_their_levers():
     body = dc.Body(mass=2.0, inertia=0.1, center_of_mass=(0.0, -0.1, 0.05))
     pin = hung(dc.RadialGap(child="a", **LOOSE, bearing_length=0.04, motion=0.0), body)

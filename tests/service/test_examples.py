@@ -92,12 +92,12 @@ def test_a_solar_array_latches_and_points_off_by_its_clearances():
 
 
 @pytest.mark.slow(quick_compilation=True)
-def test_check_points_out_a_couple_on_a_loose_hinge():
+def test_check_refuses_a_stop_without_a_place_on_a_loose_hinge():
     config = CONFIGS / "hinged_panel.toml"
-    as_shipped = command("check", config)
-    assert as_shipped.exit_code == 0 and "pure couple" not in as_shipped.stdout
+    assert command("check", config).exit_code == 0
     stop = 'joints.hinge.stops.angle={ lower = 0, radius = "30 mm", contact = "steel" }'
-    assert "stops.angle is a pure couple" in command("check", config, "--set", stop).stdout
+    refused = command("check", config, "--set", stop)
+    assert refused.exit_code == 2 and "stops.angle: needs a place" in refused.output
 
 
 def test_an_animation_draws_forces_to_scale(tmp_path):

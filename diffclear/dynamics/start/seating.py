@@ -39,6 +39,8 @@ _SETTLED = 1e-11
 """The step (rad, or in sizes of the mechanism) at which the passes end."""
 _UNSETTLED = 1e-7
 """A last step that is longer than this shows that there is no position of rest."""
+_ANCHOR = 1e-9
+"""A seat that does not give is at rest anywhere. This pull to its place defines its derivative."""
 _LONGEST_STEP = 0.3
 _MOST_PASSES = 200
 
@@ -92,7 +94,7 @@ def seated(
 
 
 def _residual(step: _Step, first_jacobian: Jacobian, change: Change) -> Change:
-    return step(change, first_jacobian, jnp.array(False))[0]
+    return step(change, first_jacobian, jnp.array(False))[0] - _ANCHOR * change
 
 
 def _settled(
