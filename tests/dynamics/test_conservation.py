@@ -33,6 +33,7 @@ def floating_pair(bearing_on):
     )
 
 
+@pytest.mark.slow(quick_compilation=True)
 @pytest.mark.parametrize("bearing_on", ["parent", "child"])
 def test_a_free_floating_mechanism_keeps_its_momenta_with_friction_acting(bearing_on):
     mechanism = floating_pair(bearing_on)

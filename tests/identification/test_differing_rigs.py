@@ -193,10 +193,12 @@ def test_a_manipulator_whose_arm_bends_gives_its_clearance_alone():
 @pytest.mark.slow
 def test_a_slider_crank_whose_speed_ripples_gives_its_clearance():
     study = dc.load(CONFIGS / "slider_crank.toml", CONFIGS / "data" / "crank-rough.csv")
-    result = dc.fit(study, estimator=dc.SyntheticLikelihood())
-    assert result.values["joints.wrist_pin.clearance"] == pytest.approx(360e-6, rel=0.05)
-    assert holds(result.parameters["joints.wrist_pin.clearance"], 360e-6)
-    assert any("speed of shaft ripples" in sentence for sentence in result.findings)
+    # The runs are chaotic, so any change in rounding moves one fit as far as another seed does.
+    results = [dc.fit(study, estimator=dc.SyntheticLikelihood(), seed=seed) for seed in range(3)]
+    found = [result.parameters["joints.wrist_pin.clearance"] for result in results]
+    assert np.median([each.value for each in found]) == pytest.approx(360e-6, rel=0.05)
+    assert all(holds(each, 360e-6) for each in found)
+    assert any("speed of shaft ripples" in sentence for sentence in results[0].findings)
 
 
 @pytest.mark.study

@@ -87,6 +87,7 @@ def test_the_draws_are_those_of_the_closed_form_normal_posterior():
     assert result.posterior[MASS].units == "kg"
 
 
+@pytest.mark.slow(quick_compilation=True)
 def test_the_convergence_figures_are_those_of_arviz():
     posterior, az = sampled().posterior, arviz()
     for name in BOUNDS:

@@ -51,6 +51,7 @@ def test_unpowered_it_settles_on_its_stops_and_does_not_drift_with_smooth_laws()
     assert np.abs(travel[400] - travel[200]).max() < 1e-8
 
 
+@pytest.mark.slow
 @both
 def test_without_friction_its_centre_of_mass_stays_put(solver):
     travel = travels(solver, {FORWARD: 0.0, BACKWARD: 0.0})
@@ -58,6 +59,7 @@ def test_without_friction_its_centre_of_mass_stays_put(solver):
     assert np.abs(travel.mean(axis=1)).max() < 1e-9
 
 
+@pytest.mark.slow
 def test_the_smooth_travel_converges_on_the_rigid_one():
     errors, rigid = [], per_cycle(RIGID, {})
     for stiffness, speed in ((1e7, 1e-2), (1e10, 1e-4), (1e12, 1e-5)):

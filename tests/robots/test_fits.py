@@ -166,7 +166,7 @@ def test_stiction_at_rest_and_another_joints_poor_fit_do_not_spoil_the_friction(
     assert np.isnan(result.curves["recording"].fitted["axis"][-20:]).all()
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_closed_loops_gains_and_friction_follow_from_its_reference():
     """The waist of the arm that MuJoCo simulated, with the other joints' motions imposed."""
     controller = {

@@ -45,14 +45,13 @@ def test_a_batch_with_a_switch_a_delay_and_a_failure_has_the_forward_gradients()
     assert np.isfinite(reverse).all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "duration", "method"),
     [
-        ("slider_crank", 0.02, "tsit5"),
-        ("manipulator", 2.0, "dopri8"),
-        ("worm", 0.3, "rodas4"),
-        ("four_bar", 0.01, "tsit5"),
+        pytest.param("slider_crank", 0.02, "tsit5", marks=pytest.mark.slow),
+        pytest.param("manipulator", 2.0, "dopri8", marks=pytest.mark.slow),
+        pytest.param("worm", 0.3, "rodas4", marks=pytest.mark.study),
+        pytest.param("four_bar", 0.01, "tsit5", marks=pytest.mark.study),
     ],
 )
 def test_rounding_does_not_lead_the_way_back_astray(name, duration, method):

@@ -139,15 +139,14 @@ def closed_chain():
     return dataclasses.replace(mechanism, joints={**mechanism.joints, "end": ends})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mechanism", "solver"),
     [
-        (lambda: chain(8, **LOOSE), {}),
-        (lambda: chain(8, **LOOSE), {"gradients": "reverse"}),
-        (closed_chain, {}),
-        (lambda: chain(8, damping=0.1), {"method": "rodas4"}),
-        (lambda: chain(8), {"method": "moreau", "step": 1e-4}),
+        pytest.param(lambda: chain(8, **LOOSE), {}, marks=pytest.mark.study),
+        pytest.param(lambda: chain(8, **LOOSE), {"gradients": "reverse"}, marks=pytest.mark.study),
+        pytest.param(closed_chain, {}, marks=pytest.mark.study),
+        pytest.param(lambda: chain(8, damping=0.1), {"method": "rodas4"}, marks=pytest.mark.slow),
+        pytest.param(lambda: chain(8), {"method": "moreau", "step": 1e-4}, marks=pytest.mark.slow),
     ],
     ids=["forward", "reverse", "loop", "stiff", "rigid"],
 )
