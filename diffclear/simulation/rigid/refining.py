@@ -64,7 +64,8 @@ def refined(
         return _Attempt(run, last.halvings + 1, has_settled | (code != Outcome.OK.value))
 
     zero = jnp.array(0)
-    blank = SteppingResult(*map(jnp.zeros, shapes), Termination(zero, jnp.zeros(()), zero))
+    states, forces = map(jnp.zeros, shapes)
+    blank = SteppingResult(states, forces, Termination(zero, jnp.zeros(()), zero))
     first = _Attempt(blank, zero, jnp.array(False))
     run = jax.lax.while_loop(lambda last: ~last.is_done, halve, first).run
     is_unsettled = run.termination.code == Outcome.UNSETTLED.value
