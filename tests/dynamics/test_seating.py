@@ -11,7 +11,7 @@ G, K = 9.81, 1e9
 DOWN, STEEL = (0.0, -G), dc.Hertz(stiffness=K, restitution=0.5)
 LOOSE = {"clearance": 1e-4, "bearing_radius": 5e-3, "contact": STEEL}
 ARM = dc.Body(mass=2.0, inertia=0.1, center_of_mass=(0.5, 0.0))
-slow = pytest.mark.slow(quick_compilation=True)
+pytestmark = pytest.mark.slow(quick_compilation=True)
 
 
 def depth(force):
@@ -51,7 +51,7 @@ def test_a_falling_arm_relieves_its_pin_and_a_stated_pin_stays_where_it_is_put()
     assert dc.simulate(centred, [0.0], outputs=[key])[key][0] == 0
 
 
-@pytest.mark.parametrize("gradients", ["forward", pytest.param("reverse", marks=slow)])
+@pytest.mark.parametrize("gradients", ["forward", pytest.param("reverse")])
 def test_a_seat_has_the_derivatives_of_its_closed_form(gradients):
     pendulum, key = hung(dc.Revolute(child="a", **LOOSE, motion=0.0)), "joints.j.eccentricity.y"
 
@@ -65,7 +65,6 @@ def test_a_seat_has_the_derivatives_of_its_closed_form(gradients):
     np.testing.assert_allclose(slopes, [-1, -depth(2 * G) / 3], rtol=1e-5)
 
 
-@slow
 def test_a_pin_that_nothing_presses_on_stays_centred_whatever_its_clearance():
     weightless, key = hung(dc.Revolute(child="a", **LOOSE), gravity=(0, 0)), "joints.j.eccentricity"
 
@@ -76,7 +75,6 @@ def test_a_pin_that_nothing_presses_on_stays_centred_whatever_its_clearance():
     assert jax.value_and_grad(height)(1e-4) == (0, 0)
 
 
-@slow
 def test_a_tilted_pin_and_a_slider_share_the_weight_by_their_levers():
     body = dc.Body(mass=2.0, inertia=0.1, center_of_mass=(0.0, -0.1, 0.05))
     pin = hung(dc.RadialGap(child="a", **LOOSE, bearing_length=0.04, motion=0.0), body)
@@ -88,7 +86,6 @@ def test_a_tilted_pin_and_a_slider_share_the_weight_by_their_levers():
     np.testing.assert_allclose(corners, [0.5 * G, 1.5 * G, 0, 0], rtol=1e-4)
 
 
-@slow
 def test_three_feet_in_a_row_share_the_weight_as_their_stiffness_says():
     feet = {
         f"foot{i}": dc.PointContact(
@@ -109,7 +106,7 @@ def test_backlash_starts_taken_up_unless_its_start_is_stated():
     assert dc.simulate(centred, [0.0], outputs=["joints.j.angle"])["joints.j.angle"][0] == 0
 
 
-@pytest.mark.parametrize("method", ["auto", pytest.param("moreau", marks=slow)])
+@pytest.mark.parametrize("method", ["auto", pytest.param("moreau")])
 def test_a_latched_arm_starts_on_the_pawl_that_holds_it(method):
     arm = hung(dc.Revolute(child="a", latch={"angle": 0.0, "stiffness": 1e5, "play": 0.01}))
     solver = dc.Solver(method=method, step=1e-5)
@@ -161,7 +158,6 @@ def test_a_controller_on_a_crank_starts_with_the_torque_that_the_loop_needs():
     assert output == pytest.approx(1.87, abs=0.005)
 
 
-@slow
 def test_an_elastic_gear_on_a_crank_starts_wound_up_by_the_loop():
     gear = dc.Gear(joint="j", ratio=50.0, motion=50.0, mesh_stiffness=500.0, mesh_damping=1.0)
     torque, angle = at_rest(four_bar(g=gear), "joints.g.output_torque", "joints.j.angle")
@@ -193,7 +189,6 @@ def beam(length=1.0, stiffness=300.0, mass=2.0, **more):
     return dc.Body(mass=mass, beam=fields | more)
 
 
-@slow
 def test_a_beam_is_a_cantilever_on_anything_that_holds_its_root():
     keys = "bodies.a.deflection.y", "bodies.a.frequency"
     clamped = at_rest(hung(dc.Fixed(child="a"), beam()), *keys)
@@ -206,7 +201,6 @@ def test_a_beam_is_a_cantilever_on_anything_that_holds_its_root():
     assert float(sag) == pytest.approx(clamped[0], rel=1e-6)
 
 
-@slow
 def test_a_beam_in_a_loop_sags_alike_however_roughly_it_is_posed():
     coupler, key = beam(0.5, 5.0), "bodies.coupler.deflection.y"
     sags = [at_rest(four_bar(coupler, {"speed": 0.0}, rough), key)[0] for rough in (-0.57, -0.2)]
@@ -214,7 +208,6 @@ def test_a_beam_in_a_loop_sags_alike_however_roughly_it_is_posed():
     assert sags[0] == pytest.approx(sags[1], rel=1e-9)
 
 
-@slow
 @pytest.mark.parametrize("axial", [None, 1e7])
 def test_a_beam_that_is_pinned_at_both_ends_sags_as_theory_says(axial):
     """Its first mode has the cubic stiffness of a string, if its ends cannot draw together."""

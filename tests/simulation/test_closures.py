@@ -12,7 +12,7 @@ import pytest
 
 import diffclear as dc
 
-slow = pytest.mark.slow(quick_compilation=True)
+pytestmark = pytest.mark.slow(quick_compilation=True)
 UNIT = {"block": dc.Body(mass=1.0, inertia=1.0)}
 DURATION, GRAVITY = 0.2, 9.81
 SLOPE = -GRAVITY * DURATION**2 / 2
@@ -88,7 +88,7 @@ def in_a_local_class(level):
         in_a_law,
         in_a_local_class,
         *(
-            pytest.param(build, marks=slow)
+            pytest.param(build)
             for build in (in_a_load, in_a_partial, in_a_bound_method, in_a_module)
         ),
     ],
@@ -102,7 +102,6 @@ def test_a_reverse_pass_outlives_the_trace_in_which_the_closure_was_made():
     assert jax.grad(compiled)(0.1) == pytest.approx(SLOPE)
 
 
-@slow
 @pytest.mark.parametrize("settings", [{}, {"gradients": "reverse"}, {"method": "moreau"}], ids=str)
 @pytest.mark.parametrize(
     "transform",
@@ -118,7 +117,6 @@ def test_closures_work_under_every_transformation(transform, settings):
     np.testing.assert_allclose(slopes, SLOPE, rtol=1e-6)
 
 
-@slow
 def test_many_weights_in_a_closure_take_the_reverse_pass():
     def loss(weights):
         return travel(sliding(friction=lambda slip: coulomb(weights.sum(), slip)))
@@ -127,7 +125,6 @@ def test_many_weights_in_a_closure_take_the_reverse_pass():
     np.testing.assert_allclose(jax.grad(loss)(weights), SLOPE, rtol=1e-5)
 
 
-@slow
 def test_a_record_is_not_given_the_trace_of_an_equal_one_that_was_not_traced():
     def final(level):
         return travel(sliding(friction=Record(level)))
@@ -136,7 +133,6 @@ def test_a_record_is_not_given_the_trace_of_an_equal_one_that_was_not_traced():
     assert jax.grad(final)(0.1) == pytest.approx(SLOPE)
 
 
-@slow
 def test_an_attribute_that_is_set_to_a_traced_number_after_a_plain_run_has_its_derivative():
     settings = types.SimpleNamespace()
     mechanism = sliding(friction=lambda slip: coulomb(settings.level, slip))
@@ -150,7 +146,6 @@ def test_an_attribute_that_is_set_to_a_traced_number_after_a_plain_run_has_its_d
     assert jax.jit(jax.grad(final))(0.2) == pytest.approx(SLOPE)
 
 
-@slow
 def test_a_motion_a_pose_and_a_sensor_may_close_over_traced_numbers():
     def reading(values):
         acceleration, lead, gain = values
@@ -173,7 +168,6 @@ def test_a_motion_a_pose_and_a_sensor_may_close_over_traced_numbers():
     np.testing.assert_allclose(jax.jacfwd(reading)(jnp.array([2.0, 3.0, 5.0])), [30, 20, 12])
 
 
-@slow
 def test_a_damping_function_that_closes_over_its_factor_is_the_published_law():
     def rebound(damping, restitution):
         law = dc.Hertz(stiffness=1e9, restitution=restitution, damping=damping)

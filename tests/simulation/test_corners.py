@@ -9,7 +9,7 @@ import pytest
 
 import diffclear as dc
 
-slow = pytest.mark.slow(quick_compilation=True)
+pytestmark = pytest.mark.slow(quick_compilation=True)
 UNIT = {"a": dc.Body(mass=1.0, inertia=1.0)}
 REFUSAL = "second derivatives are refused.*corner"
 
@@ -40,7 +40,7 @@ def second_derivative(mechanism, key, **settings):
     return jax.jit(jax.hessian(last))
 
 
-@pytest.mark.parametrize("settings", [{}, pytest.param({"gradients": "reverse"}, marks=slow)])
+@pytest.mark.parametrize("settings", [{}, pytest.param({"gradients": "reverse"})])
 def test_a_limit_is_refused_only_in_a_run_that_reaches_it(settings):
     hessian = second_derivative(servo(limit=15.0), "forces.pid.kp", **settings)
     exact = jax.hessian(lambda gain: 1 - jnp.cos(jnp.sqrt(gain)))
@@ -69,7 +69,6 @@ GEARED = dc.Mechanism(
 DROPPED = slider(initial={"position": 0.1}, stops={"position": RUBBER}, gravity=(-9.81, 0.0))
 
 
-@slow
 @pytest.mark.parametrize(
     ("mechanism", "key", "time", "settings"),
     [
@@ -98,7 +97,6 @@ def test_each_kind_of_corner_is_refused(mechanism, key, time, settings):
         hessian(mechanism.values()[key], time).block_until_ready()
 
 
-@slow
 @pytest.mark.parametrize(
     "load",
     [dc.Step(amplitude=1.0, start=0.5), lambda time: 1.0 * (time > 0.5)],
@@ -111,7 +109,6 @@ def test_a_jump_at_a_fixed_time_leaves_second_derivatives_right(load):
     assert found == pytest.approx(float(exact(10.0)), rel=1e-3)
 
 
-@slow
 def test_a_number_in_a_closure_has_its_second_derivative():
     def speed(drag):
         block = slider(initial={"velocity": 1.0}, friction_force=lambda slip: drag * slip)
@@ -120,7 +117,6 @@ def test_a_number_in_a_closure_has_its_second_derivative():
     assert jax.hessian(speed)(2.0) == pytest.approx(math.exp(-2.0), rel=1e-4)
 
 
-@slow
 def test_friction_that_reverses_smoothly_is_not_taken_for_a_corner():
     law = dc.TanhFriction(dynamic=0.2, slip_speed=0.05)
     pendulum = dc.Mechanism(
@@ -138,7 +134,6 @@ def test_friction_that_reverses_smoothly_is_not_taken_for_a_corner():
     assert second_derivative(pendulum, key)(0.2, 2.0) == pytest.approx(float(difference), rel=1e-3)
 
 
-@slow
 def test_moreau_s_own_equations_have_second_derivatives_only_without_contact():
     def height(stiffness, gaps):
         spring, solver = (lambda time, q, u: -stiffness * q), dc.Solver(step=1e-3)
@@ -151,7 +146,6 @@ def test_moreau_s_own_equations_have_second_derivatives_only_without_contact():
         hessian(4.0, lambda time, q: q)
 
 
-@slow
 def test_an_ode_has_second_derivatives_only_without_corners():
     def angle(gain, limit):
         ode = dc.Ode(servo(limit).with_values({"forces.pid.kp": gain}))
@@ -169,7 +163,6 @@ def test_an_ode_has_second_derivatives_only_without_corners():
         hessian(10.0, 5.0)
 
 
-@slow
 def test_friction_that_turns_sharply_has_the_second_derivative_of_coulomb_s_law():
     push = {"push": dc.JointForce(joint="j", value=-3.0)}
     thrown = slider(push, friction_force=1.0, friction_speed=1e-5, initial={"velocity": 1.0})

@@ -25,7 +25,7 @@ BALL = dataclasses.replace(
 )
 
 
-slow = pytest.mark.slow(quick_compilation=True)
+pytestmark = pytest.mark.slow(quick_compilation=True)
 SPEED = "joints.rail.velocity"
 
 
@@ -64,7 +64,7 @@ def rigid_height(values):
 
 @pytest.mark.parametrize(
     ("transform", "settings"),
-    [(jax.grad, {}), pytest.param(jax.jacfwd, {"adjoint": diffrax.ForwardMode()}, marks=slow)],
+    [(jax.grad, {}), pytest.param(jax.jacfwd, {"adjoint": diffrax.ForwardMode()})],
     ids=["reverse", "forward"],
 )
 def test_a_gradient_through_two_bounces_has_the_closed_form(transform, settings):
@@ -77,8 +77,8 @@ def test_a_gradient_through_two_bounces_has_the_closed_form(transform, settings)
     "settings",
     [
         {"adjoint": diffrax.ForwardMode()},
-        pytest.param({}, marks=slow),
-        pytest.param({"solver": diffrax.Kvaerno5()}, marks=slow),
+        pytest.param({}),
+        pytest.param({"solver": diffrax.Kvaerno5()}),
     ],
     ids=["forward", "reverse", "implicit"],
 )
@@ -104,7 +104,6 @@ def test_a_pulse_is_felt_or_the_controller_is_refused(load):
         last(pushed(kick=load), 1.0, controller=PLAIN)
 
 
-@slow
 def test_jumps_that_coincide_keep_the_derivatives_by_their_times():
     def speed(starts, **settings):
         steps = [dc.Step(amplitude=size, start=at) for size, at in zip((2, 6), starts, strict=True)]
@@ -117,7 +116,6 @@ def test_jumps_that_coincide_keep_the_derivatives_by_their_times():
         jax.grad(speed)(starts, controller=clipped)
 
 
-@slow
 def test_a_controller_that_is_told_the_jumps_differentiates_by_a_pulse_s_height():
     def kicked(height):
         return pushed(kick=dc.Step(amplitude=height, start=0.5, duration=1e-3))
@@ -127,7 +125,6 @@ def test_a_controller_that_is_told_the_jumps_differentiates_by_a_pulse_s_height(
     assert slope == pytest.approx(5e-4)
 
 
-@slow
 def test_a_jump_in_a_closure_has_a_derivative_by_its_height_but_not_by_its_time():
     def speed(height, start):
         return last(pushed(kick=lambda time: height * (time > start)), 1.0, SPEED)
@@ -137,14 +134,12 @@ def test_a_jump_in_a_closure_has_a_derivative_by_its_height_but_not_by_its_time(
         jax.grad(speed, argnums=1)(1.0, 0.5)
 
 
-@slow
 def test_contacts_that_close_at_once_have_no_derivative():
     twin = dataclasses.replace(BALL, contacts=dict.fromkeys("ab", BALL.contacts["floor"]))
     with pytest.raises(Exception, match="two contacts close at once"):
         jax.grad(lambda g: last(twin.with_values({"gravity.x": g}), 0.15))(-10.0)
 
 
-@slow
 def test_an_oscillator_at_rest_responds_to_a_load_that_it_does_not_feel():
     def travel(load):
         return last(pushed(steady=load).with_values({"joints.rail.stiffness": 200.0}), 5.0)
@@ -152,7 +147,6 @@ def test_an_oscillator_at_rest_responds_to_a_load_that_it_does_not_feel():
     assert jax.grad(travel)(0.0) == pytest.approx((1 - np.cos(50.0)) / 200, abs=1e-6)
 
 
-@slow
 def test_a_friction_function_that_turns_sharply_has_the_derivative_of_coulomb_s_law():
     def speed(drag):
         law = {"friction_force": lambda slip: 2 * drag * jnp.tanh(slip / 1e-7)}
@@ -164,7 +158,6 @@ def test_a_friction_function_that_turns_sharply_has_the_derivative_of_coulomb_s_
     np.testing.assert_allclose(jax.vmap(jax.grad(speed))(drags), exact, rtol=0.01)
 
 
-@slow
 def test_the_controller_serves_a_solve_that_has_states_of_its_own():
     def mean_height(values):
         ode = dc.Ode(dropped(values))
@@ -223,7 +216,6 @@ def test_a_loop_has_the_outputs_of_a_run():
         np.testing.assert_allclose(found[key], expected, atol=1e-4 * np.abs(expected).max() + 1e-9)
 
 
-@slow
 def test_a_loop_stays_shut_however_long_it_runs():
     mechanism = dc.load(ROOT / "configs" / "four_bar.toml", []).mechanism.without_play()
     ode, system = dc.Ode(mechanism), System(mechanism)
@@ -232,7 +224,6 @@ def test_a_loop_stays_shut_however_long_it_runs():
     assert openings[50:].max() < min(2 * openings[:50].max(), 1e-4)
 
 
-@slow
 def test_friction_forgets_its_deflection_between_impacts_as_in_a_run():
     law = dc.DahlFriction(dynamic=0.3, stiffness=1e4)
     pin = journal(dc.Hertz(stiffness=1e9, restitution=0.9), friction=law)

@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 
 import diffclear as dc
 
-slow = pytest.mark.slow(quick_compilation=True)
+pytestmark = pytest.mark.slow(quick_compilation=True)
 UNIT = {"block": dc.Body(mass=1.0, inertia=1.0)}
 SPEED, TRAVEL = "joints.rail.velocity", "joints.rail.position"
 
@@ -86,7 +86,7 @@ CASES = {
 """A mechanism as a function of a parameter, that parameter, the last speed, and its derivative."""
 
 
-@pytest.mark.parametrize("name", ["pulse", "bell", pytest.param("bump", marks=slow)])
+@pytest.mark.parametrize("name", ["pulse", "bell", pytest.param("bump")])
 def test_a_short_pulse_gives_its_impulse(name):
     build, value, speed, _ = CASES[name]
     assert final(build(value)) == pytest.approx(speed, rel=1e-5)
@@ -96,12 +96,12 @@ def test_a_short_pulse_gives_its_impulse(name):
     ("name", "settings"),
     [
         ("jump", {}),
-        *(pytest.param(name, {}, marks=slow) for name in CASES if name != "jump"),
-        pytest.param("coincident", {"gradients": "reverse"}, marks=slow),
-        pytest.param("strip", {"gradients": "reverse"}, marks=slow),
-        pytest.param("pulse", {"method": "rodas4"}, marks=slow),
-        pytest.param("pulse", {"method": "moreau"}, marks=slow),
-        pytest.param("pulse", {"gradients": "reverse"}, marks=slow),
+        *(pytest.param(name, {}) for name in CASES if name != "jump"),
+        pytest.param("coincident", {"gradients": "reverse"}),
+        pytest.param("strip", {"gradients": "reverse"}),
+        pytest.param("pulse", {"method": "rodas4"}),
+        pytest.param("pulse", {"method": "moreau"}),
+        pytest.param("pulse", {"gradients": "reverse"}),
     ],
     ids=str,
 )
@@ -111,7 +111,6 @@ def test_the_derivative_includes_the_time_of_each_jump(name, settings):
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
-@slow
 def test_the_times_of_many_jumps_in_a_module_take_the_reverse_pass():
     class Stairs(eqx.Module):
         starts: jax.Array
@@ -125,14 +124,12 @@ def test_the_times_of_many_jumps_in_a_module_take_the_reverse_pass():
     np.testing.assert_allclose(jax.grad(speed)(jnp.linspace(0.1, 0.9, 30)), -1.0, rtol=1e-4)
 
 
-@slow
 def test_a_batch_in_the_lanes_feels_each_pulse():
     starts = np.linspace(0.5, 0.509, 40)
     speeds = jax.vmap(lambda start: final(timed(window)(start)))(starts)
     np.testing.assert_allclose(speeds, 100 * (0.51 - starts), rtol=1e-4)
 
 
-@slow
 def test_a_jump_keeps_its_derivative_on_the_corner_of_a_table():
     def speed(start):
         table = dc.Table(times=[0.0, 0.5, 1.0], values=[0.0, 1.0, 0.0])
@@ -143,7 +140,6 @@ def test_a_jump_keeps_its_derivative_on_the_corner_of_a_table():
     assert jax.grad(speed)(0.5) == pytest.approx(-1.0, rel=1e-5)
 
 
-@slow
 @pytest.mark.parametrize(
     ("push", "key", "exact"),
     [
@@ -161,7 +157,6 @@ def test_friction_by_the_sign_of_the_slip_has_the_closed_form(push, key, exact):
     np.testing.assert_allclose(jax.value_and_grad(last)(2.0), jax.value_and_grad(exact)(2.0), 1e-3)
 
 
-@slow
 @pytest.mark.parametrize(
     "friction",
     [
@@ -181,7 +176,6 @@ def test_friction_that_turns_sharply_has_the_derivative_of_coulomb_s_law(frictio
     np.testing.assert_allclose(jax.vmap(jax.grad(speed))(drags), exact, rtol=5e-3)
 
 
-@slow
 @pytest.mark.parametrize("stiffness", [1e4, 1e7, 1e10])
 def test_a_contact_function_that_jumps_at_first_touch_has_the_closed_form(stiffness):
     rate, decay = np.sqrt(0.99 * stiffness), 0.1 * np.sqrt(stiffness)
@@ -201,7 +195,7 @@ def test_a_contact_function_that_jumps_at_first_touch_has_the_closed_form(stiffn
     np.testing.assert_allclose(jax.grad(travel)(values), jax.grad(exact)(values), rtol=1e-3)
 
 
-@pytest.mark.parametrize("settings", [{}, pytest.param({"gradients": "reverse"}, marks=slow)])
+@pytest.mark.parametrize("settings", [{}, pytest.param({"gradients": "reverse"})])
 def test_a_run_that_fails_has_a_gradient_only_where_it_got_to(settings):
     def travel(stiffness, sample):
         spring = block(stiffness=stiffness, initial={"position": 1.0})
