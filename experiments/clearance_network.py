@@ -106,7 +106,7 @@ def records(drawn):
     for name, truth in RECORDS.items():
         yield name, diffclear.load(CONFIG, CONFIG.parent / f"data/{name}.csv").recordings[0], truth
     for seed in range(1000, 1000 + drawn):
-        from exudyn_rigs import draw
+        from rigs.exudyn_draws import draw
 
         times, signals, truth, faults = draw("manipulator", seed)
         yield f"rig {seed} {list(faults)}", diffclear.Recording(times, signals), truth[CLEARANCE]

@@ -1,9 +1,10 @@
 """NUTS on the manipulator's simulated record, against the fit's own intervals.
 
-The fit never gives a friction coefficient more finely than to 0.1 %, and the likelihood does, so
-that one interval is narrower. Needs the `sampling` extra. It draws manipulator-posterior.png.
+The model is taken as exact, since every tolerance would be sampled too and take far longer.
+Needs the `sampling` extra. It draws manipulator-posterior.png.
 """
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ CONFIG = Path(__file__).parents[1] / "configs" / "manipulator.toml"
 
 def sample(study, samples=500):
     """The fit, and the width of each posterior interval over that of the fit's."""
-    result = diffclear.fit(study, samples=samples, time_limit=None)
+    result = diffclear.fit(dataclasses.replace(study, exact=True), samples=samples, time_limit=None)
     ratios = {}
     for name, found in result.sampling.marginals.items():
         fitted = result.parameters[name].interval

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import exudyn_rig_mechanics as mechanics
 import numpy as np
 from scipy import signal
 from scipy.interpolate import CubicSpline
+
+from . import exudyn_mechanics as mechanics
 
 NOISE = 0.01
 

@@ -1,0 +1,1 @@
+"""Simulated machines with known answers, from simulators that share nothing with diffclear."""
