@@ -13,12 +13,10 @@ from .identification.multiple_shooting.estimator import MultipleShooting
 from .identification.objective import Objective
 from .identification.parameters import Parameter
 from .identification.plan import plan
-from .identification.recording import Recording
 from .identification.result import FitResult
 from .identification.single_shooting.estimator import SingleShooting
 from .identification.study import Study
 from .identification.synthetic.estimator import SyntheticLikelihood
-from .identification.wear_forecast import Inspection, WearForecast, forecast_wear
 from .laws.anisotropic import AnisotropicFriction
 from .laws.bristles import DahlFriction, LuGreFriction
 from .laws.contact import AbstractContact, BaiZhao, Hertz, Liu
@@ -79,6 +77,7 @@ from .mechanism.sensors import (
 from .mechanism.signals import Pulses, Sine, Step, Table
 from .mechanism.states import Snapshot
 from .mechanism.worm import worm
+from .recordings.recording import Recording
 from .report.page import write_report
 from .simulation.ode.interface import Ode
 from .simulation.rigid.equations import Coulomb, RigidRun, moreau
@@ -86,6 +85,7 @@ from .simulation.run import Run, simulate
 from .simulation.solver import Solver
 from .sweeps.sweep import sweep
 from .tolerancing.study import ToleranceStudy, tolerance_study
+from .tolerancing.wear_forecast import Inspection, WearForecast, forecast_wear
 
 __all__ = [
     "PID",

@@ -5,6 +5,7 @@ declarations, so a new part needs no schema of its own.
 """
 
 import dataclasses
+import enum
 import math
 import re
 import unicodedata
@@ -163,6 +164,15 @@ class Spec:
         return eqx.field(default=default, kw_only=True, static=static, metadata=metadata)
 
 
+class Role(enum.Enum):
+    """What a number means to a fit."""
+
+    PLAY = enum.auto()
+    """A clearance or a backlash."""
+    INERTIA = enum.auto()
+    """A value that multiplies an acceleration."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Number(Spec):
     """A real scalar with a unit and optional bounds.
@@ -175,6 +185,16 @@ class Number(Spec):
     above: float | None = None
     at_least: float | None = None
     at_most: float | None = None
+    role: Role | None = dataclasses.field(default=None, kw_only=True)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The ends of the range of valid values, which are infinite where there are none."""
+        lowest = self.at_least if self.above is None else self.above
+        return (
+            -math.inf if lowest is None else lowest,
+            math.inf if self.at_most is None else self.at_most,
+        )
 
     def convert(self, value: object) -> Real:
         return as_real(value)

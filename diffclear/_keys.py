@@ -31,6 +31,8 @@ class Entry(NamedTuple):
     unit: str
     is_own: bool = False
     """Whether the number belongs to a user's module or part, so that it has no known range."""
+    spec: Number = Number()
+    """How its field was declared."""
 
     @property
     def is_array(self) -> bool:
@@ -132,6 +134,11 @@ def entries(root: object, toward: str | None = None) -> Iterator[tuple[str, Entr
         yield from _entries_of(node, prefix, signal)
 
 
+def own_entries(part: object) -> Iterator[tuple[str, Entry]]:
+    """Yield the numbers of a part without those of the parts in it, by their keys within it."""
+    return _entries_of(part, "", "")
+
+
 def _entries_of(node: object, prefix: str, signal: str) -> Iterator[tuple[str, Entry]]:
     """Yield the numbers that are fields of `node` itself, and the components of its vectors."""
     for name, (value, spec) in _children(node).items():
@@ -142,10 +149,10 @@ def _entries_of(node: object, prefix: str, signal: str) -> Iterator[tuple[str, E
             continue
         unit = resolve_unit(type(node), name, spec.unit, getattr(node, "__dict__", {}), signal)
         if not isinstance(spec, Vector) or _is_scalar(value) or (value is None and 1 in spec.sizes):
-            yield key, Entry(value, unit, is_own=not _is_declared(node, name))
+            yield key, Entry(value, unit, not _is_declared(node, name), spec)
         if isinstance(spec, Vector):
             for component, entry in _components(value, spec).items():
-                yield join_key(key, component), Entry(entry, unit)
+                yield join_key(key, component), Entry(entry, unit, spec=spec)
 
 
 def entry(node: object, key: str) -> Entry:

@@ -50,7 +50,9 @@ def test_it_finds_the_play_and_prefers_the_true_law(folder):
 
 @pytest.mark.slow
 def test_a_doubtful_report_says_so_before_any_estimate(folder):
-    text = Page(folder / "flap-compare" / "viscous" / "report.html").text
+    (folder / "other.csv").write_bytes((folder / "logger.csv").read_bytes().replace(b";-", b";"))
+    command("diffclear fit flap.toml --data logger.csv --validation other.csv --out doubted")
+    text = Page(folder / "doubted" / "report.html").text
     assert text.index("Doubtful") < text.index("do not explain") < text.index("Estimates")
 
 

@@ -92,12 +92,9 @@ SLIPS = [
     (lambda: dc.Recording(TIMES, {}, inputs=None), "inputs: expected arrays by name"),
     (lambda: dc.Recording(TIMES, {}, start="0 s"), "start: expected a number"),
     (lambda: dc.Recording(TIMES, {}, {"u": TIMES}), "name: expected text"),
-    (lambda: dc.SingleShooting(restarts="4"), "restarts: expected a whole number.*the text '4'"),
-    (lambda: dc.SingleShooting(candidates=2.5), "candidates: expected a whole number"),
-    (lambda: dc.SingleShooting(growth=-1.0), "growth: expected a number of 0 or more"),
-    (lambda: dc.MultipleShooting(refill_runs=48), "refill_runs: expected a tuple of whole numbers"),
-    (lambda: dc.MultipleShooting(accuracy=1e-6), "accuracy: expected the default, or a copy"),
-    (lambda: dc.SyntheticLikelihood(rounds=12), "rounds: expected 2 whole numbers.*not 12"),
+    (lambda: dc.SingleShooting(runs="4"), "runs: expected a whole number"),
+    (lambda: dc.MultipleShooting(runs=2.5), "runs: expected a whole number"),
+    (lambda: dc.SyntheticLikelihood(runs=-1), "runs: "),
     (lambda: dc.plan(MANIPULATOR), "study: expected a Study.*not the path"),
     (lambda: dc.plan(MODEL), "study: expected a Study.*not a Mechanism"),
     (lambda: dc.compare([STUDY, STUDY]), "studies: expected studies by name.*not the list"),
@@ -153,4 +150,4 @@ def test_a_wrong_type_is_told_what_is_accepted(slip, message):
 def test_what_only_behaves_like_the_right_type_is_still_accepted():
     assert list(dc.Recording(range(3), pd.DataFrame({"x": TIMES})).signals) == ["x"]
     assert len(dc.worm(np.int64(3)).bodies) == 3
-    assert dc.SingleShooting(steps=np.int64(3), growth=2, scan_size=[8, 16]).steps == 3
+    assert dc.SingleShooting(runs=np.int64(3)).runs == 3

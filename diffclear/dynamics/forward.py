@@ -63,7 +63,7 @@ class ForwardDynamics:
         self.prescribed = {}
         """The acceleration of each joint whose motion is prescribed, directly or through ties."""
         for name in ties.driven:
-            position, velocity, self.prescribed[name] = mechanism.joints[name].drive(time)
+            position, velocity, self.prescribed[name] = mechanism.drive(name, time)
             self.states[name] = with_main(states[name], position, velocity)
         for name, relation in ties.relations.items():
             if name in ties.prescribed:
@@ -150,7 +150,8 @@ class ForwardDynamics:
     @cached_property
     def _biases(self) -> dict[str, Vec]:
         """The bias wrenches: what each body needs for its pivot not to accelerate."""
-        biases, gravity = {}, vector(self.mechanism.gravity)
+        biases = {}
+        gravity = self.mechanism.gravity_at(self.time)
         anchored = {weld.copy for weld in self.closure.welds if weld.body == GROUND}
         for name, (mass, tensor, centre) in self._masses.items():
             frame = self.frames[name]
@@ -188,7 +189,7 @@ class ForwardDynamics:
         """The efforts of each joint's springs, dampers and actuators."""
         efforts = {}
         for name, joint in self.mechanism.joints.items():
-            efforts[name] = Vec(joint.passive(self.states[name]))
+            efforts[name] = self.mechanism.passive_efforts(name, self.states[name])
             for effort, index in joint.actuated().items():
                 efforts[name] += unit_row(index, len(efforts[name])) * self.actuation(name, effort)
         return efforts

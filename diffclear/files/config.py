@@ -18,16 +18,16 @@ from .._errors import (
     refuse_unknown,
     require_type,
 )
-from .._fields import Count, Number, Real, Requirement, Text
+from .._fields import Count, Flag, Number, Real, Requirement, Text
 from .._part import Part
-from ..identification.inertias import is_whole_body
 from ..identification.parameters import Parameter
 from ..identification.priors import Tolerance, matching_keys
-from ..identification.recording import Recording
+from ..identification.rig.inertias import is_whole_body
 from ..identification.study import Study
 from ..mechanism.inertia import require_possible_inertias
 from ..mechanism.mechanism import Mechanism, any_inertias
 from ..mechanism.sensors import AbstractSensor
+from ..recordings.recording import Recording
 from ..simulation.noise import Seed
 from ..simulation.solver import Solver
 from .display_units import display_units
@@ -75,10 +75,11 @@ class _SimulateTable(Part):
 
 
 class _FitTable(Part):
-    """The keys of a config's `[fit]` table that say how the initial state is treated."""
+    """The keys of a config's `[fit]` table that say how the model is taken."""
 
     initial_state: str = Text().field("known")
     window: float | None = Number("s", above=0).field(None)
+    exact: bool = Flag().field(False)
 
 
 class Config:
@@ -195,6 +196,7 @@ class Config:
                 initial_state=options.initial_state,
                 window=options.window,
                 uncertain=uncertain,
+                exact=options.exact,
                 sweep=sweep,
                 notes=tuple(notes),
                 units=display_units(tables, mechanism),

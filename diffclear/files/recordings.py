@@ -11,10 +11,10 @@ import pandas as pd
 
 from .._errors import InputError, located, suggest
 from ..dynamics.system import System
-from ..identification.recording import Recording
 from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import AbstractSensor
+from ..recordings.recording import Recording
 from .clocks import find_clock, find_counter, time_columns
 from .columns import find_signal, select_run
 from .read_options import ReadOptions

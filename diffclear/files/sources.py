@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError, located, refuse_unknown, wrong_type
-from ..identification.recording import Recording
 from ..mechanism.band import Band
 from ..mechanism.mechanism import Mechanism
+from ..recordings.recording import Recording
 from ..simulation.run import require_model
 from .parts import build
 from .read_options import ReadOptions

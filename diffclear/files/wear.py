@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from .._errors import InputError, located, require_type
 from .._fields import Number, Real, Text
 from .._part import Part
-from ..identification.wear_forecast import Inspection, chosen_joint
 from ..mechanism.mechanism import Mechanism
 from ..summaries.wear import CycleJumping
+from ..tolerancing.wear_forecast import Inspection, chosen_joint
 from .config import Config
 from .parts import build
 from .storage import read_text

@@ -10,25 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._fields import Role
 from ..mechanism.joints.readings import EFFORT_UNITS
 from ..mechanism.mechanism import Mechanism
-from . import diagnosis
-from .estimator import AbstractEstimator, Solution
-from .inputs import following, is_imposed
-from .least_squares import prior_rows, sensor_weights
-from .noise import noise_level
-from .problem import Problem
-from .recording import Recording
-from .residuals import by_sensor
-from .single_shooting.estimator import SingleShooting
-from .single_shooting.misfit import RecordMisfit
-from .uncertainty import equilibrated_inverse, weighted_rows
-
-_NEGLIGIBLE = 0.2
-"""A bias of under so many standard deviations adds less than 2 % to an interval."""
-
-_INERTIAL = (".mass", ".inertia", ".rotor_inertia")
-"""A key that contains one of these multiplies an acceleration."""
+from ..recordings.inputs import following, is_imposed
+from ..recordings.noise import noise_level
+from ..recordings.recording import Recording
+from .assessment import equilibrated_inverse
+from .estimator import Solution
+from .single_shooting.misfit import Misfit, Stretch
 
 
 class Attenuation(NamedTuple):
@@ -40,52 +30,40 @@ class Attenuation(NamedTuple):
     """The part of the information about it that is only that noise, from 0 to 1."""
 
 
-def with_attenuation(
-    problem: Problem, estimator: AbstractEstimator, solution: Solution, rng: np.random.Generator
-) -> Solution:
-    """Widen the intervals by the bias that the inputs' noise causes, and warn if it is large."""
-    mechanism = problem.study.mechanism
-    if not mechanism.measured_inputs():
-        return solution
-    is_smooth = isinstance(estimator, SingleShooting) and not mechanism.interfaces()
-    bias, share = (_remeasured if is_smooth else _bounded)(problem, solution, rng)
-    uncertainty, reported = solution.uncertainty, list(problem.reported)
-    if np.any(bias[reported] > _NEGLIGIBLE * uncertainty.deviations[reported]):
-        uncertainty = uncertainty.widened(inputs=bias)
-    warnings = [*solution.warnings, *diagnosis.about_inputs(problem.reported, share)]
-    return solution._replace(uncertainty=uncertainty, warnings=warnings)
+def attenuation(solution: Solution, rng: np.random.Generator) -> Attenuation:
+    """Work out what the noise in the measured inputs does to a solution.
 
-
-def _remeasured(problem: Problem, solution: Solution, rng: np.random.Generator) -> Attenuation:
-    """Add as much noise again to the inputs, and see what it does to the normal equations.
-
-    This is the simulation step of SIMEX (Cook and Stefanski 1994),
-    doi:10.1080/01621459.1994.10476871, with one Gauss-Newton step in place of a second fit.
+    As much noise again is added to them, to measure its effect on the normal equations. This is
+    the simulation step of SIMEX (Cook and Stefanski 1994), doi:10.1080/01621459.1994.10476871, with
+    one Gauss-Newton step in place of a second fit.
     """
+    problem = solution.problem
     point = solution.point
-    weights = sensor_weights(problem, by_sensor(problem, solution.trajectories))
+    if solution.windows or problem.study.mechanism.interfaces():
+        return _bounded(solution, rng)
+    before = Stretch(problem, solution.horizon, solution.tolerance)
     noisier = problem.with_inputs([_noisier(r, rng) for r in problem.study.recordings])
-    before, after = (
-        weighted_rows(RecordMisfit(case, solution.horizon, solution.tolerance).rows(point), weights)
-        for case in (problem, noisier)
+    after = dataclasses.replace(before, problem=noisier)
+    misfit = Misfit.at(before, point, solution.prior).evened(point)
+    residuals = before.residuals(point)
+    added_residuals = after.residuals(point) - residuals
+    added_jacobian = np.zeros((len(residuals), problem.size))
+    added_jacobian[:, misfit.moving] = after.jacobian_by(point, misfit.moving)
+    added_jacobian[:, misfit.moving] -= before.jacobian_by(point, misfit.moving)
+    if not np.isfinite(added_jacobian).all():
+        return _bounded(solution, rng)
+
+    # A broadband excitation looks like noise, but true noise would have left its residual.
+    sensors = before.tiling.spread(before.tiling.sensors)
+    present, added = (np.bincount(sensors, part**2) for part in (residuals, added_residuals))
+    believable = np.min(present[added > 0] / added[added > 0], initial=1.0)
+    weighted = (
+        believable * before.tiling.spread(misfit.weighing.weights(residuals)) * added_jacobian.T
     )
-    prior = prior_rows(problem, point).jacobian
-    # A prior ten times as wide as the bounds keeps the equations solvable.
-    normal, added = prior.T @ prior + 0.01 * np.eye(problem.size), np.zeros((problem.size,) * 2)
-    gradient, believable = np.zeros(problem.size), 1.0
-    for old, new in zip(before, after, strict=True):
-        residuals, jacobian = new.residuals - old.residuals, new.jacobian - old.jacobian
-        normal += old.jacobian.T @ old.jacobian
-        added += jacobian.T @ jacobian
-        gradient += jacobian.T @ residuals
-        # A broadband excitation looks like noise, but true noise would have left its residual.
-        if (power := residuals @ residuals) > 0:
-            believable = min(believable, old.residuals @ old.residuals / power)
-    if not np.isfinite(added).all():
-        return _bounded(problem, solution, rng)
-    inverse = believable * equilibrated_inverse(normal)
-    share = np.diag(inverse @ added @ inverse) / np.diag(inverse)
-    return Attenuation(np.abs(inverse @ gradient), np.minimum(share, 1.0))
+    curvature = np.asarray(misfit.linearize(point).curvature) / 2
+    inverse = equilibrated_inverse(curvature + 0.01 * np.eye(problem.size))
+    share = np.diag(inverse @ weighted @ added_jacobian @ inverse) / np.diag(inverse)
+    return Attenuation(np.abs(inverse @ weighted @ added_residuals), np.minimum(share, 1.0))
 
 
 def _noisier(recording: Recording, rng: np.random.Generator) -> Recording:
@@ -99,11 +77,12 @@ def _noisier(recording: Recording, rng: np.random.Generator) -> Recording:
     return dataclasses.replace(recording, inputs=inputs)
 
 
-def _bounded(problem: Problem, solution: Solution, rng: np.random.Generator) -> Attenuation:
+def _bounded(solution: Solution, rng: np.random.Generator) -> Attenuation:
     """Take each inertial value to be shrunk as by the noisiest motion, if a sensor reads a load.
 
     This serves where contacts or unknown states keep two runs from being compared.
     """
+    problem = solution.problem
     study = problem.study
     reads_loads = set(EFFORT_UNITS.values()) & set(study.mechanism.sensor_units().values())
     shares = [
@@ -111,8 +90,8 @@ def _bounded(problem: Problem, solution: Solution, rng: np.random.Generator) -> 
         for recording in (study.recordings if reads_loads else ())
         for share in _noise_shares(study.mechanism, recording, rng)
     ]
-    is_inertial = [any(part in key for part in _INERTIAL) for key in problem.unknowns.keys.values()]
-    share = max(shares, default=0.0) * np.array(is_inertial)
+    inertial = [name for name, entry in problem.entries.items() if entry.spec.role is Role.INERTIA]
+    share = max(shares, default=0.0) * np.isin(problem.unknowns.names, inertial)
     return Attenuation(share * problem.unknowns.scaling.sizes(solution.point), share)
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import ComputationError, InputError, located, require_type, suggest
+from ..recordings.recording import Recording
 from .fit import fit
-from .recording import Recording
 from .result import FitResult
 from .study import Study
 
@@ -80,7 +80,7 @@ def compare(
                 raise InputError("has other sensors or samples than the first. Give all the same.")
     ranking = []
     for name, study in studies.items():
-        study = dataclasses.replace(study, uncertain=study.uncertain or {})
+        study = dataclasses.replace(study, exact=True)
         try:
             result = fit(study if study.validation else _split(study, holdout), **options)
         except ComputationError as error:

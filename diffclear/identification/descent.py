@@ -11,21 +11,31 @@ import numpy as np
 import optax
 
 from .loss import Linearization
-from .optimizers import QuadraticModel, SearchDirections, TracedLoss
+from .optimizers import SearchDirections
 
 _LEAST_DAMPING = 10.0
 """This damping holds still any coordinate whose whole range changes chi-squared by only a few."""
+
+_CAUTION = 10.0
+"""A correction, whose Jacobian is out of date, has this many times the damping of its step."""
+
+_NEGLIGIBLE = 0.05
+"""A correction that promises to lower chi-squared by less than this is not tried."""
 
 
 class Misfit(Protocol):
     """A loss on the unit cube, in units of chi-squared. It is infinite where a solve fails."""
 
     @property
-    def traced(self) -> TracedLoss: ...
+    def metric(self) -> np.ndarray:
+        """The share of the damping that each coordinate gets."""
+        ...
 
     def loss(self, point: np.ndarray, /) -> float: ...
 
-    def linearize(self, point: np.ndarray, /) -> Linearization: ...
+    def linearize(self, point: np.ndarray, earlier: np.ndarray | None = None, /) -> Linearization:
+        """Linearise at a point, with the Jacobian of an `earlier` one if that is given."""
+        ...
 
 
 class Candidate(NamedTuple):
@@ -34,19 +44,32 @@ class Candidate(NamedTuple):
     point: np.ndarray
     loss: float
     curvature: np.ndarray
+    linearizations: int = 0
+    """How many Jacobians it took."""
+
+    def is_near(self, other: "Candidate") -> bool:
+        """Whether this lies within two standard deviations of the `other`."""
+        step = self.point - other.point
+        return bool(step @ other.curvature @ step / 2 < 4)
 
 
 def _is_finite(local: Linearization) -> bool:
     return all(np.all(np.abs(part) < 1e100) for part in local)
 
 
-def _whitening(point: np.ndarray, local: Linearization, damping: float) -> np.ndarray:
-    """Return the damped curvature's inverse square root, without coordinates held by a bound."""
+def _whitening(point: np.ndarray, local: Linearization, damping: np.ndarray) -> np.ndarray:
+    """Return an inverse square root of the damped curvature, without what a bound holds."""
     held = ((point <= 0) & (local.gradient > 0)) | ((point >= 1) & (local.gradient < 0))
-    free = np.outer(~held, ~held)
-    curvatures, axes = np.linalg.eigh(local.curvature * free)
-    # The symmetric root changes little from step to step, so momentum keeps its meaning.
-    return (axes / np.sqrt(np.maximum(curvatures, 0) + damping)) @ axes.T * free
+    scales = ~held / np.sqrt(damping)
+    curvatures, axes = np.linalg.eigh(local.curvature * np.outer(scales, scales))
+    return scales[:, None] * (axes / np.sqrt(np.maximum(curvatures, 0) + 1)) @ axes.T
+
+
+def promised_gain(point: np.ndarray, local: Linearization, metric: np.ndarray) -> float:
+    """Return by how much the Gauss-Newton model says that the loss could still fall."""
+    return float(
+        np.sum((local.gradient @ _whitening(point, local, _LEAST_DAMPING * metric)) ** 2) / 2
+    )
 
 
 class Descent:
@@ -68,32 +91,67 @@ class Descent:
         It ends early when the Gauss-Newton model predicts a gain of less than `enough`. A trial
         that fails or does not lower the loss is refused, and the damping is raised.
         """
-        local, traced = misfit.linearize(point), misfit.traced
-        state = self._directions.start(np.zeros_like(point))
-        damping, rejections, stalls = _LEAST_DAMPING, 0, []
-        while steps > 0 and rejections < 8 and _is_finite(local):
-            newton_step = _whitening(point, local, _LEAST_DAMPING) @ local.gradient
-            if np.sum(newton_step**2) < 2 * enough:
+        local = misfit.linearize(point)
+        linearizations = 1
+        damping = _LEAST_DAMPING
+        rejections = 0
+        stalls = []
+        while linearizations <= steps and rejections < 8 and _is_finite(local):
+            if promised_gain(point, local, misfit.metric) < enough:
                 break
-            whitening = _whitening(point, local, damping)
-            gradient = whitening @ local.gradient
-            model = QuadraticModel(point, whitening, np.float64(local.loss), gradient)
-            direction, state = self._directions.downhill(state, model, traced)
+            whitening = _whitening(point, local, damping * misfit.metric)
+            gradient = np.asarray(local.gradient @ whitening)
+            direction = self._directions.downhill(gradient)
             stalls = [direction is None]
             if direction is None:
                 break
             # The optimiser gives only the direction. The step goes to the model's minimum along it.
             update = direction * -(direction @ gradient) / (direction @ direction)
-            trial = np.clip(point + whitening @ update, 0, 1)
-            if float(misfit.loss(trial)) < local.loss:
-                point, local = trial, misfit.linearize(trial)
-                state = state._replace(position=np.asarray(state.position) + update)
-                damping, rejections, steps = max(damping / 5, _LEAST_DAMPING), 0, steps - 1
+            step = whitening @ update
+            trial, loss = _along(misfit, point, step, float(local.loss), damping)
+            if loss < local.loss:
+                point = trial
+                local = misfit.linearize(trial)
+                linearizations += 1
+                damping = max(damping / 5, _LEAST_DAMPING)
+                rejections = 0
             else:
                 # Enough damping to shorten this very step several times over.
-                moved = whitening @ update
-                damping = 3 * max(damping, float(update @ update / (moved @ moved)))
+                damping = 3 * max(damping, float(update @ update / (step**2 @ misfit.metric)))
                 rejections += 1
         self._stalls.extend(stalls)
         loss = float(local.loss) if _is_finite(local) else np.inf
-        return Candidate(point, loss, np.asarray(local.curvature))
+        return Candidate(point, loss, np.asarray(local.curvature), linearizations)
+
+
+def _along(
+    misfit: Misfit, point: np.ndarray, step: np.ndarray, start: float, damping: float
+) -> tuple[np.ndarray, float]:
+    """Return the best point that a step from one with the loss `start` leads to, and its loss.
+
+    A robust loss is flatter than its Gauss-Newton model, so the step is doubled while that gains.
+    Valleys bend, so each trial is brought back to the floor with the Jacobian that is at hand, as
+    in the second-order correction of Fletcher (1982), doi:10.1007/BFb0093154.
+    """
+    best = point
+    least = start
+    for factor in (1, 2, 4, 8):
+        trial = np.clip(point + factor * step, 0, 1)
+        local = misfit.linearize(trial, point)
+        if not _is_finite(local):
+            break
+        loss = float(local.loss)
+        whitening = _whitening(trial, local, _CAUTION * damping * misfit.metric)
+        gradient = local.gradient @ whitening
+        if gradient @ gradient / 2 > _NEGLIGIBLE:
+            corrected = np.clip(trial - whitening @ gradient, 0, 1)
+            if (lower := float(misfit.loss(corrected))) < loss:
+                trial = corrected
+                loss = lower
+        if not loss < least:
+            break
+        best = trial
+        least = loss
+        if gradient @ gradient / 2 < _NEGLIGIBLE:
+            break
+    return best, least

@@ -7,33 +7,24 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from .. import _keys
+from .._fields import Role
+from ..dynamics.system import System
+from ..laws.contact import AbstractContact, AbstractHysteresisContact
 from ..laws.friction import AbstractFriction
 from ..mechanism.inertia import impossible_inertias
-from .accuracy import Accuracy, CheckedRows
-from .descent import Candidate
+from .assessment import Uncertainty
+from .forward import Trajectory
 from .problem import Problem
-from .residuals import POOR_FIT, Residuals
-from .result import FitWarning, SensorFit, Validation, Windows
-from .uncertainty import Z95, Uncertainty
+from .residuals import Residuals
+from .result import Z95, FitWarning, SensorFit, Validation, Windows
 
 LEAST_COVERAGE = 0.5
 """Windows that cover less of a record may fit it by chance."""
 
-_RIVAL_LOSS = 10.0
-"""Another minimum whose chi-squared is within this of the best cannot be ruled out."""
-
-_LEAST_INFORMATION = 1e-3
-"""A parameter rests on a sensor that gives more than this share of the information about it."""
-
 _NOISE_INFORMATION = 0.25
 """The share of the information about a parameter that may be only its inputs' noise. At twice this,
 the bias would outgrow the interval that allows for it."""
-
-_CONTACT_LOSSES = (".restitution", ".friction.", ".contact.damping")
-"""A key that contains one of these says how much energy a contact dissipates."""
-
-_MAY_BE_ABSENT = (".backlash", ".damping", ".friction_torque", ".friction_force", ".rotor_inertia")
-"""A key with one of these endings may truly be zero, so a lower bound of zero is no fault."""
 
 _CHECK_THE_MODEL = (
     "Check the model and its initial state, the column and its unit, and that the bounds hold the "
@@ -44,51 +35,103 @@ _CHECK_THE_MODEL = (
 def about_parameters(
     problem: Problem, point: np.ndarray, uncertainty: Uncertainty
 ) -> Iterator[FitWarning]:
-    """Warn of each parameter that the data do not determine, or that lies at a bound.
+    """Warn of each parameter that the data do not determine, or would take beyond a bound.
 
     Only the user's parameters are judged. An uncertain value need not be determined.
     """
-    names, margins = problem.unknowns.names, Z95 * uncertainty.deviations
     for index, name in problem.reported.items():
-        side = "lower" if point[index] < 0.5 else "upper"
-        to_bound = min(point[index], 1 - point[index])
-        if not Z95 * uncertainty.conditional[index] < 0.5:
+        if not uncertainty.determined[index]:
+            yield _about_undetermined(problem, uncertainty, index)
+        elif warning := _about_bound(problem, point, uncertainty, index):
+            yield FitWarning("on_bound", name, f"{name} {warning}")
+
+
+def _about_undetermined(problem: Problem, uncertainty: Uncertainty, index: int) -> FitWarning:
+    """Say why a parameter's interval is as wide as its bounds."""
+    names = problem.unknowns.names
+    name = names[index]
+    if not Z95 * uncertainty.conditional[index] < 0.5:
+        message = (
+            f"{name} has no measurable effect on these sensors, so its value means nothing. "
+            "Record a motion that exercises it, add a sensor, or stop fitting it."
+        )
+        return FitWarning("no_effect", name, message)
+    rivals = uncertainty.movement.get("rivals", np.zeros(len(names)))
+    if rivals[index] ** 2 > uncertainty.deviations[index] ** 2 / 2:
+        message = (
+            f"Other optima, with {name} far from this one, fit about as well. Narrow the bounds, "
+            "or add data that tell them apart."
+        )
+        return FitWarning("rival_optimum", name, message)
+    correlations = np.abs(uncertainty.correlations[index]) * (np.arange(len(names)) != index)
+    message = (
+        f"{name} cannot be told apart from {names[int(np.argmax(correlations))]}. Fix one of them, "
+        "or add a sensor or a recording that separates them."
+    )
+    return FitWarning("inseparable", name, message)
+
+
+def _about_bound(problem: Problem, point: np.ndarray, uncertainty: Uncertainty, index: int) -> str:
+    """Say what is wrong if a bound holds a parameter back, and otherwise return "".
+
+    A play at its lower bound is no fault. The joint is tight, and the interval is an upper limit.
+    """
+    margin = Z95 * np.sqrt(uncertainty.formal[index, index])
+    wanted = point[index] + uncertainty.unbounded_step[index]
+    spec = problem.entries[problem.unknowns.names[index]].spec
+    scaling = problem.unknowns.scaling
+    is_lower = point[index] < 0.5
+    beyond = -wanted if is_lower else wanted - 1
+    if min(point[index], 1 - point[index]) > margin / 10 + 1e-9 or beyond < -margin:
+        return ""
+    if is_lower and spec.role is Role.PLAY:
+        return ""
+    if (scaling.lower[index] if is_lower else scaling.upper[index]) not in spec.limits:
+        side = "lower" if is_lower else "upper"
+        return f"is at its {side} bound, so the true value may lie beyond it. Widen the bounds."
+    if beyond < margin:
+        return ""  # The data allow the limit, and the interval says how much else.
+    return (
+        "is at the end of its valid range, and may be making up for something else. Check the "
+        "model, or leave this value out of it."
+    )
+
+
+def about_impacts(problem: Problem, trajectories: Sequence[Trajectory]) -> Iterator[FitWarning]:
+    """Warn of each fitted restitution whose contact is never struck while it is recorded.
+
+    It then only damps a seated contact, by an amount that depends on some earlier, unseen, impact.
+    """
+    laws = {key: part for key, part, _ in _keys.walk(problem.mechanism)}
+    system = None
+    for name in problem.reported.values():
+        owner, _, field = problem.unknowns.keys[name].rpartition(".")
+        law = laws.get(owner)
+        is_latched = isinstance(law, AbstractHysteresisContact) and law.reference_speed is None
+        if field != "restitution" or not is_latched:
+            continue
+        system = system or System(problem.mechanism)
+        # A shared law may be that of any site.
+        sites = [owner in (f"{key}.contact", f"laws.{owner[5:]}") for key in system.site_keys]
+        columns = np.flatnonzero(system.layout.mask("impact_speeds"))[sites]
+        changes = (np.diff(run.states[:, columns], axis=0) for run in trajectories)
+        if not any(np.any(np.abs(np.nan_to_num(change)) > 1e-9) for change in changes):
             message = (
-                f"{name} has no measurable effect on these sensors, so its value means nothing. "
-                "Record a motion that exercises it, add a sensor, or stop fitting it."
+                f"{name} cannot be found, since that contact is never struck in the recording. "
+                "Record a motion in which it rattles, or stop fitting it."
             )
             yield FitWarning("no_effect", name, message)
-        elif not uncertainty.determined[index]:
-            correlations = np.abs(uncertainty.correlations[index]) * (
-                np.arange(len(names)) != index
-            )
-            if correlations.max() > 0.5:
-                other = names[int(np.argmax(correlations))]
-                message = (
-                    f"{name} cannot be told apart from {other}. Fix one of them, or add a sensor "
-                    "or a recording that separates them."
-                )
-                yield FitWarning("inseparable", name, message)
-            else:
-                message = (
-                    f"{name} does less to these sensors than the model's errors do, so its value "
-                    "means nothing. Improve the model, add a sensor, or stop fitting it."
-                )
-                yield FitWarning("no_effect", name, message)
-        elif to_bound < max(margins[index], 1e-6):
-            message = (
-                f"{name} is at or near its {side} bound, so the true value may lie beyond it. "
-                "Widen the bounds."
-            )
-            if side == "lower" and _cannot_be_negative(problem, index):
-                step = uncertainty.unbounded_step
-                if step is not None and point[index] + step[index] > -margins[index]:
-                    continue  # The data allow zero, and the interval says how much more.
-                message = (
-                    f"{name} is at or near zero, its lower bound, and may be making up for "
-                    "something else. Check the model, or leave this value out of it."
-                )
-            yield FitWarning("on_bound", name, message)
+
+
+def about_quiet(problem: Problem) -> Iterator[FitWarning]:
+    """Warn of each fitted play, for a recording that has far less rattle than any run."""
+    for index in problem.plays:
+        name = problem.reported[index]
+        message = (
+            f"The recording has far less rattle than the model, so it shows no play at {name}. "
+            "The joint may be tight. If the sensors are filtered, give them their lowpass."
+        )
+        yield FitWarning("no_play", name, message)
 
 
 def about_inertias(problem: Problem, point: np.ndarray) -> Iterator[FitWarning]:
@@ -116,80 +159,6 @@ def about_inputs(names: Mapping[int, str], shares: np.ndarray) -> Iterator[FitWa
             yield FitWarning("noisy_input", name, message)
 
 
-def _cannot_be_negative(problem: Problem, index: int) -> bool:
-    """Whether the lower bound is zero, and so the least that a joint's loss or play can be."""
-    key = problem.unknowns.keys[problem.unknowns.names[index]]
-    return problem.unknowns.scaling.lower[index] == 0 and key.endswith(_MAY_BE_ABSENT)
-
-
-def about_gradients(
-    names: Mapping[int, str], checked: CheckedRows, accuracy: Accuracy
-) -> Iterator[FitWarning]:
-    """Warn of each named coordinate whose column of the Jacobian a tighter solve contradicts."""
-    errors = checked.jacobian_errors()
-    for index, name in names.items():
-        if not errors[index] < accuracy.unreliable:
-            message = (
-                f"The gradient for {name} is not confirmed by a tighter solve, so its interval is "
-                "unreliable. Raise solver.max_steps, look for a force that jumps, or set the "
-                "contact's onset_width."
-            )
-            yield FitWarning("gradient_unconverged", name, message)
-
-
-def about_rivals(
-    problem: Problem, candidates: Sequence[Candidate], uncertainty: Uncertainty
-) -> Iterator[FitWarning]:
-    """Warn of each parameter that a second minimum, about as good as the best, puts elsewhere.
-
-    The best of the `candidates` comes first.
-    """
-    rivals = [rival for rival in candidates[1:] if rival.loss < candidates[0].loss + _RIVAL_LOSS]
-    for index, name in problem.reported.items():
-        for rival in rivals:
-            distance = abs(rival.point[index] - candidates[0].point[index])
-            if distance > 2 * Z95 * uncertainty.deviations[index]:
-                value = problem.unknowns.scaling.values(rival.point)[index]
-                message = (
-                    f"Another optimum, with {name} = {value:.4g}, fits about as well. Narrow the "
-                    "bounds, or add data that tell the two apart."
-                )
-                yield FitWarning("rival_optimum", name, message)
-                break
-
-
-def about_residuals(sensors: Sequence[Residuals], variation: np.ndarray) -> Iterator[FitWarning]:
-    """Warn of each sensor whose residuals exceed its noise.
-
-    `variation` is how much the bounds let each sensor's signal change, in units of its noise.
-    """
-    for sensor, possible in zip(sensors, variation, strict=True):
-        if sensor.exceeds_noise:
-            is_poor = sensor.fitted_excess > POOR_FIT * min(sensor.size, possible)
-            yield about_misfit(sensor, is_poor)
-
-
-def attribute_misfits(
-    misfits: Sequence[FitWarning], shares: np.ndarray, names: Mapping[int, str]
-) -> Iterator[FitWarning]:
-    """Narrow each poor fit to the parameters that rest on its sensor, unless that is all of them.
-
-    This is valid where every motion is prescribed, so that one joint's error cannot move another.
-    `shares` has a row for each warning: its sensor's share of the information on each coordinate.
-    """
-    for warning, information in zip(misfits, shares, strict=True):
-        affected = [
-            name for index, name in names.items() if information[index] > _LEAST_INFORMATION
-        ]
-        if warning.code != "poor_fit" or len(affected) == len(names):
-            yield warning
-        elif not affected:
-            yield FitWarning("model_error", None, f"{warning.message} No parameter rests on it.")
-        else:
-            for name in affected:
-                yield FitWarning("poor_fit", name, f"{name} rests on a poor fit. {warning.message}")
-
-
 def about_misfit(sensor: Residuals, is_poor: bool) -> FitWarning:
     """Return the warning for one sensor: `poor_fit` if `is_poor`, and else `model_error`."""
     rms = np.sqrt(sensor.mean_square)
@@ -204,17 +173,35 @@ def about_misfit(sensor: Residuals, is_poor: bool) -> FitWarning:
     return FitWarning("model_error", None, message)
 
 
+def about_missed(
+    problem: Problem, missed: Sequence[Residuals], with_them: Uncertainty, without: Uncertainty
+) -> Iterator[FitWarning]:
+    """Warn of the parameters that rest on sensors which are `missed`, while others are followed.
+
+    A parameter rests on them if its interval is twice as wide `without` them.
+    """
+    message = " ".join(about_misfit(sensor, is_poor=True).message for sensor in missed)
+    is_resting = without.deviations > 2 * with_them.deviations
+    names = [name for index, name in problem.reported.items() if is_resting[index]]
+    for name in names:
+        yield FitWarning("poor_fit", name, f"{name} rests on a poor fit. {message}")
+    if not names:
+        yield FitWarning("model_error", None, f"{message} No parameter rests on it.")
+
+
 def about_losses(problem: Problem) -> Iterator[FitWarning]:
-    """Warn of each fitted restitution, friction and contact damping.
+    """Warn of each fitted restitution, friction and damping of a contact.
 
     This is for a rig with motions that the model lacks, since impacts lose energy to those too.
     """
-    laws = problem.study.mechanism.laws
+    mechanism = problem.mechanism
+    laws = [law for key in mechanism.interfaces() for law in (f"{key}.contact", f"{key}.friction")]
+    parts = {key: part for key, part, _ in _keys.walk(mechanism)}
     for name in problem.reported.values():
-        key = problem.unknowns.keys[name]
-        group, owner, *_ = (*key.split("."), "")
-        is_shared_friction = group == "laws" and isinstance(laws[owner], AbstractFriction)
-        if is_shared_friction or any(part in key for part in _CONTACT_LOSSES):
+        owner, _, field = problem.unknowns.keys[name].rpartition(".")
+        law = parts.get(owner) if owner in laws or owner.startswith("laws.") else None
+        is_damping = isinstance(law, AbstractContact) and field in ("restitution", "damping")
+        if is_damping or isinstance(law, AbstractFriction):
             message = (
                 f"{name} also stands for the energy that goes into motions which the model lacks, "
                 "so it is not the joint's own. Add those to the model."

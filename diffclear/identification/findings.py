@@ -1,6 +1,6 @@
 """How a rig differs from its model, in an engineer's words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +9,24 @@ import scipy
 from .._units import Unit
 from ..dynamics.bending import lowered
 from ..mechanism.beams.beam import mode_text
+from ..recordings.noise import clipping_limits
+from .assessment import Uncertainty
 from .estimator import Solution
-from .inertias import deformations, determined_combinations
-from .noise import clipping_limits
 from .problem import Problem
 from .residuals import Residuals, by_sensor
 from .result import Allowance
+from .rig.inertias import deformations, determined_combinations
+from .rig.kinds import Fault, FaultKind
+from .rig.sensor_errors import LONGEST_DELAY
 
 _PEAK = 10.0
 """A motion is missing if the record has this many times the power of the model and the noise."""
+
+_BY_CHANCE = 1e-3
+"""A fault is named only if chance would make it seem so large less often than this."""
+
+_CLOSE = 3.0
+"""With a residual of over so many times the noise, a value may only be imitating something else."""
 
 _NEGLIGIBLE = 0.05
 """A difference of less than this share of its tolerance is not worth a sentence."""
@@ -45,48 +54,122 @@ class Difference(NamedTuple):
     is_omission: bool = False
 
 
+def missing_motions(sensors: Sequence[Residuals]) -> list[str]:
+    """Name the motions that the sensors show and the model lacks."""
+    return [sentence for s in sensors if s.exceeds_noise for sentence in _missing_motion(s)]
+
+
 def differences(
-    problem: Problem, solution: Solution, allowances: Mapping[str, Allowance]
+    solution: Solution, uncertainty: Uncertainty, allowances: Mapping[str, Allowance]
 ) -> list[Difference]:
-    """Say what the residuals show that the model lacks, and which `allowances` were taken up."""
+    """Say how the rig differs from its model, where the data single out a cause.
+
+    Without `allowances`, as for a fit that is in doubt, only what the residuals show is named.
+    """
+    problem = solution.problem
     sensors = [s for s in by_sensor(problem, solution.trajectories) if s.exceeds_noise]
-    missing = [sentence for sensor in sensors for sentence in _missing_motion(sensor)]
+    missing = missing_motions(sensors)
     si_units, units = problem.study.mechanism.sensor_units(), problem.study.shown_units()
     clipped = [
         f"{sensor.name} is clipped at {_rounded(level * sensor.scale / size, symbol, 4)}"
         for sensor in sensors
         for symbol, size in [units.get(f"sensors.{sensor.name}", Unit(si_units[sensor.name]))]
-        for level in clipping_limits(sensor.measured)
-        if np.isfinite(level)
+        for level in _clipped_levels(sensor)
     ]
-    # Where a part rings, the contact's values stand for that part too.
+    # Beside a motion that the model lacks, any value may be standing in for that.
+    is_telling = solution.is_followed and not missing
+    is_close = is_telling and all(s.excess < _CLOSE * s.noise for s in sensors)
     changes = {
         key: allowance
         for key, allowance in allowances.items()
-        if key in problem.priors and not (missing and _is_of_a_contact(key))
+        if is_close and key in problem.priors and key not in problem.rig.faults
     }
     found = (
         *(Difference(sentence, is_omission=True) for sentence in missing),
         *map(Difference, clipped),
+        *(_faults(solution, uncertainty) if allowances and is_telling else ()),
         *_changed_values(problem, changes),
     )
     return [Difference(f"{sentence}.", is_omission) for sentence, is_omission in found]
 
 
-def remarks(problem: Problem, solution: Solution) -> tuple[str, ...]:
+def _clipped_levels(sensor: Residuals) -> Iterator[float]:
+    """Yield each extreme at which the record stays, while the model goes on beyond it."""
+    for outwards, level in zip((-1, 1), clipping_limits(sensor.measured), strict=True):
+        beyond = outwards * sensor.values[sensor.measured == level]
+        if len(beyond) and np.mean(beyond) > np.sqrt(sensor.mean_square):
+            yield float(level)
+
+
+def remarks(solution: Solution, uncertainty: Uncertainty) -> tuple[str, ...]:
     """Say what else the fit showed: separable inertias, standstills, modes and noisy inputs."""
+    problem = solution.problem
     sentences = (
-        *_inertias(problem, solution),
+        *_inertias(problem, uncertainty),
         *_standstills(problem),
         *_modes(problem, solution),
-        *_noisy_inputs(problem, solution),
+        *_noisy_inputs(problem, uncertainty),
     )
     return tuple(f"{sentence}." for sentence in sentences)
 
 
-def _noisy_inputs(problem: Problem, solution: Solution) -> Iterator[str]:
+def _faults(solution: Solution, uncertainty: Uncertainty) -> Iterator[Difference]:
+    """Name each fault that was found, and that the fit could not have done without."""
+    problem = solution.problem
+    found = {fault.indices[0]: fault for fault in solution.faults}
+    has_unclear = False
+    for fault in problem.faults:
+        indices = fault.indices
+        if not np.all(solution.prior.weights[indices] < problem.unknowns.prior.weights[indices]):
+            continue
+        size = (solution.point - solution.prior.centre)[indices]
+        covariance = uncertainty.covariance[np.ix_(indices, indices)]
+        if size @ np.linalg.solve(covariance, size) < scipy.stats.chi2.isf(_BY_CHANCE, len(size)):
+            continue
+        if found.get(indices[0], fault._replace(is_clear=True)).is_clear:
+            yield Difference(_describe_fault(solution, fault), is_omission=True)
+        else:
+            has_unclear = True
+    if has_unclear:
+        sentence = "The rig has a disturbance that the fit allowed for, but could not single out"
+        yield Difference(sentence, is_omission=True)
+
+
+def _describe_fault(solution: Solution, fault: Fault) -> str:
+    problem = solution.problem
+    values = problem.unknowns.scaling.values(solution.point)[fault.indices]
+    forward = problem.forwards[fault.recording]
+    disturbances = forward.model.disturbances
+    assert disturbances is not None and forward.errors is not None
+    name = problem.unknowns.names[fault.indices[0]]
+    match fault.kind:
+        case FaultKind.WANDER:
+            share = np.linalg.norm(values * disturbances.wanders[fault.owner].coefficients) / 2**0.5
+            return f"The speed of {fault.owner} wanders by about {100 * share:.1g} %"
+        case FaultKind.RIPPLE:
+            return (
+                f"The speed of {fault.owner} ripples by about {100 * np.linalg.norm(values):.1g} %"
+            )
+        case FaultKind.TONE:
+            frequency = float(disturbances.tones[int(fault.owner)].frequency)
+            return f"The floor vibrates at {_rounded(frequency, 'Hz')}"
+        case FaultKind.DELAY:
+            delay = float(values[0]) * LONGEST_DELAY * forward.errors.interval
+            how = "late" if delay > 0 else "early"
+            return f"{fault.owner} reads about {_rounded(1e3 * abs(delay), 'ms')} {how}"
+        case FaultKind.OFFSET:
+            units = problem.study.shown_units()
+            unit = units.get(name) or units.get(
+                name.removesuffix(".bias"), Unit(problem.units()[name])
+            )
+            offset = _rounded(values[0] / unit.size, unit.symbol)
+            return f"{fault.owner} has an offset of about {offset}"
+        case _:
+            return f"There is {fault.kind.value} {fault.owner}, which the config lacks"
+
+
+def _noisy_inputs(problem: Problem, uncertainty: Uncertainty) -> Iterator[str]:
     """Name the estimates whose variance is mostly the allowance for the inputs' noise."""
-    uncertainty = solution.uncertainty
     is_mostly = uncertainty.movement.get("inputs", 0.0) ** 2 > uncertainty.deviations**2 / 2
     if names := [name for index, name in problem.reported.items() if is_mostly[index]]:
         yield (
@@ -111,10 +194,12 @@ def _standstills(problem: Problem) -> Iterator[str]:
         yield f"Left out, since friction held the joint still: {', '.join(listed)}"
 
 
-def _inertias(problem: Problem, solution: Solution) -> Iterator[str]:
+def _inertias(problem: Problem, uncertainty: Uncertainty) -> Iterator[str]:
     """Say how many combinations of the values of wholly uncertain bodies the data determine."""
-    if indices := [i for group in deformations(problem.unknowns.names).values() for i in group]:
-        covariance = solution.uncertainty.formal[np.ix_(indices, indices)]
+    groups = deformations(problem.unknowns.names).values()
+    names = problem.unknowns.names
+    if indices := [i for group in groups for i in group if names[i] not in problem.rig.priors]:
+        covariance = uncertainty.formal[np.ix_(indices, indices)]
         count = determined_combinations(covariance, problem.unknowns.prior.weights[indices])
         yield (
             f"The data determine {count} combinations of the links' {len(indices)} inertial "
@@ -149,23 +234,18 @@ def _is_of_a_contact(key: str) -> bool:
 
 def _changed_values(problem: Problem, allowances: Mapping[str, Allowance]) -> Iterator[Difference]:
     """Describe each uncertain value whose interval clearly leaves out the model's value."""
-    ripples, units = dict[str, list[float]](), problem.study.shown_units()
+    units = problem.study.shown_units()
     for key, (value, unit, interval, _) in allowances.items():
         prior, (low, high) = problem.priors[key], interval or (-np.inf, np.inf)
         negligible = _NEGLIGIBLE * (
             prior.upper - prior.centre if value > prior.centre else prior.centre - prior.lower
         )
-        if low <= prior.centre <= high or abs(value - prior.centre) < negligible:
-            continue
-        if ".ripple." in key:
-            ripples.setdefault(key.split(".")[1], []).append(value)
-        else:
+        # Many values are judged, so one's interval must miss by half of its width again.
+        margin = 0.75 * (high - low)
+        if abs(value - prior.centre) > max(margin, negligible) and not key.endswith(".impact_mass"):
             shown = units.get(key) or units.get(key.removesuffix(".bias"), Unit(unit))
             sentence = _describe_change(key, value, prior.centre, shown)
             yield Difference(sentence, _is_a_missing_loss(key, prior.centre))
-    for joint, shares in ripples.items():
-        ripple = 100 * np.linalg.norm(shares)
-        yield Difference(f"The speed of {joint} ripples by about {ripple:.1g} %")
 
 
 def _described_field(key: str) -> str:
@@ -184,6 +264,10 @@ def _describe_change(key: str, value: float, nominal: float, unit: Unit) -> str:
     amount = _rounded(value / unit.size, unit.symbol)
     if "axis" in fields:
         return f"{owner} is tilted by about {np.degrees(abs(value - nominal)):.1f} deg"
+    if "at" in fields and key.startswith("sensors."):
+        return f"{owner} is about {_rounded(1e3 * abs(value - nominal), 'mm')} out of its place"
+    if "viscous_share" in fields or "mesh_dissipation" in fields:
+        return f"The damping of the contact in {owner} has another form than the config says"
     if "bias" in fields:
         return f"{owner} has a bias of about {amount}"
     if _is_a_missing_loss(key, nominal):

@@ -1,8 +1,9 @@
 """The forward model: from values, a start state and a stretch of time to sensor readings.
 
-Both kinds of shooting run it. A recording with a known start is one window, whose state is the
-mechanism's initial one. Other windows go in chunks of a fixed size, so that they all share one
-compilation, and time and memory grow only with the length that is run.
+Every estimator runs it. A recording with a known start is one window, whose state is the
+mechanism's initial one. So is that of a machine which settles, after a run-in. Other windows go in
+chunks of a fixed size, so that they all share one compilation, and time and memory grow only with
+the length that is run.
 """
 
 import dataclasses
@@ -18,7 +19,9 @@ from jaxtyping import Array, Float
 from .._fields import Real
 from ..dynamics.assembly import assemble
 from ..dynamics.system import State, System
+from ..mechanism.disturbances import Disturbances
 from ..mechanism.mechanism import Mechanism
+from ..simulation.batch import in_parallel
 from ..simulation.programs import Program
 from ..simulation.sampling import SensorSamples, sample
 from ..simulation.solve import Restart
@@ -27,16 +30,28 @@ from ..simulation.status import Status
 from ..simulation.tangents import push_forward
 from .monitor import Monitor
 from .parameters import Point, Scaling
+from .rig.sensor_errors import SensorErrors
 from .weights import Embedding
 
 CHUNK = 256
 """The number of samples in one solve of a window that starts from a given state."""
 
+_WIDEST = 12
+"""The most columns of a Jacobian that one solve carries. Any set of them shares its compilation."""
+
+_NUDGE = 1e-5
+"""The step, in the unit cube, of the central differences of the initial state. Compiling its exact
+derivatives would take as long as compiling those of the whole motion."""
+
+_RUN_IN = (1.0, 3.0)
+"""The fewest and the most cycles for which a machine settles before its recording begins."""
+
 
 class Model(eqx.Module):
     """A mechanism as a function of a point.
 
-    The point has a coordinate for each of `keys`, followed by those of the learned weights.
+    The point has a coordinate for each of `keys`, then those of the learned weights, and then one
+    for each coefficient of the `disturbances`.
     """
 
     mechanism: Mechanism
@@ -44,19 +59,30 @@ class Model(eqx.Module):
     scaling: Scaling
     keys: tuple[str, ...] = eqx.field(static=True)
     embedding: Embedding
+    disturbances: Disturbances | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.scaling.lower)
 
     def at(self, point: Point) -> Mechanism:
         """Return the mechanism with the values at `point`, which may be traced."""
         values = self.scaling.values(jnp.asarray(point))
-        learned = self.embedding(values[len(self.keys) :]) if self.embedding.shapes else {}
-        bounded = dict(zip(self.keys, values[: len(self.keys)], strict=True))
-        return self.mechanism.with_values(bounded | learned)
+        bounded, weights, factors = jnp.split(
+            values, np.cumsum([len(self.keys), self.embedding.size]).tolist()
+        )
+        by_key = dict(zip(self.keys, bounded, strict=True)) | self.embedding(weights)
+        mechanism = self.mechanism.with_values(by_key)
+        if self.disturbances is None:
+            return mechanism
+        return mechanism.disturbed(self.disturbances.scaled(factors))
 
 
 class SolveSpan(eqx.Module):
     """The settings of one solve: from `start` to `stop` (s), within a `budget` of steps.
 
     The sensors are read at `times`, and the states `lag` seconds earlier. Past `stop` both are NaN.
+    Only a solve from the initial state with no budget serves every JAX transformation.
     """
 
     times: np.ndarray
@@ -64,12 +90,12 @@ class SolveSpan(eqx.Module):
     stop: Real
     lag: Real
     tolerance: Real
-    budget: Real
+    budget: Real | None
 
 
 def _solve(model: Model, point: Point, state: State | None, stretch: SolveSpan) -> SensorSamples:
     solver = dataclasses.replace(model.solver, tolerance=stretch.tolerance)
-    restart = None if state is None else Restart(state, stretch.budget)
+    restart = None if stretch.budget is None else Restart(state, stretch.budget)
     times, span = jnp.asarray(stretch.times), (stretch.start, stretch.stop)
     return sample(model.at(point), times, times - stretch.lag, *span, solver, restart)
 
@@ -87,22 +113,37 @@ def advance(
 
 
 @Program
+def advance_batch(
+    model: Model, points: Point, states: State, starts: Array, stretch: SolveSpan
+) -> Float[Array, "runs times sensors"]:
+    """Return the readings of runs that each have a point, a state and a start (s)."""
+
+    def readings(point: Point, state: State, start: Real) -> Array:
+        return advance.traceable(model, point, state, dataclasses.replace(stretch, start=start))[0]
+
+    return jax.vmap(readings)(points, states, starts)
+
+
+@Program
 def _advance_with_tangents(
-    model: Model, point: Point, state: State | None, tangents: Array | None, stretch: SolveSpan
+    model: Model,
+    point: Point,
+    directions: Float[Array, "point columns"],
+    state: State,
+    tangents: Array,
+    stretch: SolveSpan,
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     """Return the Jacobians of the readings and of the last state, and then those two themselves.
 
-    `tangents` is the Jacobian of the start `state`, whose first columns belong to the point.
+    Each column moves the point along one of the `directions`, and the `state` along its `tangents`.
     """
 
     def perturbed(change: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        start = None if state is None or tangents is None else state + tangents @ change
-        readings, states, _ = advance.traceable(model, point + change[: len(point)], start, stretch)
+        start = state + tangents @ change
+        readings, states, _ = advance.traceable(model, point + directions @ change, start, stretch)
         return (readings, states[-1]), (readings, states[-1])
 
-    columns = len(point) if tangents is None else tangents.shape[1]
-    if state is None:
-        return jax.jacfwd(perturbed, has_aux=True)(jnp.zeros(columns))
+    columns = directions.shape[1]
     return push_forward(perturbed, jnp.zeros(columns), jnp.eye(columns))
 
 
@@ -146,6 +187,7 @@ class ForwardModel:
     """The model along one recording, with the measurements that it is compared with.
 
     Its points have only the coordinates that this recording depends on, whose indices are `used`.
+    The model's come first, then those of any sensor `errors`, and last that of any run-in.
     """
 
     model: Model
@@ -165,7 +207,10 @@ class ForwardModel:
     monitor: Monitor
     tolerance: float
     step_budget: float = np.inf
-    """A chunk that takes more steps than this has diverged, and is given up."""
+    """A solve that takes more steps than this has diverged, and is given up."""
+    errors: SensorErrors | None = None
+    cycle: float = 0.0
+    """The unit (s) of the run-in, or zero if there is none."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -175,15 +220,33 @@ class ForwardModel:
         budget = self.step_budget * (self.tolerance / tolerance) ** 0.25
         return dataclasses.replace(self, tolerance=tolerance, step_budget=budget)
 
-    def _stretch(self, times: np.ndarray, start: float, stop: Real, lag: float) -> SolveSpan:
-        stop = stop if isinstance(stop, Array) else np.float64(stop)
-        settings = map(np.float64, (lag, self.tolerance, self.step_budget))
-        return SolveSpan(times, np.float64(start), stop, *settings)
+    def patient(self) -> "ForwardModel":
+        """Return a copy with a larger budget, for solves at a point that has proved itself."""
+        return dataclasses.replace(self, step_budget=5 * self.step_budget)
 
-    def from_start(self, stop: Real) -> SolveSpan:
-        """Describe the solve from the initial state until `stop` (s), which may be traced."""
+    def _stretch(self, times: np.ndarray, start: float, stop: float, lag: float) -> SolveSpan:
+        return SolveSpan(times, *np.array([start, stop, lag, self.tolerance, self.step_budget]))
+
+    def start(self, point: np.ndarray) -> float:
+        """Return the time (s) at which a run leaves the initial state."""
+        return float(self.origin - self.cycle * np.interp(point[-1], (0, 1), _RUN_IN))
+
+    def initial_state(self, point: np.ndarray) -> np.ndarray:
+        """Return the assembled state at the `start`, or NaN if there is none."""
+        return np.asarray(_assemble(self.model, point[: self.model.size], self.start(point)))
+
+    def _initial_tangent(self, point: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        step = _NUDGE * np.pad(direction, (0, len(point) - len(direction)))
+        if not step.any():
+            return 0.0 * self.initial_state(point)
+        # A start that is only just possible has no derivative, and must not spoil the others.
+        rise = self.initial_state(point + step) - self.initial_state(point - step)
+        return np.nan_to_num(rise) / (2 * _NUDGE)
+
+    def from_start(self, point: np.ndarray, end: int) -> SolveSpan:
+        """Describe the solve from the initial state up to the sample `end`."""
         rows = np.minimum(np.arange(self.padded_length), len(self) - 1)
-        return self._stretch(self.times[rows], self.origin, stop, 0.0)
+        return self._stretch(self.times[rows], self.start(point), self.times[max(end, 1) - 1], 0.0)
 
     def _stretches(self, window: Window) -> Iterator[tuple[SolveSpan, int]]:
         """Yield each solve of a window, with the number of samples that it adds.
@@ -192,7 +255,7 @@ class ForwardModel:
         """
         if window.state is None:
             self.monitor.check()
-            yield self.from_start(self.times[max(window.end, 1) - 1]), window.end
+            yield self.from_start(window.point, window.end), window.end
             return
         for first in range(window.first, window.end, CHUNK):
             self.monitor.check()
@@ -203,40 +266,87 @@ class ForwardModel:
     def _weights(self, window: Window) -> np.ndarray:
         return self.present[window.first : window.end] / self.noise
 
-    def _residuals(self, readings: list[np.ndarray], window: Window) -> np.ndarray:
-        errors = np.concatenate(readings) - self.measured[window.first : window.end]
-        return errors * self._weights(window)
+    def _error_coefficients(self, point: np.ndarray) -> np.ndarray:
+        return 2 * point[self.model.size :][: 3 * len(self.noise)] - 1
+
+    @np.errstate(invalid="ignore", over="ignore")  # A wild run is dropped by its result.
+    def residuals(self, readings: np.ndarray, window: Window) -> np.ndarray:
+        """Return the residuals of the model's `readings` along a window."""
+        if self.errors is not None:
+            readings = self.errors.applied(readings, self._error_coefficients(window.point))
+        return (readings - self.measured[window.first : window.end]) * self._weights(window)
 
     def run(self, window: Window) -> Trajectory:
         """Simulate a window, and return its residuals and states."""
-        readings, states, steps, state = [], [], 0, window.state
+        readings, states, steps = [], [], 0
+        state = self.initial_state(window.point) if window.state is None else window.state
         for stretch, count in self._stretches(window):
             chunk_readings, chunk_states, chunk_steps = map(
-                np.asarray, advance(self.model, window.point, state, stretch)
+                np.asarray, advance(self.model, window.point[: self.model.size], state, stretch)
             )
             readings.append(chunk_readings[:count])
             states.append(chunk_states[:count])
-            state, steps = chunk_states[-1], max(steps, int(chunk_steps))
-        return Trajectory(self._residuals(readings, window), np.concatenate(states), steps)
+            state = chunk_states[-1]
+            steps = max(steps, int(chunk_steps))
+        residuals = self.residuals(np.concatenate(readings), window)
+        return Trajectory(residuals, np.concatenate(states), steps)
 
-    def linearize(
-        self, window: Window, tangents: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return a window's residuals, and their Jacobian as `(times, sensors, unknowns)`.
+    @np.errstate(invalid="ignore", over="ignore")
+    def jacobian(self, point: np.ndarray, end: int, columns: np.ndarray) -> np.ndarray:
+        """Return the derivatives of a run from the initial state, as `(times, sensors, columns)`.
 
-        A window with a state needs that state's `tangents`: a column for each of the point's
-        coordinates, and then one for each further unknown.
+        They are those of the residuals up to the sample `end`, by the coordinates in `columns`.
         """
-        readings, jacobians, state = [], [], window.state
+        size = self.model.size
+        width = min(size, _WIDEST)
+        # Steps that suit the derivatives too can be many more.
+        stretch = self.patient().from_start(point, end)
+        state = self.initial_state(point)
+        solved = columns[columns < size]
+
+        def solve(first: int) -> tuple[np.ndarray, np.ndarray]:
+            self.monitor.check()
+            directions = np.eye(size)[:, solved[first : first + width]]
+            count = directions.shape[1]
+            directions = np.pad(directions, ((0, 0), (0, width - count)))
+            tangents = np.column_stack([self._initial_tangent(point, d) for d in directions.T])
+            (jacobian, _), (readings, _) = _advance_with_tangents(
+                self.model, point[:size], directions, state, tangents, stretch
+            )
+            return np.asarray(jacobian)[:end, :, :count], np.asarray(readings)[:end]
+
+        parts, readings = zip(
+            *in_parallel(solve, range(0, max(len(solved), 1), width)), strict=True
+        )
+        jacobian = np.zeros((end, len(self.noise), len(columns)))
+        jacobian[..., columns < size] = np.dstack(parts)
+        if self.errors is not None:
+            jacobian = self.errors.delayed(jacobian, self._error_coefficients(point))
+            of_errors = 2 * self.errors.jacobian(readings[0])
+            is_error = (columns >= size) & (columns < size + of_errors.shape[2])
+            jacobian[..., is_error] = of_errors[..., columns[is_error] - size]
+        return jacobian * self._weights(Window(0, end, point))[..., None]
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def linearize(self, window: Window, tangents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the residuals of a window with a state, and their Jacobian.
+
+        The Jacobian is `(times, sensors, unknowns)`. It and the `tangents` have a column for
+        each of the point's coordinates, and then one for each further unknown.
+        """
+        readings, jacobians = [], []
+        state = window.state
+        directions = np.eye(len(window.point), tangents.shape[1])
         for stretch, count in self._stretches(window):
             (chunk_jacobian, tangents), (chunk_readings, state) = jax.device_get(
-                _advance_with_tangents(self.model, window.point, state, tangents, stretch)
+                _advance_with_tangents(
+                    self.model, window.point, directions, state, tangents, stretch
+                )
             )
             readings.append(chunk_readings[:count])
             jacobians.append(chunk_jacobian[:count])
-        with np.errstate(invalid="ignore", over="ignore"):
-            jacobian = np.concatenate(jacobians) * self._weights(window)[..., None]
-        return self._residuals(readings, window), jacobian
+        jacobian = np.concatenate(jacobians) * self._weights(window)[..., None]
+        return self.residuals(np.concatenate(readings), window), jacobian
 
     def mean_square(self, window: Window, since: int = 0) -> float:
         """Return the mean square residual from the sample `since` on, or infinity on failure."""
@@ -254,10 +364,10 @@ class ForwardModel:
         """Return the state at sample `first` of a run that began `run_in` seconds before it."""
         times = np.linspace(self.times[first] - run_in, self.times[first], CHUNK + 1)
         stretch = self._stretch(times, times[0] - self.lag, np.inf, self.lag)
-        state = np.asarray(_assemble(self.model, point, stretch.start))
+        state = np.asarray(_assemble(self.model, point, float(stretch.start)))
         return np.asarray(advance(self.model, point, state, stretch)[1])[-1]
 
     def status(self, window: Window) -> Status:
         """Return the status of a run from the initial state, which says why it fails if it does."""
-        stretch, _ = next(self._stretches(window))
-        return _status(self.model, window.point, None, stretch)
+        stretch = self.from_start(window.point, window.end)
+        return _status(self.model, window.point[: self.model.size], None, stretch)

@@ -42,7 +42,8 @@ def law_curves(
         return {}
     parts, fields = {key: part for key, part, _ in _keys.walk(problem.study.mechanism)}, {}
     for forward, run in zip(problem.forwards, trajectories, strict=True):
-        samples = _sampled(forward.model, point[forward.used], forward.times, run.states)
+        own = point[forward.used][: forward.model.size]
+        samples = _sampled(forward.model, own, forward.times, run.states)
         for (key, _), pairs in samples.items():
             law = parts.get(key)
             owner = f"laws.{law.name}" if isinstance(law, LawName) else key

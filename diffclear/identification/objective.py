@@ -19,7 +19,7 @@ from .estimator import Options
 from .loss import Linearization
 from .parameters import Point, PriorRows, sobol_points
 from .points import PointLayout, numbers
-from .posterior.density import LogDensity, fitted_values
+from .posterior.density import LogDensity, fitted_values, settled
 from .problem import Problem
 from .result import FitResult
 from .study import Study
@@ -46,13 +46,14 @@ _residuals, _batch = jax.jit(TracedMisfit.residuals), jax.jit(TracedMisfit.batch
 
 @jax.tree_util.register_pytree_node_class
 class Objective:
-    """The loss that shooting descends, as a JAX function and a pytree.
+    """The misfit of a study, as a JAX function and a pytree.
 
     Use it for a training loop or a sampler of your own, where `fit` does not serve. It is called
     with a point in the unit cube, which has one coordinate for each of `names`; `clip` the point
     after each update. The study's parameters come first, and then its `uncertain` values, whose
-    priors add to the loss. Values without bounds, such as a network's weights, have a coordinate
-    for each element, which is not confined to the cube.
+    priors add to the loss. Unlike `fit`, it allows no other tolerance or fault. Values
+    without bounds, such as a network's weights, have a coordinate for each element, which is not
+    confined to the cube.
 
     Its leaves are the recordings, the noise, the bounds and the mechanism's numbers, so objectives
     of one shape share a compilation, and can be stacked for `jax.vmap`.
@@ -192,6 +193,7 @@ class Objective:
             point = self.point(fitted_values(around, self._layout))
             misfit = self._until(around.horizon if horizon is None else horizon)
             misfit = dataclasses.replace(misfit, tolerance=jnp.float64(around.solver.tolerance))
+            point = settled(misfit, self._layout, point)
         elif numbers(around) is None and not isinstance(around, Mapping):
             raise wrong_type(around, "around", "a FitResult or a point")
         else:

@@ -1,7 +1,8 @@
 """The unknowns of a fit, and the unit cube in which the estimators move."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence, Sized
+import enum
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import NamedTuple, TypeAlias, overload
 
 import jax.numpy as jnp
@@ -12,11 +13,14 @@ from jaxtyping import Array
 
 from .._errors import InputError, located
 from .._fields import Flag, Number, Real
-from .priors import Prior
+from .priors import DEVIATIONS, Prior
 from .weights import WeightCoordinates
 
 Point: TypeAlias = np.ndarray | Array
 """An array with one coordinate for each unknown: from 0 to 1, unless it has no bounds."""
+
+HELD = 1e6
+"""The weight of a prior that holds its coordinate at the centre."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,13 +133,44 @@ class PriorRows(NamedTuple):
         """Return each coordinate's distance from its prior's centre, in standard deviations."""
         return self.weights * (point - self.centre)
 
+    @property
+    def free(self) -> np.ndarray:
+        """A mask of the coordinates that are not held."""
+        return self.weights < HELD
+
+    def with_weights(self, indices: np.ndarray, weights: np.ndarray | float) -> "PriorRows":
+        changed = self.weights.copy()
+        changed[indices] = weights
+        return self._replace(weights=changed)
+
+    def holding(self, values: Mapping[int, float]) -> "PriorRows":
+        """Return a copy that holds some coordinates, by index, at these `values`."""
+        indices = np.array(list(values), int)
+        centre = self.centre.copy()
+        centre[indices] = list(values.values())
+        return PriorRows(centre, self.with_weights(indices, HELD).weights)
+
+
+class Effect(NamedTuple):
+    """A group of `count` unknowns that are no values of the mechanism, such as a disturbance's.
+
+    Each runs from -1 to 1, or from 0 if it is not `signed`. It stays at zero until a fit frees it.
+    """
+
+    kind: enum.Enum
+    owner: str
+    """The name of the joint or the sensor that it acts on, or a number."""
+    count: int  # pyright: ignore[reportIncompatibleMethodOverride]
+    signed: bool = True
+    per_recording: bool = False
+
 
 class Unknowns:
     """The names, scaling and priors of a fit's coordinates.
 
-    The bounded parameters come first, then the learned `weights`, and then the uncertain values
-    that have `priors`. A shared parameter has one coordinate, and a `per_recording` one has one for
-    each of the `recordings`.
+    The bounded parameters come first, then the learned `weights`, the uncertain values that have
+    `priors`, and the `effects`. A shared parameter has one coordinate, and a `per_recording` one
+    has one for each of the `recordings`.
     """
 
     def __init__(
@@ -144,6 +179,7 @@ class Unknowns:
         priors: Mapping[str, Prior],
         recordings: Sequence[str],
         weights: WeightCoordinates,
+        effects: Sequence[Effect] = (),
     ) -> None:
         bounds = {key: p.bounds for key, p in parameters.items() if p.bounds is not None}
 
@@ -183,15 +219,43 @@ class Unknowns:
             low, middle, high = axis.point([prior.lower, prior.centre, prior.upper])
             centre[index], precision[index] = (
                 middle,
-                Prior.DEVIATIONS / max(high - middle, middle - low),
+                DEVIATIONS / max(high - middle, middle - low),
             )
         self.prior = PriorRows(centre, precision)
+        separately = [key for key, parameter in parameters.items() if parameter.per_recording]
+        self.is_separate = np.isin(list(self.keys.values()), separately)
+        """A mask of the coordinates of which each recording has its own."""
+        self.effects: dict[tuple[Effect, int], np.ndarray] = {}
+        """The indices of each effect's coordinates, by the effect and the recording's index."""
+        for effect in effects:
+            self._add(effect)
+
+    def _add(self, effect: Effect) -> None:
+        """Append an effect's coordinates: one set, or one for each recording."""
+        indices = np.zeros(0, int)
+        for recording, used in enumerate(self.used_by):
+            if effect.per_recording or recording == 0:
+                indices = len(self.names) + np.arange(effect.count)
+                self.effects[effect, recording] = indices
+                self.names += (f"{effect.kind.value} {effect.owner}".strip(),) * effect.count
+                self.is_separate = np.r_[self.is_separate, [effect.per_recording] * effect.count]
+                scaling = -1.0 * effect.signed, 1.0, False, True
+                self.scaling = Scaling(*_extended(self.scaling, scaling, effect.count))
+                prior = 0.5 * effect.signed, HELD
+                self.prior = PriorRows(*_extended(self.prior, prior, effect.count))
+            self.used_by[recording] = np.r_[used, indices]
 
     def by_key(self, values: Point) -> dict[str, Real]:
         """Return the coordinates' `values` by name, with the weights gathered into their arrays."""
-        singles = (*range(self.learned.start), *range(self.learned.stop, len(self.names)))
+        singles = (*range(self.learned.start), *range(self.learned.stop, len(self.keys)))
         named = {self.names[index]: values[index] for index in singles}
         return named | self.weights.embedding(values[self.learned])
+
+
+def _extended(
+    arrays: Iterable[np.ndarray], values: Iterable[float], count: int
+) -> Iterator[np.ndarray]:
+    return (np.r_[array, [value] * count] for array, value in zip(arrays, values, strict=True))
 
 
 def sobol_points(count: int, prior: PriorRows, rng: np.random.Generator) -> np.ndarray:
@@ -201,5 +265,6 @@ def sobol_points(count: int, prior: PriorRows, rng: np.random.Generator) -> np.n
     """
     sampler = scipy.stats.qmc.Sobol(len(prior.centre), rng=rng)
     points = sampler.random_base2((count - 1).bit_length())[:count]
-    likely = prior.centre + (2 * points - 1) * Prior.DEVIATIONS / np.maximum(prior.weights, 1)
-    return np.where(prior.weights > 0, np.clip(likely, 0, 1), points)
+    likely = prior.centre + (2 * points - 1) * DEVIATIONS / np.maximum(prior.weights, 1)
+    likely = np.where(prior.free, np.clip(likely, 0, 1), prior.centre)
+    return np.where(prior.weights > 0, likely, points)

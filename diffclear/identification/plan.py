@@ -5,26 +5,26 @@ import dataclasses
 import numpy as np
 
 from .._errors import ComputationError, InputError, require_type
+from ..recordings.recording import Recording
 from ..simulation.run import simulate
 from . import diagnosis, verdict
-from .accuracy import Accuracy, CheckedRows
+from .assessment import Evidence, assess
 from .forward import Window
-from .least_squares import prior_rows
-from .multiple_shooting.pooling import Segment, linearize
+from .multiple_shooting.pooling import Segment, pooled_evidence
 from .multiple_shooting.survey import survey
 from .problem import Problem
-from .recording import Recording
 from .result import Plan
-from .single_shooting.misfit import RecordMisfit
+from .rig.rig import Rig
+from .single_shooting.estimator import evidence_at
+from .single_shooting.misfit import Misfit, Stretch
 from .study import Study
-from .uncertainty import sandwich
 
 
 def plan(study: Study) -> Plan:
     """Predict the intervals that a fit would give, if the mechanism's values were the true ones.
 
-    It allows for the study's `uncertain` values, but assumes that the model lacks nothing, that the
-    noise is white and that the fit finds its optimum. So it is the best case.
+    It allows for the same tolerances as `fit`, but assumes that there is no fault, that the noise
+    is white and that the fit finds its optimum. So it is the best case.
 
     Args:
         study: The mechanism and the parameters to fit. Each sensor needs its `noise`. The samples
@@ -57,14 +57,12 @@ def plan(study: Study) -> Plan:
     if not run.status.ok:
         raise ComputationError(run.status.message)
     simulated = Recording(times, run.sensors, inputs=driving.inputs if driving else {})
-    problem = Problem(dataclasses.replace(study, recordings=simulated, validation=()))
-    point, accuracy = problem.point({}), Accuracy()
-    checked = (_in_windows if problem.has_unknown_state else _in_one_run)(problem, accuracy)
-    uncertainty = sandwich(checked, np.ones(len(problem.noise)), prior_rows(problem, point), None)
-    warnings = (
-        *diagnosis.about_parameters(problem, point, uncertainty),
-        *diagnosis.about_gradients(problem.reported, checked, accuracy),
-    )
+    study = dataclasses.replace(study, recordings=simulated, validation=())
+    problem = Problem(study).on(Rig.toleranced(study))
+    point = problem.point({})
+    evidence = (_in_windows if problem.has_unknown_state else _in_one_run)(problem)
+    uncertainty = assess(point, problem.unknowns.prior, evidence)
+    warnings = tuple(diagnosis.about_parameters(problem, point, uncertainty))
     return Plan(
         parameters=verdict.estimates(problem, point, uncertainty, warnings),
         correlations=verdict.correlations(problem, uncertainty),
@@ -72,27 +70,24 @@ def plan(study: Study) -> Plan:
     )
 
 
-def _in_one_run(problem: Problem, accuracy: Accuracy) -> CheckedRows:
-    """Return the Jacobian that single shooting would have at the mechanism's values."""
-    misfit = RecordMisfit(problem, problem.duration, float(problem.study.solver.tolerance))
-    return accuracy.for_jacobian(
-        lambda tolerance: misfit.at_tolerance(tolerance).rows(problem.point({})),
-        misfit.tolerance,
-        accuracy.converged,
-    )
+def _in_one_run(problem: Problem) -> Evidence:
+    """Return the evidence that single shooting would have at the mechanism's values."""
+    stretch = Stretch(problem, problem.duration, float(problem.study.solver.tolerance))
+    point = problem.point({})
+    misfit = Misfit.at(stretch, point, problem.unknowns.prior)
+    accurate = stretch.accurate(point, misfit.weighing)
+    return evidence_at(Misfit.at(accurate, point, misfit.prior), point)
 
 
-def _in_windows(problem: Problem, accuracy: Accuracy) -> CheckedRows:
-    """Return the Jacobian that multiple shooting would have, with windows along one free run."""
-    surveyed, point = survey(problem, 0, np.random.default_rng(0)), problem.point({})
-    forward, weights = surveyed.forward, np.ones(len(problem.noise))
+def _in_windows(problem: Problem) -> Evidence:
+    """Return the evidence that multiple shooting would have, with windows along one free run."""
+    surveyed = survey(problem, 0, np.random.default_rng(0))
+    point = problem.point({})
+    forward = surveyed.forward
     states = forward.run(Window(0, len(forward), point, forward.free_state(point, 0))).states
     windows = [
         Window(first, min(first + surveyed.length, len(forward)), point, states[first])
         for first in range(0, len(forward), surveyed.length)
     ]
     segments = [Segment(0, surveyed, window) for window in windows]
-    return accuracy.check(
-        lambda tolerance: linearize(segments, problem.size, weights, tolerance),
-        max(forward.tolerance / 10, 1e-14),
-    )
+    return pooled_evidence(problem, segments, np.ones(len(problem.noise)), forward.tolerance / 10)

@@ -1,28 +1,27 @@
 """Values that are known only roughly, as `[fit.uncertain]` lists them."""
 
-import dataclasses
 import re
 from collections.abc import Mapping
-from typing import ClassVar, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from .. import _keys
 from .._errors import InputError, located, suggest
 from .._fields import Number, Real
-from ..mechanism.mechanism import Mechanism
+from .._part import Part
+from ..mechanism.mechanism import Mechanism, any_inertias
 
 _SHARE = re.compile(r"\s*(?:±|\+/?-)?\s*(\d+\.?\d*|\.\d+)\s*%\s*")
 _FORMS = 'Write a share such as "5 %", a ratio such as { factor = 10 }, or a range [lower, upper].'
 
+DEVIATIONS = 2.0
+"""How many standard deviations lie between a prior's centre and the farther end of its range."""
 
-@dataclasses.dataclass(frozen=True)
-class Prior:
+
+class Prior(NamedTuple):
     """A normal distribution about `centre`, with 95 % of it from `lower` to `upper`, in SI units.
 
     With `by_ratio` it is normal in the logarithm. The value never leaves `limits`.
     """
-
-    DEVIATIONS: ClassVar[float] = 2.0
-    """How many standard deviations lie between the centre and the farther end of the range."""
 
     lower: float
     centre: float
@@ -31,7 +30,7 @@ class Prior:
     limits: tuple[float, float]
 
 
-Tolerance: TypeAlias = str | Mapping[str, float] | tuple[float, float] | list[float] | Prior
+Tolerance: TypeAlias = str | Mapping[str, float] | tuple[float, float] | list[float]
 """A share such as "5 %", a ratio such as `{"factor": 10}`, or a range in SI units."""
 
 
@@ -69,8 +68,6 @@ def _prior(
     mechanism: Mechanism, key: str, value: Real | None, tolerance: Tolerance
 ) -> Prior | None:
     """Return one key's prior, or None if the tolerance is relative to a zero or missing value."""
-    if isinstance(tolerance, Prior):
-        return tolerance
     if isinstance(tolerance, list | tuple) and len(tolerance) == 2:
         lower, upper = (float(Number().convert(end)) for end in tolerance)
         if lower >= upper:
@@ -101,7 +98,7 @@ def factors_of(tolerance: Tolerance) -> tuple[float, float]:
 
 
 def prior_between(
-    mechanism: Mechanism,
+    part: Part,
     key: str,
     lower: float,
     centre: float,
@@ -111,25 +108,29 @@ def prior_between(
 ) -> Prior:
     """Return a prior whose limits lie half as far again from the centre as its range does.
 
-    Where the model is not valid so far out, the limit is the end of the range.
+    Where the `part` that has the `key` is not valid so far out, the limit is the end of the range.
     """
     limits = []
     for end in (lower, upper):
         beyond = end * (end / centre) ** 0.5 if by_ratio else end + (end - centre) / 2
-        if not is_valid(mechanism, key, beyond):
+        if not _is_valid(part, key, beyond):
             beyond = end
             try:
-                mechanism.with_values({key: end})
+                _with_value(part, key, end)
             except InputError as error:
                 raise InputError(f"allows {end:g}, which is not valid: {error}") from None
         limits.append(beyond)
     return Prior(lower, centre, upper, by_ratio, (limits[0], limits[1]))
 
 
-def is_valid(mechanism: Mechanism, key: str, value: float) -> bool:
-    """Whether the mechanism admits this value for `key`."""
+def _with_value(part: Part, key: str, value: float) -> Part:
+    with any_inertias():
+        return _keys.replace(part, {key: value})
+
+
+def _is_valid(part: Part, key: str, value: float) -> bool:
     try:
-        mechanism.with_values({key: value})
+        _with_value(part, key, value)
     except InputError:
         return False
     return True

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 
 import jax
@@ -10,28 +10,27 @@ import numpy as np
 
 from .. import _keys
 from .._errors import InputError, located, suggest
-from .._fields import Real, Weights
+from .._fields import Real, Role, Weights
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
-from ..mechanism.pid import PID
-from ..mechanism.sensors import AbstractSensor
-from ..mechanism.ties import eliminate
-from .forward import ForwardModel, Model, Trajectory, Window
+from ..recordings.noise import noise_level
+from ..recordings.recording import Recording
+from .forward import ForwardModel, Model
 from .monitor import Monitor
-from .noise import noise_level
-from .parameters import Unknowns
-from .recording import Recording
+from .parameters import HELD, PriorRows, Unknowns
+from .priors import DEVIATIONS
 from .result import Checkpoint
+from .rig.kinds import Fault, FaultKind
+from .rig.rig import Rig
+from .rig.sensor_errors import LONGEST_DELAY, SensorErrors
+from .rig.tolerances import PHASE
 from .standstill import standstill
 from .study import Study
 from .weights import WeightCoordinates
 
-_RUN_IN = 0.3
-"""The length of a run-in, as a share of the recording's."""
-
 
 class Problem:
-    """A study arranged for the estimators.
+    """A study arranged for the estimators, with all by which its `rig` may differ from it.
 
     Its points have one coordinate for each of the `unknowns`, and its `forwards` give the residuals
     of each recording at a point.
@@ -39,28 +38,37 @@ class Problem:
 
     def __init__(self, study: Study, monitor: Monitor | None = None) -> None:
         study.require_fit()
-        self.study, self.monitor, self.priors = study, monitor or Monitor(), study.priors()
-        self.unknowns = self._unknowns(WeightCoordinates.of(study.learned_values()))
-        self.noise = {
-            name: _noise_scale(name, sensor, study.recordings)
-            for name, sensor in study.mechanism.sensors.items()
-        }
+        self.study = study
+        self.monitor = monitor or Monitor()
+        self.noise = {name: _noise_scale(name, study) for name in study.mechanism.sensors}
         """Each sensor's noise in SI units. All residuals are divided by it."""
+        self._mechanisms = list(map(study.mechanism_behind, study.recordings))
+        self.standstills = list(map(partial(standstill, study), self._mechanisms, study.recordings))
+        """For each recording, the samples of each drive sensor that are left out as stuck."""
+        self._arrange(Rig(), WeightCoordinates.of(study.learned_values()))
         self.reported = {
             index: name
             for index, (name, key) in enumerate(self.unknowns.fitted.items())
             if not study.is_only_a_start(key)
         }
         """The names of the coordinates that are the user's estimates, by index."""
-        mechanisms = list(map(study.mechanism_behind, study.recordings))
-        self.standstills = list(map(partial(standstill, study), mechanisms, study.recordings))
-        """For each recording, the samples of each drive sensor that are left out as stuck."""
-        self.forwards = list(map(self._forward, range(len(mechanisms)), mechanisms))
-        """The forward model of each recording."""
         ages = [np.repeat(f.times - f.origin, f.present.sum(axis=1)) for f in self.forwards]
         self.ages = np.sort(np.concatenate(ages))
         """The time (s) of every measured value since its recording's start, in increasing order."""
         self.duration = float(self.ages[-1])
+
+    def _arrange(self, rig: Rig, weights: WeightCoordinates) -> None:
+        """Set all that depends on the rig, and on the coordinates of the learned values."""
+        self.rig = rig
+        self.mechanism = self.study.mechanism.with_values(rig.additions)
+        """The study's mechanism, with what the rig adds to it."""
+        self.priors = {**self.study.priors(), **rig.priors}
+        self.unknowns = self._unknowns(weights)
+        entries = dict(_keys.entries(self.mechanism))
+        self.entries = {name: entries[key] for name, key in self.unknowns.keys.items()}
+        """The declaration of each coordinate that is a value of the mechanism, by its name."""
+        self.forwards = list(map(self._forward, range(len(self._mechanisms)), self._mechanisms))
+        """The forward model of each recording."""
 
     @property
     def size(self) -> int:
@@ -80,69 +88,107 @@ class Problem:
 
     def _unknowns(self, weights: WeightCoordinates) -> Unknowns:
         recordings = [recording.name for recording in self.study.recordings]
-        return Unknowns(self.study.parameters, self.priors, recordings, weights)
+        effects = list(self.rig.effects(self.study.mechanism.sensors))
+        unknowns = Unknowns(self.study.parameters, self.priors, recordings, weights, effects)
+        indices = np.array(list(map(unknowns.names.index, self.rig.held)), int)
+        unknowns.prior = unknowns.prior.with_weights(indices, HELD)
+        for (effect, _), indices in unknowns.effects.items():
+            if effect.kind is FaultKind.RUN_IN:
+                unknowns.prior = unknowns.prior.with_weights(indices, 0.0)
+            if effect.kind is FaultKind.DELAY:
+                unknowns.prior = unknowns.prior.with_weights(indices, self._delay_weight())
+        return unknowns
 
-    def with_weights(self, weights: WeightCoordinates) -> "Problem":
-        """Return the same problem, with other coordinates for the values that are learned."""
+    def _delay_weight(self) -> float:
+        """Return the weight of a delay's prior: within a sample, and within a drive's phase."""
+        recordings = [r.as_recorded for r in self.study.recordings]
+        interval = min(r.interval(name) for r in recordings for name in r.signals)
+        samples = min(1.0, PHASE / self.rig.rate / interval)
+        return 2 * DEVIATIONS * LONGEST_DELAY / samples
+
+    @property
+    def stated_prior(self) -> PriorRows:
+        """The unknowns' prior, with each fault that has a key allowed its tolerance."""
+        keys = [key for key in self.rig.held if key in self.rig.faults]
+        indices = np.array(list(map(self.unknowns.names.index, keys)), int)
+        priors = [self.priors[key] for key in keys]
+        weights = [DEVIATIONS * np.ptp(p.limits) / (p.upper - p.centre) for p in priors]
+        return self.unknowns.prior.with_weights(indices, np.array(weights))
+
+    @property
+    def faults(self) -> list[Fault]:
+        """All the faults that the rig may have."""
+        by_part: dict[tuple[FaultKind, str], list[int]] = {}
+        for key, kind in self.rig.faults.items():
+            by_part.setdefault((kind, key.split(".")[1]), []).append(self.unknowns.names.index(key))
+        return [
+            *(Fault(*part, 0, np.array(indices)) for part, indices in by_part.items()),
+            *(
+                Fault(FaultKind(effect.kind), effect.owner, recording, indices)
+                for (effect, recording), indices in self.unknowns.effects.items()
+                if effect.kind is not FaultKind.RUN_IN
+            ),
+        ]
+
+    @property
+    def searched(self) -> np.ndarray:
+        """A mask of the coordinates whose range is too wide for a descent to cross alone."""
+        mask = self.unknowns.prior.weights == 0
+        for key, prior in self.priors.items():
+            if prior.lower >= 0 and prior.upper > 2 * prior.lower and key not in self.rig.faults:
+                mask[self.unknowns.names.index(key)] = True
+        return mask
+
+    @property
+    def plays(self) -> list[int]:
+        """The indices of the fitted clearances and backlashes."""
+        return [i for i, name in self.reported.items() if self.entries[name].spec.role is Role.PLAY]
+
+    def on(self, rig: Rig, weights: WeightCoordinates | None = None) -> "Problem":
+        """Return the same problem on another rig, whose unknowns follow the study's own.
+
+        It may have other coordinates for the learned `weights` too.
+        """
         other = copy.copy(self)
-        other.unknowns, other.forwards = self._unknowns(weights), []
-        for forward, used in zip(self.forwards, other.unknowns.used_by, strict=True):
-            scaling = other.unknowns.scaling.part(used)
-            model = dataclasses.replace(forward.model, scaling=scaling, embedding=weights.embedding)
-            other.forwards.append(
-                dataclasses.replace(forward, model=jax.device_put(model), used=used)
-            )
+        other._arrange(rig, weights or self.unknowns.weights)
+        return other
+
+    def starting_point(self, prior: PriorRows) -> np.ndarray:
+        """Return the point of the mechanism's own values, but for those that `prior` holds."""
+        return np.where(prior.free, self.point({}), prior.centre)
+
+    def with_models(self, changes: Iterable[Mapping[str, object]]) -> "Problem":
+        """Return the same problem, with these `changes` to the fields of each recording's model."""
+        other = copy.copy(self)
+        other.forwards = []
+        for forward, fields in zip(self.forwards, changes, strict=True):
+            model = dataclasses.replace(forward.model, **jax.device_put(fields))
+            other.forwards.append(dataclasses.replace(forward, model=model))
         return other
 
     def with_inputs(self, recordings: Sequence[Recording]) -> "Problem":
         """Return the same problem, with the model following these recordings' inputs instead."""
-        other = copy.copy(self)
-        other.forwards = []
-        for forward, recording in zip(self.forwards, recordings, strict=True):
-            mechanism = self.study.mechanism_behind(recording)
-            model = jax.device_put(dataclasses.replace(forward.model, mechanism=mechanism))
-            other.forwards.append(dataclasses.replace(forward, model=model))
-        return other
+        mechanisms = map(self.study.mechanism_behind, recordings)
+        return self.with_models(
+            {"mechanism": m.with_values(self.rig.additions)} for m in mechanisms
+        )
 
     @cached_property
     def is_prescribed(self) -> bool:
         """Whether nothing is integrated, so that the solver's tolerance has no effect."""
-        mechanism = self.mechanism_at(self.point({}))
-        return System(mechanism, rigid=self.study.solver.is_rigid).is_prescribed
+        return System(self.mechanism_at(self.point({}))).is_prescribed
 
     @property
     def has_unknown_state(self) -> bool:
         """Whether the initial state must be found. A prescribed machine has none to find."""
         return self.study.initial_state == "unknown" and not self.is_prescribed
 
-    @cached_property
-    def is_steered(self) -> bool:
-        """Whether each coordinate is held to a given motion, if only by a gear or a controller.
-
-        An error then dies away, where in a free mechanism it would grow along the record.
-        """
-        joints = (mechanism := self.study.mechanism).joints
-        servos = [force for force in mechanism.forces.values() if isinstance(force, PID)]
-        driven = {
-            *mechanism.ties().driven,
-            *(pid.joint for pid in servos if pid.controls == "position"),
-        }
-        try:
-            relations = eliminate(joints, driven, elastic=True)
-        except InputError:  # Two controllers act on one motion.
-            return False
-        held = driven | {name for name, tie in relations.items() if tie.shares.keys() <= driven}
-        linked = {name: joint for name, joint in joints.items() if joint.holds_body}
-        return not (mechanism.contacts or mechanism.meshes) and all(
-            len(joint.freedom_motions()) == (name in held) and not joint.interfaces()
-            for name, joint in linked.items()
-        )
-
     def _forward(self, index: int, mechanism: Mechanism) -> ForwardModel:
         """Build the forward model of one recording, whose inputs `mechanism` already follows."""
         study, unknowns = self.study, self.unknowns
         recording, used = study.recordings[index], unknowns.used_by[index]
-        keys, scaling = unknowns.model_keys, unknowns.scaling.part(used)
+        keys = unknowns.model_keys
+        scaling = unknowns.scaling.part(used)
         solver = dataclasses.replace(study.solver, gradients="forward")
         absent = np.full(len(recording.times), np.nan)
         measured = np.stack([recording.signals.get(name, absent) for name in self.noise], axis=1)
@@ -160,10 +206,27 @@ class Problem:
                 raise InputError(f"{problem} Raise its lower bound.", "fit.parameters")
         for name, is_stuck in self.standstills[index].items():
             measured[is_stuck, list(self.noise).index(name)] = np.nan
+        disturbances = self.rig.disturbances
+        errors = None
+        size = len(used) - bool(self.rig.cycle)
+        if disturbances is not None:
+            span = {"start": recording.origin, "duration": recording.times[-1] - recording.origin}
+            span = {field: np.float64(seconds) for field, seconds in span.items()}
+            wanders = {name: part._replace(**span) for name, part in disturbances.wanders.items()}
+            disturbances = disturbances._replace(wanders=wanders)
+            interval = min(map(recording.as_recorded.interval, recording.signals))
+            errors = SensorErrors.of(recording.times, measured, interval, self.rig.rate)
+            size -= 3 * len(self.noise)
+        model = Model(
+            mechanism.with_values(self.rig.additions),
+            solver,
+            scaling.part(np.arange(size)),
+            keys,
+            unknowns.weights.embedding,
+            disturbances,
+        )
         return ForwardModel(
-            model=jax.device_put(
-                Model(mechanism, solver, scaling, keys, unknowns.weights.embedding)
-            ),
+            model=jax.device_put(model),
             used=used,
             times=recording.times,
             measured=np.nan_to_num(measured),
@@ -174,37 +237,13 @@ class Problem:
             lag=float(max(*most_delays, 0.0) + (recording.band.reach if recording.band else 0.0)),
             monitor=self.monitor,
             tolerance=float(solver.tolerance),
+            errors=errors,
+            cycle=self.rig.cycle,
         )
-
-    def free_start(self, recording: Recording) -> float:
-        """Return the time (s) at which a run that is to resemble `recording` leaves its start.
-
-        A machine that was already running is given a run-in, for the initial transient to die away.
-        """
-        study = self.study
-        is_running = study.initial_state == "unknown" and recording.start is None
-        if not is_running or any(map(study.is_only_a_start, study.parameters)):
-            return recording.origin
-        return recording.origin - _RUN_IN * float(np.ptp(recording.times))
-
-    def free_runs(self, point: np.ndarray) -> list[Trajectory]:
-        """Simulate each whole recording at `point`, from its `free_start`."""
-        return [
-            dataclasses.replace(forward, origin=self.free_start(recording)).run(
-                Window(0, len(forward), point[forward.used])
-            )
-            for forward, recording in zip(self.forwards, self.study.recordings, strict=True)
-        ]
 
     def count(self, horizon: float) -> int:
         """Count the values that were measured in the first `horizon` seconds of the recordings."""
         return int(np.searchsorted(self.ages, horizon, side="right"))
-
-    def signal(self, sensor: str) -> np.ndarray:
-        """Return all that a sensor measured, with the recordings end to end and no gaps."""
-        recordings = [r for r in self.study.recordings if sensor in r.signals]
-        values = np.concatenate([recording.signals[sensor] for recording in recordings])
-        return values[np.isfinite(values)]
 
     def note(self, point: np.ndarray, mean_square: float, share: float) -> None:
         """Add a stage to the history: its residuals' `mean_square` on a `share` of the data."""
@@ -226,7 +265,8 @@ class Problem:
         known = [*unknowns.fitted, *shapes, *self.priors]
         for name in values.keys() - known:
             raise InputError(f"is not being fitted. {suggest(name, known)}", name)
-        nominal, chosen = self.study.mechanism.values(), []
+        nominal = self.mechanism.values()
+        chosen = []
         for index, (name, key) in enumerate(unknowns.fitted.items()):
             middle = (unknowns.scaling.lower[index] + unknowns.scaling.upper[index]) / 2
             chosen.append(values.get(name, nominal.get(key, middle)))
@@ -235,6 +275,7 @@ class Problem:
                 chosen += list(np.ravel(Weights(shape).convert(values.get(key, nominal[key]))))
         chosen += list(weights.start) if weights.is_bounded else []
         chosen += [values.get(key, prior.centre) for key, prior in self.priors.items()]
+        chosen += [0.0] * (self.size - len(chosen))
         return unknowns.scaling.point(chosen)
 
     def mechanism_at(self, point: np.ndarray, recording: int = 0) -> Mechanism:
@@ -242,26 +283,31 @@ class Problem:
         values = self.unknowns.scaling.values(point)[self.unknowns.used_by[recording]]
         pairs = zip(self.unknowns.model_keys, values, strict=False)
         bounded = {key: value for key, value in pairs if not self.study.is_only_a_start(key)}
-        return self.study.mechanism.with_values(
-            bounded | self.learned_at(point)
-        ).with_deformed_bodies()
+        mechanism = self.mechanism.with_values(bounded | self.learned_at(point))
+        return mechanism.with_values(dict.fromkeys(self._absent(bounded))).with_deformed_bodies()
+
+    def _absent(self, values: Mapping[str, float]) -> set[str]:
+        """Return the keys of the fields that only stand for faults, and whose `values` are zero."""
+        stated = self.study.mechanism.values()
+        fields = {key: ".".join(key.split(".")[:3]) for key in self.rig.faults}
+        present = {fields[key] for key in fields if key in stated or abs(values[key]) > 1e-15}
+        return set(fields.values()) - present
 
     def units(self) -> dict[str, str]:
         """Return the SI unit of each coordinate, by name."""
-        entries = dict(_keys.entries(self.study.mechanism))
-        return {name: entries[key].unit for name, key in self.unknowns.keys.items()}
+        return {name: entry.unit for name, entry in self.entries.items()}
 
 
-def _noise_scale(name: str, sensor: AbstractSensor, recordings: tuple[Recording, ...]) -> float:
+def _noise_scale(name: str, study: Study) -> float:
     """Return a sensor's noise in SI units, with its rounding and after any filter.
 
     An estimated noise has a floor, so that a noise-free signal still has a scale.
     """
-    signals = [(r.unfiltered or r).signals[name] for r in recordings if name in r.signals]
-    if not signals:
-        problem = "no recording has this signal. Add it, or remove the sensor."
-        raise InputError(problem, f"sensors.{name}")
-    share = np.mean([r.noise_share(name) for r in recordings if name in r.signals])
+    study.signal(name)  # This refuses a sensor that has none.
+    sensor = study.mechanism.sensors[name]
+    recordings = [recording for recording in study.recordings if name in recording.signals]
+    signals = [recording.as_recorded.signals[name] for recording in recordings]
+    share = np.mean([recording.noise_share(name) for recording in recordings])
     if sensor.noise is not None:
         return float(share * np.hypot(sensor.noise, (sensor.resolution or 0.0) / np.sqrt(12)))
     noise = share * np.sqrt(np.mean([noise_level(signal) ** 2 for signal in signals]))

@@ -5,21 +5,21 @@ See Raue et al. (2009), doi:10.1093/bioinformatics/btp358.
 
 import numpy as np
 
+from .assessment import Uncertainty
 from .estimator import Solution
-from .parameters import Scaling
-from .result import Profile
-from .uncertainty import Z95
+from .result import Z95, Profile
 
 
-def profile(solution: Solution, scaling: Scaling, index: int) -> Profile | None:
+def profile(solution: Solution, uncertainty: Uncertainty, index: int) -> Profile | None:
     """Trace the profile likelihood of the coordinate `index`.
 
     It steps out to either side of the estimate and refits the other coordinates, until chi-squared
     has risen past its 95 % level. The result is None if even the estimate cannot be refitted.
     """
-    point, uncertainty = solution.point, solution.uncertainty
+    point = solution.point
+    scaling = solution.problem.unknowns.scaling
     deviation = min(uncertainty.deviations[index], 0.125)
-    # Chi-squared knows nothing of correlated residuals, or of the solver's and the model's errors.
+    # The loss knows nothing of rivals, or of the solver's error.
     inflation = uncertainty.covariance[index, index] / uncertainty.formal[index, index]
     best = solution.profile(index, point)
     if not np.isfinite(best):
@@ -27,6 +27,7 @@ def profile(solution: Solution, scaling: Scaling, index: int) -> Profile | None:
     # The other coordinates start where the linear model expects them.
     along = uncertainty.valley(index) / np.sqrt(uncertainty.formal[index, index])
     along = along if uncertainty.determined[index] else np.eye(len(point))[index]
+    along = along * solution.prior.free
     samples, ends = [(point[index], 0.0)], []
     for side in (-1, 1):
         last, end = samples[0], None

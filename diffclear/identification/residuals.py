@@ -3,17 +3,25 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from . import bands
+from ..recordings import bands
+from ..recordings.noise import noise_level, rounding_error
 from .forward import Trajectory
-from .noise import noise_level, rounding_error
 from .problem import Problem
 from .result import SensorFit
+from .tiles import Tiling, Weighing, noise_margin
 
-POOR_FIT = 0.15
-"""The share of a signal, or of what the bounds can change in it, that a misfit may reach."""
+POOR_FIT = 0.2
+"""A sensor is missed if its residual has over this share of the amplitude of its best main band."""
+
+_FEWEST = 32
+"""The noise of fewer residuals than this cannot be estimated."""
+
+_MAIN = 0.1
+"""A main band has at least this share of the power of the model's strongest."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,22 +73,20 @@ class Residuals:
         )
 
     @property
-    def fitted_excess(self) -> float:
-        """The `excess` within the `fitted_bands`."""
-        left_out = self.values - bands.restricted(self.values, self.fitted_bands())
-        return float(np.sqrt(max(self.excess**2 - np.mean(left_out**2), 0.0)))
+    def is_missed(self) -> bool:
+        """Whether the model gets none of its own main motions right.
 
-    def fitted_bands(self) -> list[bool]:
-        """Return which bands to fit. A single True stands for all of them.
-
-        They are the believed bands if the others hold a large motion that the model lacks. A motion
-        that the model has, and gets wrong, is a poor fit and must stay in view.
+        A motion that the model lacks does not count against it, and nor do impacts out of step.
         """
-        if not (self.exceeds_noise and self.excess > POOR_FIT * self.size):
-            return [True]
-        kept, model = self.believed_bands(), self.measured + self.values
-        lost = model - bands.restricted(model, kept)
-        return kept if np.std(lost) < POOR_FIT * np.std(model) else [True]
+        if not self.exceeds_noise:
+            return False
+        model = self.measured + self.values
+        powers = np.array([np.sum(band**2) for band in bands.split(model - self.measured.mean())])
+        errors = np.array([np.sum(band**2 - self.noise**2) for band in bands.split(self.values)])
+        # Impacts may hold most of the power, so the bands are compared sample for sample.
+        densities = powers / [len(band) for band in bands.split(model)]
+        is_main = densities >= _MAIN * densities.max()
+        return not np.any(is_main & (errors < POOR_FIT**2 * powers))
 
     def believed_bands(self) -> list[bool]:
         """Say for each octave band, from the lowest up, whether the model explains it."""
@@ -88,35 +94,51 @@ class Residuals:
         return bands.believed(self.measured / noise, self.values / noise)
 
 
-def noise_margin(count: int) -> float:
-    """Return how many times its estimated variance the mean square of `count` samples may be.
+def weighing_of(
+    problem: Problem,
+    tiling: Tiling,
+    sensors: Sequence[int],
+    residuals: Sequence[np.ndarray],
+    measured: Sequence[np.ndarray],
+) -> Weighing:
+    """Weigh the tiles of some signals by their residuals. Each is of one of the `sensors`."""
+    noise = np.ones(len(problem.noise))
+    is_exact = problem.study.is_exact
+    for index, name in enumerate(problem.noise):
+        own = np.equal(sensors, index)
+        values, data = (
+            np.concatenate([[], *compress(side, own)]) for side in (residuals, measured)
+        )
+        if len(values) > _FEWEST and np.isfinite(values).all():
+            # The signal's own estimate is too high where the motion is sampled coarsely.
+            sensor = _residuals(problem, name, values, values, data)
+            is_exact &= not sensor.exceeds_noise  # The record has the last word on that.
+            is_white = sensor.mean_square < noise_margin(len(values)) * min(sensor.noise, 1.0) ** 2
+            level = sensor.mean_square**0.5 if is_white else min(sensor.noise, 1.0)
+            noise[index] = sensor.stated_noise or max(level, min(1e-3 * sensor.size, 1.0))
+    coefficients = tiling.coefficients(residuals)
+    return Weighing.of(tiling, coefficients, noise, is_exact=is_exact)
 
-    Within this factor, the samples may be noise alone.
-    """
-    return 1.3 + 6 / np.sqrt(max(count, 1))
+
+def _residuals(
+    problem: Problem, name: str, times: np.ndarray, values: np.ndarray, measured: np.ndarray
+) -> Residuals:
+    band = problem.study.recordings[0].band
+    stated = None if problem.study.mechanism.sensors[name].noise is None else 1.0
+    correlations = (1.0,) if band is None else band.correlations()
+    return Residuals(name, times, values, measured, problem.noise[name], stated, correlations)
 
 
 def by_sensor(problem: Problem, trajectories: Sequence[Trajectory]) -> list[Residuals]:
     """Gather the residuals of each sensor, from a trajectory for each recording."""
-    forwards, sensors = problem.forwards, problem.study.mechanism.sensors
+    forwards = problem.forwards
     residuals = np.concatenate([trajectory.residuals for trajectory in trajectories])
     measured = np.concatenate([forward.measured / forward.noise for forward in forwards])
     followed = np.concatenate([forward.present for forward in forwards]) & np.isfinite(residuals)
-    band = problem.study.recordings[0].band
     times = np.cumsum(np.concatenate([np.diff(f.times, prepend=f.times[0]) for f in forwards]))
     return [
-        Residuals(
-            name,
-            times[rows],
-            residuals[rows, column],
-            measured[rows, column],
-            scale,
-            None if sensors[name].noise is None else 1.0,
-            (1.0,) if band is None else band.correlations(),
-        )
-        for column, ((name, scale), rows) in enumerate(
-            zip(problem.noise.items(), followed.T, strict=True)
-        )
+        _residuals(problem, name, times[rows], residuals[rows, column], measured[rows, column])
+        for column, (name, rows) in enumerate(zip(problem.noise, followed.T, strict=True))
     ]
 
 

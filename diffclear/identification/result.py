@@ -10,12 +10,16 @@ import numpy as np
 from .._fields import Real
 from .._units import Units
 from ..mechanism.mechanism import Mechanism
+from ..recordings.recording import Recording
 from ..simulation.solver import Solver
 from .posterior.samples import Sampling
-from .recording import Recording
 
 if TYPE_CHECKING:
     import xarray
+
+
+Z95 = 1.96
+"""The number of standard deviations to either side that hold 95 % of a normal distribution."""
 
 
 class Estimate(NamedTuple):
@@ -27,9 +31,10 @@ class Estimate(NamedTuple):
         interval: The 95 % interval `(lower, upper)`, or None if the data cannot determine the
             value.
         usable: Whether the interval can be relied on. If not, a warning says why.
-        movement: The standard deviations, in `unit`, that the interval includes beyond the noise's.
-            They are by cause: how far the value moves with the "band", the "window" and the "seed",
-            and what the "misfit", a beam's "cells" and noise in the measured "inputs" add.
+        movement: The standard deviations, in `unit`, that are added to the loss's curvature.
+            They are by cause: "rivals" that fit about as well, what is left of the "descent", the
+            error of the "solver" and of a beam's "cells", noise in the measured "inputs", and the
+            "misfit" of statistics.
         rebound: For a law's nominal restitution, the rebound ratio that it gives a free impact.
     """
 
@@ -228,7 +233,7 @@ class FitResult:
         correlations: The correlation of each pair of estimates, as `correlations[one][other]`.
         profiles: Each parameter's profile likelihood, if `fit` was asked for them.
         validation: The misfit to each held-out recording, by its name.
-        windows: How much of the data multiple shooting followed, or None if it was not tried.
+        windows: How much of the data multiple shooting followed, or None if it was not used.
         mechanism: The mechanism with the fitted values. Where each recording has separate ones,
             they are the first's.
         solver: The study's solver, with the tolerance at which the fit ended.

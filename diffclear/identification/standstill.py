@@ -11,7 +11,7 @@ from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import DriveSensor
 from ..mechanism.ties import transmissions
-from .recording import Recording
+from ..recordings.recording import Recording
 from .study import Study
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from .. import _keys
 from .._errors import InputError, located, require_type, suggest
 from .._fields import Real, Text
 from .._units import Unit, Units
+from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
+from ..recordings.inputs import following, within_inputs
+from ..recordings.recording import Recording
 from ..simulation.solver import Solver
-from .inertias import deformation_priors, is_whole_body, uncertain_bodies
-from .inputs import following, within_inputs
 from .parameters import Parameter
 from .priors import Prior, Tolerance, resolve_priors
-from .recording import Recording
+from .rig.inertias import deformation_priors, is_whole_body, uncertain_bodies
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,14 +39,16 @@ class Study:
             config's `[simulate]` table.
         validation: Recordings that are held out of the fit, and then checked against it.
         initial_state: "known" if the mechanism's initial values, or fitted keys, describe the start
-            of each recording. "unknown" is for a machine that was already running, or is chaotic,
-            whose recordings are then fitted in windows.
-        window: The length (s) of those windows. By default it is chosen from the model.
+            of each recording. "unknown" is for a machine that was already running, or is chaotic.
+        window: The length (s) of the windows in which such a recording is fitted, if no one run
+            follows it. By default it is chosen from the model.
         uncertain: For keys that are known only roughly, a share such as "5 %", a ratio such as
             `{"factor": 10}`, or a range `(lower, upper)`. A `*` in a key stands for any name. The
             key of a whole body, such as `"bodies.*"`, varies its mass, centre and inertia together.
-            With None, a fit that cannot reach the noise allows ordinary tolerances by itself; with
-            `{}`, it allows none.
+            These add to the ordinary tolerances, or replace those of the same keys. `{}` is short
+            for `exact`.
+        exact: Whether the mechanism is the rig, but for the `parameters` and `uncertain` values.
+            A fit then allows no ordinary tolerance, and looks for no fault.
         sweep: The config's `[sweep]` table, as keyword arguments for `diffclear.sweep`.
         notes: Sentences on what was left out of a URDF or MJCF model, renamed or assumed.
         units: The units that the config is written in, which results are shown in. For each key
@@ -65,6 +69,7 @@ class Study:
     initial_state: str = "known"
     window: float | None = None
     uncertain: Mapping[str, Tolerance] | None = None
+    exact: bool = False
     sweep: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     units: Units = dataclasses.field(default_factory=dict, repr=False)
@@ -83,6 +88,7 @@ class Study:
             initial_state: str = "known",
             window: float | None = None,
             uncertain: Mapping[str, Tolerance] | None = None,
+            exact: bool = False,
             sweep: Mapping[str, Any] = {},
             notes: tuple[str, ...] = (),
             units: Units = ...,
@@ -93,6 +99,7 @@ class Study:
         require_type(self.solver, Solver, "solver", "a Solver, such as Solver(tolerance=1e-8)")
         require_type(self.parameters, Mapping, "parameters", "a dict of keys and their bounds")
         require_type(self.window, int | float | None, "window", "a time in seconds")
+        require_type(self.exact, bool, "exact", "True or False")
         object.__setattr__(self, "recordings", self._checked(self.recordings))
         object.__setattr__(self, "validation", self._checked(self.validation))
         if self.recordings:
@@ -112,6 +119,29 @@ class Study:
             object.__setattr__(self, "mechanism", self.mechanism.with_values(changed))
         self.priors()
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether only the `parameters` and the `uncertain` values may differ from the rig's."""
+        return self.exact or self.uncertain == {}
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the recordings begin in mid-run, from a state that nothing in the study gives."""
+        has_start = any(map(self.is_only_a_start, self.parameters))
+        has_start |= any(recording.as_recorded.start is not None for recording in self.recordings)
+        if self.initial_state != "unknown" or has_start:
+            return False
+        return not System(self.mechanism).is_prescribed
+
+    def signal(self, sensor: str) -> np.ndarray:
+        """Return all that a sensor measured, with the recordings end to end and no gaps."""
+        signals = [r.signals[sensor] for r in self.recordings if sensor in r.signals]
+        if not signals:
+            problem = "no recording has this signal. Add it, or remove the sensor."
+            raise InputError(problem, f"sensors.{sensor}")
+        values = np.concatenate(signals)
+        return values[np.isfinite(values)]
+
     def shown_units(self) -> dict[str, Unit]:
         """Return `units`, with each sensor's signal in the unit that it was recorded in."""
         recorded = {
@@ -129,6 +159,10 @@ class Study:
 
     def priors(self) -> dict[str, Prior]:
         """Return the prior of each `uncertain` key, other than those among the `parameters`."""
+        return dict(self._priors)
+
+    @cached_property
+    def _priors(self) -> dict[str, Prior]:
         uncertain = self.uncertain or {}
         numbers = {key: tolerance for key, tolerance in uncertain.items() if not is_whole_body(key)}
         with located("fit.uncertain"):

@@ -198,7 +198,7 @@ class TracedMisfit(eqx.Module):
             stop,
             window.lag,
             self.tolerance,
-            np.float64(np.inf),
+            None if window.anchor is None else np.float64(np.inf),
         )
         if window.anchor is None:
             readings, _, _ = advance.traceable(model, unknowns, None, stretch)

@@ -21,10 +21,21 @@ from ..simulation.batch import in_parallel
 from . import diagnosis
 from .estimator import Options
 from .forward import Model, SolveSpan, Window, advance
-from .loss import KNEE
 from .problem import Problem
 from .result import FitWarning
-from .single_shooting.misfit import RecordMisfit
+from .single_shooting.misfit import Misfit, Stretch
+
+_DIRECTIONS = 24
+"""How many combinations of weights are fitted in one round, for each law."""
+
+_HORIZONS = (1 / 16, 1 / 8, 1 / 4, 1 / 2)
+"""The shares of each recording on which an untrained law is tried first."""
+
+_STEPS, _ROUNDS = 15, 40
+"""The steps in a round, after which the combinations are out of date, and the most rounds."""
+
+_SETTLED = 0.01
+"""A round that gains less than this share of the residuals' mean square is the last."""
 
 
 class Trained(NamedTuple):
@@ -35,85 +46,66 @@ class Trained(NamedTuple):
     warnings: tuple[FitWarning, ...]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Training:
-    """The settings for training. It descends from the mechanism's values, with no scan."""
+def train(problem: Problem, options: Options) -> Trained:
+    """Train from the mechanism's values: on growing horizons, and then until the gain is small.
 
-    directions: int = 24
-    """How many combinations of weights are fitted in one round, for each law."""
-    few: float = 2.0
-    """Up to this many times `directions` weights are all fitted, which needs no reverse pass."""
-    horizons: tuple[float, ...] = (1 / 16, 1 / 8, 1 / 4, 1 / 2)
-    """The shares of each recording on which an untrained law is tried first."""
-    steps: int = 15
-    """The optimiser's steps in a round. After more, the combinations are out of date."""
-    rounds: int = 40
-    """The most rounds on the whole recordings."""
-    settled: float = 0.01
-    """A round that gains less than this share of the residuals' mean square is the last."""
+    Raises `ComputationError` if the mechanism cannot be simulated or differentiated at its start.
+    """
+    point = problem.point({})
+    tolerance = float(problem.study.solver.tolerance)
+    early = () if problem.is_prescribed else _HORIZONS
+    has_settled = False
+    for share in (*early, *[1.0] * _ROUNDS):
+        problem.monitor.report("training", share)
+        horizon = share * problem.duration
+        reduced, start = _reduce(Stretch(problem, horizon, tolerance), point, options)
+        stretch = Stretch(reduced, horizon, tolerance)
+        best = options.descent.run(
+            Misfit.at(stretch, start, reduced.unknowns.prior), start, _STEPS, 0.1
+        )
+        if not np.isfinite(best.loss):
+            status = stretch.status(start)
+            reason = "its gradient is not finite." if status.ok else status.message
+            raise ComputationError(f"the law cannot be trained from its start: {reason}")
+        point = problem.point(reduced.unknowns.by_key(reduced.unknowns.scaling.values(best.point)))
+        mean_square = stretch.mean_square(best.point)
+        reduced.note(best.point, mean_square, share)
+        has_settled = mean_square > (1 - _SETTLED) * stretch.mean_square(start)
+        if has_settled and share == 1:
+            break
+    warnings = () if has_settled else (diagnosis.UNTRAINED,)
+    return Trained(
+        *_reduce(Stretch(problem, problem.duration, tolerance), point, options), warnings
+    )
 
-    def run(self, problem: Problem, options: Options) -> Trained:
-        """Train on growing horizons, and then on the whole recordings until the gain is small.
 
-        Raises `ComputationError` if the mechanism cannot be simulated or differentiated at its
-        start.
-        """
-        point, tolerance = problem.point({}), float(problem.study.solver.tolerance)
-        early = () if problem.is_prescribed else self.horizons
-        has_settled = False
-        for share in (*early, *[1.0] * self.rounds):
-            problem.monitor.report("training", share)
-            horizon = share * problem.duration
-            reduced, start = self._reduce(RecordMisfit(problem, horizon, tolerance), point, options)
-            misfit = RecordMisfit(reduced, horizon, tolerance)
-            before, best = misfit.loss(start), options.descent.run(misfit, start, self.steps, 0.3)
-            if not np.isfinite(best.loss):
-                status = misfit.status(start)
-                reason = "its gradient is not finite." if status.ok else status.message
-                raise ComputationError(f"the law cannot be trained from its start: {reason}")
-            point = problem.point(
-                reduced.unknowns.by_key(reduced.unknowns.scaling.values(best.point))
-            )
-            mean_square = misfit.mean_square(best.point)
-            reduced.note(best.point, mean_square, share)
-            # The robust loss changes by this much for each share of the mean square.
-            slope = misfit.present.sum() * (1 + KNEE) * mean_square / (KNEE + mean_square)
-            has_settled = before - best.loss < 1 + self.settled * slope
-            if has_settled and share == 1:
-                break
-        whole = RecordMisfit(problem, problem.duration, tolerance)
-        warnings = () if has_settled else (diagnosis.UNTRAINED,)
-        return Trained(*self._reduce(whole, point, options), warnings)
+def _reduce(stretch: Stretch, point: np.ndarray, options: Options) -> tuple[Problem, np.ndarray]:
+    """Restrict the problem to the combinations of weights that the data see near `point`.
 
-    def _reduce(
-        self, misfit: RecordMisfit, point: np.ndarray, options: Options
-    ) -> tuple[Problem, np.ndarray]:
-        """Restrict the problem to the combinations of weights that the data see near `point`.
-
-        Return that problem, and `point` in its coordinates.
-        """
-        problem, learned = misfit.problem, misfit.problem.unknowns.learned
-        whole, weights = problem.unknowns.weights, point[learned]
-        laws = sum(parameter.bounds is None for parameter in problem.study.parameters.values())
-        count = self.directions * laws
-        axes = np.eye(len(weights))
-        if len(weights) > self.few * count:
-            axes = np.linalg.qr(_sketch(misfit, point, count, options.rng)[:, learned].T)[0]
-        # The radius grows with the weights, so that a law whose units need large ones gets there.
-        radius = max(math.hypot(*weights) / 2, 2.0)
-        reduced = problem.with_weights(whole.box(weights, axes, radius))
-        middle = np.full(axes.shape[1], 0.5)
-        return reduced, np.r_[point[: learned.start], middle, point[learned.stop :]]
+    Return that problem, and `point` in its coordinates.
+    """
+    problem = stretch.problem
+    learned = problem.unknowns.learned
+    weights = point[learned]
+    laws = sum(parameter.bounds is None for parameter in problem.study.parameters.values())
+    count = _DIRECTIONS * laws
+    axes = np.eye(len(weights))
+    if len(weights) > 2 * count:  # Fewer are all fitted, which needs no reverse pass.
+        axes = np.linalg.qr(_sketch(stretch, point, count, options.rng)[:, learned].T)[0]
+    # The radius grows with the weights, so that a law whose units need large ones gets there.
+    radius = max(math.hypot(*weights) / 2, 2.0)
+    reduced = problem.on(problem.rig, problem.unknowns.weights.box(weights, axes, radius))
+    middle = np.full(axes.shape[1], 0.5)
+    return reduced, np.r_[point[: learned.start], middle, point[learned.stop :]]
 
 
 def _sketch(
-    misfit: RecordMisfit, point: np.ndarray, count: int, rng: np.random.Generator
+    stretch: Stretch, point: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Return `count` combinations of the Jacobian's rows: the gradient, and then random ones."""
     rows = np.zeros((count, len(point)))
-    for forward in misfit.problem.forwards:
+    for forward, end in stretch.spans:
         forward.monitor.check()
-        end = int(np.searchsorted(forward.times - forward.origin, misfit.horizon, side="right"))
         cotangents = np.zeros((count, forward.padded_length, len(forward.noise)))
         cotangents[:, :end] = rng.standard_normal(cotangents[:, :end].shape)
         cotangents[0, :end] = np.nan_to_num(
@@ -122,10 +114,9 @@ def _sketch(
         cotangents[:, :end] *= forward.present[:end] / forward.noise
         solver = dataclasses.replace(forward.model.solver, gradients="reverse")
         model = dataclasses.replace(forward.model, solver=solver)
-        stretch = forward.from_start(forward.times[max(end, 1) - 1])
-
+        span = dataclasses.replace(forward.from_start(point, end), budget=None)
         rows[:, forward.used] += _pull_back_in_parallel(
-            model, point[forward.used], stretch, cotangents
+            model, point[forward.used], span, cotangents
         )
     return np.nan_to_num(rows, posinf=0.0, neginf=0.0)
 

@@ -5,53 +5,35 @@ import dataclasses
 import numpy as np
 
 from .._errors import ComputationError
+from ..recordings.recording import Recording
 from .curves import curves
-from .estimator import AbstractEstimator, Options
-from .monitor import Monitor
-from .multiple_shooting.estimator import MultipleShooting
+from .estimator import AbstractEstimator, Options, Solution
 from .problem import Problem
-from .recording import Recording
 from .residuals import sensor_fits
 from .result import Curves, Validation
-from .study import Study
 
 
 def validate(
-    fitted: Study,
-    recording: Recording,
-    estimator: AbstractEstimator,
-    options: Options,
-    monitor: Monitor,
+    solution: Solution, recording: Recording, estimator: AbstractEstimator, options: Options
 ) -> tuple[Validation, Curves]:
-    """Apply the estimates to a held-out recording, and return its misfit and its curves.
+    """Apply a solution to a held-out recording, and return its misfit and its curves.
 
-    `fitted` has the estimates that `estimator` found. Only what belongs to the one recording is
-    fitted afresh: its `per_recording` parameters, and the states of its windows.
+    Only what belongs to the one recording is fitted afresh: its `per_recording` parameters, its
+    run-in or the states of its windows, and passing faults such as a drift.
     """
-    study = dataclasses.replace(fitted, recordings=recording, validation=(), uncertain={})
-    separate = {key: p for key, p in study.parameters.items() if p.per_recording}
-    options, lost = options._replace(finish=True), (Validation({}, 0.0), Curves(recording, {}, {}))
+    fitted = solution.problem
+    solver = dataclasses.replace(fitted.study.solver, tolerance=solution.tolerance)
+    study = dataclasses.replace(fitted.study, recordings=recording, validation=(), solver=solver)
+    problem = Problem(study, fitted.monitor.aside()).on(fitted.rig, fitted.unknowns.weights)
+    values = solution.point[fitted.unknowns.used_by[0]]
+    pairs = zip(problem.unknowns.used_by[0].tolist(), values.tolist(), strict=True)
+    held = {index: value for index, value in pairs if not problem.unknowns.is_separate[index]}
+    lost = Validation({}, 0.0), Curves(recording, {}, {})
     try:
-        if isinstance(estimator, MultipleShooting):
-            problem = Problem(study, monitor.aside())
-            point, names = problem.point({}), problem.reported
-            held = {index: point[index] for index, name in names.items() if name not in separate}
-            solution = estimator.estimate(problem, options._replace(held=held))
-        elif separate:
-            problem = Problem(dataclasses.replace(study, parameters=separate), monitor.aside())
-            solution = estimator.estimate(problem, options)
-        else:
-            problem, solution = Problem(study, monitor.aside()), None
+        point, trajectories, coverage = estimator.follow(problem, options._replace(held=held))
     except ComputationError:
         return lost
-    if solution is None:
-        point, coverage = problem.point({}), 1.0
-        trajectories = problem.free_runs(point)
-        if not np.isfinite(trajectories[0].residuals).all():
-            return lost
-    else:
-        point, trajectories = solution.point, solution.trajectories
-        windows = solution.windows
-        coverage = windows.coverage if windows else solution.horizon / problem.duration
+    if coverage == 1 and not np.isfinite(trajectories[0].residuals[-1]).all():
+        return lost
     validation = Validation(sensor_fits(problem, trajectories), float(coverage))
     return validation, curves(problem, point, trajectories)[recording.name]

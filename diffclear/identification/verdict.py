@@ -7,24 +7,32 @@ import jax
 import numpy as np
 
 from .. import _keys
+from .._fields import Role
 from ..laws.contact import AbstractHysteresisContact
-from .inertias import deformations, inertial_allowances
+from .assessment import Uncertainty
 from .problem import Problem
-from .result import NOTES, Allowance, Estimate, FitWarning
-from .uncertainty import Z95, Uncertainty
-
-PLAY = (".clearance", ".backlash")
-"""The endings of the keys that say how loose a joint is."""
+from .result import NOTES, Z95, Allowance, Estimate, FitWarning
+from .rig.inertias import deformations, inertial_allowances
 
 
 def _intervals(
     problem: Problem, point: np.ndarray, uncertainty: Uncertainty
 ) -> list[tuple[float, float] | None]:
-    """Return each coordinate's 95 % interval in SI units, or None where it is not determined."""
-    margins, scaling = Z95 * uncertainty.deviations, problem.unknowns.scaling
-    lows, highs = (scaling.values(np.clip(point + side * margins, 0, 1)) for side in (-1, 1))
-    ends = zip(lows.tolist(), highs.tolist(), uncertainty.determined, strict=True)
-    return [(low, high) if determined else None for low, high, determined in ends]
+    """Return each value's 95 % interval in SI units, or None where it is not determined.
+
+    It may reach beyond the bounds, but not beyond what is valid. That of a play which may be at its
+    lower bound reaches down to zero.
+    """
+    margins = np.minimum(Z95 * uncertainty.deviations, 1.0)
+    lows, highs = (problem.unknowns.scaling.values(point + side * margins) for side in (-1, 1))
+    intervals: list[tuple[float, float] | None] = []
+    for index, entry in enumerate(problem.entries.values()):
+        least, most = entry.spec.limits
+        if entry.spec.role is Role.PLAY and point[index] <= margins[index]:
+            lows[index] = 0.0
+        interval = max(float(lows[index]), float(least)), min(float(highs[index]), float(most))
+        intervals.append(interval if uncertainty.determined[index] else None)
+    return intervals
 
 
 def is_sound(warnings: Sequence[FitWarning]) -> bool:
@@ -71,15 +79,15 @@ def _rebound_ratios(law: AbstractHysteresisContact, restitutions: np.ndarray) ->
 
 def _rebound(law: AbstractHysteresisContact, nominal: Estimate) -> Estimate:
     """Convert the estimate of a law's nominal restitution to the rebound of a free impact."""
-    ratios = np.array([nominal.value, *(nominal.interval or (nominal.value,) * 2)])
+    ratios = np.array([nominal.value, *(nominal.interval or (nominal.value,) * 2)]).clip(1e-6, 1)
     value, low, high = (ratios if law.damping == "exact" else _rebound_ratios(law, ratios)).tolist()
     return Estimate(value, "", nominal.interval and (low, high), usable=nominal.usable)
 
 
 def allowances(
-    problem: Problem, point: np.ndarray, uncertainty: Uncertainty
+    problem: Problem, point: np.ndarray, uncertainty: Uncertainty, free: np.ndarray
 ) -> dict[str, Allowance]:
-    """Return what the fit made of each uncertain value, by key.
+    """Return what the fit made of each uncertain value that was `free`, by key.
 
     A body that is uncertain as a whole is reported by its mass, centre and inertia.
     """
@@ -89,15 +97,17 @@ def allowances(
         key: Allowance(
             float(values[index]), units[key], intervals[index], (prior.lower, prior.upper)
         )
-        for index, (key, prior) in enumerate(
-            problem.priors.items(), len(values) - len(problem.priors)
-        )
+        for index, (key, prior) in enumerate(problem.priors.items(), problem.unknowns.learned.stop)
+        if free[index]
     }
     slopes, names = problem.unknowns.scaling.slopes(point), problem.unknowns.names
     covariance = uncertainty.covariance * np.outer(slopes, slopes)
     for name, indices in deformations(names).items():
-        widths = np.array([by_key.pop(names[index]).allowed[1] for index in indices])
-        body, block = problem.study.mechanism.bodies[name], covariance[np.ix_(indices, indices)]
+        widths = np.array([problem.priors[names[index]].upper * free[index] for index in indices])
+        by_key = {
+            key: each for key, each in by_key.items() if key not in map(names.__getitem__, indices)
+        }
+        body, block = problem.mechanism.bodies[name], covariance[np.ix_(indices, indices)]
         inertial = inertial_allowances(body, values[indices], block, widths)
         by_key |= {f"bodies.{name}.{key}": allowance for key, allowance in inertial.items()}
     return by_key
@@ -118,7 +128,9 @@ def loosest(
     """
     units, probabilities = problem.units(), {}
     for unit in ("m", "rad"):
-        plays = {i: n for i, n in problem.reported.items() if n.endswith(PLAY) and units[n] == unit}
+        plays = {
+            i: problem.reported[i] for i in problem.plays if units[problem.reported[i]] == unit
+        }
         if len(plays) > 1:
             chosen = np.array(list(plays))
             deviations = np.minimum(uncertainty.deviations[chosen], 1.0)

@@ -23,6 +23,13 @@ class Embedding(eqx.Module):
     origin: np.ndarray | None = None
     basis: np.ndarray | None = None
 
+    @property
+    def size(self) -> int:
+        """The number of values that it takes."""
+        if self.basis is not None:
+            return self.basis.shape[1]
+        return sum(math.prod(shape) for _, shape in self.shapes)
+
     def __call__(self, values: np.ndarray | Array) -> dict[str, np.ndarray | Array]:
         flat = values if self.basis is None else self.basis @ values + self.origin
         arrays, first = {}, 0

@@ -10,7 +10,7 @@ from .._errors import InputError
 from .._fields import Flag, Number, Real, Requirement, TextOrFunction, ensured
 from . import elastic
 from .base import AbstractLaw
-from .damping import DAMPING_LAWS, rebound_ratio
+from .damping import DAMPING_LAWS, rebound_ratio, tsuji_factor
 from .smooth import smooth_onset
 
 NormalForce: TypeAlias = Callable[[Real, Real, Real], Real]
@@ -21,6 +21,10 @@ _SLOWEST = 1e-6
 
 _RESTING_SPEED = 1e-3
 """The most (m/s) to which a resting contact's impact speed is raised."""
+
+_MOST_DAMPING = 25.0
+"""Tsuji's damper is at most this many times the spring, or it would rise infinitely steeply at a
+touch."""
 
 
 class Curvature(NamedTuple):
@@ -117,6 +121,11 @@ class AbstractHysteresisContact(AbstractContact):
             less. By default every free impact rebounds alike, and the speed is raised only in a
             contact that a load presses deeper than its impact could have.
         allow_tension: Whether the damping may pull when the surfaces are drawn apart quickly.
+        viscous_share: The share of the damping, from 0 to 1, that has the form of Tsuji, Tanaka and
+            Ishida (1992), doi:10.1016/0032-5910(92)88030-L. That form does not depend on the last
+            impact, and so also damps a seated contact. It needs `impact_mass`.
+        impact_mass: The effective mass (kg) at the contact, for which that form rebounds about as
+            the other does.
     """
 
     restitution: Real = Number(above=0, at_most=1).field()
@@ -126,6 +135,12 @@ class AbstractHysteresisContact(AbstractContact):
     reference_speed: Real | None = Number("m/s", above=0).field(None)
     minimum_speed: Real | None = Number("m/s", above=0).field(None)
     allow_tension: bool = Flag().field(False)
+    viscous_share: Real | None = Number(at_least=0, at_most=1).field(None)
+    impact_mass: Real | None = Number("kg", above=0).field(None)
+
+    def requirements(self) -> Iterator[Requirement]:
+        paired = (self.viscous_share is None) == (self.impact_mass is None)
+        yield Requirement("impact_mass", paired, "goes with viscous_share. Give both or neither.")
 
     @abc.abstractmethod
     def elastic_law(self, curvature: Curvature) -> Callable[[Real], Real]:
@@ -141,13 +156,22 @@ class AbstractHysteresisContact(AbstractContact):
     def bind(self, curvature: Curvature) -> NormalForce:
         elastic_force = self.elastic_law(curvature)
         factor = self._factor()
+        share = self.viscous_share
+        viscous_factor = None
+        if self.impact_mass is not None:
+            viscous_factor = tsuji_factor(self.rebound()) * jnp.sqrt(self.impact_mass)
 
         def force(penetration: Real, rate: Real, impact_speed: Real) -> Real:
             depth = self.rounded(penetration)
             spring, speed = elastic_force(depth), self.reference_speed
             if speed is None:
                 speed = jnp.maximum(impact_speed, self._least_speed(spring * depth, curvature.mass))
-            gain = 1 + factor * rate / speed
+            damping = factor * rate / speed
+            if share is not None and viscous_factor is not None:
+                damper = viscous_factor * rate
+                viscous = damper / jnp.sqrt(spring * depth + (damper / _MOST_DAMPING) ** 2 + 1e-40)
+                damping += share * (viscous - damping)
+            gain = 1 + damping
             return spring * (gain if self.allow_tension else jnp.maximum(gain, 0.0))
 
         return force
@@ -225,6 +249,7 @@ class Hertz(AbstractMaterialContact):
     youngs_modulus: Real | None = Number("Pa", above=0).field(None)
 
     def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
         yield Requirement(
             "stiffness",
             (self.stiffness is None) != (self.youngs_modulus is None),

@@ -145,3 +145,41 @@ DAMPING_LAWS: dict[str, Callable[[Real], Real]] = {
     "carvalho-martins": carvalho_martins_damping,
     "hu-guo": hu_guo_damping,
 }
+
+
+def _decrement(ratio: Real) -> Real:
+    """Compute `-ln(rebound)` for a spring and a damper of this damping `ratio` that cannot pull.
+
+    The surfaces part when the force vanishes, which is before the spring is slack.
+    """
+    excess = ratio - 1
+    is_critical = jnp.abs(excess) < 1e-4
+    under = jnp.where(excess <= -1e-4, ratio, 0.5)
+    over = jnp.where(excess >= 1e-4, ratio, 2.0)
+    phase = jnp.where(
+        ratio < 1,
+        jnp.arccos(under) / jnp.sqrt(1 - under**2),
+        jnp.arccosh(over) / jnp.sqrt(over**2 - 1),
+    )
+    return 2 * ratio * jnp.where(is_critical, 1 - excess / 3 + 2 * excess**2 / 15, phase)
+
+
+@jax.jit
+def pushing_damping_ratio(restitution: Real) -> Real:
+    """Compute the damping ratio of a linear contact that cannot pull, and rebounds at a ratio."""
+    wanted = -jnp.log(restitution)
+
+    def newton(_: int, ratio: Real) -> Real:
+        reached, slope = jax.jvp(_decrement, (ratio,), (jnp.ones_like(ratio),))
+        return ratio + (wanted - reached) / slope
+
+    # The decrement is concave, so the steps rise to the root from its tangent at zero.
+    return jax.lax.fori_loop(0, 20, newton, wanted / jnp.pi)
+
+
+def tsuji_factor(restitution: Real) -> Real:
+    """Compute the factor on `sqrt(mass * force / depth) * rate` with which Hertz's law rebounds so.
+
+    A change of variable turns that law into the linear one: Antypov and Elliott (2011).
+    """
+    return 5**0.5 * pushing_damping_ratio(restitution)

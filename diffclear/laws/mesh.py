@@ -6,14 +6,18 @@ from .._fields import Number, Real
 from .friction import AbstractFriction, Components, Limits, Resistance, isotropic
 
 
-def mesh_force(depth: Real, rate: Real, stiffness: Real, damping: Real | None) -> Real:
+def mesh_force(
+    depth: Real, rate: Real, stiffness: Real, damping: Real | None, dissipation: Real | None = None
+) -> Real:
     """Compute the force of a spring, and of a damper that never exceeds that spring's.
 
     So the force neither jumps at first touch nor pulls. This is the law of `ElastoBacklash` in the
-    Modelica Standard Library.
+    Modelica Standard Library. A `dissipation` adds Hunt and Crossley's damper, which grows with the
+    spring's force.
     """
     spring = stiffness * jnp.maximum(depth, 0.0)
-    return spring if damping is None else spring + jnp.clip(damping * rate, -spring, spring)
+    force = spring if damping is None else spring + jnp.clip(damping * rate, -spring, spring)
+    return force if dissipation is None else jnp.maximum(force + spring * dissipation * rate, 0.0)
 
 
 class MeshLoss(AbstractFriction):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-import jax
 import jax.numpy as jnp
 
 from .._fields import Flag, Number, Real, Requirement, ensured
 from .contact import AbstractContact, Curvature, NormalForce
+from .damping import pushing_damping_ratio
 from .smooth import cubic_step, power
 
 
@@ -27,34 +27,9 @@ def kelvin_voigt_damping(restitution: Real, stiffness: Real, mass: Real) -> Real
     return 2 * jnp.sqrt(stiffness * mass) * decrement / jnp.hypot(jnp.pi, decrement)
 
 
-def _decrement(ratio: Real) -> Real:
-    """Compute `-ln(rebound)` for a spring and a damper of this damping `ratio` that cannot pull.
-
-    The surfaces part when the force vanishes, which is before the spring is slack.
-    """
-    excess = ratio - 1
-    is_critical = jnp.abs(excess) < 1e-4
-    under = jnp.where(excess <= -1e-4, ratio, 0.5)
-    over = jnp.where(excess >= 1e-4, ratio, 2.0)
-    phase = jnp.where(
-        ratio < 1,
-        jnp.arccos(under) / jnp.sqrt(1 - under**2),
-        jnp.arccosh(over) / jnp.sqrt(over**2 - 1),
-    )
-    return 2 * ratio * jnp.where(is_critical, 1 - excess / 3 + 2 * excess**2 / 15, phase)
-
-
-@jax.jit
 def _pushing_damping(restitution: Real, stiffness: Real, mass: Real) -> Real:
     """Compute the damper (N s/m) that gives this rebound ratio where the force cannot pull."""
-    wanted = -jnp.log(restitution)
-
-    def newton(_: int, ratio: Real) -> Real:
-        reached, slope = jax.jvp(_decrement, (ratio,), (jnp.ones_like(ratio),))
-        return ratio + (wanted - reached) / slope
-
-    # The decrement is concave, so the steps rise to the root from its tangent at zero.
-    return 2 * jnp.sqrt(stiffness * mass) * jax.lax.fori_loop(0, 20, newton, wanted / jnp.pi)
+    return 2 * jnp.sqrt(stiffness * mass) * pushing_damping_ratio(restitution)
 
 
 def impact_force(

@@ -15,6 +15,7 @@ from .._fields import (
     OrDict,
     Real,
     Requirement,
+    Role,
     Series,
     Vector,
     ensured,
@@ -53,8 +54,8 @@ class Body(Part):
             of a thin, even rod.
     """
 
-    mass: Real = Number("kg").field()
-    inertia: OptionalPerAxis = Vector("kg m^2", sizes=(1, 3, 6)).field(None)
+    mass: Real = Number("kg", role=Role.INERTIA).field()
+    inertia: OptionalPerAxis = Vector("kg m^2", sizes=(1, 3, 6), role=Role.INERTIA).field(None)
     center_of_mass: OptionalVector = Vector("m").field(None)
     deformation: OptionalSeries = Series().field(None)
     beam: OrDict[Beam | None] = Nested(Beam).field(None)

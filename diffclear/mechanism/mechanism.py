@@ -16,14 +16,16 @@ from .._errors import InputError, join_key, located, require_type
 from .._fields import OptionalVector, Real, Requirement, Vector, derived, is_traced
 from .._part import Named, Part
 from ..laws.base import AbstractLaw
+from .algebra import Vec, vector
 from .band import Band
 from .beams.mesh import Mesh, is_loaded_out_of_plane, mesh_requirements, meshes
 from .beams.pieces import in_pieces
 from .body import GROUND, Body
 from .contacts import AbstractPlaneContact
+from .disturbances import UNDISTURBED, Disturbances
 from .forces import AbstractForce
 from .inertia import require_possible_inertias
-from .joints.base import AbstractJoint
+from .joints.base import AbstractJoint, Drive, JointState
 from .joints.readings import joint_outputs
 from .measured import Measured
 from .names import check_body
@@ -90,6 +92,8 @@ class Mechanism(Part):
     gravity: OptionalVector = Vector("m/s^2").field(None)
     band: Band | None = derived()
     """Within a fit, the filter that the recording has passed, and that the sensors pass too."""
+    disturbances: Disturbances | None = derived()
+    """Within a fit, what acts on the rig beside its parts."""
     meshes: tuple[Mesh, ...] = _decided(())
     """Where each beam is to be cut."""
     is_stiff: bool | None = _decided()
@@ -190,6 +194,25 @@ class Mechanism(Part):
         return eqx.tree_at(
             lambda mechanism: mechanism.band, self, band, is_leaf=lambda node: node is None
         )
+
+    def disturbed(self, disturbances: Disturbances) -> Self:
+        """Return a copy on which these `disturbances` act too."""
+        other = copy.copy(self)
+        object.__setattr__(other, "disturbances", disturbances)
+        return other
+
+    def drive(self, joint: str, time: Real) -> Drive:
+        """Return the motion at this `time` (s) of a joint that is prescribed."""
+        return (self.disturbances or UNDISTURBED).drive(joint, self.joints[joint], time)
+
+    def passive_efforts(self, joint: str, state: JointState) -> Vec:
+        """Return what a joint's springs, dampers and disturbances exert along its freedoms."""
+        disturbing = (self.disturbances or UNDISTURBED).efforts(joint, self.joints[joint], state)
+        return sum(disturbing, Vec(self.joints[joint].passive(state)))
+
+    def gravity_at(self, time: Real) -> Vec:
+        """Return gravity (m/s^2) as it is felt on the ground, which may be shaken."""
+        return vector(self.gravity) - (self.disturbances or UNDISTURBED).floor_acceleration(time)
 
     def without_play(self) -> Self:
         """Return the ideal mechanism, with no clearance or backlash, nor friction across one.

@@ -19,7 +19,7 @@ from .._fields import (
     Vector,
     ensured,
 )
-from .algebra import Vec, direction, vector
+from .algebra import Vec, direction
 from .body import GROUND
 from .names import check_body, check_joint
 from .outputs import Output, find_output
@@ -352,7 +352,7 @@ class Accelerometer(AbstractBodySensor):
 
     def quantity(self, now: Snapshot) -> Real:
         point = self.point(now)
-        specific_force = now.acceleration_of(point) - vector(now.mechanism.gravity)
+        specific_force = now.acceleration_of(point) - now.mechanism.gravity_at(now.time)
         return (point.rotation @ direction(self.axis)) @ specific_force
 
 

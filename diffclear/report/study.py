@@ -7,13 +7,13 @@ import numpy as np
 
 from .. import _keys
 from .._units import Unit, Units, display_unit
-from ..identification.noise import noise_level
-from ..identification.recording import Recording
 from ..identification.study import Study
 from ..mechanism.beams.beam import mode_text
 from ..mechanism.joints.base import AbstractJoint
 from ..mechanism.joints.transmission import AbstractTransmission
 from ..mechanism.mechanism import Mechanism
+from ..recordings.noise import noise_level
+from ..recordings.recording import Recording
 from ..simulation.run import Run
 from .quantities import amount, counted, span
 from .text import table_lines, whole_body_text

@@ -82,6 +82,8 @@ def allowed_text(result: FitResult) -> list[tuple[str, str]]:
             key, tolerance = body, whole_body_text(math.expm1((upper - lower) / (upper + lower)))
         elif lower * upper <= 0:
             tolerance = f"{round(lower, 11) + 0:.2g} to {upper:.2g} {unit}".strip()
+        elif key.endswith((".phase", ".initial.angle")):  # A share of an angle would mean nothing.
+            tolerance = f"within {(upper - lower) / 2:.2g} {unit}"
         elif (ratio := max(upper / lower, lower / upper)) > 3.5:
             tolerance = f"within a factor of {ratio**0.5:.2g}"
         elif ratio > 1.6:

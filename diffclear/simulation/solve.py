@@ -31,7 +31,8 @@ Summary = Float[Array, "4"]
 class Restart(NamedTuple):
     """A state to begin from, and the most steps to spend on it, since it may be a wild guess."""
 
-    state: State
+    state: State | None
+    """None stands for the mechanism's initial state."""
     budget: Real
 
 
@@ -79,7 +80,8 @@ class Solve:
 
         def set_up(system: System) -> tuple[Array, Assembly, Array]:
             start = self._start
-            assembly = Assembly.closed(restart.state) if restart else assemble(system, start)
+            state = restart and restart.state
+            assembly = assemble(system, start) if state is None else Assembly.closed(state)
             # Soft contacts may start deep, so there this only explains a failure.
             buried = system.buried_site(start, assembly.state)
             # A beam's own values are not among those of its pieces.

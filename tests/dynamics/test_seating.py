@@ -106,6 +106,14 @@ def test_backlash_starts_taken_up_unless_its_start_is_stated():
     assert dc.simulate(centred, [0.0], outputs=["joints.j.angle"])["joints.j.angle"][0] == 0
 
 
+def test_an_arm_that_hangs_near_plumb_within_its_backlash_rests_on_neither_flank():
+    hinge = dc.Revolute(child="a", stops={"angle": dc.Stop(backlash=0.01, contact=STEEL)})
+    askew = dc.Body(mass=2.0, inertia=0.1, center_of_mass=(0.001, -0.5))
+    run = dc.simulate(hung(hinge, askew), np.linspace(0, 1, 201), outputs=["joints.j.angle"])
+    assert run["joints.j.angle"][0] == 0
+    assert run["joints.j.angle"].min() == pytest.approx(-2 * 0.002, rel=1e-3)
+
+
 @pytest.mark.parametrize("method", ["auto", pytest.param("moreau")])
 def test_a_latched_arm_starts_on_the_pawl_that_holds_it(method):
     arm = hung(dc.Revolute(child="a", latch={"angle": 0.0, "stiffness": 1e5, "play": 0.01}))

@@ -28,7 +28,9 @@ def wheel(noise, bandwidth=None, estimator=None, smoothing=1e4, **settings):
     )
     recording = recording.below(bandwidth) if bandwidth else recording
     parameters = {INERTIA: dc.Parameter((0.1, 5))}
-    study = dc.Study(mechanism, recordings=[recording], parameters=parameters, **settings)
+    study = dc.Study(
+        mechanism, recordings=[recording], parameters=parameters, exact=True, **settings
+    )
     return dc.fit(study, progress=False, estimator=estimator)
 
 
@@ -73,7 +75,7 @@ def test_an_exact_broadband_force_is_not_taken_for_noise_but_a_noisy_one_is():
     def fitted(logged):
         signals = {"a": force / 2 + rng.normal(0, 1e-3, 400)}
         recordings = [dc.Recording(TIMES[:400], signals, inputs={"f": logged})]
-        study = dc.Study(mechanism, recordings=recordings, parameters={mass: dc.Parameter((1, 5))})
+        study = dc.Study(mechanism, recordings=recordings, parameters={mass: (1, 5)}, exact=True)
         return dc.fit(study, progress=False).parameters[mass]
 
     exact, noisy = fitted(force), fitted(force + 0.4 * error)

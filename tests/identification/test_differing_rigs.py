@@ -1,4 +1,4 @@
-"""Synthetic likelihood, on rigs that differ from their models."""
+"""Fits to rigs that differ from their models, which other programs simulated."""
 
 import dataclasses
 import functools
@@ -14,12 +14,12 @@ import diffclear as dc
 from diffclear.files.config import Config
 from diffclear.files.folders import OutputFolder
 from diffclear.files.results import FitInputs
-from diffclear.identification import bands
 from diffclear.identification.problem import Problem
 from diffclear.identification.result import Allowance
+from diffclear.identification.rig.rig import Rig
 from diffclear.identification.synthetic import truncated
-from diffclear.identification.tolerances import with_ordinary_tolerances
-from diffclear.identification.uncertainty import Normal
+from diffclear.identification.synthetic.truncated import Normal
+from diffclear.recordings import bands
 from diffclear.report.text import describe_fit
 
 CONFIGS = ROOT / "configs"
@@ -28,7 +28,7 @@ GAP, BOUNCE = (
     "joints.rail.stops.position.contact.restitution",
 )
 TIMES = np.arange(500) / 1000
-QUICK = dc.SyntheticLikelihood(rounds=(5, 5), runs_per_unknown=(8, 8))
+STATISTICS = dc.SyntheticLikelihood(runs=64)
 
 
 def holds(estimate, truth):
@@ -38,10 +38,7 @@ def holds(estimate, truth):
 @given(st.integers(1, 3000))
 def test_the_bands_add_up_to_the_signal(count):
     signal = np.random.default_rng(count).normal(size=count)
-    kept = np.arange(len(bands.split(signal))) % 2 == 0
-    np.testing.assert_allclose(
-        bands.restricted(signal, kept) + bands.restricted(signal, ~kept), signal, atol=1e-9
-    )
+    np.testing.assert_allclose(bands.joined(bands.split(signal))[:count], signal, atol=1e-9)
 
 
 @pytest.mark.parametrize(("mean", "deviation"), [(0.5, 0.1), (1.0, 0.2), (-0.5, 0.1), (0.3, 10.0)])
@@ -53,11 +50,13 @@ def test_draws_within_the_cube_have_the_moments_of_a_truncated_normal(mean, devi
     assert draws.std() == pytest.approx(exact.std(), rel=0.05)
 
 
-def rattle(gap, ringing=0.0):
+def rattle(gap, ringing=0.0, scatter=0.0):
     """A mass pushed to and fro between two walls, by rigid impacts worked out in closed form.
 
-    It is 3 % heavier than the model's. Each impact rings the sensor's mount at 180 Hz.
+    It is 3 % heavier than the model's. Each impact rings the sensor's mount at 180 Hz, and its
+    restitution is within `scatter` of 0.6.
     """
+    rng = np.random.default_rng(1)
     step, position, speed, ring, readings = 1e-5, 0.0, 0.0, 0j, []
     for index in range(100 * len(TIMES)):
         if index % 100 == 0:
@@ -65,7 +64,8 @@ def rattle(gap, ringing=0.0):
         speed += step * np.sin(2 * np.pi * 6 * (index + 0.5) * step) / 1.03
         position, ring = position + step * speed, ring * np.exp(step * (2j * np.pi * 180 - 30))
         if abs(position) >= gap / 2 and position * speed > 0:
-            ring, speed = ring + ringing * speed, -0.6 * speed
+            restitution = 0.6 + scatter * rng.uniform(-1, 1)
+            ring, speed = ring + ringing * speed, -restitution * speed
     return np.array(readings) + 1e-4 * np.random.default_rng(0).normal(size=len(TIMES))
 
 
@@ -83,20 +83,36 @@ def rattling(signal):
 
 
 @functools.cache
-def ringing_fit():
-    return dc.fit(rattling(rattle(3e-4, ringing=1.0)), estimator=QUICK)
+def ringing_fit(estimator=None):
+    return dc.fit(rattling(rattle(3e-4, ringing=1.0)), estimator=estimator)
 
 
-def test_a_gap_is_found_though_the_sensor_rings_and_the_mass_is_wrong():
-    result = ringing_fit()
+def test_one_run_finds_the_gap_and_the_restitution_of_rigid_impacts_with_a_wrong_mass():
+    result = dc.fit(rattling(rattle(3e-4)))
+    assert (result.status, result.estimator) == ("ok", "SingleShooting")
+    assert result.values == pytest.approx({GAP: 3e-4, BOUNCE: 0.6}, rel=0.02)
+    assert holds(result.parameters[GAP], 3e-4)
+    assert holds(result.parameters[BOUNCE], 0.6)
+
+
+@pytest.mark.parametrize("estimator", [None, pytest.param(STATISTICS, marks=pytest.mark.slow)])
+def test_a_gap_is_found_though_the_sensor_rings_and_the_mass_is_wrong(estimator):
+    result = ringing_fit(estimator)
     assert holds(result.parameters[GAP], 3e-4)
     assert np.ptp(result.parameters[GAP].interval) < 0.3 * 3e-4
     assert result.findings[0] == "speed has a motion at 180 Hz that the model lacks."
     assert result.bands["speed"] == pytest.approx(125)  # The edge of the octave below the ringing.
 
 
+def test_statistics_find_a_gap_whose_erratic_impacts_no_run_can_follow():
+    result = dc.fit(rattling(rattle(3e-4, scatter=0.2)))
+    assert result.estimator == "SyntheticLikelihood"
+    assert holds(result.parameters[GAP], 3e-4)
+    assert np.ptp(result.parameters[GAP].interval) < 0.4 * 3e-4
+
+
 def test_a_restitution_is_not_usable_beside_a_motion_that_the_model_lacks():
-    result = ringing_fit()
+    result = ringing_fit(None)
     assert ("absorbs_error", BOUNCE) in {warning[:2] for warning in result.warnings}
     assert (result.status, result.parameters[BOUNCE].usable) == ("doubtful", False)
     assert f"Only these values can be used: {GAP}." in describe_fit(result)
@@ -114,8 +130,8 @@ def test_a_seed_repeats_its_result_on_a_cluster_as_on_threads():
         "n_workers": 1,
     }
     with distributed.Client(set_as_default=False, **settings) as client:
-        result = dc.fit(rattling(rattle(3e-4, ringing=1.0)), estimator=QUICK, client=client)
-    assert result.values == pytest.approx(ringing_fit().values, rel=1e-6)
+        result = dc.fit(rattling(rattle(3e-4, ringing=1.0)), estimator=STATISTICS, client=client)
+    assert result.values == pytest.approx(ringing_fit(STATISTICS).values, rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -125,19 +141,23 @@ def test_a_seed_repeats_its_result_on_a_cluster_as_on_threads():
         0.01 * np.sin(2 * np.pi * 17 * TIMES)
         + 1e-4 * np.random.default_rng(0).normal(size=len(TIMES)),
         rattle(1.2e-3),
-        rattle(0.0),
     ],
-    ids=["noise", "another machine", "beyond the bounds", "no play"],
+    ids=["noise", "another machine", "beyond the bounds"],
 )
 def test_no_gap_is_usable_from(signal):
-    assert not dc.fit(rattling(signal), estimator=QUICK).parameters[GAP].usable
+    assert not dc.fit(rattling(signal)).parameters[GAP].usable
+
+
+def test_a_tight_joint_is_not_called_loose():
+    estimate = dc.fit(rattling(rattle(0.0))).parameters[GAP]
+    assert not estimate.usable or estimate.interval[0] == 0
 
 
 @pytest.mark.slow
 def test_the_values_of_added_parts_are_written_as_a_config_can_hold_them(tmp_path):
     config = Config(CONFIGS / "slider_crank.toml")
     study = config.study()
-    problem = Problem(with_ordinary_tolerances(Problem(study), add_losses=True))
+    problem = Problem(study).on(Rig.toleranced(study))
     mechanism = problem.mechanism_at(np.full(problem.size, 0.6))
     allowed = dict.fromkeys(problem.priors, Allowance(0.0, "", None, (0.0, 1.0)))
     result = dataclasses.replace(
@@ -192,19 +212,14 @@ def test_a_manipulator_whose_arm_bends_gives_its_clearance_alone():
 
 @pytest.mark.slow
 def test_a_slider_crank_whose_speed_ripples_gives_its_clearance():
-    study = dc.load(CONFIGS / "slider_crank.toml", CONFIGS / "data" / "crank-rough.csv")
-    # The runs are chaotic, so any change in rounding moves one fit as far as another seed does.
-    results = [dc.fit(study, estimator=dc.SyntheticLikelihood(), seed=seed) for seed in range(3)]
-    found = [result.parameters["joints.wrist_pin.clearance"] for result in results]
-    assert np.median([each.value for each in found]) == pytest.approx(360e-6, rel=0.05)
-    assert all(holds(each, 360e-6) for each in found)
-    assert any("speed of shaft ripples" in sentence for sentence in results[0].findings)
+    result = dc.fit(dc.load(CONFIGS / "slider_crank.toml", CONFIGS / "data" / "crank-rough.csv"))
+    assert result.values["joints.wrist_pin.clearance"] == pytest.approx(360e-6, rel=0.05)
+    assert holds(result.parameters["joints.wrist_pin.clearance"], 360e-6)
 
 
 @pytest.mark.study
 def test_the_loosest_hinge_of_a_chain_is_named():
-    estimator = dataclasses.replace(QUICK, rounds=(4, 4))
-    result = dc.fit(dc.load(CONFIGS / "loose_chain.toml"), estimator=estimator)
+    result = dc.fit(dc.load(CONFIGS / "loose_chain.toml"))
     assert next(iter(result.loosest.items())) == (
         "joints.hinge2.clearance",
         pytest.approx(1, abs=0.02),

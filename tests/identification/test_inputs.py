@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import diffclear as dc
-from diffclear.identification.denoising import denoised
+from diffclear.recordings.denoising import denoised
 
 TIMES, DAMPING = np.arange(1001) / 500, "joints.axle.damping"
 ANGLE = 0.5 * np.cos(2 * np.pi * TIMES)

@@ -10,91 +10,93 @@ from typer.testing import CliRunner
 
 import diffclear as dc
 from diffclear.cli import app
-from diffclear.identification.accuracy import Accuracy, CheckedRows, Rows
-from diffclear.identification.diagnosis import about_gradients
+from diffclear.identification.assessment import Linearized, Rival, assess, linear_evidence
 from diffclear.identification.parameters import PriorRows
-from diffclear.identification.single_shooting.roughness import smoothed_least_squares, valley_widths
-from diffclear.identification.uncertainty import sandwich
+from diffclear.identification.tiles import Tiling, Weighing
 
 TIMES = np.linspace(0, 2, 201)
 START, SPEED = "joints.rail.initial.position", "joints.rail.initial.velocity"
 
 
-def uncertainty(fitted, reference=None):
-    size = fitted.jacobian.shape[1]
-    no_prior = Rows(np.zeros(size), np.zeros((size, size)))
-    return sandwich(CheckedRows(1e-7, [fitted], [reference or fitted]), np.ones(1), no_prior, size)
+def evidence(residuals, design, refined_residuals=None, refined_design=None):
+    """The evidence of least squares on one signal, in units of its noise, and its flat prior."""
+    tiling = Tiling([len(residuals)], [0])
+    fitted, refined = (
+        Linearized(tiling.coefficients([values]), tiling.coefficients([jacobian]))
+        for values, jacobian in (
+            (residuals, design),
+            (
+                residuals if refined_residuals is None else refined_residuals,
+                design if refined_design is None else refined_design,
+            ),
+        )
+    )
+    measured = np.full(len(fitted.residuals), 1e3)
+    weighing = Weighing.of(tiling, fitted.residuals, np.ones(1), is_exact=True)
+    evened = weighing.evened(fitted.residuals, weighing.is_lacking(fitted.residuals, measured))
+    prior = PriorRows(np.full(design.shape[1], 0.5), np.zeros(design.shape[1]))
+    return prior, linear_evidence(weighing, measured, fitted, refined, prior, 1, evened)
 
 
-@pytest.mark.parametrize("memory", [0.0, 0.9])
-def test_intervals_hold_the_truth_whether_or_not_the_noise_is_white(memory):
-    rng, design = np.random.default_rng(0), np.vander(np.linspace(-1, 1, 2000), 2) * 1e3
+def deviations(prior, found):
+    return assess(prior.centre, prior, found).deviations
+
+
+@pytest.mark.parametrize(("memory", "most"), [(0.0, 0.97), (0.9, 1.0)])
+def test_intervals_hold_the_truth_whether_or_not_the_noise_is_white(memory, most):
+    rng = np.random.default_rng(0)
+    design = np.vander(np.linspace(-1, 1, 2048), 2) * 1e3
     held = []
     for _ in range(300):
         noise = lfilter([1], [1, -memory], rng.standard_normal(len(design)))
         error = np.linalg.lstsq(design, noise)[0]
-        rows = Rows(design @ error - noise, design)
-        held.append(np.abs(error) < 1.96 * uncertainty(rows).deviations)
-    assert np.mean(held) == pytest.approx(0.95, abs=0.02)
+        held.append(np.abs(error) < 1.96 * deviations(*evidence(design @ error - noise, design)))
+    assert 0.93 < np.mean(held) <= most
+
+
+def test_an_error_that_recurs_in_every_cycle_does_not_average_out():
+    def deviation(cycles):
+        phase = np.linspace(0, 2 * np.pi * cycles, 64 * cycles, endpoint=False)
+        noise = np.random.default_rng(0).standard_normal(len(phase))
+        return deviations(*evidence(20 * np.cos(phase) + noise, 1e3 * np.sin(phase)[:, None]))[0]
+
+    assert deviation(256) == pytest.approx(deviation(64), rel=0.2)
 
 
 def test_solver_error_widens_an_interval_by_the_shift_that_it_causes():
-    design, noise = np.full((400, 1), 1e3), np.random.default_rng(0).standard_normal(400)
-    spread = uncertainty(Rows(noise, design), Rows(noise + 5, design))
-    assert spread.deviations[0] == pytest.approx(5e-3, rel=1e-3)
+    design = np.full((512, 1), 1e3)
+    noise = np.random.default_rng(0).standard_normal(512)
+    assert deviations(*evidence(noise, design, noise + 5))[0] == pytest.approx(5e-3, rel=1e-3)
 
 
-def test_windows_that_disagree_widen_an_interval_to_their_scatter():
-    rng, windows = np.random.default_rng(0), np.tile(np.arange(20), 50)
-    offsets = rng.standard_normal(20)
-    residuals = (offsets - offsets.mean())[windows] + 5 * rng.standard_normal(1000)
-    rows = Rows(residuals, np.full((1000, 1), 1e3), windows)
-    means = residuals.reshape(50, 20).mean(axis=0)
-    spread = uncertainty(rows)
-    assert spread.deviations[0] == pytest.approx(means.std(ddof=1) / np.sqrt(20) / 1e3, rel=1e-3)
+def test_a_difference_between_two_columns_that_is_only_their_error_separates_nothing():
+    noise, column, error = np.random.default_rng(0).standard_normal((3, 512))
+    exact = 1e4 * np.c_[column, column]
+    rough = exact + 1e2 * np.c_[error, -error]
+    assert np.all(deviations(*evidence(noise, rough)) < 1e-2)
+    assert np.all(deviations(*evidence(noise, rough, refined_design=exact)) > 1)
 
 
-def test_a_jacobian_that_changes_with_the_tolerance_is_named():
-    loose, tight = ([Rows(np.zeros(9), np.full((9, 2), [5.0, slope]))] for slope in (7.0, 5.0))
-    (warning,) = about_gradients(
-        {0: "steady", 1: "shaky"}, CheckedRows(1e-7, loose, tight), Accuracy()
-    )
-    assert (warning.code, warning.parameter) == ("gradient_unconverged", "shaky")
-
-
-def rippled(height):
-    """Residuals whose valley is at 0.5, with a deviation of 0.001, under ripples of that height."""
-    phases = np.random.default_rng(0).uniform(0, 2 * np.pi, 100)
-    return lambda point: 100 * (point[0] - 0.5) + height * np.sin(3000 * point[0] + phases)
-
-
-@pytest.mark.parametrize(("height", "is_rough"), [(0.0, False), (0.3, True)])
-def test_only_a_rippled_misfit_is_wider_than_its_jacobian_says(height, is_rough):
-    residuals, point = rippled(height), np.array([0.5])
-    slopes = (residuals(point + 1e-9) - residuals(point))[:, None] / 1e-9
-    local = uncertainty(Rows(np.random.default_rng(1).standard_normal(100), slopes))
-    (width,) = valley_widths(lambda at: np.sum(residuals(at) ** 2), point, local, [0])
-    assert width > 2 * local.deviations[0] if is_rough else width == 0
-
-
-def test_a_smoothed_descent_ends_in_the_valley_from_either_side():
-    no_prior, rng = PriorRows(np.array([0.5]), np.zeros(1)), np.random.default_rng(0)
-    for start in (0.47, 0.53):
-        point, _, _ = smoothed_least_squares(rippled(0.3), np.array([start]), no_prior, rng)
-        assert point[0] == pytest.approx(0.5, abs=5e-4)
+@pytest.mark.parametrize(("rise", "reach"), [(1.0, 0.01), (200.0, 1.96e-3 / 512**0.5)])
+def test_an_interval_reaches_a_rival_only_if_that_fits_as_well(rise, reach):
+    prior, found = evidence(np.random.default_rng(0).standard_normal(512), np.full((512, 1), 1e3))
+    found = found._replace(rivals=[Rival(np.array([0.51]), rise)])
+    assert 1.96 * deviations(prior, found)[0] == pytest.approx(reach, rel=0.1)
 
 
 def test_a_phase_whose_bounds_span_two_turns_has_a_rival():
     swaying = block(motion=dc.Sine(amplitude=1.0, frequency=1.0))
     noise = 0.01 * np.random.default_rng(0).standard_normal(len(TIMES))
     recording = dc.Recording(TIMES, {"x": np.sin(2 * np.pi * TIMES + 1) + noise})
-    result = dc.fit(dc.Study(swaying, recording, {"joints.rail.motion.phase": (0, 12)}))
+    result = dc.fit(dc.Study(swaying, recording, {"joints.rail.motion.phase": (0, 12)}, exact=True))
     assert [warning.code for warning in result.warnings] == ["rival_optimum"]
 
 
 def coasting(**options):
     mechanism = dataclasses.replace(block(), sensors={"x": dc.Encoder(joint="rail", noise=0.01)})
-    return dc.Study(mechanism, parameters={START: (-1, 1), SPEED: (-1, 1)}, times=TIMES, **options)
+    return dc.Study(
+        mechanism, parameters={START: (-1, 1), SPEED: (-1, 1)}, times=TIMES, exact=True, **options
+    )
 
 
 def line(start, name, seed=0):

@@ -48,7 +48,9 @@ def study(law, parameters, is_free=False, **options):
 @pytest.mark.parametrize("copies", [1, 40], ids=["all at once", "by reverse mode"])
 def test_a_linear_law_and_the_mass_s_interval_are_those_of_least_squares(copies, tmp_path):
     law, start = Polynomial(jnp.zeros((5, copies))), "known" if copies == 1 else "unknown"
-    given = study(law, {MASS: (0.5, 5.0), LAW: None}, initial_state=start)  # Either serves.
+    given = study(
+        law, {MASS: (0.5, 5.0), LAW: None}, initial_state=start, exact=True
+    )  # Either serves.
     result = dc.fit(given, progress=False)
     design = np.column_stack([ACCELERATION, np.vander(SPEED / 3, 5, increasing=True)])[:170]
     mass, *powers = np.linalg.lstsq(design, given.recordings[0].signals["force"])[0]

@@ -53,12 +53,12 @@ def test_simulate_writes_what_fit_reads_and_other_truths_are_found(tmp_path):
     assert_found(result.values, truth)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_adam_alone_finds_all_three():
     assert_found(dc.fit(dc.load(MANIPULATOR), optax.adam(1e-2), finish=False).values, TRUTH)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_recording_with_its_gyros_swapped_is_doubtful():
     study = dc.load(MANIPULATOR)
     (recording,) = study.recordings

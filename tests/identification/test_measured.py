@@ -18,7 +18,12 @@ def fitted(name, data, **more):
 def test_the_ball_screw_has_its_published_mass_and_friction(reference_data):
     folder = reference_data / "measured" / "emps"
     result = fitted("emps", folder / "DATA_EMPS.mat", validation=folder / "DATA_EMPS_PULSES.mat")
-    assert list(result.values.values()) == pytest.approx([95.11, 20.39, 203.5, -3.165], rel=0.01)
+    published = [95.11, 20.39, 203.5, -3.165]
+    for estimate, value in zip(result.parameters.values(), published, strict=True):
+        assert abs(estimate.value - value) < np.ptp(estimate.interval) / 8
+    # The authors allow no lag between the force and the position, and nor does an exact fit.
+    exact = fitted("emps", folder / "DATA_EMPS.mat", overrides={"fit.exact": True})
+    assert list(exact.values.values()) == pytest.approx(published, rel=0.01)
     assert result.validation["DATA_EMPS_PULSES"].sensors["force"].rms < 8
 
 
@@ -40,3 +45,13 @@ def test_the_ellipse_has_the_coefficients_of_a_rigid_impact(reference_data, monk
 def test_the_gearbox_has_the_play_of_its_torque_loop(reference_data):
     result = fitted("gearbox", reference_data / "measured" / "gearbox" / "torque-ramp.csv")
     assert 1.8 < np.degrees(result.values["joints.gear.stops.angle.backlash"]) < 2.7
+
+
+@pytest.mark.study
+@pytest.mark.parametrize(("record", "clearance"), [("driven", 88.2e-3), ("orbit", 86.5e-3)])
+def test_the_ball_has_the_clearance_of_its_hoop(reference_data, record, clearance):
+    data = reference_data / "measured" / "ball-in-hoop" / f"{record}.csv"
+    radius = fitted(f"hoop_{record}", data).parameters["joints.race.bearing_radius"]
+    assert radius.usable
+    assert radius.value - 7.69e-3 == pytest.approx(clearance, rel=0.03)
+    assert np.ptp(radius.interval) / 2 < 0.05 * clearance

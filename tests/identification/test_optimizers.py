@@ -1,6 +1,5 @@
 """Every kind of optax optimiser descends, is refused with the reason, or is not believed."""
 
-import jax
 import numpy as np
 import optax
 import pytest
@@ -15,18 +14,15 @@ CURVATURE = np.array([[2e8, 1e5, 0.0], [1e5, 4e3, 9e3], [0.0, 9e3, 1e6]])
 ADAM = optax.adam(1e-2)
 
 
-@jax.tree_util.register_static
 class Valley:
     """A quadratic loss whose curvatures differ as a mechanism's do."""
 
-    @property
-    def traced(self):
-        return self
+    metric = np.ones(3)
 
     def loss(self, point):
         return (point - BOTTOM) @ CURVATURE @ (point - BOTTOM) / 2
 
-    def linearize(self, point):
+    def linearize(self, point, earlier=None):
         return Linearization(self.loss(point), CURVATURE @ (point - BOTTOM), CURVATURE)
 
 

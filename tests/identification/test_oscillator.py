@@ -10,7 +10,7 @@ import pytest
 from models import ROOT, block, damped_oscillation
 
 import diffclear as dc
-from diffclear.identification.noise import noise_level
+from diffclear.recordings.noise import noise_level
 
 TIMES = np.linspace(0, 5, 501)
 STIFFNESS, DAMPING, START = (
@@ -27,7 +27,7 @@ def recording(seed=0, start=0.4, name="run"):
 
 def study(recordings=None, bounds=BOUNDS, **options):
     mechanism = block(stiffness=20.0, damping=5.0)
-    return dc.Study(mechanism, recordings or recording(), bounds, **options)
+    return dc.Study(mechanism, recordings or recording(), bounds, exact=True, **options)
 
 
 def codes(result):

@@ -32,6 +32,7 @@ format = 1
 bodies.b = { mass = 1.5, inertia = 1.0 }
 sensors.force = { type = "drive", joint = "rail", noise = 0.3 }
 fit.data = "force.csv"
+fit.exact = true
 fit.parameters = { "bodies.b.mass" = [1, 4], "joints.rail.damping" = [2, 15] }
 
 [joints.rail]
@@ -49,7 +50,7 @@ def study(force=FORCE, bounds=BOUNDS, noise=NOISE, **options):
         joints={"rail": rail},
         sensors={"force": dc.DriveSensor(joint="rail", noise=noise)},
     )
-    return dc.Study(mechanism, dc.Recording(TIMES, {"force": force}), bounds, **options)
+    return dc.Study(mechanism, dc.Recording(TIMES, {"force": force}), bounds, exact=True, **options)
 
 
 @functools.cache
@@ -105,6 +106,16 @@ def test_around_a_fit_the_density_is_a_standard_normal():
     assert density(position) - density(np.zeros(2)) == pytest.approx(-6.25 / 2, rel=0.05)
 
 
+@pytest.mark.slow
+def test_tolerances_are_sampled_too_and_an_objective_can_do_without_them():
+    toleranced = dataclasses.replace(study(), exact=False)
+    result = dc.fit(toleranced, samples=100)
+    # The force's gain and the motion's amplitude each scale the mass: by 1 % and by 1.5 %.
+    assert result.posterior[MASS].std() / MEAN[0] == pytest.approx(0.018, rel=0.25)
+    density = dc.Objective(toleranced).log_density(result)
+    assert float(density.values(np.zeros(2))[MASS]) == pytest.approx(MEAN[0], abs=DEVIATIONS[0] / 4)
+
+
 def test_a_bound_that_cuts_the_posterior_leaves_a_truncated_normal():
     upper = MEAN[1] - DEVIATIONS[1]
     objective = dc.Objective(study(bounds=BOUNDS | {DAMPING: (2.0, upper)}))
@@ -149,11 +160,11 @@ def test_too_few_draws_are_doubtful_and_leave_the_estimates_usable():
 
 @pytest.mark.slow
 def test_residuals_that_are_not_noise_are_owned_up_to():
-    result = dc.fit(study(FORCE + 2 * np.sin(40 * TIMES), uncertain={}), samples=20)
+    result = dc.fit(study(FORCE + 2 * np.sin(40 * TIMES)), samples=20)
     assert codes(result) >= {"model_error", "posterior_too_narrow"}
     with pytest.warns(UserWarning, match="narrower than the truth"):
         dc.Objective(study()).log_density(result)
-    lost = dc.fit(study(FORCE + 60 * np.sin(9 * TIMES), uncertain={}), samples=20)
+    lost = dc.fit(study(FORCE + 60 * np.sin(9 * TIMES)), samples=20)
     assert (lost.posterior, lost.status) == (None, "doubtful")
     assert "no_posterior" in codes(lost)
     statistical = dataclasses.replace(result, estimator="SyntheticLikelihood")

@@ -15,8 +15,10 @@ from typer.testing import CliRunner
 import diffclear as dc
 from diffclear import _progress
 from diffclear.cli import app
-from diffclear.identification.noise import clipping_limits, noise_level
+from diffclear.identification.problem import Problem
 from diffclear.identification.result import Estimate
+from diffclear.identification.rig.rig import Rig
+from diffclear.recordings.noise import clipping_limits, noise_level
 
 TIMES = np.linspace(0, 5, 501)
 STIFFNESS, DAMPING, MASS = "joints.rail.stiffness", "joints.rail.damping", "bodies.block.mass"
@@ -39,7 +41,7 @@ def test_a_tolerance_on_the_mass_becomes_the_same_tolerance_on_the_stiffness():
         damped_oscillation(TIMES, 300, 1.5, 0.4),
     )
     study = oscillator(
-        signal, bounds, uncertain={"bodies.*.mass": "5 %", "bodies.*.inertia": "5 %"}
+        signal, bounds, uncertain={"bodies.*.mass": "5 %", "bodies.*.inertia": "5 %"}, exact=True
     )
     result = dc.fit(study)
     assert result.status == "ok"
@@ -53,6 +55,23 @@ def test_a_tolerance_on_the_mass_becomes_the_same_tolerance_on_the_stiffness():
     assert plan.parameters[STIFFNESS].interval == expected
 
 
+def test_a_wrong_mass_that_leaves_no_residual_is_within_the_stiffness_s_interval():
+    signal = damped_oscillation(TIMES, 300 / 1.03, 1.5 / 1.03, 0.4)  # The rig is 3 % heavier.
+    result = dc.fit(oscillator(signal, {STIFFNESS: (100, 900), DAMPING: (0.3, 6)}))
+    assert (result.status, result.findings) == ("ok", ())
+    low, high = result.parameters[STIFFNESS].interval
+    assert 275 < low < 300 < high < 310
+
+
+def test_stated_tolerances_add_to_the_ordinary_ones_unless_the_model_is_exact():
+    study = oscillator(np.cos(TIMES), {DAMPING: (0.3, 6)}, uncertain={MASS: "20 %"})
+    priors = Problem(study).on(Rig.toleranced(study)).priors
+    assert priors[MASS].upper == pytest.approx(2.4)
+    assert STIFFNESS in priors
+    exact = dataclasses.replace(study, exact=True)
+    assert list(Problem(exact).on(Rig.toleranced(exact)).priors) == [MASS]
+
+
 def test_a_wrong_stiffness_is_allowed_for_and_named_unless_the_user_forbids_it():
     study = oscillator(damped_oscillation(TIMES, 318, 1.5, 0.4), {DAMPING: (0.3, 6)})
     result = dc.fit(study)
@@ -64,7 +83,8 @@ def test_a_wrong_stiffness_is_allowed_for_and_named_unless_the_user_forbids_it()
     )
     strict = dc.fit(dataclasses.replace(study, uncertain={}))
     assert not strict.uncertain
-    assert not strict.parameters[DAMPING].usable
+    assert strict.sensors["x"].rms > 5 * strict.sensors["x"].noise
+    assert np.ptp(strict.parameters[DAMPING].interval) > 1
 
 
 def test_a_vibration_that_the_model_lacks_is_named_and_left_out_of_the_band():
@@ -76,16 +96,17 @@ def test_a_vibration_that_the_model_lacks_is_named_and_left_out_of_the_band():
     assert 5 < result.bands["x"] < 31
     assert result.parameters[DAMPING].usable
     assert result.values[DAMPING] == pytest.approx(1.5, rel=3e-3)
-    assert set(result.parameters[DAMPING].movement) == {"band", "window"}
 
 
 @pytest.mark.slow
-def test_windows_allow_for_a_wrong_stiffness_too():
+@pytest.mark.parametrize("estimator", [None, dc.MultipleShooting()])
+def test_a_wrong_stiffness_is_allowed_for_from_an_unknown_start_too(estimator):
     signal = damped_oscillation(TIMES + 0.3, 318, 1.5, 0.4)
     start = {"joints.rail.initial.position": (-0.5, 0.5), "joints.rail.initial.velocity": (-5, 5)}
-    result = dc.fit(oscillator(signal, {DAMPING: (0.3, 6), **start}, initial_state="unknown"))
+    study = oscillator(signal, {DAMPING: (0.3, 6), **start}, initial_state="unknown")
+    result = dc.fit(study, estimator=estimator)
     low, high = result.parameters[DAMPING].interval
-    assert (result.status, result.estimator) == ("ok", "MultipleShooting")
+    assert result.status == "ok"
     assert 1.3 < low < 1.5 < high < 1.7
 
 

@@ -1,8 +1,7 @@
 """Multiple shooting on a journal that rattles chaotically in a shaken bearing.
 
 A change in rounding alone gives another record, and a 95 % interval misses the truth on one record
-in twenty. So the record whose intervals are tested is a stored one. `experiments/coverage.py`
-measures how often they hold.
+in twenty. So the record whose intervals are tested is a stored one.
 """
 
 import dataclasses
@@ -35,7 +34,7 @@ MECHANISM = dc.Mechanism(
     gravity=(0.0, -9.81),
 )
 BOUNDS = {CLEARANCE: (1e-4, 1e-3), RESTITUTION: (0.4, 0.95)}
-STUDY = dc.Study(MECHANISM, parameters=BOUNDS, initial_state="unknown", times=TIMES)
+STUDY = dc.Study(MECHANISM, parameters=BOUNDS, initial_state="unknown", times=TIMES, exact=True)
 
 
 def recording(truth=TRUTH, late=0.0, name="run"):
@@ -62,7 +61,7 @@ def test_no_single_run_can_follow_the_record():
 
 def test_a_chaotic_mid_run_record_gives_the_parameters_within_their_intervals():
     result = fitted()
-    assert result.status == "ok"
+    assert (result.status, result.estimator) == ("ok", "MultipleShooting")
     assert result.windows.coverage > 0.9
     assert result.values == pytest.approx(TRUTH, rel=0.005)
     for key, truth in TRUTH.items():
@@ -95,7 +94,7 @@ def test_a_spoilt_stretch_is_set_aside_and_counted():
     speed = recording().signals["speed"].copy()
     speed[400:560] = speed[400:560][::-1]
     study = dataclasses.replace(STUDY, recordings=dc.Recording(TIMES, {"speed": speed}))
-    result = dc.fit(study, optax.adam(0.1))
+    result = dc.fit(study, optax.adam(0.1), estimator=dc.MultipleShooting())
     assert result.windows.set_aside >= 1
     assert "windows_set_aside" in codes(result)
     assert result.values == pytest.approx(TRUTH, rel=0.01)

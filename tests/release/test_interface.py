@@ -10,7 +10,10 @@ import diffclear as dc
 
 CONFIGS = stored("configs.json")
 NAMES = stored("names.json")
-REMOVED = {"ToleranceStudy": ["doubts="]}
+REMOVED = {"ToleranceStudy": ["doubts="]} | {
+    estimator: [setting for setting in NAMES[estimator]["keyword_only"] if setting != "runs="]
+    for estimator in ("SingleShooting", "MultipleShooting", "SyntheticLikelihood")
+}
 """The parameters that have gone. CHANGELOG.md tells users what to do about each."""
 
 

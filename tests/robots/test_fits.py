@@ -92,7 +92,7 @@ def require_true_friction(result):
 
 
 def test_an_uncertain_link_leaves_the_friction_right_and_its_own_weight_found():
-    result = dc.fit(swung_link(uncertain={"bodies.*": "30 %"}), progress=False)
+    result = dc.fit(swung_link(uncertain={"bodies.*": "30 %"}, exact=True), progress=False)
     require_true_friction(result)
     link = result.mechanism.bodies["link"]
     assert link.mass * link.center_of_mass[0] == pytest.approx(0.6, rel=0.01)

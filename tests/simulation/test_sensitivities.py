@@ -232,7 +232,7 @@ def test_a_plan_from_rest_promises_what_the_noise_allows():
         forces=SPRUNG.forces,
         sensors={"x": dc.Encoder(joint="rail", noise=noise)},
     ).with_values(values)
-    plan = dc.plan(dc.Study(mechanism=mechanism, times=times, parameters={LOADS[0]: (-1.0, 1.0)}))
+    plan = dc.plan(dc.Study(mechanism, times=times, parameters={LOADS[0]: (-1.0, 1.0)}, exact=True))
     matrix = np.array([[0, 1, 0], [-stiffness, -1, 1], [0, 0, 0]])
     response = [expm(matrix * time)[0, 2] for time in times]
     lower, upper = plan.parameters[LOADS[0]].interval

@@ -72,6 +72,7 @@ class Deflecting:
         is_still = jnp.abs(stacked([site.rate() for site in found.stops])) <= rounding
         self._is_slack = stacked([site.geometry.is_slack for site in found.stops]) > 0
         self._stop_gives = is_still & has_weight & (self._is_slack | (jnp.abs(depths) <= rounding))
+        self._is_open = depths < -rounding
         # A stop that was stated to overlap is left so, but it still bears a load.
         self._stop_bears = self._stop_gives | (is_still & (depths > 0))
 
@@ -95,12 +96,16 @@ class Deflecting:
         size = total(abs(entry) * scale for entry, scale in zip(load, scales, strict=True))
         return jnp.where(size > 0, size, 1.0)
 
-    def in_pose(self, dynamics: ForwardDynamics) -> Deflections:
-        """Balance the forces, with the mobility fixed at that of this pose."""
+    def in_pose(self, dynamics: ForwardDynamics, leaves_slack: Array) -> Deflections:
+        """Balance the forces, with the mobility fixed at that of this pose.
+
+        If it `leaves_slack`, a stop that was stated to be open stays so.
+        """
         found, yielding, lengths = supports(dynamics), self._yielding, self._lengths
         matrix = mobility(dynamics, found.directions(dynamics))
         matrix = matrix / lengths[:, None] / jnp.append(lengths, 1.0)[None, :]
-        matrix, is_held = self._with_brakes(matrix, found)
+        may_bear = self._stop_bears & ~(leaves_slack & self._is_open)
+        matrix, is_held = self._with_brakes(matrix, found, may_bear)
         stop_bears = is_held[self._locked : yielding.stop]
         moves_stop = stop_bears & self._stop_gives
 
@@ -128,7 +133,9 @@ class Deflecting:
         depths = stacked([site.geometry.penetration for site in found.stops])
         return Deflections(seats, -depths, moves_stop & self._is_slack & (depths + stops > 0))
 
-    def _with_brakes(self, matrix: Mobility, found: Supports) -> tuple[Mobility, Array]:
+    def _with_brakes(
+        self, matrix: Mobility, found: Supports, may_bear: Array
+    ) -> tuple[Mobility, Array]:
         """Add the brakes' efforts to the steady loads, and mark the supports that do not let go.
 
         For this the seats count as locked, and the stops as rigid.
@@ -136,7 +143,7 @@ class Deflecting:
         locked, lengths = self._locked, self._lengths[self._locked :]
         if len(matrix) == locked:
             return matrix, jnp.ones(locked, bool)
-        bears = jnp.pad(self._stop_bears, (0, len(found.brakes)))
+        bears = jnp.pad(may_bear, (0, len(found.brakes)))
         is_stop = np.arange(len(bears)) < self.stop_count
         idle = [0.0] * self.stop_count
         lower = stacked(idle + [brake.lower for brake in found.brakes]) * lengths

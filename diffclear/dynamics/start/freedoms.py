@@ -143,7 +143,7 @@ class Freedoms:
         """Return the joints' initial states, with each drive where it is at `time` (s)."""
         states = {name: joint.initial_state() for name, joint in self.mechanism.joints.items()}
         for name in self.driven:
-            position, velocity, _ = self.mechanism.joints[name].drive(time)
+            position, velocity, _ = self.mechanism.drive(name, time)
             states[name] = with_main(states[name], position, velocity)
         return self.tied(states)
 

@@ -43,6 +43,9 @@ _ANCHOR = 1e-9
 """A seat that does not give is at rest anywhere. This pull to its place defines its derivative."""
 _LONGEST_STEP = 0.3
 _MOST_PASSES = 200
+_SLACK_PASSES = 150
+"""Backlash that so many passes have not taken up is left as it was stated. A part that hangs near
+plumb within its play is pushed back from either flank, and rests on neither."""
 
 _Step = Callable[[Change, Jacobian, Array], tuple[Change, Jacobian]]
 """`_Seating.step`, as a pytree."""
@@ -86,15 +89,15 @@ def seated(
     """Seat the parts, from `joints` whose loops are closed. `auxiliary` has the latches' states."""
     seating = _Seating(system, freedoms, time, joints, auxiliary)
     zeros, blank = jnp.zeros(len(freedoms.all)), jnp.zeros((seating.conditions, len(freedoms.all)))
-    step = eqx.filter_closure_convert(seating.step, zeros, blank, jnp.array(True))
+    step = eqx.filter_closure_convert(seating.step, zeros, blank, jnp.array(0))
     last = _settled(frozen(step), zeros, blank)
-    change = root_of(eqx.Partial(_residual, step, last.first_jacobian), last.change)
+    change = root_of(eqx.Partial(_residual, step, last.first_jacobian, last.count), last.change)
     loops = last.jacobian[: freedoms.conditions]
     return Seated(freedoms.moved(joints, change), loops, jnp.max(jnp.abs(last.step)) < _UNSETTLED)
 
 
-def _residual(step: _Step, first_jacobian: Jacobian, change: Change) -> Change:
-    return step(change, first_jacobian, jnp.array(False))[0] - _ANCHOR * change
+def _residual(step: _Step, first_jacobian: Jacobian, count: Array, change: Change) -> Change:
+    return step(change, first_jacobian, count)[0] - _ANCHOR * change
 
 
 def _settled(
@@ -106,7 +109,7 @@ def _settled(
 
     def advance(last: _Pass) -> _Pass:
         is_first = last.count == 0
-        wanted, jacobian = step(last.change, last.first_jacobian, is_first)
+        wanted, jacobian = step(last.change, last.first_jacobian, last.count)
         # Tension stiffens a beam in a way that one pass does not see, so plain steps overshoot.
         growth = wanted - last.step
         secant = -last.relaxation * jnp.sum(last.step * growth) / (jnp.sum(growth**2) + 1e-300)
@@ -149,16 +152,17 @@ class _Seating:
         self.conditions = freedoms.conditions + len(self._kept) + self._deflecting.stop_count
 
     def step(
-        self, change: Change, first_jacobian: Jacobian, is_first: Array
+        self, change: Change, first_jacobian: Jacobian, count: Array
     ) -> tuple[Change, Jacobian]:
-        """Return the step that one pass asks for after a `change`, and the conditions' Jacobian.
+        """Return the step that pass `count` asks for after a `change`, and its Jacobian.
 
         The joints to adjust are picked in the unloaded pose. Once that is bent, a redundant
         constraint no longer looks it, and would pick a joint that should keep its stated start.
         """
         freedoms = self._freedoms
         joints = freedoms.moved(self._unloaded, change)
-        seat_moves, stop_moves, moves_stop = self._deflecting.in_pose(self._dynamics(joints))
+        deflections = self._deflecting.in_pose(self._dynamics(joints), count > _SLACK_PASSES)
+        seat_moves, stop_moves, moves_stop = deflections
         selection = np.eye(len(change))[:, self._deflecting.seat_places]
         is_seat = selection.any(axis=1)
         step = product(jnp.asarray(selection), seat_moves) / freedoms.scales
@@ -169,7 +173,7 @@ class _Seating:
         drift = (freedoms.coordinates(joints) - freedoms.coordinates(self._unloaded))[self._kept]
         residual = jnp.concatenate([freedoms.opening(joints), drift, -stop_moves / freedoms.size])
         applies = jnp.pad(moves_stop, (self.conditions - len(moves_stop), 0), constant_values=True)
-        reference = jnp.where(is_first, jacobian, first_jacobian) * applies[:, None]
+        reference = jnp.where(count == 0, jacobian, first_jacobian) * applies[:, None]
         order = freedoms.order[~freedoms.yields[freedoms.order]]
         adjusted = independent_columns(reference, order)
         weights = jnp.where(adjusted, 1.0, _RELUCTANCE * is_seat)

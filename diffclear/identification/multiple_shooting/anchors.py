@@ -40,8 +40,8 @@ def lock_on(problem: Problem, options: Options) -> list[Segment]:
     weights, start = problem.unknowns.weights, problem.point({})[problem.unknowns.learned]
     if start.size:
         # The search knows only bounded coordinates, so it leaves learned values as they are.
-        problem = problem.with_weights(weights.box(start, np.eye(start.size, 1), 1e-9))
-    trackers, point = track_recordings(problem, MultipleShooting(), options)
+        problem = problem.on(problem.rig, weights.box(start, np.eye(start.size, 1), 1e-9))
+    trackers, point = track_recordings(problem, MultipleShooting().runs, options)
     pooled = PooledFit(problem, options, trackers, point)
     pooled.run(float(problem.study.solver.tolerance))
     for warning in about_windows(window_summary(trackers, pooled.segments)):

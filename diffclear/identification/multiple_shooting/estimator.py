@@ -7,27 +7,29 @@ import numpy as np
 from ..._errors import ComputationError
 from ...simulation.batch import in_parallel
 from .. import diagnosis
-from ..accuracy import Accuracy, Rows
-from ..estimator import AbstractEstimator, ModelMismatch, Options, Solution, check_settings
+from ..assessment import REFINEMENT
+from ..estimator import AbstractEstimator, Followed, Options, Solution, Unsuited
 from ..forward import Trajectory
-from ..least_squares import assess, sensor_weights
 from ..problem import Problem
 from ..residuals import by_sensor
 from ..result import Windows
-from .pooling import Segment, linearize, pool_windows
+from ..rig.rig import Rig
+from .pooling import Segment, pool_windows, pooled_evidence
 from .survey import survey
 from .tracking import Tracker
 from .window import QuadraticPrior, fit_window
+
+_REFILLS = (48, 96)
+"""The free runs on each stretch that is not yet covered, in each later pass over the recording."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MultipleShooting(AbstractEstimator):
     """Fits short windows of each recording, each from its own initial state, to shared parameters.
 
-    Choose it for a machine that was already running or is chaotic, when the model either matches
-    the rig or has no contacts. It is what `fit` tries first if the study's `initial_state` is
-    `"unknown"`. From a known start, `SingleShooting` is simpler. For a rig with impacts that
-    differs from its model, use `SyntheticLikelihood`.
+    It is for a machine that is chaotic, or that does not forget its start. `fit` turns to it when
+    the study's `initial_state` is `"unknown"` and no single run follows the record. With contacts,
+    the model must match the rig.
 
     Free runs of the model supply plausible states. A window is *locked* once its residuals are down
     to the noise. Each locked window starts the next, and least squares then pools them all.
@@ -40,76 +42,51 @@ class MultipleShooting(AbstractEstimator):
     Args:
         runs: The number of free runs in one attempt at a first lock. An eighth as many of their
             closest matches to the data are refined. Raise it if no window locks.
-        stretch: The length of recording that one batch of free runs covers, in windows.
-        attempts: The number of attempts at a first lock, each on the next stretch, after which the
-            misfit is put down to the model.
-        quick_trials: The fewest and the most windows that are tried for a first lock, when `fit`
-            can go on to another attempt, with tolerances.
-        quick_work: The budget that sets the number of windows between those limits. A window costs
-            its solver steps times the square of the number of states.
-        quick_misses: When `fit` can go on to another attempt, a pass that has covered little of the
-            recording ends after this many stretches in a row fail to lock.
-        refill_runs: One entry for each later pass over the stretches that are not yet covered. It
-            is the number of free runs on each stretch.
-        accuracy: The policy by which the solver's tolerance is tightened during the fit.
     """
 
-    runs: int = 256
-    stretch: int = 5
-    attempts: int = 5
-    quick_trials: tuple[int, int] = (2, 24)
-    quick_work: float = 2e6
-    quick_misses: int = 3
-    refill_runs: tuple[int, ...] = (48, 96)
-    accuracy: Accuracy = dataclasses.field(default_factory=Accuracy)
-
-    def __post_init__(self) -> None:
-        check_settings(self, MultipleShooting)
-
     def estimate(self, problem: Problem, options: Options) -> Solution:
-        """Cover the recordings with windows, pool them and assess the result. `fit` calls this."""
-        trackers, point = track_recordings(problem, self, options)
+        """Cover the recordings with windows, and pool them. `fit` calls this."""
+        toleranced = problem.on(Rig.toleranced(problem.study))
+        # The tolerances slow the search, so they wait unless this is a rig's last chance.
+        problem = toleranced if options.is_last else problem
+        tracked = track_recordings(problem, self.runs, options)
         problem.monitor.report("pooling the windows", 1.0)
-        pooled, accuracy = PooledFit(problem, options, trackers, point), self.accuracy
+        pooled = PooledFit(problem, options, *tracked)
         tolerance = float(problem.study.solver.tolerance)
-        checked = accuracy.for_jacobian(
-            pooled.rows, tolerance, accuracy.converged_in_windows, pooled.run
-        )
-        segments, point = pooled.segments, pooled.point
-        trajectories = _trajectories(trackers, segments)
-        states = sum(segment.survey.coordinates(segment.window).size for segment in segments)
-        uncertainty, believed, warnings = assess(
-            problem,
-            point,
-            checked,
-            pooled.weights,
-            trajectories,
-            unknowns=problem.size + states,
-            variation=lambda: np.median([tracker.survey.variation for tracker in trackers], axis=0),
-            accuracy=accuracy,
-        )
-        if uncertainty.movement:
-            # Short windows hide a model's errors. Longer ones could move it as far again.
-            _, shorter = pooled.refit(
-                [half for whole in segments for half in whole.halves()], point
-            )
-            uncertainty = uncertainty.widened(window=np.abs(shorter - point))
-        windows = window_summary(trackers, pooled.locked)
+        pooled.run(tolerance)
+        if problem.size < toleranced.size:
+            pooled = pooled.on(toleranced)
+        tolerance /= REFINEMENT
+        pooled.run(tolerance)
+        problem = pooled.problem
+        trajectories = pooled.trajectories()
+        sensors = by_sensor(problem, trajectories)
+        windows = window_summary(pooled.trackers, pooled.locked)
         return Solution(
-            point=point,
-            uncertainty=uncertainty,
-            trajectories=trajectories,
-            believed=believed,
-            warnings=[*warnings, *diagnosis.about_windows(windows)],
-            profile=pooled.profile,
-            tolerance=checked.tolerance,
-            horizon=problem.duration,
+            problem,
+            pooled.point,
+            problem.unknowns.prior,
+            pooled_evidence(problem, pooled.segments, pooled.weights, tolerance),
+            trajectories,
+            [index for index, sensor in enumerate(sensors) if sensor.is_missed],
+            pooled.profile,
+            tolerance,
+            problem.duration,
+            list(diagnosis.about_windows(windows)),
             windows=windows,
         )
 
+    def follow(self, problem: Problem, options: Options) -> Followed:
+        """Find the states of a held-out recording's windows. `fit` calls this."""
+        tracked = track_recordings(problem, self.runs, options)
+        pooled = PooledFit(problem, options, *tracked)
+        pooled.run(float(problem.study.solver.tolerance))
+        coverage = window_summary(pooled.trackers, pooled.locked).coverage
+        return Followed(pooled.point, pooled.trajectories(), coverage)
+
 
 def track_recordings(
-    problem: Problem, settings: MultipleShooting, options: Options
+    problem: Problem, runs: int, options: Options
 ) -> tuple[list[Tracker], np.ndarray]:
     """Cover each recording in turn with locked windows, handing on what is known of the point.
 
@@ -117,7 +94,7 @@ def track_recordings(
         A tracker with the windows of each recording, and the latest estimate of the point.
 
     Raises:
-        ModelMismatch: If the fit is not patient and too little of a recording locks.
+        Unsuited: If too little of a recording locks, and another estimator is left.
     """
     held, count = list(options.held), len(problem.forwards)
     point, curvature = problem.point({}), np.diag(2 * problem.unknowns.prior.weights**2)
@@ -126,20 +103,20 @@ def track_recordings(
     for index, used in enumerate(problem.unknowns.used_by):
         tracker = Tracker(
             survey(problem, index, options.rng),
-            settings,
+            runs,
             options,
             QuadraticPrior(point[used], curvature[np.ix_(used, used)]),
             lambda text, done, i=index: problem.monitor.report(text, (i + done) / count),
         )
         trackers.append(tracker)
         tracker.find_first_lock()
-        for runs in settings.refill_runs if tracker.windows or options.patient else ():
+        for refill in _REFILLS if tracker.windows or options.is_last else ():
             point[used] = tracker.running_prior.centre
             _record_checkpoint(problem, point, _segments(trackers))
-            tracker.fill(runs)
+            tracker.fill(refill)
         point[used], curvature[np.ix_(used, used)] = tracker.running_prior
-        if not options.patient and tracker.covered() < diagnosis.LEAST_COVERAGE:
-            raise ModelMismatch(window_summary(trackers, _segments(trackers)))
+        if not options.is_last and tracker.covered() < diagnosis.LEAST_COVERAGE:
+            raise Unsuited
     point[held] = list(options.held.values())
     return trackers, point
 
@@ -154,11 +131,38 @@ class PooledFit:
     def __init__(
         self, problem: Problem, options: Options, trackers: list[Tracker], point: np.ndarray
     ) -> None:
-        self._problem, self._descent, self._trackers = problem, options.descent, trackers
-        self._free = ~np.isin(np.arange(problem.size), list(options.held))
+        self.problem = problem
+        self.trackers = trackers
+        self._options = options
+        self._free = problem.unknowns.prior.holding(options.held).free
         self.segments, self.point = _segments(trackers), point
         self.locked: list[Segment] = []
         self.weights = np.ones(len(problem.noise))
+
+    def on(self, problem: Problem) -> "PooledFit":
+        """Return the same windows in a `problem` that has further unknowns after these."""
+        point = np.r_[self.point, problem.point({})[len(self.point) :]]
+        trackers = []
+        for index, (tracker, forward) in enumerate(
+            zip(self.trackers, problem.forwards, strict=True)
+        ):
+            limits = {
+                "tolerance": tracker.forward.tolerance,
+                "step_budget": tracker.forward.step_budget,
+            }
+            surveyed = dataclasses.replace(
+                tracker.survey, forward=dataclasses.replace(forward, **limits)
+            )
+            trackers.append(dataclasses.replace(tracker, survey=surveyed))
+            trackers[-1].windows = [
+                window._replace(point=point[forward.used])
+                for recording, _, window in self.segments
+                if recording == index
+            ]
+        return PooledFit(problem, self._options, trackers, point)
+
+    def trajectories(self) -> list[Trajectory]:
+        return _trajectories(self.trackers, self.segments)
 
     def refit(
         self, segments: list[Segment], start: np.ndarray, held: int | None = None
@@ -167,18 +171,20 @@ class PooledFit:
 
         The coordinate with the index `held` keeps its value in `start`.
         """
-        free, prior = self._free & (np.arange(len(start)) != held), self._problem.unknowns.prior
-        return pool_windows(segments, start, free, self.weights, prior, self._descent)
+        free, prior = self._free & (np.arange(len(start)) != held), self.problem.unknowns.prior
+        return pool_windows(segments, start, free, self.weights, prior, self._options.descent)
 
     def run(self, tolerance: float) -> None:
         """Pool the windows, and again without any that lose their lock on the way."""
-        problem, trackers = self._problem, self._trackers
+        problem, trackers = self.problem, self.trackers
         segments = [segment.at_tolerance(tolerance) for segment in self.segments]
         for tracker in trackers:
             tracker.forward = tracker.forward.at_tolerance(tolerance)
         while segments:
             sensors = by_sensor(problem, _trajectories(trackers, segments))
-            self.weights = sensor_weights(problem, sensors)
+            self.weights = np.array(
+                [1 / max(s.stated_noise or s.mean_square**0.5, 1e-3) for s in sensors]
+            )
             segments, self.point = self.refit(segments, self.point)
             _record_checkpoint(problem, self.point, segments)
             self.locked = [s for s in segments if trackers[s.recording].is_locked(s.window)]
@@ -191,10 +197,6 @@ class PooledFit:
             "`diffclear simulate` works with values from within the bounds."
         )
 
-    def rows(self, tolerance: float) -> list[Rows]:
-        """Return each sensor's residuals and Jacobian, with the windows' states eliminated."""
-        return linearize(self.segments, self._problem.size, self.weights, tolerance)
-
     def profile(self, index: int, start: np.ndarray) -> float:
         """Return the least chi-squared near `start`, with the coordinate of that index held."""
         segments, point = self.refit(self.segments, start, index)
@@ -203,11 +205,11 @@ class PooledFit:
 
         def least(segment: Segment) -> float:
             # A state that is left short of its best would make the interval too narrow.
-            settled = fit_window(segment.survey, self._descent, segment.window).window
+            settled = fit_window(segment.survey, self._options.descent, segment.window).window
             both = segment, segment._replace(window=settled)
             return min(float(version.squares() @ self.weights**2) for version in both)
 
-        prior = np.sum(self._problem.unknowns.prior.residuals(point) ** 2)
+        prior = np.sum(self.problem.unknowns.prior.residuals(point) ** 2)
         return sum(in_parallel(least, segments)) + prior
 
 

@@ -6,16 +6,20 @@ Golub and Pereyra (1973), doi:10.1137/0710036.
 """
 
 import dataclasses
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear
 
 from ...simulation.batch import in_parallel
-from ..accuracy import Rows
+from ..assessment import REFINEMENT, Evidence, Linearized, linear_evidence
 from ..descent import Descent
 from ..forward import Window
 from ..parameters import PriorRows
+from ..problem import Problem
+from ..residuals import weighing_of
+from ..tiles import Tiling
 from .coordinates import StateCoordinates
 from .survey import Survey
 from .window import fit_window
@@ -85,22 +89,40 @@ def _eliminate_state(segment: Segment, weights: np.ndarray) -> ReducedRows:
     return ReducedRows(residuals, (both + states @ response)[..., :-1], coordinates, response)
 
 
-def linearize(
-    segments: list[Segment], size: int, weights: np.ndarray, tolerance: float
-) -> list[Rows]:
-    """Return each sensor's rows over all the windows, with a column for each of `size` unknowns."""
-    parts = in_parallel(
-        lambda segment: _eliminate_state(segment.at_tolerance(tolerance), weights), segments
-    )
+def pooled_evidence(
+    problem: Problem, segments: list[Segment], weights: np.ndarray, tolerance: float
+) -> Evidence:
+    """Return the evidence of all the windows, with their states eliminated."""
     present = np.concatenate([s.forward.present[w.first : w.end] for _, s, w in segments])
-    residuals = np.concatenate([part.residuals for part in parts])
-    selections = (np.eye(size)[segment.survey.forward.used] for segment in segments)
-    jacobian = np.concatenate([p.jacobian @ s for p, s in zip(parts, selections, strict=True)])
-    windows = np.repeat(np.arange(len(parts)), [len(part.residuals) for part in parts])
-    return [
-        Rows(residuals[rows, i], jacobian[rows, i], windows[rows])
-        for i, rows in enumerate(present.T)
-    ]
+    sensors = np.flatnonzero(present.any(axis=0)).tolist()
+    tiling = Tiling(present.sum(axis=0)[sensors].tolist(), sensors)
+    prior = problem.unknowns.prior
+
+    def signals(tables: Iterable[np.ndarray]) -> list[np.ndarray]:
+        whole = np.concatenate(list(tables))
+        return [whole[present[:, sensor], sensor] for sensor in sensors]
+
+    def solved(tolerance: float) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        parts = in_parallel(
+            lambda s: _eliminate_state(s.at_tolerance(tolerance), weights), segments
+        )
+        selections = (np.eye(problem.size)[s.survey.forward.used][:, prior.free] for s in segments)
+        jacobians = (part.jacobian @ s for part, s in zip(parts, selections, strict=True))
+        return signals(part.residuals for part in parts), signals(jacobians)
+
+    fitted = solved(tolerance)
+    refined = solved(max(tolerance / REFINEMENT, 1e-14))
+    measured = signals(
+        s.forward.measured[w.first : w.end] / s.forward.noise for _, s, w in segments
+    )
+    return linear_evidence(
+        weighing_of(problem, tiling, sensors, fitted[0], measured),
+        tiling.coefficients(measured),
+        Linearized(*map(tiling.coefficients, fitted)),
+        Linearized(*map(tiling.coefficients, refined)),
+        prior,
+        len(weights),
+    )
 
 
 def pool_windows(

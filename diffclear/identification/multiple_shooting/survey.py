@@ -42,8 +42,6 @@ class Survey:
     """A mask of the movable entries that are velocities."""
     spread: np.ndarray
     """The standard deviation between runs of each entry of the state, in SI units."""
-    variation: np.ndarray
-    """The RMS difference between two runs in each sensor, in units of its noise."""
     steps: float
     """The solver's typical number of steps per sample."""
     length: int
@@ -101,7 +99,6 @@ def survey(problem: Problem, index: int, rng: np.random.Generator) -> Survey:
             np.maximum(
                 _typical_difference(states) / 2**0.5, 1e-6 * np.abs(states).max((0, 1)) + 1e-12
             ),
-            _typical_difference(np.array([run.residuals for _, run in runs])),
             steps=float(np.median([run.steps for _, run in runs])) / min(CHUNK, end),
             length=0,
         )

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +11,19 @@ from ..diagnosis import LEAST_COVERAGE
 from ..estimator import Options
 from ..forward import Window
 from ..parameters import sobol_points
-from ..residuals import noise_margin
+from ..tiles import noise_margin
 from .survey import Survey, closest_windows
 from .window import QuadraticPrior, WindowFit, fit_window
 
-if TYPE_CHECKING:
-    from .estimator import MultipleShooting
+_STRETCH, _ATTEMPTS = 5, 5
+"""The windows that one batch of free runs covers, and the batches that may seek a first lock."""
+
+_QUICK_TRIALS, _QUICK_WORK = (2, 24), 2e6
+"""Where another estimator is left, the fewest and the most windows that are tried for a first lock,
+and the work between those. A window costs its steps times the square of the number of states."""
+
+_QUICK_MISSES = 3
+"""There, a pass that has covered little ends after so many stretches in a row fail to lock."""
 
 
 @dataclasses.dataclass
@@ -29,7 +35,7 @@ class Tracker:
     """
 
     survey: Survey
-    settings: "MultipleShooting"
+    runs: int
     options: Options
     running_prior: QuadraticPrior
     report: Callable[[str, float], None]
@@ -49,7 +55,7 @@ class Tracker:
     def find_first_lock(self) -> None:
         """Find a first chain of locked windows, and with it the parameters.
 
-        If none reaches the noise, a patient search lets the best window set the `expected` misfit.
+        If none reaches the noise, the last estimator takes the best window's misfit as `expected`.
         """
         total, initial_prior, tried = len(self.forward), self.running_prior, []
         for fitted in itertools.islice(self._first_trials(), self._trial_limit()):
@@ -61,30 +67,30 @@ class Tracker:
                 if share >= min(2 * self.length / total, 0.5):
                     return self._keep(chain, total)
                 self.running_prior = initial_prior
-        if tried and self.options.patient:
+        if tried and self.options.is_last:
             best = min(tried, key=lambda fitted: self.forward.mean_square(fitted.window))
             self.expected = max(2 * self.forward.mean_square(best.window), self.expected)
             self._keep(self._chain(best, total), total)
 
     def _first_trials(self) -> Iterator[WindowFit]:
         """Yield fitted windows from one stretch of the recording after another."""
-        settings, total = self.settings, len(self.forward)
-        span = settings.stretch * self.length
-        for attempt in range(settings.attempts):
+        total = len(self.forward)
+        span = _STRETCH * self.length
+        for attempt in range(_ATTEMPTS):
             self.report("searching for a first lock", 0.0)
             first = attempt * span % max(total - 2 * self.length, 1)
             end = max(min(first + span, total - self.length + 1), first + 1)
-            yield from self._trial_windows(first, end, settings.runs, settings.runs // 8)
+            yield from self._trial_windows(first, end, self.runs, max(self.runs // 8, 1))
 
     def _trial_limit(self) -> int | None:
         """Return how many windows to try for a first lock, or None if there is no limit.
 
         The work grows as the square of the states, since a Jacobian has a column for each.
         """
-        if self.options.patient:
+        if self.options.is_last:
             return None
         work = max(self.survey.steps * self.length * len(self.survey.spread) ** 2, 1)
-        return int(np.clip(self.settings.quick_work / work, *self.settings.quick_trials))
+        return int(np.clip(_QUICK_WORK / work, *_QUICK_TRIALS))
 
     def fill(self, runs: int) -> None:
         """Try to lock on to each stretch that is not yet covered, with `runs` free runs on it."""
@@ -92,7 +98,7 @@ class Tracker:
         while (gap := self._next_gap(cursor)) is not None:
             first, limit = gap
             self.report("locking on", self.covered())
-            end = min(limit, first + self.settings.stretch * self.length)
+            end = min(limit, first + _STRETCH * self.length)
             trials = self._trial_windows(first, end - self.length // 3, runs, runs // 6)
             fitted = next((trial for trial in trials if self.is_locked(trial.window)), None)
             cursor, misses = end, misses + 1
@@ -100,7 +106,7 @@ class Tracker:
                 self._keep(self._chain(fitted, limit), limit)
                 cursor, misses = first, 0
             is_behind = self.covered() < LEAST_COVERAGE * end / len(self.forward)
-            if is_behind and misses >= self.settings.quick_misses and not self.options.patient:
+            if is_behind and misses >= _QUICK_MISSES and not self.options.is_last:
                 return
 
     def covered(self) -> float:

@@ -2,12 +2,9 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import scipy
-from jaxtyping import Array
 
-from ..._errors import InputError
 from ..descent import Descent
 from ..forward import Window
 from ..loss import Linearization, gauss_newton, quadratic, robust_loss, total
@@ -24,15 +21,6 @@ class QuadraticPrior(NamedTuple):
     curvature: np.ndarray
 
 
-@jax.tree_util.register_static
-class _NoLineSearch:
-    """Stands in for a traced loss, to refuse an optimiser that would evaluate it."""
-
-    def loss(self, point: Array) -> Array:
-        problem = "one with a line search cannot be used when the initial state is unknown."
-        raise InputError(f"{problem} Choose another, such as optax.adam.", "optimizer")
-
-
 class WindowMisfit:
     """The loss of one window, over the point and then its state, all on the unit cube.
 
@@ -43,8 +31,6 @@ class WindowMisfit:
     be descended.
     """
 
-    traced = _NoLineSearch()
-
     def __init__(
         self, survey: Survey, window: Window, prior: QuadraticPrior | None, smooth: bool
     ) -> None:
@@ -53,6 +39,7 @@ class WindowMisfit:
         self._shared = 0 if prior is None else len(window.point)
         self._present = survey.forward.present[window.first : window.end]
         self.start = np.r_[window.point[: self._shared], np.full(self._coordinates.size, 0.5)]
+        self.metric = np.ones(len(self.start))
 
     def window_at(self, unknowns: np.ndarray) -> tuple[Window, np.ndarray]:
         """Return the window that `unknowns` stand for, and the tangents of its state."""
@@ -80,7 +67,11 @@ class WindowMisfit:
         residuals = self._filtered(self._survey.forward.run(self.window_at(unknowns)[0]).residuals)
         return float(robust_loss(residuals, self._present)[0] + self._prior_loss(unknowns).loss)
 
-    def linearize(self, unknowns: np.ndarray) -> Linearization:
+    def linearize(self, unknowns: np.ndarray, earlier: np.ndarray | None = None) -> Linearization:
+        if earlier is not None:  # A window is too short for its valley to bend, so none is sought.
+            return quadratic(0 * unknowns, np.zeros((len(unknowns),) * 2))._replace(
+                loss=np.float64(self.loss(unknowns))
+            )
         linear = self._survey.forward.linearize(*self.window_at(unknowns))
         residuals, jacobian = map(self._filtered, linear)
         jacobian = jacobian[..., len(self._window.point) - self._shared :]

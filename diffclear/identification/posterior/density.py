@@ -164,6 +164,22 @@ def _whitened(quadratic: Linearization, point: Array, bounded: Array) -> tuple[A
     )
 
 
+def settled(misfit: TracedMisfit, layout: PointLayout, point: Point) -> Point:
+    """Return the optimum near `point`, to which a fit that also moved tolerances comes close."""
+    local = _linearize(misfit, jnp.asarray(point))
+    for _ in range(5):
+        step = np.linalg.solve(
+            local.curvature + _UNIFORM_PRECISION * np.eye(len(point)), local.gradient
+        )
+        trial = np.where(layout.bounded, np.clip(point - step, 0, 1), point - step)
+        there = _linearize(misfit, jnp.asarray(trial))
+        if not there.loss < local.loss - 0.01:
+            break
+        point = trial
+        local = there
+    return point
+
+
 def fitted_values(result: FitResult, layout: PointLayout) -> dict[str, Real]:
     """Return what a fit found for the unknowns of `layout`, as the centre of a density.
 
@@ -181,7 +197,9 @@ def fitted_values(result: FitResult, layout: PointLayout) -> dict[str, Real]:
     if not result.horizon:
         raise InputError("this fit ran out of time. Fit again with a higher limit.", "around")
     names = [place.name for place in layout.places]
-    if others := [key for key in (*result.parameters, *result.uncertain) if key not in names]:
+    # Tolerances that the fit left about where they were can be held without harm.
+    moved = result.uncertain if result.differences else ()
+    if others := [key for key in (*result.parameters, *moved) if key not in names]:
         raise InputError(
             f"the fit varied {others[0]}, which this objective holds fixed. Give both the same "
             "study, with its `uncertain` values stated, or use fit(study, samples=...).",

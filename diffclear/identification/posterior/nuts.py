@@ -5,6 +5,7 @@ methods are from Hoffman and Gelman (2014), arXiv:1111.4246. Each draw is one ca
 which lets the time limit and Ctrl-C stop a chain between draws.
 """
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -20,7 +21,7 @@ from blackjax.mcmc.nuts import NUTSInfo
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from ...simulation.devices import find_device
-from ..accuracy import Accuracy
+from ..assessment import TIGHTEST
 from ..monitor import Monitor, OutOfTime
 from .density import LogDensity
 
@@ -98,7 +99,8 @@ def smooth_tolerance(
 ) -> float:
     """Return the first tolerance at which a tighter solve neither moves nor smooths the density."""
     positions, last = rng.standard_normal((8, density.size)), None
-    for trial in Accuracy().ladder(tolerance):
+    decades = max(math.floor(math.log10(tolerance / TIGHTEST)), 0)
+    for trial in (tolerance / 10**decade for decade in range(decades + 1)):
         monitor.check()
         states = [_state_at(density._at_tolerance(trial), position) for position in positions]
         log_densities = np.array([state.logdensity for state in states])

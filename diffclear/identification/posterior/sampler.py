@@ -3,19 +3,21 @@
 import dataclasses
 import importlib
 from collections.abc import Iterator
+from itertools import compress
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..._errors import ComputationError, InputError, wrong_type
+from ...recordings.noise import correlation_length
 from ..estimator import AbstractEstimator, Options, Solution
 from ..monitor import OutOfTime
-from ..noise import correlation_length
 from ..points import PointLayout
 from ..problem import Problem
 from ..residuals import by_sensor
 from ..result import FitResult, FitWarning
+from ..rig.rig import Rig
 from ..synthetic.estimator import SyntheticLikelihood
 from ..traced import traced_misfit
 from ..verdict import is_sound
@@ -57,16 +59,18 @@ def check_request(samples: object, estimator: AbstractEstimator | None) -> None:
 
 
 def with_posterior(
-    result: FitResult, problem: Problem, solution: Solution, options: Options, count: int
+    result: FitResult, solution: Solution, options: Options, count: int
 ) -> FitResult:
     """Return `result` with `count` draws of each chain, or with a warning of why it has none.
 
     A warning about the samples leaves the fit's estimates usable.
     """
-    sampling, reason = None, _reason_not_to_sample(result, problem, solution)
+    problem = solution.problem
+    sampling = None
+    reason = _reason_not_to_sample(result, problem, solution)
     if not reason:
         try:
-            sampling = _sample(problem, solution, options, count)
+            sampling = _sample(solution, options, count)
         except OutOfTime:
             reason = "the time limit came first. Raise it."
         except ComputationError as error:
@@ -88,13 +92,15 @@ def _reason_not_to_sample(result: FitResult, problem: Problem, solution: Solutio
         return "the fit itself is in doubt. Deal with its other warnings first."
     if not problem.reported:
         return "only parameters that have bounds are sampled, and this study has none."
+    if solution.faults:
+        return f"the rig has a fault that only the fit's own model holds. {instead}"
     sensors = by_sensor(problem, solution.trajectories)
     if problem.study.mechanism.interfaces() and any(sensor.exceeds_noise for sensor in sensors):
         return f"the residuals are not noise, and impacts make such a misfit too rough. {instead}"
     return ""
 
 
-def _sample(problem: Problem, solution: Solution, options: Options, count: int) -> Sampling:
+def _sample(solution: Solution, options: Options, count: int) -> Sampling:
     """Draw `count` samples in each chain, from the density around the solution.
 
     Raises:
@@ -102,16 +108,21 @@ def _sample(problem: Problem, solution: Solution, options: Options, count: int) 
     """
     from . import convergence, nuts  # They need blackjax.
 
+    fitted = solution.problem
+    free = {*compress(fitted.unknowns.names, solution.prior.free)}
+    priors = {key: prior for key, prior in fitted.rig.priors.items() if key in free}
+    problem = fitted.on(Rig(fitted.rig.additions, priors))
+    best = solution.point[list(map(fitted.unknowns.names.index, problem.unknowns.names))]
     monitor = problem.monitor
     monitor.report("preparing to sample", 0.0)
     monitor.check()
     problem.monitor = monitor.aside()  # Finding the windows again is no stage of the search.
-    misfit = traced_misfit(problem, options._replace(held=dict(enumerate(solution.point))))
+    misfit = traced_misfit(problem, options._replace(held=dict(enumerate(best))))
     misfit = dataclasses.replace(
         misfit, horizon=np.float64(solution.horizon), tolerance=np.float64(solution.tolerance)
     )
     problem.monitor, layout = monitor, PointLayout.of(problem, misfit)
-    point = np.r_[solution.point, layout.default[problem.size :]]
+    point = np.r_[best, layout.default[problem.size :]]
     density = LogDensity.around(jax.device_put(misfit), jax.device_put(layout), jnp.asarray(point))
     tolerance = nuts.smooth_tolerance(density, solution.tolerance, options.rng, monitor)
     chains = nuts.draw(density._at_tolerance(tolerance), count, options.rng, monitor)
@@ -171,7 +182,7 @@ def _about_noise(problem: Problem, solution: Solution) -> Iterator[FitWarning]:
 def _about_widths(result: FitResult, sampling: Sampling) -> Iterator[FitWarning]:
     """Warn of each posterior interval that is much narrower than the fit's.
 
-    The fit widens an interval for errors that no likelihood sees, as it does for friction.
+    The fit widens an interval for errors of the model that could hide in the noise.
     """
     for name, estimate in result.parameters.items():
         if estimate.usable and estimate.interval and name in sampling.marginals:

@@ -1,156 +1,114 @@
 """`SingleShooting`: the estimator for recordings that one run can follow."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
+import optax
 
 from .. import diagnosis
-from ..accuracy import Accuracy, CheckedRows
-from ..estimator import AbstractEstimator, Options, Solution, check_settings
-from ..least_squares import assess, prior_rows
+from ..assessment import FAULTY, IMPERFECT, Evidence, Linearized, Rival, linear_evidence
+from ..descent import Descent
+from ..estimator import AbstractEstimator, Followed, Options, Solution
 from ..problem import Problem
-from ..residuals import POOR_FIT
-from ..uncertainty import least_squares_movement, weighted_rows
-from .finish import FinalLeastSquares
-from .misfit import RecordMisfit
-from .roughness import valley_widths
-from .search import HorizonSearch, require_match
-from .secants import scan_backlash, with_model_error
+from ..rig.rig import Rig
+from .misfit import Misfit
+from .search import Search
+
+_WIDENING = 12.0
+"""Where impacts are out of step, the loss has ripples, and its curvature is only that of one. So
+the deviations grow by this many times the share of the record that is out of step."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SingleShooting(AbstractEstimator):
-    """Fits one run, from a known or fitted initial state, to each whole recording.
+    """Fits one run to each whole recording, by descents on the exact Jacobian.
 
-    Choose it when the start of the recording is known, and the model either matches the rig or has
-    no contacts. It is what `fit` tries first, unless the study's `initial_state` is `"unknown"`.
-    For a machine that was already running or is chaotic, use `MultipleShooting`. For a rig with
-    impacts that differs from its model, use `SyntheticLikelihood`.
-
-    The timing of every impact depends on the earlier ones, so the misfit of a whole recording is
-    full of local minima. The search therefore scans the bounds on the start of the recording, and
-    descends from the best points over ever longer stretches of it, which are called horizons.
-    Weighted least squares then gives the estimates and their intervals. A machine whose joints all
-    follow given motions, such as a robot, needs no horizons, and its backlash is found one gear at
-    a time.
+    The run leaves a known or fitted initial state or, for a machine that was already running,
+    settles first. It is what `fit` tries first. A population of trial runs finds the starts of the
+    descents, and the rivals of the best. Faults such as a wandering speed or an unknown load are
+    added to the model where the residuals call for them.
 
     Args:
-        candidates: The number of distinct local minima that are carried from one horizon to the
-            next. More of them are slower, and less likely to lose the right one.
-        scan_size: The fewest and the most points of the first scan. Between these limits it has `2
-            ** (6 + n)` points for `n` unknowns.
-        lost_loss: The robust loss per measured value above which a run has plainly left the data. A
-            perfect run has about 1.1. The scan lengthens its horizon until the worst of its best
-            `candidates` points exceeds this.
-        growth: The factor by which the number of measured values grows from one horizon to the
-            next. Faster growth saves time, and loses the motion more often.
-        steps: The optimiser's steps on each horizon, which need only keep it in the right minimum.
-            It also limits the Gauss-Newton steps of a search for backlash.
-        restarts: The number of fruitless rounds of fresh starting points after which a misfit is
-            put down to the model. Zero turns them off.
-        restart_widths: How far each successive round of fresh starting points reaches from the last
-            good point, in standard deviations.
-        hopeless: The misfit, as a share of a signal, at which the search gives up early. It applies
-            only when `fit` can go on to another attempt, with tolerances.
-        disagreement: A threshold in standard deviations, for mechanisms with contacts. If leaving
-            out quarters of the recording moves an estimate by more, the model is taken to differ
-            from the rig and the intervals are widened.
-        accuracy: The policy by which the solver's tolerance is tightened during the fit.
+        runs: The most points with which the bounds are first scanned. Raise it for wide bounds on
+            many parameters.
     """
 
-    candidates: int = 8
-    scan_size: tuple[int, int] = (128, 1024)
-    lost_loss: float = 2.0
-    growth: float = 1.6
-    steps: int = 10
-    restarts: int = 12
-    restart_widths: tuple[float, ...] = (4.0, 16.0, 64.0)
-    hopeless: float = 0.4
-    disagreement: float = 2.5
-    accuracy: Accuracy = dataclasses.field(default_factory=Accuracy)
-
-    def __post_init__(self) -> None:
-        check_settings(self, SingleShooting)
-
     def estimate(self, problem: Problem, options: Options) -> Solution:
-        """Search for the optimum, refine it by least squares and assess it. `fit` calls this."""
-        may_be_rough = bool(problem.study.mechanism.interfaces()) and options.finish
-        by_secants = may_be_rough and problem.is_steered and not problem.is_prescribed
-        tolerance = float(problem.study.solver.tolerance)
-        if by_secants:
-            misfit = RecordMisfit(problem, problem.duration, self.accuracy.for_secants(tolerance))
-            point, candidates = options.start, []
-            point = scan_backlash(misfit, options.rng) if point is None else point
-        elif options.start is None:
-            searched = HorizonSearch(problem, self, options, self.restarts).run()
-            if not options.patient:
-                require_match(searched.misfit, searched.point, self.hopeless)
-            misfit, point, candidates = searched.misfit, searched.point, searched.candidates
-        else:
-            misfit = RecordMisfit(problem, problem.duration, tolerance)
-            point, candidates = options.start, []
+        """Search for the optimum, and gather the evidence there. `fit` calls this."""
+        start = options.start
+        disturbed = problem.on(Rig.disturbed(problem.study))
+        if start is not None:
+            options = options._replace(start=np.r_[start, disturbed.point({})[len(start) :]])
+        found = Search(disturbed, options, self.runs).run()
+        problem = found.misfit.stretch.problem
+        problem.monitor.report("assessing", 1.0)
+        misfit = found.misfit
+        stretch = misfit.stretch
+        point = found.point
+        share = problem.count(stretch.horizon) / len(problem.ages)
+        problem.note(point, found.mean_square, share)
+        rivals = [Rival(other.point, other.loss - found.minima[0].loss) for other in found.minima]
+        missed = found.missed()
+        warnings = list(diagnosis.about_horizon(stretch.horizon, problem.duration))
+        if not options.finish and not misfit.has_converged(point):
+            warnings.append(diagnosis.UNCONVERGED)
+        gauss_newton = Descent(optax.sgd(1.0))
 
-        problem.monitor.report("finishing", 1.0)
-        accuracy, finish, roughness = self.accuracy, FinalLeastSquares(misfit, point, options), None
-        if by_secants:
-            tighter = misfit.tolerance / accuracy.reference_factor
-            checked, roughness = finish.run_by_secants(self.steps, tighter)
-        elif may_be_rough and options.start is not None:
-            checked, roughness = finish.run_smoothed()
-        elif problem.is_prescribed:
-            finish.run(misfit.tolerance)
-            rows = finish.rows(misfit.tolerance)
-            checked = CheckedRows(misfit.tolerance, rows, rows)
-        else:
-            first = accuracy.for_jacobian(finish.rows, misfit.tolerance, accuracy.converged)
-            # While friction holds, derivatives that are right at one point can be wild nearby.
-            checked = accuracy.for_jacobian(
-                finish.rows, first.tolerance, accuracy.unreliable, finish.run
-            )
-        misfit, point = finish.misfit, finish.point
-        problem.note(point, misfit.mean_square(point), misfit.present.sum() / len(problem.ages))
-        if not options.patient:
-            require_match(misfit, point, POOR_FIT)
+        def profile(index: int, start: np.ndarray) -> float:
+            return gauss_newton.run(misfit.holding(index), start, 10, 1e-3).loss
 
-        trajectories = misfit.trajectories(point)
-        uncertainty, believed, warnings = assess(
+        return Solution(
             problem,
             point,
-            checked,
-            finish.weights,
-            trajectories,
-            unknowns=problem.size,
-            variation=lambda: misfit.variation(point),
-            accuracy=accuracy,
+            misfit.prior,
+            evidence_at(misfit, point, rivals[1:], missed),
+            stretch.trajectories(point),
+            missed,
+            profile,
+            min(stretch.tolerance, float(problem.study.solver.tolerance)),
+            stretch.horizon,
+            warnings,
+            found.faults,
+            is_followed=found.is_in_step(),
         )
-        if may_be_rough and roughness is None:
-            roughness = valley_widths(finish.chi_squared, point, uncertainty, problem.reported)
-            # A fit with impacts can absorb a model's error and still reach the noise. The parts of
-            # the record then disagree.
-            weighted = weighted_rows(checked.fitted, finish.weights)
-            moves = least_squares_movement(weighted, prior_rows(problem, point))["window"]
-            disagrees = np.any(moves > self.disagreement * uncertainty.deviations)
-            is_noisy = misfit.mean_square(point) > 0.25  # Else the solver's error is all there is.
-            if disagrees and is_noisy and not uncertainty.movement:
-                warnings += diagnosis.about_losses(problem)
-                uncertainty = uncertainty.widened(window=moves)
-        if by_secants:
-            uncertainty = with_model_error(
-                uncertainty, misfit, point, checked.fitted, finish.weights
-            )
-        if roughness is not None:
-            uncertainty = uncertainty.widened(seed=roughness)
-        if not (options.finish or finish.has_converged(checked.fitted)):
-            warnings.append(diagnosis.UNCONVERGED)
-        warnings += diagnosis.about_rivals(problem, candidates, uncertainty)
-        warnings += diagnosis.about_horizon(misfit.horizon, problem.duration)
-        return Solution(
-            point=point,
-            uncertainty=uncertainty,
-            trajectories=trajectories,
-            believed=believed,
-            warnings=warnings,
-            profile=lambda index, start: finish.minimize(start, held=index)[1],
-            tolerance=misfit.tolerance,
-            horizon=misfit.horizon,
-        )
+
+    def follow(self, problem: Problem, options: Options) -> Followed:
+        """Find what belongs to a held-out recording alone, if anything does. `fit` calls this."""
+        if not problem.unknowns.prior.holding(options.held).free.any():
+            return super().follow(problem, options)
+        found = Search(problem, options, self.runs).run()
+        stretch = found.misfit.stretch
+        coverage = problem.count(stretch.horizon) / len(problem.ages)
+        return Followed(found.point, stretch.trajectories(found.point), coverage)
+
+
+def evidence_at(
+    misfit: Misfit, point: np.ndarray, rivals: Sequence[Rival] = (), missed: Sequence[int] = ()
+) -> Evidence:
+    """Return the evidence of a misfit's optimum, as checked by a much tighter solve.
+
+    `missed` has the indices of the sensors that will be left out.
+    """
+    stretch = misfit.stretch
+    problem = stretch.problem
+    fitted = Linearized(stretch.residuals(point), stretch.jacobian_by(point, misfit.moving))
+    refined = fitted
+    if not (problem.is_prescribed or stretch.by_secants):
+        tighter = stretch.refined()
+        refined = Linearized(tighter.residuals(point), tighter.jacobian_by(point, misfit.moving))
+    # The run-in has no derivative.
+    prior = misfit.prior.holding(dict.fromkeys(np.flatnonzero(~misfit.moving).tolist(), 0.0))
+    sensors = len(problem.noise)
+    best = Misfit.at(stretch, point, prior).weighing
+    evidence = linear_evidence(
+        best, stretch.measured, fitted, refined, prior, sensors, misfit.weighing
+    )
+    evidence = evidence._replace(rivals=rivals)
+    if not problem.study.mechanism.interfaces():
+        return evidence
+    out_of_step = 1 - misfit.in_step(point, missed)
+    has_faults = np.any(misfit.prior.free & ~problem.unknowns.prior.free)
+    widening = 1.0 if problem.study.is_exact else FAULTY if has_faults else IMPERFECT
+    widening += _WIDENING * out_of_step
+    return evidence._replace(is_rough=True).discounted(widening**2)

@@ -1,298 +1,343 @@
-"""The search of single shooting: scan the bounds, then descend on ever longer horizons.
+"""The search of single shooting: scan the bounds, evolve a population, and descend.
 
-Where every motion is prescribed or steered, no error grows along the record, and plain descents
-come first.
+It begins on as much of the record as the scan's best runs follow, and then takes in ever more.
+Nothing here sets an interval. It only finds the optimum and its rivals.
 """
 
 import dataclasses
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import optax
 
 from ..._errors import ComputationError
 from ...simulation.batch import in_parallel
-from ..descent import Candidate
-from ..estimator import ModelMismatch, Options
-from ..loss import BLOCK
-from ..parameters import sobol_points
+from ..descent import Candidate, Descent
+from ..ensemble import is_batched
+from ..estimator import Options, Unsuited
+from ..pilot import piloted
 from ..problem import Problem
-from ..residuals import POOR_FIT, by_sensor
-from .misfit import RecordMisfit
+from ..residuals import by_sensor
+from ..rig.kinds import Fault
+from ..tiles import KNEE
+from .budget import Budget
+from .faults import with_faults
+from .misfit import LEAST_IN_STEP, Misfit, Stretch
+from .starts import Starts
 
-if TYPE_CHECKING:
-    from .estimator import SingleShooting
+_LOOSEST = 1e-6
+"""The solver's tolerance at which a search begins."""
 
-_NEGLIGIBLE = 0.05
-"""A mean square residual below this, in units of the noise, counts as this much."""
+_ROUNDS, _STARTS = 5, 4
+"""The most rounds of search on one horizon, and the most descents in each."""
 
-_DIRECT_STARTS, _DIRECT_PATIENCE = 4, 4
-"""With prescribed motion, this many descents on the whole record are tried before a scan.
+_GROWTH = 2.0
+"""The factor by which the horizon grows."""
 
-Each may take `_DIRECT_PATIENCE` times the steps of one horizon.
-"""
+_AT_THE_NOISE = 0.01
+"""A search ends once under this share of the coefficients are more than noise."""
 
-_TRIALS = 16
-"""The number of points from which the starts of a steered machine's costly descents are picked."""
+_WORTHWHILE = 4.0
+"""A round that lowers the loss by less than this is fruitless."""
 
-_AGREEMENT = 0.01
-"""Direct descents agree if they end within this share of the bounds of one another.
+_WELL_FOLLOWED = 0.9
+"""With so much of the record followed, one fruitless round ends the search. Otherwise two do."""
 
-Their losses alone would not do, since those also agree on a plateau.
-"""
+_KEPT_IN_STEP = 0.75
+"""A run that is lost in the latter half of its horizon is in step with less than this share."""
+
+_CONVERGED = 1e-4
+"""A last descent ends when it promises less than this: a hundredth of a standard deviation."""
+
+_BY_CHANCE = 8.0
+"""The tolerances of a model that is right may lower its loss by so much, by fitting the noise."""
+
+_CLOSE = 100.0
+"""A minimum whose loss is within so much of the best is worth a further descent."""
+
+_VALLEY = 0.02
+"""Rough minima whose parameters agree within this share of their bounds are one."""
+
+_OVERRUN = 1.3
+"""Descents are cut short once this many times the planned work is done."""
 
 
-class SearchState(NamedTuple):
-    """The misfit on the present horizon, and its distinct minima with the best first."""
+class Found(NamedTuple):
+    """The distinct minima of a `misfit` with the best first, and the `faults` that it has freed."""
 
-    misfit: RecordMisfit
-    candidates: list[Candidate]
-    mean_square: float
-    """The mean square of the best candidate's residuals, in units of the noise."""
+    misfit: Misfit
+    minima: list[Candidate]
+    faults: tuple[Fault, ...] = ()
 
     @property
     def point(self) -> np.ndarray:
-        return self.candidates[0].point
+        return self.minima[0].point
+
+    @property
+    def is_at_the_noise(self) -> bool:
+        return self.misfit.weighing.misfit < _AT_THE_NOISE and self.mean_square < KNEE
+
+    @property
+    def mean_square(self) -> float:
+        return self.misfit.stretch.mean_square(self.point)
+
+    def missed(self) -> list[int]:
+        """Return the indices of the sensors whose signals are unlike the run's."""
+        stretch = self.misfit.stretch
+        sensors = by_sensor(stretch.problem, stretch.trajectories(self.point))
+        return [index for index, sensor in enumerate(sensors) if sensor.is_missed]
+
+    def is_in_step(self) -> bool:
+        """Whether the run follows enough of the record, but for the sensors that it misses."""
+        problem = self.misfit.stretch.problem
+        share = problem.count(self.misfit.stretch.horizon) / len(problem.ages)
+        in_step = self.misfit.in_step(self.point, self.missed())
+        return self.is_at_the_noise or share * in_step > LEAST_IN_STEP
+
+    def is_worse_than(self, shorter: "Found") -> bool:
+        """Whether the residuals have grown clearly beyond those on a `shorter` horizon."""
+        expected = 1.5 * shorter.misfit.weighing.misfit + _AT_THE_NOISE
+        has_grown = self.mean_square > KNEE * max(shorter.mean_square, 1.0)
+        return has_grown or self.misfit.weighing.misfit > expected
 
 
-@dataclasses.dataclass
-class HorizonSearch:
-    """A global search that keeps to the right minimum by lengthening the horizon gradually.
+class Search:
+    """One search of a problem, whose scan has up to so many `runs`."""
 
-    An instance serves one search. `restarts` counts down the fruitless restarts that are left.
-    """
+    def __init__(self, problem: Problem, options: Options, runs: int) -> None:
+        self._options = options
+        prior = problem.unknowns.prior.holding(options.held)
+        tolerance = max(float(problem.study.solver.tolerance), _LOOSEST)
+        self._problem, cost = piloted(problem, prior, tolerance, options.rng)
+        self._whole = Stretch(self._problem, problem.duration, tolerance)
+        self._prior = prior
+        self._budget = Budget(cost, is_batched(self._problem.forwards[0]))
+        self._starts = Starts(self._problem, prior, self._budget, options.rng, runs)
+        self._is_rough = bool(problem.study.mechanism.interfaces())
 
-    problem: Problem
-    settings: "SingleShooting"
-    options: Options
-    restarts: int
-
-    def run(self) -> SearchState:
-        """Search up to the whole record, or to the longest horizon that can be solved accurately.
+    def run(self) -> Found:
+        """Search up to the whole record, or to the longest horizon that a run can follow.
 
         Raises:
+            Unsuited: If the motion is chaotic or no run follows it, and another estimator is left.
             ComputationError: If no trial point can be simulated.
-            ModelMismatch: If the search is not patient and the misfit is hopeless.
         """
-        problem = self.problem
-        whole = RecordMisfit(problem, problem.duration, float(problem.study.solver.tolerance))
-        with whole.compiling(problem.point({})):
-            is_direct = problem.is_prescribed or problem.is_steered
-            starts = self._direct_starts(whole) if is_direct else None
-            scanned = None if is_direct else self._scan()
-        if starts is not None and (state := self._descend_directly(whole, starts)):
-            return state
-        state = self._restart(self._refine(*(scanned or self._scan())), None)
-        while state.misfit.horizon < problem.duration:
-            horizon = state.misfit.horizon
-            problem.note(state.point, state.mean_square, problem.count(horizon) / len(problem.ages))
+        problem = self._problem
+        if (start := self._options.start) is not None:
+            found = Found(Misfit.at(self._whole, start, self._prior), [])
+            return self._finished(self._descended(found, [start]))
+        misfit = self._starts.scan(self._whole)
+        if not self._options.is_last and self._is_rough and self._starts.is_chaotic(misfit):
+            raise Unsuited(is_chaotic=True)
+        if self._is_rough:
+            self._starts.evolve(misfit)
+        found = self._improved(Found(misfit, []))
+        while (horizon := found.misfit.stretch.horizon) < problem.duration:
             problem.monitor.report(f"descending on {horizon:.3g} s", horizon / problem.duration)
-            if self.restarts == 0 and not self.options.patient:
-                require_match(state.misfit, state.point, self.settings.hopeless)
-            longer = self._extend(state)
+            longer = self._extended(found)
             if longer is None:
                 break
-            state = longer
-        return state
+            found = longer
+        if not (self._options.is_last or found.is_in_step()):
+            raise Unsuited
+        return self._finished(found)
 
-    def _direct_starts(self, misfit: RecordMisfit) -> np.ndarray:
-        """Return the starting points of descents on the whole record.
+    def _improved(self, found: Found) -> Found:
+        """Search afresh, descend and free faults in rounds, until little more is won."""
+        problem = self._problem
+        fruitless = 0
+        for _ in range(_ROUNDS):
+            earlier = [candidate.point for candidate in found.minima[:1]]
+            if earlier:
+                found = found._replace(misfit=self._starts.renew(found.misfit, found.point))
+            count = int(np.clip(0.05 / self._budget.of_step(found.misfit), 1, _STARTS))
+            found = self._descended(found, self._starts.best(count))
+            # With no impacts, a minimum that two descents reach is taken to be the only one.
+            is_agreed = sum(m.loss < found.minima[0].loss + _WORTHWHILE for m in found.minima) > 1
+            found = self._past_ripples(self._accurate(found))
+            found = self._with_faults(found)
+            misfit = found.misfit
+            share = problem.count(misfit.stretch.horizon) / len(problem.ages)
+            problem.note(found.point, found.mean_square, share)
 
-        They are far apart if the motion is prescribed. Otherwise each Jacobian takes a solve, and
-        only the best two of a few points are used.
-        """
-        problem, rng = self.problem, self.options.rng
-        if problem.is_prescribed:
-            # A Latin hypercube: each coordinate starts once in each part of its range.
-            levels = (np.arange(_DIRECT_STARTS) + 0.5) / _DIRECT_STARTS
-            return rng.permuted(np.tile(levels[:, None], problem.size), axis=0)
-        prior = problem.unknowns.prior
-        others = np.where(prior.weights > 0, prior.centre, sobol_points(_TRIALS, prior, rng))
-        points = np.vstack([problem.point({}), others])
-        return points[np.argsort(misfit.losses(points), kind="stable")[:2]]
+            gain = min(map(misfit.loss, earlier), default=np.inf) - found.minima[0].loss
+            fruitless += gain < _WORTHWHILE
+            followed = misfit.followed(found.point)
+            if found.is_at_the_noise or (is_agreed and followed > 0.5 and not self._is_rough):
+                break
+            if fruitless > (followed < _WELL_FOLLOWED) or self._budget.spent > 1:
+                break
+        return found
 
-    def _descend_directly(self, misfit: RecordMisfit, starts: np.ndarray) -> SearchState | None:
-        """Descend on the whole record, and return None if the result cannot be trusted.
-
-        It is trusted if all the descents end in one minimum, or if the best explains the record.
-        """
-        descent, steps = self.options.descent, _DIRECT_PATIENCE * self.settings.steps
-        self.problem.monitor.report("descending", 0.0)
-        if not self.problem.is_prescribed:
-            steps = self.settings.steps
-        minima = in_parallel(lambda point: descent.run(misfit, point, steps, 0.3), starts)
-        best = min(minima, key=lambda candidate: candidate.loss)
-        if not np.isfinite(best.loss):
-            return None
-        are_same = all(np.isfinite(other.loss) and _same_minimum(other, best) for other in minima)
-        are_near = all(np.abs(other.point - best.point).max() < _AGREEMENT for other in minima)
-        if not (are_same and are_near):
-            # Values that cannot be separated end far apart too, but in a valley that fits.
-            sensors = by_sensor(self.problem, misfit.trajectories(best.point))
-            fits = [
-                not sensor.exceeds_noise or sensor.excess < POOR_FIT * sensor.size
-                for sensor in sensors
-            ]
-            if np.mean(fits) <= 0.5 or (self.problem.is_prescribed and not are_same):
-                return None
-        state = self._best_minima(misfit, minima, best.point)
-        self.problem.note(state.point, state.mean_square, 1.0)
-        return state
-
-    def _lengthened(self, misfit: RecordMisfit, growth: float) -> RecordMisfit:
-        """Return the misfit on `growth` times as many measurements, or on all if few are left."""
-        ages, count = self.problem.ages, int(self.problem.count(misfit.horizon) * growth) + 1
-        horizon = ages[-1] if count * growth**0.3 >= len(ages) else ages[count]
-        return dataclasses.replace(misfit, horizon=float(horizon))
-
-    def _scan(self) -> tuple[np.ndarray, RecordMisfit]:
-        """Scan the bounds, and return the best points and the misfit on which to refine them.
-
-        Up to half of the points are dropped each time that the horizon grows. It stops growing once
-        even the best few include a point that has left the data. On a shorter horizon the data
-        could not yet tell them apart, and on a longer one they would be lost in local minima.
-        """
-        problem, keep, prior = self.problem, self.settings.candidates, self.problem.unknowns.prior
-        problem.monitor.report("scanning", 0.0)
-        count = int(np.clip(2 ** (problem.size + 6), *self.settings.scan_size))
-        points = np.vstack([problem.point({}), sobol_points(count, prior, self.options.rng)])
-        horizon = problem.ages[min(BLOCK * (problem.size + 1), len(problem.ages) - 1)]
-        misfit = RecordMisfit(problem, float(horizon), float(problem.study.solver.tolerance))
-        while True:
-            losses = misfit.losses(points)
-            order = np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]
-            if len(order) == 0:
-                reason = misfit.status(points[0]).message
-                raise ComputationError(f"every trial point failed to simulate: {reason}")
-            points, losses, measured = points[order], losses[order], misfit.present.sum()
-            have_left = losses[:keep][-1] > self.settings.lost_loss * measured
-            if misfit.horizon >= problem.duration or have_left:
-                problem.note(points[0], misfit.mean_square(points[0]), measured / len(problem.ages))
-                return points[:keep], misfit
-            # Points that the data cannot yet tell from the best all stay in.
-            tied = np.count_nonzero(losses < losses[0] + 0.3 * measured)
-            points = points[: max(tied, len(points) // 2, 4 * keep)]
-            misfit = self._lengthened(misfit, self.settings.growth)
-
-    def _extend(self, state: SearchState) -> SearchState | None:
-        """Move to a longer horizon, or return None if the motion is too sensitive to follow.
-
-        If the motion is lost, this tries a tighter tolerance, a smaller extension and then
-        restarts.
-        """
-        points = np.array([candidate.point for candidate in state.candidates])
-        longer = None
-        for growth in (self.settings.growth, self.settings.growth**0.3):
-            misfit = self._with_enough_accuracy(self._lengthened(state.misfit, growth), state)
-            if misfit is not None:
-                longer = self._refine(points, misfit)
-                while self._is_lost(longer, state) and self._has_poor_jacobian(longer):
-                    tighter = longer.misfit.at_tolerance(longer.misfit.tolerance / 10)
-                    longer = self._refine(points, tighter)
-                if self.restarts == 0 or not self._is_lost(longer, state):
-                    return longer
-        return None if longer is None else self._restart(longer, state)
-
-    def _with_enough_accuracy(
-        self, misfit: RecordMisfit, before: SearchState
-    ) -> RecordMisfit | None:
-        """Return `misfit` at a tolerance that suffices for the samples added since `before`.
-
-        The result is None if no tolerance does.
-        """
-        fresh = misfit.present & (misfit.elapsed > before.misfit.horizon)[:, None]
-        tolerance = self.settings.accuracy.for_residuals(
-            lambda trial: misfit.at_tolerance(trial).residuals(before.point)[fresh],
-            misfit.tolerance,
-            max(before.mean_square, _NEGLIGIBLE),
-        )
-        return None if tolerance is None else misfit.at_tolerance(tolerance)
-
-    def _descend(self, misfit: RecordMisfit, points: np.ndarray) -> list[Candidate]:
-        descent, steps = self.options.descent, self.settings.steps
-        return in_parallel(lambda point: descent.run(misfit, point, steps, 0.3), points)
-
-    def _refine(self, points: np.ndarray, misfit: RecordMisfit) -> SearchState:
-        """Descend from each of `points`, and keep the best minima."""
-        return self._best_minima(misfit, self._descend(misfit, points), points[0])
-
-    def _best_minima(
-        self, misfit: RecordMisfit, minima: list[Candidate], tried: np.ndarray
-    ) -> SearchState:
-        """Keep the distinct `minima` that could still prove the best.
-
-        If all of them failed, the error gives the reason for the failure at the point `tried`.
-        """
-        minima = sorted(minima, key=lambda candidate: candidate.loss)
+    def _descended(self, found: Found, starts: Sequence[np.ndarray]) -> Found:
+        """Take a few steps from each start, and carry the best of all the minima to its end."""
+        self._problem.monitor.report("descending", min(self._budget.spent, 1.0))
+        first = found.point if found.minima else starts[0]
+        misfit = self._pruned(found.misfit, first)
+        minima = [m._replace(loss=misfit.loss(m.point)) for m in found.minima]
+        steps = 4 if len(starts) + len(minima) > 1 else 0
+        minima += in_parallel(lambda start: self._descend(misfit, start, steps), starts)
+        minima.sort(key=lambda candidate: candidate.loss)
         if not np.isfinite(minima[0].loss):
-            status = misfit.status(tried)
+            status = misfit.stretch.status(first)
             reason = "its gradient is not finite." if status.ok else status.message
             raise ComputationError(f"no trial point could be followed further: {reason}")
-        kept: list[Candidate] = []
-        for candidate in minima:
-            close = candidate.loss < minima[0].loss + 30 + 0.05 * misfit.present.sum()
-            if close and not any(_same_minimum(candidate, other) for other in kept):
-                kept.append(candidate)
-        return SearchState(
-            misfit, kept[: self.settings.candidates], misfit.mean_square(minima[0].point)
+
+        # As the residuals shrink they count for more, so the tiles are weighed afresh.
+        best = minima[0]
+        for _ in range(5):
+            misfit = misfit.reweighed(best.point)
+            before = misfit.loss(best.point)
+            descended = self._descend(misfit, best.point, 5)
+            best = descended if np.isfinite(descended.loss) else best
+            if not before - descended.loss > _WORTHWHILE / 2 or self._budget.spent > _OVERRUN:
+                break
+        misfit = misfit.reweighed(best.point)
+        minima = [best, *minima[1:]]
+        if self._is_rough:
+            minima = _in_separate_valleys(minima, list(self._problem.reported))
+        minima = [m._replace(loss=misfit.loss(m.point)) for m in minima[: _STARTS + 2]]
+        return Found(misfit, sorted(minima, key=lambda candidate: candidate.loss), found.faults)
+
+    def _accurate(self, found: Found) -> Found:
+        """Descend again at a tighter tolerance, if the solver's error may have hindered it."""
+        misfit = found.misfit
+        stretch = misfit.stretch.accurate(found.point, misfit.weighing)
+        if stretch is misfit.stretch or found.is_at_the_noise:
+            return found
+        return self._descended(
+            found._replace(misfit=Misfit.at(stretch, found.point, misfit.prior)), []
         )
 
-    def _is_lost(self, state: SearchState, before: SearchState | None) -> bool:
-        """Whether the misfit is more than the noise, or the last horizon's misfit, accounts for."""
-        expected = 1.0 if before is None else max(before.mean_square, _NEGLIGIBLE)
-        return state.mean_square > expected * (1.05 + 3 * np.sqrt(2 / state.misfit.present.sum()))
+    def _as_drawn(self, descent: Descent, misfit: Misfit, point: np.ndarray) -> Candidate:
+        """Descend in the parameters alone, with the drawing's own values for all the rest."""
+        is_parameter = self._prior.weights == 0
+        start = np.where(is_parameter, point, self._prior.centre)
+        narrow = dataclasses.replace(misfit, moving=misfit.moving & is_parameter)
+        self._budget.charge(3 * self._budget.of_step(narrow))
+        return descent.run(narrow, start, 10, _CONVERGED)
 
-    def _has_poor_jacobian(self, state: SearchState) -> bool:
-        """Whether the descent may have stalled on gradients that a tighter solve would correct."""
-        accuracy, misfit = self.settings.accuracy, state.misfit
-        if misfit.tolerance < 200 * accuracy.tightest:
-            return False
-        checked = accuracy.check(
-            lambda t: misfit.at_tolerance(t).rows(state.point), misfit.tolerance
-        )
-        return bool(checked.jacobian_errors().max() > accuracy.misleading)
+    def _past_ripples(self, found: Found) -> Found:
+        """Try the drawing's values if a run nearly fits, since ripples can hide the way to them."""
+        misfit = found.misfit
+        is_close = misfit.followed(found.point) > _WELL_FOLLOWED
+        if found.is_at_the_noise or misfit.stretch.by_secants or not (self._is_rough and is_close):
+            return found
+        drawn = self._as_drawn(self._options.descent, misfit, found.point)
+        is_promising = drawn.loss < found.minima[0].loss + _CLOSE
+        return self._descended(found, [drawn.point]) if is_promising else found
 
-    def _restart(self, state: SearchState, before: SearchState | None) -> SearchState:
-        """Try fresh points, near the last good one and far from it, until the misfit is gone."""
-        misfit, centre, rng = state.misfit, (before or state).candidates[0], self.options.rng
-        curvatures, axes = np.linalg.eigh(centre.curvature)
-        spread = axes / np.sqrt(np.maximum(curvatures, 0) / 2 + 10)
-        for widest in self.settings.restart_widths:
-            if self.restarts == 0 or not self._is_lost(state, before):
+    def _pruned(self, misfit: Misfit, point: np.ndarray) -> Misfit:
+        """Hold still the values that matter least. By secants that is too dear to do twice."""
+        stretch = misfit.stretch
+        if stretch.by_secants and misfit.is_pruned:
+            return misfit
+        pruned = misfit.pruned(point)
+        if pruned.is_pruned:
+            self._budget.charge(self._budget.of_jacobian(stretch, misfit.prior.free.sum()))
+        return pruned
+
+    def _descend(self, misfit: Misfit, start: np.ndarray, steps: int) -> Candidate:
+        candidate = self._options.descent.run(misfit, start, steps, 0.1)
+        self._budget.charge((candidate.linearizations - 0.5) * self._budget.of_step(misfit))
+        return candidate
+
+    def _with_faults(self, found: Found) -> Found:
+        """Free the faults that the residuals call for and descend again, for as long as any do."""
+        while not found.is_at_the_noise:
+            misfit = found.misfit
+            tried = {*self._options.held, *self._starts.searched_indices()}
+            tried |= {fault.indices[-1] for fault in found.faults}
+            absent = [fault for fault in self._problem.faults if fault.indices[-1] not in tried]
+            columns = sum(len(fault.indices) for fault in absent) + int(misfit.moving.sum())
+            cost = self._budget.of_jacobian(misfit.stretch, columns)
+            if not absent or self._budget.spent + cost > _OVERRUN:
                 break
-            widths = np.geomspace(1.0, widest, 48)[:, None]
-            near = centre.point + widths * rng.standard_normal((48, len(spread))) @ spread.T
-            far = sobol_points(256 if before is None else 16, self.problem.unknowns.prior, rng)
-            points = np.clip(np.vstack([near, far]), 0, 1)
-            order = np.argsort(misfit.losses(points), kind="stable")
-            outsider = order[order >= len(near)][0]
-            minima = self._descend(misfit, points[[outsider, *order[order != outsider][:3]]])
-            restarted = self._best_minima(misfit, state.candidates + minima, state.point)
-            fruitless, state = restarted.mean_square > 0.9 * state.mean_square, restarted
-            if fruitless and _same_minimum(minima[0], state.candidates[0]):
-                # Even a point from afar comes back here, so the misfit is likely the model's.
-                self.restarts = max(self.restarts - self.settings.restarts // 2, 0)
+            self._problem.monitor.report("looking for faults", min(self._budget.spent, 1.0))
+            self._budget.charge(cost)
+            misfit, faults = with_faults(misfit, found.point, absent)
+            if not faults:
                 break
-            self.restarts -= fruitless
-        return state
+            found = self._descended(Found(misfit, found.minima, (*found.faults, *faults)), [])
+        return found
+
+    def _extended(self, found: Found) -> Found | None:
+        """Move to a longer horizon, or return None if no run follows the record any further."""
+        extended = None
+        for growth in (_GROWTH, _GROWTH**0.4):
+            stretch = found.misfit.stretch.lengthened(growth)
+            stretch = stretch.accurate(found.point, found.misfit.weighing)
+            close = [m.point for m in found.minima[:2] if m.loss < found.minima[0].loss + 10]
+            starts = [start for start in close if np.isfinite(stretch.residuals(start)).all()]
+            if not starts:
+                continue
+            misfit = Misfit.at(stretch, starts[0], found.misfit.prior)
+            extended = self._descended(Found(misfit, [], found.faults), starts)
+            if stretch.is_whole or extended.is_worse_than(found):
+                extended = self._with_faults(extended)
+            if not extended.is_worse_than(found):
+                return extended
+            if not _is_lost(extended, found):
+                break
+        if extended is None:
+            return None
+        if self._budget.spent < 1:
+            extended = self._improved(extended)
+        return None if _is_lost(extended, found) else extended
+
+    def _finished(self, found: Found) -> Found:
+        """Finish the descent, at a tolerance at which the solver's error hardly counts."""
+        self._problem.monitor.report("finishing", 1.0)
+        stretch = found.misfit.stretch
+        if stretch.by_secants:  # They are too coarse, and too dear, to gain any more.
+            return found._replace(misfit=Misfit.at(stretch, found.point, found.misfit.prior))
+        stretch = stretch.accurate(found.point, found.misfit.weighing)
+
+        def misfit_at(point: np.ndarray) -> Misfit:
+            misfit = Misfit.at(stretch, point, found.misfit.prior)
+            # With no impacts to miss, all of a record counts alike.
+            return misfit if self._is_rough else misfit.evened(point)
+
+        finish = self._options.finish
+        descent = Descent(optax.sgd(1.0)) if finish else self._options.descent
+        start = found.point
+        if finish and not self._is_rough and self._problem.mechanism.measured_inputs():
+            # The tiles favour a model that hardly responds, since it passes on less input noise.
+            plain = Misfit.at(stretch, start, found.misfit.prior).evened(start, wholly=True)
+            start = descent.run(plain.pruned(start), start, 4, 0.1).point
+        misfit = misfit_at(start).pruned(start)
+        best = descent.run(misfit, start, 8 if finish else 60, _CONVERGED)
+        if not np.isfinite(best.loss):
+            return found._replace(misfit=Misfit.at(found.misfit.stretch, found.point, misfit.prior))
+        # A rival widens the intervals only if it fits as well, so it is descended too.
+        rivals = [
+            other.point
+            for other in found.minima[1:_STARTS]
+            if not other.is_near(found.minima[0]) and other.loss < found.minima[0].loss + _CLOSE
+        ]
+        minima = [best, *in_parallel(lambda start: descent.run(misfit, start, 3, 0.1), rivals)]
+        minima.sort(key=lambda candidate: candidate.loss)
+        # Values that the data have no quarrel with stay as drawn. Moving them would only add noise.
+        could_be_right = self._is_rough and found.is_at_the_noise
+        if could_be_right and 0 < misfit.of_priors(minima[0].point) < _BY_CHANCE:
+            drawn = self._as_drawn(descent, misfit, minima[0].point)
+            if drawn.loss < minima[0].loss + _BY_CHANCE:
+                minima[0] = drawn
+        return Found(misfit_at(minima[0].point), minima, found.faults)
 
 
-def require_match(misfit: RecordMisfit, point: np.ndarray, allowed: float) -> None:
-    """Raise `ModelMismatch` unless the model follows the record at `point`.
-
-    Beyond its noise, a sensor's misfit may reach the share `allowed` of its signal, or of what the
-    bounds can change in that signal if that is less.
-    """
-    problem, sensors = misfit.problem, by_sensor(misfit.problem, misfit.trajectories(point))
-    if any(sensor.exceeds_noise for sensor in sensors):
-        # The start of a record may be far calmer than the whole.
-        whole = dataclasses.replace(misfit, horizon=problem.duration)
-        for sensor, variation in zip(sensors, whole.variation(point), strict=True):
-            size = np.std(problem.signal(sensor.name)) / sensor.scale
-            if sensor.exceeds_noise and sensor.excess > allowed * min(size, variation):
-                raise ModelMismatch
+def _in_separate_valleys(minima: Sequence[Candidate], indices: Sequence[int]) -> list[Candidate]:
+    """Drop each minimum that is only a ripple beside an earlier one, in these coordinates."""
+    kept: list[Candidate] = []
+    for minimum in minima:
+        distances = (np.abs(minimum.point - other.point)[indices].max(initial=0) for other in kept)
+        if all(distance > _VALLEY for distance in distances):
+            kept.append(minimum)
+    return kept
 
 
-def _same_minimum(a: Candidate, b: Candidate) -> bool:
-    """Whether `a` lies within two standard deviations of `b`."""
-    step = a.point - b.point
-    return bool(step @ b.curvature @ step / 2 < 4)
+def _is_lost(longer: Found, shorter: Found) -> bool:
+    """Whether the fit of a longer horizon falls out of step, and explains less than before."""
+    before, after = (found.misfit.stretch.explained(found.point) for found in (shorter, longer))
+    return after < before and longer.misfit.in_step(longer.point) < _KEPT_IN_STEP

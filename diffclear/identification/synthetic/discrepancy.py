@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ..bands import UNEXPLAINED_SHARE
+from ...recordings.bands import UNEXPLAINED_SHARE
+from ..residuals import POOR_FIT
+from ..tiles import FREEDOMS
 from .statistics import BandKey, OctaveBand
 
 _ORDINARY = 0.9
@@ -19,6 +21,9 @@ _ORDINARY = 0.9
 
 _NEIGHBOURS = 9
 """How many adjacent coefficients are pooled, to find errors that are confined to a moment."""
+
+_LEAST_EXPLAINED = 0.25
+"""A model is of another machine if less than this share of its power is in explained bands."""
 
 _POWER_RATIO = 3.0
 """A band is louder or quieter than the model's if its power differs by more than this."""
@@ -132,6 +137,13 @@ def believed(errors: Mapping[BandKey, BandError]) -> dict[BandKey, bool]:
     return is_believed
 
 
+def is_missed(bands: Sequence[BandError]) -> bool:
+    """Whether the model fails to explain the signal that has these bands."""
+    powers = np.array([band.model_power for band in bands])
+    explained = np.sum(powers, where=[band.is_explained for band in bands])
+    return bands[main_band(bands)].share > POOR_FIT or explained < _LEAST_EXPLAINED * powers.sum()
+
+
 def is_quieter(errors: Mapping[BandKey, BandError]) -> bool:
     """Whether the recording has far less motion than the model in some bands, and more in none.
 
@@ -142,18 +154,18 @@ def is_quieter(errors: Mapping[BandKey, BandError]) -> bool:
 
 
 def band_error(
-    waveform: Regression, powers: Regression, observed: OctaveBand, at: np.ndarray, freedoms: float
+    waveform: Regression, powers: Regression, observed: OctaveBand, at: np.ndarray
 ) -> BandError:
     """Return the model's error in a band, `at` a point in whitened coordinates.
 
-    A model's error does not average out as noise does. It is taken to have only so many `freedoms`
-    in a band, however many coefficients it shows in.
+    A model's error does not average out as noise does. It is taken to have only `FREEDOMS` in a
+    band, however many coefficients it shows in.
     """
     squares = (waveform.observed - at @ waveform.slopes) ** 2
     throughout = waveform.variance * waveform.excess(squares, 1 / waveform.variance)
     locally = scipy.ndimage.uniform_filter1d(squares - 3 * waveform.variance, _NEIGHBOURS)
     error = np.maximum(throughout, locally)
-    error *= max(np.sum(error / (error + waveform.variance)) / freedoms, 1.0)
+    error *= max(np.sum(error / (error + waveform.variance)) / FREEDOMS, 1.0)
     unexplained = waveform.excess(squares, 1.0) * observed.size
 
     log_power_errors = powers.observed - at @ powers.slopes

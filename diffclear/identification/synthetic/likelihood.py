@@ -12,16 +12,23 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from scipy import linalg
 
-from ..uncertainty import WINDOWS, Normal
 from .discrepancy import BandError, Regression, band_error, believed, is_quieter
-from .ensemble import EnsembleRuns
+from .runs import Runs
 from .statistics import BandKey, OctaveBand, statistic_times
+from .truncated import Normal
+
+_SHRINKAGE = 0.3
+"""The share of each statistic's scatter that is taken to be independent, and so cannot be cancelled
+against the others'. It guards against overfitting the runs."""
+
+_STRETCHES = 4
+"""Into how many stretches of time a record is cut, to see how an estimate moves without each."""
 
 
 class Emulator:
     """The runs' statistics as linear functions of the unknowns, beside the recording's."""
 
-    def __init__(self, runs: EnsembleRuns, observed: Mapping[BandKey, OctaveBand]) -> None:
+    def __init__(self, runs: Runs, observed: Mapping[BandKey, OctaveBand]) -> None:
         self.observed, self.centre = observed, runs.points.mean(axis=0)
         root = np.linalg.cholesky(np.atleast_2d(np.cov(runs.points.T, ddof=0)))
         self.whitening = linalg.solve_triangular(root, np.eye(len(root)), lower=True)
@@ -41,11 +48,11 @@ class Emulator:
         parts = [part for pair in self.regressions.values() for part in pair if part.variance.size]
         return np.mean([np.mean(part.scatter / part.variance, axis=1) for part in parts], axis=0)
 
-    def errors(self, point: np.ndarray, freedoms: float) -> dict[BandKey, BandError]:
+    def errors(self, point: np.ndarray) -> dict[BandKey, BandError]:
         """Return the model's error in each band, with the unknowns at `point`."""
         at = self.whitening @ (point - self.centre)
         return {
-            key: band_error(waveform, powers, self.observed[key], at, freedoms)
+            key: band_error(waveform, powers, self.observed[key], at)
             for key, (waveform, powers) in self.regressions.items()
         }
 
@@ -53,13 +60,11 @@ class Emulator:
 class Likelihood:
     """The likelihood of the recording's statistics, in the bands where the model is believed.
 
-    `shrinkage` is the share of each statistic's scatter that is taken to be independent, and so
-    cannot be cancelled against the others'.
+    The model's `errors` are judged with the unknowns at `point`.
     """
 
-    def __init__(
-        self, emulator: Emulator, errors: Mapping[BandKey, BandError], shrinkage: float
-    ) -> None:
+    def __init__(self, emulator: Emulator, point: np.ndarray) -> None:
+        self.errors = errors = emulator.errors(point)
         self._emulator = emulator
         is_quiet, is_believed = is_quieter(errors), believed(errors)
         columns = []
@@ -71,7 +76,7 @@ class Likelihood:
                 variances[1], trusted[1] = error.log_power_errors**2 / 4, True
             weights = np.concatenate(
                 [
-                    np.sqrt(trust * part.relevance / (shrinkage * part.variance + variance))
+                    np.sqrt(trust * part.relevance / (_SHRINKAGE * part.variance + variance))
                     for part, variance, trust in zip(regressions, variances, trusted, strict=True)
                 ]
             )
@@ -114,10 +119,9 @@ class Likelihood:
         precision = jacobian.T @ weighted
         return Normal((precision + precision.T) / 2, weighted.T @ target)
 
-    def without_each_band(self) -> Iterator[Normal]:
-        """Yield the likelihood with each octave left out in turn, for a jackknife."""
-        return (self.normal(self._octaves == octave) for octave in np.unique(self._octaves))
-
-    def without_each_window(self) -> Iterator[Normal]:
-        """Yield the likelihood with each stretch of time left out in turn, for a jackknife."""
-        return (self.normal(np.floor(self._times * WINDOWS) == i) for i in range(WINDOWS))
+    def without_each_part(self) -> Iterator[Normal]:
+        """Yield the likelihood without each octave in turn, and then each stretch of time."""
+        for octave in np.unique(self._octaves):
+            yield self.normal(self._octaves == octave)
+        for stretch in range(_STRETCHES):
+            yield self.normal(np.floor(self._times * _STRETCHES) == stretch)

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..problem import Problem
-from ..uncertainty import Normal
 from . import truncated
-from .ensemble import Ensemble, EnsembleRuns
+from .runs import Runner, Runs
 from .statistics import BandKey, OctaveBand, spectrum
+from .truncated import Normal
 
 _TUNING_KEYS = re.compile(r"(bodies\..*\.beam\.\w+_stiffness(\.\w+)?|sensors\..*\.resonance)$")
 """Matches the keys of the values that set a natural frequency."""
@@ -26,7 +26,7 @@ _LEAST_ERROR = 0.08
 
 
 def ringing_prior(
-    runner: Ensemble, observed: Mapping[BandKey, OctaveBand], prior: Normal, count: int
+    runner: Runner, observed: Mapping[BandKey, OctaveBand], prior: Normal, count: int
 ) -> Normal:
     """Add to `prior` what the spectrum says of each parameter that sets a natural frequency.
 
@@ -43,21 +43,21 @@ def ringing_prior(
         best = runs.points[order[: max(int(_BEST_SHARE * count), 8)]]
         centre = np.median(best, axis=0)
         spread = np.maximum(
-            1.5 * np.median(np.abs(best - centre), axis=0), _least_deviations(problem, centre)
+            1.5 * np.median(np.abs(best - centre), axis=0),
+            _least_deviations(problem, runner.whole(centre))[runner.prior.free],
         )
-        precision = np.isin(np.arange(problem.size), indices) / (widening * spread) ** 2
+        precision = np.isin(np.flatnonzero(runner.prior.free), indices) / (widening * spread) ** 2
         guess = prior + Normal(np.diag(precision), precision * centre)
     return guess
 
 
 def _least_deviations(problem: Problem, point: np.ndarray) -> np.ndarray:
     """Return each coordinate's least deviation. A stiffness goes as its frequency squared."""
-    scaling, keys = problem.unknowns.scaling, problem.unknowns.keys.values()
-    powers = np.array([1 if key.endswith(".resonance") else 2 for key in keys])
-    return _LEAST_ERROR * powers * scaling.sizes(point) + 1e-6
+    powers = np.array([1 if name.endswith(".resonance") else 2 for name in problem.unknowns.names])
+    return _LEAST_ERROR * powers * problem.unknowns.scaling.sizes(point) + 1e-6
 
 
-def _spectral_similarity(runs: EnsembleRuns, observed: Mapping[BandKey, OctaveBand]) -> np.ndarray:
+def _spectral_similarity(runs: Runs, observed: Mapping[BandKey, OctaveBand]) -> np.ndarray:
     """Return the Bhattacharyya coefficient of each run's spectrum and the record's.
 
     It is summed over the signals. It heeds where the power is and not how much there is, so a run

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from .. import bands
+from ...recordings import bands
+from ...recordings.noise import clipping_limits
 from ..forward import ForwardModel
-from ..noise import clipping_limits
 
 _MOST_COEFFICIENTS = 4096
 """The most coefficients that are kept of one signal. Higher bands count by their power alone."""
@@ -60,7 +60,7 @@ def _block_means(squares: np.ndarray, count: int) -> np.ndarray:
 def _bands(signals: np.ndarray) -> list[OctaveBand]:
     """Split signals, with time on the last axis, into the statistics of each octave."""
     octaves, kept = [], 0
-    for coefficients in bands.split(signals, axis=-1):
+    for coefficients in (band.T for band in bands.split(signals.T)):
         size = coefficients.shape[-1]
         energies = np.asarray(fft.dct(coefficients, norm="ortho")) ** 2
         squares = [
@@ -95,15 +95,13 @@ def observed(forward: ForwardModel, recording: int) -> dict[BandKey, OctaveBand]
 
 
 def simulated(
-    forward: ForwardModel, recording: int, readings: np.ndarray, seeds: np.ndarray
+    forward: ForwardModel, recording: int, residuals: np.ndarray, rng: np.random.Generator
 ) -> dict[BandKey, OctaveBand]:
-    """Return the statistics of `(runs, times, sensors)` readings, as they would be recorded.
+    """Return the statistics of runs with these `(runs, times, sensors)` residuals.
 
-    The recording's noise and clipping are applied first. Each run's noise has its own seed, so that
-    the order in which runs finish does not matter.
+    The recording's noise and clipping are applied to them first.
     """
-    noise = [np.random.default_rng(seed).standard_normal(readings.shape[1:]) for seed in seeds]
-    noisy = readings / forward.noise + np.array(noise)
+    noisy = residuals + forward.measured / forward.noise + rng.standard_normal(residuals.shape)
     for sensor, rows in enumerate(forward.present.T):
         limits = clipping_limits(forward.measured[rows, sensor]) / forward.noise[sensor]
         np.clip(noisy[..., sensor], *limits, out=noisy[..., sensor])

@@ -1,13 +1,24 @@
 """Draws from a normal distribution that is cut off at the faces of the unit cube."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.special import ndtr, ndtri
 
-from ..uncertainty import Normal
-
 _SWEEPS = 20
 """The number of Gibbs sweeps. Few are needed, as only the faces couple whitened coordinates."""
+
+
+class Normal(NamedTuple):
+    """A normal distribution with the density `exp(information @ x - x @ precision @ x / 2)`."""
+
+    precision: np.ndarray
+    information: np.ndarray
+
+    def __add__(self, other: "Normal") -> "Normal":  # type: ignore[override]
+        """Multiply the two densities, which adds their natural parameters."""
+        return Normal(self.precision + other.precision, self.information + other.information)
 
 
 def mode(normal: Normal) -> np.ndarray:

@@ -4,7 +4,7 @@ import abc
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ..._fields import Number, OrDict, Real, Requirement, Text, ensured
+from ..._fields import Number, OrDict, Real, Requirement, Role, Text, ensured
 from ..._part import Nested, NumberOrPart, Part
 from ...laws.curves import TanhFriction
 from ...laws.friction import HOLDING_SPEED, AbstractFriction, FrictionLaw, state_size
@@ -177,7 +177,7 @@ class AbstractSlide(AbstractAxisJoint):
     friction_speed: Real | None = Number("m/s", above=0).field(None)
     speed: Real | None = Number("m/s").field(None)
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="m").field(None)
-    rotor_inertia: Real | None = Number("kg", at_least=0).field(None)
+    rotor_inertia: Real | None = Number("kg", at_least=0, role=Role.INERTIA).field(None)
     mimic: OrDict[Mimic | None] = Nested(Mimic, signal="m").field(None)
 
     def rest(self) -> Real:

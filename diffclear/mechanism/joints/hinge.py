@@ -5,7 +5,7 @@ from functools import partial
 
 import jax.numpy as jnp
 
-from ..._fields import Number, OptionalSeries, OrDict, Real, Reals, Requirement, Series
+from ..._fields import Number, OptionalSeries, OrDict, Real, Reals, Requirement, Role, Series
 from ..._part import Nested, NumberOrPart, Part
 from ...laws.friction import AbstractFriction, FrictionLaw
 from ..algebra import Vec, across, mul, norm, normalized, rotation_about, unit_row, vector
@@ -67,7 +67,7 @@ class AbstractHinge(AbstractAxisJoint):
     speed: Real | None = Number("rad/s").field(None)
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
     ripple: OptionalSeries = Series().field(None)
-    rotor_inertia: Real | None = Number("kg m^2", at_least=0).field(None)
+    rotor_inertia: Real | None = Number("kg m^2", at_least=0, role=Role.INERTIA).field(None)
     mimic: OrDict[Mimic | None] = Nested(Mimic, signal="rad").field(None)
     latch: OrDict[Latch | None] = Nested(Latch).field(None)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import jax.numpy as jnp
 
-from ..._fields import Number, Real, Requirement
+from ..._fields import Number, Real, Requirement, Role
 from ..._part import Part
 from ...laws.contact import Curvature
 
@@ -29,7 +29,7 @@ def eccentricity_angle(position: Sequence[Real]) -> Real:
 class Journal(Part):
     """A pin or ball in a bearing, whose size is given by `clearance` or `journal_radius` (m)."""
 
-    clearance: Real = Number("m").field(None)
+    clearance: Real = Number("m", role=Role.PLAY).field(None)
     journal_radius: Real = Number("m", above=0).field(None)
     bearing_radius: Real = Number("m", above=0).field(None)
 

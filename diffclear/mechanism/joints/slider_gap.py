@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..._fields import Direction, DirectionLike, Number, OrDict, Real, Requirement
+from ..._fields import Direction, DirectionLike, Number, OrDict, Real, Requirement, Role
 from ..._part import Nested
 from ...laws.contact import Curvature
 from ..algebra import Vec, are_apart, direction, is_zero, plane_axes
@@ -66,7 +66,7 @@ class SliderGap(AbstractSlide):
 
     axis: DirectionLike = Direction().field("x")
     tilt_axis: DirectionLike = Direction().field("z")
-    clearance: Real = Number("m", above=0).field()
+    clearance: Real = Number("m", above=0, role=Role.PLAY).field()
     length: Real = Number("m", above=0).field()
     height: Real = Number("m", at_least=0).field()
     contact: ContactLike = contact_field()

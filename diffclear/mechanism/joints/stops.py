@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._fields import Flag, Number, OptionalVector, Real, Requirement, Vector
+from ..._fields import Flag, Number, OptionalVector, Real, Requirement, Role, Vector
 from ..._part import Part
 from ...laws.contact import Curvature
 from ..algebra import Vec, mul
@@ -38,7 +38,7 @@ class Stop(Part):
 
     lower: Real | None = Number("{signal}").field(None)
     upper: Real | None = Number("{signal}").field(None)
-    backlash: Real | None = Number("{signal}", above=0).field(None)
+    backlash: Real | None = Number("{signal}", above=0, role=Role.PLAY).field(None)
     radius: Real | None = Number("m", above=0).field(None)
     at: OptionalVector = Vector("m").field(None)
     couple: bool = Flag().field(False)

@@ -15,6 +15,7 @@ from ..._fields import (
     OrDict,
     Real,
     Requirement,
+    Role,
     Text,
     derived,
     ensured,
@@ -75,6 +76,7 @@ class AbstractTransmission(AbstractHinge):
     backlash: Real | None = Number().field(None)
     mesh_stiffness: Real | None = Number().field(None)
     mesh_damping: Real | None = Number().field(None)
+    mesh_dissipation: Real | None = Number().field(None)
     efficiency: Real | None = Number(above=0, at_most=1).field(None)
     backdrive_efficiency: Real | None = Number(at_most=1).field(None)
     initial: OrDict[GearInitial] = Nested(GearInitial).field({})
@@ -98,6 +100,8 @@ class AbstractTransmission(AbstractHinge):
         ):
             problem = f"is missing. {key} needs it: take it from the gear's data sheet, or fit it."
             yield Requirement("mesh_stiffness", value is None or self.is_elastic, problem)
+        holds = self.mesh_dissipation is None or self.backlash is not None
+        yield Requirement("backlash", holds, "is missing. mesh_dissipation needs it, even if 0.")
         has_rotor = self.is_driven() or not self.is_elastic
         if self.rotor_inertia is not None and not has_rotor:
             has_rotor = self.rotor_inertia > 0
@@ -146,7 +150,8 @@ class AbstractTransmission(AbstractHinge):
         half = self.backlash / 2
 
         def law(depth: Real, rate: Real, impact_speed: Real) -> Real:
-            return mesh_force(depth, rate, ensured(self.mesh_stiffness), self.mesh_damping)
+            stiffness = ensured(self.mesh_stiffness)
+            return mesh_force(depth, rate, stiffness, self.mesh_damping, self.mesh_dissipation)
 
         def flanks(position: Sequence[Real]) -> list[ContactGeometry]:
             return [
@@ -161,7 +166,7 @@ class AbstractTransmission(AbstractHinge):
         return {key: interface._replace(width=math.inf) for key, interface in interfaces.items()}
 
     def without_play(self) -> AbstractJoint:
-        return dataclasses.replace(self, backlash=None)
+        return dataclasses.replace(self, backlash=None, mesh_dissipation=None)
 
     def gives(self) -> list[Give]:
         if self.is_elastic and self.backlash is None:
@@ -226,6 +231,8 @@ class Gear(AbstractTransmission):
         mesh_stiffness: The stiffness (N m/rad) as seen at the hinge. Without it, the gear is rigid.
             With it, the shaft needs a `rotor_inertia` or a prescribed motion.
         mesh_damping: The damping (N m s/rad) of the mesh, as seen at the hinge.
+        mesh_dissipation: Further damping that grows with the flanks' load, as its share of that
+            load for each rad/s (s/rad). It needs a `backlash`.
         efficiency: The share of the torque that passes while the motor drives. By default nothing
             is lost.
         backdrive_efficiency: The share that passes while the load drives. By default it is
@@ -244,9 +251,10 @@ class Gear(AbstractTransmission):
 
     ratio: Real = Number().field(1.0)
     offset: Real | None = Number("rad").field(None)
-    backlash: Real | None = Number("rad", at_least=0).field(None)
+    backlash: Real | None = Number("rad", at_least=0, role=Role.PLAY).field(None)
     mesh_stiffness: Real | None = Number("N m/rad", above=0).field(None)
     mesh_damping: Real | None = Number("N m s/rad", at_least=0).field(None)
+    mesh_dissipation: Real | None = Number("s/rad", at_least=0).field(None)
 
     def reduction(self) -> Real:
         return self.ratio
@@ -272,6 +280,8 @@ class Screw(AbstractTransmission):
         backlash: The total play (m), as seen at the slide. It needs a `mesh_stiffness`.
         mesh_stiffness: The stiffness (N/m) as seen at the slide. Without it, the screw is rigid.
         mesh_damping: The damping (N s/m) of the mesh, as seen at the slide.
+        mesh_dissipation: Further damping that grows with the flanks' load, as its share of that
+            load for each m/s (s/m). It needs a `backlash`.
         friction_speed: The shaft's speed (rad/s) over which its friction and losses build up. By
             default it is the one at which the slide moves at 1e-6 m/s.
         initial: A dict of the starting `transmission_error` (m) and `transmission_error_rate`
@@ -283,9 +293,10 @@ class Screw(AbstractTransmission):
 
     lead: Real = Number("m").field()
     offset: Real | None = Number("m").field(None)
-    backlash: Real | None = Number("m", at_least=0).field(None)
+    backlash: Real | None = Number("m", at_least=0, role=Role.PLAY).field(None)
     mesh_stiffness: Real | None = Number("N/m", above=0).field(None)
     mesh_damping: Real | None = Number("N s/m", at_least=0).field(None)
+    mesh_dissipation: Real | None = Number("s/m", at_least=0).field(None)
     initial: OrDict[ScrewInitial] = Nested(ScrewInitial).field({})
 
     def reduction(self) -> Real:

@@ -24,17 +24,20 @@ def _levels(count: int) -> int:
     return int(np.log2(max(count / (_FEWEST + 1), 1)))
 
 
-def split(values: np.ndarray, axis: int = 0) -> list[np.ndarray]:
-    """Return the wavelet coefficients of each band along `axis`, from the lowest band up."""
-    return pywt.wavedec(values, _WAVELET, "periodization", _levels(values.shape[axis]), axis)
+def split(values: np.ndarray) -> list[np.ndarray]:
+    """Return the wavelet coefficients of each band along the first axis, from the lowest up."""
+    details = []
+    for _ in range(_levels(len(values))):
+        if len(values) % 2:  # PyWavelets would repeat the last value, which then counts twice.
+            values = np.concatenate([values, np.zeros_like(values[:1])])
+        values, detail = pywt.dwt(values, _WAVELET, "periodization", axis=0)
+        details.append(detail)
+    return [values, *reversed(details)]
 
 
-def restricted(values: np.ndarray, kept: Sequence[bool]) -> np.ndarray:
-    """Return `values` without the bands that are not `kept`, filtering along the first axis."""
-    if all(kept):
-        return values
-    parts = [part * keep for part, keep in zip(split(values), kept, strict=True)]
-    return pywt.waverec(parts, _WAVELET, "periodization", 0)[: len(values)]
+def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Undo `split`. A signal of odd length comes back with one more sample."""
+    return pywt.waverec(list(parts), _WAVELET, "periodization", 0)
 
 
 def believed(measured: np.ndarray, residuals: np.ndarray) -> list[bool]:

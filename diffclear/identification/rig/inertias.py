@@ -12,12 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._errors import InputError, located, suggest
-from ..mechanism.body import GROUND, Body
-from ..mechanism.mechanism import Mechanism
-from .priors import Prior, Tolerance, factors_of, matching_keys
-from .result import Allowance
-from .uncertainty import Z95
+from ..._errors import InputError, located, suggest
+from ...mechanism.body import GROUND, Body
+from ...mechanism.mechanism import Mechanism
+from ..priors import Prior, Tolerance, factors_of, matching_keys
+from ..result import Z95, Allowance
 
 _UNITS = {
     "mass": "kg",
@@ -49,7 +48,7 @@ def uncertain_bodies(
             matches = re.compile(".*".join(map(re.escape, wanted.split("*")))).fullmatch
             if not (names := list(filter(matches, mechanism.bodies))):
                 raise InputError(f"there is no such body. {suggest(wanted, mechanism.bodies)}")
-            if isinstance(uncertain[pattern], list | tuple | Prior):
+            if isinstance(uncertain[pattern], list | tuple):
                 raise InputError('takes a share such as "20 %", or a ratio such as { factor = 2 }.')
             factor = factors_of(uncertain[pattern])[1]
         keys = [*fitted]

@@ -16,14 +16,13 @@ from .._errors import ComputationError, InputError, located, require_type, sugge
 from .._fields import Number, Real, Requirement
 from .._part import Nested, Part
 from .._progress import progress_bar
+from ..identification.result import Z95, Estimate
 from ..mechanism.joints.wear import RATE_ERROR
 from ..mechanism.mechanism import Mechanism
 from ..simulation.batch import in_parallel
 from ..simulation.run import require_model
 from ..simulation.solver import Solver
 from ..summaries.wear import CycleJumping, WearState, reseated, stages, wearing_joints
-from .result import Estimate
-from .uncertainty import Z95
 
 _LOOSER = 1.1
 """The second curve starts from this many times the first's clearance."""

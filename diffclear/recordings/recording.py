@@ -151,6 +151,11 @@ class Recording:
         return self.band.noise_share(self.unfiltered.interval(signal))
 
     @property
+    def as_recorded(self) -> "Recording":
+        """The recording before any filter."""
+        return self.unfiltered or self
+
+    @property
     def origin(self) -> float:
         """The time (s) of the initial state: `start`, or else that of the first sample."""
         return float(self.times[0] if self.start is None else self.start)

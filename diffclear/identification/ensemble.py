@@ -1,0 +1,83 @@
+"""Many runs along the recordings at once: in vector lanes, on a GPU or on a Dask cluster."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import numpy as np
+
+from ..simulation.batch import in_parallel, suits_lanes
+from ..simulation.devices import find_device
+from ..simulation.lanes.evaluation import LANES
+from ..sweeps.cluster import Cluster
+from .forward import ForwardModel, Window, advance_batch
+from .monitor import Monitor
+
+BATCH = 2 * LANES
+"""The runs in one batch. All batches have this size, so that they share a compilation."""
+
+_MOST_SAMPLES = 20_000
+"""A batch holds every state at every sample, so longer recordings are run one at a time."""
+
+
+def is_batched(forward: ForwardModel) -> bool:
+    """Whether batches repay their compilation. They do for the many runs that contacts call for."""
+    mechanism = forward.model.mechanism
+    if find_device(None).platform != "cpu":
+        return True
+    is_short = forward.padded_length <= _MOST_SAMPLES
+    return (
+        is_short and bool(mechanism.interfaces()) and suits_lanes(mechanism, forward.model.solver)
+    )
+
+
+def residual_tables(
+    spans: Sequence[tuple[ForwardModel, int]],
+    points: np.ndarray,
+    *,
+    batched: bool,
+    cluster: Cluster | None = None,
+    device: str | None = None,
+) -> list[np.ndarray]:
+    """Return for each recording the residuals of all the `points`, as `(times, sensors, points)`.
+
+    `spans` has each recording's forward model, and the number of its samples to run.
+    """
+    tables = []
+    for forward, end in spans:
+        size = BATCH if batched else 1
+        parts = np.split(points[:, forward.used], range(size, len(points), size))
+        if cluster is None:
+            results = in_parallel(partial(_residuals, forward, end, batched, None), parts)
+        else:
+            # The display cannot travel, and a worker's clock is not ours.
+            task = partial(_residuals, dataclasses.replace(forward, monitor=Monitor()), end)
+            futures = [cluster.submit(task, batched, device, part) for part in parts]
+            results = [future.result() for future in futures]
+            forward.monitor.check()
+        tables.append(np.concatenate(results, axis=2))
+    return tables
+
+
+def _residuals(
+    forward: ForwardModel, end: int, batched: bool, device: str | None, points: np.ndarray
+) -> np.ndarray:
+    """Run one batch, or one point, and return the residuals as `(times, sensors, points)`."""
+    with jax.default_device(find_device(device)):
+        if not batched:
+            return forward.run(Window(0, end, points[0])).residuals[..., None]
+        forward.monitor.check()
+        # A solve ends at once on NaN.
+        padding = partial(
+            np.pad, pad_width=((0, BATCH - len(points)), (0, 0)), constant_values=np.nan
+        )
+        readings = advance_batch(
+            forward.model,
+            padding(points[:, : forward.model.size]),
+            padding(np.array(list(map(forward.initial_state, points)))),
+            np.resize(list(map(forward.start, points)), BATCH),
+            forward.from_start(points[0], end),
+        )
+    pairs = zip(np.asarray(readings), points, strict=False)
+    return np.dstack([forward.residuals(run[:end], Window(0, end, at)) for run, at in pairs])

@@ -1,0 +1,167 @@
+"""From an estimator's solution to the result of a fit: its intervals, warnings and findings."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ..mechanism.beams.mesh import beams
+from ..mechanism.joints.wear import RATE_ERROR
+from ..recordings import bands
+from . import diagnosis, verdict
+from .assessment import Uncertainty, assess
+from .attenuation import attenuation
+from .curves import curves
+from .estimator import Options, Solution
+from .findings import differences, missing_motions, remarks
+from .law_curves import law_curves
+from .problem import Problem
+from .residuals import by_sensor, sensor_fits
+from .result import Curves, Estimate, FitResult, FitWarning
+
+
+def judged(solution: Solution, options: Options) -> tuple[Uncertainty, list[FitWarning]]:
+    """Return a solution's uncertainty, and every reason to doubt it."""
+    problem = solution.problem
+    point = solution.point
+    mechanism = problem.study.mechanism
+    sensors = by_sensor(problem, solution.trajectories)
+    followed = [sensor for sensor in sensors if len(sensor.values)]
+    missed = [sensors[index] for index in solution.missed]
+    uncertainty = assess(point, solution.prior, solution.evidence)
+
+    is_lost = len(missed) == len(followed)
+    warnings = [
+        diagnosis.about_misfit(s, False) for s in followed if s.exceeds_noise and s not in missed
+    ]
+    if is_lost:
+        warnings += [diagnosis.about_misfit(sensor, is_poor=True) for sensor in missed]
+    elif missed:
+        without = assess(point, solution.prior, solution.evidence, solution.missed)
+        warnings += diagnosis.about_missed(problem, missed, uncertainty, without)
+        uncertainty = without
+
+    if np.any(cells := _discretization_errors(problem, point)):
+        uncertainty = uncertainty.widened({"cells": cells})
+    if mechanism.measured_inputs():
+        bias, share = attenuation(solution, options.rng.spawn(1)[0])
+        uncertainty = uncertainty.widened({"inputs": bias})
+        warnings += diagnosis.about_inputs(problem.reported, share)
+
+    of_parameters = list(diagnosis.about_parameters(problem, point, uncertainty))
+    if is_lost:  # What a run that is unlike the record cannot determine, the right one might.
+        of_parameters = [warning for warning in of_parameters if warning.code == "on_bound"]
+    named = {warning.parameter for warning in of_parameters if warning.code == "no_effect"}
+    unstruck = diagnosis.about_impacts(problem, solution.trajectories)
+    unstruck = {w.parameter: w for w in unstruck if w.parameter not in named}
+    warnings[:0] = [*(w for w in of_parameters if w.parameter not in unstruck), *unstruck.values()]
+    unknowns = int(np.sum(solution.prior.weights == 0))
+    warnings += diagnosis.about_size(sum(len(sensor.values) for sensor in followed), unknowns)
+    warnings += diagnosis.about_signals(followed)
+    warnings += diagnosis.about_inertias(problem, point)
+    if not is_lost and (missing_motions(followed) or not solution.is_followed):
+        warnings += diagnosis.about_losses(problem)
+    if options.descent.has_stalled:
+        warnings.append(diagnosis.STALLED)
+    return uncertainty, [*warnings, *solution.warnings]
+
+
+def _discretization_errors(problem: Problem, point: np.ndarray) -> np.ndarray:
+    """Return the error that beams' cells and wear's bins give each parameter.
+
+    The parameters absorb those errors, which therefore leave hardly any residual.
+    """
+    cells = [beam.cell_error() for beam in beams(problem.study.mechanism).values()]
+    shares = np.zeros(problem.size)
+    for index, name in problem.reported.items():
+        of_bins = RATE_ERROR if ".wear." in problem.unknowns.keys[name] else 0.0
+        shares[index] = math.hypot(max(cells, default=0.0), of_bins)
+    return shares * problem.unknowns.scaling.sizes(point)
+
+
+def result_of(
+    solution: Solution,
+    uncertainty: Uncertainty,
+    warnings: list[FitWarning],
+    estimator: str,
+    options: Options,
+    seed: int,
+) -> FitResult:
+    """Turn a solution into the result, with its findings."""
+    problem = solution.problem
+    point = solution.point
+    estimates = verdict.estimates(problem, point, uncertainty, warnings)
+    allowances = verdict.allowances(problem, point, uncertainty, solution.prior.free)
+    found = differences(solution, uncertainty, allowances if verdict.is_sound(warnings) else {})
+    differing = tuple(difference.sentence for difference in found)
+    ranking = verdict.loosest(problem, point, uncertainty, options.rng)
+    sensors = [s for s in by_sensor(problem, solution.trajectories) if len(s.values)]
+    return FitResult(
+        parameters=estimates,
+        bounds=problem.bounds(),
+        nominal=problem.nominal_values(),
+        units=problem.study.shown_units(),
+        sensors=sensor_fits(problem, solution.trajectories),
+        warnings=tuple(warnings),
+        correlations=verdict.correlations(problem, uncertainty),
+        profiles={},
+        validation={},
+        windows=solution.windows,
+        mechanism=problem.mechanism_at(point),
+        solver=dataclasses.replace(problem.study.solver, tolerance=solution.tolerance),
+        horizon=solution.horizon,
+        seed=seed,
+        curves=curves(problem, point, solution.trajectories),
+        history=tuple(problem.monitor.history),
+        uncertain=allowances,
+        findings=(*differing, *remarks(solution, uncertainty)),
+        differences=differing,
+        omissions=tuple(sentence for sentence, is_omission in found if is_omission),
+        loosest=ranking if any(estimates[name].usable for name in ranking) else {},
+        bands={s.name: bands.highest_frequency(s.times, s.believed_bands()) for s in sensors},
+        estimator=estimator,
+        learned=problem.learned_at(point),
+        laws=law_curves(problem, point, solution.trajectories),
+    )
+
+
+def in_doubt(result: FitResult, warnings: list[FitWarning]) -> FitResult:
+    """Return `result` with `warnings` about the whole fit, and so with no usable estimate."""
+    estimates = {
+        name: estimate._replace(
+            usable=False, rebound=estimate.rebound and estimate.rebound._replace(usable=False)
+        )
+        for name, estimate in result.parameters.items()
+    }
+    return dataclasses.replace(
+        result, parameters=estimates, warnings=(*result.warnings, *warnings), loosest={}
+    )
+
+
+def best_so_far(problem: Problem, limit: float, seed: int) -> FitResult:
+    """Return the result of a fit that ran out of time: its last checkpoint, with no intervals."""
+    history, study, units = problem.monitor.history, problem.study, problem.units()
+    point = problem.point({**history[-1].values, **problem.monitor.learned} if history else {})
+    values = problem.unknowns.scaling.values(point)
+    return FitResult(
+        parameters={
+            name: Estimate(float(values[index]), units[name], None, usable=False)
+            for index, name in problem.reported.items()
+        },
+        bounds=problem.bounds(),
+        nominal=problem.nominal_values(),
+        units=problem.study.shown_units(),
+        sensors={},
+        warnings=(diagnosis.about_time(limit),),
+        correlations={},
+        profiles={},
+        validation={},
+        windows=None,
+        mechanism=problem.mechanism_at(point),
+        solver=study.solver,
+        horizon=0.0,
+        seed=seed,
+        curves={recording.name: Curves(recording, {}, {}) for recording in study.recordings},
+        history=tuple(history),
+        learned=problem.learned_at(point),
+    )

@@ -1,0 +1,324 @@
+"""The ordinary tolerances of a rig's values, which every fit allows.
+
+Each range holds 95 % of a normal prior. They are those of careful workshop practice and of
+catalogue sensors, and scale with the model's own values and with the recording.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import _keys
+from ..._errors import InputError
+from ..._fields import Axis
+from ..._part import Part
+from ...laws.contact import AbstractContact, AbstractHysteresisContact
+from ...laws.friction import AbstractFriction
+from ...mechanism.algebra import direction, norm, vector
+from ...mechanism.beams.beam import Beam
+from ...mechanism.body import Body
+from ...mechanism.carried import carried_by_joints, contact_masses
+from ...mechanism.forces import AbstractTimedForce, Spring
+from ...mechanism.joints.axis import AbstractAxisJoint
+from ...mechanism.joints.hinge import AbstractHinge
+from ...mechanism.joints.latch import Latch
+from ...mechanism.joints.oil import Oil
+from ...mechanism.joints.transmission import AbstractTransmission
+from ...mechanism.measured import Measured
+from ...mechanism.mechanism import Mechanism
+from ...mechanism.sensors import AbstractBodySensor, AbstractSensor, Accelerometer, Encoder, Gyro
+from ...mechanism.signals import AbstractSignal, Sine
+from ..priors import Prior, prior_between
+from ..study import Study
+from .inertias import deformation_priors, uncertain_bodies
+from .kinds import FaultKind
+
+_FACTORS: dict[type, dict[str, float]] = {
+    Body: {"mass": 1.05, "inertia": 1.05, "center_of_mass": 1.01},
+    Beam: {"bending_stiffness": 1.2, "torsional_stiffness": 1.2, "damping_ratio": 3.0},
+    Oil: {"viscosity": 2.0},
+    Latch: {"stiffness": 3.0},
+    AbstractContact: {"stiffness": 10.0, "youngs_modulus": 10.0, "damping": 3.0},
+    AbstractFriction: {"dynamic": 3.0, "slip_speed": 1.4},
+    AbstractTransmission: {
+        **{"mesh_stiffness": 5.0, "rotor_inertia": 1.1},
+        **{"damping": 1.2, "friction_torque": 1.5},
+    },
+    AbstractAxisJoint: {
+        **{"stiffness": 1.05, "damping": 1.2, "drag": 1.2, "rotor_inertia": 1.1},
+        **{"friction_torque": 1.5, "friction_force": 1.5},
+    },
+    Spring: {"stiffness": 1.05, "damping": 1.2},
+    AbstractSensor: {"resonance": 1.2, "resonance_damping": 3.0},
+    AbstractTimedForce: {"value": 1.03},
+    AbstractSignal: {"amplitude": 1.03},
+}
+"""The factor by which each field of each kind of part may be larger or smaller."""
+
+_BODY_TERMS = 20
+"""The freedoms that all the bodies in space share. The first of each is its density."""
+_RESTITUTION = 0.3
+"""How far a coefficient of restitution may be from the model's."""
+_IMPACT_MASS = 10.0
+"""The factor within which the mass that an impact stops is known. It varies with the pose."""
+_MESH_DAMPING = 3.0
+"""A gear's flanks may have up to so many times the model's damping."""
+_FRICTION = 0.15
+"""The largest coefficient of friction in a joint with play to which the model gives none."""
+_LOSS_FACTOR = 0.1
+"""A hinge that has no losses in the model may have this share of its inertia's, as viscosity."""
+_CLOCK = 0.002
+"""The share by which a drive's frequency may be off, as the recorder's clock measures it."""
+PHASE = 0.03
+"""The angle (rad) by which a drive's phase may be off."""
+_RIPPLE, _HARMONICS = 0.01, 3
+"""A steady drive's speed may ripple by this share, in each of so many harmonics of its turn."""
+_GAIN = 0.02
+"""The share by which the gain of a sensor, or of a measured force, may be off."""
+_BIAS = 0.03
+"""A sensor's bias may be this share of its signal's standard deviation."""
+_TILT = 0.06
+"""The angle (rad) by which a sensor's axis may be tilted."""
+_PLACE = 0.05
+"""A sensor may be out of its place by this share of its body's size."""
+
+
+class Allowed(NamedTuple):
+    """The `prior` of the value with this `key`, and the fault that it stands for, if any.
+
+    A fault's value stays at the prior's centre, or for an offset within its range, unless the data
+    call for more.
+    """
+
+    key: str
+    prior: Prior
+    fault: FaultKind | None = None
+    is_held: bool = False
+    """Whether it starts out held at its centre."""
+
+
+class Tolerances:
+    """The priors of all that is commonly wrong in a study's mechanism.
+
+    `additions` are the values that the drawing leaves out, sized to have no effect. `rate` is the
+    main angular frequency (rad/s) of the motion.
+    """
+
+    def __init__(self, study: Study, rate: float) -> None:
+        self._study = study
+        self._rate = rate
+        self._whole = _whole_bodies(study)
+        self.additions = dict(_additions(study.mechanism))
+        self.additions |= {
+            f"bodies.{n}": study.mechanism.bodies[n].deformable() for n in self._whole
+        }
+        self._mechanism = study.mechanism.with_values(self.additions)
+        self._values = self._mechanism.values()
+
+    def __iter__(self) -> Iterator[Allowed]:
+        """Yield the tolerance of each value that the study neither fits nor calls uncertain."""
+        stated = {*self._study.parameters, *self._study.priors()}
+        for allowed in (*self._of_parts(), *self._of_joints(), *self._of_sensors()):
+            if allowed.key not in stated:
+                yield allowed
+
+    def _about(self, key: str, margin: float, default: float = 0.0) -> Allowed:
+        centre = float(self._values.get(key, default))
+        limits = centre - 1.5 * margin, centre + 1.5 * margin
+        return Allowed(key, Prior(centre - margin, centre, centre + margin, False, limits))
+
+    def _of_parts(self) -> Iterator[Allowed]:
+        share = max(_BODY_TERMS // max(len(self._whole), 1), 1)
+        for name, factor in self._whole.items():
+            for index, (key, prior) in enumerate(deformation_priors({name: factor})):
+                yield Allowed(key, prior, is_held=index >= share)
+        for prefix, part, _ in _keys.walk(self._mechanism):
+            if isinstance(part, Body) and part.deformation is not None:
+                continue  # It is uncertain as a whole.
+            if isinstance(part, Part):
+                ranges = _by_factors(part), _of_contact(part), _of_friction(part)
+                for field, prior in (pair for pairs in ranges for pair in pairs):
+                    # The moments of a tensor could become impossible, if varied one by one.
+                    if self._mechanism.planar or not field.startswith("inertia."):
+                        yield Allowed(f"{prefix}.{field}", prior)
+            if isinstance(part, Sine):
+                yield from self._clock(f"{prefix}.frequency", 2 * np.pi)
+
+    def _clock(self, key: str, radians: float) -> Iterator[Allowed]:
+        """Yield the tolerance of a pace, each unit of which turns a phase by `radians` a second."""
+        # Phases count from time zero, so a record that begins much later allows a smaller error.
+        began = max(abs(recording.origin) for recording in self._study.recordings)
+        if pace := abs(float(self._values[key])):
+            yield self._about(key, min(_CLOCK * pace, 0.3 / radians / (began or 1e-300)))
+
+    def _of_joints(self) -> Iterator[Allowed]:
+        """Yield the tolerances of the drives, and of the losses that the drawing leaves out."""
+        mechanism = self._mechanism
+        carried = carried_by_joints(mechanism)
+        for name, joint in mechanism.joints.items():
+            if not isinstance(joint, AbstractAxisJoint):
+                continue
+            prefix = f"joints.{name}"
+            if isinstance(joint.motion, Sine):
+                yield self._about(f"{prefix}.motion.phase", PHASE)
+            if isinstance(joint, AbstractHinge) and joint.ripple is not None:
+                yield from self._clock(f"{prefix}.speed", 1.0)
+                yield self._about(f"{prefix}.initial.angle", PHASE)
+                for index in range(len(joint.ripple)):
+                    ripple = self._about(f"{prefix}.ripple.{index}", _RIPPLE)
+                    yield ripple._replace(fault=FaultKind.RIPPLE, is_held=True)
+            if isinstance(joint, AbstractTransmission) and joint.mesh_dissipation == 0:
+                yield Allowed(f"{prefix}.mesh_dissipation", _up_to(self._dissipation(prefix)))
+            if isinstance(joint, AbstractTransmission) and joint.mesh_damping:
+                # It may be nothing, if all of the flanks' damping grows with their load.
+                damping = float(joint.mesh_damping)
+                prior = _up_to(_MESH_DAMPING * damping)._replace(centre=damping)
+                yield Allowed(f"{prefix}.mesh_damping", prior)
+            if self._is_lossless(name, joint) and (inertia := float(carried[name].moment)):
+                most = _LOSS_FACTOR * self._rate * inertia
+                yield Allowed(f"{prefix}.damping", _up_to(most), FaultKind.VISCOSITY, True)
+        for key, (signal, _) in mechanism.measured_inputs().items():
+            if isinstance(signal, Measured) and key.startswith("forces.") and signal.gain:
+                yield self._about(f"{key}.gain", _GAIN * abs(float(signal.gain)))
+
+    def _dissipation(self, gear: str) -> float:
+        """Return the dissipation that doubles a flank's force as the play is crossed in a cycle."""
+        key = f"{gear}.backlash"
+        parameter = self._study.parameters.get(key)
+        widest = parameter.bounds[1] if parameter and parameter.bounds else float(self._values[key])
+        return 2 * np.pi / (self._rate * (widest or np.inf)) or 1.0
+
+    def _is_lossless(self, name: str, joint: AbstractAxisJoint) -> bool:
+        """Whether a hinge turns freely, and neither the model nor the fit gives it any loss."""
+        fields = ("damping", "drag", "friction", "friction_torque")
+        is_given = any(getattr(joint, field, None) is not None for field in fields)
+        is_fitted = any(f"joints.{name}.{field}" in self._study.parameters for field in fields)
+        is_hinge = isinstance(joint, AbstractHinge) and joint.holds_body
+        is_prescribed = name in self._mechanism.ties().prescribed
+        return is_hinge and not (is_given or is_fitted or is_prescribed)
+
+    def _of_sensors(self) -> Iterator[Allowed]:
+        mechanism = self._mechanism
+        for name, sensor in mechanism.sensors.items():
+            prefix = f"sensors.{name}"
+            signal = self._study.signal(name)
+            if (spread := float(np.std(signal))) > 0:
+                key, prior, *_ = self._about(f"{prefix}.bias", _BIAS * spread)
+                # An offset can be as large as the signal, and a filter can take gravity out.
+                most = 2 * float(np.abs(signal).max())
+                most += float(norm(vector(mechanism.gravity))) * isinstance(sensor, Accelerometer)
+                limits = prior.centre - most, prior.centre + most
+                yield Allowed(key, prior._replace(limits=limits), FaultKind.OFFSET)
+            if not isinstance(sensor, Encoder):  # It counts lines, and has no gain to be wrong.
+                gain = 1.0 if sensor.gain is None else abs(float(sensor.gain))
+                yield self._about(f"{prefix}.gain", _GAIN * gain, default=1.0)
+            if isinstance(sensor, Accelerometer | Gyro) and _can_tilt(sensor, mechanism):
+                axis = np.array(sensor.axis)
+                for index in np.argsort(np.abs(axis))[:-1]:
+                    yield self._about(f"{prefix}.axis.{'xyz'[index]}", _TILT * math.hypot(*axis))
+            if isinstance(sensor, Accelerometer) and (size := _size_of_body(sensor, mechanism)):
+                for component in "xy" if mechanism.planar else "xyz":
+                    yield self._about(f"{prefix}.at.{component}", _PLACE * size)
+
+
+def _whole_bodies(study: Study) -> dict[str, float]:
+    """Return the tolerance of each body that has a tensor, and of which the study says nothing."""
+    mechanism = study.mechanism
+    if mechanism.planar:
+        return {}
+    tolerance = {"bodies.*": {"factor": _FACTORS[Body]["mass"]}}
+    factors = uncertain_bodies(mechanism, tolerance, [*study.parameters, *study.priors()])
+    return {n: f for n, f in factors.items() if isinstance(mechanism.bodies[n].inertia, tuple)}
+
+
+def _additions(mechanism: Mechanism) -> Iterator[tuple[str, object]]:
+    """Yield the keys and values of what the drawing leaves out, sized to have no effect."""
+    masses = _impact_masses(mechanism)
+    for key, part, _ in _keys.walk(mechanism):
+        if isinstance(part, AbstractHysteresisContact) and part.viscous_share is None:
+            yield f"{key}.viscous_share", 0.0
+            yield f"{key}.impact_mass", masses.get(key, min(masses.values(), default=1.0))
+    for name, joint in mechanism.joints.items():
+        if joint.play() is not None and getattr(joint, "friction", True) is None:
+            yield f"joints.{name}.friction", {"law": "tanh", "dynamic": 0.0, "slip_speed": 0.01}
+        if isinstance(joint, AbstractHinge) and joint.speed is not None and joint.ripple is None:
+            yield f"joints.{name}.ripple", np.zeros(2 * _HARMONICS)
+        is_plain_gear = isinstance(joint, AbstractTransmission) and joint.mesh_dissipation is None
+        if is_plain_gear and getattr(joint, "backlash", None) is not None:
+            yield f"joints.{name}.mesh_dissipation", 0.0
+    for name, sensor in mechanism.sensors.items():
+        if not isinstance(sensor, Accelerometer | Gyro):
+            continue
+        if _can_tilt(sensor, mechanism) and isinstance(sensor.axis, Axis):
+            # A vector exactly along an axis would have no components to fit.
+            along = np.array(direction(sensor.axis).entries, dtype=float)
+            yield f"sensors.{name}.axis", np.where(along == 0, 1e-12, along)[: 3 - mechanism.planar]
+
+
+def _impact_masses(mechanism: Mechanism) -> dict[str, float]:
+    """Estimate the mass (kg) that an impact stops at each interface, by the key of its law."""
+    masses = {f"{key}.contact": float(m) for key, m in contact_masses(mechanism.unshared()).items()}
+    for name, joint in mechanism.joints.items():
+        if joint.holds_body and joint.play() is not None:
+            # The lighter link gives way, and it turns as it does so.
+            ends = (mechanism.bodies.get(body) for body in (joint.parent, joint.child))
+            masses[f"joints.{name}.contact"] = min(float(b.mass) for b in ends if b is not None) / 2
+    return {key: mass for key, mass in masses.items() if mass > 0}
+
+
+def _can_tilt(sensor: Accelerometer | Gyro, mechanism: Mechanism) -> bool:
+    """Whether a small tilt does more to this sensor than change its gain."""
+    if isinstance(sensor, Accelerometer):
+        return not (mechanism.planar and direction(sensor.axis)[2])
+    return not mechanism.planar
+
+
+def _size_of_body(sensor: AbstractBodySensor, mechanism: Mechanism) -> float:
+    """Return the distance (m) from its origin of the farthest point that a sensor's body has."""
+    points = [sensor.at, mechanism.bodies[sensor.body].center_of_mass]
+    for joint in mechanism.joints.values():
+        points += [joint.parent_at] if joint.parent == sensor.body else []
+        points += [joint.child_at] if joint.child == sensor.body else []
+    return max(float(norm(vector(point))) for point in points)
+
+
+def _up_to(most: float) -> Prior:
+    """Return the prior of a value that the model lacks, and that cannot be negative."""
+    return Prior(0.0, 0.0, most, False, (0.0, 1.5 * most))
+
+
+def _by_factors(part: Part) -> Iterator[tuple[str, Prior]]:
+    """Yield the prior of each number of a part that `_FACTORS` covers, by its key in that part."""
+    factors = next((table for kind, table in _FACTORS.items() if isinstance(part, kind)), {})
+    for key, entry in _keys.own_entries(part):
+        factor = factors.get(key.partition(".")[0])
+        if factor and not entry.is_array and entry.value:
+            value = float(entry.value)
+            lower, upper = sorted((value / factor, value * factor))
+            try:
+                yield key, prior_between(part, key, lower, value, upper, by_ratio=value > 0)
+            except InputError:
+                continue  # Another field rules that range out, as static friction does dynamic.
+
+
+def _of_contact(part: Part) -> Iterator[tuple[str, Prior]]:
+    """Yield the priors of a contact's restitution, and of the form of its damping."""
+    if (restitution := getattr(part, "restitution", None)) and isinstance(part, AbstractContact):
+        centre = float(restitution)
+        lower = max(centre - _RESTITUTION, centre / 2)
+        upper = min(centre + _RESTITUTION, 1.0)
+        yield "restitution", prior_between(part, "restitution", lower, centre, upper)
+    if isinstance(part, AbstractHysteresisContact) and part.viscous_share == 0:
+        yield "viscous_share", Prior(0.0, 0.0, 1.0, False, (0.0, 1.0))
+        mass = float(part.impact_mass or 1.0)
+        ends = mass / _IMPACT_MASS, mass, mass * _IMPACT_MASS
+        yield "impact_mass", prior_between(part, "impact_mass", *ends, by_ratio=True)
+
+
+def _of_friction(part: Part) -> Iterator[tuple[str, Prior]]:
+    """Yield the prior of a coefficient of friction that the model has as zero."""
+    is_smooth = isinstance(part, AbstractFriction) and getattr(part, "dynamic", None) == 0
+    if is_smooth and getattr(part, "static", None) is None:
+        yield "dynamic", _up_to(_FRICTION)

@@ -1,0 +1,1 @@
+"""Measured signals: their noise, their frequency bands, and the inputs that a model follows."""
