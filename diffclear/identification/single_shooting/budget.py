@@ -8,6 +8,10 @@ from .misfit import Misfit, Stretch
 _WORK = 2e8
 """The work that a search plans for, as solver steps times states. A core needs about a minute."""
 
+_SEVERAL_PLAYS = 2.0
+"""It plans for this many times as much with several plays. Each can stand in for the others, which
+gives the misfit false minima."""
+
 _LANES_GAIN = 2.5
 """How many runs in vector lanes cost as much as one alone."""
 
@@ -38,7 +42,8 @@ class Budget:
         """Return the share of the planned work that one run along a stretch takes."""
         problem = stretch.problem
         run_in = 2 * problem.rig.cycle
-        return self.whole * (stretch.horizon + run_in) / (problem.duration + run_in) / _WORK
+        planned = _WORK * (_SEVERAL_PLAYS if len(problem.plays) > 1 else 1.0)
+        return self.whole * (stretch.horizon + run_in) / (problem.duration + run_in) / planned
 
     def of_trial(self, stretch: Stretch) -> float:
         """Return the share for one of many runs."""
