@@ -92,7 +92,7 @@ def linear_evidence(
     """
     tiling = weighing.tiling
     if not all(np.isfinite(part).all() for part in refined):
-        refined = fitted._replace(jacobian=0 * fitted.jacobian)
+        refined = fitted._replace(jacobian=np.zeros_like(fitted.jacobian))
     deviations = 1 / np.hypot(prior.weights[prior.free], 12**0.5)
     jacobian = np.nan_to_num(fitted.jacobian, posinf=0, neginf=0).clip(-1e50, 1e50) * deviations
     errors = jacobian - refined.jacobian.clip(-1e50, 1e50) * deviations

@@ -115,7 +115,8 @@ def weighing_of(
             is_exact &= not sensor.exceeds_noise  # The record has the last word on that.
             is_white = sensor.mean_square < noise_margin(len(values)) * min(sensor.noise, 1.0) ** 2
             level = sensor.mean_square**0.5 if is_white else min(sensor.noise, 1.0)
-            noise[index] = sensor.stated_noise or max(level, min(1e-3 * sensor.size, 1.0))
+            # A signal that has not yet moved has no level, and keeps the whole record's.
+            noise[index] = sensor.stated_noise or max(level, min(1e-3 * sensor.size, 1.0)) or 1.0
     coefficients = tiling.coefficients(residuals)
     return Weighing.of(tiling, coefficients, noise, is_exact=is_exact)
 
