@@ -12,7 +12,7 @@ from .._fields import Count
 from ..sweeps.cluster import Client
 from .assessment import Evidence
 from .descent import Descent
-from .forward import Trajectory, Window
+from .forward import Trajectory
 from .parameters import PriorRows
 from .problem import Problem
 from .result import FitWarning, Windows
@@ -101,4 +101,4 @@ class AbstractEstimator(abc.ABC):
     def follow(self, problem: Problem, options: Options) -> Followed:
         """Follow a held-out recording, whose coordinates are `held` but for its own."""
         point = problem.starting_point(problem.unknowns.prior.holding(options.held))
-        return Followed(point, [f.run(Window(0, len(f), point[f.used])) for f in problem.forwards])
+        return Followed(point, problem.runs(point))

@@ -237,8 +237,6 @@ class ForwardModel:
 
     def _initial_tangent(self, point: np.ndarray, direction: np.ndarray) -> np.ndarray:
         step = _NUDGE * np.pad(direction, (0, len(point) - len(direction)))
-        if not step.any():
-            return 0.0 * self.initial_state(point)
         # A start that is only just possible has no derivative, and must not spoil the others.
         rise = self.initial_state(point + step) - self.initial_state(point - step)
         return np.nan_to_num(rise) / (2 * _NUDGE)
@@ -308,8 +306,10 @@ class ForwardModel:
             self.monitor.check()
             directions = np.eye(size)[:, solved[first : first + width]]
             count = directions.shape[1]
+            tangents = np.zeros((len(state), width))
+            for column, direction in enumerate(directions.T):
+                tangents[:, column] = self._initial_tangent(point, direction)
             directions = np.pad(directions, ((0, 0), (0, width - count)))
-            tangents = np.column_stack([self._initial_tangent(point, d) for d in directions.T])
             (jacobian, _), (readings, _) = _advance_with_tangents(
                 self.model, point[:size], directions, state, tangents, stretch
             )

@@ -15,7 +15,7 @@ from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from ..recordings.noise import noise_level
 from ..recordings.recording import Recording
-from .forward import ForwardModel, Model
+from .forward import ForwardModel, Model, Trajectory, Window
 from .monitor import Monitor
 from .parameters import HELD, PriorRows, Unknowns
 from .priors import DEVIATIONS
@@ -156,6 +156,10 @@ class Problem:
     def starting_point(self, prior: PriorRows) -> np.ndarray:
         """Return the point of the mechanism's own values, but for those that `prior` holds."""
         return np.where(prior.free, self.point({}), prior.centre)
+
+    def runs(self, point: np.ndarray) -> list[Trajectory]:
+        """Return the run from the initial state along the whole of each recording."""
+        return [f.run(Window(0, len(f), point[f.used])) for f in self.forwards]
 
     def with_models(self, changes: Iterable[Mapping[str, object]]) -> "Problem":
         """Return the same problem, with these `changes` to the fields of each recording's model."""

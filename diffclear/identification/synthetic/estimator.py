@@ -12,7 +12,6 @@ from .. import diagnosis
 from ..assessment import FAULTY, Evidence, Rival
 from ..ensemble import BATCH
 from ..estimator import AbstractEstimator, Options, Solution
-from ..forward import Window
 from ..parameters import PriorRows
 from ..pilot import piloted
 from ..problem import Problem
@@ -100,7 +99,7 @@ class SyntheticLikelihood(AbstractEstimator):
             point,
             prior,
             evidence,
-            [f.run(Window(0, len(f), point[f.used])) for f in problem.forwards],
+            problem.runs(point),
             range(len(problem.noise)) if has_missed else (),
             # The likelihood is normal by construction, and so its profiles are parabolas.
             lambda index, start: (start[index] - point[index]) ** 2 / variances[index],
