@@ -6,7 +6,7 @@ continuous with that of a smooth joint. Where there is none, the joint jams.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -87,16 +87,32 @@ class Bearing(NamedTuple):
             Vec(row @ self.velocity for row in self.element.rows), components
         ).entries
 
-    def force(self, components: Vec, deflection: Components) -> FrictionForce:
-        """Evaluate the friction law under this load, and limit its force to any cap."""
+    def force(self, components: Vec, deflection: Components, gain: Real = 0.0) -> FrictionForce:
+        """Evaluate the friction law under this load, and limit its force to any cap.
+
+        `gain` is how much the load changes for a unit of friction's effort.
+        """
         slip, sense = self.slip(components), self.sense(components)
         coefficients, rates = resist(self.element.law, (Vec(slip) * sense).entries, deflection)
         force = Vec(coefficients) * mul(-self.normal_load(components), sense)
         if deflection:  # Bristles stay bent the old way when the load moves round a ball.
             force = self.resisted(force, components)
+        elif self.element.is_ball and not is_zero(gain):
+            force *= self._share_left_by_spin(Vec(slip), gain)
         if self.element.cap is not None:
             force *= self.element.cap / jnp.maximum(norm(force), self.element.cap)
         return FrictionForce(force.entries, rates, slip)
+
+    def _share_left_by_spin(self, slip: Vec, gain: Real) -> Real:
+        """Return the share of its friction with which a spinning ball resists a small `slip`.
+
+        Friction tilts the load, and with it the axis of the free spin. That changes the slip by the
+        tilt times the spin, so a smaller slip has no definite direction, and its friction fades.
+        """
+        rows = self.element.rows
+        spin = Vec(row @ self.velocity for row in rows) - slip
+        tilt = self.element.law.peak() * norm(rows[0]) * gain / 2
+        return norm(slip) / jnp.sqrt(slip @ slip + tilt**2 * (spin @ spin) + 1e-60)
 
     def applied_load(self, friction: Components) -> AppliedLoad:
         """Return the friction as efforts along the joint's freedoms."""
@@ -159,6 +175,7 @@ def solve_joint_friction(
             index: bearing.force(
                 combination([base[index], *(g[index] for g in gains.values())], (1.0, *efforts)),
                 deflections[index],
+                norm(Vec(entry for g in gains.values() for entry in g[index])),
             )
             for index, bearing in loaded.items()
         }
@@ -188,6 +205,10 @@ class _NewtonState(NamedTuple):
     point: list[Real]
     step: list[Real]
     pivots: list[Real]
+    misfit: Real = jnp.inf
+    """The squared residual before that step."""
+    share: Real = 1.0
+    """How much of that step was taken."""
 
     def unconverged(self) -> list[Array]:
         """Return whether the last step still changed each unknown."""
@@ -219,7 +240,16 @@ def _find_root(residual: _Function, size: int) -> tuple[list[Real], list[Array]]
             factors = factorized(jacobian)
             step = factors.solve(value)
             point = Vec(last.point) - step
-            return _NewtonState(last.iterations + 1, list(point), list(step), factors.pivots)
+            misfit = Vec(value) @ Vec(value)
+            count = last.iterations + 1
+            ahead = _NewtonState(count, list(point), list(step), factors.pivots, misfit)
+            if size == 1:
+                return ahead
+            # Friction saturates, so whole steps can leap to and fro across the root.
+            half = last.share / 2
+            halfway = list(Vec(last.point) + Vec(last.step) * half)
+            back = last._replace(iterations=count, point=halfway, share=half)
+            return jax.tree.map(partial(jnp.where, misfit > last.misfit), back, ahead)
 
         def is_unfinished(last: _NewtonState) -> Array:
             # With several unknowns an early iterate can lock where the solution does not.

@@ -25,8 +25,8 @@ IMPERFECT = 1.5
 deviations that the data give are this many times wider, unless the study is exact."""
 
 FAULTY = 2.5
-"""What takes its place for a rig that has needed a fault, or that no run follows. A fault's form is
-only a guess, and such a rig may well have others that are not looked for."""
+"""What takes its place for a rig that has needed a fault, or that leaves more than noise. A fault's
+form is only a guess, and what is left is a fault for which the fit has no model."""
 
 _RIVALRY = 8.0
 """A rival's weight falls by e for each so much that its loss lies beyond the interval's level. That
@@ -58,13 +58,19 @@ class Evidence(NamedTuple):
     """By cause, how a known error of the computation changes that `gradient`."""
     is_rough: bool = False
     """Whether the loss has ripples, which may have stopped the descent short of its optimum."""
+    is_checked: bool = True
+    """Whether the solves that show the solver's error succeeded."""
 
     def discounted(self, factor: float) -> "Evidence":
         """Return the evidence of data whose loss is divided by a `factor`."""
         rivals = [Rival(point, rise / factor) for point, rise in self.rivals]
         pulls = {cause: pull / factor for cause, pull in self.pulls.items()}
-        information = self.information / factor
-        return Evidence(information, self.gradient / factor, rivals, pulls, self.is_rough)
+        return self._replace(
+            information=self.information / factor,
+            gradient=self.gradient / factor,
+            rivals=rivals,
+            pulls=pulls,
+        )
 
 
 class Linearized(NamedTuple):
@@ -91,10 +97,11 @@ def linear_evidence(
     doi:10.2307/1912526.
     """
     tiling = weighing.tiling
-    if not all(np.isfinite(part).all() for part in refined):
-        refined = fitted._replace(jacobian=np.zeros_like(fitted.jacobian))
+    is_checked = all(np.isfinite(part).all() for part in (*fitted, *refined))
+    if not is_checked:
+        fitted = refined = fitted._replace(jacobian=np.zeros_like(fitted.jacobian))
     deviations = 1 / np.hypot(prior.weights[prior.free], 12**0.5)
-    jacobian = np.nan_to_num(fitted.jacobian, posinf=0, neginf=0).clip(-1e50, 1e50) * deviations
+    jacobian = fitted.jacobian.clip(-1e50, 1e50) * deviations
     errors = jacobian - refined.jacobian.clip(-1e50, 1e50) * deviations
     sizes, error_sizes = (tiling.sums(np.sum(part**2, axis=1)) for part in (jacobian, errors))
     agreement = np.clip(1 - _RESOLVED**2 * error_sizes / (sizes + 1e-300), 0.0, 1.0)
@@ -120,7 +127,8 @@ def linear_evidence(
         gains = np.linalg.solve(scatter, sensitivity).T
         information.append(gains @ sensitivity)
         gradients += gains @ shapes.T @ (roots * sources[rows])
-    return Evidence(np.array(information), gradients[:, 0], pulls={"solver": gradients[:, 1]})
+    pulls = {"solver": gradients[:, 1]}
+    return Evidence(np.array(information), gradients[:, 0], pulls=pulls, is_checked=is_checked)
 
 
 class Uncertainty(NamedTuple):

@@ -88,8 +88,9 @@ class Descent:
     def run(self, misfit: Misfit, point: np.ndarray, steps: int, enough: float) -> Candidate:
         """Descend from `point` for at most `steps` accepted steps.
 
-        It ends early when the Gauss-Newton model predicts a gain of less than `enough`. A trial
-        that fails or does not lower the loss is refused, and the damping is raised.
+        It ends early when the Gauss-Newton model predicts a gain of less than `enough`, or a step
+        makes far less. A trial that fails or does not lower the loss is refused, and the damping is
+        raised.
         """
         local = misfit.linearize(point)
         linearizations = 1
@@ -110,6 +111,10 @@ class Descent:
             step = whitening @ update
             trial, loss = _along(misfit, point, step, float(local.loss), damping)
             if loss < local.loss:
+                if linearizations == steps or local.loss - loss < enough / 4:
+                    local = misfit.linearize(trial, point)  # No step would use a fresh Jacobian.
+                    point = trial
+                    break
                 point = trial
                 local = misfit.linearize(trial)
                 linearizations += 1

@@ -229,6 +229,13 @@ UNCONVERGED = FitWarning(
     "The optimiser stopped well short of the optimum. Choose another, or leave finish on.",
 )
 
+UNCHECKED = FitWarning(
+    "unconverged",
+    None,
+    "The run at these values fails at a tighter tolerance, so they cannot be checked. Simulate the "
+    "fitted mechanism at such a tolerance to see why.",
+)
+
 UNTRAINED = FitWarning(
     "unconverged",
     None,

@@ -36,7 +36,7 @@ from .weights import Embedding
 CHUNK = 256
 """The number of samples in one solve of a window that starts from a given state."""
 
-_WIDEST = 12
+WIDEST = 12
 """The most columns of a Jacobian that one solve carries. Any set of them shares its compilation."""
 
 _NUDGE = 1e-5
@@ -296,7 +296,7 @@ class ForwardModel:
         They are those of the residuals up to the sample `end`, by the coordinates in `columns`.
         """
         size = self.model.size
-        width = min(size, _WIDEST)
+        width = min(size, WIDEST)
         # Steps that suit the derivatives too can be many more.
         stretch = self.patient().from_start(point, end)
         state = self.initial_state(point)

@@ -51,6 +51,8 @@ def judged(solution: Solution, options: Options) -> tuple[Uncertainty, list[FitW
     of_parameters = list(diagnosis.about_parameters(problem, point, uncertainty))
     if is_lost:  # What a run that is unlike the record cannot determine, the right one might.
         of_parameters = [warning for warning in of_parameters if warning.code == "on_bound"]
+    if not solution.evidence.is_checked:
+        of_parameters = [diagnosis.UNCHECKED]
     named = {warning.parameter for warning in of_parameters if warning.code == "no_effect"}
     unstruck = diagnosis.about_impacts(problem, solution.trajectories)
     unstruck = {w.parameter: w for w in unstruck if w.parameter not in named}

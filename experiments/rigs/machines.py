@@ -277,8 +277,54 @@ def jigsaw(d):
     return {"blade": signal}, Sampling(first=0.4, length=0.4, rate=10000)
 
 
-TUNED = fourbar, slowcrank, flap, pendulum, fivebar, geardrive, tight, press, rssr, pump, wiper
-HELD_OUT = toggle, jigsaw
+def beam(d):
+    """A walking beam with a loose saddle. Rough: a hose pulls on it, and its sensor distorts."""
+    rig = Rig(DOWN)
+    crank = rig.crank(0, 0, 300 * RPM)
+    pitman = rig.body(*d.mass("pitman", 0.25, 9e-4), 0.1, 0.03, 99 * DEG)
+    beam = rig.body(*d.mass("beam", 1.1, 9e-3), 0.02, (0.15, 0.2))
+    rig.joint(crank, 0.03, pitman, 0)
+    rig.joint(pitman, 0.2, beam, -0.15)
+    rig.joint(GROUND, (0.15, 0.2), beam, 0, d.play("saddle", 1e-4, 3e-4, 0.008, 0.6))
+    hose = d.fault("hose's stiffness (N/m)", 20, 60)
+    rig.spring(GROUND, (0.4, 0.05), beam, 0.12, hose, 0.2, hose / 100)
+    signal = lowpass(rig.assemble().run(1.0).accelerometer(beam, 0.18, 1), 1500)
+    square = d.fault("square law, at one deviation", 0.005, 0.015, True)
+    signal = signal + square * signal**2 / signal[rig.t >= 0.4].std()
+    return {"head": signal}, Sampling(first=0.4, length=0.6, rate=5000)
+
+
+def screen(d):
+    """A sieve on two hangers, with a loose rod. Rough: pink noise, and spikes from a cable."""
+    rig = Rig(DOWN)
+    crank = rig.crank(0, 0, 420 * RPM)
+    rod = rig.body(*d.mass("rod", 0.3, 1.6e-3), 0.125, 0.012)
+    front, rear = (
+        rig.body(*d.mass(name, 0.2, 4e-4), (0, -0.075), (x, 0.15))
+        for name, x in (("front", 0.3), ("rear", 0.6))
+    )
+    deck = rig.body(*d.mass("deck", 1.8, 0.02), 0.15, 0.3)
+    rig.joint(crank, 0.012, rod, 0)
+    for hanger, x in ((front, 0), (rear, 0.3)):
+        rig.joint(GROUND, (0.3 + x, 0.15), hanger, 0)
+        rig.joint(hanger, (0, -0.15), deck, x)
+    rig.joint(rod, 0.25, deck, -0.05, d.play("rod_end", 8e-5, 2.5e-4, 0.006, 1.0))
+    signal = lowpass(rig.assemble().run(0.9).accelerometer(deck, 0.15, 0), 1500)
+    size = signal[rig.t >= 0.4].std()
+    rng = d.rng("interference")
+    spectrum = np.fft.rfft(rng.normal(size=len(signal)))
+    pink = np.fft.irfft(spectrum / np.sqrt(1 + np.arange(len(spectrum))), len(signal))
+    signal += d.fault("pink noise (rms share)", 0.02, 0.05) * size * pink / pink.std()
+    is_spike = rng.random(len(signal)) < d.fault("spikes' share", 0.002, 0.006)
+    signal += is_spike * rng.normal(0, 3 * size, len(signal))
+    return {"deck": signal}, Sampling(first=0.4, length=0.5, rate=5000)
+
+
+TUNED = (
+    *(fourbar, slowcrank, flap, pendulum, fivebar, geardrive, tight),
+    *(press, rssr, pump, wiper, toggle, jigsaw),
+)
+HELD_OUT = beam, screen
 """No setting of the fit was chosen with these machines, or with their faults, in view."""
 
 MACHINES = {machine.__name__: machine for machine in (*TUNED, *HELD_OUT)}

@@ -17,3 +17,4 @@ def test_a_jacobian_that_failed_determines_nothing(slope, is_determined):
     prior = PriorRows(centre=np.full(1, 0.5), weights=np.zeros(1))
     evidence = linear_evidence(weighing, 50 + residuals, fitted, fitted, prior, sensors=1)
     assert assess(prior.centre, prior, evidence).determined[0] == is_determined
+    assert evidence.is_checked == np.isfinite(slope)

@@ -35,6 +35,17 @@ def holds(estimate, truth):
     return estimate.usable and estimate.interval[0] <= truth <= estimate.interval[1]
 
 
+@pytest.mark.slow
+def test_a_false_minimum_in_a_narrow_valley_is_left_behind():
+    # Sliding shows only a mixture of the two, and the breakaway that parts them lasts 25 ms.
+    study = dc.load(CONFIGS / "joints" / "planar.toml", [])
+    truth = dict(zip(study.parameters, (0.1875, 0.39375), strict=True))
+    run = dc.simulate(study.mechanism.with_values(truth), study.times, study.solver)
+    recording = dc.Recording(study.times, dict(run.sensors))
+    result = dc.fit(dataclasses.replace(study, recordings=recording), progress=False)
+    assert result.values == pytest.approx(truth, rel=1e-3)
+
+
 @given(st.integers(1, 3000))
 def test_the_bands_add_up_to_the_signal(count):
     signal = np.random.default_rng(count).normal(size=count)

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from models import INERTIA, MASS, loaded, run_loaded
+from models import INERTIA, MASS, ROOT, loaded, run_loaded
 
 import diffclear as dc
 
@@ -90,6 +90,18 @@ def test_a_ball_loses_all_its_spin_but_that_about_the_load():
     left = np.maximum(1 - 0.05 * run.times / (INERTIA * 3.0), 0)
     expected = np.column_stack([1.8 * left, 2.4 * left, 2.0 + 0 * left])
     np.testing.assert_allclose(run["joints.j.angular_velocity"], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("friction", "spin"), [(0.3, 0.0), (0.45, 1.0), (0.8, 20.0)])
+def test_a_pendulum_on_a_ball_stops_swinging_within_its_angle_of_friction(friction, spin):
+    values = {"friction.dynamic": friction, "initial.angular_velocity": (0.0, 2.0, spin)}
+    overrides = {f"joints.ball.{key}": value for key, value in values.items()}
+    overrides["sensors.up"] = {"type": "accelerometer", "body": "bob", "axis": "z"}
+    study = dc.load(ROOT / "configs" / "joints" / "spherical.toml", [], overrides=overrides)
+    run = dc.simulate(study.mechanism, np.linspace(0, 8, 9))
+    assert run.status.ok
+    lean = np.arccos(min(run.sensors["up"][-1] / 9.81, 1.0))
+    assert np.sin(lean) < friction * 15 / 150
 
 
 def test_each_pin_of_a_universal_joint_rubs_under_its_radial_and_axial_load():

@@ -109,6 +109,7 @@ def evidence_at(
         return evidence
     out_of_step = 1 - misfit.in_step(point, missed)
     has_faults = np.any(misfit.prior.free & ~problem.unknowns.prior.free)
-    widening = 1.0 if problem.study.is_exact else FAULTY if has_faults else IMPERFECT
+    is_sound = misfit.is_at_the_noise(point) and not has_faults
+    widening = 1.0 if problem.study.is_exact else IMPERFECT if is_sound else FAULTY
     widening += _WIDENING * out_of_step
     return evidence._replace(is_rough=True).discounted(widening**2)

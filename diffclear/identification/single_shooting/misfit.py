@@ -12,7 +12,7 @@ from ...simulation.batch import in_parallel
 from ...simulation.status import Status
 from ..assessment import REFINEMENT, TIGHTEST
 from ..descent import promised_gain
-from ..forward import ForwardModel, Trajectory, Window
+from ..forward import WIDEST, ForwardModel, Trajectory, Window
 from ..loss import Linearization, quadratic, total
 from ..parameters import HELD, PriorRows
 from ..problem import Problem
@@ -23,6 +23,9 @@ from ..tiles import KNEE, Tiling, Weighing
 LEAST_IN_STEP = 0.55
 """A run follows a record if it is in step with this share of what the record holds."""
 
+AT_THE_NOISE = 0.01
+"""A run is at the noise if under this share of its residuals' coefficients are more than noise."""
+
 _SOLVER_ERROR = 0.01
 """The tolerance is tightened while the solver's error has over this share of the noise's power."""
 
@@ -32,6 +35,9 @@ _MOST_MOVING = 24
 _SECANT = 0.004
 """The span of a parameter's secant, as a share of its bounds. A tolerance's is a fifth of its
 standard deviation."""
+
+_STEEPEST = 1e12
+"""By a derivative beyond this, the rounding of a value would move the run by more than noise."""
 
 _INCOHERENT = 1e-3
 """The weight that a descent keeps for a tile that the model does not follow at all."""
@@ -157,7 +163,12 @@ class Stretch:
             _, own, wanted = np.intersect1d(forward.used, columns, return_indices=True)
             table[..., wanted] = forward.jacobian(point[forward.used], end, own)
             tables.append(table)
-        return self.transformed(tables)
+        jacobian = self.transformed(tables)
+        # A derivative can outgrow all bounds where the motion does not, as on an unstable balance.
+        has_failed = ~np.all(np.abs(jacobian) < _STEEPEST, axis=0)
+        if has_failed.any() and np.isfinite(self.residuals(point)).all():
+            jacobian[:, has_failed] = self._secants(point, columns[has_failed])
+        return jacobian
 
     def _secants(self, point: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return forward differences, over spans that are wider than the misfit's ripples."""
@@ -278,11 +289,11 @@ class Misfit:
         return dataclasses.replace(self, weighing=self.weighing.evened(residuals, is_lacking))
 
     def pruned(self, point: np.ndarray) -> "Misfit":
-        """Hold still the uncertain values that matter least near a point, if there are many."""
+        """Hold still the uncertain values that hardly matter near a point."""
         stretch = self.stretch
         whole = dataclasses.replace(self, moving=_differentiable(stretch.problem, self.prior))
         most = _MOST_MOVING // 2 if stretch.by_secants else _MOST_MOVING
-        if whole.moving.sum() <= most:
+        if whole.moving.sum() <= WIDEST:  # One solve carries them all.
             return whole
         unknowns = stretch.problem.unknowns
         values = np.arange(unknowns.learned.stop, len(unknowns.keys))
@@ -314,6 +325,10 @@ class Misfit:
         unlikeness = self.weighing.unlikeness(residuals + measured[:, None], measured)
         scores = self.weighing.loss(residuals) + unlikeness + self.of_priors(points)
         return np.nan_to_num(scores, nan=np.inf, posinf=np.inf)
+
+    def is_at_the_noise(self, point: np.ndarray) -> bool:
+        """Whether noise is all that is left at the point by which the tiles were weighed."""
+        return self.weighing.misfit < AT_THE_NOISE and self.stretch.mean_square(point) < KNEE
 
     def followed(self, point: np.ndarray) -> float:
         """Return the share of what the record holds with which the run at a point is in step."""

@@ -23,7 +23,7 @@ from ..rig.kinds import Fault
 from ..tiles import KNEE
 from .budget import Budget
 from .faults import with_faults
-from .misfit import LEAST_IN_STEP, Misfit, Stretch
+from .misfit import AT_THE_NOISE, LEAST_IN_STEP, Misfit, Stretch
 from .starts import Starts
 
 _LOOSEST = 1e-6
@@ -34,9 +34,6 @@ _ROUNDS, _STARTS = 5, 4
 
 _GROWTH = 2.0
 """The factor by which the horizon grows."""
-
-_AT_THE_NOISE = 0.01
-"""A search ends once under this share of the coefficients are more than noise."""
 
 _WORTHWHILE = 4.0
 """A round that lowers the loss by less than this is fruitless."""
@@ -59,6 +56,9 @@ _CLOSE = 100.0
 _VALLEY = 0.02
 """Rough minima whose parameters agree within this share of their bounds are one."""
 
+_FOR_VALLEYS = 0.03
+"""The share of the planned work that one step from every start along the valleys may take."""
+
 _OVERRUN = 1.3
 """Descents are cut short once this many times the planned work is done."""
 
@@ -76,7 +76,7 @@ class Found(NamedTuple):
 
     @property
     def is_at_the_noise(self) -> bool:
-        return self.misfit.weighing.misfit < _AT_THE_NOISE and self.mean_square < KNEE
+        return self.misfit.is_at_the_noise(self.point)
 
     @property
     def mean_square(self) -> float:
@@ -97,7 +97,7 @@ class Found(NamedTuple):
 
     def is_worse_than(self, shorter: "Found") -> bool:
         """Whether the residuals have grown clearly beyond those on a `shorter` horizon."""
-        expected = 1.5 * shorter.misfit.weighing.misfit + _AT_THE_NOISE
+        expected = 1.5 * shorter.misfit.weighing.misfit + AT_THE_NOISE
         has_grown = self.mean_square > KNEE * max(shorter.mean_square, 1.0)
         return has_grown or self.misfit.weighing.misfit > expected
 
@@ -130,7 +130,7 @@ class Search:
         misfit = self._starts.scan(self._whole)
         if not self._options.is_last and self._is_rough and self._starts.is_chaotic(misfit):
             raise Unsuited(is_chaotic=True)
-        if self._is_rough:
+        if self._is_rough and not misfit.is_at_the_noise(self._starts.best(1)[0]):
             self._starts.evolve(misfit)
         found = self._improved(Found(misfit, []))
         while (horizon := found.misfit.stretch.horizon) < problem.duration:
@@ -156,7 +156,7 @@ class Search:
             # With no impacts, a minimum that two descents reach is taken to be the only one.
             is_agreed = sum(m.loss < found.minima[0].loss + _WORTHWHILE for m in found.minima) > 1
             found = self._past_ripples(self._accurate(found))
-            found = self._with_faults(found)
+            found = self._past_ridges(self._with_faults(found))
             misfit = found.misfit
             share = problem.count(misfit.stretch.horizon) / len(problem.ages)
             problem.note(found.point, found.mean_square, share)
@@ -228,6 +228,19 @@ class Search:
         is_promising = drawn.loss < found.minima[0].loss + _CLOSE
         return self._descended(found, [drawn.point]) if is_promising else found
 
+    def _past_ridges(self, found: Found) -> Found:
+        """Seek lower minima along the valleys of the best, as far as descents are cheap."""
+        while not found.is_at_the_noise and self._budget.spent < 1:
+            count = int(_FOR_VALLEYS / self._budget.of_step(found.misfit))
+            starts = self._starts.along_valleys(found.misfit, found.minima[0])[:count]
+            if len(starts) < 2:
+                break
+            earlier = found.point
+            found = self._descended(found, starts)
+            if not found.misfit.loss(earlier) - found.minima[0].loss > _WORTHWHILE:
+                break
+        return found
+
     def _pruned(self, misfit: Misfit, point: np.ndarray) -> Misfit:
         """Hold still the values that matter least. By secants that is too dear to do twice."""
         stretch = misfit.stretch
@@ -240,7 +253,7 @@ class Search:
 
     def _descend(self, misfit: Misfit, start: np.ndarray, steps: int) -> Candidate:
         candidate = self._options.descent.run(misfit, start, steps, 0.1)
-        self._budget.charge((candidate.linearizations - 0.5) * self._budget.of_step(misfit))
+        self._budget.charge(candidate.linearizations * self._budget.of_step(misfit))
         return candidate
 
     def _with_faults(self, found: Found) -> Found:
@@ -273,6 +286,9 @@ class Search:
             if not starts:
                 continue
             misfit = Misfit.at(stretch, starts[0], found.misfit.prior)
+            if misfit.is_at_the_noise(starts[0]):  # There is nothing to descend for yet.
+                minima = [m._replace(loss=misfit.loss(m.point)) for m in found.minima]
+                return Found(misfit, sorted(minima, key=lambda m: m.loss), found.faults)
             extended = self._descended(Found(misfit, [], found.faults), starts)
             if stretch.is_whole or extended.is_worse_than(found):
                 extended = self._with_faults(extended)
@@ -307,7 +323,9 @@ class Search:
             plain = Misfit.at(stretch, start, found.misfit.prior).evened(start, wholly=True)
             start = descent.run(plain.pruned(start), start, 4, 0.1).point
         misfit = misfit_at(start).pruned(start)
-        best = descent.run(misfit, start, 8 if finish else 60, _CONVERGED)
+        # What a rough descent leaves undone is added to the intervals, so it may be cut short.
+        steps = int(np.clip(0.15 / self._budget.of_step(misfit), 1, 8)) if self._is_rough else 8
+        best = descent.run(misfit, start, steps if finish else 60, _CONVERGED)
         if not np.isfinite(best.loss):
             return found._replace(misfit=Misfit.at(found.misfit.stretch, found.point, misfit.prior))
         # A rival widens the intervals only if it fits as well, so it is descended too.

@@ -3,6 +3,8 @@
 import numpy as np
 
 from ..._errors import ComputationError
+from ..assessment import equilibrated_inverse
+from ..descent import Candidate
 from ..ensemble import BATCH, residual_tables
 from ..parameters import PriorRows, sobol_points
 from ..problem import Problem
@@ -25,6 +27,9 @@ _LEVELS = 0.7 ** np.arange(8)
 goes with the cube root of the play, so one of these is within the right minimum."""
 
 _GENERATIONS = 10
+
+_ALONG_VALLEYS = (0.03, -0.03, 0.1, -0.1)
+"""How far from a minimum its neighbours are sought, as shares of a parameter's bounds."""
 
 _NUDGE, _REPEATABLE = 1e-4, 0.5
 """A motion is chaotic if a run follows under this share of one whose point is nudged so far."""
@@ -59,6 +64,21 @@ class Starts:
     def best(self, count: int) -> list[np.ndarray]:
         """Return the best trial point, and up to `count` in all that are good and far apart."""
         return list(self._population.distinct(count, self._searched))
+
+    def along_valleys(self, misfit: Misfit, minimum: Candidate) -> list[np.ndarray]:
+        """Return points on the floor of each parameter's valley through a minimum, nearest first.
+
+        The population cannot find these, since a valley is narrow and the tolerances turn with it.
+        """
+        moving = misfit.moving
+        curvature = minimum.curvature + np.diag(misfit.metric)
+        covariance = equilibrated_inverse(curvature) * np.outer(moving, moving)
+        valleys = [covariance[i] / covariance[i, i] for i in self._problem.reported if moving[i]]
+        return [
+            np.clip(minimum.point + distance * valley, 0, 1)
+            for distance in _ALONG_VALLEYS
+            for valley in valleys
+        ]
 
     def scan(self, whole: Stretch) -> Misfit:
         """Try points across the bounds, and return the misfit on which to refine the best.
