@@ -7,16 +7,16 @@ from .files.robots.writing import save_model
 from .files.sources import read_recording
 from .files.tables.formats import read_table
 from .files.weights import load_law, save_law
-from .identification.comparison import compare
 from .identification.fit import fit
 from .identification.multiple_shooting.estimator import MultipleShooting
-from .identification.objective import Objective
 from .identification.parameters import Parameter
-from .identification.plan import plan
 from .identification.result import FitResult
 from .identification.single_shooting.estimator import SingleShooting
 from .identification.study import Study
 from .identification.synthetic.estimator import SyntheticLikelihood
+from .inference.comparison import compare
+from .inference.objective import Objective
+from .inference.plan import plan
 from .laws.anisotropic import AnisotropicFriction
 from .laws.bristles import DahlFriction, LuGreFriction
 from .laws.contact import AbstractContact, BaiZhao, Hertz, Liu

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
-from ..identification.comparison import Ranked
 from ..identification.result import UNFINISHED, FitResult
+from ..inference.comparison import Ranked
 from . import kinds
 from .results import (
     COMPARISON,

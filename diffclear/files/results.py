@@ -11,9 +11,9 @@ from typing import NamedTuple
 import tomlkit
 
 from .. import _keys
-from ..identification.comparison import Ranked
 from ..identification.result import FitResult
 from ..identification.study import Study
+from ..inference.comparison import Ranked
 from ..laws.base import AbstractLaw
 from ..mechanism.mechanism import Mechanism
 from .config import Config

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._units import Units, display_unit
-from ..identification.comparison import Ranked
 from ..identification.result import Estimate, FitResult, Plan
+from ..inference.comparison import Ranked
 from .answer import chance_text, parameter_unit, play_text, sensor_unit, status_text
 from .quantities import amount, counted, estimate_text, span
 

@@ -27,9 +27,9 @@ from diffclear.cli import app
 from diffclear.files import kinds, storage
 from diffclear.files.posterior import write_posterior
 from diffclear.files.runs import write_table
-from diffclear.identification.comparison import Ranked, compare
 from diffclear.identification.fit import fit
 from diffclear.identification.result import Estimate, FitWarning
+from diffclear.inference.comparison import Ranked, compare
 from diffclear.report.canvas import save
 from diffclear.sweeps.ledger import Ledger
 

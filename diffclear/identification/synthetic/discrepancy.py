@@ -110,16 +110,28 @@ def by_signal(errors: Mapping[BandKey, BandError]) -> dict[tuple[int, int], list
     return signals
 
 
+def _explained_powers(bands: Sequence[BandError]) -> np.ndarray:
+    """Return each band's power, which counts only as far as the model explains it well."""
+    return np.array(
+        [
+            band.power * (band.loudness == 0) * max(1 - band.share / UNEXPLAINED_SHARE, 0)
+            for band in bands
+        ]
+    )
+
+
 def main_band(bands: Sequence[BandError]) -> int:
     """Return the index of the band with the most power that the model explains well."""
-    return int(
-        np.argmax(
-            [
-                band.power * (band.loudness == 0) * max(1 - band.share / UNEXPLAINED_SHARE, 0)
-                for band in bands
-            ]
-        )
-    )
+    return int(np.argmax(_explained_powers(bands)))
+
+
+def unexplained_share(bands: Sequence[BandError]) -> float:
+    """Return the share of the amplitude that is unexplained in the bands that count.
+
+    They are pooled, since any one of them may have no error by chance.
+    """
+    weights = np.maximum(_explained_powers(bands), 1e-300)
+    return float(np.average([band.share for band in bands], weights=weights))
 
 
 def believed(errors: Mapping[BandKey, BandError]) -> dict[BandKey, bool]:

@@ -17,7 +17,7 @@ from ..pilot import piloted
 from ..problem import Problem
 from ..rig.rig import Rig
 from . import statistics, truncated
-from .discrepancy import BandError, believed, by_signal, is_missed, is_quieter, main_band
+from .discrepancy import BandError, believed, by_signal, is_missed, is_quieter, unexplained_share
 from .likelihood import Emulator, Likelihood
 from .ringing import ringing_prior
 from .runs import Runner, Runs
@@ -198,8 +198,8 @@ def _evidence(
     gradient = (normal.precision @ point - normal.information) @ selection
 
     # What the parameters can imitate of the model's error leaves no residual. It is taken to be as
-    # large a share of each as the rest is of the signal's main band.
-    share = max(bands[main_band(bands)].share for bands in by_signal(likelihood.errors).values())
+    # large a share of each as the rest is of the signal's main bands.
+    share = max(map(unexplained_share, by_signal(likelihood.errors).values()))
     problem = runner.problem
     shift = share * problem.unknowns.scaling.sizes(runner.whole(point)) * (prior.weights == 0)
     pull = (information + np.diag(prior.weights**2)) @ shift

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import ComputationError, InputError, located, require_type, suggest
+from ..identification.fit import fit
+from ..identification.result import FitResult
+from ..identification.study import Study
 from ..recordings.recording import Recording
-from .fit import fit
-from .result import FitResult
-from .study import Study
 
 
 class Ranked(NamedTuple):

@@ -5,19 +5,19 @@ import dataclasses
 import numpy as np
 
 from .._errors import ComputationError, InputError, require_type
+from ..identification import diagnosis, verdict
+from ..identification.assessment import Evidence, assess
+from ..identification.forward import Window
+from ..identification.multiple_shooting.pooling import Segment, pooled_evidence
+from ..identification.multiple_shooting.survey import survey
+from ..identification.problem import Problem
+from ..identification.result import Plan
+from ..identification.rig.rig import Rig
+from ..identification.single_shooting.estimator import evidence_at
+from ..identification.single_shooting.misfit import Misfit, Stretch
+from ..identification.study import Study
 from ..recordings.recording import Recording
 from ..simulation.run import simulate
-from . import diagnosis, verdict
-from .assessment import Evidence, assess
-from .forward import Window
-from .multiple_shooting.pooling import Segment, pooled_evidence
-from .multiple_shooting.survey import survey
-from .problem import Problem
-from .result import Plan
-from .rig.rig import Rig
-from .single_shooting.estimator import evidence_at
-from .single_shooting.misfit import Misfit, Stretch
-from .study import Study
 
 
 def plan(study: Study) -> Plan:

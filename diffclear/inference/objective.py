@@ -13,17 +13,17 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError, converting, located, require_type, wrong_type
 from .._fields import Count, Real, is_traced
+from ..identification.descent import Descent
+from ..identification.estimator import Options
+from ..identification.loss import Linearization
+from ..identification.parameters import Point, PriorRows, sobol_points
+from ..identification.points import PointLayout, numbers
+from ..identification.posterior.density import LogDensity, fitted_values, settled
+from ..identification.problem import Problem
+from ..identification.result import FitResult
+from ..identification.study import Study
+from ..identification.traced import TracedMisfit, traced_misfit
 from ..simulation.batch import core_count, lane_batch_size, over_rows, suits_lanes
-from .descent import Descent
-from .estimator import Options
-from .loss import Linearization
-from .parameters import Point, PriorRows, sobol_points
-from .points import PointLayout, numbers
-from .posterior.density import LogDensity, fitted_values, settled
-from .problem import Problem
-from .result import FitResult
-from .study import Study
-from .traced import TracedMisfit, traced_misfit
 
 
 def _count(misfit: TracedMisfit) -> Array:
