@@ -1,4 +1,4 @@
-"""How often the default fit is usable, how often its intervals hold, and what it costs.
+"""How often the default fit is usable, how often its intervals hold, and its CPU time.
 
 python experiments/scoreboard.py SEED... [--only PATTERN] [--out FOLDER]
 
@@ -21,7 +21,6 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -146,11 +145,10 @@ def fitted(out, cores, name, seed, prepare):
         config, data, truth = prepare(folder)
         command = [sys.executable, "-m", "diffclear", "fit", config, "--data", data]
         core = cores.get()
-        began = time.perf_counter()
         with (folder / "log.txt").open("w") as log:
             pinned = ["taskset", "-c", str(core), *command, "--out", folder / "fit"]
-            subprocess.run(pinned, stdout=log, stderr=log, check=False)
-        score.write_text(json.dumps({"truth": truth, "seconds": time.perf_counter() - began}))
+            *_, usage = os.wait4(subprocess.Popen(pinned, stdout=log, stderr=log).pid, 0)
+        score.write_text(json.dumps({"truth": truth, "seconds": usage.ru_utime + usage.ru_stime}))
         cores.put(core)
     found = list(rows(name, seed, folder, **json.loads(score.read_text())))
     for row in found:
