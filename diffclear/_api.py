@@ -3,9 +3,9 @@
 from . import laws
 from ._errors import ComputationError, InputError
 from .files.config import load
+from .files.frames import read_table
 from .files.robots.writing import save_model
 from .files.sources import read_recording
-from .files.tables.formats import read_table
 from .files.weights import load_law, save_law
 from .identification.fit import fit
 from .identification.multiple_shooting.estimator import MultipleShooting

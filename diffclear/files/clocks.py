@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
-from .tables.cells import DURATION, TIMESTAMP, is_missing
+from .tables.cells import DURATION, TIMESTAMP, is_gap
 from .tables.table import Column, DataTable, normalised_name
 from .units import is_unit
 
@@ -26,7 +26,7 @@ _UNITS = {
     "hour": "h|hrs?|hours?",
 }
 _UNIT_IN_A_NAME = re.compile(
-    r"(?:^[tT]?|[\W_]|(?<=[a-z])(?=[A-Z])|(?i:time|stamp|zeit|elapsed))(\d*)"
+    r"(?:^|[\W_]|(?<=[a-z])(?=[A-Z])|(?:^[tT]|(?i:time|stamp|zeit|elapsed))(?![sS]\b|s_))(\d*)"
     rf"(?i:{'|'.join(f'(?P<{unit}>{words})' for unit, words in _UNITS.items())})(?![a-zA-Z])"
 )
 _SUFFIXED = re.compile(
@@ -37,7 +37,10 @@ EPOCH = 1e8
 
 
 def unit_in_name(column: Column) -> str | None:
-    """Return the unit that a name such as `time_ms`, `timeUs` or `millis` spells, or None."""
+    """Return the unit that a name such as `time_ms`, `timeUs` or `millis` spells, or None.
+
+    The ending of `ts` or `times` is only a plural.
+    """
     match = _UNIT_IN_A_NAME.search(column.name)
     return match and f"{match[1]}{match.lastgroup}"
 
@@ -55,7 +58,7 @@ def is_dated(column: Column) -> bool:
     """Tell whether a column holds dates, times of day or durations, and not plain numbers."""
     if column.cells.dtype.kind not in "OU":
         return column.cells.dtype.kind in "Mm"
-    first = str(next((cell for cell in column.cells[:100] if not is_missing(cell)), "")).strip()
+    first = str(next((cell for cell in column.cells[:100] if not is_gap(cell)), "")).strip()
     return bool(TIMESTAMP.fullmatch(first) or DURATION.fullmatch(first))
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -15,16 +15,18 @@ from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import AbstractSensor
 from ..recordings.recording import Recording
+from .angles import TURN, wraps
 from .clocks import find_clock, find_counter, time_columns
 from .columns import find_signal, select_run
 from .read_options import ReadOptions
-from .rows import Clock, in_range, resolve_repeats, timed_rows
-from .scales import is_per_frame, si_factor, unit_of, written_unit
+from .rows import Clock, in_range, require_same_rate, resolve_repeats, timed_rows
+from .scales import is_per_frame, si_factor, without_units, written_unit
 from .tables.formats import open_table
-from .tables.table import Column, DataTable, merge_clocks, normalised_name
-from .times import Times, delays
+from .tables.table import Column, DataTable, Waveform, normalised_name
+from .times import Times, delays, merge_clocks
+from .units import conversion
 
-_TURN = 2 * np.pi
+_Entry = TypeVar("_Entry")
 
 _Samples = tuple[np.ndarray, np.ndarray]
 """The times (s) of one signal, and its values in SI units."""
@@ -48,7 +50,7 @@ class _Channel:
         """The name of the column that the channel reads, unless the options name another."""
         return self.part.column or self.sensor
 
-    def look_up(self, table: Mapping[str, str] | None) -> str | None:
+    def look_up(self, table: Mapping[str, _Entry] | None) -> _Entry | None:
         """Return the channel's entry in an option such as `columns`, by sensor or column name."""
         return (table or {}).get(self.sensor, (table or {}).get(self.column))
 
@@ -114,9 +116,14 @@ def assemble_recording(
         times, columns = merge_clocks([samples[channel] for channel in channels])
         pairs = list(zip(channels, columns, strict=True))
         for channel, values in pairs:
+            file, column = places[channel]
             origin = times[0] if start is None else start
-            if channel.unit == "rad" and _unwrap(values, mechanism, channel.sensor, origin):
-                notes.append(f"The angle {places[channel][1].name!r} was unwrapped.")
+            with located(f"column {column.name!r}"):
+                stated = file.options.unwrap
+                if channel.unit == "rad" and _unwrap(
+                    times, values, mechanism, channel, stated, origin
+                ):
+                    notes.append(f"The angle {column.name!r} was unwrapped.")
         signals = {channel.sensor: values for channel, values in pairs if channel.sensor}
         inputs = {channel.column: values for channel, values in pairs if not channel.sensor}
         units = {
@@ -141,12 +148,13 @@ def _open(data: Path | pd.DataFrame, options: ReadOptions, channels: Sequence[_C
         names = {
             name: None for channel in channels for name in (channel.sensor, channel.column) if name
         }
-        for key, option in (("columns", options.columns), ("time_column", options.time_column)):
+        for key in ("columns", "time_column", "unwrap"):
+            option = getattr(options, key)
             for name in option.keys() - names.keys() if isinstance(option, Mapping) else ():
                 problem = f"there is no such sensor or measured input. {suggest(name, names)}"
                 raise InputError(problem, f"fit.{key}.{name}")
         wanted = [channel.look_up(options.columns) or channel.column for channel in channels]
-        table = open_table(data, options.sheet, wanted, options.decimal)
+        table = open_table(data, options, wanted)
         return _File(label, select_run(table, options.run), options)
 
 
@@ -184,35 +192,67 @@ def _clock_groups(
     if options.time_unit == "frame" and options.sample_rate is None:
         notes.append("Time is in frames: wherever a result says s, read frame.")
     with located(file=file.label):
-        ranks, by_clock = time_columns(table, signals.values()), {}
-        # A sample rate replaces the file's times, unless it is there to give the length of a frame.
-        in_frames = any(
-            is_per_frame(unit_of(column, channel.part, channel.unit))
-            for channel, column in signals.items()
-        )
+        ranks = time_columns(table, signals.values())
         counter = find_counter(table)
-        is_counted = options.sample_rate is not None and (counter or not (in_frames and ranks))
-        for channel, column in signals.items():
-            named = options.time_column
-            named = named if isinstance(named, str) else channel.look_up(named)
-            if named is not None:
-                clock = _named_clock(table, column, named)
-            elif is_counted:
-                clock = counter
-            else:
-                clock = column.waveform or find_clock(table, column, ranks, notes)
-            by_clock.setdefault(clock, {})[channel] = column.without_units()
-            if clock is column:
-                problem = (
-                    "cannot be both a sensor and the time. Give fit.time_column or fit.sample_rate."
-                )
-                raise InputError(problem, f"column {column.name!r}")
-        return [
-            _ClockGroup(
-                file, clock, members, *timed_rows(table, clock, [*members.values()], options, notes)
+        is_counted = options.sample_rate is not None
+        if is_counted and ranks and not counter and options.time_column is not False:
+            # The rate may be there only to give the length of a frame.
+            is_counted = not any(
+                is_per_frame(column.unit or channel.part.unit or column.name)
+                for channel, column in signals.items()
             )
-            for clock, members in by_clock.items()
-        ]
+        by_clock = {}
+        for channel, column in signals.items():
+            clock = (
+                _own_clock(file, channel, column, ranks, notes)
+                if not is_counted or isinstance(_named(options, channel), str)
+                else counter
+            )
+            if clock is column:
+                cure = "Give fit.time_column or fit.sample_rate."
+                raise InputError(
+                    f"cannot be both a sensor and the time. {cure}", f"column {column.name!r}"
+                )
+            by_clock.setdefault(clock, {})[channel] = without_units(column)
+        groups = []
+        for clock, members in by_clock.items():
+            rows, times = timed_rows(table, clock, [*members.values()], options, notes)
+            groups.append(_ClockGroup(file, clock, members, rows, times))
+            for column in members.values() if is_counted and options.time_column is None else ():
+                has_timing = column.waveform and not column.waveform.is_placeholder
+                surest = min(ranks, key=ranks.__getitem__, default=None)
+                if own := column.waveform if has_timing else surest:
+                    require_same_rate(table, own, rows, times, options)
+        return groups
+
+
+def _named(options: ReadOptions, channel: _Channel) -> str | bool | None:
+    """Return what `time_column` says of a channel."""
+    named = options.time_column
+    return channel.look_up(named) if isinstance(named, Mapping) else named
+
+
+def _own_clock(
+    file: _File, channel: _Channel, column: Column, ranks: dict[Column, int], notes: list[str]
+) -> Clock:
+    """Return the file's clock for a channel: the one that is named, its timing, or a column."""
+    _, table, options = file
+    if isinstance(named := _named(options, channel), str):
+        return _named_clock(table, column, named)
+    waveform = column.waveform
+    if waveform is None or (waveform.is_placeholder and ranks):
+        return find_clock(table, column, ranks, notes)
+    if not waveform.is_placeholder:
+        return waveform
+    if options.time_unit is None:
+        raise InputError(
+            "has a step of 1, which LabVIEW writes when it has no timing. Give fit.sample_rate; "
+            'or, if the step is a second, fit.time_unit = "s".',
+            f"column {column.name!r}",
+        )
+    if options.time_unit == "s":
+        return waveform
+    return Waveform(waveform.times * conversion(options.time_unit, "s"), waveform.origin)
 
 
 def _named_clock(table: DataTable, signal: Column, name: str) -> Clock:
@@ -256,22 +296,30 @@ def _check_overlap(samples: Mapping[_Channel, _Samples]) -> None:
         )
 
 
-def _unwrap(angles: np.ndarray, mechanism: Mechanism, sensor: str, start: float) -> bool:
-    """Unwrap `angles` (rad) in place if they stay within one turn, and tell whether any changed.
+def _unwrap(
+    times: np.ndarray,
+    angles: np.ndarray,
+    mechanism: Mechanism,
+    channel: _Channel,
+    stated: bool | Mapping[str, bool] | None,
+    start: float,
+) -> bool:
+    """Unwrap `angles` (rad) in place if they wrap, or are `stated` to, and tell if any changed.
 
     A sensor's angles are also moved to the turn on which the model starts, at the time `start`.
-    That needs a model without measured inputs. `sensor` is empty for a measured input.
+    That needs a model without measured inputs.
     """
+    stated = channel.look_up(stated) if isinstance(stated, Mapping) else stated
     present = np.isfinite(angles)
     wrapped = angles[present]
-    if np.ptp(wrapped) > 1.05 * _TURN:
+    if stated is False or (stated is None and np.ptp(wrapped) > 1.05 * TURN):
         return False
-    unwrapped = np.unwrap(wrapped)
-    wraps = not np.allclose(unwrapped, wrapped)
-    at_a_seam = 0.9 * _TURN < wrapped[0] <= _TURN or 0.9 * np.pi < abs(wrapped[0]) <= np.pi
-    if sensor and (wraps or at_a_seam) and not mechanism.measured_inputs():
-        turns = (_first_reading(mechanism, sensor, start) - wrapped[0]) / _TURN
-        unwrapped += _TURN * np.round(turns) if wraps or abs(abs(turns) - 1) < 0.1 else 0.0
+    does_wrap = stated or wraps(times[present], wrapped)
+    unwrapped = np.unwrap(wrapped) if does_wrap else wrapped.copy()
+    at_a_seam = 0.9 * TURN < wrapped[0] <= TURN or 0.9 * np.pi < abs(wrapped[0]) <= np.pi
+    if channel.sensor and (does_wrap or at_a_seam) and not mechanism.measured_inputs():
+        turns = (_first_reading(mechanism, channel.sensor, start) - wrapped[0]) / TURN
+        unwrapped += TURN * np.round(turns) if does_wrap or abs(abs(turns) - 1) < 0.1 else 0.0
     angles[present] = unwrapped
     return not np.allclose(unwrapped, wrapped)
 

@@ -14,6 +14,7 @@ from ..simulation.run import Run
 from .kinds import RUN, TABLE_MARK
 from .storage import Kind, write_text
 from .tables.table import normalised_name
+from .units import conversion, is_unit
 
 _CLOCKS = ("time", "t", "elapsed time")
 """The time column has the first of these names that no sensor has."""
@@ -23,7 +24,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def write_run(
     path: Path, mechanism: Mechanism, run: Run, time_column: object = None, force: bool = False
 ) -> None:
-    """Write a run's sensors and measured inputs in SI units, as `read_recording` reads them.
+    """Write a run's sensors and measured inputs, as `read_recording` reads them.
 
     If the mechanism has no sensors, every output is written. `time_column` names the time column if
     it is text.
@@ -34,15 +35,23 @@ def write_run(
     columns = {f"{clock} (s)": np.asarray(run.times)}
     for name, unit in mechanism.sensor_units().items():
         heading = mechanism.sensors[name].column or name
-        columns[f"{heading} ({unit or '-'})"] = np.asarray(run.sensors[name])
+        unit, factor = _as_stated(mechanism.sensors[name].unit, unit)
+        columns[f"{heading} ({unit or '-'})"] = np.asarray(run.sensors[name]) / factor
     for signal, unit in mechanism.measured_inputs().values():
         bare = dataclasses.replace(signal, gain=1.0, offset=0.0)
-        columns.setdefault(f"{signal.column} ({unit})", np.asarray(jax.vmap(bare)(run.times)))
+        unit, factor = _as_stated(signal.unit, unit)
+        values = np.asarray(jax.vmap(bare)(run.times))
+        columns.setdefault(f"{signal.column} ({unit})", values / factor)
     if not mechanism.sensors:
         for name, output in run._catalogue:
             for key in [f"{name}.{part}" for part in output.components] or [name]:
                 columns[f"{key} ({output.unit or '-'})"] = np.asarray(run[key])
     write_table(path, columns, RUN.unless(force))
+
+
+def _as_stated(stated: str | None, si: str) -> tuple[str, float]:
+    """Return the unit to write, and its size: the `stated` one, if that converts to `si`."""
+    return (stated, conversion(stated, si)) if stated and is_unit(stated, si) else (si, 1.0)
 
 
 def write_table(path: Path, columns: Mapping[str, np.ndarray], kind: Kind) -> None:

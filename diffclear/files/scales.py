@@ -1,22 +1,31 @@
 """Finding the factor that turns a column's numbers into SI units."""
 
 import contextlib
+import dataclasses
 import math
 import re
+
+import pandas as pd
 
 from .._errors import InputError
 from .._units import Unit
 from ..mechanism.measured import Measured
 from ..mechanism.sensors import AbstractSensor
 from .read_options import ReadOptions
+from .tables.cells import NUMBER, is_gap, texts
 from .tables.table import Column
 from .units import calibrated, conversion, is_unit, respelt
 
+_PER_TIME = r"(?:[_/.]|_?per_?)(?:s2?|sec|frame2?)"
 _ENDING = re.compile(
-    r"[-_. ]+(deg|degrees?|rad|rev|rpm|dps|[mcuµ]m|m|inch(?:es)?|m?g|k?N|[km]?Nm|Nmm|[lk][bg]f"
-    r"|px|pixels?|mV|volts?|counts?|(?:deg|rad|rev|[mc]?m|px)(?:[_/.]|_per_)(?:s2?|sec|frame2?)"
-    r"|km[_/]h)\.?$"
+    r"(?:[-_. ]+(m|m?g|k?N)"
+    r"|(?:[-_. ]+|(?<=[a-z\d])(?=[A-Z]))"
+    rf"((?i:(?:m?deg|degrees?|[mu]?rad|rev|[mc]?m|px){_PER_TIME}|km[_/]h|m?degs?|degrees?|[muµ]?rads?"
+    r"|radians?|revs?|turns|arcmin|arcsec|rpm|rps|m?dps|[mcuµ]m|microns?|inch(?:es)?|kN|[km]?Nm|Nmm"
+    r"|Ncm|[lk][bg]f|px|pixels?|mV|volts?|counts?|ticks)))\.?$"
 )
+"""A unit of one letter is known only in its own case, and only after a mark."""
+_QUANTITY = re.compile(rf"({NUMBER.pattern})\s*((?:[^\W\d]|°).{{0,15}})")
 _PIXEL = re.compile(r"(?i)(?<![a-z])(?:px|pix|pixels?)(?![a-z])")
 _FRAME = re.compile(r"(?i)(?<![a-z])frames?(?![a-z])")
 
@@ -26,21 +35,63 @@ def unit_ending(name: str) -> re.Match[str] | None:
     return _ENDING.search(name)
 
 
+def without_units(column: Column) -> Column:
+    """Move the unit out of the cells, if each is a number with the same one, as `1.5 mm` is."""
+    first = next((cell for cell in column.cells[:100] if not is_gap(cell)), None)
+    match = _QUANTITY.fullmatch(first.strip()) if isinstance(first, str) else None
+    if match is None or NUMBER.fullmatch(match[0]) or not is_unit(match[2]):
+        return column
+    text = pd.Series(texts(column.cells), dtype=object)
+    numerals = text.str.extract(rf"^(.*[\d.])\s*{re.escape(match[2])}$", expand=False)
+    if not all(map(is_gap, text[numerals.isna()])):
+        return column
+    return dataclasses.replace(column, unit=match[2], cells=numerals.to_numpy(object))
+
+
 def unit_of(column: Column, part: AbstractSensor | Measured, target: str) -> str | None:
     """Return the unit of a column's numbers, or None if nothing gives one.
 
-    The heading's unit comes first, then that of the sensor or input `part`, and then the ending of
-    the column's name, if that is a raw reading or suits the SI unit `target`.
+    The file and the sensor or input `part` may each state one, and must then agree. Either comes
+    before what the ending of the column's name suggests. `target` is the SI unit of `part`.
     """
     unit = column.unit
     if unit == "-" and not is_unit(unit, target) and (part.unit or part.calibration is None):
         unit = None  # In a row of units, a dash also stands where none was given.
-    if unit is None or (part.unit and not (is_unit(unit) or is_unit(unit.lower()))):
-        unit = part.unit  # Brackets may hold only a remark.
-    if unit is None and (ending := unit_ending(column.name)):
-        unit = re.sub(r"_per_|[_.]", "/", ending[1])
-        is_raw = re.match("px|pixel|mV|volt|count", unit)
-        return unit if is_raw or is_unit(unit, target) else None
+    if unit is None or part.unit is None:
+        return unit or part.unit or _suggested(column.name, part, target)
+    written = respelt(unit, part.unit)
+    if is_unit(written, target) and is_unit(part.unit, target):
+        ratio = conversion(written, target) / conversion(part.unit, target)
+    elif is_unit(written, "V") and is_unit(part.unit, "V"):
+        ratio = conversion(written, "V") / conversion(part.unit, "V")
+    else:  # Brackets may hold only a remark, and a slash may be part of a path.
+        is_remark = not (is_unit(unit) or is_unit(unit.lower()))
+        is_path = column.heading.endswith(f"/{unit}") and not is_unit(written, target)
+        return part.unit if is_remark or is_path else unit
+    if not math.isclose(ratio, 1):
+        raise InputError(
+            f"is in {unit!r} by the file, but its `unit` is given as {part.unit!r}. Correct or "
+            "remove the one that is wrong."
+        )
+    return unit
+
+
+def _suggested(name: str, part: AbstractSensor | Measured, target: str) -> str | None:
+    """Return the unit that a name such as `angleDeg` ends in, or None if it ends in none."""
+    ending = unit_ending(name)
+    if ending is None:
+        return None
+    if ending[1]:  # The m of `torque_m` may stand for the motor.
+        return ending[1] if is_unit(ending[1], target) else None
+    unit = re.sub(r"(?i)_?per_?|[_.]", "/", ending[2])
+    if re.match("(?i)px|pixel|mV|volt|count|ticks", unit):
+        return unit if unit == "mV" else unit.lower().replace("mv", "mV")
+    # Camel case capitalises the first letter, and `Mm` would be a megametre.
+    unit = (
+        unit.lower() if unit.istitle() and is_unit(unit.lower(), target) else respelt(unit, target)
+    )
+    if not is_unit(unit, target) and part.calibration is None:
+        raise InputError(f"ends in {unit!r}, which is not a unit like {target!r}. Give its `unit`.")
     return unit
 
 
@@ -73,9 +124,17 @@ def si_factor(
     if unit is None:
         if part.calibration is not None:
             raise InputError('has no unit to calibrate. Give one, such as unit = "V".')
+        if column.needs_unit:
+            raise InputError(
+                f"has no unit, and is not in {target}. Give its `unit`, with a `calibration` if it "
+                "is a raw reading."
+            )
         notes.append(f"The column {column.name!r} has no unit, and was taken to be in {target}.")
         return 1.0
     unit, calibration = respelt(unit, target), part.calibration
+    if not (unit.isascii() or is_unit(unit) or calibration):
+        cure = 'If its letters look wrong, give fit.encoding, such as "cp1251" or "cp932".'
+        raise InputError(f"the unit {unit!r} is not known. {cure}")
     in_pixels = bool(_PIXEL.search(unit))
     if calibration is not None and not in_pixels and is_unit(_FRAME.sub("s", unit), target):
         with contextlib.suppress(InputError):  # Such as "9.81 N/kg", for a force in kg.

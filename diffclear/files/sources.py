@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ def read_recording(
     source: TableSource | Sequence[TableSource | Keys],
     mechanism: Mechanism,
     *,
-    time_column: str | Mapping[str, str] | None = None,
+    time_column: str | Mapping[str, str] | Literal[False] | None = None,
     time_unit: str | None = None,
     time_offset: float | None = None,
     sample_rate: float | None = None,
@@ -80,20 +80,24 @@ def read_recording(
     run: str | int | None = None,
     columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
+    day_first: bool | None = None,
+    unwrap: bool | Mapping[str, bool] | None = None,
     bandwidth: float | None = None,
 ) -> Recording:
     """Read the columns that a mechanism's sensors and measured inputs name, in SI units.
 
     A file's format is known from its contents: delimited text, a workbook, JSON, Parquet, MATLAB,
-    NumPy, LabVIEW or an oscilloscope's export. Units come from the headings, or else from the
-    sensors. The options are the keys of a config's `[fit]` table.
+    NumPy, HDF5, a ROS bag, MCAP, LeRobot, LabVIEW, WAV, UFF, MDF or an oscilloscope's export.
+    Units come from the headings, or else from the sensors. The options are the keys of a config's
+    `[fit]` table.
 
     Args:
         source: A file or a DataFrame. A list is one run whose columns lie in several files, each on
             its own clock. An item may be a dict, with a `file` and options for that file alone.
         mechanism: The mechanism whose sensors and measured inputs are to be read.
         time_column: The name of the time column, or a dict with one for each sensor. By default it
-            is found from the headings.
+            is found from the headings. False ignores the file's times, in favour of `sample_rate`.
         time_unit: The unit of a time column whose heading gives none, such as `"ms"`. By default it
             is seconds. `"frame"` is for a model that is written in frames.
         time_offset: A time (s) that is added to the file's times.
@@ -108,6 +112,10 @@ def read_recording(
         run: One of several runs that lie side by side, by its label or its number from 1.
         columns: The column to read for a sensor or a measured input, as in `{"angle": "CH2"}`.
         decimal: The decimal mark, `"."` or `","`, where the file leaves it in doubt.
+        encoding: That of a text file in neither Unicode nor Windows-1252, such as `"cp1251"`.
+        day_first: Whether dates such as `01/03/2024` begin with the day, where that matters.
+        unwrap: Whether an angle's jumps of over half a turn are wraps, for all or in a dict by
+            sensor or column. By default they are, if the motion carries on across them.
         bandwidth: A frequency (Hz) to which the sensors' signals are low-pass filtered, as
             `Recording.below` does. By default they are not filtered.
 
@@ -132,6 +140,9 @@ def read_recording(
         run=run,
         columns=columns,
         decimal=decimal,
+        encoding=encoding,
+        day_first=day_first,
+        unwrap=unwrap,
         bandwidth=bandwidth,
     )
     keys = {key: getattr(options, key) for key in READING_KEYS}

@@ -1,5 +1,6 @@
 """Converting a time column to seconds, from numbers, frames, dates or durations."""
 
+import datetime
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,11 +10,12 @@ import pandas as pd
 
 from .._errors import InputError, located
 from .clocks import EPOCH, is_counter, is_dated, unit_in_name
-from .tables.cells import CLOCK, DURATION, MISSING
-from .tables.dates import parse_dates, parse_durations
-from .tables.numerals import texts
+from .read_options import ReadOptions
+from .scales import without_units
+from .tables.cells import CLOCK, DURATION, GAPS, is_gap, parse_dates, parse_durations, texts
+from .tables.limits import check_table
 from .tables.table import Column, DataTable
-from .units import conversion, respelt
+from .units import conversion, is_unit, respelt
 
 _DAY = 86400.0
 _SECOND = np.timedelta64(1, "s")
@@ -32,39 +34,71 @@ def time_of_day(timestamp: pd.Timestamp) -> float:
     return float((timestamp - timestamp.normalize()) / _SECOND)
 
 
-def times_of(
-    table: DataTable, clock: Column, rows: np.ndarray, unit: str | None, rate: float | None
-) -> Times:
+def times_of(table: DataTable, clock: Column, rows: np.ndarray, options: ReadOptions) -> Times:
     """Read the times of some `rows` from the column `clock`.
 
-    `unit` serves if the heading gives none. A `rate` (Hz) says that the column counts samples.
-    Dates and Unix times are counted from the earliest.
+    With a `sample_rate`, the column counts samples. Dates and Unix times are counted from the
+    earliest.
     """
-    clock = clock.without_units()
+    clock = without_units(clock)
     if is_dated(clock):
-        return _elapsed(table, clock, rows)
+        return _elapsed(table, clock, rows, options.day_first)
     values = table.numbers(clock, rows)
-    clock_unit = clock.unit or unit_in_name(clock) or unit
     with located(f"column {clock.name!r}"):
-        if rate is not None:
-            if not is_counter(clock) and (clock_unit or np.any(values % 1 > 0)):
+        if options.sample_rate is not None:
+            if not is_counter(clock) and (_unit(clock, options) or np.any(values % 1 > 0)):
                 raise InputError("holds times, not a count of samples. Remove fit.sample_rate.")
-            return Times(values / rate)
-        if is_counter(clock) and unit is None:
+            return Times(values / options.sample_rate)
+        if is_counter(clock) and options.time_unit is None:
             raise InputError(
                 "counts frames or rows, and not seconds. Give fit.sample_rate; or, if the whole "
                 'model is written in frames, fit.time_unit = "frame".'
             )
-        if clock_unit is None and np.nanmax(values, initial=0) > 1e3 * EPOCH:
-            raise InputError('is too large to be in seconds. Give fit.time_unit, such as "ms".')
-        if clock_unit is None and _are_days(values[~np.isnan(values)]):
-            problem = "looks like a spreadsheet's or MATLAB's dates."
-            raise InputError(f'{problem} Give fit.time_unit: "day" or "s".')
-        factor = conversion(respelt(clock_unit or "s", "s"), "s")
+        unit = _unit(clock, options)
+        if unit is None:
+            _require_seconds(values[~np.isnan(values)])
+        factor = conversion(respelt(unit or "s", "s"), "s")
     origin = np.nanmin(values, initial=np.inf)
-    if EPOCH < origin * factor < np.inf:
-        return Times((values - origin) * factor, origin % (_DAY / factor) * factor)
-    return Times(values * factor)
+    if not EPOCH < origin * factor < np.inf:
+        return Times(values * factor)
+    if clock.cells.dtype.kind in "iu":  # A float cannot hold every nanosecond since 1970.
+        values, origin = clock.cells[rows], clock.cells[rows].min()
+    return Times((values - origin) * factor, origin % (_DAY / factor) * factor)
+
+
+def has_unit(clock: Column, options: ReadOptions) -> bool:
+    """Tell whether the file or the user says what a clock's numbers are."""
+    return is_dated(clock) or _unit(without_units(clock), options) is not None
+
+
+def _unit(clock: Column, options: ReadOptions) -> str | None:
+    """Return the unit of a clock, on which its heading and `time_unit` must agree."""
+    written, stated = clock.unit or unit_in_name(clock), options.time_unit
+    if not (written and stated and is_unit(respelt(written, "s"), "s")):
+        return stated or written
+    if not np.isclose(conversion(respelt(written, "s"), "s") / conversion(stated, "s"), 1):
+        raise InputError(
+            f"is in {written!r} by its heading, but fit.time_unit is {stated!r}. Correct or remove "
+            "the one that is wrong."
+        )
+    return stated
+
+
+def _require_seconds(values: np.ndarray) -> None:
+    """Refuse a clock without a unit, whose `values` are unlikely to be seconds."""
+    largest = values.max(initial=0)
+    if largest > 1e3 * EPOCH:
+        unit = "ms" if largest < 1e14 else "us" if largest < 1e17 else "ns"
+        cure = f'Give fit.time_unit, which is "{unit}" if it is a Unix time.'
+        raise InputError(f"is too large to be in seconds. {cure}")
+    if _are_days(values):
+        problem = "looks like a spreadsheet's or MATLAB's dates."
+        raise InputError(f'{problem} Give fit.time_unit: "day" or "s".')
+    # No mechanism is sampled so slowly, and loggers count milliseconds in whole numbers.
+    step = np.median(np.diff(values[:1000])) if len(values) > 1 else 0
+    if step >= (5 if np.any(values[:1000] % 1) else 2):
+        cure = 'Give fit.time_unit, such as "ms", "us" or "s".'
+        raise InputError(f"has no unit, and would have {step:g} s between samples. {cure}")
 
 
 def _are_days(values: np.ndarray) -> bool:
@@ -74,22 +108,27 @@ def _are_days(values: np.ndarray) -> bool:
     return bool(np.std(values) < 0.1)
 
 
-def _elapsed(table: DataTable, clock: Column, rows: np.ndarray) -> Times:
+def _elapsed(table: DataTable, clock: Column, rows: np.ndarray, day_first: bool | None) -> Times:
     """Read durations as they are written, and dates or times of day from the earliest."""
     cells = clock.cells[rows]
+    if cells.dtype.kind == "m" and not np.nanmin(cells) / _SECOND > EPOCH:
+        return Times(cells / _SECOND)
     if cells.dtype.kind in "Mm":
         first = np.nanmin(cells)
-        origin = time_of_day(pd.to_datetime(first)) if cells.dtype.kind == "M" else first / _SECOND
-        return Times((cells - first) / _SECOND, origin)
-    text = texts(cells)
-    present = ~text.isin(MISSING | {"NaT", "NaN", "NA"}).to_numpy()
+        date = first if cells.dtype.kind == "M" else np.datetime64("1970") + first
+        return Times((cells - first) / _SECOND, time_of_day(pd.to_datetime(date)))
+    if isinstance(next((cell for cell in cells if not is_gap(cell)), None), datetime.timedelta):
+        return Times(pd.to_timedelta(cells, errors="coerce").total_seconds().to_numpy())
+    text = pd.Series(texts(cells), dtype=object)
+    present = ~text.isin(GAPS).to_numpy()
     if not present.any():
         return Times(np.full(len(rows), np.nan))
     opening = str(text.iloc[int(present.argmax())])
     if DURATION.fullmatch(opening):
         seconds, origin = parse_durations(text), 0.0
     else:
-        stamps = parse_dates(text)
+        with located(f"column {clock.name!r}"):
+            stamps = parse_dates(text, day_first)
         seconds = ((stamps - stamps.min()) / _SECOND).to_numpy(float, copy=True)
         origin = time_of_day(stamps.min()) if stamps.notna().any() else 0.0
     table.refuse(
@@ -132,3 +171,25 @@ def spread_out(times: np.ndarray) -> np.ndarray:
     ticks[0] += min(gaps[0], np.median(gaps)) - min(counts[0] * spacing[0], np.median(gaps))
     places = np.arange(len(times)) - np.repeat(firsts, counts)
     return np.repeat(ticks, counts) + places * np.repeat(spacing, counts)
+
+
+def merge_clocks(
+    channels: Sequence[tuple[np.ndarray, np.ndarray]],
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Merge channels, each a pair of times (s) and values, on the union of their times.
+
+    Returns those times and each channel's values, which are NaN where it has no sample.
+    """
+    clock = channels[0][0]
+    if all(times is clock or np.array_equal(times, clock) for times, _ in channels):
+        return clock, [values for _, values in channels]
+    rounded = [np.round(times, 12) for times, _ in channels]
+    clock = np.unique(np.concatenate(rounded))
+    check_table(len(clock), len(channels), len(clock) * len(channels))
+    columns = []
+    for times, (_, values) in zip(rounded, channels, strict=True):
+        present = ~pd.isna(values)
+        column = np.full(len(clock), np.nan, float if values.dtype.kind in "biuf" else object)
+        column[np.searchsorted(clock, times[present])] = values[present]
+        columns.append(column)
+    return clock, columns

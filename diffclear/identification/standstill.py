@@ -27,13 +27,17 @@ def standstill(study: Study, mechanism: Mechanism, recording: Recording) -> dict
         if band is None or not isinstance(sensor, DriveSensor):
             continue
         joint, shaft = joints[sensor.joint], transmissions(joints).get(sensor.joint)
-        if not (isinstance(joint, AbstractAxisJoint) and isinstance(joint.motion, Measured)):
+        if not isinstance(joint, AbstractAxisJoint):
+            continue
+        motion = joint.speed if joint.motion is None else joint.motion
+        if not isinstance(motion, Measured):
             continue
         candidates = [sensor.joint, *([] if shaft is None else [shaft.joint])]
         if not any(_has_dry_friction(study, candidate) for candidate in candidates):
             continue
-        motion, offsets = joint.motion, np.linspace(0, band.reach, 7)
-        knots, levels = np.asarray(motion.knots)[:-1], motion.polynomials[:, -1]
+        offsets = np.linspace(0, band.reach, 7)
+        knots = np.asarray(motion.knots)[:-1]
+        levels = (motion.integrals if joint.motion is None else motion.polynomials)[:, -1]
         is_stuck = np.zeros(len(recording.times), bool)
         for side in (-1, 1):
             times = recording.times[:, None] + side * offsets

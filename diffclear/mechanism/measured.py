@@ -32,7 +32,7 @@ class Measured(AbstractSignal):
     """A signal that follows a column of the recording that is being fitted or simulated.
 
     Its value is `offset + gain * column`. A force or torque runs straight between the samples. A
-    motion is differentiated twice, so it follows a cubic spline. A `Study` supplies the
+    motion or a speed is differentiated, so it follows a cubic spline. A `Study` supplies the
     samples. Beyond them the signal is NaN, so a run must keep within the record.
 
     Args:
@@ -56,6 +56,7 @@ class Measured(AbstractSignal):
     smoothing: float | None = Number("Hz", above=0).field(None, static=True)
     knots: Samples | None = derived()
     polynomials: Float[np.ndarray, "piece power"] = derived()
+    integrals: Float[np.ndarray, "piece power"] = derived()
     span: Float[np.ndarray, "2"] = derived()
 
     def following(
@@ -64,6 +65,7 @@ class Measured(AbstractSignal):
         values: np.ndarray,
         *,
         is_motion: bool,
+        is_speed: bool = False,
         cutoff: float | None = None,
         steady_since: float | None = None,
     ) -> Self:
@@ -73,6 +75,7 @@ class Measured(AbstractSignal):
             times: The time (s) of each sample.
             values: The samples in SI units, with NaN for a gap.
             is_motion: Whether to interpolate by a cubic spline, and not by straight lines.
+            is_speed: Whether it is a joint's speed, whose `integral` is needed.
             cutoff: The cut-off (Hz) to use if there is no `smoothing`.
             steady_since: An earlier time (s), from which the signal stood at its first sample.
 
@@ -99,26 +102,38 @@ class Measured(AbstractSignal):
             polynomials = np.vstack([constant, polynomials])
             knots = np.r_[steady_since, knots]
             span[0] = steady_since
-        return dataclasses.replace(self, knots=knots, polynomials=polynomials, span=span)
+        curve = scipy.interpolate.PPoly(polynomials.T, knots)
+        integrals = curve.antiderivative().c.T if is_speed else None
+        return dataclasses.replace(
+            self, knots=knots, polynomials=polynomials, integrals=integrals, span=span
+        )
 
     def continued(self) -> Self:
         """Return a copy that goes on beyond its record: a load level, and a motion at its speed."""
         return dataclasses.replace(self, span=np.array([-np.inf, np.inf]))
 
     def __call__(self, time: Real) -> Real:
+        return self.offset + self.gain * self._along(self.polynomials, time)
+
+    def integral(self, time: Real) -> Real:
+        """Return the integral since the record began, which makes a motion of a logged speed."""
+        elapsed = time - self._knots()[0]
+        return self.offset * elapsed + self.gain * self._along(self.integrals, time)
+
+    def _along(self, polynomials: np.ndarray, time: Real) -> Real:
+        """Evaluate the piecewise `polynomials`, of which one begins at each knot."""
         knots = self._knots()
         piece = jnp.clip(jnp.searchsorted(knots, time, side="right") - 1, 0, len(knots) - 2)
         inside = jnp.where(time < knots[0], knots[0], jnp.where(time > knots[-1], knots[-1], time))
         level = slope = 0.0
-        for coefficient in jnp.asarray(self.polynomials)[piece]:
+        for coefficient in jnp.asarray(polynomials)[piece]:
             along = inside - knots[piece]
             level, slope = level * along + coefficient, slope * along + level
         # Next to the record a load holds its level, and a motion its speed.
-        if self.polynomials.shape[1] > 2:
+        if polynomials.shape[1] > 2:
             level += slope * (time - inside)
         # As a factor, NaN reaches a motion's speed and acceleration too.
-        known = jnp.where((time < self.span[0]) | (time > self.span[1]), jnp.nan, 1.0)
-        return self.offset + self.gain * level * known
+        return level * jnp.where((time < self.span[0]) | (time > self.span[1]), jnp.nan, 1.0)
 
     def next_break(self, time: Real) -> Real:
         return next_knot(self._knots(), time)

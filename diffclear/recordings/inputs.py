@@ -21,8 +21,8 @@ _BRIDGE = 6
 
 
 def is_imposed(key: str) -> bool:
-    """Whether the measured input with this key is a joint's motion, and so is differentiated."""
-    return key.endswith(".motion")
+    """Whether the measured input with this key moves a joint, and so is differentiated."""
+    return key.startswith("joints.") and key.endswith((".motion", ".speed"))
 
 
 def following(mechanism: Mechanism, recording: Recording, *, for_fit: bool = False) -> Mechanism:
@@ -44,7 +44,8 @@ def following(mechanism: Mechanism, recording: Recording, *, for_fit: bool = Fal
         signal = signal.following(
             whole.times,
             values,
-            is_motion=unit in ("m", "rad"),
+            is_motion=is_imposed(key) or unit in ("m", "rad"),
+            is_speed=is_imposed(key) and key.endswith(".speed"),
             cutoff=cutoff,
             steady_since=whole.origin
             if _begins_after(whole, signal.column, whole.origin)

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import TextIO
+
+import pandas as pd
 
 from ..._errors import InputError
 from .arrays import from_nested
-from .cells import is_value
+from .cells import is_word
 from .limits import MOST_OBJECTS, check_table
 from .table import DataTable
 
@@ -18,11 +19,10 @@ OPENING = re.compile(_BETWEEN.pattern + r'(?:\{\s*["}]|\[\s*(?:[\[{]|"[^"]*"\s*,
 def read_json(stream: TextIO) -> DataTable | None:
     """Read one or many JSON documents, or return None if JSON only precedes delimited text."""
     stream.seek(0)
-    blocks = iter(lambda: stream.read(2**20) + stream.readline(4096), "")
-    check_table(0, 0, sum(block.count(",") + block.count("}\n") for block in blocks), MOST_OBJECTS)
-    stream.seek(0)
     text = stream.read()
-    decoder, documents, notes, position = json.JSONDecoder(object_hook=_unpacked), [], [], 0
+    check_table(0, 0, text.count(",") + text.count("}\n"), MOST_OBJECTS)
+    decoder = json.JSONDecoder(object_hook=_unpacked)
+    documents, notes, position = [], [], 0
     while (gap := _BETWEEN.match(text, position)) and (position := gap.end()) < len(text):
         if len(documents) == 1 and text[position] not in "{[":
             return None
@@ -34,8 +34,7 @@ def read_json(stream: TextIO) -> DataTable | None:
             if not documents or is_whole or "\n" in rest:
                 problem = f"is not valid JSON ({error.msg}). Correct it, or save it again."
                 raise InputError(problem, f"line {error.lineno}") from None
-            line = text.count("\n", 0, position) + 1
-            notes.append(f"The last line, {line}, was cut off, and was not read.")
+            notes.append(f"The last line, {error.lineno}, was cut off, and was not read.")
             break
         documents.append(document)
     return from_nested(_with_header(documents[0] if len(documents) == 1 else documents), notes)
@@ -49,25 +48,16 @@ def _unpacked(fields: dict[str, object]) -> object:
             table = _with_header([[*map(str, names)], *rows])
             others = {name: value for name, value in fields.items() if name not in ("columns", key)}
             return others | table if isinstance(table, dict) else fields
-    if "0" in fields and all(map(str.isdecimal, fields)):
-        return list(fields.values())
-    return fields
+    return [*fields.values()] if "0" in fields and all(map(str.isdecimal, fields)) else fields
 
 
 def _with_header(rows: object) -> object:
-    """Use the first of the `rows` as a header, if it is one.
-
-    A first list of names turns the other rows into columns. A first record with `units` gives its
-    units to the others.
-    """
+    """Turn lists into named columns if the first holds their names. Joint states are rows."""
     if not isinstance(rows, list) or len(rows) < 2:
         return rows
     first, *others = rows
-    if isinstance(first, Mapping) and isinstance(units := first.get("units"), Mapping):
-        return {"units": units, "": others if first.keys() - others[0] else rows}
-    is_header = isinstance(first, list) and all(
-        isinstance(cell, str) and not is_value(cell) for cell in first
-    )
+    is_header = isinstance(first, list) and all(map(is_word, first))
     if is_header and all(isinstance(row, list) and len(row) == len(first) for row in others):
         return dict(zip(first, map(list, zip(*others, strict=True)), strict=True))
-    return rows
+    is_message = isinstance(first, dict) and "name" in first and "position" in first
+    return pd.Series(rows, dtype=object) if is_message else rows

@@ -1,150 +1,108 @@
 """Gathering the rows under a header into columns, without remarks, footers and later tables."""
 
-import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 
 from ..._errors import InputError
-from .cells import NUMBER, Row, cell_texts, count_values, is_missing, is_remark, is_value
+from .cells import (
+    Notation,
+    count_values,
+    is_gap,
+    is_remark,
+    is_value,
+    is_word,
+    parse_numbers,
+    texts,
+)
 from .header import Header
-from .numerals import Notation
 from .table import Column, DataTable
-
-Cell = TypeVar("Cell")
-Records = Iterable[tuple[int, Sequence[Cell]]]
-"""Pairs of the line number on which a row begins, and its cells."""
-
-_BLOCK = 128
-"""How many rows are held at a time. More would live long enough to set off full garbage
-collections, which are slow once JAX is loaded."""
 
 
 def assemble_table(
-    header: Header,
-    records: Records[Cell],
-    count: int,
-    convert: Callable[[Sequence[Cell]], np.ndarray],
-    notation: Notation,
-    notes: list[str],
-    *,
-    cells_in_a_row: int | None = None,
+    header: Header, blocks: Iterable[pd.DataFrame], notation: Notation, notes: list[str]
 ) -> DataTable:
-    """Make a table of `count` columns from the `records`, which begin at the first sample.
+    """Make a table of `blocks` of rows, whose index is their lines in the file.
 
-    `convert` makes an array of a block of one column's cells. Where spaces separate the cells, each
-    sample must have `cells_in_a_row`. What is passed over is added to `notes`.
+    What is passed over is added to `notes`.
     """
-    samples = _samples(header, records, notes)
-    most = len(header.headings) or count
-    lines, columns = gather(_fitting(samples, most, cells_in_a_row), count, convert)
-    headings = header.headings or [str(index + 1) for index in range(count)]
-    units, captions = (
-        itertools.chain(row, itertools.repeat("")) for row in (header.units, header.captions)
-    )
-    named = [
-        dataclasses.replace(Column.under(heading, cells, unit), caption=caption)
-        for heading, cells, unit, caption in zip(headings, columns, units, captions, strict=False)
-        if heading or not all(map(is_missing, cells))
-    ]
-    return DataTable(named, lines, notation, notes[-3:])
-
-
-def gather(
-    records: Records[Cell], count: int, convert: Callable[[Sequence[Cell]], np.ndarray]
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return the records' line numbers and their first `count` columns, converted in blocks."""
-    records, lines, blocks = iter(records), [np.empty(0, np.int32)], [[] for _ in range(count)]
-    while block := list(itertools.islice(records, _BLOCK)):
-        numbers, rows = zip(*block, strict=True)
-        lines.append(np.array(numbers, np.int32))
-        columns = itertools.zip_longest(*rows, fillvalue="")
-        for pieces in blocks:
-            cells = next(columns, None)
-            pieces.append(np.broadcast_to(np.nan, len(rows)) if cells is None else convert(cells))
-    return np.concatenate(lines), [_joined(pieces) for pieces in blocks]
-
-
-def _joined(pieces: list[np.ndarray]) -> np.ndarray:
-    """Concatenate a column's `pieces`, and release them. A column of no cells takes no memory."""
-    if all(piece.strides == (0,) for piece in pieces):
-        return np.broadcast_to(np.nan, sum(map(len, pieces)))
-    column = np.concatenate(pieces)
-    pieces.clear()
-    return column
-
-
-def _fitting(samples: Records[Cell], most: int, exactly: int | None) -> Records[Cell]:
-    """Pass the samples on, but refuse one whose cells may have slipped to other columns.
-
-    A row may have values in at `most` so many cells, and must have `exactly` so many if that is
-    set.
-    """
-    for record in samples:
-        line, row = record
-        if exactly and len(row) != exactly and (len(row) < exactly or row[-1]):
+    count = len(header.headings)
+    lines, pieces = [], [[] for _ in range(count)]
+    for block in _samples(header, blocks, notes):
+        for line in block.index[block.iloc[:, count:].map(is_value, "ignore").any(axis=1)][:1]:
             raise InputError(
-                f"has {len(row)} cells under {exactly} headings, and spaces cannot show which is "
-                "which. Write NaN in gaps and quote names, or use commas.",
-                f"line {line}",
-            )
-        if len(row) > most and count_values(row[most:]):
-            raise InputError(
-                f"has more cells than the {most} columns of the table. Name every column, and do "
+                f"has more cells than the {count} columns of the table. Name every column, and do "
                 "not let the separator serve as a decimal mark or a thousands separator too.",
                 f"line {line}",
             )
-        yield record
+        lines.append(block.index.to_numpy(np.int32))
+        for piece, (_, cells) in zip(pieces, block.items(), strict=False):
+            piece.append(cells.to_numpy())
+    columns = []
+    described = itertools.zip_longest(header.headings, header.units, header.captions, fillvalue="")
+    for piece, (heading, unit, caption) in zip(pieces, described, strict=False):
+        cells = np.concatenate(piece) if piece else np.empty(0)
+        piece.clear()  # So that no more than one column is held twice.
+        if heading or not pd.isna(cells).all():
+            columns.append(Column.under(heading, cells, unit, caption=caption))
+    return DataTable(columns, np.concatenate(lines), notation, notes[-3:])
 
 
-def _samples(header: Header, records: Records[Cell], notes: list[str]) -> Records[Cell]:
-    """Yield the records that are samples, and not blanks, remarks, headers or a later table."""
-    records = iter(records)
-    opening = next(records)
-    first = previous = opening[1]
-    lead = next((index for index, cell in enumerate(first) if is_value(cell)), 0)
+def _samples(
+    header: Header, blocks: Iterable[pd.DataFrame], notes: list[str]
+) -> Iterator[pd.DataFrame]:
+    """Yield the rows that are samples, and not blanks, remarks, headers or a later table."""
     known = {*header.headings, *header.units}
-    held: list[tuple[int, Sequence[Cell]]] = []  # Footers, unless more samples follow.
-    remarks: list[tuple[int, int]] = []  # The line of each, and its number of cells.
-    for record in itertools.chain([opening], records):
-        line, row = record
-        if lead or not (row and is_value(row[0])):
-            if is_remark(row):
+    labelled = []  # Rows such as "Total, 3.5" are footers, unless more samples follow.
+    titles = []  # The line of each row of words since the last sample, and its number of cells.
+    latest = None
+    for block in blocks:
+        block = block.dropna(how="all")
+        leads = block[header.lead]
+        is_odd = leads.isna() if leads.dtype.kind in "biufMm" else ~leads.map(is_value).astype(bool)
+        is_odd &= block.select_dtypes(["object", "str"]).notna().any(axis=1)
+        odd = [*np.flatnonzero(is_odd), len(block)]
+        rows = iter(block[is_odd].to_numpy(object))
+        start = 0
+        for end in odd:
+            row = next(rows, None)
+            if row is not None and not _is_aside(row, header):
                 continue
-            filled = [word for word in cell_texts(row) if word]
-            if not count_values(row) and not any(word.casefold() == "nan" for word in filled):
-                if not all(is_missing(word) or word.strip("()[]") in known for word in filled):
-                    remarks.append((line, len(filled)))
+            if end > start:
+                for line in (line for line, size in titles if size > 1):
+                    if _goes_back(latest, leads.iloc[start]):
+                        notes.append(f"Another table begins on line {line}, and was not read.")
+                        return
+                notes += [f"The remark on line {line} was passed over." for line, _ in titles[:1]]
+                yield from (*labelled, block.iloc[start:end])
+                labelled, titles, latest = [], [], leads.iloc[end - 1]
+            start = end + 1
+            if row is None or is_remark(row):
                 continue
-            if _is_labelled(row, first, lead) and record is not opening:
-                held.append(record)
+            words = [word.strip("()[]") for word in texts(row) if is_word(word)]
+            if texts(row[: len(header.headings)]) == [*header.headings]:
                 continue
-        if remarks:
-            for title in (number for number, cells in remarks if cells > 1):
-                if _leading(row) < _leading(previous):
-                    notes.append(f"Another table begins on line {title}, and was not read.")
-                    return
-            notes.append(f"The remark on line {remarks[0][0]} was passed over.")
-            remarks.clear()
-        if held:
-            yield from held
-            held.clear()
-        previous = row
-        yield record
+            if count_values(row):
+                labelled.append(block.iloc[end : end + 1])
+            elif not known.issuperset(words):
+                titles.append((block.index[end], len(words)))
+            elif len(set(words) & set(header.headings)) > 1:
+                problem = "has the headings in another order. Save one table to a file."
+                raise InputError(problem, f"line {block.index[end]}")
+    if latest is None:
+        yield from labelled
 
 
-def _is_labelled(row: Row, first: Row, lead: int) -> bool:
-    """Tell whether a word such as "Total" stands at or before the `first` row's `lead` value."""
-    return any(
-        not (is_value(cell) or is_missing(cell)) and (index == lead or is_missing(first_cell))
-        for index, (cell, first_cell) in enumerate(zip(row[: lead + 1], first, strict=False))
-    )
+def _is_aside(row: np.ndarray, header: Header) -> bool:
+    """Tell whether a row with no value in the leading column is a remark, a title or a footer."""
+    is_sparse = is_gap(row[header.lead]) and count_values(row[header.lead :]) > 0
+    is_all_gaps = all(map(is_gap, row)) and "nan" in "".join(texts(row)).casefold()
+    return is_remark(row) or not (is_all_gaps or (is_sparse and not any(map(is_word, row[:1]))))
 
 
-def _leading(row: Row) -> float:
-    """Return the number in a row's first cell, or NaN if it is not a plain number."""
-    text = str(row[0]).strip()
-    is_plain = NUMBER.fullmatch(text) and text.isascii() and "d" not in text.lower()
-    return float(text.replace(",", ".")) if is_plain else np.nan
+def _goes_back(before: object, after: object) -> bool:
+    """Tell whether two cells are numbers, of which the second is the smaller."""
+    first, second = parse_numbers(np.array([before, after], object), Notation())[0]
+    return second < first

@@ -1,61 +1,55 @@
-"""Reading the oscilloscope exports that are not ordinary tables of delimited text."""
+"""The oscilloscope exports whose headings or timing lie among their settings."""
 
-import functools
-import itertools
+import dataclasses
 import re
-from typing import TextIO
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..._errors import InputError
-from .limits import check_table
-from .numerals import plain_numbers
-from .records import records_of
-from .samples import gather
-from .table import Column, DataTable
+from .header import Header
+from .table import DataTable, Waveform
 
-_NUMBERS = functools.partial(plain_numbers, decimal=".")
+Rows = Sequence[Sequence[str]]
+
+_RIGOL = re.compile(r"(.+?),\s*t0\s*=\s*(\S+?)s?,\s*tInc\s*=\s*(\S+?)s?,*")
 
 
-def read_scope(stream: TextIO, opening: str) -> DataTable | None:
-    """Read the file if its `opening` shows Tektronix's or Rigol's layout, or else return None."""
-    if re.match(r'"?Record Length"?,[^,\n]*,[^,\n]*,[^,\n]+,[^,\n]+', opening):
-        read = _read_tektronix
-    elif re.match(r"X,.*,Start,Increment,?\nSequence,", opening):
-        read = _read_rigol
-    else:
+def scope_header(rows: Rows) -> Header | None:
+    """Return the header of Tektronix's or Rigol's layout, or None if the `rows` have neither."""
+    if rigol := _RIGOL.fullmatch(",".join(rows[0])):
+        return Header(1, 0, rigol[1].split(","))
+    if _is_numbered(rows):
+        count = rows[0].index("Start")
+        return Header(2, 0, ["sample", *rows[0][1:count]], ["", *rows[1][1:count]])
+    if rows[0][:1] != ["Record Length"] or len(rows[0]) < 5 or not all(rows[0][3:5]):
         return None
-    head = [row for _, row in itertools.islice(records_of(stream, ",", []), 40)]
-    check_table(0, len(head[0]), 0)
-    return read(stream, head)
+    headings, units = [], []
+    for first in range(0, len(rows[0]) - 4, 6):  # Each channel has settings, a time and a signal.
+        settings = dict(row[first : first + 2] for row in rows[:40] if len(row) > first + 1)
+        headings += ["", "", "", "time", settings.get("Source") or f"CH{first // 6 + 1}", ""]
+        units += ["", "", "", settings.get("Horizontal Units") or "s"]
+        units += [settings.get("Vertical Units", ""), ""]
+    return Header(0, 3, headings, units)
 
 
-def _read_tektronix(stream: TextIO, head: list[list[str]]) -> DataTable:
-    """Read a file in which each channel has three columns of settings, a time and a signal."""
-    notes, columns = [], []
-    records = (record for record in records_of(stream, ",", notes) if any(record[1]))
-    lines, cells = gather(records, len(head[0]), _NUMBERS)
-    for first in range(0, len(cells) - 4, 6):
-        settings = {row[first]: row[first + 1] for row in head if len(row) > first + 1}
-        times, signal = cells[first + 3 : first + 5]
-        if not first or not np.array_equal(times, cells[first - 3]):
-            columns.append(Column.under("time", times, settings.get("Horizontal Units") or "s"))
-        name = settings.get("Source") or f"CH{first // 6 + 1}"
-        columns.append(Column.under(name, signal, settings.get("Vertical Units")))
-    return DataTable(columns, lines, notes=notes)
+def timed_by_settings(table: DataTable, rows: Rows) -> DataTable:
+    """Give Rigol's signals the timing in its first `rows`, and drop Tektronix's settings."""
+    columns = table.columns
+    if rigol := _RIGOL.fullmatch(",".join(rows[0])):
+        times = float(rigol[2]) + float(rigol[3]) * np.arange(len(columns[0].cells))
+    elif _is_numbered(rows):
+        counter, *columns = columns
+        start, step = map(float, rows[1][len(columns) + 1 :][:2])
+        times = start + step * table.numbers(counter)
+    elif scope_header(rows):
+        return dataclasses.replace(table, columns=[column for column in columns if column.heading])
+    else:
+        return table
+    waveform = Waveform(times)
+    columns = [dataclasses.replace(column, waveform=waveform) for column in columns]
+    return dataclasses.replace(table, columns=columns)
 
 
-def _read_rigol(stream: TextIO, head: list[list[str]]) -> DataTable:
-    """Read a file whose samples are numbered, and whose second row gives their start and step."""
-    (names, units, *_), notes = head, []
-    count = names.index("Start")
-    records = (
-        record for record in records_of(stream, ",", notes) if record[0] > 2 and any(record[1])
-    )
-    lines, cells = gather(records, count, _NUMBERS)
-    try:
-        times = float(units[count]) + float(units[count + 1]) * cells[0].astype(float)
-    except (ValueError, LookupError):
-        raise InputError("is an oscilloscope's file that is damaged. Export it again.") from None
-    signals = [Column.under(names[index], cells[index], units[index]) for index in range(1, count)]
-    return DataTable([Column.under("time", times, "s"), *signals], lines, notes=notes)
+def _is_numbered(rows: Rows) -> bool:
+    """Tell whether the samples are numbered, and the second row gives their start and step."""
+    return {"X", "Start", "Increment"} <= {*rows[0]} and "Sequence" in rows[1]

@@ -4,73 +4,56 @@ import datetime
 import io
 import re
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
-from python_calamine import CalamineWorkbook
+import pandas as pd
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError
 
 from ..._errors import InputError, suggest
-from .cells import count_values, width
-from .header import HEAD_ROWS, find_header
+from .cells import Notation, count_values
+from .header import HEAD_ROWS, find_header, width
 from .limits import MOST_OBJECTS, check_table
-from .numerals import Notation
 from .samples import assemble_table
 from .table import DataTable
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
-_DAY = datetime.timedelta(days=1)
 
 
 def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> DataTable:
     """Read a workbook's `sheet`, or by default the only one that holds samples."""
-    members = _checked_members(path) if zipfile.is_zipfile(path) else []
+    has_styles = zipfile.is_zipfile(path) and "xl/styles.xml" in _checked_members(path)
     with path.open("rb") as stream:
-        book = CalamineWorkbook.from_filelike(stream)
+        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
     if sheet is not None and sheet not in book.sheet_names:
         raise InputError(f"there is no sheet {sheet!r}. {suggest(sheet, book.sheet_names)}")
-    pages = {
-        name: book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)
-    }
-    for page in pages.values():
-        _check_extent(page.total_height + 1, page.total_width + 1)
-    heads = {
-        name: page.to_python(skip_empty_area=False, nrows=HEAD_ROWS) for name, page in pages.items()
-    }
-    sizes = {name: sum(count_values(row) > 1 for row in head) for name, head in heads.items()}
-    names = [name for name, size in sizes.items() if size >= min(max(sizes.values()), 20)]
-    if len(names) > 1 and max(sizes.values()):
-        raise InputError(
-            f"has samples on several sheets. Name one in fit.sheet. {suggest('', names)}"
-        )
-    header, notes = find_header(heads[names[0]], wanted), []
-    rows: list[list] = pages[names[0]].to_python(skip_empty_area=False)
-    dated = [
-        (i, j)
-        for i, row in enumerate(rows)
-        for j, cell in enumerate(row)
-        if isinstance(cell, _TIMES)
-    ]
-    for i, j in dated:
-        if type(rows[i][j]) is datetime.date:  # Midnight.
-            rows[i][j] = datetime.datetime.combine(rows[i][j], datetime.time())
-    dated = [(i, j) for i, j in dated if i >= header.first]
-    if dated and any(name.startswith("xl/styles") for name in members):
-        _refine_times(rows, dated, _serial_numbers(path, names[0]))
-    elif not members and any(getattr(rows[i][j], "microsecond", 0) for i, j in dated):
-        notes.append("Dates in an .xls file are read to the millisecond. For finer, save as .xlsx.")
-    records = enumerate(rows[header.first :], header.first + 1)
-    return assemble_table(header, records, max(map(width, rows)), _column, Notation(""), notes)
+    pages = [*map(book.get_sheet_by_name, [sheet] if sheet else book.sheet_names)]
+    sizes = [sum(count_values(row) > 1 for row in _rows(page, 100)) for page in pages]
+    pages = [page for page, size in zip(pages, sizes, strict=True) if size >= min(max(sizes), 20)]
+    if len(pages) > 1 and max(sizes):
+        names = suggest("", [page.name for page in pages])
+        raise InputError(f"has samples on several sheets. Name one in fit.sheet. {names}")
+    rows = _rows(pages[0])
+    header = find_header(rows[:HEAD_ROWS], wanted)
+    header = header._replace(headings=header.headings[: max(map(width, rows[:HEAD_ROWS]))])
+    cells = np.array(rows[header.first :], object)
+    is_time = np.vectorize(lambda cell: isinstance(cell, _TIMES))(cells)
+    if is_time.any() and has_styles:
+        serials = np.array(_rows(_without_styles(path, pages[0].name))[header.first :], object)
+        cells[is_time] = _refined(cells[is_time], serials[is_time])
+    frame = pd.DataFrame(cells, np.arange(header.first, len(rows)) + 1).infer_objects()
+    return assemble_table(header, [frame], Notation(""), [])
 
 
-def _column(cells: Sequence[object]) -> np.ndarray:
-    """Make an array of floats if the cells are all numbers and gaps, and else one of objects."""
-    filled = [np.nan if cell == "" else cell for cell in cells]
-    return np.array(filled, float if {*map(type, filled)} <= {int, float} else object)
+def _rows(page: CalamineSheet, count: int | None = None) -> list[list]:
+    """Return a sheet's cells, with None for an empty one and the text of one that has an error."""
+    _check_extent(page.total_height + 1, page.total_width + 1)
+    rows = page.to_python(False, count, preserve_errors=True, empty_as_none=True)
+    return [[cell.value if type(cell) is CellError else cell for cell in row] for row in rows]
 
 
 def _check_extent(rows: int, columns: int) -> None:
-    """Refuse a sheet whose used range is past the limits on size."""
     try:
         check_table(rows, columns, rows * columns, MOST_OBJECTS)
     except InputError as error:
@@ -89,38 +72,30 @@ def _checked_members(path: Path) -> list[str]:
         return archive.namelist()
 
 
-def _serial_numbers(path: Path, sheet: str) -> list[list]:
-    """Read a sheet with its dates as the counts of days that Excel stores.
+def _without_styles(path: Path, sheet: str) -> CalamineSheet:
+    """Open a sheet with its dates as the counts of days that Excel stores.
 
-    calamine rounds a date to the millisecond. It knows one by its style, so it is given a copy of
-    the workbook that has no styles.
+    calamine rounds a date to the millisecond, and knows one only by its style.
     """
     with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy := io.BytesIO(), "w") as bare:
-        for name in archive.namelist():
-            if not name.startswith("xl/styles"):
-                bare.writestr(name, archive.read(name))
+        for name in set(archive.namelist()) - {"xl/styles.xml"}:
+            bare.writestr(name, archive.read(name))
     copy.seek(0)
-    page = CalamineWorkbook.from_filelike(copy).get_sheet_by_name(sheet)
-    return page.to_python(skip_empty_area=False)
+    return CalamineWorkbook.from_filelike(copy, load_merged_cells=False).get_sheet_by_name(sheet)
 
 
-def _refine_times(rows: list[list], dated: list[tuple[int, int]], serials: list[list]) -> None:
-    """Give the `dated` cells, in place, the precision that their `serials` have."""
-    dated = [(i, j) for i, j in dated if isinstance(serials[i][j], float)]
-    exact = np.array([serials[i][j] for i, j in dated]) % 1 * 86_400e6
-    # A serial number is good to a few microseconds, so the coarsest tick that fits is the true one.
-    ticks = (
-        (np.round(exact, -places), slack) for places, slack in ((3, 5), (2, 1.5), (1, 1.5), (0, 1))
-    )
-    microseconds = next(
-        rounded for rounded, slack in ticks if np.all(np.abs(rounded - exact) <= slack)
-    )
-    for (i, j), count in zip(dated, microseconds.tolist(), strict=True):
-        cell, since_midnight = rows[i][j], datetime.timedelta(microseconds=count)
-        if isinstance(cell, datetime.time):
-            rows[i][j] = (datetime.datetime.min + since_midnight).time()
-        elif isinstance(cell, datetime.datetime):
-            midnight = (cell - since_midnight + _DAY / 2).date()
-            rows[i][j] = datetime.datetime.combine(midnight, datetime.time()) + since_midnight
+def _refined(times: np.ndarray, serials: np.ndarray) -> list[object]:
+    """Make the `times` again from their `serials`, to the precision that those have."""
+    exact = np.asarray(pd.to_numeric(serials, errors="coerce"), float) * 86_400e6
+    # A serial is good to a few microseconds, so the coarsest tick that fits is the logger's.
+    for tick, slack in ((1000, 5), (100, 1.5), (10, 1.5), (1, 1)):
+        if np.abs(exact - (rounded := tick * np.round(exact / tick))).max() <= slack:
+            break
+    refined = []
+    for time, span in zip(times, pd.to_timedelta(rounded, "us"), strict=True):
+        if span is pd.NaT or isinstance(time, datetime.timedelta):
+            refined.append(time if span is pd.NaT else span)
         else:
-            rows[i][j] = round((cell - since_midnight) / _DAY) * _DAY + since_midnight
+            date = pd.Timestamp("1899-12-30") + span
+            refined.append(date.time() if isinstance(time, datetime.time) else date)
+    return refined

@@ -4,6 +4,7 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,20 @@ from numpy.typing import ArrayLike
 
 from ..._errors import InputError, suggest
 from ..units import is_unit
-from .cells import NUMBER, is_missing
+from .cells import Notation, parse_numbers
 from .limits import check_table
-from .numerals import Notation, parse_numbers, texts
 
 _IN_BRACKETS = r"(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\])"
 _WITH_UNIT = re.compile(rf"(.+?)[\s_]*{_IN_BRACKETS}", re.DOTALL)
-_AFTER_A_WORD = re.compile(r"(.+?)(?:\s*/\s*|\s+in\s+|,\s+)(.+)")
-_QUANTITY = re.compile(rf"({NUMBER.pattern})\s*((?:[^\W\d]|°).{{0,15}})")
+_AFTER_A_WORD = re.compile(r"(.+?)(?:\s*/\s*|\s+in\s+|,\s+)(?![A-Za-z]+\d+$)(.+)")
+"""Matches `x / mm` and `x in mm`, but not `arm/J2`, which is no joule squared."""
 _BRACKETS = {0xFF08: "(", 0xFF09: ")", 0xFF3B: "[", 0xFF3D: "]"}
 
 
 def normalised_name(name: str) -> str:
-    """Normalise a name for comparison, without the case and spacing that people overlook."""
+    """Normalise a name, without the case and spacing that people overlook. A slash is a dot."""
     name = unicodedata.normalize("NFKC", name).replace("\u200b", "").replace("\ufeff", "")
-    return re.sub(r"[\s_]+", " ", name).strip(" '#").casefold()
+    return re.sub(r"[\s_]+", " ", name).strip(" '#%/").replace("/", ".").casefold()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +36,8 @@ class Waveform:
     """The time of each sample, in seconds."""
     origin: pd.Timestamp | None = None
     """The date and time from which they count, if the file gives it."""
+    is_placeholder: bool = False
+    """Whether the times may only count the samples, as LabVIEW's step of 1 does."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,44 +53,43 @@ class Column:
     heading: str
     cells: np.ndarray
     group: str = ""
-    """The struct or the TDMS group that holds it. A group may have a time column of its own."""
+    """The struct, group or topic that holds it, which may have a time column of its own."""
     caption: str = ""
     """What stands over its heading, which may name a run."""
     waveform: Waveform | None = None
+    alias: str = ""
+    """Another name by which it is found."""
+    needs_unit: bool = False
+    """Whether its numbers are known not to be in SI units, though the file gives no other."""
+    joints: np.ndarray | None = None
+    """The joint that each cell belongs to, if it is one place in a list of joints' values."""
+    fault: str = ""
+    """Why it cannot be read, if that is so. The file's other columns still can."""
 
     @classmethod
-    def under(cls, heading: str, cells: ArrayLike, unit: str | None = None) -> "Column":
+    def under(cls, heading: str, cells: ArrayLike, unit: str | None = None, **fields: Any) -> Self:
         """Make a column from its heading, which may carry a unit, and its cells.
 
         The forms are `x (mm)`, `x [mm]`, `x / mm` and `x in mm`. A `unit` that is passed, as from a
         row of units, comes before the heading's, unless it is only a dash.
         """
-        heading = heading.strip()
-        name, stated, text = heading, None, heading.translate(_BRACKETS)
+        name = heading = heading.strip()
+        text = heading.translate(_BRACKETS)
         within = [match[1] or match[2] for match in re.finditer(_IN_BRACKETS, text)]
-        if match := _WITH_UNIT.fullmatch(text):
+        stated = None
+        if (match := _WITH_UNIT.fullmatch(text)) and not re.search(r"\S\[\d+\]$", text):
             name, stated = match[1], match[2] or match[3]
         elif (match := _AFTER_A_WORD.fullmatch(heading)) and is_unit(match[2]):
             name, stated = match[1], match[2]
-        if within and not (stated and is_unit(stated)):  # As in "x (mm) Run #1".
-            stated = next(
-                (word for word in within if word and not word.isdigit() and is_unit(word)), stated
-            )
-        return cls(
-            name, stated if stated and unit == "-" else unit or stated, heading, np.asarray(cells)
-        )
+        if not (stated and is_unit(stated)):  # As in "x (mm) Run #1".
+            units = (word for word in within if word and not word.isdigit() and is_unit(word))
+            stated = next(units, stated)
+        unit = stated if stated and unit == "-" else unit or stated
+        return cls(name, unit, heading, np.asarray(cells), **fields)
 
-    def without_units(self) -> "Column":
-        """Move the unit out of the cells, if each is a number with the same one, as `1.5 mm` is."""
-        first = next((cell for cell in self.cells[:100] if not is_missing(cell)), None)
-        match = _QUANTITY.fullmatch(first.strip()) if isinstance(first, str) else None
-        if match is None or NUMBER.fullmatch(match[0]) or not is_unit(match[2]):
-            return self
-        text = texts(self.cells)
-        numerals = text.str.extract(rf"^(.*[\d.])\s*{re.escape(match[2])}$", expand=False)
-        if not all(map(is_missing, text[numerals.isna()])):
-            return self
-        return dataclasses.replace(self, unit=match[2], cells=numerals.to_numpy(object))
+    def within(self, group: str, mark: str = ".") -> Self:
+        """Return the column as a member of `group`, which its heading then begins with."""
+        return dataclasses.replace(self, heading=f"{group}{mark}{self.heading}", group=group)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -119,8 +120,11 @@ class DataTable:
         for matches in (
             lambda column: name.endswith(")") and column.name == name,  # Its brackets hold no unit.
             lambda column: normalised_name(column.heading) == wanted,
-            lambda column: normalised_name(column.name) == wanted,
-            lambda column: column.group and normalised_name(column.heading).endswith(f".{wanted}"),
+            lambda column: wanted in map(normalised_name, (column.name, column.alias)),
+            lambda column: (
+                (column.group or "." in wanted)
+                and normalised_name(column.heading).endswith(f".{wanted}")
+            ),
         ):
             candidates = [*filter(matches, self.columns)]
             # Names such as t and T are often two things.
@@ -137,37 +141,31 @@ class DataTable:
 
     def column(self, name: str, named_by: str) -> Column:
         """Find a column as `find` does, or raise an error that blames the key `named_by`."""
-        column = self.find(name)
-        if column is None:
-            names = [column.name for column in self.columns if column.name]
-            cure = suggest(name, names)
-            if all(map(str.isdecimal, names)):
-                cure = 'The file has no header: add one, or name columns by number, from "1".'
-            elif (
-                sum(
-                    normalised_name(name) in normalised_name(other)
-                    for other in names
-                    if len(name) > 2
-                )
-                > 1
-            ):
-                cure += " If the headings name runs, choose one with fit.run."
-            raise InputError(f"there is no column {name!r}, which {named_by} asks for. {cure}")
-        return column
+        if column := self.find(name):
+            return column
+        names = [column.name for column in self.columns if column.name]
+        cure = suggest(name, names)
+        if all(map(str.isdecimal, names)):
+            cure = 'The file has no header: add one, or name columns by number, from "1".'
+        elif not (name.isascii() or "".join(names).isascii()):
+            cure += ' If its letters look wrong, give fit.encoding, such as "cp1251" or "cp932".'
+        elif sum(normalised_name(name) in normalised_name(other) for other in names) > 1:
+            cure += " If the headings name runs, choose one with fit.run."
+        raise InputError(f"there is no column {name!r}, which {named_by} asks for. {cure}")
 
     def numbers(self, column: Column, rows: np.ndarray | None = None) -> np.ndarray:
         """Parse a column's `rows`, by default all, into floats with NaN for gaps.
 
         A cell that is not a number, is infinite or marks an overload raises `InputError`.
         """
+        if column.fault:
+            raise InputError(column.fault, f"column {column.name!r}")
         rows = np.arange(len(column.cells)) if rows is None else rows
-        cells = column.cells[rows]
-        if cells.dtype.kind in "biuf":
-            values = cells.astype(float, copy=False)
-        else:
-            values, faults = parse_numbers(cells, self.notation)
-            for problem, faulty in faults.items():
-                self.refuse(column, rows[faulty], problem)
+        values = column.cells[rows]
+        if values.dtype.kind not in "biuf":
+            values, faulty, problem = parse_numbers(values, self.notation)
+            self.refuse(column, rows[faulty], problem)
+        values = values.astype(float, copy=False)
         self.refuse(column, rows[np.isinf(values)], "is not finite. Correct or empty the cell.")
         self.refuse(column, rows[np.abs(values) > 9e37], "marks an overload. Empty the cell.")
         return values
@@ -177,23 +175,3 @@ class DataTable:
         for row in rows[:1]:
             where = f"{self.place(row)}, column {column.name!r}"
             raise InputError(f"{str(column.cells[row])[:40]!r} {problem}", where)
-
-
-def merge_clocks(
-    channels: Sequence[tuple[np.ndarray, np.ndarray]],
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Merge channels, each a pair of times (s) and values, on the union of their times.
-
-    Returns those times and each channel's values, which are NaN where it has no sample.
-    """
-    clock = channels[0][0]
-    if all(times is clock or np.array_equal(times, clock) for times, _ in channels):
-        return clock, [values for _, values in channels]
-    rounded = [np.round(times, 12) for times, _ in channels]
-    clock, columns = np.unique(np.concatenate(rounded)), []
-    check_table(len(clock), len(channels), len(clock) * len(channels))
-    for times, (_, values) in zip(rounded, channels, strict=True):
-        present = ~np.isnan(values)
-        columns.append(np.full(len(clock), np.nan))
-        columns[-1][np.searchsorted(clock, times[present])] = values[present]
-    return clock, columns

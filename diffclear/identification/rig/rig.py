@@ -111,8 +111,8 @@ def _drive_rates(mechanism: Mechanism) -> Iterator[float]:
     for _, part, _ in _keys.walk(mechanism):
         if isinstance(part, Sine) and part.frequency:
             yield 2 * np.pi * float(part.frequency)
-        if isinstance(part, AbstractHinge) and part.speed:
-            yield abs(float(part.speed))
+        if isinstance(part, AbstractHinge) and (speed := part.steady_speed()):
+            yield abs(float(speed))
 
 
 def _main_rate(study: Study) -> float:

@@ -3,18 +3,25 @@
 import abc
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..._fields import Number, OrDict, Real, Requirement, Role, Text, ensured
 from ..._part import Nested, NumberOrPart, Part
 from ...laws.curves import TanhFriction
 from ...laws.friction import HOLDING_SPEED, AbstractFriction, FrictionLaw, state_size
 from ..algebra import Vec, total, unit_row
+from ..measured import Measured
 from ..signals import AbstractSignal, Signal, with_derivatives
 from ..surfaces import FrictionElement
 from .base import AbstractJoint, Drive, JointState, Tie
 
 STANDSTILL = {"torque": 1e-2, "force": 1e-3}
 """The speed (rad/s or m/s) at which a joint under control that is stuck may still seem to move."""
+
+
+def speed_field(unit: str) -> Any:
+    """Declare a joint's prescribed speed in `unit`, which is a number or a measured signal."""
+    return NumberOrPart(AbstractSignal, or_function=False, unit=unit).field(None)
 
 
 class Mimic(Part):
@@ -39,7 +46,7 @@ class AbstractAxisJoint(AbstractJoint):
 
     friction_field = ""
 
-    speed: Real | None = Number().field(None)
+    speed: Real | OrDict[Measured | None] = Number().field(None)
     motion: Signal | None = Number().field(None)
     stiffness: Real | None = Number().field(None)
     damping: Real | None = Number().field(None)
@@ -93,6 +100,8 @@ class AbstractAxisJoint(AbstractJoint):
         smooth = not isinstance(self.motion, AbstractSignal) or self.motion.smooth
         problem = "has corners, which would take infinite force. Use a sine or a measured signal."
         yield Requirement("motion", smooth, problem)
+        is_shaped = isinstance(self.steady_speed(), AbstractSignal)
+        yield Requirement("speed", not is_shaped, "must be a number, or measured. Or give motion.")
         level = self.constant_friction()
         if not (level is None or isinstance(level, AbstractFriction) or callable(level)):
             yield from Number(at_least=0).requirements(self.friction_field, level)
@@ -106,7 +115,14 @@ class AbstractAxisJoint(AbstractJoint):
     def is_driven(self) -> bool:
         return self.speed is not None or self.motion is not None
 
+    def steady_speed(self) -> Real | None:
+        """Return the prescribed speed, if there is one and it is constant."""
+        return None if isinstance(self.speed, Measured) else self.speed
+
     def drive(self, time: Real) -> Drive:
+        if isinstance(self.speed, Measured):
+            travel, speed, acceleration = with_derivatives(self.speed.integral, time)
+            return Drive(self.initial_state().position[-1] + travel, speed, acceleration)
         if self.speed is not None:
             return Drive(self.initial_state().position[-1] + self.speed * time, self.speed, 0.0)
         return Drive(*with_derivatives(ensured(self.motion), time))
@@ -159,7 +175,8 @@ class AbstractSlide(AbstractAxisJoint):
             friction law or function from the velocity (m/s) to the force (N).
         friction_speed: The speed (m/s) over which a Coulomb level builds up. By default it is
             1e-6, so that a load is held.
-        speed: A constant velocity (m/s) that prescribes the travel, from its initial value.
+        speed: A velocity (m/s), constant or `Measured`, that prescribes the travel from its initial
+            value.
         motion: The prescribed travel (m), as a `Sine`, a `Measured` signal, or a smooth JAX
             function of time.
         rotor_inertia: The inertia (kg) of a motor, as felt along the travel.
@@ -175,7 +192,7 @@ class AbstractSlide(AbstractAxisJoint):
     drag: Real | None = Number("N s^2/m^2", at_least=0).field(None)
     friction_force: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N").field(None)
     friction_speed: Real | None = Number("m/s", above=0).field(None)
-    speed: Real | None = Number("m/s").field(None)
+    speed: Real | OrDict[Measured | None] = speed_field("m/s")
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="m").field(None)
     rotor_inertia: Real | None = Number("kg", at_least=0, role=Role.INERTIA).field(None)
     mimic: OrDict[Mimic | None] = Nested(Mimic, signal="m").field(None)

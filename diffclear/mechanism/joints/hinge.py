@@ -9,11 +9,12 @@ from ..._fields import Number, OptionalSeries, OrDict, Real, Reals, Requirement,
 from ..._part import Nested, NumberOrPart, Part
 from ...laws.friction import AbstractFriction, FrictionLaw
 from ..algebra import Vec, across, mul, norm, normalized, rotation_about, unit_row, vector
+from ..measured import Measured
 from ..outputs import Output, OutputValue
 from ..signals import AbstractSignal, Signal
 from ..states import Snapshot, States
 from ..surfaces import ContactGeometry, Interface
-from .axis import AbstractAxisJoint, Mimic
+from .axis import AbstractAxisJoint, Mimic, speed_field
 from .base import Drive, JointState
 from .latch import ROUNDING, Latch
 from .motions import ANGLE, TILT, slices
@@ -42,8 +43,8 @@ class AbstractHinge(AbstractAxisJoint):
             any friction law or function from the angular velocity (rad/s) to the torque (N m).
         friction_speed: The speed (rad/s) over which a Coulomb level builds up. By default it is
             1e-6, so that a load is held.
-        speed: A constant angular velocity (rad/s) that prescribes the angle, from its initial
-            value.
+        speed: An angular velocity (rad/s), constant or `Measured`, that prescribes the angle from
+            its initial value.
         motion: The prescribed angle (rad), as a `Sine`, a `Measured` signal, or a smooth JAX
             function of time.
         ripple: The shares of itself by which `speed` varies: with the cosine and the sine of the
@@ -64,7 +65,7 @@ class AbstractHinge(AbstractAxisJoint):
         None
     )
     friction_speed: Real | None = Number("rad/s", above=0).field(None)
-    speed: Real | None = Number("rad/s").field(None)
+    speed: Real | OrDict[Measured | None] = speed_field("rad/s")
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
     ripple: OptionalSeries = Series().field(None)
     rotor_inertia: Real | None = Number("kg m^2", at_least=0, role=Role.INERTIA).field(None)
@@ -85,8 +86,8 @@ class AbstractHinge(AbstractAxisJoint):
             problem = "lies on the hinge's axis. Give the point of the child that meets the stop."
             yield Requirement(key, at is None or self._radius(at) > 0, problem)
         if self.ripple is not None:
-            problem = "acts only on a prescribed speed. Give one, or remove this key."
-            yield Requirement("ripple", self.speed is not None, problem)
+            problem = "acts only on a constant speed. Give one, or remove this key."
+            yield Requirement("ripple", self.steady_speed() is not None, problem)
             problem = "needs two shares for each harmonic: its cosine's and its sine's."
             yield Requirement("ripple", len(self.ripple) % 2 == 0, problem)
 

@@ -1,0 +1,85 @@
+"""Reading HDF5 files, of which MATLAB's version 7.3 and netCDF 4 are kinds."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from .arrays import Labelled, from_nested
+from .limits import check_bytes, check_shapes
+from .table import DataTable
+
+
+def read_hdf5(path: Path) -> DataTable:
+    """Read each dataset as the field of a struct, in the unit that its attributes give."""
+    with h5py.File(path) as file:
+        items = []
+        file.visititems(lambda _, item: items.append(item))
+        datasets = [item for item in items if isinstance(item, h5py.Dataset) and _is_table(item)]
+        check_shapes((*item.shape, len(item.dtype) or 1) for item in datasets)
+        check_bytes(sum(item.nbytes for item in datasets))
+        return from_nested(_loaded(file, ()))
+
+
+def _is_table(dataset: h5py.Dataset) -> bool:
+    """Tell whether a dataset has at most two long axes, unlike a video, and lies in this file."""
+    is_elsewhere = dataset.is_virtual or dataset.external
+    shape = dataset.shape
+    return shape is not None and not is_elsewhere and sum(size > 1 for size in shape) <= 2
+
+
+def _loaded(item: object, parents: tuple[object, ...]) -> object:
+    """Load a group as a dict and a dataset as an array. The `parents` are those that hold it."""
+    if item in parents or not isinstance(item, h5py.Group | h5py.Dataset):
+        return None
+    # A sparse matrix, a table or a date of MATLAB's is only a handle here.
+    if {"MATLAB_sparse", "MATLAB_empty", "MATLAB_object_decode"} & {*item.attrs}:
+        return None
+    parents = (*parents, item)
+    if isinstance(item, h5py.Group):
+        return _fields(item, parents)
+    if not _is_table(item):
+        return None
+    array = np.asarray((item.asstr() if h5py.check_string_dtype(item.dtype) else item)[()])
+    if "MATLAB_class" in item.attrs or item.file.filename.endswith(".mat"):
+        array = array.T  # MATLAB stores by columns.
+    array = np.squeeze(array)
+    if h5py.check_ref_dtype(item.dtype):
+        cells = [_loaded(item.file[reference], parents) for reference in array.flat]
+        count = array.shape[-1] if array.ndim == 2 else 0
+        return [cells[i : i + count] for i in range(0, len(cells), count)] if count else cells
+    labels = {key.lower(): _text(item.attrs[key]) for key in item.attrs if _is_label(key)}
+    if labels.get("matlab_class") == "char":
+        return "".join(map(chr, array.flat))
+    if array.ndim == 0:
+        return array.item()
+    if "_fillvalue" in labels:
+        array = np.where(array == labels["_fillvalue"], np.nan, array)
+    if "scale_factor" in labels or "add_offset" in labels:  # netCDF's packing.
+        array = array * labels.get("scale_factor", 1.0) + labels.get("add_offset", 0.0)
+    unit = labels.get("unit", labels.get("units"))
+    return array if unit is None else Labelled(array, unit)
+
+
+def _fields(group: h5py.Group, parents: tuple[object, ...]) -> object:
+    """Load a group's members, but for links, which may lead to other files.
+
+    MATLAB's struct array is a group with an array of references for each field.
+    """
+    names = [name for name in group if isinstance(group.get(name, getlink=True), h5py.HardLink)]
+    fields = {name: _loaded(group[name], parents) for name in names if name[0] != "#"}
+    lists = [field for field in fields.values() if isinstance(field, list)]
+    if lists and len(lists) == len(fields) and "MATLAB_class" not in group[names[-1]].attrs:
+        return [dict(zip(fields, record, strict=True)) for record in zip(*lists, strict=True)]
+    return fields
+
+
+def _is_label(key: str) -> bool:
+    labels = ("unit", "units", "matlab_class", "_fillvalue", "scale_factor", "add_offset")
+    return key.lower() in labels
+
+
+def _text(attribute: object) -> object:
+    """Return an attribute's one value, with bytes as text."""
+    value = np.ravel(np.asarray(attribute))[0]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
