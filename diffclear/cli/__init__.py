@@ -124,10 +124,15 @@ def init(
         ),
     ],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")],
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="LOG", help="A robot's log, whose columns are matched to its joints."),
+    ] = None,
+    settings: Settings = None,
 ) -> None:
     """Write a shipped example and its recording, or a first config for a robot."""
     with _commands() as run:
-        run.init(name, folder)
+        run.init(name, folder, data, settings)
 
 
 @app.command()

@@ -61,12 +61,17 @@ def _simulate_seed(source: Config, study: Study, flag: int | None = None) -> int
     return seed
 
 
-def init(name: str, folder: Path) -> None:
+def init(name: str, folder: Path, logs: Files, settings: list[str] | None) -> None:
+    overrides = dict(map(parse_setting, settings or []))
     if Path(name).suffix.lower() in SUFFIXES:
-        config = start_from_model(Path(name), folder)
-        say(f"Wrote {config}\nNext: diffclear check {shlex.quote(str(config))} --plot robot.png")
+        config = start_from_model(Path(name), folder, logs or [], overrides)
+        path = shlex.quote(str(config))
+        step = f"fit {path}" if logs else f"check {path} --plot robot.png"
+        say(f"Wrote {config}\nNext: diffclear {step}")
         return
-    config, *data = copy_example(name, folder)
+    if logs:
+        raise InputError("goes with a URDF or MJCF file. For an example, give it to fit.", "--data")
+    config, *data = copy_example(name, folder, overrides)
     say(f"Wrote {', '.join(map(str, (config, *data)))}")
     path, tables = shlex.quote(str(config)), Config(config).document
     if absent := [file.name for file in Config(config).files() if not file.exists()]:

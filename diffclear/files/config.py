@@ -1,7 +1,7 @@
 """Reading a TOML config, with its overrides and its recordings, into a `Study`."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,7 +33,8 @@ from ..simulation.solver import Solver
 from .display_units import display_units
 from .document import set_value
 from .parts import build
-from .robots.reading import SUFFIXES, model_files, read_robot, with_robot
+from .robots.overlay import IGNORABLE, with_robot
+from .robots.reading import SUFFIXES, model_files, read_robot
 from .sources import READING_KEYS, Source, given_sources, named_sources, read_options_of
 from .sweeps import sweep_arguments
 from .syntax import read_document
@@ -153,7 +154,9 @@ class Config:
             model = self.model()
             with any_inertias():  # They are checked below, when it is known which are fitted.
                 mechanism, notes = (
-                    (_mechanism(parts), []) if model is None else _robot(model, parts)
+                    (_mechanism(parts), [])
+                    if model is None
+                    else _robot(model, parts, _ignored(tables))
                 )
             solver = _section(Solver, _table(tables, "solver"), "solver")
             times = None
@@ -258,8 +261,12 @@ def _check_top_level(tables: Mapping[str, object]) -> None:
         version = Count().convert(to_si(tables.get("format", FORMAT), ""))
         if version != FORMAT:
             raise InputError(f"this diffclear reads format {FORMAT}, not {version}. Upgrade it.")
+    if "ignore" in tables and "model" not in tables:
+        raise InputError(
+            "applies only to a model file. Name one in `model`, or remove it.", "ignore"
+        )
     commands = ["simulate", "fit", "sweep", "compare", "wear"]
-    refuse_unknown(tables, ["format", "model", *Mechanism.specs(), "solver", *commands])
+    refuse_unknown(tables, ["format", "model", "ignore", *Mechanism.specs(), "solver", *commands])
 
 
 def _check_fit_table(fit: Mapping[str, object]) -> None:
@@ -282,14 +289,26 @@ def _check_inertias(mechanism: Mechanism, fitted: Sequence[str]) -> None:
     require_possible_inertias(mechanism.bodies, mechanism.joints, given)
 
 
-def _robot(path: Path, tables: Mapping[str, object]) -> tuple[Mechanism, list[str]]:
+def _ignored(tables: Mapping[str, object]) -> Collection[str]:
+    """Return the features of the model file that the config says to do without."""
+    names = tables.get("ignore", [])
+    with located("ignore"):
+        return [
+            Text(IGNORABLE).convert(name)
+            for name in (names if isinstance(names, list) else [names])
+        ]
+
+
+def _robot(
+    path: Path, tables: Mapping[str, object], ignore: Collection[str]
+) -> tuple[Mechanism, list[str]]:
     """Build the mechanism of a model file with the config's `tables` laid over it.
 
     The notes on reading the file are returned too. An invalid value that came from the model file
     is blamed on that file, and not on the config.
     """
     robot = read_robot(path)
-    merged = with_robot(robot, tables)
+    merged = with_robot(robot, tables, ignore)
     try:
         return _mechanism(merged), robot.notes
     except InputError as error:

@@ -1,6 +1,6 @@
 """Copying the example configs that ship with the package, and starting a config for a robot."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .._errors import InputError, suggest
@@ -20,7 +20,7 @@ def examples() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_folder().rglob("*.toml"))}
 
 
-def copy_example(name: str, folder: Path) -> list[Path]:
+def copy_example(name: str, folder: Path, settings: Mapping[str, object]) -> list[Path]:
     """Write an example's config and recordings into `folder`, overwriting nothing that differs."""
     known = examples()
     if name not in known:
@@ -31,12 +31,17 @@ def copy_example(name: str, folder: Path) -> list[Path]:
         for path in (source, *Config(source).files())
         if path.exists()  # Other people's recordings are not ours to ship.
     }
+    if settings:
+        texts[folder / source.name] = Config(source, settings).document.as_string()
     return _write_new(texts)
 
 
-def start_from_model(model: Path, folder: Path) -> Path:
+def start_from_model(
+    model: Path, folder: Path, logs: Sequence[Path], settings: Mapping[str, object]
+) -> Path:
     """Write a first config for a URDF or MJCF file into `folder`, and return its path."""
-    return _write_new({folder / f"{model.stem}.toml": starting_config(model, folder)})[0]
+    text = starting_config(model, folder, logs, settings)
+    return _write_new({folder / f"{model.stem}.toml": text})[0]
 
 
 def _write_new(texts: Mapping[Path, str]) -> list[Path]:

@@ -39,11 +39,7 @@ def _steady_speeds(mechanism: Mechanism) -> list[Real]:
     A motor's shaft does not count: the pose repeats only when the links have turned.
     """
     joints, driven = mechanism.joints, mechanism.ties().driven
-    speeds = {
-        name: speed
-        for name in driven
-        if (speed := getattr(joints[name], "speed", None)) is not None
-    }
+    speeds = {name: speed for name in driven if (speed := joints[name].steady_speed()) is not None}
     for name, relation in eliminate(joints, driven, elastic=True).items():
         if relation.shares.keys() <= speeds.keys() & {*driven}:
             speeds[name] = weighted(relation.shares, speeds)

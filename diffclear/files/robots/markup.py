@@ -10,6 +10,7 @@ import numpy as np
 from lxml import etree
 
 from ..._errors import InputError
+from ..decoding import open_text
 from ..storage import read_text
 
 Element: TypeAlias = etree._Element
@@ -31,23 +32,33 @@ def read_xml(path: Path) -> Element:
         if path.stat().st_size > MOST_BYTES:
             limit = f"the {MOST_BYTES // 10**6} MB that a model file may be"
             raise InputError(f"is larger than {limit}. Keep meshes in files of their own.")
+    text = read_text(path)
+    if declared := re.match(r"\s*<\?xml[^>]*encoding=.(?!(?i:utf))([\w-]+)", text):
+        with contextlib.suppress(LookupError), open_text(path, declared[1]) as stream:
+            text = stream.read()
     # The text is decoded already, so its declaration no longer applies.
-    text = re.sub(r"\A(\s*)<\?xml[^>]*>", r"\1", read_text(path))
-    parser = etree.XMLParser(resolve_entities=False, no_network=True)
-    try:
+    text = re.sub(r"\A(\s*)<\?xml[^>]*>", r"\1", text)
+    # Robots' own parsers let a comment hold dashes, and a prefix go undeclared.
+    text = re.sub(r"(?s)(?<=<!--).*?(?=-->)", lambda body: re.sub("-(?=-|$)", "=", body[0]), text)
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, recover=True)
+    root = None
+    with contextlib.suppress(etree.XMLSyntaxError):
         root = etree.fromstring(text.encode(), parser)
-    except etree.XMLSyntaxError as error:
-        problem = _XACRO if "prefix xacro" in error.msg else f"is not valid XML: {error.msg}."
-        raise InputError(problem) from None
+    errors = [
+        error for error in parser.error_log.filter_from_errors() if error.domain_name != "NAMESPACE"
+    ]
+    if errors or root is None:
+        reason = f"{errors[0].message}, line {errors[0].line}" if errors else "it is empty"
+        raise InputError(f"is not valid XML: {reason}.")
     for element in root.iter(etree.Element):
-        if element.prefix == "xacro" or "xacro" in (etree.QName(element).namespace or ""):
+        if re.match(r"xacro:|\{[^}]*xacro", element.tag):
             raise problem_in(element, _XACRO)
     return root
 
 
 def tag_of(element: Element) -> str:
-    """Return an element's tag without any namespace. It is empty for a comment."""
-    return etree.QName(element).localname if isinstance(element.tag, str) else ""
+    """Return an element's tag without any namespace or prefix. It is empty for a comment."""
+    return re.split("[}:]", element.tag)[-1] if isinstance(element.tag, str) else ""
 
 
 def problem_in(element: Element, problem: str) -> InputError:

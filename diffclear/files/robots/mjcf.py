@@ -4,8 +4,10 @@ Only that compiler knows the file's defaults, its angles' units and the inertia 
 MuJoCo is described by Todorov, Erez and Tassa (2012), doi:10.1109/IROS.2012.6386109.
 """
 
+import contextlib
 import math
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -41,19 +43,22 @@ def expand_includes(root: Element, path: Path) -> list[Path]:
     Returns the files that were included.
     """
     files = [path.resolve()]
-    while (include := root.find(".//include")) is not None:
-        name = attribute(include, "file")
-        file = next(
-            filter(Path.exists, (earlier.parent / name for earlier in files)), path.parent / name
-        )
-        if file.resolve() in files:
-            raise problem_in(include, f"includes {name!r} a second time. Remove it.")
-        files.append(file.resolve())
-        with located(file=file):
-            contents = list(read_xml(file))
-        for element in contents:
-            include.addprevious(element)
-        next(include.iterancestors()).remove(include)
+
+    def expand(parent: Element, folder: Path) -> None:
+        for include in parent.findall(".//include"):
+            name = attribute(include, "file")
+            file = next(filter(Path.exists, [path.parent / name]), folder / name)
+            if file.resolve() in files:
+                raise problem_in(include, f"includes {name!r} a second time. Remove it.")
+            files.append(file.resolve())
+            with located(file=file):
+                contents = read_xml(file)
+                expand(contents, file.parent)
+            for element in list(contents):
+                include.addprevious(element)
+            next(include.iterancestors()).remove(include)
+
+    expand(root, path.parent)
     return files[1:]
 
 
@@ -75,19 +80,26 @@ def _check_size(root: Element) -> None:
             raise problem_in(element, problem)
 
 
-def compile_mjcf(path: Path) -> MjModel:
-    """Compile a file with MuJoCo, whose errors and warnings become ours."""
+@contextlib.contextmanager
+def _own_warnings(path: Path) -> Iterator[None]:
+    """Make MuJoCo's warnings ours. Its own handler prints, and leaves a log in the folder."""
     mujoco = _mujoco()
     handler = mujoco.get_mju_user_warning()
-    # MuJoCo's own handler prints, and leaves a log in the working folder.
     mujoco.set_mju_user_warning(lambda text: warnings.warn(f"{path}: {text}", stacklevel=1))
     try:
-        return mujoco.MjModel.from_xml_path(str(path))
-    except ValueError as error:
-        reason = " ".join(str(error).split()).removeprefix("Error: ")
-        raise InputError(f"MuJoCo cannot compile it: {reason}") from None
+        yield
     finally:
         mujoco.set_mju_user_warning(handler)
+
+
+def compile_mjcf(path: Path) -> MjModel:
+    """Compile a file with MuJoCo, whose errors and warnings become ours."""
+    with _own_warnings(path):
+        try:
+            return _mujoco().MjModel.from_xml_path(str(path))
+        except ValueError as error:
+            reason = " ".join(str(error).split()).removeprefix("Error: ")
+            raise InputError(f"MuJoCo cannot compile it: {reason}") from None
 
 
 def names_of(model: MjModel) -> tuple[list[str], list[str]]:
@@ -107,12 +119,14 @@ def names_of(model: MjModel) -> tuple[list[str], list[str]]:
 
 
 def read_mjcf(root: Element, path: Path) -> Robot:
-    """Convert the MJCF file at `path`, whose XML is `root`, to a config's bodies and joints."""
+    """Convert the MJCF file at `path`, whose XML is `root`, to a config's tables."""
     expand_includes(root, path)
     _check_size(root)
     model = compile_mjcf(path)
-    is_weightless = model.opt.disableflags & int(_mujoco().mjtDisableBit.mjDSBL_GRAVITY)
-    robot = Robot(path, gravity=(model.opt.gravity * (not is_weightless)).tolist())
+    from . import mjcf_forces  # It needs MuJoCo, which is now known to be there.
+
+    mjcf_forces.apply_flags(model)
+    robot = Robot(path, gravity=model.opt.gravity.tolist())
     bodies, joints = names_of(model)
     if len(bodies) < 2:
         raise problem_in(root, "has no <body>. Name the file that describes the robot itself.")
@@ -122,10 +136,14 @@ def read_mjcf(root: Element, path: Path) -> Robot:
         for index, name in list(enumerate(names))[kind == "body" :]:
             if (written := getattr(model, kind)(index).name) not in ("", name):
                 robot.notes.append(f"Renamed: {written} is {name}.")
-    unused = [i for i in range(model.neq) if not _add_equality(robot, model, i, bodies, joints)]
+    active = np.flatnonzero(model.eq_active0).tolist()
+    unused = [i for i in active if not _add_equality(robot, model, i, bodies, joints)]
     labels = [model.equality(index).name or f"number {index + 1}" for index in unused]
-    robot.leave_out("equalities other than connect and a linear joint", labels, acts=True)
-    _note_the_rest(robot, model, bodies, joints)
+    robot.lose("equalities", "equalities other than connect and a linear joint", labels)
+    mjcf_forces.add_joint_limits(robot, model, joints)
+    mjcf_forces.add_actuators(robot, model, joints)
+    with _own_warnings(path):
+        mjcf_forces.note_the_rest(robot, model, bodies, joints)
     return robot
 
 
@@ -213,8 +231,6 @@ def _add_equality(
     constant motion if it names only one joint.
     """
     first, second, data = model.eq_obj1id[index], model.eq_obj2id[index], model.eq_data[index]
-    if not model.eq_active0[index]:
-        return False
     if model.eq_type[index] == _CONNECT:
         ends = data[:3], data[3:6]
         if model.eq_objtype[index] == _SITE:
@@ -238,61 +254,3 @@ def _add_equality(
         offset = float(start[first] + data[0] - data[1] * start[second])
         table["mimic"] = {"joint": joints[second], "multiplier": float(data[1]), "offset": offset}
     return True
-
-
-def _note_the_rest(robot: Robot, model: MjModel, bodies: list[str], joints: list[str]) -> None:
-    """Note each feature of the model that is not converted, and record the motors' ratings."""
-
-    def listed(kind: str, count: int) -> list[str]:
-        return [getattr(model, kind)(i).name or f"number {i + 1}" for i in range(count)]
-
-    def where(names: list[str], flags: np.ndarray) -> list[str]:
-        return [names[index] for index in np.flatnonzero(flags)]
-
-    def nonzero(field: str, count: int) -> np.ndarray:
-        """Flag the items whose `field` is not zero. An older MuJoCo may lack the field."""
-        values = np.asarray(getattr(model, field, np.zeros(count)))
-        return np.asarray(values.any(axis=tuple(range(1, values.ndim))))
-
-    touching = (model.geom_contype | model.geom_conaffinity) != 0
-    shaped = [bodies[index] for index in model.geom_bodyid[touching]]
-    robot.leave_out(
-        "contacts between shapes", shaped, "Add [contacts] where the motion needs them."
-    )
-    robot.leave_out(
-        "joint limits", where(joints, model.jnt_limited), "Add stops where the motion reaches one."
-    )
-    actuators = listed("actuator", len(model.actuator_trntype))
-    robot.leave_out("actuators", actuators, "Add [forces], or prescribe the motion.")
-    robot.leave_out("sensors", listed("sensor", model.nsensor), "Add [sensors].")
-    robot.leave_out("keyframes", listed("key", model.nkey), "Set each joint's initial values.")
-    robot.leave_out("tendons", listed("tendon", model.ntendon), acts=True)
-    robot.leave_out("flexible bodies", [f"number {i + 1}" for i in range(model.nflex)], acts=True)
-    robot.leave_out("plugins", [f"number {i + 1}" for i in range(model.nplugin)], acts=True)
-    fluid = [name for name in ("density", "viscosity") if getattr(model.opt, name)]
-    robot.leave_out("the fluid", fluid, acts=True)
-    robot.leave_out("gravity compensation", where(bodies, model.body_gravcomp), acts=True)
-    has_dynamics = nonzero("actuator_armature", len(actuators)) | nonzero(
-        "actuator_damping", len(actuators)
-    )
-    robot.leave_out(
-        "the armature and damping of actuators", where(actuators, has_dynamics), acts=True
-    )
-    dof_joints = [joints[index] for index in model.dof_jntid]
-    curved = where(dof_joints, nonzero("dof_dampingpoly", model.nv))
-    curved += where(joints, nonzero("jnt_stiffnesspoly", model.njnt))
-    robot.leave_out("nonlinear damping and stiffness", curved, acts=True)
-    kinds = model.jnt_type[model.dof_jntid]
-    dry = (model.dof_armature + model.dof_frictionloss) * (kinds < _SLIDE)
-    what = "the armature and friction of ball and free joints"
-    robot.leave_out(what, where(dof_joints, dry), acts=True)
-    sprung = (model.dof_damping + model.jnt_stiffness[model.dof_jntid]) * (kinds == _FREE)
-    robot.leave_out(
-        "the damping and stiffness of free joints", where(dof_joints, sprung), acts=True
-    )
-    for index, (joint, _) in enumerate(model.actuator_trnid):
-        if model.actuator_trntype[index] == 0 and model.actuator_ctrllimited[index]:
-            is_motor = not model.actuator_biastype[index]
-            effort = np.abs(model.actuator_ctrlrange[index]).max() * model.actuator_gear[index, 0]
-            if is_motor and effort:
-                robot.ratings[joints[joint]] = {"effort": abs(float(effort))}

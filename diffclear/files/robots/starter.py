@@ -1,58 +1,249 @@
 """Writing a first config for a robot, which prescribes its logged motion and fits its efforts."""
 
 import math
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+import scipy
 import tomlkit
 
-from ..._errors import located
+from ..._errors import InputError, located
 from ...mechanism.algebra import vector
 from ...mechanism.joints.axis import AbstractAxisJoint
+from ...mechanism.measured import usual_interval
 from ...mechanism.mechanism import Mechanism, any_inertias
+from ...mechanism.topology import coupled_joints
+from ...recordings.recording import Recording
+from ..config import Config
+from ..document import set_value
 from ..parts import build
+from ..sources import read_options_of
 from ..storage import followed, relative_path
-from .reading import read_robot, with_robot
-from .tables import Robot, unused_name
+from ..tables.formats import open_table
+from .matching import match_columns
+from .overlay import IGNORABLE, with_robot
+from .reading import read_robot
+from .tables import Robot, coordinate_of
+
+Columns = dict[str, dict[str, str]]
+"""For each joint that is logged, the columns of its "position" or "speed", and its "effort"."""
 
 _SPEED = {"torque": 2.0, "force": 0.5}
 """The top speed (rad/s or m/s) of a joint whose file gives none, by its kind of effort."""
 _RISE_TIME = 0.5
 """A motor's rotor is taken to reach that speed within this time (s), at its rated effort."""
+_OFFSET = 0.05
+"""The offset that a torque sensor may have, as a share of the rated effort."""
+_BANDWIDTH = 20.0
+"""Most robots vibrate above this (Hz)."""
 
 _HEAD = """\
-# Finds the joints' friction from a log of their positions and efforts.
-# Name the log under [fit], and correct each `column`. Then run `diffclear check` on this file.
-# For a joint that is not logged, set `motion = 0`, and delete its sensor and its parameters.
+# Finds the joints' friction from a log of their motions and efforts.
+# {advice}
 format = 1
 model = {model}
 
 [fit]
-# data = "log.csv"         # relative to this file
-# sample_rate = "1 kHz"    # if the log has no column of times
-bandwidth = "20 Hz"        # several times faster than the motion, and below the robot's vibrations
-
-[fit.uncertain]
-"bodies.*" = "20 %"        # each link's mass, centre and inertia
+{data}
+# Several times faster than the motion, and below the robot's vibrations.
+bandwidth = "{bandwidth:g} Hz"
 """
+_WITHOUT_LOG = "Name the log under [fit], and correct each `column`. Or run init again with --data."
+_WITH_LOG = "Check that each joint has the right `column`."
 
 
-def starting_config(path: Path, folder: Path) -> str:
-    """Return the text of a config, to be saved in `folder`, for the model file at `path`."""
+def starting_config(
+    path: Path, folder: Path, logs: Sequence[Path], settings: Mapping[str, object]
+) -> str:
+    """Return the text of a config, to be saved in `folder`, for the model file at `path`.
+
+    The `logs` are its recordings, if there are any yet. The `settings` change its keys.
+    """
     robot = read_robot(path)
     # The config is where the file's faults are corrected, and `check` names them.
-    with located(file=path), warnings.catch_warnings(action="ignore"), any_inertias():
-        mechanism = build(Mechanism, with_robot(robot, {}))
-    tree, ties = mechanism.topology().tree, mechanism.ties()
-    logged = [name for name in tree if isinstance(mechanism.joints[name], AbstractAxisJoint)]
-    logged = [name for name in logged if name not in ties.dependent]
-    relative = relative_path(followed(path), folder)
-    lines, sections = [_HEAD.format(model=_quoted(relative)), "[fit.parameters]"], []
-    for name in logged:
-        lines += _parameters(robot, mechanism, name)
-        sections += _section(robot, mechanism, name)
-    return "\n".join([*lines, *sections]) + "\n"
+    with located(file=path), any_inertias():
+        mechanism = build(Mechanism, with_robot(robot, {}, IGNORABLE))
+    columns = _columns(robot, mechanism, logs, settings)
+
+    def text(folder: Path, bandwidth: float) -> str:
+        names = [_quoted(relative_path(followed(log), folder)) for log in logs]
+        data = f"data = [{', '.join(names)}]" if names[1:] else f"data = {''.join(names)}"
+        head = _HEAD.format(
+            advice=_WITH_LOG if logs else _WITHOUT_LOG,
+            model=_quoted(relative_path(followed(path), folder)),
+            data=data if logs else '# data = "log.csv"  # relative to this file',
+            bandwidth=bandwidth,
+        )
+        document = tomlkit.parse("\n".join([head, *_body(robot, mechanism, columns, settings), ""]))
+        for key, value in settings.items():
+            set_value(document, key, value)
+        return document.as_string()
+
+    if not logs:
+        return text(folder, _BANDWIDTH)
+    # Reading the log as the config will shows any fault now, before anything is written.
+    draft = Config(path)
+    draft.document = tomlkit.parse(text(path.parent, _BANDWIDTH))
+    del draft.document["fit"]["bandwidth"]
+    recording = draft.study().recordings[0]
+    with located(file=logs[0]):
+        _require_joint_side(robot, columns, recording, settings)
+    return text(folder, _bandwidth(recording))
+
+
+def _columns(
+    robot: Robot, mechanism: Mechanism, logs: Sequence[Path], settings: Mapping[str, object]
+) -> Columns:
+    """Choose the joints to prescribe, and their columns."""
+    joints = _movable(robot, mechanism)
+    in_loops = [{*group} for group in coupled_joints(mechanism.topology(), mechanism.joints)]
+    passive = set()
+    for loop in in_loops:
+        driven = (robot.actuated & loop) or set([name for name in joints if name in loop][:1])
+        passive |= loop - driven
+    active = [name for name in joints if name not in passive]
+    if not logs:
+        efforts = {name: f"{name}_{mechanism.joints[name].effort}" for name in active}
+        return {name: {"position": f"{name}_position", "effort": efforts[name]} for name in active}
+    reading = {key[4:]: value for key, value in settings.items() if key.startswith("fit.")}
+    table = open_table(logs[0], read_options_of(reading))
+    # A numbered series may have a column for each joint, or only for those with motors.
+    for candidates in (joints, active, [name for name in active if name in robot.actuated]):
+        if found := match_columns(table, candidates):
+            break
+    columns = {}
+    for name in joints:
+        keys = _keys(name, mechanism, settings)
+        roles = found.get(name, {}) | {
+            role: [settings[key]] for role, key in keys.items() if key in settings
+        }
+        if "position" in roles and keys["speed"] not in settings:
+            roles.pop("speed", None)
+        else:
+            roles.pop("position", None)
+        is_passive = any(name in loop for loop in in_loops) and (
+            "effort" not in roles or (name in passive and bool(robot.actuated))
+        )
+        if is_passive or not roles.keys() & {"position", "speed"}:
+            continue
+        for role, (first, *others) in roles.items():
+            if others:
+                problem = f"the {role} of {name} may be {first!r} or {others[0]!r}."
+                raise InputError(f"{problem} Choose with --set {keys[role]}=COLUMN.", file=logs[0])
+        columns[name] = {role: str(names[0]) for role, names in roles.items()}
+    if not any("effort" in roles for roles in columns.values()):
+        keys = _keys(active[0], mechanism, settings) if active else {"position": "", "effort": ""}
+        shown = ", ".join(repr(column.name) for column in table.columns[:20])
+        raise InputError(
+            f"has no motion and effort that match a joint of {robot.path.name}. Name them for each "
+            f"joint, as in --set {keys['position']}=COLUMN --set {keys['effort']}=COLUMN. "
+            f"Its columns are {shown}.",
+            file=logs[0],
+        )
+    return columns
+
+
+def _movable(robot: Robot, mechanism: Mechanism) -> list[str]:
+    """List the hinges and slides that follow no other joint, in the order of the file."""
+    dependent = mechanism.ties().dependent
+    axial = (name for name in robot.joints if isinstance(mechanism.joints[name], AbstractAxisJoint))
+    return [name for name in axial if name not in dependent and not _is_backlash(robot, name)]
+
+
+def _is_backlash(robot: Robot, name: str) -> bool:
+    return any("backlash" in stop for stop in robot.joints[name].get("stops", {}).values())
+
+
+def _logged_joint(name: str, settings: Mapping[str, object]) -> str:
+    """Name the joint at which the log was taken: its gear if the settings give one, or itself."""
+    return f"{name}_gear" if f"joints.{name}_gear.ratio" in settings else name
+
+
+def _keys(name: str, mechanism: Mechanism, settings: Mapping[str, object]) -> dict[str, str]:
+    """Return the keys that name a joint's columns."""
+    logged = _logged_joint(name, settings)
+    return {
+        "position": f"joints.{logged}.motion.column",
+        "speed": f"joints.{logged}.speed.column",
+        "effort": f"sensors.{name}_{mechanism.joints[name].effort}.column",
+    }
+
+
+def _body(
+    robot: Robot, mechanism: Mechanism, columns: Columns, settings: Mapping[str, object]
+) -> Iterator[str]:
+    """Yield the lines that follow the config's `[fit]` table."""
+    sensed = [name for name, roles in columns.items() if "effort" in roles]
+    yield '[fit.uncertain]\n"bodies.*" = "20 %"  # each link\'s mass, centre and inertia'
+    for name in sensed:
+        kind = mechanism.joints[name].effort
+        ratio = settings.get(f"joints.{name}_gear.ratio", 1)
+        ratio = ratio if isinstance(ratio, int | float) and ratio else 1
+        offset = f"{float(f'{_OFFSET * _rated_effort(robot, mechanism, name) / abs(ratio):.1g}'):g}"
+        unit = "N m" if kind == "torque" else "N"
+        yield f'{_quoted(f"sensors.{name}_{kind}.bias")} = ["-{offset} {unit}", "{offset} {unit}"]'
+    yield "\n[fit.parameters]"
+    for name in sensed:
+        yield from _parameters(robot, mechanism, name)
+    in_loops = {
+        name for loop in coupled_joints(mechanism.topology(), mechanism.joints) for name in loop
+    }
+    for name in robot.joints:
+        if name in columns:
+            yield from _section(
+                robot, mechanism, name, columns[name], _logged_joint(name, settings)
+            )
+        elif _is_backlash(robot, name):
+            yield f"\n[joints.{_key(name)}]\nmotion = 0  # Remove this to let the backlash act."
+        elif name in _movable(robot, mechanism) and name not in in_loops:
+            place = np.clip(0.0, *_limits(robot, name))
+            yield f"\n[joints.{_key(name)}]\nmotion = {place:g}  # It is not logged, and is held here."
+
+
+def _limits(robot: Robot, name: str) -> tuple[float, float]:
+    stop = robot.joints[name].get("stops", {}).get(coordinate_of(robot.joints[name]), {})
+    return stop.get("lower", -math.inf), stop.get("upper", math.inf)
+
+
+def _require_joint_side(
+    robot: Robot, columns: Columns, recording: Recording, settings: Mapping[str, object]
+) -> None:
+    """Refuse positions that span far more than their joint can, as degrees or a motor's would."""
+    for name, roles in columns.items():
+        lower, upper = _limits(robot, name)
+        is_changed = (
+            _logged_joint(name, settings) != name or f"joints.{name}.motion.gain" in settings
+        )
+        if is_changed or roles.get("position") not in recording.inputs:
+            continue
+        values = recording.inputs[roles["position"]]
+        if (span := np.nanmax(values) - np.nanmin(values)) > 1.5 * (upper - lower):
+            ratio = robot.ratings.get(name, {}).get("ratio", "RATIO")
+            raise InputError(
+                f"spans {span:.3g} in SI units, and the limits of {name} allow {upper - lower:.3g}. "
+                f"Give its unit, as in --set joints.{name}.motion.unit=deg; or, if it is the "
+                f"motor's, --set joints.{name}_gear.ratio={ratio}.",
+                f"column {roles['position']!r}",
+            )
+
+
+def _bandwidth(recording: Recording) -> float:
+    """Return a frequency (Hz) that is well above the logged motion's, and that the log resolves."""
+    highest, most = 0.0, _BANDWIDTH
+    for values in recording.inputs.values():
+        times = recording.times[np.isfinite(values)]
+        interval = usual_interval(times)
+        even = np.interp(
+            np.arange(times[0], times[-1], interval), times, values[np.isfinite(values)]
+        )
+        frequencies, power = scipy.signal.periodogram(np.diff(even), 1 / interval, "hann")
+        highest = max(highest, frequencies[np.searchsorted(np.cumsum(power), 0.95 * power.sum())])
+    for values in recording.signals.values():
+        most = min(most, 0.2 / usual_interval(recording.times[np.isfinite(values)]))
+    # The filter drops three of its samples at each end, so a short log needs many.
+    least = 50 / np.ptp(recording.times)
+    return float(f"{min(max(10 * highest, least), most):.2g}")
 
 
 def _quoted(text: str) -> str:
@@ -92,15 +283,20 @@ def _parameters(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
         yield f'{_quoted(f"joints.{name}.{field}")} = [0, "{float(f"{most:.1g}"):g} {unit}"]'
 
 
-def _section(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
-    """Yield the lines that prescribe a joint's motion and sense its effort, through any gear."""
-    kind, ratio = mechanism.joints[name].effort, robot.ratings.get(name, {}).get("ratio", 1.0)
-    is_geared = kind == "torque" and abs(ratio) != 1
-    logged = unused_name(f"{name}_gear", mechanism.joints) if is_geared else name
+def _section(
+    robot: Robot, mechanism: Mechanism, name: str, columns: Mapping[str, str], logged: str
+) -> Iterator[str]:
+    """Yield the lines that prescribe a joint's motion and sense its effort, at the joint `logged`."""
+    kind = mechanism.joints[name].effort
+    ratio = robot.ratings.get(name, {}).get("ratio", 1.0)
     yield f"\n[joints.{_key(logged)}]"
-    if is_geared:
-        yield "# The model has this gear. If the log is on the link's side, set its ratio to 1."
-        yield f'type = "gear"\njoint = {_quoted(name)}\nratio = {ratio:.12g}'
-    yield f'motion = {{ signal = "measured", column = {_quoted(f"{name}_position")} }}'
-    yield f"\n[sensors.{_key(f'{name}_{kind}')}]"
-    yield f'type = "drive"\njoint = {_quoted(logged)}\ncolumn = {_quoted(f"{name}_{kind}")}'
+    if logged != name:
+        yield f'type = "gear"\njoint = {_quoted(name)}'
+    elif kind == "torque" and abs(ratio) != 1:
+        yield f"# For a log of the motor, run init with --set joints.{name}_gear.ratio={ratio:.12g}."
+    for role, key in (("position", "motion"), ("speed", "speed")):
+        if role in columns:
+            yield f'{key} = {{ signal = "measured", column = {_quoted(columns[role])} }}'
+    if "effort" in columns:
+        yield f"\n[sensors.{_key(f'{name}_{kind}')}]"
+        yield f'type = "drive"\njoint = {_quoted(logged)}\ncolumn = {_quoted(columns["effort"])}'

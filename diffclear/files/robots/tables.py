@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...mechanism.body import tensor_entries
 
-Table: TypeAlias = dict[str, object]
+Table: TypeAlias = dict[str, Any]
 
 _SNAP = 1e-11
 """A length (m), an angle (rad) or an axis's component below this is zero. Files write right angles
@@ -19,32 +19,41 @@ to about twelve digits, and an exact zero saves arithmetic and keeps a planar ro
 
 @dataclasses.dataclass
 class Robot:
-    """The gravity (m/s^2), bodies and joints that were read from the model file at `path`."""
+    """The gravity (m/s^2), bodies, joints and servos that were read from the model file at `path`."""
 
     path: Path
     gravity: list[float]
     bodies: dict[str, Table] = dataclasses.field(default_factory=dict)
     joints: dict[str, Table] = dataclasses.field(default_factory=dict)
+    forces: dict[str, Table] = dataclasses.field(default_factory=dict)
+    actuated: set[str] = dataclasses.field(default_factory=set)
+    """The joints that the file gives an actuator or a transmission."""
     ratings: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
     """Each joint's "effort", "velocity" and gear "ratio", where the file has them."""
     notes: list[str] = dataclasses.field(default_factory=list)
     """Remarks on what was left out, renamed or assumed."""
-    doubts: list[str] = dataclasses.field(default_factory=list)
-    """The notes about omissions that change the motion, and so merit a warning."""
+    losses: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    """What changes the motion and is not converted: its name in `ignore`, and a description."""
 
-    def leave_out(
-        self, what: str, names: Collection[str], cure: str = "", *, acts: bool = False
-    ) -> None:
-        """Note that the feature `what` is ignored in the parts `names`, if there are any.
+    def leave_out(self, what: str, names: Collection[str], cure: str = "") -> None:
+        """Note that the harmless feature `what` is ignored in the parts `names`, if there are any."""
+        if names:
+            self.notes.append(f"Left out: {what} ({_listed(names)}). {cure}".strip())
 
-        The note is also a doubt if the feature `acts` on the motion, as a force does.
-        """
-        if not names:
-            return
-        listed = list(dict.fromkeys(names))
-        shown = ", ".join(listed[:6]) + (f" and {len(listed) - 6} more" if listed[6:] else "")
-        self.notes.append(f"Left out: {what} ({shown}). {cure}".strip())
-        self.doubts += self.notes[-1:] if acts else []
+    def lose(self, key: str, what: str, names: Collection[str]) -> None:
+        """Record a feature of the parts `names` that a config must ignore by its `key`."""
+        if names:
+            self.losses.append((key, f"{what} ({_listed(names)})"))
+
+
+def _listed(names: Collection[str]) -> str:
+    listed = list(dict.fromkeys(names))
+    return ", ".join(listed[:6]) + (f" and {len(listed) - 6} more" if listed[6:] else "")
+
+
+def coordinate_of(joint: Table) -> str:
+    """Name the coordinate of a hinge or a slide."""
+    return "angle" if joint["type"] == "revolute" else "position"
 
 
 def unused_name(wanted: str, taken: Collection[str]) -> str:

@@ -1,6 +1,6 @@
 """Reading URDF into a config's bodies and joints. Meshes are never opened."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +8,19 @@ from scipy.spatial.transform import Rotation
 
 from ..._errors import suggest
 from ...mechanism.body import GROUND
+from .limits import add_hard_limits
 from .markup import Element, attribute, numbers, problem_in, tag_of
-from .tables import Robot, Table, body_table, massless, mounting, points, snapped, unused_name
+from .tables import (
+    Robot,
+    Table,
+    body_table,
+    coordinate_of,
+    massless,
+    mounting,
+    points,
+    snapped,
+    unused_name,
+)
 
 MOST_LINKS = 1000
 
@@ -28,6 +39,26 @@ _READ = {
     "joint": {"origin", "parent", "child", "axis", "dynamics", "mimic", "limit"},
 }
 """The children of each element that are read, or that have a note of their own."""
+_EXTENSIONS = {
+    "stiffness": ("springStiffness", "spring_stiffness", "stiffness"),
+    "rest": ("springReference", "spring_reference"),
+    "rotor_inertia": ("armature", "rotor_inertia"),
+}
+"""What Gazebo, SDF, MuJoCo and Isaac call a joint's values, in `<gazebo>` or `<dynamics>`."""
+_DYNAMICS = {"damping", "friction", *(name for names in _EXTENSIONS.values() for name in names)}
+_WEIGHTLESS = {
+    ("turnGravityOff", "true"),
+    ("turnGravityOff", "1"),
+    ("gravity", "false"),
+    ("gravity", "0"),
+}
+_FOREIGN = {
+    "robot": {"linear_bushing_rpy", "linear_spring_damper", "ball_constraint", "tendon_constraint"}
+    | {"loop_joint", "constraint"},
+    "gazebo": {"joint"},
+    "mujoco": {"actuator", "default", "equality", "tendon"},
+}
+"""The children of each element by which another simulator adds a force or closes a loop."""
 
 
 def named_elements(root: Element, tag: str) -> dict[str, Element]:
@@ -46,11 +77,8 @@ def named_elements(root: Element, tag: str) -> dict[str, Element]:
 
 
 def child(element: Element | None, tag: str) -> Element | None:
-    """Return the element's one child with this `tag` in any namespace, or None. Two are refused."""
-    children = [] if element is None else element.findall(f"{{*}}{tag}")
-    if len(children) > 1:
-        raise problem_in(children[1], f"repeats line {children[0].sourceline}. Remove one.")
-    return children[0] if children else None
+    """Return the element's child with this `tag`, or None. As in ROS, the first of several counts."""
+    return None if element is None else element.find(f"{{*}}{tag}")
 
 
 def _required(element: Element, tag: str) -> Element:
@@ -71,7 +99,11 @@ def read_urdf(root: Element, path: Path) -> Robot:
     )
     tables = {name: _joint(joint, link_names, joint_names) for name, joint in joints.items()}
     base = _root_link(links, joints, tables)
-    robot.bodies = {name: _body(link) for name, link in links.items()}
+    robot.bodies = _bodies(robot, links, tables, base)
+    for name, table in tables.items():
+        if "mimic" in table and table["mimic"]["joint"] not in tables:
+            robot.leave_out("a mimic of a joint that does not exist", [name])
+            del table["mimic"]
     mount = unused_name("base", joints)
     robot.joints[mount] = {"type": "fixed", "child": base}
     if not any(table["type"] in ("free", "planar") for table in tables.values()):
@@ -82,6 +114,8 @@ def read_urdf(root: Element, path: Path) -> Robot:
         if written != name:
             robot.notes.append(f"Renamed: {written} is {name}.")
     _read_ratings(robot, root, joints, joint_names)
+    _read_extensions(robot, root, joints, joint_names)
+    add_hard_limits(robot, dict(_limits(joints)))
     _note_the_rest(robot, root, links, joints)
     return robot
 
@@ -97,17 +131,47 @@ def _pose(element: Element) -> tuple[np.ndarray, Rotation]:
     return numbers(origin, "xyz", 0.0, 0.0, 0.0), rotation
 
 
-def _body(link: Element) -> Table:
-    """Return the table of a link, with its inertia tensor rotated into the link's axes."""
+def _bodies(
+    robot: Robot, links: Mapping[str, Element], joints: Mapping[str, Table], base: str
+) -> dict[str, Table]:
+    """Return the links' tables. A negative moment of inertia becomes zero where it is harmless.
+
+    That is if it is slight, beside the link's own inertia or the robot's, or the link never moves.
+    """
+    inertials = {name: _inertial(link) for name, link in links.items()}
+    sizes = {
+        name: np.abs(tensor).max() + mass * centre @ centre
+        for name, (mass, centre, tensor) in inertials.items()
+    }
+    welds = {
+        joint["child"]: joint["parent"] for joint in joints.values() if joint["type"] == "fixed"
+    }
+    bodies, mended = {}, []
+    for name, (mass, centre, tensor) in inertials.items():
+        moments, axes = np.linalg.eigh(tensor)
+        holder = name
+        while holder in welds:
+            holder = welds[holder]
+        slight = max(0.05 * sizes[name], 1e-4 * max(sizes.values()))
+        if moments[0] < 0 and (-moments[0] < slight or holder == base):
+            tensor = axes * np.maximum(moments, 0) @ axes.T
+            mended += [name] if -moments[0] > 1e-9 * sizes[name] else []
+        bodies[name] = body_table(mass, centre, tensor) if mass or tensor.any() else massless()
+    robot.leave_out("negative moments of inertia", mended)
+    return bodies
+
+
+def _inertial(link: Element) -> tuple[float, np.ndarray, np.ndarray]:
+    """Return a link's mass, its centre, and its inertia tensor rotated into the link's axes."""
     if (inertial := child(link, "inertial")) is None:
-        return massless()
+        return 0.0, np.zeros(3), np.zeros((3, 3))
     (mass,) = numbers(_required(inertial, "mass"), "value", count=1)
     inertia, (centre, rotation) = _required(inertial, "inertia"), _pose(inertial)
     tensor = np.empty((3, 3))
     for i, j in zip(*np.triu_indices(3), strict=True):
         name, default = f"i{'xyz'[i]}{'xyz'[j]}", () if i == j else (0.0,)
         tensor[i, j] = tensor[j, i] = numbers(inertia, name, *default, count=1)[0]
-    return body_table(mass, centre, rotation.as_matrix() @ tensor @ rotation.as_matrix().T)
+    return mass, centre, rotation.as_matrix() @ tensor @ rotation.as_matrix().T
 
 
 def _joint(joint: Element, links: Mapping[str, str], joints: Mapping[str, str]) -> Table:
@@ -188,6 +252,7 @@ def _read_ratings(
     texts = [(name, key, limit.get(key)) for name, key, limit in places if limit is not None]
     for transmission in root.findall("{*}transmission"):
         driven = [names.get(joint.get("name", "")) for joint in transmission.findall("{*}joint")]
+        robot.actuated |= set(filter(None, driven))
         if len(driven) == 1 and driven[0]:
             texts.append((driven[0], "ratio", transmission.findtext(".//{*}mechanicalReduction")))
     for name, key, text in texts:
@@ -197,6 +262,78 @@ def _read_ratings(
             continue
         if rating and np.isfinite(rating):
             robot.ratings.setdefault(name, {})[key] = rating
+
+
+def _limits(joints: Mapping[str, Element]) -> Iterator[tuple[str, tuple[float, float]]]:
+    """Yield each limited joint's range. Exporters write an empty one for a joint that has none."""
+    for name, joint in joints.items():
+        limit = child(joint, "limit")
+        if (
+            attribute(joint, "type").strip().lower() in ("revolute", "prismatic")
+            and limit is not None
+        ):
+            # A limit may be written as infinite.
+            lower, upper = (_number(limit, limit.get(side), side) for side in ("lower", "upper"))
+            if lower < upper:
+                yield name, (lower, upper)
+
+
+def _number(element: Element, text: str | None, name: str) -> float:
+    """Parse the `text` of an element's value `name`, which is zero if it is absent."""
+    try:
+        return float(text or 0)
+    except ValueError:
+        raise problem_in(element, f"{name} must be one number, not {text!r:.60}.") from None
+
+
+def _read_extensions(
+    robot: Robot, root: Element, joints: Mapping[str, Element], names: Mapping[str, str]
+) -> None:
+    """Give the joints the springs and the rotors that other simulators' extensions describe."""
+    written = [
+        (name, dynamics, key, text)
+        for name, joint in joints.items()
+        for dynamics in joint.findall("{*}dynamics")[:1]
+        for key, text in dynamics.items()
+    ]
+    written += [
+        (names[reference], element, tag_of(element), element.text)
+        for gazebo in root.findall("{*}gazebo")
+        if (reference := gazebo.get("reference")) in names
+        for element in gazebo.iter()
+    ]
+    for name, element, key, text in written:
+        table = robot.joints[name]
+        for field in (field for field, keys in _EXTENSIONS.items() if key in keys):
+            if table["type"] in ("revolute", "prismatic") and (
+                value := _number(element, text, key)
+            ):
+                table[f"rest_{coordinate_of(table)}" if field == "rest" else field] = value
+    for transmission in root.findall("{*}transmission"):
+        drake = {tag_of(element): element for element in transmission.iter()}
+        if "rotor_inertia" in drake and "joint" in drake and drake["joint"].get("name") in names:
+            (inertia,) = numbers(drake["rotor_inertia"], "value", count=1)
+            (ratio,) = numbers(drake.get("gear_ratio"), "value", 1.0)
+            table = robot.joints[names[attribute(drake["joint"], "name")]]
+            if table["type"] in ("revolute", "prismatic"):
+                table["rotor_inertia"] = float(inertia * ratio**2)
+
+
+def _is_passive(joint: Element) -> bool:
+    """Tell whether a joint has any damping or friction."""
+    dynamics = child(joint, "dynamics")
+    return any(numbers(dynamics, name, 0.0)[0] for name in ("damping", "friction"))
+
+
+def _foreign_forces(root: Element) -> Iterator[str]:
+    """Name the elements by which other simulators change the motion, and that are not converted."""
+    for parent in (root, *root):
+        for element in parent:
+            tag, text = tag_of(element), (element.text or "").strip().lower()
+            is_weightless = (tag, text) in _WEIGHTLESS and tag_of(parent) == "gazebo"
+            is_drakes = tag == "joint" and parent is root and "drake" in element.tag
+            if tag in _FOREIGN.get(tag_of(parent), ()) or is_weightless or is_drakes:
+                yield f"<{tag}> on line {element.sourceline}"
 
 
 def _note_the_rest(
@@ -211,22 +348,21 @@ def _note_the_rest(
         name: joint for name, joint in joints.items() if robot.joints[name]["type"] != "fixed"
     }
     robot.leave_out("visual and collision shapes", having(links, "visual", "collision"))
-    robot.leave_out(
-        "joint limits", having(moving, "limit"), "Add stops where the motion reaches one."
-    )
     compound = {name: joint for name, joint in moving.items() if "axis" not in robot.joints[name]}
     compound |= {
         name: joint for name, joint in moving.items() if robot.joints[name]["type"] == "planar"
     }
     what = "dynamics and mimic of joints with several freedoms"
-    robot.leave_out(what, having(compound, "dynamics", "mimic"), acts=True)
+    acting = [name for name, joint in compound.items() if _is_passive(joint)]
+    robot.lose("passive", what, acting + having(compound, "mimic"))
+    robot.lose("extensions", "forces or constraints of other simulators", [*_foreign_forces(root)])
     extras = {
         key
         for joint in moving.values()
         for dynamics in joint.findall("{*}dynamics")
         for key in dynamics.attrib
     }
-    robot.leave_out("attributes of <dynamics>", sorted(map(str, extras - {"damping", "friction"})))
+    robot.leave_out("attributes of <dynamics>", sorted(map(str, extras - _DYNAMICS)))
     others = [
         f"<{tag}>"
         for element in (root, *links.values(), *joints.values())

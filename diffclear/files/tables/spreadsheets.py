@@ -25,15 +25,16 @@ def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> Dat
     """Read a workbook's `sheet`, or by default the only one that holds samples."""
     has_styles = zipfile.is_zipfile(path) and "xl/styles.xml" in _checked_members(path)
     with path.open("rb") as stream:
-        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(stream)
     if sheet is not None and sheet not in book.sheet_names:
         raise InputError(f"there is no sheet {sheet!r}. {suggest(sheet, book.sheet_names)}")
-    pages = [*map(book.get_sheet_by_name, [sheet] if sheet else book.sheet_names)]
+    names = [sheet] if sheet else book.sheet_names
+    pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     sizes = [sum(count_values(row) > 1 for row in _rows(page, 100)) for page in pages]
     pages = [page for page, size in zip(pages, sizes, strict=True) if size >= min(max(sizes), 20)]
     if len(pages) > 1 and max(sizes):
-        names = suggest("", [page.name for page in pages])
-        raise InputError(f"has samples on several sheets. Name one in fit.sheet. {names}")
+        choices = suggest("", [page.name for page in pages])
+        raise InputError(f"has samples on several sheets. Name one in fit.sheet. {choices}")
     rows = _rows(pages[0])
     header = find_header(rows[:HEAD_ROWS], wanted)
     header = header._replace(headings=header.headings[: max(map(width, rows[:HEAD_ROWS]))])
@@ -81,7 +82,7 @@ def _without_styles(path: Path, sheet: str) -> CalamineSheet:
         for name in set(archive.namelist()) - {"xl/styles.xml"}:
             bare.writestr(name, archive.read(name))
     copy.seek(0)
-    return CalamineWorkbook.from_filelike(copy, load_merged_cells=False).get_sheet_by_name(sheet)
+    return CalamineWorkbook.from_filelike(copy).get_sheet_by_name(sheet, load_merged_cells=False)
 
 
 def _refined(times: np.ndarray, serials: np.ndarray) -> list[object]:

@@ -137,7 +137,7 @@ def _disturbances(study: Study, rate: float) -> Disturbances:
     greases = {}
     for name, joint in mechanism.joints.items():
         motion = getattr(joint, "motion", None)
-        if getattr(joint, "speed", None) or (callable(motion) and not isinstance(motion, Measured)):
+        if joint.steady_speed() or (callable(motion) and not isinstance(motion, Measured)):
             wanders[name] = Wander(zero, one, np.full(_WAVES, _WANDER))
         if isinstance(joint, Journal) and joint.is_loose() and not joint.floats():
             ends = (mechanism.bodies.get(body) for body in (joint.parent, joint.child))

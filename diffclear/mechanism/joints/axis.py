@@ -116,7 +116,6 @@ class AbstractAxisJoint(AbstractJoint):
         return self.speed is not None or self.motion is not None
 
     def steady_speed(self) -> Real | None:
-        """Return the prescribed speed, if there is one and it is constant."""
         return None if isinstance(self.speed, Measured) else self.speed
 
     def drive(self, time: Real) -> Drive:

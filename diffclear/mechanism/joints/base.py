@@ -262,6 +262,10 @@ class AbstractJoint(AbstractStatefulPart):
         """Return how the main coordinate follows other joints, or None if it does not."""
         return None
 
+    def steady_speed(self) -> Real | None:
+        """Return the prescribed speed, if there is one and it is constant."""
+        return None
+
     def is_driven(self) -> bool:
         """Return whether the motion of the main coordinate is prescribed."""
         return False

@@ -1,0 +1,225 @@
+"""The limits and actuators of a compiled MJCF model, and the forces in it that are not converted.
+
+The formulas are those of the chapters "Computation" and "Modeling" in MuJoCo's documentation.
+"""
+
+import math
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from .limits import add_limits
+from .mjcf import MjModel
+from .tables import Robot, Table, coordinate_of, unused_name
+
+_FREE, _BALL, _SLIDE = range(3)
+_ON_A_JOINT = (0, 1)
+_NO_BIAS, _AFFINE_BIAS = 0, 1
+_FIXED_GAIN, _AFFINE_GAIN = 0, 1
+_DIRECT, _INTEGRATOR, _FILTER, _EXACT_FILTER = range(4)
+
+_WATCHED = 2.0
+"""For so long (s) is the model's own motion searched for contacts."""
+_MOST_STEPS = 20_000
+
+
+def apply_flags(model: MjModel) -> None:
+    """Take out of the `model` whatever its flags disable, so that the rest can be read as it is."""
+
+    def is_off(*names: str) -> bool:
+        bits = (getattr(mujoco.mjtDisableBit, f"mjDSBL_{name}", 0) for name in names)
+        return any(model.opt.disableflags & int(bit) for bit in bits)
+
+    for flags, fields in (
+        (["SPRING", "PASSIVE"], "jnt_stiffness jnt_stiffnesspoly tendon_stiffness"),
+        (["DAMPER", "PASSIVE"], "dof_damping dof_dampingpoly tendon_damping actuator_damping"),
+        (["FRICTIONLOSS", "CONSTRAINT"], "dof_frictionloss tendon_frictionloss"),
+        (["LIMIT", "CONSTRAINT"], "jnt_limited tendon_limited"),
+        (["EQUALITY", "CONSTRAINT"], "eq_active0"),
+        (["CLAMPCTRL"], "actuator_ctrllimited"),
+    ):
+        for field in fields.split() if is_off(*flags) else ():
+            getattr(model, field, np.empty(0))[:] = 0  # An older MuJoCo lacks some.
+    if is_off("GRAVITY"):
+        model.opt.gravity[:] = 0
+    is_idle = is_off("ACTUATION") | (model.opt.disableactuator >> model.actuator_group.clip(0) & 1)
+    for field in ("gaintype", "biastype", "dyntype", "gainprm", "biasprm"):
+        getattr(model, f"actuator_{field}")[is_idle != 0] = 0
+
+
+def add_joint_limits(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
+    """Give each limited hinge and slide stops that yield as far as MuJoCo's, and rebound as much.
+
+    A limited joint on the same axis as another of its body's is that one's backlash.
+    """
+    for index in np.flatnonzero(model.jnt_limited * (model.jnt_type >= _SLIDE)):
+        time_constant, damping_ratio = model.jnt_solref[index]
+        impedance = np.clip(model.jnt_solimp[index, 1], 1e-4, 0.9999)
+        if time_constant > 0:
+            time_constant = max(time_constant, 2 * model.opt.timestep)
+            rate = 1 / (time_constant * damping_ratio)
+        else:  # The two are then minus a stiffness and a damping, for a unit of inertia.
+            rate = math.sqrt(-time_constant)
+            damping_ratio = -damping_ratio / (2 * rate)
+        inertia = 1 / model.dof_invweight0[model.jnt_dofadr[index]]
+        stiffness = inertia * rate**2 / (1 - impedance)
+        damping = 2 * damping_ratio * math.sqrt(stiffness * inertia)
+        lower, upper = model.jnt_range[index] + model.jnt_margin[index] * np.array([1, -1])
+        add_limits(robot, joints[index], (lower, upper), stiffness, damping)
+        if _is_second_on_its_axis(model, index) and math.isclose(lower, -upper):
+            table = robot.joints[joints[index]]
+            stop = table["stops"][coordinate_of(table)]
+            stop["backlash"] = stop.pop("upper") - stop.pop("lower")
+
+
+def _is_second_on_its_axis(model: MjModel, index: int) -> bool:
+    """Tell whether a joint's body has one of the same kind on the same axis, with a wider range."""
+    is_alike = model.jnt_bodyid == model.jnt_bodyid[index]
+    is_alike &= model.jnt_type == model.jnt_type[index]
+    is_alike &= np.isclose(np.abs(model.jnt_axis @ model.jnt_axis[index]), 1)
+    is_alike &= np.isclose(model.jnt_pos, model.jnt_pos[index]).all(axis=1)
+    spans = np.where(model.jnt_limited, np.ptp(model.jnt_range, axis=1), np.inf)
+    return bool(np.any(is_alike & (spans > spans[index])))
+
+
+def add_actuators(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
+    """Add a PID for each actuator that acts while its control is zero, as a servo does."""
+    idle, lagging, others = [], [], []
+    for index, name in enumerate(_names(model, "actuator", len(model.actuator_trntype))):
+        joint = model.actuator_trnid[index, 0]
+        is_axial = model.actuator_trntype[index] in _ON_A_JOINT and model.jnt_type[joint] >= _SLIDE
+        servo = _servo(model, index)
+        if is_axial:
+            robot.ratings.setdefault(joints[joint], {}).update(_rating(model, index))
+            robot.actuated.add(joints[joint])
+        if servo == {}:
+            idle.append(name)
+        elif servo is None or not is_axial:
+            others.append(name)
+        else:
+            name = unused_name(model.actuator(index).name or f"{joints[joint]}_servo", robot.forces)
+            robot.forces[name] = {"type": "pid", "joint": joints[joint], **servo}
+            lagging += [name] if model.actuator_dyntype[index] != _DIRECT else []
+    robot.leave_out("motors", idle, "Add [forces], or prescribe the motion.")
+    robot.leave_out("the dynamics of set points", lagging, "A reference is the set point itself.")
+    robot.lose("actuators", "actuators other than motors and servos on a hinge or slide", others)
+
+
+def _servo(model: MjModel, index: int) -> Table | None:
+    """Return a PID's keys for an actuator at rest: none if it is idle, or None if it is no PID."""
+    gain, bias, dynamics = (
+        getattr(model, f"actuator_{kind}type")[index] for kind in ("gain", "bias", "dyn")
+    )
+    control = np.clip(0.0, *_range(model, "actuator_ctrl", index))
+    if gain > _AFFINE_GAIN or bias > _AFFINE_BIAS or dynamics > _EXACT_FILTER:
+        return None
+    if control and (gain != _FIXED_GAIN or dynamics == _INTEGRATOR):
+        return None
+    gear = model.actuator_gear[index, 0]
+    constant, spring, damper = model.actuator_biasprm[index, :3] * (bias != _NO_BIAS)
+    effort = float(gear * (model.actuator_gainprm[index, 0] * control + constant))
+    kp, kd = float(-spring * gear**2), float(-damper * gear**2)
+    if kp:
+        servo: Table = {"reference": effort / kp, "kp": kp, **({"kd": kd} if kd else {})}
+    elif kd:
+        servo = {"controls": "velocity", "reference": effort / kd, "kp": kd}
+    elif effort:
+        servo = {"feedforward": effort}
+    else:
+        return {}
+    joint = model.actuator_trnid[index, 0]
+    ranges = [gear * _range(model, "actuator_force", index)]
+    if model.actuator_trntype[index] in _ON_A_JOINT:
+        ranges.append(_range(model, "jnt_actfrc", joint))
+    lower, upper = np.sort(ranges).T
+    if lower.max() != -upper.min():
+        return None
+    return servo | ({"limit": float(upper.min())} if np.isfinite(upper.min()) else {})
+
+
+def _range(model: MjModel, field: str, index: int) -> np.ndarray:
+    """Return a range such as `actuator_ctrl`'s, which is endless unless it is switched on."""
+    if field == "actuator_ctrl" and hasattr(model, "actuator_ctrladr"):
+        index = model.actuator_ctrladr[index]  # An actuator may have several controls.
+    is_limited = index >= 0 and getattr(model, f"{field}limited")[index]
+    return getattr(model, f"{field}range")[index] if is_limited else np.array([-np.inf, np.inf])
+
+
+def _rating(model: MjModel, index: int) -> dict[str, float]:
+    """Return the greatest effort of an actuator at its joint, if that is limited."""
+    most = np.abs(_range(model, "actuator_force", index)).max()
+    if model.actuator_biastype[index] == _NO_BIAS and model.actuator_gainprm[index, 0]:
+        control = np.abs(_range(model, "actuator_ctrl", index)).max()
+        most = min(most, control * abs(model.actuator_gainprm[index, 0]))
+    gear = abs(model.actuator_gear[index, 0])
+    return {"effort": float(most * gear)} if np.isfinite(most) and most * gear else {}
+
+
+def _names(model: MjModel, kind: str, count: int) -> list[str]:
+    return [getattr(model, kind)(index).name or f"number {index + 1}" for index in range(count)]
+
+
+def note_the_rest(
+    robot: Robot, model: MjModel, bodies: Sequence[str], joints: Sequence[str]
+) -> None:
+    """Record each feature of the model that is not converted."""
+
+    def having(names: Sequence[str], prefix: str, fields: str) -> list[str]:
+        """List the items for which any of the `fields` is not zero. An older MuJoCo lacks some."""
+        arrays = (getattr(model, f"{prefix}_{field}", ()) for field in fields.split())
+        flagged = {index for array in arrays for index in np.nonzero(array)[0]}
+        return [names[index] for index in sorted(flagged)]
+
+    robot.leave_out("sensors", _names(model, "sensor", model.nsensor), "Add [sensors].")
+    robot.leave_out(
+        "keyframes", _names(model, "key", model.nkey), "Set the joints' initial values."
+    )
+    touching = (model.geom_contype | model.geom_conaffinity) != 0
+    shaped = [bodies[index] for index in model.geom_bodyid[touching]]
+    robot.leave_out(
+        "contacts between shapes", shaped, "Add [contacts] where the motion needs them."
+    )
+    robot.lose("contacts", "shapes that collide", [bodies[index] for index in _colliding(model)])
+    fields = "stiffness stiffnesspoly damping dampingpoly frictionloss armature limited"
+    robot.lose(
+        "tendons", "tendons", having(_names(model, "tendon", model.ntendon), "tendon", fields)
+    )
+    robot.lose("flexes", "flexible bodies", [f"number {i + 1}" for i in range(model.nflex)])
+    robot.lose("plugins", "plugins", [f"number {i + 1}" for i in range(model.nplugin)])
+    fluid = [name for name in ("density", "viscosity") if getattr(model.opt, name)]
+    robot.lose("fluid", "a fluid", fluid)
+    robot.lose("gravcomp", "gravity compensation", having(bodies, "body", "gravcomp"))
+    actuators = _names(model, "actuator", len(model.actuator_trntype))
+    geared = having(actuators, "actuator", "armature damping dampingpoly")
+    robot.lose("actuators", "armature or damping in actuators", geared)
+    dof_joints = [joints[index] for index in model.dof_jntid]
+    curved = having(dof_joints, "dof", "dampingpoly") + having(
+        joints, "jnt", "stiffnesspoly springyield"
+    )
+    robot.lose("passive", "springs or dampers that are not linear", curved)
+    balls, frees = (
+        {joints[i] for i in np.flatnonzero(model.jnt_type == kind)} for kind in (_BALL, _FREE)
+    )
+    dry = [
+        name for name in having(dof_joints, "dof", "armature frictionloss") if name in balls | frees
+    ]
+    robot.lose("passive", "armature or friction in ball or free joints", dry)
+    sprung = having(dof_joints, "dof", "damping") + having(joints, "jnt", "stiffness")
+    robot.lose(
+        "passive", "springs or dampers in free joints", [name for name in sprung if name in frees]
+    )
+    limited = [name for name in having(joints, "jnt", "limited") if name in balls]
+    robot.lose("ball_limits", "limits on ball joints", limited)
+
+
+def _colliding(model: MjModel) -> list[int]:
+    """Return two bodies that touch as MuJoCo lets the model move by itself, or none."""
+    if not (model.npair or (model.geom_contype.any() and model.ngeom > 1)):
+        return []
+    data = mujoco.MjData(model)
+    for _ in range(min(round(_WATCHED / model.opt.timestep), _MOST_STEPS)):
+        mujoco.mj_step(model, data)
+        for pair in data.contact.geom[data.contact.efc_address >= 0][:1] if data.ncon else ():
+            return model.geom_bodyid[pair].tolist()
+    return []
