@@ -16,33 +16,9 @@ _WORDS = {
     "position": "position positions pos angle angles q qpos theta encoder enc state",
 }
 _UNITS = {"position": ("rad", "m"), "speed": ("rad/s", "m/s"), "effort": ("N m", "N")}
-_NOT_MEASURED = set(
-    [
-        "cmd",
-        "command",
-        "commanded",
-        "target",
-        "ref",
-        "reference",
-        "desired",
-        "des",
-        "d",
-        "setpoint",
-        "sp",
-        "goal",
-        "action",
-        "error",
-        "err",
-        "ext",
-        "external",
-        "gravity",
-        "acc",
-        "accel",
-        "acceleration",
-        "current",
-        "temperature",
-        "temp",
-    ]
+_NOT_MEASURED = (
+    "cmd command commanded target ref reference desired des d setpoint sp goal action error err "
+    "ext external gravity acc accel acceleration current temperature temp"
 )
 
 
@@ -101,7 +77,7 @@ def _without(words: list[str], run: list[str]) -> list[str]:
 
 def _role(column: Column, words: list[str], default: str | None = None) -> str | None:
     """Tell what a column measures, by its unit or else by the other `words` of its name."""
-    if _NOT_MEASURED.intersection(words):
+    if set(_NOT_MEASURED.split()) & set(words):
         return None
     ending = unit_ending(column.name)
     unit = column.unit or (ending and ending[2] and re.sub("_(per_)?", "/", ending[2]))

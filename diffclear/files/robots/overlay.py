@@ -23,7 +23,7 @@ def with_robot(robot: Robot, tables: Mapping[str, object], ignore: Collection[st
     """Merge a config's `tables` over the robot's, giving the tables of the whole mechanism.
 
     What the file has that would change the motion, and cannot be kept, is refused unless the config
-    says to `ignore` it. That, and any default that the merge assumes, is added to the robot's notes.
+    says to `ignore` it. The robot's notes then say so, and give any default that is assumed.
     """
     joints, forces = (_tables_in(tables, group) for group in ("joints", "forces"))
     imposed = _imposed(robot.joints, joints)

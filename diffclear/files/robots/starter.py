@@ -198,7 +198,7 @@ def _body(
             yield f"\n[joints.{_key(name)}]\nmotion = 0  # Remove this to let the backlash act."
         elif name in _movable(robot, mechanism) and name not in in_loops:
             place = np.clip(0.0, *_limits(robot, name))
-            yield f"\n[joints.{_key(name)}]\nmotion = {place:g}  # It is not logged, and is held here."
+            yield f"\n[joints.{_key(name)}]\nmotion = {place:g}  # Held, since it is not logged."
 
 
 def _limits(robot: Robot, name: str) -> tuple[float, float]:
@@ -221,7 +221,7 @@ def _require_joint_side(
         if (span := np.nanmax(values) - np.nanmin(values)) > 1.5 * (upper - lower):
             ratio = robot.ratings.get(name, {}).get("ratio", "RATIO")
             raise InputError(
-                f"spans {span:.3g} in SI units, and the limits of {name} allow {upper - lower:.3g}. "
+                f"spans {span:.3g} in SI units, and {name}'s limits allow {upper - lower:.3g}. "
                 f"Give its unit, as in --set joints.{name}.motion.unit=deg; or, if it is the "
                 f"motor's, --set joints.{name}_gear.ratio={ratio}.",
                 f"column {roles['position']!r}",
@@ -286,14 +286,15 @@ def _parameters(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
 def _section(
     robot: Robot, mechanism: Mechanism, name: str, columns: Mapping[str, str], logged: str
 ) -> Iterator[str]:
-    """Yield the lines that prescribe a joint's motion and sense its effort, at the joint `logged`."""
+    """Yield the lines that prescribe a joint's motion and sense its effort, at `logged`."""
     kind = mechanism.joints[name].effort
     ratio = robot.ratings.get(name, {}).get("ratio", 1.0)
     yield f"\n[joints.{_key(logged)}]"
     if logged != name:
         yield f'type = "gear"\njoint = {_quoted(name)}'
     elif kind == "torque" and abs(ratio) != 1:
-        yield f"# For a log of the motor, run init with --set joints.{name}_gear.ratio={ratio:.12g}."
+        setting = f"joints.{name}_gear.ratio={ratio:.12g}"
+        yield f"# If the log is on the motor's side, run init with --set {setting}"
     for role, key in (("position", "motion"), ("speed", "speed")):
         if role in columns:
             yield f'{key} = {{ signal = "measured", column = {_quoted(columns[role])} }}'

@@ -19,7 +19,7 @@ to about twelve digits, and an exact zero saves arithmetic and keeps a planar ro
 
 @dataclasses.dataclass
 class Robot:
-    """The gravity (m/s^2), bodies, joints and servos that were read from the model file at `path`."""
+    """The gravity (m/s^2), bodies, joints and servos of the model file at `path`."""
 
     path: Path
     gravity: list[float]
@@ -36,7 +36,7 @@ class Robot:
     """What changes the motion and is not converted: its name in `ignore`, and a description."""
 
     def leave_out(self, what: str, names: Collection[str], cure: str = "") -> None:
-        """Note that the harmless feature `what` is ignored in the parts `names`, if there are any."""
+        """Note that the harmless feature `what` is ignored in any parts `names`."""
         if names:
             self.notes.append(f"Left out: {what} ({_listed(names)}). {cure}".strip())
 

@@ -77,7 +77,7 @@ def named_elements(root: Element, tag: str) -> dict[str, Element]:
 
 
 def child(element: Element | None, tag: str) -> Element | None:
-    """Return the element's child with this `tag`, or None. As in ROS, the first of several counts."""
+    """Return the element's child with this `tag`, or None. As in ROS, the first one counts."""
     return None if element is None else element.find(f"{{*}}{tag}")
 
 
@@ -310,13 +310,16 @@ def _read_extensions(
             ):
                 table[f"rest_{coordinate_of(table)}" if field == "rest" else field] = value
     for transmission in root.findall("{*}transmission"):
-        drake = {tag_of(element): element for element in transmission.iter()}
-        if "rotor_inertia" in drake and "joint" in drake and drake["joint"].get("name") in names:
-            (inertia,) = numbers(drake["rotor_inertia"], "value", count=1)
-            (ratio,) = numbers(drake.get("gear_ratio"), "value", 1.0)
-            table = robot.joints[names[attribute(drake["joint"], "name")]]
-            if table["type"] in ("revolute", "prismatic"):
-                table["rotor_inertia"] = float(inertia * ratio**2)
+        # Drake writes these as attributes, and others as text.
+        parts = {tag_of(element): element for element in transmission.iter()}
+        values = {tag: element.get("value", element.text) for tag, element in parts.items()}
+        name = names.get(parts["joint"].get("name", "")) if "joint" in parts else None
+        if name and "rotor_inertia" in parts and "axis" in robot.joints[name]:
+            inertia = _number(transmission, values["rotor_inertia"], "rotor_inertia")
+            ratio = values.get("gear_ratio") or values.get("mechanicalReduction") or "1"
+            robot.joints[name]["rotor_inertia"] = (
+                inertia * _number(transmission, ratio, "ratio") ** 2
+            )
 
 
 def _is_passive(joint: Element) -> bool:
