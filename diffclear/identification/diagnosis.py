@@ -180,7 +180,8 @@ def about_missed(
 
     A parameter rests on them if its interval is twice as wide `without` them.
     """
-    message = " ".join(about_misfit(sensor, is_poor=True).message for sensor in missed)
+    misses = (about_misfit(sensor, is_poor=True).message for sensor in missed)
+    message = "".join(miss.removesuffix(_CHECK_THE_MODEL) for miss in misses) + _CHECK_THE_MODEL
     is_resting = without.deviations > 2 * with_them.deviations
     names = [name for index, name in problem.reported.items() if is_resting[index]]
     for name in names:

@@ -49,6 +49,8 @@ def judged(solution: Solution, options: Options) -> tuple[Uncertainty, list[FitW
         warnings += diagnosis.about_inputs(problem.reported, share)
 
     of_parameters = list(diagnosis.about_parameters(problem, point, uncertainty))
+    condemned = {warning.parameter for warning in warnings if warning.code == "poor_fit"}
+    of_parameters = [warning for warning in of_parameters if warning.parameter not in condemned]
     if is_lost:  # What a run that is unlike the record cannot determine, the right one might.
         of_parameters = [warning for warning in of_parameters if warning.code == "on_bound"]
     if not solution.evidence.is_checked:

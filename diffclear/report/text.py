@@ -93,9 +93,12 @@ def allowed_text(result: FitResult) -> list[tuple[str, str]]:
         group, _, *fields = key.split(".")
         pattern = ".".join([group, "*", *("*" if field.isdecimal() else field for field in fields)])
         groups.setdefault((pattern, tolerance), []).append(key)
-    return [
-        (keys[0] if len(keys) == 1 else pattern, text) for (pattern, text), keys in groups.items()
-    ]
+    rows = []
+    for (pattern, text), keys in groups.items():
+        is_shared = sum(other == pattern for other, _ in groups) > 1
+        is_short = len(keys) == 1 or (is_shared and len(keys) <= 3)
+        rows += [(name, text) for name in (keys if is_short else [pattern])]
+    return rows
 
 
 def _estimates(title: str, result: FitResult | Plan, units: Units) -> Iterator[str]:

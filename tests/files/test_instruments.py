@@ -77,7 +77,7 @@ SPECIAL = "***Start_Special***\nPacket_Notes\n7,7,7\n***End_Special***\n"
 )
 def test_a_labview_file_is_read_as_its_specification_says(tmp_path, segments, expected):
     header = "LabVIEW Measurement,\nSeparator,Comma\nDate,2024/02/01\n***End_of_Header***\n"
-    assert_allclose(signals(saved(tmp_path, header + segments), XY), expected)
+    assert_allclose(signals(saved(tmp_path, header + segments), XY, time_unit="s"), expected)
 
 
 def test_tdms_channels_begin_at_their_start_times():

@@ -3,14 +3,19 @@
 import numpy as np
 import pytest
 from files.rigs import rig, saved
-from files.writers import WRITERS
+from files.writers import CHANNELS, WRITERS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import diffclear as dc
 from diffclear.files.tables import limits
 
-RIG = rig({"x": "m", "y": "m"})
+RIG = rig({"x": "m", "y": "m"}, unit="m")
+NAMES = {"wav": {"x": "1", "y": "2"}} | {
+    kind: {"x": "x.position", "y": "y.position"} for kind in CHANNELS
+}
+ROUNDING = {"xlsx": (1e-15, 0), "uff": (1e-5, 0)} | dict.fromkeys(CHANNELS, (0, 1e-9))
+"""The relative and absolute errors of what is written: 16 digits, 6 digits, and nanoseconds."""
 VALUES = st.floats(-1e9, 1e9) | st.integers(-2000, 2000).map(float) | st.just(np.nan)
 
 
@@ -20,11 +25,13 @@ VALUES = st.floats(-1e9, 1e9) | st.integers(-2000, 2000).map(float) | st.just(np
 def test_a_table_reads_back_as_it_was_written(tmp_path_factory, kind, rows):
     steps, x, y = np.array([*rows, (1, 0.5, 0.5), (1, 0.5, 0.5)]).T
     columns = {"t": np.cumsum(steps) / 1024, "x": x.copy(), "y": y.copy()}
-    WRITERS[kind](path := tmp_path_factory.mktemp("run") / f"run.{kind}", columns)
-    recording = dc.read_recording(path, RIG)
+    if kind == "wav":  # It has a rate, and no times.
+        columns["t"] = np.arange(len(steps)) / 1024
+    path = tmp_path_factory.mktemp("run") / f"run.{kind}"
+    WRITERS[kind](path, columns)
+    recording = dc.read_recording(path, RIG, columns=NAMES.get(kind))
     found = [recording.times, *recording.signals.values()]
-    # openpyxl writes 16 digits.
-    np.testing.assert_allclose(found, [*columns.values()], rtol=1e-15 * (kind == "xlsx"))
+    np.testing.assert_allclose(found, [*columns.values()], *ROUNDING.get(kind, (0, 0)))
 
 
 @pytest.mark.parametrize("kind", WRITERS)

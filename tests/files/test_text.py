@@ -33,8 +33,9 @@ def timed(*stamps, heading="time", separator=","):
         timed(*(f"04-Mar-2024 14:05:10.{i}00" for i in range(3))),
         timed(*(f"20240304T140510.{i}Z" for i in range(3))),
         timed(*(f"2024-03-04 14:05:10.{i} +01:00" for i in range(3))),
-        timed("01/03/2024 23:59:59.9", "02/03/2024 00:00:00", "02/03/2024 00:00:00.1"),
-        timed("03/01/2024 23:59:59.9", "03/02/2024 00:00:00", "03/02/2024 00:00:00.1"),
+        timed("01.03.2024 23:59:59.9", "02.03.2024 00:00:00", "02.03.2024 00:00:00.1"),
+        timed("12/03/2024 23:59:59.9", "13/03/2024 00:00:00", "13/03/2024 00:00:00.1"),
+        timed("03/12/2024 23:59:59.9", "03/13/2024 00:00:00", "03/13/2024 00:00:00.1"),
         *(
             timed(0, 100, 200, heading=heading)
             for heading in ("time-ms", "timeMs", "t.ms", "ms", "uptime_mS", "time..ms.", "ms_run")
@@ -86,6 +87,27 @@ def test_units_and_quoted_line_breaks_are_honoured(name, step, second):
     times, _, rate = signals(RECORDINGS / name, ARMS)
     assert_allclose(times, step * np.arange(len(times)))
     assert rate[1] == pytest.approx(second)
+
+
+@pytest.mark.parametrize(("dates", "day_first"), [("01/03 02/03", True), ("03/01 03/02", False)])
+def test_a_date_that_changes_must_show_which_number_is_the_day(tmp_path, dates, day_first):
+    before, after = (f"{date}/2024" for date in dates.split())
+    path = saved(
+        tmp_path, timed(f"{before} 23:59:59.9", f"{after} 00:00:00", f"{after} 00:00:00.1")
+    )
+    with pytest.raises(dc.InputError, match=r"fit\.day_first"):
+        signals(path, X)
+    assert_allclose(signals(path, X, day_first=day_first)[0], [0, 0.1, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("150000,1,250", "line 300002: has more cells"), ("x,t", "line 300002: .* another order")],
+)
+def test_a_fault_far_down_a_file_is_refused_at_its_line(tmp_path, line, words):
+    rows = "".join(f"{index / 2},1\n" for index in range(300_000))
+    with pytest.raises(dc.InputError, match=words):
+        signals(saved(tmp_path, f"t,x\n{rows}{line}\n150001,2\n"), X)
 
 
 def test_lines_are_counted_through_a_quoted_line_break(tmp_path):
@@ -156,14 +178,22 @@ def test_a_heading_is_read_in_any_usual_encoding(
     tmp_path, heading, encoding, column, unit, factor, count
 ):
     text = heading + "".join(f"\r\n{i};{i}" for i in range(count))
-    _, values = signals(saved(tmp_path, text, encoding=encoding), {column: unit})
+    path, options = saved(tmp_path, text, encoding=encoding), {}
+    if not encoding.startswith(("cp1252", "utf")):
+        with pytest.raises(dc.InputError, match=r"fit\.encoding"):
+            signals(path, {column: unit})
+        options = {"encoding": encoding}
+    _, values = signals(path, {column: unit}, **options)
     assert_allclose(values, factor * np.arange(count))
 
 
-@pytest.mark.parametrize(("name", "column"), [("shift-jis", "速度"), ("cyrillic", "Скорость")])
-def test_japanese_and_russian_headings_are_found(name, column):
-    assert list(dc.read_table(RECORDINGS / f"{name}.csv"))[1] == column
-    times, speed = signals(RECORDINGS / f"{name}.csv", {column: "m/s"})
+@pytest.mark.parametrize(
+    ("name", "encoding", "column"),
+    [("shift-jis", "cp932", "速度"), ("cyrillic", "cp1251", "Скорость")],
+)
+def test_japanese_and_russian_headings_are_found(name, encoding, column):
+    assert list(dc.read_table(RECORDINGS / f"{name}.csv", encoding=encoding))[1] == column
+    times, speed = signals(RECORDINGS / f"{name}.csv", {column: "m/s"}, encoding=encoding)
     assert_allclose([times, speed], [np.arange(6) / 10, np.arange(6)])
 
 

@@ -107,13 +107,14 @@ def test_mjcf_equalities_become_a_mimic_and_a_loop_and_the_rest_is_named(tmp_pat
         <joint joint1="knee" joint2="yaw" polycoef="0.1 2 0 0 0"/>
         <connect name="foot" body1="shin.left" anchor="0.3 0 0"/><weld name="glue" body1="hip"/>
         </equality></mujoco>"""
-    with pytest.warns(UserWarning) as caught:
-        joints = dc.load(
-            saved(tmp_path, LEG.replace("</mujoco>", more), "leg.xml")
-        ).mechanism.joints
-    weld, fluid = (str(warning.message) for warning in caught)
-    assert "(glue)" in weld
-    assert "the fluid (viscosity)" in fluid
+    model = saved(tmp_path, LEG.replace("</mujoco>", more), "leg.xml")
+    with pytest.raises(
+        dc.InputError, match=r'\(glue\).*a fluid.*ignore = \["equalities", "fluid"\]'
+    ):
+        dc.load(model)
+    study = with_lines(model, 'ignore = ["equalities", "fluid"]')
+    assert "Left out: a fluid (viscosity)." in study.notes
+    joints = study.mechanism.joints
     mimic = joints["knee"].mimic
     assert (mimic.joint, mimic.multiplier) == ("yaw", 2)
     assert mimic.offset == pytest.approx(0.1 - 2 * np.radians(30))
@@ -139,7 +140,7 @@ def test_one_line_makes_a_joint_rough_or_loose_and_the_base_float(tmp_path):
     ]
     assert study.mechanism.bodies["tool"].center_of_mass == (0.02, 0.01, 0.06)
     assert sum("Assumed: joints.elbow." in note for note in study.notes) == 2
-    assert any(note.startswith("Left out: joint limits (waist") for note in study.notes)
+    assert joints["waist"].stops["angle"].limits() == {"lower": -3, "upper": 3}
 
 
 def test_a_urdfs_mimic_and_dynamics_are_read_and_a_right_angle_keeps_it_planar(tmp_path):

@@ -73,9 +73,8 @@ def save_model(
 
 def fitted_model(result: FitResult, source: Path, folder: Path) -> tuple[str, list[str]]:
     """Return the text of a fitted copy for `folder`, and the fitted keys that it cannot hold."""
-    # A value that the data do not see stayed wherever the search began.
-    unseen = [warning.parameter or "" for warning in result.warnings if warning.code == "no_effect"]
-    unseen = [key for key in unseen if key.endswith((*_FRICTIONS, ".damping", ".rotor_inertia"))]
+    doubtful = [key for key, estimate in result.parameters.items() if not estimate.usable]
+    unseen = [key for key in doubtful if key.endswith((*_FRICTIONS, ".damping", ".rotor_inertia"))]
     robot, mechanism = read_robot(source), result.mechanism.with_values(dict.fromkeys(unseen))
     with located(file=source):
         root = read_xml(source)
@@ -88,7 +87,6 @@ def fitted_model(result: FitResult, source: Path, folder: Path) -> tuple[str, li
         for key in (*result.parameters, *result.uncertain, *result.learned)
         if key not in unseen and not {key, key.rpartition(".")[0]} & held
     ]
-    doubtful = [key for key, estimate in result.parameters.items() if not estimate.usable]
     lines = [f"{FITTED_BY} Status: {result.status}."]
     for title, keys in (("Not usable", doubtful), ("This format cannot hold", lost)):
         lines += [f"{title}:", *(f"  {key}" for key in keys)] if keys else []
