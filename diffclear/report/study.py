@@ -39,7 +39,7 @@ def _remark(key: str, joint: AbstractJoint, units: Units) -> str:
         remarks, play = [f"backlash {amount(width, unit)}"], []
     remarks += [f"mimics {mimic.joint}"] if (mimic := getattr(joint, "mimic", None)) else []
     remarks += ["friction"] if joint.has_friction() or getattr(joint, "friction", None) else []
-    remarks += [f"stop on {name}" for name in joint.stops]
+    remarks += [f"stop on {name}" for name in joint.acting_stops()]
     remarks += [name for name in ("latch", "oil", "wear") if getattr(joint, name, None) is not None]
     return ", ".join(remarks)
 

@@ -71,7 +71,7 @@ def _of_joint(
     positions, velocities = [], []
     for motion in joint.motions():
         for coordinate in motion.names():
-            width, rate, stop = 1.0, speed, joint.stops.get(coordinate)
+            width, rate, stop = 1.0, speed, joint.acting_stops().get(coordinate)
             if motion.play is not None:
                 width, clearance = motion.play, joint.motions()[0].play
                 assert clearance is not None

@@ -107,7 +107,7 @@ def test_a_universal_files_time_signals_are_found_among_its_spectra(tmp_path, bi
         uff_function("tip", TIMES, 1j * VALUES, func_type=4, **even),
         uff_function("tip", TIMES, VALUES, ordinate_axis_units_lab="g", rsp_dir=-2, **even),
     ]
-    pyuff.UFF(str(tmp_path / "run.uff")).write_sets(functions, "overwrite")
+    pyuff.UFF(str(tmp_path / "run.uff")).write_sets(functions, "add")
     for column in ("tip", "12:-Y"):
         assert_allclose(signals(tmp_path / "run.uff", {column: "m/s^2"}), [TIMES, 9.80665 * VALUES])
 

@@ -25,6 +25,8 @@ VALUES = st.floats(-1e9, 1e9) | st.integers(-2000, 2000).map(float) | st.just(np
 def test_a_table_reads_back_as_it_was_written(tmp_path_factory, kind, rows):
     steps, x, y = np.array([*rows, (1, 0.5, 0.5), (1, 0.5, 0.5)]).T
     columns = {"t": np.cumsum(steps) / 1024, "x": x.copy(), "y": y.copy()}
+    if kind in ("uff", *CHANNELS):  # One has no gaps, and in a bag a gap is no sample.
+        columns = {name: np.nan_to_num(values) for name, values in columns.items()}
     if kind == "wav":  # It has a rate, and no times.
         columns["t"] = np.arange(len(steps)) / 1024
     path = tmp_path_factory.mktemp("run") / f"run.{kind}"

@@ -25,13 +25,15 @@ GEARED = """<robot name="r"><link name="b"/><link name="a"><inertial><mass value
     <transmission name="t"><joint name="j"/><actuator name="m">
     <mechanicalReduction>100</mechanicalReduction></actuator></transmission></robot>"""
 
-LOOP = """<mujoco><option timestep="1e-4" integrator="implicitfast"><flag contact="disable"/></option>
+LOOP = """<mujoco><option timestep="1e-4" integrator="implicitfast">
+    <flag contact="disable"/></option>
     <default><joint axis="0 1 0"/><geom type="capsule" size="0.01"/></default><worldbody>
     <body name="rocker" pos="0.3 0 0"><joint name="pivot"/><geom fromto="0 0 0 0 0 0.2"/></body>
     <body name="crank"><joint name="motor" damping="0.02" frictionloss="0.05" armature="0.004"/>
     <geom fromto="0 0 0 0 0 0.07"/><body name="rod" pos="0 0 0.07"><joint name="pin"/>
     <geom fromto="0 0 0 0.3 0 0.13"/></body></body></worldbody><equality>
-    <connect body1="rod" body2="rocker" anchor="0.3 0 0.13" solref="5e-4 1" solimp=".999 .9999 .001"/>
+    <connect body1="rod" body2="rocker" anchor="0.3 0 0.13"
+    solref="5e-4 1" solimp=".999 .9999 .001"/>
     </equality><actuator><motor joint="motor"/></actuator></mujoco>"""
 
 

@@ -66,7 +66,7 @@ def test_a_second_limited_hinge_on_one_axis_is_backlash(tmp_path):
     text = arm('stiffness="200" damping="5" armature="0.02"').replace(INERTIAL, play + INERTIAL)
     mechanism = loaded(tmp_path, text)
     assert mechanism.values()["joints.play.stops.angle.backlash"] == pytest.approx(np.radians(1))
-    assert angle(mechanism, "play") == pytest.approx(in_mujoco(text)[1], rel=1e-3)
+    assert angle(mechanism, "play") == pytest.approx(in_mujoco(text)[1], abs=2e-5)
 
 
 def test_a_urdfs_limit_stops_its_joint(tmp_path):

@@ -25,7 +25,7 @@ def add_limits(
     contact = {"law": "kelvin-voigt", "stiffness": float(stiffness), "damping": float(damping)}
     # A limit acts on the coordinate alone, and so does not load the pin.
     couple = {"couple": True} if coordinate == "angle" else {}
-    table["stops"] = {coordinate: stop | couple | {"contact": contact}}
+    table["stops"] = {coordinate: stop | couple | {"unless_prescribed": True, "contact": contact}}
 
 
 def add_hard_limits(robot: Robot, limits: dict[str, tuple[float, float]]) -> None:

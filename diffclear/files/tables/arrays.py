@@ -5,6 +5,7 @@ field.
 """
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -131,8 +132,10 @@ def _regular(value: object) -> object:
     if kind is list and count > _WIDEST:
         return None
     check_table(len(value), count, len(value) * count)
-    frame = pd.DataFrame([kind(item if isinstance(item, _NESTED) else ()) for item in value])
-    return dict(frame.items()) if kind is dict else _numbered(frame[key] for key in frame)
+    rows = [kind(item if isinstance(item, _NESTED) else ()) for item in value]
+    if kind is dict:
+        return dict(pd.DataFrame(rows).items())
+    return _numbered(pd.Series(cells, dtype=object) for cells in itertools.zip_longest(*rows))
 
 
 def _cells(series: pd.Series) -> np.ndarray:

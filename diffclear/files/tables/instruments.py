@@ -1,8 +1,11 @@
 """Reading the waveforms in WAV, UFF 58 and MDF files."""
 
 import dataclasses
+import gc
+import sys
 import warnings
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -88,12 +91,27 @@ def _label(text: str) -> str:
     return "" if text.strip().upper() == "NONE" else text.strip()
 
 
-def read_mdf(path: Path) -> DataTable:
-    """Read the channels of an MDF file that have time as their master, in their physical units."""
+def _opened_mdf(stream: BinaryIO) -> Any:
+    """Open an MDF file. On a damaged one, asammdf fails again in its destructor, which prints."""
     from asammdf import MDF
 
+    hook = sys.unraisablehook
+    sys.unraisablehook = lambda _: None
+    try:
+        try:
+            return MDF(stream, process_bus_logging=False)
+        except Exception as error:
+            reason = str(error)
+        gc.collect()
+    finally:
+        sys.unraisablehook = hook
+    raise ValueError(reason)
+
+
+def read_mdf(path: Path) -> DataTable:
+    """Read the channels of an MDF file that have time as their master, in their physical units."""
     columns = []
-    with path.open("rb") as stream, MDF(stream, process_bus_logging=False) as file:
+    with path.open("rb") as stream, _opened_mdf(stream) as file:
         counts = [group.channel_group.cycles_nr for group in file.groups]
         widths = [len(group.channels) for group in file.groups]
         check_table(max(counts, default=0), sum(widths), int(np.dot(counts, widths)))

@@ -190,7 +190,7 @@ class AbstractJoint(AbstractStatefulPart):
         Raises:
             InputError: If the backlash is not on the main coordinate of a hinge or a slide.
         """
-        for name, stop in self.stops.items():
+        for name, stop in self.acting_stops().items():
             if stop.backlash is not None:
                 raise InputError(
                     "can be taken out only where it is on the main coordinate of a hinge or a "
@@ -213,7 +213,8 @@ class AbstractJoint(AbstractStatefulPart):
 
     def holding_frictions(self) -> dict[str, object]:
         """Return the fields that may hold friction other than across the play, by their keys."""
-        fields = {f"stops.{name}.friction": stop.friction for name, stop in self.stops.items()}
+        stops = self.acting_stops().items()
+        fields = {f"stops.{name}.friction": stop.friction for name, stop in stops}
         return {**fields, **({} if self.play() else {"friction": getattr(self, "friction", None)})}
 
     def deflection_unit(self) -> str | None:
@@ -266,6 +267,12 @@ class AbstractJoint(AbstractStatefulPart):
         """Return the prescribed speed, if there is one and it is constant."""
         return None
 
+    def acting_stops(self) -> Mapping[str, Stop]:
+        """Return the stops, but for one that gives way to the motion that is prescribed."""
+        main = self.motions()[-1].names()[-1] if self.is_driven() else None
+        stops = self.stops.items()
+        return {name: stop for name, stop in stops if name != main or not stop.unless_prescribed}
+
     def is_driven(self) -> bool:
         """Return whether the motion of the main coordinate is prescribed."""
         return False
@@ -275,7 +282,7 @@ class AbstractJoint(AbstractStatefulPart):
         raise NotImplementedError
 
     def requirements(self) -> Iterator[Requirement]:
-        for name, stop in self.stops.items():
+        for name, stop in self.acting_stops().items():
             key, known = f"stops.{name}", [n for m in self.motions() for n in m.names()]
             problem = f"this joint has no such coordinate. {suggest(name, known)}"
             yield Requirement(key, name in known, problem)
@@ -383,7 +390,7 @@ class AbstractJoint(AbstractStatefulPart):
         """
         play = self.play()
         interfaces = {} if play is None else {"": play._replace(width=self.motions()[0].play)}
-        for name, stop in self.stops.items():
+        for name, stop in self.acting_stops().items():
             touches = partial(self._stop_touches, name)
             span = stop.width()
             width = None if span is None else span * self._stop_radius(stop)

@@ -31,6 +31,8 @@ class Stop(Part):
             of the parent. The stop then loads the pin, and a loose pin lets the hinge go on.
         couple: Whether it is a pure couple instead, as with flanks all round. A loose hinge needs
             this or `at`.
+        unless_prescribed: Whether it is left out if the coordinate's motion is prescribed, as a
+            model file's limits are. Otherwise that is refused.
         contact: The contact law, or the name of a shared one. It needs a stiffness, not materials.
         friction: A friction law. On an angle, it resists the turning with a share of the flank's
             load, as in a gear mesh. On a slide, it resists the joint's other slides.
@@ -42,6 +44,7 @@ class Stop(Part):
     radius: Real | None = Number("m", above=0).field(None)
     at: OptionalVector = Vector("m").field(None)
     couple: bool = Flag().field(False)
+    unless_prescribed: bool = Flag().field(False)
     contact: ContactLike = contact_field()
     friction: OptionalFriction = friction_field()
 
