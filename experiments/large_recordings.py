@@ -3,7 +3,7 @@
     python experiments/large_recordings.py [PART OF A CASE'S NAME]
 
 Each file is written to a temporary folder and read by a process of its own, whose address space
-is capped at 4 GB. The time leaves out the import of diffclear. It runs on Linux.
+is capped at 4 GB. The time is CPU time, and leaves out the import of diffclear. It runs on Linux.
 """
 
 import resource
@@ -108,12 +108,12 @@ def measure(path):
         joints={"rail": dc.Prismatic(child="block")},
         sensors={"x": dc.Sensor(measures="joints.rail.position")},
     )
-    read, start = dc.read_recording, time.perf_counter()
+    read, start = dc.read_recording, time.process_time()
     try:
         outcome = f"read {len(read(path, rig).times):,} samples"
     except dc.InputError as error:
         outcome = error.problem.split(". ")[0]
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
     size = path.stat().st_size
     print(f"{path.name:38} {size / 1e6:5.0f} MB {seconds:5.1f} s {peak / 1e9:5.2f} GB  {outcome}")

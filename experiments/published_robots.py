@@ -4,9 +4,13 @@ It reads every URDF of the package example-robot-data and every MJCF file of gym
 `benchmark` extra installs. Errors are the largest differences in SI units, over the larger of one
 and the largest entry. It calls the dynamics directly, uncompiled, since compiling each robot would
 take an hour in all.
+
+With --motion, each MJCF model instead moves freely for a second, here and in MuJoCo.
 """
 
+import sys
 import sysconfig
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -27,6 +31,7 @@ PACKAGES = Path(sysconfig.get_path("purelib"))
 URDF = sorted((PACKAGES / "cmeel.prefix/share/example-robot-data/robots").rglob("*.urdf"))
 MJCF = sorted((PACKAGES / "gymnasium/envs/mujoco/assets").glob("*.xml"))
 STATES = 3
+IGNORED = {"ignore": ["contacts", "fluid", "extensions"]}
 
 
 def ours(mechanism, states, order):
@@ -118,13 +123,60 @@ def errors(theirs, found):
     return *apart, np.linalg.norm(mass @ inverse - np.eye(len(mass))) / scale
 
 
+def free_motion(path, hardness):
+    """Return the joints' largest difference (rad or m), and how many of them meet a limit.
+
+    The limits' time constant is divided by `hardness`. Each joint starts at a random speed.
+    """
+    spec = mujoco.MjSpec.from_file(str(path))
+    spec.option.timestep, spec.option.density, spec.option.viscosity = 2e-5, 0, 0
+    spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    for joint in spec.joints:
+        joint.solref_limit = [joint.solref_limit[0] / hardness, joint.solref_limit[1]]
+    for actuator in spec.actuators[::2]:  # These models have only motors.
+        actuator.set_to_position(kp=5 / actuator.gear[0] ** 2, kv=0.2 / actuator.gear[0] ** 2)
+    model = spec.compile()
+    data, rng, start = mujoco.MjData(model), np.random.default_rng(0), {}
+    coordinates = {2: ("position", "velocity"), 3: ("angle", "angular_velocity")}
+    axial = {i: name for i, name in enumerate(names_of(model)[1]) if model.jnt_type[i] >= 2}
+    for index, name in axial.items():
+        joint = data.joint(index)
+        if model.jnt_limited[index]:
+            joint.qpos = model.jnt_range[index].mean()
+        joint.qvel = rng.uniform(-3, 3)
+        for key, value in zip(
+            coordinates[model.jnt_type[index]], (joint.qpos, joint.qvel), strict=True
+        ):
+            start[f"joints.{name}.initial.{key}"] = float(value[0])
+    with tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, path.name)).write_text(spec.to_xml())
+        mechanism = dc.load(copy, overrides=start).mechanism
+    keys = [f"joints.{name}.{coordinates[model.jnt_type[i]][0]}" for i, name in axial.items()]
+    run = dc.simulate(mechanism, np.arange(1, 101) / 100, start=0.0, outputs=keys)
+    theirs = []
+    for _ in range(100):
+        mujoco.mj_step(model, data, 500)
+        theirs.append(data.qpos[model.jnt_qposadr[[*axial]]])
+    theirs, ranges = np.array(theirs), model.jnt_range[[*axial]]
+    is_near = (theirs.min(0) < ranges[:, 0] + 0.02) | (theirs.max(0) > ranges[:, 1] - 0.02)
+    ours = np.column_stack([run[key] for key in keys])
+    return np.abs(ours - theirs).max(), np.sum(is_near * model.jnt_limited[[*axial]])
+
+
+def motions():
+    print(f"{'model':32}{'at limits':>10}{'as written':>12}{'50 x harder':>12}")
+    for path in (path for path in MJCF if path.stem in sys.argv[2:] or not sys.argv[2:]):
+        (soft, count), (hard, _) = free_motion(path, 1), free_motion(path, 50)
+        print(f"{path.name:32}{count:10}{soft:12.1e}{hard:12.1e}", flush=True)
+
+
 def main():
     warnings.simplefilter("ignore")
     rng, rows = np.random.default_rng(0), []
     print(f"{'model':46}{'poses':>9}{'bias':>9}{'mass':>9}{'forward':>9}")
     for path in (*URDF, *MJCF):
         try:
-            joints = dc.load(path).mechanism.joints
+            joints = dc.load(path, overrides=IGNORED).mechanism.joints
         except dc.InputError as error:
             print(f"{path.name:46}refused: {error.key}: {error.problem}")
             continue
@@ -132,7 +184,7 @@ def main():
         loosed = {
             f"joints.{n}.mimic": False for n, j in joints.items() if getattr(j, "mimic", None)
         }
-        mechanism = dc.load(path, overrides=loosed).mechanism
+        mechanism = dc.load(path, overrides=loosed | IGNORED).mechanism
         compare = by_pinocchio if path in URDF else by_mujoco
         if not any(joint.motions() for joint in joints.values()):
             print(f"{path.name:46}read, and has no joint that moves")
@@ -144,4 +196,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    motions() if "--motion" in sys.argv else main()

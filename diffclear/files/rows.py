@@ -54,7 +54,7 @@ def timed_rows(
     if not (options.time_column or is_counter(clock)):
         options = dataclasses.replace(options, sample_rate=None)
     seconds, origin = times_of(table, clock, rows, options)
-    if not (has_unit(clock, options) or options.sample_rate) and not np.any(seconds % 1 > 0):
+    if not (has_unit(clock, options) or options.sample_rate or np.any(seconds[:1000] % 1 > 0)):
         notes.append(f"The time {clock.name!r} has no unit, and was taken to be in seconds.")
     untimed = np.isnan(seconds)
     if not untimed.any():

@@ -56,7 +56,7 @@ def times_of(table: DataTable, clock: Column, rows: np.ndarray, options: ReadOpt
             )
         unit = _unit(clock, options)
         if unit is None:
-            _require_seconds(values[~np.isnan(values)])
+            _require_seconds(pd.Series(values[:100_000]).dropna().to_numpy())
         factor = conversion(respelt(unit or "s", "s"), "s")
     origin = np.nanmin(values, initial=np.inf)
     if not EPOCH < origin * factor < np.inf:

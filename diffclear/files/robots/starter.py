@@ -10,7 +10,6 @@ import tomlkit
 
 from ..._errors import InputError, located
 from ...mechanism.algebra import vector
-from ...mechanism.joints.axis import AbstractAxisJoint
 from ...mechanism.measured import usual_interval
 from ...mechanism.mechanism import Mechanism, any_inertias
 from ...mechanism.topology import coupled_joints
@@ -18,16 +17,11 @@ from ...recordings.recording import Recording
 from ..config import Config
 from ..document import set_value
 from ..parts import build
-from ..sources import read_options_of
 from ..storage import followed, relative_path
-from ..tables.formats import open_table
-from .matching import match_columns
+from .logged import Columns, is_backlash, logged_columns, logged_joint, movable
 from .overlay import IGNORABLE, with_robot
 from .reading import read_robot
 from .tables import Robot, coordinate_of
-
-Columns = dict[str, dict[str, str]]
-"""For each joint that is logged, the columns of its "position" or "speed", and its "effort"."""
 
 _SPEED = {"torque": 2.0, "force": 0.5}
 """The top speed (rad/s or m/s) of a joint whose file gives none, by its kind of effort."""
@@ -64,7 +58,7 @@ def starting_config(
     # The config is where the file's faults are corrected, and `check` names them.
     with located(file=path), any_inertias():
         mechanism = build(Mechanism, with_robot(robot, {}, IGNORABLE))
-    columns = _columns(robot, mechanism, logs, settings)
+    columns = logged_columns(robot, mechanism, logs, settings)
 
     def text(folder: Path, bandwidth: float) -> str:
         names = [_quoted(relative_path(followed(log), folder)) for log in logs]
@@ -92,84 +86,6 @@ def starting_config(
     return text(folder, _bandwidth(recording))
 
 
-def _columns(
-    robot: Robot, mechanism: Mechanism, logs: Sequence[Path], settings: Mapping[str, object]
-) -> Columns:
-    """Choose the joints to prescribe, and their columns."""
-    joints = _movable(robot, mechanism)
-    in_loops = [{*group} for group in coupled_joints(mechanism.topology(), mechanism.joints)]
-    passive = set()
-    for loop in in_loops:
-        driven = (robot.actuated & loop) or set([name for name in joints if name in loop][:1])
-        passive |= loop - driven
-    active = [name for name in joints if name not in passive]
-    if not logs:
-        efforts = {name: f"{name}_{mechanism.joints[name].effort}" for name in active}
-        return {name: {"position": f"{name}_position", "effort": efforts[name]} for name in active}
-    reading = {key[4:]: value for key, value in settings.items() if key.startswith("fit.")}
-    table = open_table(logs[0], read_options_of(reading))
-    # A numbered series may have a column for each joint, or only for those with motors.
-    for candidates in (joints, active, [name for name in active if name in robot.actuated]):
-        if found := match_columns(table, candidates):
-            break
-    columns = {}
-    for name in joints:
-        keys = _keys(name, mechanism, settings)
-        roles = found.get(name, {}) | {
-            role: [settings[key]] for role, key in keys.items() if key in settings
-        }
-        if "position" in roles and keys["speed"] not in settings:
-            roles.pop("speed", None)
-        else:
-            roles.pop("position", None)
-        is_passive = any(name in loop for loop in in_loops) and (
-            "effort" not in roles or (name in passive and bool(robot.actuated))
-        )
-        if is_passive or not roles.keys() & {"position", "speed"}:
-            continue
-        for role, (first, *others) in roles.items():
-            if others:
-                problem = f"the {role} of {name} may be {first!r} or {others[0]!r}."
-                raise InputError(f"{problem} Choose with --set {keys[role]}=COLUMN.", file=logs[0])
-        columns[name] = {role: str(names[0]) for role, names in roles.items()}
-    if not any("effort" in roles for roles in columns.values()):
-        keys = _keys(active[0], mechanism, settings) if active else {"position": "", "effort": ""}
-        shown = ", ".join(repr(column.name) for column in table.columns[:20])
-        raise InputError(
-            f"has no motion and effort that match a joint of {robot.path.name}. Name them for each "
-            f"joint, as in --set {keys['position']}=COLUMN --set {keys['effort']}=COLUMN. "
-            f"Its columns are {shown}.",
-            file=logs[0],
-        )
-    return columns
-
-
-def _movable(robot: Robot, mechanism: Mechanism) -> list[str]:
-    """List the hinges and slides that follow no other joint, in the order of the file."""
-    dependent = mechanism.ties().dependent
-    axial = (name for name in robot.joints if isinstance(mechanism.joints[name], AbstractAxisJoint))
-    return [name for name in axial if name not in dependent and not _is_backlash(robot, name)]
-
-
-def _is_backlash(robot: Robot, name: str) -> bool:
-    return any("backlash" in stop for stop in robot.joints[name].get("stops", {}).values())
-
-
-def _logged_joint(name: str, settings: Mapping[str, object]) -> str:
-    """Name the joint at which the log was taken: its gear if the settings give one, or itself."""
-    return f"{name}_gear" if f"joints.{name}_gear.ratio" in settings else name
-
-
-def _keys(name: str, mechanism: Mechanism, settings: Mapping[str, object]) -> dict[str, str]:
-    """Return the keys that name a joint's columns."""
-    logged = _logged_joint(name, settings)
-    return {
-        "position": f"joints.{logged}.motion.column",
-        "speed": f"joints.{logged}.speed.column",
-        "effort": f"sensors.{name}_{mechanism.joints[name].effort}.column",
-    }
-
-
 def _body(
     robot: Robot, mechanism: Mechanism, columns: Columns, settings: Mapping[str, object]
 ) -> Iterator[str]:
@@ -191,12 +107,10 @@ def _body(
     }
     for name in robot.joints:
         if name in columns:
-            yield from _section(
-                robot, mechanism, name, columns[name], _logged_joint(name, settings)
-            )
-        elif _is_backlash(robot, name):
+            yield from _section(robot, mechanism, name, columns[name], logged_joint(name, settings))
+        elif is_backlash(robot, name):
             yield f"\n[joints.{_key(name)}]\nmotion = 0  # Remove this to let the backlash act."
-        elif name in _movable(robot, mechanism) and name not in in_loops:
+        elif name in movable(robot, mechanism) and name not in in_loops:
             place = np.clip(0.0, *_limits(robot, name))
             yield f"\n[joints.{_key(name)}]\nmotion = {place:g}  # Held, since it is not logged."
 
@@ -213,7 +127,7 @@ def _require_joint_side(
     for name, roles in columns.items():
         lower, upper = _limits(robot, name)
         is_changed = (
-            _logged_joint(name, settings) != name or f"joints.{name}.motion.gain" in settings
+            logged_joint(name, settings) != name or f"joints.{name}.motion.gain" in settings
         )
         if is_changed or roles.get("position") not in recording.inputs:
             continue

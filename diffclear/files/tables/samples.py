@@ -31,7 +31,8 @@ def assemble_table(
     count = len(header.headings)
     lines, pieces = [], [[] for _ in range(count)]
     for block in _samples(header, blocks, notes):
-        for line in block.index[block.iloc[:, count:].map(is_value, "ignore").any(axis=1)][:1]:
+        beyond = block.iloc[:, count:].dropna(how="all")
+        for line in beyond.index[beyond.map(is_value).any(axis=1)][:1]:
             raise InputError(
                 f"has more cells than the {count} columns of the table. Name every column, and do "
                 "not let the separator serve as a decimal mark or a thousands separator too.",

@@ -167,7 +167,8 @@ class DataTable:
             self.refuse(column, rows[faulty], problem)
         values = values.astype(float, copy=False)
         self.refuse(column, rows[np.isinf(values)], "is not finite. Correct or empty the cell.")
-        self.refuse(column, rows[np.abs(values) > 9e37], "marks an overload. Empty the cell.")
+        is_overloaded = (values > 9e37) | (values < -9e37)
+        self.refuse(column, rows[is_overloaded], "marks an overload. Empty the cell.")
         return values
 
     def refuse(self, column: Column, rows: np.ndarray, problem: str) -> None:

@@ -87,7 +87,7 @@ def _separator(lines: Sequence[str]) -> str:
         cells = next(csv.reader([line[:2000].strip(" \n")], delimiter=mark), [])
         return (count_values(cells) > 1) * (2 - any(map(is_word, cells)))
 
-    scores = {mark: sum(score(line, mark) for line in lines) for mark in _SEPARATORS}
+    scores = {mark: sum(score(line, mark) for line in lines[-200:]) for mark in _SEPARATORS}
     if max(scores.values()) == 0:  # One column, or one of numbers among others of words.
         ends = lines[0], lines[len(lines) // 2]
         return next((mark for line in ends for mark in _SEPARATORS[:-1] if mark in line), "\t")
@@ -154,20 +154,23 @@ class _Samples(io.TextIOBase):
     ) -> None:
         self.stream, self.separator, self.notes = stream, separator, notes
         self.start = self.line = start
-        self.spare = separator.replace(r"\s+", " ").join(map(str, range(count + 1))) + "\n"
+        self.latest = ""
+        self.header = separator.replace(r"\s+", " ").join(map(str, range(count + 1))) + "\n"
         stream.seek(0)
         for _ in range(start - 1):
             stream.readline()
 
     def read(self, size: int | None = -1) -> str:
-        text = self.stream.read(2**20) + _rest_of_line(self.stream)
+        text = self.stream.read(size or -1) + _rest_of_line(self.stream)
         self.line += text.count("\n")
         text = text.replace("\0", "").removesuffix("\x1a")
-        if not text.endswith("\n") and _is_cut(text.rsplit("\n", 101)[-101:], self.separator):
+        is_open = not text.endswith("\n")
+        if is_open and _is_cut((self.latest + text).rsplit("\n", 101)[-101:], self.separator):
             self.notes.append(f"The last line, {self.line}, was cut off, and was not read.")
             text = text[: text.rfind("\n") + 1]
-        text, self.spare = self.spare + text, ""
-        return text
+        header = "" if self.latest else self.header
+        self.latest = text or "\n"
+        return header + text
 
 
 def _is_cut(lines: Sequence[str], separator: str) -> bool:

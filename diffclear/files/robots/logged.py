@@ -1,0 +1,94 @@
+"""Choosing which of a robot's joints follow a log, and the columns that they read."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..._errors import InputError
+from ...mechanism.joints.axis import AbstractAxisJoint
+from ...mechanism.mechanism import Mechanism
+from ...mechanism.topology import coupled_joints
+from ..sources import read_options_of
+from ..tables.formats import open_table
+from .matching import match_columns
+from .tables import Robot
+
+Columns = dict[str, dict[str, str]]
+"""For each joint that is logged, the columns of its "position" or "speed", and its "effort"."""
+
+
+def logged_columns(
+    robot: Robot, mechanism: Mechanism, logs: Sequence[Path], settings: Mapping[str, object]
+) -> Columns:
+    """Choose the joints to prescribe, and their columns."""
+    joints = movable(robot, mechanism)
+    in_loops = [{*group} for group in coupled_joints(mechanism.topology(), mechanism.joints)]
+    passive = set()
+    for loop in in_loops:
+        driven = (robot.actuated & loop) or set([name for name in joints if name in loop][:1])
+        passive |= loop - driven
+    active = [name for name in joints if name not in passive]
+    if not logs:
+        efforts = {name: f"{name}_{mechanism.joints[name].effort}" for name in active}
+        return {name: {"position": f"{name}_position", "effort": efforts[name]} for name in active}
+    reading = {key[4:]: value for key, value in settings.items() if key.startswith("fit.")}
+    table = open_table(logs[0], read_options_of(reading))
+    # A numbered series may have a column for each joint, or only for those with motors.
+    for candidates in (joints, active, [name for name in active if name in robot.actuated]):
+        if found := match_columns(table, candidates):
+            break
+    columns = {}
+    for name in joints:
+        keys = _keys(name, mechanism, settings)
+        roles = found.get(name, {}) | {
+            role: [settings[key]] for role, key in keys.items() if key in settings
+        }
+        if "position" in roles and keys["speed"] not in settings:
+            roles.pop("speed", None)
+        else:
+            roles.pop("position", None)
+        is_passive = any(name in loop for loop in in_loops) and (
+            "effort" not in roles or (name in passive and bool(robot.actuated))
+        )
+        if is_passive or not roles.keys() & {"position", "speed"}:
+            continue
+        for role, (first, *others) in roles.items():
+            if others:
+                problem = f"the {role} of {name} may be {first!r} or {others[0]!r}."
+                raise InputError(f"{problem} Choose with --set {keys[role]}=COLUMN.", file=logs[0])
+        columns[name] = {role: str(names[0]) for role, names in roles.items()}
+    if not any("effort" in roles for roles in columns.values()):
+        keys = _keys(active[0], mechanism, settings) if active else {"position": "", "effort": ""}
+        shown = ", ".join(repr(column.name) for column in table.columns[:20])
+        raise InputError(
+            f"has no motion and effort that match a joint of {robot.path.name}. Name them for each "
+            f"joint, as in --set {keys['position']}=COLUMN --set {keys['effort']}=COLUMN. "
+            f"Its columns are {shown}.",
+            file=logs[0],
+        )
+    return columns
+
+
+def movable(robot: Robot, mechanism: Mechanism) -> list[str]:
+    """List the hinges and slides that follow no other joint, in the order of the file."""
+    dependent = mechanism.ties().dependent
+    axial = (name for name in robot.joints if isinstance(mechanism.joints[name], AbstractAxisJoint))
+    return [name for name in axial if name not in dependent and not is_backlash(robot, name)]
+
+
+def is_backlash(robot: Robot, name: str) -> bool:
+    return any("backlash" in stop for stop in robot.joints[name].get("stops", {}).values())
+
+
+def logged_joint(name: str, settings: Mapping[str, object]) -> str:
+    """Name the joint at which the log was taken: its gear if the settings give one, or itself."""
+    return f"{name}_gear" if f"joints.{name}_gear.ratio" in settings else name
+
+
+def _keys(name: str, mechanism: Mechanism, settings: Mapping[str, object]) -> dict[str, str]:
+    """Return the keys that name a joint's columns."""
+    logged = logged_joint(name, settings)
+    return {
+        "position": f"joints.{logged}.motion.column",
+        "speed": f"joints.{logged}.speed.column",
+        "effort": f"sensors.{name}_{mechanism.joints[name].effort}.column",
+    }
