@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._fields import (
+    Flag,
     Number,
     OptionalPerAxis,
     OptionalSeries,
@@ -47,6 +48,8 @@ class Body(Part):
             `[xx, yy, zz, xy, xz, yz]`. Only a beam can do without it.
         center_of_mass: The centre of mass (m) in the body's frame, as two or three numbers. By
             default it is the origin.
+        any_moments: Whether one principal moment may exceed the other two together. No real body's
+            does, but the simulators of many a published model accept it.
         deformation: Ten numbers by which a fit varies the mass, centre and inertia at once, such
             that the body stays physically possible. `[fit.uncertain]` adds them, and `deformed`
             says what they mean.
@@ -57,6 +60,7 @@ class Body(Part):
     mass: Real = Number("kg", role=Role.INERTIA).field()
     inertia: OptionalPerAxis = Vector("kg m^2", sizes=(1, 3, 6), role=Role.INERTIA).field(None)
     center_of_mass: OptionalVector = Vector("m").field(None)
+    any_moments: bool = Flag().field(False)
     deformation: OptionalSeries = Series().field(None)
     beam: OrDict[Beam | None] = Nested(Beam).field(None)
 
@@ -124,7 +128,9 @@ class Body(Part):
 
     def has_impossible_inertia(self) -> bool:
         """Return whether the moments break the triangle inequality by more than their rounding."""
-        if not isinstance(self.inertia, tuple) or any(map(is_traced, self.inertia)):
+        if self.any_moments or not isinstance(self.inertia, tuple):
+            return False
+        if any(map(is_traced, self.inertia)):
             return False
         return self.excess_moment() > _TWO_DIGITS * float(self.inertia_tensor().trace()) / 2
 

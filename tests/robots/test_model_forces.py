@@ -188,6 +188,11 @@ def test_an_inertia_that_is_far_from_possible_is_still_refused(tmp_path):
         loaded(tmp_path, urdf().replace('iyy=".01"', 'iyy="-.05"'))
 
 
+def test_moments_that_no_body_has_are_kept_as_other_programs_keep_them(tmp_path):
+    text = urdf(kind="floating").replace('izz=".01"', 'izz=".05"')
+    assert loaded(tmp_path, text).bodies["a"].inertia == (0.01, 0.01, 0.05)
+
+
 def test_a_declared_encoding_is_used(tmp_path):
     text = '<?xml version="1.0" encoding="windows-1251"?>' + urdf().replace('"a"', '"плечо"')
     assert "плечо" in loaded(tmp_path, text, encoding="cp1251").bodies

@@ -40,6 +40,11 @@ class Robot:
         if names:
             self.notes.append(f"Left out: {what} ({_listed(names)}). {cure}".strip())
 
+    def keep(self, what: str, names: Collection[str]) -> None:
+        """Note that the defect `what` is kept in any parts `names`, as their simulator keeps it."""
+        if names:
+            self.notes.append(f"Kept as the file has them: {what} ({_listed(names)}).")
+
     def lose(self, key: str, what: str, names: Collection[str]) -> None:
         """Record a feature of the parts `names` that a config must ignore by its `key`."""
         if names:

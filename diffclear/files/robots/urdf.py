@@ -157,7 +157,11 @@ def _bodies(
             tensor = axes * np.maximum(moments, 0) @ axes.T
             mended += [name] if -moments[0] > 1e-9 * sizes[name] else []
         bodies[name] = body_table(mass, centre, tensor) if mass or tensor.any() else massless()
+        if 2 * moments[2] > 1.01 * np.maximum(moments, 0).sum():
+            bodies[name]["any_moments"] = True
     robot.leave_out("negative moments of inertia", mended)
+    impossible = [name for name, body in bodies.items() if "any_moments" in body]
+    robot.keep("inertias that no rigid body can have", impossible)
     return bodies
 
 
