@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from .._fields import Real
-from ..laws.friction import Components, resist
+from ..laws.friction import AbstractFriction, Components, resist
 from ..mechanism.algebra import (
     IDENTITY,
     Vec,
@@ -98,12 +98,12 @@ class Bearing(NamedTuple):
         if deflection:  # Bristles stay bent the old way when the load moves round a ball.
             force = self.resisted(force, components)
         elif self.element.is_ball and not is_zero(gain):
-            force *= self._share_left_by_spin(Vec(slip), gain)
+            force *= self._share_left_by_spin(Vec(slip), Vec(coefficients), gain)
         if self.element.cap is not None:
             force *= self.element.cap / jnp.maximum(norm(force), self.element.cap)
         return FrictionForce(force.entries, rates, slip)
 
-    def _share_left_by_spin(self, slip: Vec, gain: Real) -> Real:
+    def _share_left_by_spin(self, slip: Vec, coefficients: Vec, gain: Real) -> Real:
         """Return the share of its friction with which a spinning ball resists a small `slip`.
 
         Friction tilts the load, and with it the axis of the free spin. That changes the slip by the
@@ -111,7 +111,9 @@ class Bearing(NamedTuple):
         """
         rows = self.element.rows
         spin = Vec(row @ self.velocity for row in rows) - slip
-        tilt = self.element.law.peak() * norm(rows[0]) * gain / 2
+        law = self.element.law
+        coefficient = law.peak() if isinstance(law, AbstractFriction) else norm(coefficients)
+        tilt = coefficient * norm(rows[0]) * gain / 2
         return norm(slip) / jnp.sqrt(slip @ slip + tilt**2 * (spin @ spin) + 1e-60)
 
     def applied_load(self, friction: Components) -> AppliedLoad:

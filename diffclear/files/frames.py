@@ -86,9 +86,7 @@ def _with_their_times(table: DataTable) -> list[Column]:
     channels = []
     for column, waveform in timed.items():
         delay = (
-            (waveform.origin - earliest) / pd.Timedelta(seconds=1)
-            if waveform.origin and earliest
-            else 0.0
+            (waveform.origin - earliest).total_seconds() if waveform.origin and earliest else 0.0
         )
         channels.append((waveform.times + delay, column.cells))
     times, values = merge_clocks(channels)

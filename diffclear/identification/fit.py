@@ -7,6 +7,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 import optax
+import threadpoolctl
 
 from .._defaults import TIME_LIMIT
 from .._errors import ComputationError, InputError, located, require_signature, require_type
@@ -103,7 +104,12 @@ def fit(
     if checkpoint is not None:
         require_signature(checkpoint, ["result"], "checkpoint")
     options = Options(descent, np.random.default_rng(seed), finish, device=device, client=client)
-    with jax.default_device(find_device(device)), progress_bar(progress) as display:
+    with (
+        jax.default_device(find_device(device)),
+        # Its matrices are small, and BLAS's threads would only spin against those of the solves.
+        threadpoolctl.threadpool_limits(1, "blas"),
+        progress_bar(progress) as display,
+    ):
         problem = Problem(study, Monitor(display, limit))
         try:
             estimator, solution = _solve(problem, estimator, options)

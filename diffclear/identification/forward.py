@@ -307,7 +307,7 @@ class ForwardModel:
             directions = np.eye(size)[:, solved[first : first + width]]
             count = directions.shape[1]
             tangents = np.zeros((len(state), width))
-            for column, direction in enumerate(directions.T):
+            for column, direction in enumerate(directions.T if len(state) else ()):
                 tangents[:, column] = self._initial_tangent(point, direction)
             directions = np.pad(directions, ((0, 0), (0, width - count)))
             (jacobian, _), (readings, _) = _advance_with_tangents(

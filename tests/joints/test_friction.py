@@ -1,6 +1,7 @@
 """Friction in joints without play, one term at a time, against stopping distances and angles."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from models import INERTIA, MASS, ROOT, loaded, run_loaded
@@ -102,6 +103,16 @@ def test_a_pendulum_on_a_ball_stops_swinging_within_its_angle_of_friction(fricti
     assert run.status.ok
     lean = np.arccos(min(run.sensors["up"][-1] / 9.81, 1.0))
     assert np.sin(lean) < friction * 15 / 150
+
+
+def test_a_ball_may_have_a_function_for_its_friction():
+    def ends(law):
+        ball = dc.load(ROOT / "configs" / "joints" / "spherical.toml", []).mechanism
+        run = dc.simulate(ball.with_values({"joints.ball.friction": law}), [0.1])
+        return run["joints.ball.angular_velocity"]
+
+    built_in = ends(dc.TanhFriction(dynamic=0.2, slip_speed=1e-4))
+    np.testing.assert_allclose(ends(lambda slip: 0.2 * jnp.tanh(slip / 1e-4)), built_in, atol=1e-3)
 
 
 def test_each_pin_of_a_universal_joint_rubs_under_its_radial_and_axial_load():

@@ -81,8 +81,8 @@ def _role(column: Column, words: list[str], default: str | None = None) -> str |
         return None
     ending = unit_ending(column.name)
     unit = column.unit or (ending and ending[2] and re.sub("_(per_)?", "/", ending[2]))
-    for role, targets in _UNITS.items() if unit else ():
-        if any(is_unit(respelt(unit, target), target) for target in targets):
+    for role, targets in _UNITS.items():
+        if unit and any(is_unit(respelt(unit, target), target) for target in targets):
             return role
     roles = (role for role, known in _WORDS.items() if set(known.split()) & set(words))
     return next(roles, None if words else default)

@@ -9,32 +9,21 @@ import math
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
-from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..._errors import InputError, located
 from ...mechanism.body import GROUND
+from . import mjcf_forces
 from .markup import Element, attribute, problem_in, read_xml
+from .mjcf_forces import MjModel, import_mujoco
 from .tables import Robot, Table, body_table, massless, mounting, points, snapped, unused_name
 from .urdf import MOST_LINKS
-
-MjModel: TypeAlias = Any
-"""A `mujoco.MjModel`. That package is optional, and has no type annotations."""
 
 _FREE, _BALL, _SLIDE, _HINGE = range(4)
 _CONNECT, _JOINT = 0, 2
 _SITE = 6
-
-
-def _mujoco() -> ModuleType:
-    try:
-        import mujoco
-    except ImportError:
-        raise InputError("is MJCF, which needs MuJoCo: pip install 'diffclear[mjcf]'.") from None
-    return mujoco
 
 
 def expand_includes(root: Element, path: Path) -> list[Path]:
@@ -83,7 +72,7 @@ def _check_size(root: Element) -> None:
 @contextlib.contextmanager
 def _own_warnings(path: Path) -> Iterator[None]:
     """Make MuJoCo's warnings ours. Its own handler prints, and leaves a log in the folder."""
-    mujoco = _mujoco()
+    mujoco = import_mujoco()
     handler = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(lambda text: warnings.warn(f"{path}: {text}", stacklevel=1))
     try:
@@ -96,7 +85,7 @@ def compile_mjcf(path: Path) -> MjModel:
     """Compile a file with MuJoCo, whose errors and warnings become ours."""
     with _own_warnings(path):
         try:
-            return _mujoco().MjModel.from_xml_path(str(path))
+            return import_mujoco().MjModel.from_xml_path(str(path))
         except ValueError as error:
             reason = " ".join(str(error).split()).removeprefix("Error: ")
             raise InputError(f"MuJoCo cannot compile it: {reason}") from None
@@ -123,8 +112,6 @@ def read_mjcf(root: Element, path: Path) -> Robot:
     expand_includes(root, path)
     _check_size(root)
     model = compile_mjcf(path)
-    from . import mjcf_forces  # It needs MuJoCo, which is now known to be there.
-
     mjcf_forces.apply_flags(model)
     robot = Robot(path, gravity=model.opt.gravity.tolist())
     bodies, joints = names_of(model)
@@ -238,8 +225,8 @@ def _add_equality(
             first, second = model.site_bodyid[first], model.site_bodyid[second]
         name = unused_name(model.equality(index).name or f"connect_{index}", robot.joints)
         ball = {"type": "spherical", "parent": bodies[first], "child": bodies[second]}
-        pose = _mujoco().MjData(model)
-        _mujoco().mj_kinematics(model, pose)
+        pose = import_mujoco().MjData(model)
+        import_mujoco().mj_kinematics(model, pose)
         rotation = _rotation(pose.xquat[first]).inv() * _rotation(pose.xquat[second])
         robot.joints[name] = ball | points(parent_at=ends[0], child_at=ends[1]) | mounting(rotation)
         return True

@@ -5,13 +5,17 @@ The formulas are those of the chapters "Computation" and "Modeling" in MuJoCo's 
 
 import math
 from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
 
-import mujoco
 import numpy as np
 
+from ..._errors import InputError
 from .limits import add_limits
-from .mjcf import MjModel
 from .tables import Robot, Table, coordinate_of, unused_name
+
+MjModel: TypeAlias = Any
+"""A `mujoco.MjModel`. That package is optional, and has no type annotations."""
 
 _FREE, _BALL, _SLIDE = range(3)
 _ON_A_JOINT = (0, 1)
@@ -24,11 +28,20 @@ _WATCHED = 2.0
 _MOST_STEPS = 20_000
 
 
+def import_mujoco() -> ModuleType:
+    """Return the package `mujoco`, or say how to install it."""
+    try:
+        import mujoco
+    except ImportError:
+        raise InputError("is MJCF, which needs MuJoCo: pip install 'diffclear[mjcf]'.") from None
+    return mujoco
+
+
 def apply_flags(model: MjModel) -> None:
     """Take out of the `model` whatever its flags disable, so that the rest can be read as it is."""
 
     def is_off(*names: str) -> bool:
-        bits = (getattr(mujoco.mjtDisableBit, f"mjDSBL_{name}", 0) for name in names)
+        bits = (getattr(import_mujoco().mjtDisableBit, f"mjDSBL_{name}", 0) for name in names)
         return any(model.opt.disableflags & int(bit) for bit in bits)
 
     for flags, fields in (
@@ -53,7 +66,7 @@ def add_joint_limits(robot: Robot, model: MjModel, joints: Sequence[str]) -> Non
 
     A limited joint on the same axis as another of its body's is that one's backlash.
     """
-    for index in np.flatnonzero(model.jnt_limited * (model.jnt_type >= _SLIDE)):
+    for index in np.flatnonzero(model.jnt_limited * (model.jnt_type >= _SLIDE)).tolist():
         time_constant, damping_ratio = model.jnt_solref[index]
         impedance = np.clip(model.jnt_solimp[index, 1], 1e-4, 0.9999)
         if time_constant > 0:
@@ -87,7 +100,7 @@ def add_actuators(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
     """Add a PID for each actuator that acts while its control is zero, as a servo does."""
     idle, lagging, others = [], [], []
     for index, name in enumerate(_names(model, "actuator", len(model.actuator_trntype))):
-        joint = model.actuator_trnid[index, 0]
+        joint = int(model.actuator_trnid[index, 0])
         is_axial = model.actuator_trntype[index] in _ON_A_JOINT and model.jnt_type[joint] >= _SLIDE
         servo = _servo(model, index)
         if is_axial:
@@ -128,7 +141,7 @@ def _servo(model: MjModel, index: int) -> Table | None:
         servo = {"feedforward": effort}
     else:
         return {}
-    joint = model.actuator_trnid[index, 0]
+    joint = int(model.actuator_trnid[index, 0])
     ranges = [gear * _range(model, "actuator_force", index)]
     if model.actuator_trntype[index] in _ON_A_JOINT:
         ranges.append(_range(model, "jnt_actfrc", joint))
@@ -168,7 +181,7 @@ def note_the_rest(
     def having(names: Sequence[str], prefix: str, fields: str) -> list[str]:
         """List the items for which any of the `fields` is not zero. An older MuJoCo lacks some."""
         arrays = (getattr(model, f"{prefix}_{field}", ()) for field in fields.split())
-        flagged = {index for array in arrays for index in np.nonzero(array)[0]}
+        flagged = {int(index) for array in arrays for index in np.nonzero(array)[0]}
         return [names[index] for index in sorted(flagged)]
 
     robot.leave_out("sensors", _names(model, "sensor", model.nsensor), "Add [sensors].")
@@ -176,7 +189,7 @@ def note_the_rest(
         "keyframes", _names(model, "key", model.nkey), "Set the joints' initial values."
     )
     touching = (model.geom_contype | model.geom_conaffinity) != 0
-    shaped = [bodies[index] for index in model.geom_bodyid[touching]]
+    shaped = [bodies[index] for index in map(int, model.geom_bodyid[touching])]
     robot.leave_out(
         "contacts between shapes", shaped, "Add [contacts] where the motion needs them."
     )
@@ -193,13 +206,14 @@ def note_the_rest(
     actuators = _names(model, "actuator", len(model.actuator_trntype))
     geared = having(actuators, "actuator", "armature damping dampingpoly")
     robot.lose("actuators", "armature or damping in actuators", geared)
-    dof_joints = [joints[index] for index in model.dof_jntid]
+    dof_joints = [joints[index] for index in map(int, model.dof_jntid)]
     curved = having(dof_joints, "dof", "dampingpoly") + having(
         joints, "jnt", "stiffnesspoly springyield"
     )
     robot.lose("passive", "springs or dampers that are not linear", curved)
     balls, frees = (
-        {joints[i] for i in np.flatnonzero(model.jnt_type == kind)} for kind in (_BALL, _FREE)
+        {joints[i] for i in np.flatnonzero(model.jnt_type == kind).tolist()}
+        for kind in (_BALL, _FREE)
     )
     dry = [
         name for name in having(dof_joints, "dof", "armature frictionloss") if name in balls | frees
@@ -217,9 +231,9 @@ def _colliding(model: MjModel) -> list[int]:
     """Return two bodies that touch as MuJoCo lets the model move by itself, or none."""
     if not (model.npair or (model.geom_contype.any() and model.ngeom > 1)):
         return []
-    data = mujoco.MjData(model)
+    data = import_mujoco().MjData(model)
     for _ in range(min(round(_WATCHED / model.opt.timestep), _MOST_STEPS)):
-        mujoco.mj_step(model, data)
+        import_mujoco().mj_step(model, data)
         for pair in data.contact.geom[data.contact.efc_address >= 0][:1] if data.ncon else ():
             return model.geom_bodyid[pair].tolist()
     return []

@@ -295,15 +295,15 @@ def _read_extensions(
 ) -> None:
     """Give the joints the springs and the rotors that other simulators' extensions describe."""
     written = [
-        (name, dynamics, key, text)
+        (name, dynamics, str(key), dynamics.get(key))
         for name, joint in joints.items()
         for dynamics in joint.findall("{*}dynamics")[:1]
-        for key, text in dynamics.items()
+        for key in dynamics.attrib
     ]
     written += [
         (names[reference], element, tag_of(element), element.text)
         for gazebo in root.findall("{*}gazebo")
-        if (reference := gazebo.get("reference")) in names
+        if (reference := gazebo.get("reference", "")) in names
         for element in gazebo.iter()
     ]
     for name, element, key, text in written:

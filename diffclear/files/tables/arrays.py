@@ -157,7 +157,7 @@ def _are_rows(items: Sequence[object]) -> bool:
             return max(map(longest, item.values()), default=0)
         return len(item) if isinstance(item, list) else getattr(item, "size", 0)
 
-    return max(map(longest, items[-10:] + items[:1]), default=0) < max(len(items), 2)
+    return max(map(longest, [*items[:1], *items[-10:]]), default=0) < max(len(items), 2)
 
 
 def _numbered(items: Iterable[object]) -> dict[str, object]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..._errors import InputError
 
-Row = Sequence[object]
+Row = Sequence[object] | np.ndarray
 
 GAPS = ("", "NaN", "nan", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaT")
 GAPS += ("-", "--")
@@ -82,7 +82,7 @@ def is_remark(row: Row) -> bool:
     return bool(len(row) and re.match(r"[#%](?![A-Z/0]+[!?]$|N/A)", str(row[0])))
 
 
-def texts(cells: Row | np.ndarray) -> list[str]:
+def texts(cells: Row) -> list[str]:
     """Return the text of each cell, on one line. That of a whole number has no decimal point."""
     return [
         "" if cell is None or cell != cell
@@ -159,7 +159,7 @@ def parse_dates(text: pd.Series, day_first: bool | None = None) -> pd.Series:
     whole = pd.to_datetime(
         stamps, format="mixed", dayfirst=bool(dates and day_first), utc=True, errors="coerce"
     )
-    fractions = pd.to_numeric("0." + parts[1].fillna("0")).to_numpy()
+    fractions = ("0." + parts[1].fillna("0")).to_numpy(float)
     return pd.Series(whole[codes] + pd.to_timedelta(np.round(1e9 * fractions), "ns"))
 
 

@@ -69,7 +69,8 @@ def _fields(group: h5py.Group, parents: tuple[object, ...]) -> object:
     names = [name for name in group if isinstance(group.get(name, getlink=True), h5py.HardLink)]
     fields = {name: _loaded(group[name], parents) for name in names if name[0] != "#"}
     lists = [field for field in fields.values() if isinstance(field, list)]
-    if lists and len(lists) == len(fields) and "MATLAB_class" not in group[names[-1]].attrs:
+    is_typed = any("MATLAB_class" in getattr(group[name], "attrs", ()) for name in names)
+    if lists and len(lists) == len(fields) and not is_typed:
         return [dict(zip(fields, record, strict=True)) for record in zip(*lists, strict=True)]
     return fields
 

@@ -45,7 +45,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[str] = ()) -> Header:
     begins = next(block for block in blocks if 10 * len(block) >= len(longest))[0]
     counts = [_count_names(row, wanted) for row in rows[: blocks[-1][-1]]]
     named = [index for index, count in enumerate(counts) if count == max(counts) > 0]
-    block = longest
+    block, place = longest, None
     if named:
         place = max((index for index in named if index < begins), default=named[0])
         place = next(index for index in named if rows[index] == rows[place])
@@ -56,7 +56,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[str] = ()) -> Header:
     # A sample whose first cell is bad must be refused, and not taken for a setting.
     while first > begins and count_values(rows[first - 1]) >= max(count_values(rows[first]) - 1, 1):
         first -= 1
-    if not named:
+    if place is None:
         place = _by_shape(rows, first)
     if place is None:
         count = max(width(rows[index]) for index in block)
@@ -69,7 +69,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[str] = ()) -> Header:
         or _units([above], headings, beneath=False)
     )
     captions = itertools.accumulate(above + [""] * len(headings), lambda left, cell: cell or left)
-    return Header(first, lead, headings, units, list(captions))
+    return Header(first, lead, headings, units, [*map(str, captions)])
 
 
 def _sample_blocks(rows: Sequence[Row]) -> list[list[int]]:

@@ -5,7 +5,7 @@ import gc
 import sys
 import warnings
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from .limits import check_bytes, check_table
 from .table import Column, DataTable, Waveform
 
 _DIRECTIONS = ("", "X", "Y", "Z", "RX", "RY", "RZ")
+_RAW_FRAMES: dict[str, Any] = {"process_bus_logging": False}
+"""Decoding a bus's frames would open the databases that a file names."""
 
 
 def read_wav(path: Path) -> DataTable:
@@ -26,7 +28,7 @@ def read_wav(path: Path) -> DataTable:
         rate, samples = scipy.io.wavfile.read(path)
     is_cut = any("EOF" in str(warning.message) for warning in caught)
     samples = samples.reshape(len(samples), -1)
-    check_table(*samples.shape, samples.size)
+    check_table(len(samples), samples.shape[1], samples.size)
     is_counted = samples.dtype.kind != "f"
     if is_counted:
         full_scale = 2.0 ** (8 * samples.itemsize - 1)
@@ -48,7 +50,7 @@ def read_uff(path: Path) -> DataTable:
     """
     import pyuff
 
-    file = pyuff.UFF(str(path))
+    file: Any = pyuff.UFF(str(path))
     kinds = np.asarray(file.get_set_types())
     systems = [file.read_sets(int(index)) for index in np.flatnonzero(kinds == 164)]
     is_si = all(system["length"] == system["force"] == 1 for system in systems)
@@ -91,7 +93,7 @@ def _label(text: str) -> str:
     return "" if text.strip().upper() == "NONE" else text.strip()
 
 
-def _opened_mdf(stream: BinaryIO) -> Any:
+def _opened_mdf(stream: Any) -> Any:
     """Open an MDF file. On a damaged one, asammdf fails again in its destructor, which prints."""
     from asammdf import MDF
 
@@ -99,7 +101,7 @@ def _opened_mdf(stream: BinaryIO) -> Any:
     sys.unraisablehook = lambda _: None
     try:
         try:
-            return MDF(stream, process_bus_logging=False)
+            return MDF(stream, **_RAW_FRAMES)
         except Exception as error:
             reason = str(error)
         gc.collect()
@@ -118,7 +120,7 @@ def read_mdf(path: Path) -> DataTable:
         check_bytes(
             int(np.dot(counts, [group.channel_group.samples_byte_nr for group in file.groups]))
         )
-        origin = pd.Timestamp(file.start_time).tz_localize(None).tz_localize("UTC")
+        origin = pd.to_datetime(file.start_time.replace(tzinfo=None), utc=True)
         for signal in file.iter_channels():
             master = file.masters_db.get(signal.group_index)
             axis = None if master is None else file.groups[signal.group_index].channels[master]

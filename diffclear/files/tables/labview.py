@@ -43,7 +43,7 @@ class _Segment(NamedTuple):
 def _joined(name: str, segments: Sequence[_Segment], notes: list[str]) -> Column:
     """Join a channel's segments into one column, each at the time of its stamp."""
     first, *others = [segment for segment in segments if len(segment.times)] or segments[:1]
-    stamps = pd.to_datetime([segment.stamp for segment in (first, *others)], utc=True)
+    stamps: Any = pd.to_datetime([segment.stamp for segment in (first, *others)], utc=True)
     is_dated = stamps[0] is not pd.NaT and stamps[0].year > 1970 and not any(first.times[:1] > 1e8)
     delays = np.nan_to_num((stamps - stamps[0]).total_seconds().to_numpy())
     times, values = [first.times], [first.values]
@@ -208,7 +208,7 @@ def read_tdms(path: Path) -> DataTable:
 
 def _tdms_column(channel: TdmsChannel, changes: Mapping[int, dict], notes: list[str]) -> Column:
     """Read a channel in segments, which begin wherever its properties change."""
-    cells = channel[:]
+    cells = np.asarray(channel[:])
     states = {0: {}}
     for first, change in changes.items():
         latest = next(reversed(states))

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,12 +37,12 @@ def _named(column: Column, features: dict[str, dict]) -> Column:
         return column
     # The format has no units, and many arms log degrees or a share of their range.
     column = dataclasses.replace(column, needs_unit=bool(np.any(np.abs(column.cells) > 2 * np.pi)))
-    names = feature.get("names") or []
+    names: Any = feature.get("names") or []
     if isinstance(names, dict):  # As { "motors": [...] }, or each name with its place.
         names = (
             [*names.values()]
             if all(isinstance(item, list) for item in names.values())
-            else sorted(names, key=names.get)
+            else sorted(names, key=names.__getitem__)
         )
     names = np.hstack([*names, []]).tolist()
     if [len(names)] != feature.get("shape"):

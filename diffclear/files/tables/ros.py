@@ -131,7 +131,7 @@ def _topic(topic: str, rows: list[tuple[int, bytes, _Decoder]]) -> Iterator[Colu
     # Several nodes may publish on one topic, and their messages then arrive out of order.
     order = np.argsort(stamps, kind="stable")
     first = int(stamps[order[0]])
-    origin = pd.Timestamp(first, tz="UTC") if first > _DATED else None
+    origin = pd.to_datetime(first, utc=True) if first > _DATED else None
     times = (stamps[order] - (first if origin else 0)) / 1e9
     whole = Waveform(times, origin)
     for column in columns:

@@ -25,7 +25,7 @@ def scope_header(rows: Rows) -> Header | None:
         return None
     headings, units = [], []
     for first in range(0, len(rows[0]) - 4, 6):  # Each channel has settings, a time and a signal.
-        settings = dict(row[first : first + 2] for row in rows[:40] if len(row) > first + 1)
+        settings = {row[first]: row[first + 1] for row in rows[:40] if len(row) > first + 1}
         headings += ["", "", "", "time", settings.get("Source") or f"CH{first // 6 + 1}", ""]
         units += ["", "", "", settings.get("Horizontal Units") or "s"]
         units += [settings.get("Vertical Units", ""), ""]

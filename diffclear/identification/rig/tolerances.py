@@ -243,8 +243,8 @@ def _additions(mechanism: Mechanism) -> Iterator[tuple[str, object]]:
     for name, joint in mechanism.joints.items():
         if joint.play() is not None and getattr(joint, "friction", True) is None:
             yield f"joints.{name}.friction", {"law": "tanh", "dynamic": 0.0, "slip_speed": 0.01}
-        is_steady = isinstance(joint, AbstractHinge) and joint.steady_speed() is not None
-        if is_steady and joint.ripple is None:
+        is_steady = joint.steady_speed() is not None
+        if is_steady and isinstance(joint, AbstractHinge) and joint.ripple is None:
             yield f"joints.{name}.ripple", np.zeros(2 * _HARMONICS)
         is_plain_gear = isinstance(joint, AbstractTransmission) and joint.mesh_dissipation is None
         if is_plain_gear and getattr(joint, "backlash", None) is not None:
