@@ -211,6 +211,8 @@ class ForwardModel:
     errors: SensorErrors | None = None
     cycle: float = 0.0
     """The unit (s) of the run-in, or zero if there is none."""
+    is_prescribed: bool = False
+    """Whether the motion follows from the time alone, so that the initial state has no effect."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -307,7 +309,7 @@ class ForwardModel:
             directions = np.eye(size)[:, solved[first : first + width]]
             count = directions.shape[1]
             tangents = np.zeros((len(state), width))
-            for column, direction in enumerate(directions.T if len(state) else ()):
+            for column, direction in enumerate(() if self.is_prescribed else directions.T):
                 tangents[:, column] = self._initial_tangent(point, direction)
             directions = np.pad(directions, ((0, 0), (0, width - count)))
             (jacobian, _), (readings, _) = _advance_with_tangents(

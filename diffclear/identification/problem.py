@@ -243,6 +243,7 @@ class Problem:
             tolerance=float(solver.tolerance),
             errors=errors,
             cycle=self.rig.cycle,
+            is_prescribed=System(model.mechanism).is_prescribed,
         )
 
     def count(self, horizon: float) -> int:
