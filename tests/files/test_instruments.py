@@ -203,6 +203,7 @@ FRAME = pd.DataFrame(dict(zip("tx", PLAIN, strict=True)))
         lines(lambda t, x: {"time_ms": 1e3 * t, "cart": {"x": x, "v": [1, 2]}}, {"rig": 7}),
         lines(lambda t, x: {"t": t, "x": {"value": 1e3 * x, "unit": "mm"}}),
         lines(lambda t, x: {"t": t, "x": 1e3 * x}, {"units": {"x": "mm"}}),
+        lines(lambda t, x: {"t": t, "x": x, "q": [1, 2, 3, 4, 5, 6]}),
         lines(lambda t, x: {"t": t, "x": x}) + '{"t": 0.3, "x": 1',
     ],
     ids=lambda text: text[:30],

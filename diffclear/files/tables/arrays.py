@@ -19,6 +19,8 @@ from .table import Column, DataTable
 
 _WIDEST = 1024
 """A matrix that is larger both ways is an image or the like, unless the file holds nothing else."""
+_MOST_JOINTS = 64
+_TIME = re.compile("(?i)^ts?$|time|stamp")
 _NESTED = (Mapping, list, np.ndarray)
 
 
@@ -94,7 +96,7 @@ def _unit_in_struct(units: object, key: str, column: Column) -> object:
     """Return the unit that a struct's `units` give its field `key`: by name, or one for all."""
     if isinstance(units, Mapping):
         return units.get(key, units.get(column.name))
-    is_time = bool(re.search("(?i)^t$|time|stamp", key))
+    is_time = bool(_TIME.search(key))
     stated = [text for text in np.ravel(np.array(units, object)) if isinstance(text, str)]
     is_known = bool(column.alias) or (stated and is_unit(stated[0]))
     return stated if stated and is_known and is_time == is_unit(stated[0], "s") else None
@@ -157,7 +159,12 @@ def _are_rows(items: Sequence[object]) -> bool:
             return max(map(longest, item.values()), default=0)
         return len(item) if isinstance(item, list) else getattr(item, "size", 0)
 
-    return max(map(longest, [*items[:1], *items[-10:]]), default=0) < max(len(items), 2)
+    last = items[-1] if items and isinstance(items[-1], Mapping) else {}
+    times = [item for key, item in last.items() if _TIME.search(str(key)) or key == "header"]
+    size = max(map(longest, [*items[:1], *items[-10:]]), default=0)
+    # A few records of one instant each may still hold a value for each of many joints.
+    is_instant = bool(times) and max(map(longest, times)) <= 1 and size <= _MOST_JOINTS
+    return is_instant or size < max(len(items), 2)
 
 
 def _numbered(items: Iterable[object]) -> dict[str, object]:

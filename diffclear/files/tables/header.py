@@ -66,7 +66,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[str] = ()) -> Header:
     units = (
         _units(rows[place + 1 : first], headings, beneath=True)
         or _labelled_units(rows[:place], headings)
-        or _units([above], headings, beneath=False)
+        or _units([] if count_values(above) else [above], headings, beneath=False)
     )
     captions = itertools.accumulate(above + [""] * len(headings), lambda left, cell: cell or left)
     return Header(first, lead, headings, units, [*map(str, captions)])

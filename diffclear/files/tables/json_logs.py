@@ -4,8 +4,6 @@ import json
 import re
 from typing import TextIO
 
-import pandas as pd
-
 from ..._errors import InputError
 from .arrays import from_nested
 from .cells import is_word
@@ -52,12 +50,11 @@ def _unpacked(fields: dict[str, object]) -> object:
 
 
 def _with_header(rows: object) -> object:
-    """Turn lists into named columns if the first holds their names. Joint states are rows."""
+    """Turn lists into named columns if the first holds their names."""
     if not isinstance(rows, list) or len(rows) < 2:
         return rows
     first, *others = rows
     is_header = isinstance(first, list) and all(map(is_word, first))
     if is_header and all(isinstance(row, list) and len(row) == len(first) for row in others):
         return dict(zip(first, map(list, zip(*others, strict=True)), strict=True))
-    is_message = isinstance(first, dict) and "name" in first and "position" in first
-    return pd.Series(rows, dtype=object) if is_message else rows
+    return rows
