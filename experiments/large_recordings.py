@@ -14,12 +14,14 @@ import time
 import zipfile
 from pathlib import Path
 
+import asammdf
 import h5py
+import mcap.writer
 import nptdms
 import numpy as np
 import openpyxl
 import pandas as pd
-from scipy.io import savemat
+from scipy.io import savemat, wavfile
 
 SAMPLES, COLUMNS = 50_000_001, 4097
 
@@ -65,6 +67,25 @@ def matlab_73(path, columns):
         file.update(columns)
 
 
+def mdf(path, columns):
+    with asammdf.MDF() as file:
+        times = np.arange(len(next(iter(columns.values()))), dtype=float)
+        file.append([asammdf.Signal(values, times, name=name) for name, values in columns.items()])
+        file.save(path, compression=2)
+
+
+def mcap_log(path, count):
+    with path.open("wb") as stream:
+        writer = mcap.writer.Writer(stream)
+        writer.start()
+        channel = writer.register_channel("/rig", "json", 0)
+        for index in range(count):
+            writer.add_message(
+                channel, 10**6 * index, b'{"x": 1.5}'.ljust(16_000 * (count < 10**5)), 0
+            )
+        writer.finish()
+
+
 def npz(path, columns):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, values in columns.items():
@@ -82,6 +103,8 @@ CASES = {
     "one long line.csv": lambda path: path.write_text("1.5," * 10**8),
     "values.csv": lambda path: path.write_text(("1," * 99 + "1\n") * 2_000_001),
     "values.jsonl": lambda path: path.write_text('{"t": 0, "x": 1}\n' * 10_000_001),
+    "100,000 messages.mcap": lambda path: mcap_log(path, 100_000),
+    "bytes.mcap": lambda path: mcap_log(path, 70_000),
     "values.xlsx": lambda path: workbook(path, "CV1000000"),
     "columns.xlsx": lambda path: workbook(path, "XFD3"),
 }
@@ -89,6 +112,8 @@ ARRAYS = {
     "mat": lambda path, columns: savemat(path, columns, do_compression=True),
     "v73.mat": matlab_73,
     "npz": npz,
+    "wav": lambda path, columns: wavfile.write(path, 8, np.float32([*columns.values()]).T),
+    "mf4": mdf,
     "tdms": tdms,
     "parquet": lambda path, columns: pd.DataFrame(columns).to_parquet(path),
 }

@@ -67,6 +67,10 @@ def init(name: str, folder: Path, logs: Files, settings: list[str] | None) -> No
         config = start_from_model(Path(name), folder, logs or [], overrides)
         path = shlex.quote(str(config))
         step = f"fit {path}" if logs else f"check {path} --plot robot.png"
+        joints = Config(config).document.unwrap().get("joints", {})
+        motions = {joint: table.get("motion") for joint, table in joints.items()}
+        if held := [joint for joint in motions if isinstance(motions[joint], int | float)]:
+            say(f"Held still, since no column gives their motion: {', '.join(held)}")
         say(f"Wrote {config}\nNext: diffclear {step}")
         return
     if logs:

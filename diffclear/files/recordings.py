@@ -193,37 +193,48 @@ def _clock_groups(
         notes.append("Time is in frames: wherever a result says s, read frame.")
     with located(file=file.label):
         ranks = time_columns(table, signals.values())
-        counter = find_counter(table)
-        is_counted = options.sample_rate is not None
-        if is_counted and ranks and not counter and options.time_column is not False:
-            # The rate may be there only to give the length of a frame.
-            is_counted = not any(
-                is_per_frame(column.unit or channel.part.unit or column.name)
-                for channel, column in signals.items()
-            )
+        is_counted = _is_counted(file, signals, bool(ranks))
         by_clock = {}
         for channel, column in signals.items():
-            clock = (
-                _own_clock(file, channel, column, ranks, notes)
-                if not is_counted or isinstance(_named(options, channel), str)
-                else counter
-            )
+            if isinstance(named := _named(options, channel), str):
+                clock = _named_clock(table, column, named)
+            elif is_counted:
+                clock = find_counter(table)
+            else:
+                clock = _own_clock(file, column, ranks, notes)
             if clock is column:
+                problem = "cannot be both a sensor and the time."
                 cure = "Give fit.time_column or fit.sample_rate."
-                raise InputError(
-                    f"cannot be both a sensor and the time. {cure}", f"column {column.name!r}"
-                )
+                raise InputError(f"{problem} {cure}", f"column {column.name!r}")
             by_clock.setdefault(clock, {})[channel] = without_units(column)
-        groups = []
-        for clock, members in by_clock.items():
-            rows, times = timed_rows(table, clock, [*members.values()], options, notes)
-            groups.append(_ClockGroup(file, clock, members, rows, times))
-            for column in members.values() if is_counted and options.time_column is None else ():
-                has_timing = column.waveform and not column.waveform.is_placeholder
-                surest = min(ranks, key=ranks.__getitem__, default=None)
-                if own := column.waveform if has_timing else surest:
-                    require_same_rate(table, own, rows, times, options)
+        groups = [
+            _ClockGroup(
+                file, clock, members, *timed_rows(table, clock, [*members.values()], options, notes)
+            )
+            for clock, members in by_clock.items()
+        ]
+        if is_counted and options.time_column is None:
+            for group in groups:
+                _check_rate(group, min(ranks, key=ranks.__getitem__, default=None))
         return groups
+
+
+def _is_counted(file: _File, signals: Mapping[_Channel, Column], has_clock: bool) -> bool:
+    """Tell whether `sample_rate` gives the times. It may give only the length of a frame."""
+    if file.options.sample_rate is None:
+        return False
+    if not has_clock or find_counter(file.table) or file.options.time_column is False:
+        return True
+    units = (column.unit or channel.part.unit or column.name for channel, column in signals.items())
+    return not any(map(is_per_frame, units))
+
+
+def _check_rate(group: _ClockGroup, clock: Column | None) -> None:
+    """Check counted times against each signal's own timing, or else the table's `clock`."""
+    for signal in group.signals.values():
+        own = signal.waveform if signal.waveform and not signal.waveform.is_placeholder else clock
+        if own is not None:
+            require_same_rate(group.file.table, own, group.rows, group.times, group.file.options)
 
 
 def _named(options: ReadOptions, channel: _Channel) -> str | bool | None:
@@ -232,13 +243,9 @@ def _named(options: ReadOptions, channel: _Channel) -> str | bool | None:
     return channel.look_up(named) if isinstance(named, Mapping) else named
 
 
-def _own_clock(
-    file: _File, channel: _Channel, column: Column, ranks: dict[Column, int], notes: list[str]
-) -> Clock:
-    """Return the file's clock for a channel: the one that is named, its timing, or a column."""
+def _own_clock(file: _File, column: Column, ranks: dict[Column, int], notes: list[str]) -> Clock:
+    """Return the file's clock for a signal: its timing, or one of the columns that have `ranks`."""
     _, table, options = file
-    if isinstance(named := _named(options, channel), str):
-        return _named_clock(table, column, named)
     waveform = column.waveform
     if waveform is None or (waveform.is_placeholder and ranks):
         return find_clock(table, column, ranks, notes)

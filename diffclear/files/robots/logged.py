@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..._errors import InputError
+from ..._errors import InputError, located
 from ...mechanism.joints.axis import AbstractAxisJoint
 from ...mechanism.mechanism import Mechanism
 from ...mechanism.topology import coupled_joints
@@ -21,11 +21,13 @@ def logged_columns(
 ) -> Columns:
     """Choose the joints to prescribe, and their columns."""
     joints = movable(robot, mechanism)
-    in_loops = [{*group} for group in coupled_joints(mechanism.topology(), mechanism.joints)]
+    loops = coupled_joints(mechanism.topology(), mechanism.joints)
     passive = set()
-    for loop in in_loops:
-        driven = (robot.actuated & loop) or set([name for name in joints if name in loop][:1])
-        passive |= loop - driven
+    for (
+        loop
+    ) in loops:  # If the file gives a loop no actuator, its first joint is taken to drive it.
+        first = [name for name in joints if name in loop][:1]
+        passive |= set(loop) - (robot.actuated.intersection(loop) or set(first))
     active = [name for name in joints if name not in passive]
     if not logs:
         efforts = {name: f"{name}_{mechanism.joints[name].effort}" for name in active}
@@ -39,23 +41,12 @@ def logged_columns(
     columns = {}
     for name in joints:
         keys = _keys(name, mechanism, settings)
-        roles = found.get(name, {}) | {
-            role: [settings[key]] for role, key in keys.items() if key in settings
-        }
-        if "position" in roles and keys["speed"] not in settings:
-            roles.pop("speed", None)
-        else:
-            roles.pop("position", None)
-        is_passive = any(name in loop for loop in in_loops) and (
-            "effort" not in roles or (name in passive and bool(robot.actuated))
-        )
-        if is_passive or not roles.keys() & {"position", "speed"}:
-            continue
-        for role, (first, *others) in roles.items():
-            if others:
-                problem = f"the {role} of {name} may be {first!r} or {others[0]!r}."
-                raise InputError(f"{problem} Choose with --set {keys[role]}=COLUMN.", file=logs[0])
-        columns[name] = {role: str(names[0]) for role, names in roles.items()}
+        roles = found.get(name, {})
+        roles |= {role: [settings[key]] for role, key in keys.items() if key in settings}
+        is_driven = "effort" in roles and not (name in passive and robot.actuated)
+        if roles and (is_driven or not any(name in loop for loop in loops)):
+            with located(file=logs[0]):
+                columns[name] = _chosen(name, roles, keys, keys["speed"] in settings)
     if not any("effort" in roles for roles in columns.values()):
         keys = _keys(active[0], mechanism, settings) if active else {"position": "", "effort": ""}
         shown = ", ".join(repr(column.name) for column in table.columns[:20])
@@ -66,6 +57,22 @@ def logged_columns(
             file=logs[0],
         )
     return columns
+
+
+def _chosen(
+    name: str, roles: Mapping[str, Sequence[object]], keys: Mapping[str, str], by_speed: bool
+) -> dict[str, str]:
+    """Choose one column for a joint's motion, and one for its effort if that was logged."""
+    motion = "speed" if by_speed or "position" not in roles else "position"
+    if motion not in roles:
+        problem = f"has an effort of {name}, but no motion."
+        raise InputError(f"{problem} Name that with --set {keys['position']}=COLUMN.")
+    chosen = {role: roles[role] for role in (motion, "effort") if role in roles}
+    for role, (first, *others) in chosen.items():
+        if others:
+            problem = f"the {role} of {name} may be {first!r} or {others[0]!r}."
+            raise InputError(f"{problem} Choose with --set {keys[role]}=COLUMN.")
+    return {role: str(names[0]) for role, names in chosen.items()}
 
 
 def movable(robot: Robot, mechanism: Mechanism) -> list[str]:

@@ -25,62 +25,68 @@ def with_robot(robot: Robot, tables: Mapping[str, object], ignore: Collection[st
     What the file has that would change the motion, and cannot be kept, is refused unless the config
     says to `ignore` it. The robot's notes then say so, and give any default that is assumed.
     """
-    joints, forces = (_tables_in(tables, group) for group in ("joints", "forces"))
+    joints = _tables_in(tables.get("joints"))
     imposed = _imposed(robot.joints, joints)
     # Shapes are known to collide only in the model's own motion, which these replace.
     is_directed = bool(imposed or tables.get("contacts"))
     _refuse_losses(robot, [*ignore, "contacts"] if is_directed else ignore)
-    # A motion needs no servo, and takes a drive's whole effort to keep, with no help from a stop.
     unlimited = robot.joints.keys() if "limits" in ignore else imposed
-    controlled = {table.get("joint") for table in forces.values() if table.get("type") == "pid"}
     imported = {
         "bodies": robot.bodies,
         "joints": {
             name: _unlimited(table, joints.get(name, {})) if name in unlimited else table
             for name, table in robot.joints.items()
         },
-        "forces": {
-            name: servo
-            for name, servo in robot.forces.items()
-            if not ("servos" in ignore or servo["joint"] in imposed | controlled)
-            or "type" not in forces.get(name, {"type": ""})
-        },
+        "forces": {} if "servos" in ignore else _servos(robot, tables.get("forces"), imposed),
     }
     merged: Table = {**tables, "gravity": _merged(robot.gravity, tables.get("gravity", {}))}
-    for group, needed in (("bodies", "mass"), ("joints", "type"), ("forces", "type")):
+    for group, parts in imported.items():
         overrides = tables.get(group, {})
-        if not isinstance(overrides, Mapping):
-            continue  # Building the mechanism says what is wrong.
-        parts: Table = dict(imported[group])
-        for name, table in overrides.items():
-            is_new = isinstance(table, Mapping) and needed in table
-            if group == "forces" and (is_new or table is False):
-                parts[name] = table
-            elif name in parts:
-                with located(f"{group}.{name}"):
-                    parts[name] = (
-                        _merged_joint(robot, name, parts[name], table)
-                        if group == "joints"
-                        else _merged(parts[name], table)
-                    )
-            elif isinstance(table, Mapping) and not is_new:
-                problem = f"{robot.path.name} has no such part, and a new one needs a {needed}."
-                raise InputError(f"{problem} {suggest(name, parts)}", f"{group}.{name}")
-            else:
-                parts[name] = table
-        merged[group] = {name: table for name, table in parts.items() if table is not False}
-    for name in robot.joints.keys() & _tables_in(merged, "joints").keys():
-        merged["joints"][name] = _started_within(
-            robot, name, merged["joints"][name], joints.get(name, {})
-        )
+        if isinstance(overrides, Mapping):  # Otherwise building the mechanism says what is wrong.
+            merged[group] = _merged_group(robot, group, parts, overrides)
+    for name, table in _tables_in(merged["joints"]).items():
+        if "stops" in robot.joints.get(name, {}):
+            merged["joints"][name] = _started_within(robot, name, table, joints.get(name, {}))
     return merged
 
 
-def _tables_in(tables: Mapping[str, object], group: str) -> dict[str, Mapping]:
-    """Return those entries of a group that are tables. Building the mechanism refuses any other."""
-    entries = tables.get(group)
+def _servos(robot: Robot, forces: object, imposed: Collection[str]) -> dict[str, Table]:
+    """Return the servos that no motion or PID of the config replaces, and those that it adjusts."""
+    tables = _tables_in(forces)
+    controlled = [table.get("joint") for table in tables.values() if table.get("type") == "pid"]
+    adjusted = [name for name, table in tables.items() if "type" not in table]
+    return {
+        name: servo
+        for name, servo in robot.forces.items()
+        if name in adjusted or servo["joint"] not in [*imposed, *controlled]
+    }
+
+
+def _merged_group(robot: Robot, group: str, imported: Table, overrides: Mapping) -> Table:
+    """Merge the config's bodies, joints or forces over the `imported` ones."""
+    needed = "mass" if group == "bodies" else "type"
+    parts = dict(imported)
+    for name, table in overrides.items():
+        is_partial = isinstance(table, Mapping) and needed not in table
+        if name not in parts and is_partial:
+            problem = f"{robot.path.name} has no such part, and a new one needs a {needed}."
+            raise InputError(f"{problem} {suggest(name, parts)}", f"{group}.{name}")
+        if group == "forces" and table is False:
+            parts.pop(name, None)
+        elif name not in parts or (group == "forces" and not is_partial):
+            parts[name] = table
+        elif group == "joints":
+            with located(f"joints.{name}"):
+                parts[name] = _merged_joint(robot, name, parts[name], table)
+        else:
+            parts[name] = _merged(parts[name], table)
+    return parts
+
+
+def _tables_in(entries: object) -> dict[str, Table]:
+    """Return those `entries` that are tables. Building the mechanism refuses any other."""
     items = entries.items() if isinstance(entries, Mapping) else ()
-    return {name: table for name, table in items if isinstance(table, Mapping)}
+    return {name: dict(table) for name, table in items if isinstance(table, Mapping)}
 
 
 def _imposed(imported: Mapping[str, Table], overrides: Mapping[str, Mapping]) -> set[str]:
@@ -111,16 +117,19 @@ def _unlimited(imported: Table, override: Mapping) -> Table:
 
 def _started_within(robot: Robot, name: str, table: Table, override: Mapping) -> Table:
     """Move a joint's start to its nearer limit, if the file's zero lies outside them."""
-    if table.get("type") not in ("revolute", "prismatic") or "stops" not in robot.joints[name]:
+    if table["type"] not in ("revolute", "prismatic") or "mimic" in table:
         return table
     coordinate = coordinate_of(table)
-    initial = _tables_in({"": table}, "").get("initial", {})
-    stop = _tables_in(table, "stops").get(coordinate, {})
-    ends = stop.get("lower", -np.inf), stop.get("upper", np.inf), initial.get(coordinate, 0.0)
-    is_given = coordinate in _tables_in({"": override}, "").get("initial", {}) or "mimic" in table
-    if is_given or not all(isinstance(end, float) for end in ends) or ends[0] <= ends[2] <= ends[1]:
+    initial = _tables_in(table).get("initial", {})
+    stop = _tables_in(table.get("stops")).get(coordinate, {})
+    zero = initial.get(coordinate, 0.0)
+    lower = stop.get("lower", -np.inf)
+    upper = stop.get("upper", np.inf)
+    is_given = coordinate in _tables_in(override).get("initial", {})
+    if is_given or not all(isinstance(end, float) for end in (lower, upper)):
         return table
-    start = min(max(ends[2], ends[0]), ends[1])
+    if (start := min(max(zero, lower), upper)) == zero:
+        return table
     robot.notes.append(
         f"Assumed: joints.{name} starts at its limit of {start:g}, unless it is given."
     )
@@ -139,7 +148,7 @@ def _merged_joint(robot: Robot, name: str, imported: Table, override: object) ->
     if kind.kind != imported["type"]:
         kept = kind.specs().keys() - {"initial", "stops"}
         imported = {key: entry for key, entry in imported.items() if key in kept}
-    for coordinate, stop in _tables_in(override, "stops").items():
+    for coordinate, stop in _tables_in(override.get("stops")).items():
         if coordinate in imported.get("stops", {}):
             imported = imported | {
                 "stops": {coordinate: _kept(imported["stops"][coordinate], stop)}
