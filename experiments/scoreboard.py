@@ -30,6 +30,8 @@ import pandas as pd
 from rigs import records
 from rigs.machines import HELD_OUT, MACHINES
 
+import diffclear
+
 CONFIGS = Path(__file__).parents[1] / "configs"
 KINDS = {"clearance": "play", "backlash": "play", "bearing_radius": "play"}
 KINDS |= {"restitution": "restitution", "dynamic": "friction", "friction_force": "friction"}
@@ -104,8 +106,6 @@ def impostor(kind, seed, folder):
 
 def from_exudyn(mechanism, seed, folder):
     from rigs.exudyn_draws import draw
-
-    import diffclear
 
     rig = draw(mechanism, seed)
     config = CONFIGS / f"{mechanism}.toml"
