@@ -30,7 +30,7 @@ import pandas as pd
 from rigs import records
 from rigs.machines import HELD_OUT, MACHINES
 
-import diffclear
+from diffclear import load  # Here, since importing JAX in one thread would trip SciPy in another.
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 KINDS = {"clearance": "play", "backlash": "play", "bearing_radius": "play"}
@@ -109,7 +109,7 @@ def from_exudyn(mechanism, seed, folder):
 
     rig = draw(mechanism, seed)
     config = CONFIGS / f"{mechanism}.toml"
-    sensors = diffclear.load(config, []).mechanism.sensors
+    sensors = load(config, []).mechanism.sensors
     columns = {sensors[name].column or name: signal for name, signal in rig.signals.items()}
     pd.DataFrame({"time (s)": rig.times, **columns}).to_csv(folder / "record.csv", index=False)
     return config, folder / "record.csv", rig.truth
