@@ -185,9 +185,10 @@ def about_missed(
     is_resting = without.deviations > 2 * with_them.deviations
     names = [name for index, name in problem.reported.items() if is_resting[index]]
     for name in names:
-        yield FitWarning("poor_fit", name, f"{name} rests on a poor fit. {message}")
-    if not names:
-        yield FitWarning("model_error", None, f"{message} No parameter rests on it.")
+        yield FitWarning("poor_fit", name, f"{name} rests on a sensor that is not followed.")
+    yield FitWarning(
+        "model_error", None, message if names else f"{message} No parameter rests on it."
+    )
 
 
 def about_losses(problem: Problem) -> Iterator[FitWarning]:

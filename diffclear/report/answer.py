@@ -151,8 +151,11 @@ def _without_play(result: FitResult) -> str:
     count = len(result.parameters)
     share = f"all {count}" if len(usable) == count else f"{len(usable)} of {count}"
     margins = {name: _relative_margin(estimate) for name, estimate in usable.items()}
-    typical = typeset_amount(amount(100 * sorted(margins.values())[len(margins) // 2], "%", 1))
-    lead += f"The fit determines {share} values, half of them within {typical}."
+    typical = sorted(margins.values())[len(margins) // 2]
+    lead += f"The fit determines {share} values"
+    # A value at zero has only an upper limit, and a share of it would mean nothing.
+    within = typeset_amount(amount(100 * min(typical, 1), "%", 1))
+    lead += f", half of them within {within}." if typical < 1 else "."
     for field in ("friction_torque", "friction_force", "friction.dynamic"):
         if levels := [name for name in usable if name.endswith(f".{field}")]:
             roughest = max(levels, key=lambda name: usable[name].value)
@@ -179,7 +182,8 @@ def _shortfalls(result: FitResult) -> Iterator[str]:
     if others := len(result.differences) - len(named):
         yield f"The fit found {counted(others, 'more difference')}, listed below."
     if "poor_fit" in codes:
-        yield "The model does not follow the recordings."
+        is_partly = any(estimate.usable for estimate in result.parameters.values())
+        yield f"The model does not follow {'every sensor' if is_partly else 'the recordings'}."
     elif result.differences or not result.sensors:
         return
     elif "model_error" in codes:

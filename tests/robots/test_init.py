@@ -105,6 +105,13 @@ def test_a_motors_log_is_refused_until_its_gear_is_given(tmp_path):
     assert columns_of(study) == ({"j_gear": "j_position"}, {"j_gear": "j_torque"})
 
 
+def test_the_kukas_matrices_go_to_its_joints_in_order(tmp_path, reference_data):
+    folder = reference_data / "measured" / "kuka-lwr4"
+    study = init(tmp_path, folder / "kuka_lwr4.urdf", folder / "measurements_1.npz")
+    for found, matrix in zip(columns_of(study), ("positions", "torques"), strict=True):
+        assert found == {f"lwr_{index}_joint": f"{matrix}.{index + 1}" for index in range(7)}
+
+
 def values(study, joint):
     result = dc.fit(study)
     assert all(estimate.usable for estimate in result.parameters.values())
