@@ -111,6 +111,12 @@ def test_a_fault_far_down_a_file_is_refused_at_its_line(tmp_path, line, words):
         signals(saved(tmp_path, f"t,x\n{rows}{line}\n150001,2\n"), X)
 
 
+def test_a_remark_with_many_commas_costs_no_memory_far_down_a_file(tmp_path):
+    rows = [f"{index / 2},1\n" for index in range(200_000)]
+    rows[5000] += "# paused" + "," * 100_000 + "\n"
+    assert len(signals(saved(tmp_path, "t,x\n" + "".join(rows)), X)[0]) == 200_000
+
+
 def test_lines_are_counted_through_a_quoted_line_break(tmp_path):
     with pytest.raises(dc.InputError, match="line 4, column 'x': 'oops'"):
         signals(saved(tmp_path, 't,x,note\n0,1,"a\nb"\n1,oops,\n2,3,\n'), X)

@@ -155,6 +155,8 @@ class _Samples(io.TextIOBase):
         self.stream, self.separator, self.notes = stream, separator, notes
         self.start = self.line = start
         self.latest = ""
+        cell, mark = f'[^{separator}"\\n]*', re.escape(separator)
+        self.overlong = re.compile(rf'(?m)^((?:{cell}{mark}){{{count}}}{cell}){mark}[^"\n]*$')
         self.header = separator.replace(r"\s+", " ").join(map(str, range(count + 1))) + "\n"
         stream.seek(0)
         for _ in range(start - 1):
@@ -162,12 +164,15 @@ class _Samples(io.TextIOBase):
 
     def read(self, size: int | None = -1) -> str:
         text = self.stream.read(size or -1) + _rest_of_line(self.stream)
-        self.line += text.count("\n")
+        breaks = text.count("\n")
+        self.line += breaks
         text = text.replace("\0", "").removesuffix("\x1a")
         is_open = not text.endswith("\n")
         if is_open and _is_cut((self.latest + text).rsplit("\n", 101)[-101:], self.separator):
             self.notes.append(f"The last line, {self.line}, was cut off, and was not read.")
             text = text[: text.rfind("\n") + 1]
+        if text.count(self.separator) % max(breaks, 1) and len(self.separator) == 1:
+            text = self.overlong.sub(r"\1", text)  # pandas would pad each later row to that length.
         header = "" if self.latest else self.header
         self.latest = text or "\n"
         return header + text
