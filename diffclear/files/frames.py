@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError
+from .._errors import InputError, require_type
 from .clocks import time_columns
 from .read_options import ReadOptions
 from .tables.cells import texts
@@ -39,6 +39,7 @@ def read_table(
     Raises:
         InputError: If the file cannot be read, is damaged, or is past a limit on size.
     """
+    require_type(sheet, str | None, "sheet", "the name of a sheet")
     table = open_table(source, ReadOptions(sheet=sheet, decimal=decimal, encoding=encoding))
     columns = [column for column in _with_their_times(table) if column.heading]
     series, units = {}, {}

@@ -66,7 +66,9 @@ def _fields(group: h5py.Group, parents: tuple[object, ...]) -> object:
 
     MATLAB's struct array is a group with an array of references for each field.
     """
-    names = [name for name in group if isinstance(group.get(name, getlink=True), h5py.HardLink)]
+    names = [
+        name for name in map(str, group) if isinstance(group.get(name, getlink=True), h5py.HardLink)
+    ]
     fields = {name: _loaded(group[name], parents) for name in names if name[0] != "#"}
     lists = [field for field in fields.values() if isinstance(field, list)]
     is_typed = any("MATLAB_class" in getattr(group[name], "attrs", ()) for name in names)
