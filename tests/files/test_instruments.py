@@ -136,6 +136,12 @@ def test_text_in_a_workbook_is_not_taken_for_decimals_without_proof(tmp_path):
     assert_allclose(signals(tmp_path / "run.xlsx", X, decimal=",")[1], [980, 1010])
 
 
+def test_text_among_a_workbooks_numbers_may_prove_its_own_mark(tmp_path):
+    cells = [0.5, "\N{MINUS SIGN}1.25", 2]
+    pd.DataFrame({"t": PLAIN[0], "x": cells}).to_excel(tmp_path / "run.xlsx", index=False)
+    assert_allclose(signals(tmp_path / "run.xlsx", X), PLAIN)
+
+
 def test_a_picoscope_file_is_timed_by_its_start_and_interval(tmp_path):
     variables = {"Tstart": -0.1, "Tinterval": 0.1, "Length": 3, "A": np.float32([[1], [2], [3]])}
     savemat(tmp_path / "run.dat", variables, appendmat=False, format="4")

@@ -107,7 +107,9 @@ def parse_numbers(cells: np.ndarray, notation: Notation) -> tuple[np.ndarray, np
     values = np.where(is_text, np.nan, cells.astype(object)).astype(float)
     codes, distinct = pd.factorize(np.array(texts(cells[is_text]), object))
     numerals = [_respelt(text) for text in distinct]
-    proven = proven_marks(numerals) | {notation.decimal for _ in values[values % 1 > 0][:1]}
+    proven = proven_marks(numerals)
+    if notation.decimal and np.any(values % 1 > 0):  # These were read with the table's mark.
+        proven.add(notation.decimal)
     # A column may have a mark of its own, if it keeps to it.
     mark = notation.decimal if notation.stated or len(proven) != 1 else proven.pop()
     other = _OTHER.get(mark, ".,")
