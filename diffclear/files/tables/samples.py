@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,9 +59,10 @@ def _samples(
     known = {*header.headings, *header.units}
     labelled = []  # Rows such as "Total, 3.5" are footers, unless more samples follow.
     titles = []  # The line of each row of words since the last sample, and its number of cells.
-    latest = None
+    latest = first = None
     for block in blocks:
         block = block.dropna(how="all")
+        first = block.iloc[0].to_numpy(object) if first is None and len(block) else first
         leads = block[header.lead]
         is_odd = leads.isna() if leads.dtype.kind in "biufMm" else ~leads.map(is_value).astype(bool)
         is_odd &= block.select_dtypes(["object", "str"]).notna().any(axis=1)
@@ -69,7 +71,7 @@ def _samples(
         start = 0
         for end in odd:
             row = next(rows, None)
-            if row is not None and not _is_aside(row, header):
+            if row is not None and not _is_aside(row, first, header):
                 continue
             if end > start:
                 for line in (line for line, size in titles if size > 1):
@@ -96,11 +98,15 @@ def _samples(
         yield from labelled
 
 
-def _is_aside(row: np.ndarray, header: Header) -> bool:
-    """Tell whether a row with no value in the leading column is a remark, a title or a footer."""
+def _is_aside(row: np.ndarray, first: Any, header: Header) -> bool:
+    """Tell whether a row with no value in the leading column is a remark, a title or a footer.
+
+    A word before that column labels a footer, unless the `first` sample has one there too.
+    """
     is_sparse = is_gap(row[header.lead]) and count_values(row[header.lead :]) > 0
     is_all_gaps = all(map(is_gap, row)) and "nan" in "".join(texts(row)).casefold()
-    return is_remark(row) or not (is_all_gaps or (is_sparse and not any(map(is_word, row[:1]))))
+    is_labelled = any(is_word(row[i]) and not is_word(first[i]) for i in range(header.lead))
+    return is_remark(row) or not (is_all_gaps or (is_sparse and not is_labelled))
 
 
 def _goes_back(before: object, after: object) -> bool:

@@ -84,7 +84,8 @@ def _separator(lines: Sequence[str]) -> str:
     """Choose the first separator that splits about as many lines into values as any other does."""
 
     def score(line: str, mark: str) -> int:
-        cells = next(csv.reader([line[:2000].strip(" \n")], delimiter=mark), [])
+        line = line[:2000].strip(" \n")
+        cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
         return (count_values(cells) > 1) * (2 - any(map(is_word, cells)))
 
     scores = {mark: sum(score(line, mark) for line in lines[-200:]) for mark in _SEPARATORS}
@@ -182,10 +183,12 @@ def _is_cut(lines: Sequence[str], separator: str) -> bool:
     """Tell whether the last of some lines has fewer cells than the others, or fewer decimals."""
     *above, last = (re.split(separator.replace("|", r"\|"), line.strip(" ")) for line in lines)
     above = [*itertools.takewhile(count_values, reversed(above))]
-    if not above or not re.match(r'"?-?\d', lines[-1].lstrip()):
-        return False
+    if not above or (is_value(above[0][0].strip('"')) and re.match(r'"?[^\W\d]', last[0])):
+        return False  # It is a footer.
     if len(last) < min(map(len, above)) or lines[-1].count('"') % 2:
         return True
+    if re.search(r"[^-+.,\deE ]", last[-1]):
+        return False
     if not all(NUMBER.fullmatch(row[-1].strip()) for row in above):
         return False
     latest = parse_numbers(np.array([row[-1] for row in (last, *above[:2])], object), Notation(""))[
