@@ -135,12 +135,13 @@ def test_a_log_at_the_joint_gives_its_friction_despite_an_offset(tmp_path, colum
 def test_a_loops_passive_joints_are_left_free(tmp_path):
     model = mujoco.MjModel.from_xml_string(LOOP)
     data, rows = mujoco.MjData(model), []
-    for time in TIMES:
-        motor = data.joint("motor")
-        goal = 2 * np.sin(2 * time) ** 3
+    motor = data.joint("motor")
+    for step in range(20 * len(TIMES)):
+        goal = 2 * (np.cos(3 * data.time) - np.cos(1.3 * data.time))
         data.ctrl = 2 * (goal - motor.qpos) - 0.1 * motor.qvel
-        rows.append([*data.qpos, *data.ctrl])
-        mujoco.mj_step(model, data, 20)
+        if step % 20 == 0:
+            rows.append([*data.qpos, *data.ctrl])
+        mujoco.mj_step(model, data)
     names = "pivot_position", "motor_position", "pin_position", "motor_torque"
     study = init(tmp_path, LOOP, dict(zip(names, np.transpose(rows), strict=True)))
     assert study.mechanism.ties().driven == ["motor"]
