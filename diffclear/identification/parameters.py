@@ -138,6 +138,10 @@ class PriorRows(NamedTuple):
         """A mask of the coordinates that are not held."""
         return self.weights < HELD
 
+    def as_drawn(self, points: np.ndarray) -> np.ndarray:
+        """Return `points` with the drawing's own value for all but the parameters."""
+        return np.where(self.weights == 0, points, self.centre)
+
     def with_weights(self, indices: np.ndarray, weights: np.ndarray | float) -> "PriorRows":
         changed = self.weights.copy()
         changed[indices] = weights

@@ -42,6 +42,13 @@ def test_the_shipped_example_goes_from_init_to_a_result(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_an_exact_model_is_followed_to_the_noise_whatever_the_seed(seed):
+    result = dc.fit(dc.load(MANIPULATOR), seed=seed)
+    assert result.values == pytest.approx(TRUTH, rel=2e-3)
+
+
+@pytest.mark.slow
 def test_simulate_writes_what_fit_reads_and_other_truths_are_found(tmp_path):
     truth = {CLEARANCE: 7e-4, RESTITUTION: 0.45, FRICTION: 0.3}
     settings = [word for key, value in truth.items() for word in ("--set", f"{key}={value}")]

@@ -35,6 +35,9 @@ _ROUNDS, _STARTS = 5, 4
 _GROWTH = 2.0
 """The factor by which the horizon grows."""
 
+_APPROACH = (0.25, 0.5, 1.0)
+"""The shares of the first horizon on which the model is fitted as drawn, in turn."""
+
 _WORTHWHILE = 4.0
 """A round that lowers the loss by less than this is fruitless."""
 
@@ -130,9 +133,12 @@ class Search:
         misfit = self._starts.scan(self._whole)
         if not self._options.is_last and self._is_rough and self._starts.is_chaotic(misfit):
             raise Unsuited(is_chaotic=True)
+        found = None
         if self._is_rough and not misfit.is_at_the_noise(self._starts.best(1)[0]):
-            self._starts.evolve(misfit)
-        found = self._improved(Found(misfit, []))
+            found = self._if_drawn_rightly(misfit)
+            if found is None:
+                self._starts.evolve(misfit)
+        found = found or self._improved(Found(misfit, []))
         while (horizon := found.misfit.stretch.horizon) < problem.duration:
             problem.monitor.report(f"descending on {horizon:.3g} s", horizon / problem.duration)
             longer = self._extended(found)
@@ -142,6 +148,26 @@ class Search:
         if not (self._options.is_last or found.is_in_step()):
             raise Unsuited
         return self._finished(found)
+
+    def _if_drawn_rightly(self, misfit: Misfit) -> Found | None:
+        """Return a fit of the parameters alone, if it reaches the noise.
+
+        An exact model's minimum is too narrow to be found among all the tolerances. Late impacts
+        hide it with their ripples, so the descent begins on the early ones.
+        """
+        whole = misfit.stretch
+        point = None if whole.by_secants else self._starts.best_as_drawn(misfit)
+        if point is None:
+            return None
+        first = float(self._problem.ages[0])
+        for share in _APPROACH:
+            stretch = whole.until(first + share * (whole.horizon - first), exactly=True)
+            shorter = Misfit.at(stretch, point, misfit.prior)
+            point = self._as_drawn(self._options.descent, shorter, point).point
+        misfit = Misfit.at(whole, point, misfit.prior)
+        if not misfit.is_at_the_noise(point):
+            return None
+        return self._descended(Found(misfit, []), [point])
 
     def _improved(self, found: Found) -> Found:
         """Search afresh, descend and free faults in rounds, until little more is won."""
@@ -213,7 +239,7 @@ class Search:
     def _as_drawn(self, descent: Descent, misfit: Misfit, point: np.ndarray) -> Candidate:
         """Descend in the parameters alone, with the drawing's own values for all the rest."""
         is_parameter = self._prior.weights == 0
-        start = np.where(is_parameter, point, self._prior.centre)
+        start = self._prior.as_drawn(point)
         narrow = dataclasses.replace(misfit, moving=misfit.moving & is_parameter)
         self._budget.charge(3 * self._budget.of_step(narrow))
         return descent.run(narrow, start, 10, _CONVERGED)

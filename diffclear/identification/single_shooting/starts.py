@@ -129,16 +129,13 @@ class Starts:
 
     def evolve(self, misfit: Misfit) -> None:
         """Let the population evolve, for as long as a sixth of the budget lasts."""
-        trials = self._budget.trials(misfit.stretch, 0.15)
-        size = int(np.clip(trials // _GENERATIONS, 12, BATCH))
-        points = self._population.points
-        if trials < 3 * size or len(points) < 3:
-            return
-        population = Population.best_of(points, self._scores(misfit, points), size)
-        for _ in range(min(_GENERATIONS, trials // size)):
-            self._problem.monitor.report("searching", min(self._budget.spent, 1.0))
-            population = population.evolved(lambda trials: self._scores(misfit, trials), self._rng)
-        self._population = population
+        self._population = self._evolved(misfit, self._population.points, 0.15) or self._population
+
+    def best_as_drawn(self, misfit: Misfit) -> np.ndarray | None:
+        """Return the best point of a population in the parameters alone, if that is cheap."""
+        points = self._prior.as_drawn(self._population.points)
+        population = self._evolved(misfit, points, 0.07)
+        return population.points[0] if population else None
 
     def renew(self, misfit: Misfit, best: np.ndarray) -> Misfit:
         """Evolve a population about the `best` point, and return the misfit that it was judged by.
@@ -164,6 +161,18 @@ class Starts:
         self._population = Population.best_of(points, self._scores(misfit, points), BATCH)
         self.evolve(misfit)
         return misfit
+
+    def _evolved(self, misfit: Misfit, points: np.ndarray, share: float) -> Population | None:
+        """Evolve `points` with a `share` of the budget, unless that pays for too few trials."""
+        trials = self._budget.trials(misfit.stretch, share)
+        size = int(np.clip(trials // _GENERATIONS, 12, BATCH))
+        if trials < 3 * size or len(points) < 3:
+            return None
+        population = Population.best_of(points, self._scores(misfit, points), size)
+        for _ in range(min(_GENERATIONS, trials // size)):
+            self._problem.monitor.report("searching", min(self._budget.spent, 1.0))
+            population = population.evolved(lambda trials: self._scores(misfit, trials), self._rng)
+        return population
 
     def _tables(self, stretch: Stretch, points: np.ndarray) -> list[np.ndarray]:
         self._budget.charge(len(points) * self._budget.of_trial(stretch))
