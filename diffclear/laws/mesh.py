@@ -6,16 +6,19 @@ from .._fields import Number, Real
 from .friction import AbstractFriction, Components, Limits, Resistance, isotropic
 
 
-def mesh_force(
-    depth: Real, rate: Real, stiffness: Real, damping: Real | None, dissipation: Real | None = None
-) -> Real:
-    """Compute the force of a spring, and of a damper that never exceeds that spring's.
+def mesh_spring(twist: Real, stiffness: Real, stiffening: Real | None) -> Real:
+    """Compute the effort of a mesh's spring, which rises faster than its `twist` if it stiffens."""
+    linear = stiffness * twist
+    return linear if stiffening is None else linear * (1 + stiffening * jnp.abs(linear))
+
+
+def flank_force(spring: Real, rate: Real, damping: Real | None, dissipation: Real | None) -> Real:
+    """Add to a flank's `spring` force that of a damper, which never exceeds it.
 
     So the force neither jumps at first touch nor pulls. This is the law of `ElastoBacklash` in the
     Modelica Standard Library. A `dissipation` adds Hunt and Crossley's damper, which grows with the
     spring's force.
     """
-    spring = stiffness * jnp.maximum(depth, 0.0)
     force = spring if damping is None else spring + jnp.clip(damping * rate, -spring, spring)
     return force if dissipation is None else jnp.maximum(force + spring * dissipation * rate, 0.0)
 

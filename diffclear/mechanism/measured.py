@@ -41,6 +41,8 @@ class Measured(AbstractSignal):
         calibration: A conversion from that unit, such as "100 mV/N".
         gain: A factor on the column.
         offset: A constant to add, in the SI unit of what the signal drives.
+        delay: The time (s) by which the signal lags the column, as a command's effect does. Until
+            then a load has its first value.
         smoothing: A cut-off (Hz) for a smoothing spline. By default a load is not smoothed, and a
             joint's motion is smoothed as much as its noise needs.
     """
@@ -53,6 +55,7 @@ class Measured(AbstractSignal):
     calibration: str | None = Text().field(None)
     gain: Real = Number().field(1.0)
     offset: Real = Number("{signal}").field(0.0)
+    delay: Real | None = Number("s").field(None)
     smoothing: float | None = Number("Hz", above=0).field(None, static=True)
     knots: Samples | None = derived()
     polynomials: Float[np.ndarray, "piece power"] = derived()
@@ -122,6 +125,7 @@ class Measured(AbstractSignal):
 
     def _along(self, polynomials: np.ndarray, time: Real) -> Real:
         """Evaluate the piecewise `polynomials`, of which one begins at each knot."""
+        is_outside = (time < self.span[0]) | (time > self.span[1])
         knots = self._knots()
         piece = jnp.clip(jnp.searchsorted(knots, time, side="right") - 1, 0, len(knots) - 2)
         inside = jnp.where(time < knots[0], knots[0], jnp.where(time > knots[-1], knots[-1], time))
@@ -133,7 +137,7 @@ class Measured(AbstractSignal):
         if polynomials.shape[1] > 2:
             level += slope * (time - inside)
         # As a factor, NaN reaches a motion's speed and acceleration too.
-        return level * jnp.where((time < self.span[0]) | (time > self.span[1]), jnp.nan, 1.0)
+        return level * jnp.where(is_outside, jnp.nan, 1.0)
 
     def next_break(self, time: Real) -> Real:
         return next_knot(self._knots(), time)
@@ -144,7 +148,8 @@ class Measured(AbstractSignal):
                 f"the input column {self.column!r} needs a recording. Pass one with --data, or in "
                 "Python take the mechanism from a Study that has one."
             )
-        return jnp.asarray(self.knots)
+        knots = jnp.asarray(self.knots)
+        return knots if self.delay is None else knots + self.delay
 
 
 def _smoothed(times: np.ndarray, levels: np.ndarray, cutoff: float) -> np.ndarray:

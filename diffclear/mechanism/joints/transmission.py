@@ -9,22 +9,27 @@ import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+import jax.numpy as jnp
+
 from ..._fields import (
     NamedNumbers,
     Number,
+    OptionalSeries,
     OrDict,
     Real,
     Requirement,
     Role,
+    Series,
     Text,
     derived,
     ensured,
     fixed,
 )
 from ..._part import Nested, Part
+from ...laws.bristles import DahlFriction
 from ...laws.friction import HOLDING_SPEED
-from ...laws.mesh import MeshLoss, mesh_force
-from ..algebra import Vec, Z, unit_row
+from ...laws.mesh import MeshLoss, flank_force, mesh_spring
+from ..algebra import Vec, Z, add, mul, unit_row
 from ..body import GROUND
 from ..states import States
 from ..surfaces import ContactGeometry, FrictionElement, Interface, NormalLoadTerm
@@ -35,6 +40,9 @@ from .motions import ANGLE, CoordinateNames, Motion
 
 _FINEST = 1e-5
 """The least size (rad or m) against which the solver weighs a transmission's error."""
+
+_HYSTERESIS_TRAVEL = {"torque": 1e-4, "force": 1e-5}
+"""The twist (rad or m) over which hysteresis builds up by default."""
 
 
 class GearInitial(Part):
@@ -77,6 +85,13 @@ class AbstractTransmission(AbstractHinge):
     mesh_stiffness: Real | None = Number().field(None)
     mesh_damping: Real | None = Number().field(None)
     mesh_dissipation: Real | None = Number().field(None)
+    mesh_stiffening: Real | None = Number().field(None)
+    hysteresis: Real | None = Number().field(None)
+    hysteresis_growth: Real | None = Number(at_least=0, at_most=1).field(None)
+    hysteresis_travel: Real | None = Number().field(None)
+    kinematic_error: OptionalSeries = Series().field(None)
+    rating: Real | None = Number().field(None)
+    lost_motion_load: Real | None = Number().field(None)
     efficiency: Real | None = Number(above=0, at_most=1).field(None)
     backdrive_efficiency: Real | None = Number(at_most=1).field(None)
     initial: OrDict[GearInitial] = Nested(GearInitial).field({})
@@ -95,6 +110,9 @@ class AbstractTransmission(AbstractHinge):
         for key, value in (
             ("backlash", self.backlash),
             ("mesh_damping", self.mesh_damping),
+            ("mesh_stiffening", self.mesh_stiffening),
+            ("hysteresis", self.hysteresis),
+            ("kinematic_error", self.kinematic_error),
             ("initial.transmission_error", self.initial.transmission_error),
             ("initial.transmission_error_rate", self.initial.transmission_error_rate),
         ):
@@ -102,6 +120,15 @@ class AbstractTransmission(AbstractHinge):
             yield Requirement("mesh_stiffness", value is None or self.is_elastic, problem)
         holds = self.mesh_dissipation is None or self.backlash is not None
         yield Requirement("backlash", holds, "is missing. mesh_dissipation needs it, even if 0.")
+        for key in ("hysteresis_growth", "hysteresis_travel"):
+            holds = getattr(self, key) is None or self.hysteresis is not None
+            yield Requirement("hysteresis", holds, f"is missing. {key} needs it, even if 0.")
+        if self.kinematic_error is not None:
+            problem = "needs two numbers for each harmonic: its cosine's and its sine's."
+            yield Requirement("kinematic_error", len(self.kinematic_error) % 2 == 0, problem)
+        if self.lost_motion_load is not None:
+            holds = self.rating is not None and 2 * self.lost_motion_load < self.rating
+            yield Requirement("rating", holds, "must be given, and over twice lost_motion_load.")
         has_rotor = self.is_driven() or not self.is_elastic
         if self.rotor_inertia is not None and not has_rotor:
             has_rotor = self.rotor_inertia > 0
@@ -135,13 +162,48 @@ class AbstractTransmission(AbstractHinge):
     def moves_in_plane(self) -> bool:
         return True
 
+    def twist(self, position: Sequence[Real]) -> tuple[Real, Vec]:
+        """Return how far an elastic mesh is wound up, play included, and the row of its rate.
+
+        A kinematic error winds it as the shaft turns, so the shaft feels that too.
+        """
+        error, angle = position
+        slope = 0.0
+        harmonics = () if self.kinematic_error is None else self.kinematic_error
+        for order in range(1, len(harmonics) // 2 + 1):
+            even, odd = harmonics[2 * order - 2], harmonics[2 * order - 1]
+            cos, sin = jnp.cos(order * angle), jnp.sin(order * angle)
+            error = error + even * cos + odd * sin
+            slope = add(slope, order * (odd * cos - even * sin))
+        return error, Vec((1.0, slope))
+
+    def spring(self, twist: Real) -> Real:
+        """Return the effort with which the mesh resists a `twist` from the middle of its play."""
+        half = 0.0 if self.backlash is None else self.backlash / 2
+        beyond = twist - jnp.clip(twist, -half, half)
+        return mesh_spring(beyond, ensured(self.mesh_stiffness), self.mesh_stiffening)
+
+    def hysteresis_level(self, twist: Real) -> Real:
+        """Return the friction across the mesh at a `twist`, once it has built up."""
+        level = 0.0 if self.hysteresis is None else self.hysteresis
+        if self.hysteresis_growth is None:
+            return level
+        return level + self.hysteresis_growth * jnp.abs(self.spring(twist))
+
+    def rise_travel(self) -> Real:
+        """Return the twist over which that friction builds up."""
+        default = _HYSTERESIS_TRAVEL[self.output_effort]
+        return default if self.hysteresis_travel is None else self.hysteresis_travel
+
     def passive(self, state: JointState) -> Vec:
         efforts = super().passive(state)
         if not self.is_elastic or self.backlash is not None:
             return efforts
-        spring = ensured(self.mesh_stiffness) * state.position[0]
-        damper = 0.0 if self.mesh_damping is None else self.mesh_damping * state.velocity[0]
-        return efforts - Vec((spring + damper, 0.0))
+        twist, row = self.twist(state.position)
+        damper = mul(
+            0.0 if self.mesh_damping is None else self.mesh_damping, row @ Vec(state.velocity)
+        )
+        return efforts - row * add(self.spring(twist), damper)
 
     def play(self) -> Interface | None:
         if self.backlash is None:
@@ -151,12 +213,12 @@ class AbstractTransmission(AbstractHinge):
 
         def law(depth: Real, rate: Real, impact_speed: Real) -> Real:
             stiffness = ensured(self.mesh_stiffness)
-            return mesh_force(depth, rate, stiffness, self.mesh_damping, self.mesh_dissipation)
+            spring = mesh_spring(jnp.maximum(depth, 0.0), stiffness, self.mesh_stiffening)
+            return flank_force(spring, rate, self.mesh_damping, self.mesh_dissipation)
 
         def flanks(position: Sequence[Real]) -> list[ContactGeometry]:
-            return [
-                ContactGeometry(side * position[0] - half, Vec((side, 0.0))) for side in (-1.0, 1.0)
-            ]
+            twist, row = self.twist(position)
+            return [ContactGeometry(side * twist - half, row * side) for side in (-1.0, 1.0)]
 
         return Interface(law, None, flanks, ("lower", "upper"), unit=self.motions()[0].kind.unit)
 
@@ -191,10 +253,16 @@ class AbstractTransmission(AbstractHinge):
         return has_losses or super().holds_by_default()
 
     def has_friction(self) -> bool:
-        return super().has_friction() or self.efficiency is not None
+        has_losses = self.efficiency is not None or self.hysteresis is not None
+        return super().has_friction() or has_losses
 
     def rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
-        elements = super().rubs(position)
+        elements = list(super().rubs(position))
+        if self.hysteresis is not None:
+            twist, row = self.twist(position)
+            dahl = DahlFriction(dynamic=1.0, stiffness=1 / self.rise_travel())
+            level = self.hysteresis_level(twist)
+            elements.append(FrictionElement(dahl, (row,), preload=level, field="hysteresis"))
         if self.efficiency is None:
             return elements
         reduction = self.reduction()
@@ -233,6 +301,17 @@ class Gear(AbstractTransmission):
         mesh_damping: The damping (N m s/rad) of the mesh, as seen at the hinge.
         mesh_dissipation: Further damping that grows with the flanks' load, as its share of that
             load for each rad/s (s/rad). It needs a `backlash`.
+        mesh_stiffening: With it (1/(N m)), a spring torque `T` becomes
+            `T * (1 + mesh_stiffening * abs(T))`, so that the stiffness rises with the load.
+        hysteresis: The friction (N m) that resists the mesh's twisting, by Dahl's law.
+        hysteresis_growth: The share of the spring's torque that adds to that friction.
+        hysteresis_travel: The twist (rad) over which it builds up. By default it is 1e-4.
+        kinematic_error: How far (rad) the unloaded hinge leads: with the cosine and the sine of
+            the shaft's angle, then of twice that angle, and so on.
+        rating: The rated torque (N m) at the hinge. With it, a fit reports the lost motion, the
+            hysteresis loss and the stiffness, as a catalogue gives them.
+        lost_motion_load: The torque (N m) at which lost motion is stated. By default it is 3 % of
+            the `rating`.
         efficiency: The share of the torque that passes while the motor drives. By default nothing
             is lost.
         backdrive_efficiency: The share that passes while the load drives. By default it is
@@ -255,6 +334,12 @@ class Gear(AbstractTransmission):
     mesh_stiffness: Real | None = Number("N m/rad", above=0).field(None)
     mesh_damping: Real | None = Number("N m s/rad", at_least=0).field(None)
     mesh_dissipation: Real | None = Number("s/rad", at_least=0).field(None)
+    mesh_stiffening: Real | None = Number("1/(N m)", at_least=0).field(None)
+    hysteresis: Real | None = Number("N m", at_least=0).field(None)
+    hysteresis_travel: Real | None = Number("rad", above=0).field(None)
+    kinematic_error: OptionalSeries = Series("rad").field(None)
+    rating: Real | None = Number("N m", above=0).field(None)
+    lost_motion_load: Real | None = Number("N m", above=0).field(None)
 
     def reduction(self) -> Real:
         return self.ratio
@@ -268,7 +353,8 @@ class Screw(AbstractTransmission):
     """A motor's shaft, which drives a slide through a screw, a belt or a rack.
 
     It is used as a `Gear` is, and its `coupling`, `efficiency` and `backdrive_efficiency` are the
-    same.
+    same. So are its `mesh_stiffening`, `hysteresis`, `hysteresis_growth`, `hysteresis_travel` (by
+    default 1e-5), `kinematic_error`, `rating` and `lost_motion_load`, in N and m.
 
     `rotor_inertia` (kg m^2), `friction_torque` (N m), `damping` (N m s/rad), and a prescribed
     `speed` (rad/s) or `motion` (rad) come from `AbstractHinge`, and act at the motor.
@@ -297,6 +383,12 @@ class Screw(AbstractTransmission):
     mesh_stiffness: Real | None = Number("N/m", above=0).field(None)
     mesh_damping: Real | None = Number("N s/m", at_least=0).field(None)
     mesh_dissipation: Real | None = Number("s/m", at_least=0).field(None)
+    mesh_stiffening: Real | None = Number("1/N", at_least=0).field(None)
+    hysteresis: Real | None = Number("N", at_least=0).field(None)
+    hysteresis_travel: Real | None = Number("m", above=0).field(None)
+    kinematic_error: OptionalSeries = Series("m").field(None)
+    rating: Real | None = Number("N", above=0).field(None)
+    lost_motion_load: Real | None = Number("N", above=0).field(None)
     initial: OrDict[ScrewInitial] = Nested(ScrewInitial).field({})
 
     def reduction(self) -> Real:

@@ -1,0 +1,183 @@
+"""A mechanism in the form that `feedforward` takes: coordinates, links and drives."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._errors import InputError
+from .._fields import Real, is_traced
+from ..laws.friction import HOLDING_SPEED, AbstractFriction, resist, state_size
+from ..laws.mesh import MeshLoss
+from ..mechanism.algebra import vector
+from ..mechanism.joints.axis import AbstractAxisJoint
+from ..mechanism.joints.base import AbstractJoint
+from ..mechanism.joints.transmission import AbstractTransmission
+from ..mechanism.mechanism import Mechanism
+from ..mechanism.ties import transmissions
+
+_SPEEDS = np.geomspace(1e-6, 30.0, 151)
+"""The speeds of a joint (rad/s or m/s) at which a drive's dry friction is tabulated, each way."""
+
+
+class Coordinate(NamedTuple):
+    """A joint's or a shaft's coordinate, as `shares` of the arm's coordinates plus an `offset`."""
+
+    shares: Any
+    offset: Real
+
+
+def or_zero(value: Real | None) -> Real:
+    return 0.0 if value is None else value
+
+
+def is_backlash(joint: AbstractJoint) -> bool:
+    """Tell whether a joint only takes up play, as a model file's second hinge on one axis does."""
+    stop = joint.stops.get(joint.motions()[-1].names()[0])
+    return stop is not None and stop.backlash is not None
+
+
+def dry_friction(joint: AbstractAxisJoint, speed: Real) -> Real:
+    """Return the friction that does not depend on a joint's load, in steady motion at `speed`."""
+    law = joint.constant_friction()
+    if law is None:
+        return 0.0 * speed
+    if not (isinstance(law, AbstractFriction) or callable(law)):
+        return law * jnp.tanh(speed / joint.rise_speed())
+    if isinstance(law, AbstractFriction) and state_size(law, 1):
+        forward, backward, _ = law.limits(jnp.abs(speed))
+        return jnp.where(speed > 0, forward, backward) * jnp.tanh(speed / HOLDING_SPEED)
+    return resist(law, (speed,), ()).coefficients[0]
+
+
+def mesh_losses(joint: AbstractAxisJoint) -> tuple[Real, Real]:
+    """Return the shares of its load that a gear loses while its motor drives, and is driven."""
+    if not isinstance(joint, AbstractTransmission) or joint.efficiency is None:
+        return 0.0, 0.0
+    backdrive = joint.backdrive_efficiency
+    law = MeshLoss(efficiency=joint.efficiency, backdrive_efficiency=backdrive, slip_speed=1.0)
+    return law.limits(0.0)[:2]
+
+
+class Arm:
+    """The hinges and slides of a mechanism, with rigid gears and no play. Values may be traced."""
+
+    def __init__(self, mechanism: Mechanism) -> None:
+        self.mechanism = mechanism.unshared()
+        joints = self.mechanism.joints
+        self.gears = transmissions(joints)
+        self.axes = {
+            name: joint
+            for name, joint in joints.items()
+            if isinstance(joint, AbstractAxisJoint) and joint.holds_body
+        }
+        # A loose hinge that carries the rotor is the joint itself, and is no mere play.
+        self.joints = [
+            name
+            for name, joint in self.axes.items()
+            if joint.mimic is None and not (is_backlash(joint) and self._has_twin(joint))
+        ]
+        """The names of the joints whose coordinates are the arm's."""
+
+    def _has_twin(self, joint: AbstractAxisJoint) -> bool:
+        """Tell whether a massless link joins a joint to another, so that both move one body."""
+        bodies = self.mechanism.bodies
+        masses = [bodies[name].mass for name in (joint.parent, joint.child) if name in bodies]
+        return any(not is_traced(mass) and mass == 0 for mass in masses)
+
+    def coordinate(self, name: str) -> Coordinate:
+        """Express the main coordinate of a joint or a shaft by those of the arm."""
+        tie = self.mechanism.joints[name].tie()
+        if tie is None:
+            return Coordinate(np.array([float(name == other) for other in self.joints]), 0.0)
+        terms = [(share, self.coordinate(other)) for other, share in tie.shares.items()]
+        return Coordinate(
+            sum(share * other.shares for share, other in terms),
+            sum((share * other.offset for share, other in terms), tie.constant),
+        )
+
+    @cached_property
+    def drives(self) -> dict[str, AbstractAxisJoint]:
+        """All that may have friction or a rotor, by name: the joints, and then the gears."""
+        return {**self.axes, **self.gears}
+
+    @cached_property
+    def passing(self) -> Any:
+        """The matrix that gives the effort at each gear's shaft from those at the joints."""
+        shares = [self.coordinate(name).shares for name in self.gears]
+        return jnp.linalg.pinv(jnp.stack(shares).T) if shares else np.zeros((0, len(self.joints)))
+
+    def tree(self) -> dict[str, Any]:
+        """Return the `model` that `link_motions` and `link_efforts` take.
+
+        Raises:
+            InputError: If the mechanism is not a tree of hinges and slides on a fixed base.
+        """
+        mechanism = self.mechanism
+        topology = mechanism.topology()
+        for name in topology.loops:
+            raise InputError("closes a loop. This needs an open chain.", f"joints.{name}")
+        bodies = [mechanism.joints[name].child for name in topology.tree]
+        links = [self._link(name, bodies) for name in topology.tree]
+        return {"joints": self.joints, "gravity": [*vector(mechanism.gravity)], "links": links}
+
+    def _link(self, name: str, bodies: list[str]) -> dict[str, Any]:
+        mechanism = self.mechanism
+        joint = mechanism.joints[name].without_play()
+        body = mechanism.bodies[joint.child]
+        if len(joint.freedom_motions()) != (name in self.axes):
+            raise InputError("must be a hinge, a slide or fixed, for this.", f"joints.{name}")
+        parent = bodies.index(joint.parent) if joint.parent in bodies else None
+        holder = None if parent is None else mechanism.joints[mechanism.topology().tree[parent]]
+        link = {
+            "name": joint.child,
+            "parent": parent,
+            "at": [*(vector(joint.parent_at) - vector(holder and holder.child_at))],
+            "mount": [[*row] for row in joint.mounting().rotation.rows],
+            "mass": body.mass,
+            "centre": [*(body.centre() - vector(joint.child_at))],
+            "inertia": [[*row] for row in body.inertia_tensor().rows],
+        }
+        if not isinstance(joint, AbstractAxisJoint):
+            still = {"axis": [0.0] * 3, "shares": [0.0] * len(self.joints), "offset": 0.0}
+            return {**link, "kind": "fixed", **still, "stiffness": 0.0, "rest": 0.0}
+        return {
+            **link,
+            "kind": "hinge" if joint.effort == "torque" else "slide",
+            "axis": [*joint.motions()[-1].axes[0]],
+            **self.coordinate(name)._asdict(),
+            "stiffness": or_zero(joint.stiffness),
+            "rest": joint.rest(),
+        }
+
+    def drive_tables(self) -> list[dict[str, Any]]:
+        """Return the `drives` of the `model` that `friction` takes. Values must not be traced."""
+        tables = []
+        passing = dict(zip(self.gears, np.asarray(self.passing), strict=True))
+        for name, joint in self.drives.items():
+            shares = np.asarray(self.coordinate(name).shares)
+            speeds = np.r_[-_SPEEDS[::-1], _SPEEDS] * (np.abs(shares).max() or 1.0)
+            dry = np.asarray(jax.vmap(lambda speed, j=joint: dry_friction(j, speed))(speeds))
+            # Only the samples at which the curve bends are needed.
+            changes = np.abs(np.diff(dry)) > 1e-9 * np.ptp(dry)
+            bends = np.r_[True, changes[1:] | changes[:-1], True]
+            driving, driven = mesh_losses(joint)
+            tables.append(
+                {
+                    "name": name,
+                    "is_gear": name in self.gears,
+                    "shares": shares,
+                    "passes": passing.get(name, 0 * shares),
+                    "rotor_inertia": joint.armature(),
+                    "damping": or_zero(joint.damping),
+                    "drag": or_zero(joint.drag),
+                    "speeds": speeds[bends],
+                    "dry": dry[bends],
+                    "loss_driving": driving,
+                    "loss_driven": driven,
+                    "rise_speed": joint.rise_speed(),
+                }
+            )
+        return tables
