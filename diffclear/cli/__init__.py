@@ -68,6 +68,12 @@ class DeviceName(StrEnum):
     GPU = "gpu"
 
 
+class GearSensors(StrEnum):
+    GYRO = "gyro"
+    ENCODERS = "encoders"
+    MOTORS = "motors"
+
+
 Device = Annotated[
     DeviceName, typer.Option(help="Where to compute. A GPU pays only in large sweeps.")
 ]
@@ -128,11 +134,15 @@ def init(
         list[Path] | None,
         typer.Option(metavar="LOG", help="A robot's log, whose columns are matched to its joints."),
     ] = None,
+    gears: Annotated[
+        GearSensors | None,
+        typer.Option(help="Describe a robot's reducers in full, as these sensors see them."),
+    ] = None,
     settings: Settings = None,
 ) -> None:
     """Write a shipped example and its recording, or a first config for a robot."""
     with _commands() as run:
-        run.init(name, folder, data, settings)
+        run.init(name, folder, data, settings, gears and gears.value)
 
 
 @app.command()

@@ -61,10 +61,12 @@ def _simulate_seed(source: Config, study: Study, flag: int | None = None) -> int
     return seed
 
 
-def init(name: str, folder: Path, logs: Files, settings: list[str] | None) -> None:
+def init(
+    name: str, folder: Path, logs: Files, settings: list[str] | None, gears: str | None
+) -> None:
     overrides = dict(map(parse_setting, settings or []))
     if Path(name).suffix.lower() in SUFFIXES:
-        config = start_from_model(Path(name), folder, logs or [], overrides)
+        config = start_from_model(Path(name), folder, logs or [], overrides, gears)
         path = shlex.quote(str(config))
         step = f"fit {path}" if logs else f"check {path} --plot robot.png"
         joints = Config(config).document.unwrap().get("joints", {})
@@ -73,6 +75,8 @@ def init(name: str, folder: Path, logs: Files, settings: list[str] | None) -> No
             say(f"Held still, since no column gives their motion: {', '.join(held)}")
         say(f"Wrote {config}\nNext: diffclear {step}")
         return
+    if gears:
+        raise InputError("goes with a URDF or MJCF file, and not with an example.", "--gears")
     if logs:
         raise InputError("goes with a URDF or MJCF file. For an example, give it to fit.", "--data")
     config, *data = copy_example(name, folder, overrides)

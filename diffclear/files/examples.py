@@ -37,10 +37,14 @@ def copy_example(name: str, folder: Path, settings: Mapping[str, object]) -> lis
 
 
 def start_from_model(
-    model: Path, folder: Path, logs: Sequence[Path], settings: Mapping[str, object]
+    model: Path,
+    folder: Path,
+    logs: Sequence[Path],
+    settings: Mapping[str, object],
+    gears: str | None = None,
 ) -> Path:
     """Write a first config for a URDF or MJCF file into `folder`, and return its path."""
-    text = starting_config(model, folder, logs, settings)
+    text = starting_config(model, folder, logs, settings, gears)
     return _write_new({folder / f"{model.stem}.toml": text})[0]
 
 

@@ -26,6 +26,8 @@ def is_batched(forward: ForwardModel) -> bool:
     mechanism = forward.model.mechanism
     if find_device(None).platform != "cpu":
         return True
+    if forward.model.by_twists:
+        return False
     is_short = forward.padded_length <= _MOST_SAMPLES
     return (
         is_short and bool(mechanism.interfaces()) and suits_lanes(mechanism, forward.model.solver)

@@ -27,6 +27,7 @@ from .posterior.sampler import check_request, with_posterior
 from .problem import Problem
 from .profile import profile
 from .result import FitResult
+from .sides import has_two_sides, joined, link_side, motor_side
 from .single_shooting.estimator import SingleShooting
 from .study import Study
 from .synthetic.estimator import SyntheticLikelihood
@@ -110,23 +111,34 @@ def fit(
         threadpoolctl.threadpool_limits(1, "blas"),
         progress_bar(progress) as display,
     ):
-        problem = Problem(study, Monitor(display, limit))
-        try:
-            estimator, solution = _solve(problem, estimator, options)
-            uncertainty, warnings = judged(solution, options)
-        except OutOfTime:
-            return best_so_far(problem, limit, seed)
-        result = result_of(solution, uncertainty, warnings, type(estimator).__name__, options, seed)
-        if profiles or study.validation:
-            if checkpoint is not None:
-                checkpoint(in_doubt(result, [diagnosis.about_unfinished(_CHECKS)]))
-            result = _checked(result, estimator, solution, uncertainty, options, profiles, limit)
-        if samples:
-            if checkpoint is not None:
-                unsampled = (*result.warnings, diagnosis.about_unfinished("sampling"))
-                checkpoint(dataclasses.replace(result, warnings=unsampled))
-            result = with_posterior(result, solution, options, samples)
-        return result
+        monitor = Monitor(display, limit)
+
+        def fitted(study: Study, checkpoint: Callable[[FitResult], None] | None) -> FitResult:
+            problem = Problem(study, monitor)
+            try:
+                chosen, solution = _solve(problem, estimator, options)
+                uncertainty, warnings = judged(solution, options)
+            except OutOfTime:
+                return best_so_far(problem, limit, seed)
+            name = type(chosen).__name__
+            result = result_of(solution, uncertainty, warnings, name, options, seed)
+            if profiles or study.validation:
+                if checkpoint is not None:
+                    checkpoint(in_doubt(result, [diagnosis.about_unfinished(_CHECKS)]))
+                result = _checked(result, chosen, solution, uncertainty, options, profiles, limit)
+            if samples:
+                if checkpoint is not None:
+                    unsampled = (*result.warnings, diagnosis.about_unfinished("sampling"))
+                    checkpoint(dataclasses.replace(result, warnings=unsampled))
+                result = with_posterior(result, solution, options, samples)
+            return result
+
+        if samples or not has_two_sides(study):
+            return fitted(study, checkpoint)
+        motors = fitted(motor_side(study), None)
+        monitor.history = []
+        links = fitted(link_side(study, motors), None)
+        return joined(study, motors, links)
 
 
 def _solve(

@@ -60,6 +60,8 @@ class Model(eqx.Module):
     keys: tuple[str, ...] = eqx.field(static=True)
     embedding: Embedding
     disturbances: Disturbances | None = None
+    by_twists: bool = eqx.field(static=True, default=False)
+    """Whether it is solved for the twists of its gears alone, which then need no initial state."""
 
     @property
     def size(self) -> int:
@@ -97,7 +99,9 @@ def _solve(model: Model, point: Point, state: State | None, stretch: SolveSpan) 
     solver = dataclasses.replace(model.solver, tolerance=stretch.tolerance)
     restart = None if stretch.budget is None else Restart(state, stretch.budget)
     times, span = jnp.asarray(stretch.times), (stretch.start, stretch.stop)
-    return sample(model.at(point), times, times - stretch.lag, *span, solver, restart)
+    mechanism = model.at(point)
+    state_times = times - stretch.lag
+    return sample(mechanism, times, state_times, *span, solver, restart, by_twists=model.by_twists)
 
 
 @Program
@@ -235,6 +239,8 @@ class ForwardModel:
 
     def initial_state(self, point: np.ndarray) -> np.ndarray:
         """Return the assembled state at the `start`, or NaN if there is none."""
+        if self.model.by_twists:
+            return np.zeros(0)
         return np.asarray(_assemble(self.model, point[: self.model.size], self.start(point)))
 
     def _initial_tangent(self, point: np.ndarray, direction: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from ..recordings.noise import noise_level
 from ..recordings.recording import Recording
+from ..simulation.twists import only_twists
 from .forward import ForwardModel, Model, Trajectory, Window
 from .monitor import Monitor
 from .parameters import HELD, PriorRows, Unknowns
@@ -182,10 +183,15 @@ class Problem:
         """Whether nothing is integrated, so that the solver's tolerance has no effect."""
         return System(self.mechanism_at(self.point({}))).is_prescribed
 
+    @cached_property
+    def by_twists(self) -> bool:
+        """Whether only the twists of an arm's gears are integrated, about its rigid motion."""
+        return only_twists(self._mechanisms[0])
+
     @property
     def has_unknown_state(self) -> bool:
-        """Whether the initial state must be found. A prescribed machine has none to find."""
-        return self.study.initial_state == "unknown" and not self.is_prescribed
+        """Whether the initial state must be found. A machine that follows its motors has none."""
+        return self.study.initial_state == "unknown" and not (self.is_prescribed or self.by_twists)
 
     def _forward(self, index: int, mechanism: Mechanism) -> ForwardModel:
         """Build the forward model of one recording, whose inputs `mechanism` already follows."""
@@ -228,6 +234,7 @@ class Problem:
             keys,
             unknowns.weights.embedding,
             disturbances,
+            self.by_twists,
         )
         return ForwardModel(
             model=jax.device_put(model),

@@ -157,6 +157,15 @@ class Study:
                 raise InputError(f"expected keys with their tolerances, not {self.uncertain!r}.")
             return uncertain_bodies(self.mechanism, self.uncertain or {}, self.parameters)
 
+    def tolerances(self) -> dict[str, Tolerance]:
+        """Return `uncertain` with its wildcards spelt out, other than those of whole bodies."""
+        uncertain = self.uncertain or {}
+        spelt = {}
+        for pattern in sorted(uncertain, key=lambda pattern: -pattern.count("*")):
+            keys = [pattern] if is_whole_body(pattern) else _keys.matching(pattern, self._priors)
+            spelt |= dict.fromkeys(keys, uncertain[pattern])
+        return spelt
+
     def priors(self) -> dict[str, Prior]:
         """Return the prior of each `uncertain` key, other than those among the `parameters`."""
         return dict(self._priors)

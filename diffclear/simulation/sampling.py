@@ -22,6 +22,7 @@ from .rigid.time_stepping import step_length
 from .solve import Restart, States
 from .solver import Solver
 from .status import Status
+from .twists import integrate_twists
 from .vmapping import in_turn
 
 _Readings = TypeVar("_Readings")
@@ -71,11 +72,14 @@ def sample(
     solver: Solver,
     restart: Restart | None = None,
     watcher: Watcher | None = None,
+    *,
+    by_twists: bool = False,
 ) -> SensorSamples:
     """Solve, and return the sensors at `times` and the states at as many `state_times`.
 
     Those must be `times` unless a sensor is delayed or the mechanism has a band. A sensor that lags
-    behind `start` reads the initial state, and one that leads takes the solve beyond `stop`.
+    behind `start` reads the initial state, and one that leads takes the solve beyond `stop`. A
+    mechanism that `only_twists` may be solved `by_twists`.
     """
     sensors, system = mechanism.sensors, System(mechanism, rigid=solver.is_rigid)
     delayed = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}
@@ -92,9 +96,11 @@ def sample(
     elif delayed or band is not None:
         wanted = jnp.concatenate([*(moments for _, moments in groups), state_times])
         order = jnp.argsort(wanted)
-        merged, status, seen = integrate(
-            mechanism, wanted[order], start, stop, solver, restart, watcher
-        )
+        if by_twists:
+            solution = integrate_twists(mechanism, wanted[order], start, 2 * len(times))
+        else:
+            solution = integrate(mechanism, wanted[order], start, stop, solver, restart, watcher)
+        merged, status, seen = solution
         edges = len(times) * np.arange(1, len(groups) + 1)
         *parts, states = jnp.split(merged[jnp.argsort(order)], edges)
     else:

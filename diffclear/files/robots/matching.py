@@ -18,7 +18,7 @@ _WORDS = {
 _UNITS = {"position": ("rad", "m"), "speed": ("rad/s", "m/s"), "effort": ("N m", "N")}
 _NOT_MEASURED = (
     "cmd command commanded target ref reference desired des d setpoint sp goal action error err "
-    "ext external gravity acc accel acceleration current temperature temp"
+    "ext external gravity acc accel acceleration current temperature temp link"
 )
 
 

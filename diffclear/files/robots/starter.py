@@ -14,10 +14,12 @@ from ...mechanism.measured import usual_interval
 from ...mechanism.mechanism import Mechanism, any_inertias
 from ...mechanism.topology import coupled_joints
 from ...recordings.recording import Recording
+from ...robotics.arm import Arm
 from ..config import Config
 from ..document import set_value
 from ..parts import build
 from ..storage import followed, relative_path
+from . import geared
 from .logged import Columns, is_backlash, logged_columns, logged_joint, movable
 from .overlay import IGNORABLE, with_robot
 from .reading import read_robot
@@ -48,17 +50,28 @@ _WITH_LOG = "Check that each joint has the right `column`."
 
 
 def starting_config(
-    path: Path, folder: Path, logs: Sequence[Path], settings: Mapping[str, object]
+    path: Path,
+    folder: Path,
+    logs: Sequence[Path],
+    settings: Mapping[str, object],
+    gears: str | None = None,
 ) -> str:
     """Return the text of a config, to be saved in `folder`, for the model file at `path`.
 
-    The `logs` are its recordings, if there are any yet. The `settings` change its keys.
+    The `logs` are its recordings, if there are any yet. The `settings` change its keys. With
+    `gears`, each hinge has a reducer, which is seen by a "gyro", by "encoders" or by its "motors".
     """
     robot = read_robot(path)
     # The config is where the file's faults are corrected, and `check` names them.
     with located(file=path), any_inertias():
         mechanism = build(Mechanism, with_robot(robot, {}, IGNORABLE))
-    columns = logged_columns(robot, mechanism, logs, settings)
+    hinges = [n for n in movable(robot, mechanism) if mechanism.joints[n].effort == "torque"]
+    ratios = {f"joints.{name}_gear.ratio": 1 for name in hinges if gears}
+    columns = logged_columns(robot, mechanism, logs, ratios | dict(settings))
+    reducers = {name: gears for name in hinges if gears and "effort" in columns.get(name, ())}
+    settings = {f"joints.{name}_gear.ratio": 1 for name in reducers} | dict(settings)
+    with located(file=path):
+        body = list(_body(robot, mechanism, columns, settings, list(reducers), gears or ""))
 
     def text(folder: Path, bandwidth: float) -> str:
         names = [_quoted(relative_path(followed(log), folder)) for log in logs]
@@ -69,7 +82,7 @@ def starting_config(
             data=data if logs else '# data = "log.csv"  # relative to this file',
             bandwidth=bandwidth,
         )
-        document = tomlkit.parse("\n".join([head, *_body(robot, mechanism, columns, settings), ""]))
+        document = tomlkit.parse("\n".join([head, *body, ""]))
         for key, value in settings.items():
             set_value(document, key, value)
         return document.as_string()
@@ -87,32 +100,61 @@ def starting_config(
 
 
 def _body(
-    robot: Robot, mechanism: Mechanism, columns: Columns, settings: Mapping[str, object]
+    robot: Robot,
+    mechanism: Mechanism,
+    columns: Columns,
+    settings: Mapping[str, object],
+    reducers: Sequence[str],
+    gears: str,
 ) -> Iterator[str]:
-    """Yield the lines that follow the config's `[fit]` table."""
+    """Yield the lines that follow the config's `[fit]` table. The `reducers` are given in full."""
+    arm = Arm(mechanism)
+    inertias = geared.least_inertias(arm) if reducers and gears != "motors" else {}
     sensed = [name for name, roles in columns.items() if "effort" in roles]
     yield '[fit.uncertain]\n"bodies.*" = "20 %"  # each link\'s mass, centre and inertia'
+    yield from geared.tolerance_lines(gears) if reducers else ()
     for name in sensed:
         kind = mechanism.joints[name].effort
-        ratio = settings.get(f"joints.{name}_gear.ratio", 1)
-        ratio = ratio if isinstance(ratio, int | float) and ratio else 1
-        offset = f"{float(f'{_OFFSET * _rated_effort(robot, mechanism, name) / abs(ratio):.1g}'):g}"
+        ratio = _ratio(name, settings)
+        offset = f"{float(f'{_OFFSET * _rated_effort(robot, mechanism, name) / ratio:.1g}'):g}"
         unit = "N m" if kind == "torque" else "N"
         yield f'{_quoted(f"sensors.{name}_{kind}.bias")} = ["-{offset} {unit}", "{offset} {unit}"]'
     yield "\n[fit.parameters]"
     for name in sensed:
-        yield from _parameters(robot, mechanism, name)
+        if name not in reducers:
+            yield from _parameters(robot, mechanism, name)
+            continue
+        ratings = _rated_effort(robot, mechanism, name), _rated_speed(robot, mechanism, name)
+        bounds = geared.gear_bounds(*ratings, _ratio(name, settings), name in inertias)
+        yield from (f"{_quoted(f'joints.{name}_gear.{key}')} = {bounds[key]}" for key in bounds)
     in_loops = {
         name for loop in coupled_joints(mechanism.topology(), mechanism.joints) for name in loop
     }
     for name in robot.joints:
         if name in columns:
-            yield from _section(robot, mechanism, name, columns[name], logged_joint(name, settings))
+            logged = logged_joint(name, settings)
+            yield from _section(robot, mechanism, name, columns[name], logged)
+            if name in reducers:
+                rating = _rated_effort(robot, mechanism, name)
+                yield from geared.gear_lines(rating, _ratio(name, settings), inertias.get(name))
+            if "effort" in columns[name]:
+                yield f"\n[sensors.{_key(f'{name}_{mechanism.joints[name].effort}')}]"
+                column = _quoted(columns[name]["effort"])
+                yield f'type = "drive"\njoint = {_quoted(logged)}\ncolumn = {column}'
         elif is_backlash(robot, name):
             yield f"\n[joints.{_key(name)}]\nmotion = 0  # Remove this to let the backlash act."
         elif name in movable(robot, mechanism) and name not in in_loops:
             place = np.clip(0.0, *_limits(robot, name))
             yield f"\n[joints.{_key(name)}]\nmotion = {place:g}  # Held, since it is not logged."
+    for name, table in geared.link_sensors(gears, arm, reducers).items() if reducers else ():
+        yield f"\n[sensors.{_key(name)}]"
+        yield from (f"{key} = {_quoted(text)}" for key, text in table.items())
+
+
+def _ratio(name: str, settings: Mapping[str, object]) -> float:
+    """Return the size of the ratio between a joint and the place where it is logged."""
+    ratio = settings.get(f"joints.{name}_gear.ratio", 1)
+    return abs(ratio) if isinstance(ratio, int | float) and ratio else 1
 
 
 def _limits(robot: Robot, name: str) -> tuple[float, float]:
@@ -126,9 +168,8 @@ def _require_joint_side(
     """Refuse positions that span far more than their joint can, as degrees or a motor's would."""
     for name, roles in columns.items():
         lower, upper = _limits(robot, name)
-        is_changed = (
-            logged_joint(name, settings) != name or f"joints.{name}.motion.gain" in settings
-        )
+        gain = f"joints.{logged_joint(name, settings)}.motion.gain"
+        is_changed = _ratio(name, settings) != 1 or gain in settings
         if is_changed or roles.get("position") not in recording.inputs:
             continue
         values = recording.inputs[roles["position"]]
@@ -185,22 +226,27 @@ def _rated_effort(robot: Robot, mechanism: Mechanism, name: str) -> float:
     return float(effort) or 1.0
 
 
+def _rated_speed(robot: Robot, mechanism: Mechanism, name: str) -> float:
+    usual = _SPEED[mechanism.joints[name].effort]
+    return min(abs(robot.ratings.get(name, {}).get("velocity", usual)), 5 * usual)
+
+
 def _parameters(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
     """Yield the lines that bound a joint's friction, damping and rotor inertia by its ratings."""
     kind, effort = mechanism.joints[name].effort, _rated_effort(robot, mechanism, name)
-    speed = min(abs(robot.ratings.get(name, {}).get("velocity", _SPEED[kind])), 5 * _SPEED[kind])
+    speed = _rated_speed(robot, mechanism, name)
     units = ("N m", "N m s/rad", "kg m^2") if kind == "torque" else ("N", "N s/m", "kg")
     fields = f"friction_{kind}", "damping", "rotor_inertia"
     for field, most, unit in zip(
         fields, (effort, effort / speed, effort * _RISE_TIME / speed), units, strict=True
     ):
-        yield f'{_quoted(f"joints.{name}.{field}")} = [0, "{float(f"{most:.1g}"):g} {unit}"]'
+        yield f"{_quoted(f'joints.{name}.{field}')} = [0, {geared.rough(most, unit)}]"
 
 
 def _section(
     robot: Robot, mechanism: Mechanism, name: str, columns: Mapping[str, str], logged: str
 ) -> Iterator[str]:
-    """Yield the lines that prescribe a joint's motion and sense its effort, at `logged`."""
+    """Yield the lines that prescribe a joint's motion, at `logged`."""
     kind = mechanism.joints[name].effort
     ratio = robot.ratings.get(name, {}).get("ratio", 1.0)
     yield f"\n[joints.{_key(logged)}]"
@@ -212,6 +258,3 @@ def _section(
     for role, key in (("position", "motion"), ("speed", "speed")):
         if role in columns:
             yield f'{key} = {{ signal = "measured", column = {_quoted(columns[role])} }}'
-    if "effort" in columns:
-        yield f"\n[sensors.{_key(f'{name}_{kind}')}]"
-        yield f'type = "drive"\njoint = {_quoted(logged)}\ncolumn = {_quoted(columns["effort"])}'

@@ -168,7 +168,7 @@ class _Samples(io.TextIOBase):
         breaks = text.count("\n")
         self.line += breaks
         text = text.replace("\0", "").removesuffix("\x1a")
-        is_open = not text.endswith("\n")
+        is_open = bool(text) and not text.endswith("\n")
         if is_open and _is_cut((self.latest + text).rsplit("\n", 101)[-101:], self.separator):
             self.notes.append(f"The last line, {self.line}, was cut off, and was not read.")
             text = text[: text.rfind("\n") + 1]

@@ -109,7 +109,7 @@ class Stretch:
         """Whether differences stand in for derivatives, which would take minutes to compile."""
         mechanism = self.problem.study.mechanism
         is_large = len(mechanism.joints) >= MANY_JOINTS and not self.problem.is_prescribed
-        return is_large and bool(mechanism.interfaces())
+        return is_large and bool(mechanism.interfaces()) and not self.problem.by_twists
 
     def until(self, horizon: float, *, exactly: bool = False) -> "Stretch":
         """Return the stretch up to a `horizon` (s), or the whole if little would be left."""

@@ -256,6 +256,8 @@ class Search:
 
     def _past_ridges(self, found: Found) -> Found:
         """Seek lower minima along the valleys of the best, as far as descents are cheap."""
+        if self._problem.is_prescribed:  # Efforts are nearly linear in the unknowns.
+            return found
         while not found.is_at_the_noise and self._budget.spent < 1:
             count = int(_FOR_VALLEYS / self._budget.of_step(found.misfit))
             starts = self._starts.along_valleys(found.misfit, found.minima[0])[:count]

@@ -8,6 +8,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 
 import jax.numpy as jnp
 
@@ -43,6 +44,13 @@ _FINEST = 1e-5
 
 _HYSTERESIS_TRAVEL = {"torque": 1e-4, "force": 1e-5}
 """The twist (rad or m) over which hysteresis builds up by default."""
+
+
+MESH_FIELDS = (
+    *("backlash", "mesh_stiffness", "mesh_damping", "mesh_dissipation", "mesh_stiffening"),
+    *("hysteresis", "hysteresis_growth", "hysteresis_travel", "kinematic_error"),
+)
+"""The fields that only an elastic transmission has."""
 
 
 class GearInitial(Part):
@@ -229,6 +237,11 @@ class AbstractTransmission(AbstractHinge):
 
     def without_play(self) -> AbstractJoint:
         return dataclasses.replace(self, backlash=None, mesh_dissipation=None)
+
+    def rigid(self) -> Self:
+        """Return the transmission without its mesh's play, elasticity and errors."""
+        initial = {"angle": self.initial.angle}
+        return dataclasses.replace(self, initial=initial, **dict.fromkeys(MESH_FIELDS))
 
     def gives(self) -> list[Give]:
         if self.is_elastic and self.backlash is None:
