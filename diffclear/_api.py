@@ -15,6 +15,7 @@ from .identification.single_shooting.estimator import SingleShooting
 from .identification.study import Study
 from .identification.synthetic.estimator import SyntheticLikelihood
 from .inference.comparison import compare
+from .inference.design import design
 from .inference.objective import Objective
 from .inference.plan import plan
 from .laws.anisotropic import AnisotropicFriction
@@ -79,6 +80,7 @@ from .mechanism.states import Snapshot
 from .mechanism.worm import worm
 from .recordings.recording import Recording
 from .report.page import write_report
+from .robotics.limits import Limits
 from .simulation.ode.interface import Ode
 from .simulation.rigid.equations import Coulomb, RigidRun, moreau
 from .simulation.run import Run, simulate
@@ -131,6 +133,7 @@ __all__ = [
     "JointTorque",
     "KelvinVoigt",
     "Latch",
+    "Limits",
     "Liu",
     "LoadCell",
     "LuGreFriction",
@@ -183,6 +186,7 @@ __all__ = [
     "Wear",
     "WearForecast",
     "compare",
+    "design",
     "fit",
     "forecast_wear",
     "laws",

@@ -83,6 +83,8 @@ _FLAGS = {
     "device": "--device",
     "time_limit": "--time-limit",
     "samples": "--samples",
+    "duration": "--duration",
+    "rate": "--rate",
 }
 """The flag for each argument of the Python functions that an error may name."""
 
@@ -184,12 +186,31 @@ def simulate(
 def plan(
     config: ConfigPath,
     data: Data = None,
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Then it gives up. inf is none.")
+    ] = TIME_LIMIT,
     settings: Settings = None,
     imports: Imports = None,
 ) -> None:
-    """Predict how well the planned sensors would determine each parameter."""
+    """Check a motion against the limits, and predict how well it determines each parameter."""
     with _commands(config) as run:
-        run.plan(run.begin(config, settings, imports), data or None)
+        run.plan(run.begin(config, settings, imports), data or None, time_limit)
+
+
+@app.command()
+def design(
+    config: ConfigPath,
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the motion.")],
+    duration: Annotated[str, typer.Option(metavar="TIME", help="From 2 to 60 s.")] = "10 s",
+    rate: Annotated[str, typer.Option(metavar="FREQUENCY", help="That of the samples.")] = "1 kHz",
+    seed: Seed = 0,
+    force: Force = False,
+    settings: Settings = None,
+    imports: Imports = None,
+) -> None:
+    """Find the motion of an arm that determines its parameters best, within its limits."""
+    with _commands(config) as run:
+        run.design(run.begin(config, settings, imports), duration, rate, out, seed, force)
 
 
 @app.command()

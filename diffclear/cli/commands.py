@@ -13,11 +13,16 @@ from ..files import kinds
 from ..files.config import Config
 from ..files.document import parse_setting
 from ..files.examples import copy_example, start_from_model
+from ..files.motions import write_motion
 from ..files.robots.reading import SUFFIXES
 from ..files.runs import write_run, write_table
+from ..files.units import to_si
 from ..files.wear import wear_request
+from ..identification.diagnosis import about_limit
 from ..identification.study import Study
+from ..inference.plan import limit_uses
 from ..mechanism.inertia import require_resisted_joints
+from ..report.motion import describe_motion, use_lines
 from ..report.study import describe_study
 from ..report.sweep_text import describe_design
 from ..report.text import describe_plan
@@ -155,9 +160,36 @@ def simulate(
         say(f"Wrote {film}", err=err)
 
 
-def plan(source: Config, data: Files) -> None:
+def plan(source: Config, data: Files, time_limit: float) -> None:
     study = source.study(data, inputs_only=True)
-    say(describe_plan(_api.plan(study), study.units))
+    lacks_noise = any(sensor.noise is None for sensor in study.mechanism.sensors.values())
+    if study.limits and lacks_noise:  # The limits can be checked all the same.
+        uses = limit_uses(study)
+        say(
+            "\n".join(
+                [*use_lines(uses), "Give each sensor its `noise`, to have the intervals too."]
+            )
+        )
+    else:
+        expected = _api.plan(study, time_limit=time_limit)
+        uses = expected.uses
+        say("\n".join([*use_lines(uses), describe_plan(expected, study.units)]))
+    if beyond := [about_limit(use).message for use in uses if use.is_beyond]:
+        raise ComputationError(beyond[0])
+
+
+def design(source: Config, duration: str, rate: str, out: Path, seed: int, force: bool) -> None:
+    study = source.study([], [])
+    check_outputs([("--out", out, kinds.RUN)], input_files(source), force)
+    with located("duration"):
+        seconds = to_si(parse_setting(f"duration={duration}")[1], "s")
+    with located("rate"):
+        hertz = to_si(parse_setting(f"rate={rate}")[1], "Hz")
+    motion = _api.design(study, seconds, rate=hertz, seed=seed)
+    err = is_printed(out)
+    say(describe_motion(motion), err=err)
+    save_or_rescue(lambda path: write_motion(path, study.mechanism, motion, force), out)
+    say(f"Wrote {len(motion.times)} samples to {out}", err=err)
 
 
 def wear(source: Config, data: Files, out: Path | None, picture: Path | None, force: bool) -> None:

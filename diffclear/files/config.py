@@ -34,7 +34,9 @@ from .display_units import display_units
 from .document import set_value
 from .parts import build
 from .robots.overlay import IGNORABLE, with_robot
+from .robots.ratings import joint_limits
 from .robots.reading import SUFFIXES, model_files, read_robot
+from .robots.tables import Robot
 from .sources import READING_KEYS, Source, given_sources, named_sources, read_options_of
 from .sweeps import sweep_arguments
 from .syntax import read_document
@@ -81,6 +83,7 @@ class _FitTable(Part):
     initial_state: str = Text().field("known")
     window: float | None = Number("s", above=0).field(None)
     exact: bool = Flag().field(False)
+    tool: str | None = Text().field(None)
 
 
 class Config:
@@ -153,11 +156,15 @@ class Config:
             parts = {key: table for key, table in tables.items() if key in Mechanism.specs()}
             model = self.model()
             with any_inertias():  # They are checked below, when it is known which are fitted.
-                mechanism, notes = (
-                    (_mechanism(parts), [])
-                    if model is None
-                    else _robot(model, parts, _ignored(tables))
+                robot = None if model is None else read_robot(model)
+                mechanism = (
+                    _mechanism(parts)
+                    if robot is None
+                    else _of_robot(robot, parts, _ignored(tables))
                 )
+                limits_table = _table(tables, "limits")
+                with located("limits"):
+                    limits = joint_limits(mechanism, robot, limits_table)
             solver = _section(Solver, _table(tables, "solver"), "solver")
             times = None
             if "simulate" in tables:
@@ -201,7 +208,9 @@ class Config:
                 uncertain=uncertain,
                 exact=options.exact,
                 sweep=sweep,
-                notes=tuple(notes),
+                limits=limits,
+                tool=options.tool,
+                notes=tuple(robot.notes if robot else ()),
                 units=display_units(tables, mechanism),
             )
 
@@ -265,7 +274,7 @@ def _check_top_level(tables: Mapping[str, object]) -> None:
         raise InputError(
             "applies only to a model file. Name one in `model`, or remove it.", "ignore"
         )
-    commands = ["simulate", "fit", "sweep", "compare", "wear"]
+    commands = ["simulate", "fit", "sweep", "compare", "wear", "limits", "fitted"]
     refuse_unknown(tables, ["format", "model", "ignore", *Mechanism.specs(), "solver", *commands])
 
 
@@ -299,23 +308,19 @@ def _ignored(tables: Mapping[str, object]) -> Collection[str]:
         ]
 
 
-def _robot(
-    path: Path, tables: Mapping[str, object], ignore: Collection[str]
-) -> tuple[Mechanism, list[str]]:
+def _of_robot(robot: Robot, tables: Mapping[str, object], ignore: Collection[str]) -> Mechanism:
     """Build the mechanism of a model file with the config's `tables` laid over it.
 
-    The notes on reading the file are returned too. An invalid value that came from the model file
-    is blamed on that file, and not on the config.
+    An invalid value that came from the model file is blamed on that file, and not on the config.
     """
-    robot = read_robot(path)
     merged = with_robot(robot, tables, ignore)
     try:
-        return _mechanism(merged), robot.notes
+        return _mechanism(merged)
     except InputError as error:
         group, name, field, *_ = (*error.key.split("."), "", "")
         imported = {"bodies": robot.bodies, "joints": robot.joints}.get(group, {}).get(name, {})
         if field in imported and field not in _table(_table(tables, group), name):
-            error.file = path
+            error.file = robot.path
             error.problem += " Correct the file, or set this key in the config."
         raise
 

@@ -35,11 +35,11 @@ def write_run(
     columns = {f"{clock} (s)": np.asarray(run.times)}
     for name, unit in mechanism.sensor_units().items():
         heading = mechanism.sensors[name].column or name
-        unit, factor = _as_stated(mechanism.sensors[name].unit, unit)
+        unit, factor = as_stated(mechanism.sensors[name].unit, unit)
         columns[f"{heading} ({unit or '-'})"] = np.asarray(run.sensors[name]) / factor
     for signal, unit in mechanism.measured_inputs().values():
         bare = dataclasses.replace(signal, gain=1.0, offset=0.0)
-        unit, factor = _as_stated(signal.unit, unit)
+        unit, factor = as_stated(signal.unit, unit)
         values = np.asarray(jax.vmap(bare)(run.times))
         columns.setdefault(f"{signal.column} ({unit})", values / factor)
     if not mechanism.sensors:
@@ -49,7 +49,7 @@ def write_run(
     write_table(path, columns, RUN.unless(force))
 
 
-def _as_stated(stated: str | None, si: str) -> tuple[str, float]:
+def as_stated(stated: str | None, si: str) -> tuple[str, float]:
     """Return the unit to write, and its size: the `stated` one, if that converts to `si`."""
     return (stated, conversion(stated, si)) if stated and is_unit(stated, si) else (si, 1.0)
 

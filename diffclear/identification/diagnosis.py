@@ -13,6 +13,7 @@ from ..dynamics.system import System
 from ..laws.contact import AbstractContact, AbstractHysteresisContact
 from ..laws.friction import AbstractFriction
 from ..mechanism.inertia import impossible_inertias
+from ..robotics.limits import Use
 from .assessment import Uncertainty
 from .forward import Trajectory
 from .problem import Problem
@@ -316,3 +317,12 @@ def about_time(limit: float) -> FitWarning:
         "Raise the limit, fit a shorter stretch of the recording, or fit fewer parameters."
     )
     return FitWarning("time_limit", None, message)
+
+
+def about_limit(use: Use) -> FitWarning:
+    quantity = "position" if use.quantity in ("lower", "upper") else use.quantity
+    message = (
+        f"At {use.time:.3g} s the {quantity} of {use.joint} is {use.value:.4g} {use.unit}, beyond "
+        f"its limit of {use.limit:.4g}. Do not run this motion."
+    )
+    return FitWarning("beyond_limit", None, message)

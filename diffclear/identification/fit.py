@@ -1,7 +1,6 @@
 """`fit`: choose an estimator, run it, and judge its solution."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 
 import jax
@@ -10,8 +9,7 @@ import optax
 import threadpoolctl
 
 from .._defaults import TIME_LIMIT
-from .._errors import ComputationError, InputError, located, require_signature, require_type
-from .._fields import Number
+from .._errors import ComputationError, InputError, require_signature, require_type
 from .._progress import progress_bar
 from ..simulation.devices import find_device
 from ..sweeps.cluster import Client, check_cluster
@@ -21,7 +19,7 @@ from .descent import Descent
 from .estimator import AbstractEstimator, Options, Solution, Unsuited
 from .findings import differences
 from .judgement import best_so_far, in_doubt, judged, result_of
-from .monitor import Monitor, OutOfTime
+from .monitor import Monitor, OutOfTime, seconds_allowed
 from .multiple_shooting.estimator import MultipleShooting
 from .posterior.sampler import check_request, with_posterior
 from .problem import Problem
@@ -94,11 +92,7 @@ def fit(
     accepted = "SingleShooting(), MultipleShooting() or SyntheticLikelihood()"
     require_type(estimator, AbstractEstimator | None, "estimator", accepted)
     require_type(seed, int | np.integer | None, "seed", "a whole number")
-    with located("time_limit"):
-        is_unlimited = time_limit in (None, math.inf)
-        limit = math.inf if is_unlimited else float(Number("s").convert(time_limit))
-        if limit <= 0:
-            raise InputError(f"must be a positive time, not {limit:g} s.")
+    limit = seconds_allowed(time_limit)
     descent = Descent(optax.sgd(1.0) if optimizer is None else optimizer)
     check_request(samples, estimator)
     check_cluster(client)

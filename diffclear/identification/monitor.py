@@ -7,7 +7,20 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from .._errors import InputError, located
+from .._fields import Number
 from .result import Checkpoint
+
+
+def seconds_allowed(time_limit: float | None) -> float:
+    """Check the argument `time_limit`, for which None is no limit."""
+    if time_limit in (None, math.inf):
+        return math.inf
+    with located("time_limit"):
+        limit = float(Number("s").convert(time_limit))
+        if limit <= 0:
+            raise InputError(f"must be a positive time, not {limit:g} s.")
+    return limit
 
 
 class OutOfTime(Exception):

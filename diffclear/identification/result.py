@@ -11,6 +11,7 @@ from .._fields import Real
 from .._units import Units
 from ..mechanism.mechanism import Mechanism
 from ..recordings.recording import Recording
+from ..robotics.limits import Use
 from ..simulation.solver import Solver
 from .posterior.samples import Sampling
 
@@ -198,12 +199,15 @@ class Plan(NamedTuple):
     Args:
         parameters: Each assumed value with the interval to expect round it, by name.
         correlations: The correlation of each pair of estimates, as `correlations[one][other]`.
-        warnings: The parameters that the experiment would not determine, and why.
+        warnings: The parameters that the experiment would not determine, and why; and the limits
+            that it would break.
+        uses: The extremes of each joint that has limits, beside those.
     """
 
     parameters: Mapping[str, Estimate]
     correlations: Mapping[str, Mapping[str, float]]
     warnings: tuple[FitWarning, ...]
+    uses: tuple[Use, ...] = ()
 
 
 NOTES = frozenset(

@@ -9,10 +9,10 @@ import dataclasses
 from collections.abc import Collection, Mapping
 
 from ..dynamics.system import System
-from ..mechanism.joints.transmission import MESH_FIELDS, AbstractTransmission
+from ..mechanism.joints.transmission import MESH_FIELDS
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import DriveSensor
-from ..mechanism.ties import transmissions
+from ..mechanism.ties import elastic_transmissions
 from ..recordings.recording import Recording
 from .result import Checkpoint, Curves, FitResult, Validation
 from .study import Study
@@ -24,30 +24,26 @@ _SHAFT_FIELDS = (
 )
 
 
-def _elastic_gears(mechanism: Mechanism) -> dict[str, AbstractTransmission]:
-    return {name: gear for name, gear in transmissions(mechanism.joints).items() if gear.is_elastic}
-
-
 def _effort_sensors(mechanism: Mechanism) -> list[str]:
     return [name for name, sensor in mechanism.sensors.items() if isinstance(sensor, DriveSensor)]
 
 
-def _is_of_links(mechanism: Mechanism, key: str) -> bool:
+def is_of_links(mechanism: Mechanism, key: str) -> bool:
     """Tell whether a key is that of a mesh, or of a sensor other than an effort's."""
     group, name, field, *_ = (*key.split("."), "", "")
     if group == "sensors":
         return name not in _effort_sensors(mechanism)
-    is_gear = group == "joints" and name in _elastic_gears(mechanism)
+    is_gear = group == "joints" and name in elastic_transmissions(mechanism.joints)
     return is_gear and field in (*MESH_FIELDS, "initial")
 
 
 def has_two_sides(study: Study) -> bool:
-    """Tell whether each side has its own sensors and parameters, and only the meshes have states."""
+    """Tell whether each side has its sensors and parameters, and only the meshes have states."""
     mechanism = study.mechanism
-    gears = _elastic_gears(mechanism).values()
+    gears = elastic_transmissions(mechanism.joints).values()
     if not gears or not all(gear.is_driven() for gear in gears) or study.learned_values():
         return False
-    sides = {_is_of_links(mechanism, key) for key in study.parameters}
+    sides = {is_of_links(mechanism, key) for key in study.parameters}
     if len(sides) < 2 or not 0 < len(_effort_sensors(mechanism)) < len(mechanism.sensors):
         return False
     for recording in study.recordings:
@@ -57,9 +53,7 @@ def has_two_sides(study: Study) -> bool:
 
 
 def _with_rigid_gears(mechanism: Mechanism) -> Mechanism:
-    changes = {f"joints.{name}": gear.rigid() for name, gear in _elastic_gears(mechanism).items()}
-    sensors = {name: mechanism.sensors[name] for name in _effort_sensors(mechanism)}
-    return mechanism.with_values({**changes, "sensors": sensors})
+    return mechanism.with_rigid_gears(_effort_sensors(mechanism))
 
 
 def motor_side(study: Study) -> Study:
@@ -67,13 +61,14 @@ def motor_side(study: Study) -> Study:
     return _part_of(study, _with_rigid_gears(study.mechanism), of_links=False)
 
 
-def link_side(study: Study, motors: FitResult) -> Study:
-    """Return the study of the other sensors, with what the fit of the `motors` has found."""
+def link_side(study: Study, motors: FitResult | None = None) -> Study:
+    """Return the study of the other sensors, with what any fit of the `motors` has found."""
     whole = study.mechanism
-    mechanism = motors.mechanism if is_sound(motors.warnings) else whole.with_deformed_bodies()
+    is_found = motors is not None and is_sound(motors.warnings)
+    mechanism = motors.mechanism if motors and is_found else whole.with_deformed_bodies()
     changes: dict[str, object] = {
         f"joints.{name}": dataclasses.replace(gear, **dict.fromkeys(_SHAFT_FIELDS))
-        for name, gear in _elastic_gears(whole).items()
+        for name, gear in elastic_transmissions(whole.joints).items()
     }
     efforts = _effort_sensors(whole)
     changes["sensors"] = {n: sensor for n, sensor in whole.sensors.items() if n not in efforts}
@@ -84,7 +79,7 @@ def _part_of(study: Study, mechanism: Mechanism, *, of_links: bool) -> Study:
     """Return the study of one side's `mechanism`, with only its own signals and unknowns."""
 
     def is_own(key: str) -> bool:
-        return _is_of_links(study.mechanism, key) == of_links
+        return is_of_links(study.mechanism, key) == of_links
 
     uncertain = None
     if study.uncertain is not None:
@@ -109,7 +104,7 @@ def _with_signals(recording: Recording, names: Collection[str]) -> Recording:
 def joined(study: Study, motors: FitResult, links: FitResult) -> FitResult:
     """Return the one result of both sides. An estimate is as usable as its own side's fit."""
     changes: dict[str, object] = {"bodies": motors.mechanism.bodies}
-    for name in _elastic_gears(study.mechanism):
+    for name in elastic_transmissions(study.mechanism.joints):
         shaft = {field: getattr(motors.mechanism.joints[name], field) for field in _SHAFT_FIELDS}
         changes[f"joints.{name}"] = dataclasses.replace(links.mechanism.joints[name], **shaft)
     sensors = {**motors.mechanism.sensors, **links.mechanism.sensors}
@@ -124,7 +119,7 @@ def joined(study: Study, motors: FitResult, links: FitResult) -> FitResult:
     order = list(study.parameters)
     names = sorted(both("parameters"), key=lambda name: order.index(name.partition("[")[0]))
     correlations = both("correlations")
-    of_meshes = {k: v for k, v in links.uncertain.items() if _is_of_links(study.mechanism, k)}
+    of_meshes = {k: v for k, v in links.uncertain.items() if is_of_links(study.mechanism, k)}
     found = {name: estimate.value for name, estimate in motors.parameters.items()}
     return dataclasses.replace(
         links,

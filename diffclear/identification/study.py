@@ -13,8 +13,10 @@ from .._fields import Real, Text
 from .._units import Unit, Units
 from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
+from ..mechanism.names import check_body
 from ..recordings.inputs import following, within_inputs
 from ..recordings.recording import Recording
+from ..robotics.limits import Limits
 from ..simulation.solver import Solver
 from .parameters import Parameter
 from .priors import Prior, Tolerance, resolve_priors
@@ -50,6 +52,10 @@ class Study:
         exact: Whether the mechanism is the rig, but for the `parameters` and `uncertain` values.
             A fit then allows no ordinary tolerance, and looks for no fault.
         sweep: The config's `[sweep]` table, as keyword arguments for `diffclear.sweep`.
+        limits: The `Limits` of hinges and slides by name, which `design` keeps to and `plan`
+            checks. A config has them from its model file and its `[limits]` table.
+        tool: The body at whose origin the gears' lost motion is added up. By default it is the
+            last link.
         notes: Sentences on what was left out of a URDF or MJCF model, renamed or assumed.
         units: The units that the config is written in, which results are shown in. For each key
             it has a symbol and its size in SI units, as in `("mm", 1e-3)`.
@@ -71,6 +77,8 @@ class Study:
     uncertain: Mapping[str, Tolerance] | None = None
     exact: bool = False
     sweep: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    limits: Mapping[str, Limits] = dataclasses.field(default_factory=dict, repr=False)
+    tool: str | None = None
     notes: tuple[str, ...] = ()
     units: Units = dataclasses.field(default_factory=dict, repr=False)
 
@@ -90,6 +98,8 @@ class Study:
             uncertain: Mapping[str, Tolerance] | None = None,
             exact: bool = False,
             sweep: Mapping[str, Any] = {},
+            limits: Mapping[str, Limits] = {},
+            tool: str | None = None,
             notes: tuple[str, ...] = (),
             units: Units = ...,
         ) -> None: ...
@@ -100,6 +110,12 @@ class Study:
         require_type(self.parameters, Mapping, "parameters", "a dict of keys and their bounds")
         require_type(self.window, int | float | None, "window", "a time in seconds")
         require_type(self.exact, bool, "exact", "True or False")
+        require_type(self.limits, Mapping, "limits", "a dict of joints' names and their Limits")
+        for name, limits in self.limits.items():
+            require_type(limits, Limits, f"limits.{name}", "Limits(speed=...)")
+        if self.tool is not None:
+            with located("fit"):
+                check_body("tool", self.tool, self.mechanism.bodies, or_ground=False)
         object.__setattr__(self, "recordings", self._checked(self.recordings))
         object.__setattr__(self, "validation", self._checked(self.validation))
         if self.recordings:

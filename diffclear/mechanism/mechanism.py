@@ -4,7 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -36,7 +36,7 @@ from .shared import with_laws
 from .states import AbstractStatefulPart, States
 from .stiffness import is_stiff
 from .surfaces import Interface
-from .ties import Ties, check_ties
+from .ties import Ties, check_ties, elastic_transmissions
 from .topology import Topology, topology
 
 _checks_inertias = ContextVar("checks_inertias", default=True)
@@ -229,6 +229,12 @@ class Mechanism(Part):
                 sensor.si_unit(ideal)
                 sensors[name] = sensor
         return ideal._with_fields(sensors=sensors)
+
+    def with_rigid_gears(self, sensors: Collection[str] = ()) -> Self:
+        """Return a copy in which no gear is elastic, and which has only these `sensors`."""
+        rigid = {name: gear.rigid() for name, gear in elastic_transmissions(self.joints).items()}
+        kept = {name: self.sensors[name] for name in sensors}
+        return self._with_fields(joints={**self.joints, **rigid}, sensors=kept)
 
     def values(self) -> dict[str, Real]:
         """Return every number in SI units, and each array of a user's module, by dotted key."""

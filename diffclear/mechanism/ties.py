@@ -57,6 +57,10 @@ def transmissions(joints: Joints) -> dict[str, AbstractTransmission]:
     }
 
 
+def elastic_transmissions(joints: Joints) -> dict[str, AbstractTransmission]:
+    return {name: shaft for name, shaft in transmissions(joints).items() if shaft.is_elastic}
+
+
 def eliminate(
     joints: Joints, independent: Collection[str], *, elastic: bool = False
 ) -> dict[str, Relation]:
@@ -68,7 +72,7 @@ def eliminate(
         InputError: If a rigid tie conflicts with the others and the independent coordinates.
     """
     ties = {name: tie for name, joint in joints.items() if (tie := joint.tie()) is not None}
-    yielding = [name for name, shaft in transmissions(joints).items() if shaft.is_elastic]
+    yielding = list(elastic_transmissions(joints))
     order = sorted(ties.keys() - yielding, key=lambda name: (not joints[name].holds_body, name))
     relations: dict[str, Relation] = {}
     for name in order + yielding * elastic:

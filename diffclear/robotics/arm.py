@@ -17,6 +17,7 @@ from ..mechanism.joints.base import AbstractJoint
 from ..mechanism.joints.transmission import AbstractTransmission
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.ties import transmissions
+from .feedforward import link_efforts
 
 _SPEEDS = np.geomspace(1e-6, 30.0, 151)
 """The speeds of a joint (rad/s or m/s) at which a drive's dry friction is tabulated, each way."""
@@ -181,3 +182,13 @@ class Arm:
                 }
             )
         return tables
+
+
+def least_inertias(arm: Arm, pose: np.ndarray) -> dict[str, float]:
+    """Return the inertia that each joint meets in a `pose`, while the others are free."""
+    tree = arm.tree() | {"gravity": np.zeros(3)}
+    zeros = 0 * pose
+    springs = link_efforts(pose, zeros, zeros, tree)
+    masses = [link_efforts(pose, zeros, unit, tree) - springs for unit in np.eye(len(pose))]
+    mobilities = np.diag(np.linalg.pinv(masses))
+    return dict(zip(arm.joints, 1 / np.maximum(mobilities, 1e-9), strict=True))

@@ -26,10 +26,9 @@ from ..dynamics.linear import inverse, product
 from ..dynamics.system import State, System
 from ..mechanism.algebra import Vec, stacked, unstacked
 from ..mechanism.joints.base import JointState
-from ..mechanism.joints.transmission import AbstractTransmission
 from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
-from ..mechanism.ties import eliminate, transmissions, weighted
+from ..mechanism.ties import elastic_transmissions, eliminate, weighted
 from ..robotics.arm import Arm, dry_friction, or_zero
 from ..robotics.feedforward import link_efforts
 from .integrate import Trajectory
@@ -44,13 +43,9 @@ _SETTLED = 1e-11
 """The change (rad or m) at which Newton's iterations end."""
 
 
-def _elastic(mechanism: Mechanism) -> dict[str, AbstractTransmission]:
-    return {name: gear for name, gear in transmissions(mechanism.joints).items() if gear.is_elastic}
-
-
 def only_twists(mechanism: Mechanism) -> bool:
     """Tell whether a mechanism is an arm of which nothing is free but the twists of its gears."""
-    gears = _elastic(mechanism)
+    gears = elastic_transmissions(mechanism.joints)
     is_recorded = all(isinstance(gear.motion or gear.speed, Measured) for gear in gears.values())
     if not (gears and is_recorded) or mechanism.band is None:
         return False
@@ -63,8 +58,7 @@ def only_twists(mechanism: Mechanism) -> bool:
         Arm(mechanism).tree()
     except InputError:
         return False
-    changes = {f"joints.{name}": gear.rigid() for name, gear in gears.items()}
-    return System(mechanism.with_values({**changes, "sensors": {}})).is_prescribed
+    return System(mechanism.with_rigid_gears()).is_prescribed
 
 
 class _Step(NamedTuple):
@@ -91,7 +85,7 @@ class _Twisting:
     def __init__(self, system: System) -> None:
         self._system = system
         self._mechanism = mechanism = system.mechanism
-        self.gears = _elastic(mechanism)
+        self.gears = elastic_transmissions(mechanism.joints)
         self._arm = Arm(mechanism)
         self._tree = self._arm.tree()
         for link in self._tree["links"]:
@@ -156,7 +150,7 @@ class _Twisting:
     def meshes(
         self, twists: Array, rates: Array, travels: Array, bristles: Array
     ) -> tuple[Array, Array]:
-        """Return the meshes' efforts and their `bristles`, after the twists made these `travels`."""
+        """Return the meshes' efforts and `bristles`, after the twists made these `travels`."""
         efforts, states = [], []
         columns = map(unstacked, (twists, rates, travels, bristles))
         for gear, twist, rate, travel, state in zip(self.gears.values(), *columns, strict=True):

@@ -1,12 +1,9 @@
-"""The lines of a first config that describe a robot's reducers in full, and what sees their play."""
+"""The lines of a first config that describe a robot's reducers, and what sees their play."""
 
 import math
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from ...robotics.arm import Arm
-from ...robotics.feedforward import link_efforts
 
 _WINDUP = 1e-3
 """A reducer twists by about this (rad) under its rated torque."""
@@ -16,6 +13,8 @@ faster, and the solver would only take more steps."""
 _DAMPING_RATIO = 0.2
 _FRICTION = 0.05
 """A first guess at a gear's dry friction, as a share of its rated torque."""
+_ROTOR = 0.05
+"""A first guess at the time (s) in which that torque would bring the rotor alone to full speed."""
 
 
 def rough(value: float, unit: str) -> str:
@@ -23,22 +22,14 @@ def rough(value: float, unit: str) -> str:
     return f'"{float(f"{value:.1g}"):g} {unit}"'
 
 
-def least_inertias(arm: Arm) -> dict[str, float]:
-    """Return the inertia that each joint meets in the zero pose, while the others are free."""
-    tree = arm.tree() | {"gravity": np.zeros(3)}
-    zeros = np.zeros(len(arm.joints))
-    at_rest = link_efforts(zeros, zeros, zeros, tree)
-    masses = [link_efforts(zeros, zeros, unit, tree) - at_rest for unit in np.eye(len(zeros))]
-    mobilities = np.diag(np.linalg.pinv(masses))
-    return dict(zip(arm.joints, 1 / np.maximum(mobilities, 1e-9), strict=True))
-
-
-def gear_lines(rating: float, ratio: float, inertia: float | None) -> Iterator[str]:
+def gear_lines(rating: float, speed: float, ratio: float, inertia: float | None) -> Iterator[str]:
     """Yield a gear's keys. Its mesh is elastic if the `inertia` that it moves is given."""
     level = rough(_FRICTION * rating / ratio, "N m")
-    speed = rough(0.1 * ratio, "rad/s")
-    law = f'law = "stribeck", dynamic = {level}, static = {level}, stribeck_speed = {speed}'
+    fall = rough(0.1 * ratio, "rad/s")
+    law = f'law = "stribeck", dynamic = {level}, static = {level}, stribeck_speed = {fall}'
     yield f"friction_torque = {{ {law} }}"
+    yield f"damping = {rough(_FRICTION * rating / speed / ratio**2, 'N m s/rad')}"
+    yield f"rotor_inertia = {rough(_ROTOR * rating / speed / ratio**2, 'kg m^2')}"
     yield "efficiency = 0.9"
     if inertia is not None:
         stiffness = min(rating / _WINDUP, inertia * _FASTEST**2)
@@ -50,7 +41,7 @@ def gear_lines(rating: float, ratio: float, inertia: float | None) -> Iterator[s
 
 
 def gear_bounds(rating: float, speed: float, ratio: float, is_elastic: bool) -> dict[str, str]:
-    """Return the bounds of a gear's unknowns by field, for a joint with this `rating` and `speed`."""
+    """Return the bounds of a gear's unknowns, for a joint of this `rating` and `speed`."""
     most = rough(rating / 2 / ratio, "N m")
     bounds = {
         "friction_torque.dynamic": f"[0, {most}]",

@@ -14,7 +14,7 @@ from ...mechanism.measured import usual_interval
 from ...mechanism.mechanism import Mechanism, any_inertias
 from ...mechanism.topology import coupled_joints
 from ...recordings.recording import Recording
-from ...robotics.arm import Arm
+from ...robotics.arm import Arm, least_inertias
 from ..config import Config
 from ..document import set_value
 from ..parts import build
@@ -109,7 +109,9 @@ def _body(
 ) -> Iterator[str]:
     """Yield the lines that follow the config's `[fit]` table. The `reducers` are given in full."""
     arm = Arm(mechanism)
-    inertias = geared.least_inertias(arm) if reducers and gears != "motors" else {}
+    inertias = (
+        least_inertias(arm, np.zeros(len(arm.joints))) if reducers and gears != "motors" else {}
+    )
     sensed = [name for name, roles in columns.items() if "effort" in roles]
     yield '[fit.uncertain]\n"bodies.*" = "20 %"  # each link\'s mass, centre and inertia'
     yield from geared.tolerance_lines(gears) if reducers else ()
@@ -135,8 +137,11 @@ def _body(
             logged = logged_joint(name, settings)
             yield from _section(robot, mechanism, name, columns[name], logged)
             if name in reducers:
-                rating = _rated_effort(robot, mechanism, name)
-                yield from geared.gear_lines(rating, _ratio(name, settings), inertias.get(name))
+                ratings = (
+                    _rated_effort(robot, mechanism, name),
+                    _rated_speed(robot, mechanism, name),
+                )
+                yield from geared.gear_lines(*ratings, _ratio(name, settings), inertias.get(name))
             if "effort" in columns[name]:
                 yield f"\n[sensors.{_key(f'{name}_{mechanism.joints[name].effort}')}]"
                 column = _quoted(columns[name]["effort"])
