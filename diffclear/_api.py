@@ -3,8 +3,8 @@
 from . import laws
 from ._errors import ComputationError, InputError
 from .files.config import load
+from .files.export.saving import export, save_model
 from .files.frames import read_table
-from .files.robots.writing import save_model
 from .files.sources import read_recording
 from .files.weights import load_law, save_law
 from .identification.fit import fit
@@ -187,6 +187,7 @@ __all__ = [
     "WearForecast",
     "compare",
     "design",
+    "export",
     "fit",
     "forecast_wear",
     "laws",

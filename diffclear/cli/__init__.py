@@ -249,6 +249,21 @@ def fit(
 
 
 @app.command()
+def export(
+    config: ConfigPath,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="Where to write it: .xml for MJCF, or .urdf.")
+    ],
+    force: Force = False,
+    settings: Settings = None,
+    imports: Imports = None,
+) -> None:
+    """Write a config's mechanism as MJCF or URDF, with a NumPy module for its friction."""
+    with _commands(config) as run:
+        run.export(run.begin(config, settings, imports), out, force)
+
+
+@app.command()
 def compare(
     config: ConfigPath,
     data: Data = None,

@@ -13,6 +13,8 @@ from ..files import kinds
 from ..files.config import Config
 from ..files.document import parse_setting
 from ..files.examples import copy_example, start_from_model
+from ..files.export.module import module_path
+from ..files.export.saving import export_config
 from ..files.motions import write_motion
 from ..files.robots.reading import SUFFIXES
 from ..files.runs import write_run, write_table
@@ -25,7 +27,7 @@ from ..mechanism.inertia import require_resisted_joints
 from ..report.motion import describe_motion, use_lines
 from ..report.study import describe_study
 from ..report.sweep_text import describe_design
-from ..report.text import describe_plan
+from ..report.text import abridged, describe_plan
 from ..simulation.devices import find_device
 from ..simulation.noise import Seed, sensor_noise
 from ..simulation.status import Outcome
@@ -190,6 +192,19 @@ def design(source: Config, duration: str, rate: str, out: Path, seed: int, force
     say(describe_motion(motion), err=err)
     save_or_rescue(lambda path: write_motion(path, study.mechanism, motion, force), out)
     say(f"Wrote {len(motion.times)} samples to {out}", err=err)
+
+
+def export(source: Config, out: Path, force: bool) -> None:
+    outputs = [("--out", out, kinds.MODEL), ("--out", module_path(out), kinds.MODULE)]
+    check_outputs(outputs, input_files(source), force)
+    written = export_config(source, out, force)
+    say(f"Wrote {written.model}, which loads as the mechanism is, and {written.module}")
+    if written.unusable:
+        say(f"Left as they were, since they are not usable: {abridged(written.unusable)}")
+    if written.lost:
+        say(f"The model file cannot hold, or holds only roughly: {abridged(written.lost)}")
+    for note in written.notes:
+        say(note)
 
 
 def wear(source: Config, data: Files, out: Path | None, picture: Path | None, force: bool) -> None:

@@ -7,21 +7,21 @@ from typing import TypedDict, Unpack
 
 from .. import _api
 from .._errors import ComputationError, InputError
-from ..files import kinds
 from ..files.candidates import candidates
 from ..files.config import Config
+from ..files.export.saving import export_result
 from ..files.folders import OutputFolder, comparison_files, fit_files
 from ..files.results import (
     COMPARISON,
     FITTED,
+    MODULE,
     POSTERIOR,
     REPORT,
     RESULT,
     FitInputs,
     fitted_model_name,
 )
-from ..files.robots.writing import fitted_model
-from ..files.storage import exclusive, write_text
+from ..files.storage import exclusive
 from ..identification.result import FitResult
 from ..identification.study import Study
 from ..mechanism.inertia import require_resisted_joints
@@ -58,7 +58,7 @@ def _optional(what: str) -> Iterator[None]:
     """Turn a failure to write `what` into a warning, since the run is of use without it."""
     try:
         yield
-    except InputError as error:
+    except (InputError, ComputationError) as error:
         warn(f"{what} was not written. {error}")
 
 
@@ -74,9 +74,9 @@ def _report(
 def _copy_model(folder: Path, result: FitResult, model: Path, force: bool) -> None:
     name = fitted_model_name(model)
     with _optional(name):
-        text, lost = fitted_model(result, model, folder)
-        write_text(folder / name, text, kinds.MODEL.unless(force))
-        say(f"Wrote {name} in {folder}" + (f". It cannot hold {abridged(lost)}." if lost else ""))
+        lost = export_result(result, model, folder / name, force).lost
+        cannot = f". It cannot hold {abridged(lost)}." if lost else ""
+        say(f"Wrote {MODULE} and {name} in {folder}{cannot}")
 
 
 def _saved(write: Callable[[OutputFolder], Path], output: OutputFolder, force: bool) -> Path:

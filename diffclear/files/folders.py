@@ -16,6 +16,7 @@ from . import kinds
 from .results import (
     COMPARISON,
     FITTED,
+    MODULE,
     POSTERIOR,
     REPORT,
     RESULT,
@@ -37,6 +38,7 @@ _KINDS = {
     POSTERIOR: kinds.POSTERIOR,
     "fitted.urdf": kinds.MODEL,
     "fitted.xml": kinds.MODEL,
+    MODULE: kinds.MODULE,
 }
 
 
@@ -44,7 +46,7 @@ def fit_files(folder: Path, model: Path | None = None, samples: bool = False) ->
     """List the files that a fit writes in `folder`, given any `model` that its config names."""
     names = [RESULT, FITTED, REPORT]
     names += [POSTERIOR] if samples else []
-    names += [] if model is None else [fitted_model_name(model)]
+    names += [] if model is None else [fitted_model_name(model), MODULE]
     return {folder / name: _KINDS[name] for name in names}
 
 

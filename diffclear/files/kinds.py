@@ -11,6 +11,8 @@ from .storage import Kind
 
 FITTED_BY = "Fitted by diffclear."
 """How the comment begins at the top of a fitted config or model."""
+EXPORTED_BY = "Exported by diffclear."
+"""How it begins in a model that comes of no fit, and in the module beside any."""
 SIMULATED_BY = "simulated by diffclear"
 """How a sweep's attribute `source` begins."""
 LAW_FORMAT_KEY = "diffclear format"
@@ -47,6 +49,10 @@ def _is_json_with(path: Path, key: str) -> bool:
     return {"diffclear", key} <= contents.keys()
 
 
+def _is_model(path: Path) -> bool:
+    return any(f"<!-- {mark}".encode() in _head(path) for mark in (FITTED_BY, EXPORTED_BY))
+
+
 def _is_law(path: Path) -> bool:
     if not zipfile.is_zipfile(path):
         return False
@@ -73,7 +79,10 @@ WEAR = Kind("a forecast of wear", lambda path: _is_table(path, of_wear=True))
 RESULT = Kind("a fit's result", lambda path: _is_json_with(path, "parameters"))
 COMPARISON = Kind("a comparison", lambda path: _is_json_with(path, "candidates"))
 CONFIG = Kind("a fitted config", lambda path: _head(path).startswith(f"# {FITTED_BY}".encode()))
-MODEL = Kind("a fitted model", lambda path: f"<!-- {FITTED_BY}".encode() in _head(path))
+MODEL = Kind("a fitted model", _is_model)
+MODULE = Kind(
+    "an exported module", lambda path: _head(path).startswith(f"# {EXPORTED_BY}".encode())
+)
 REPORT = Kind("a report", lambda path: b": diffclear report</title>" in _head(path))
 POSTERIOR = Kind("a fit's samples", _is_posterior)
 SWEEP = Kind("a sweep", _is_sweep)

@@ -18,11 +18,13 @@ from ..laws.base import AbstractLaw
 from ..mechanism.mechanism import Mechanism
 from .config import Config
 from .document import set_value
+from .fitted import fitted_table
 from .kinds import FITTED_BY
 from .storage import followed, relative_path
 
 RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
 COMPARISON, POSTERIOR = "comparison.json", "posterior.nc"
+MODULE = "fitted_dynamics.py"
 
 
 def fitted_model_name(model: Path) -> str:
@@ -79,7 +81,11 @@ def fitted_config_text(folder: Path, result: FitResult, inputs: FitInputs) -> st
             set_value(document, f"fit.{key}", entries[0] if len(entries) == 1 else entries)
     if (model := config.model()) is not None:
         set_value(document, "model", relative(model))
-    return f"# {FITTED_BY} Status: {result.status}; see {RESULT}.\n{tomlkit.dumps(document)}"
+    document.pop("fitted", None)
+    table = tomlkit.dumps({"fitted": fitted_table(result, study.mechanism)})
+    return (
+        f"# {FITTED_BY} Status: {result.status}; see {RESULT}.\n{tomlkit.dumps(document)}\n{table}"
+    )
 
 
 def _uncertain_values(result: FitResult, nominal: Mechanism) -> Iterator[tuple[str, object]]:

@@ -13,6 +13,7 @@ from .assessment import Uncertainty, assess
 from .attenuation import attenuation
 from .curves import curves
 from .estimator import Options, Solution
+from .figures import figures
 from .findings import differences, missing_motions, remarks
 from .law_curves import law_curves
 from .problem import Problem
@@ -105,6 +106,8 @@ def result_of(
         bounds=problem.bounds(),
         nominal=problem.nominal_values(),
         units=problem.study.shown_units(),
+        drawn=problem.study.mechanism,
+        limits=problem.study.limits,
         sensors=sensor_fits(problem, solution.trajectories),
         warnings=tuple(warnings),
         correlations=verdict.correlations(problem, uncertainty),
@@ -122,6 +125,7 @@ def result_of(
         differences=differing,
         omissions=tuple(sentence for sentence, is_omission in found if is_omission),
         loosest=ranking if any(estimates[name].usable for name in ranking) else {},
+        figures=figures(problem, point, uncertainty, warnings, options.rng),
         bands={s.name: bands.highest_frequency(s.times, s.believed_bands()) for s in sensors},
         estimator=estimator,
         learned=problem.learned_at(point),
@@ -137,8 +141,10 @@ def in_doubt(result: FitResult, warnings: list[FitWarning]) -> FitResult:
         )
         for name, estimate in result.parameters.items()
     }
+    doubted = {name: figure._replace(usable=False) for name, figure in result.figures.items()}
+    warnings = [*result.warnings, *warnings]
     return dataclasses.replace(
-        result, parameters=estimates, warnings=(*result.warnings, *warnings), loosest={}
+        result, parameters=estimates, figures=doubted, warnings=tuple(warnings), loosest={}
     )
 
 
@@ -155,6 +161,8 @@ def best_so_far(problem: Problem, limit: float, seed: int) -> FitResult:
         bounds=problem.bounds(),
         nominal=problem.nominal_values(),
         units=problem.study.shown_units(),
+        drawn=problem.study.mechanism,
+        limits=problem.study.limits,
         sensors={},
         warnings=(diagnosis.about_time(limit),),
         correlations={},

@@ -11,7 +11,7 @@ from .._fields import Real
 from .._units import Units
 from ..mechanism.mechanism import Mechanism
 from ..recordings.recording import Recording
-from ..robotics.limits import Use
+from ..robotics.limits import Limits, Use
 from ..simulation.solver import Solver
 from .posterior.samples import Sampling
 
@@ -254,6 +254,9 @@ class FitResult:
         nominal: Each parameter's value before the fit, where the model had one.
         loosest: With several fitted clearances or backlashes, the probability that each is the
             largest.
+        figures: For each gear that has a `rating`, its `lost_motion`, `hysteresis_loss`,
+            `low_stiffness`, `high_stiffness` and `tool_share`, as `joints.NAME.lost_motion` and so
+            on. `tool.lost_motion` is the sum of those shares.
         bands: For each sensor, the frequency (Hz) up to which the model explains it.
         estimator: The class name of the estimator that gave the result.
         sampling: If `fit` drew `samples`, the draws with the figures of their convergence.
@@ -261,6 +264,8 @@ class FitResult:
             those of the parameters allow for them.
         laws: The input and output of each contact or friction law that has learned values.
         units: The units in which the report shows each key, from the study and its recordings.
+        drawn: The mechanism as it was before the fit.
+        limits: The study's limits of the joints.
     """
 
     parameters: Mapping[str, Estimate]
@@ -284,12 +289,15 @@ class FitResult:
     bounds: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict, repr=False)
     nominal: Mapping[str, float] = dataclasses.field(default_factory=dict, repr=False)
     loosest: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    figures: Mapping[str, Estimate] = dataclasses.field(default_factory=dict, repr=False)
     bands: Mapping[str, float] = dataclasses.field(default_factory=dict, repr=False)
     estimator: str = ""
     sampling: Sampling | None = dataclasses.field(default=None, repr=False)
     learned: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
     laws: Mapping[str, LawCurve] = dataclasses.field(default_factory=dict, repr=False)
     units: Units = dataclasses.field(default_factory=dict, repr=False)
+    drawn: Mechanism | None = dataclasses.field(default=None, repr=False)
+    limits: Mapping[str, Limits] = dataclasses.field(default_factory=dict, repr=False)
 
     @property
     def status(self) -> str:
@@ -329,6 +337,7 @@ class FitResult:
             "tolerance": float(self.solver.tolerance),
             "seed": self.seed,
             "sampling": self.sampling and _plain(self.sampling.summary()),
+            **({"figures": _plain(self.figures)} if self.figures else {}),
             **({"learned": learned} if learned else {}),
         }
 

@@ -124,6 +124,7 @@ def joined(study: Study, motors: FitResult, links: FitResult) -> FitResult:
     return dataclasses.replace(
         links,
         mechanism=links.mechanism.with_values(changes),
+        drawn=study.mechanism,
         parameters={name: both("parameters")[name] for name in names},
         correlations={
             a: {b: correlations[a].get(b, 0.0) for b in names if b in correlations}

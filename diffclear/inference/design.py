@@ -16,9 +16,9 @@ from .._fields import Number
 from .._progress import progress_bar
 from ..identification.study import Study
 from ..mechanism.pid import PID
-from ..robotics.arm import Arm
+from ..robotics.arm import Arm, Motion
 from ..robotics.limits import JointMotion, Limits, Use, uses
-from .information import Information, Samples, efforts, loads
+from .information import Information, efforts, loads
 
 _KNOT_SPACING = 0.25
 """The spline's knots are so far apart (s), which keeps the motion below most arms' vibrations."""
@@ -192,12 +192,12 @@ def _bases(times: np.ndarray, spans: int) -> np.ndarray:
     return np.stack([splines(times, order)[:, _AT_REST:-_AT_REST] for order in range(3)])
 
 
-def _motion(rest: np.ndarray, offsets: Array | np.ndarray, bases: np.ndarray) -> Samples:
+def _motion(rest: np.ndarray, offsets: Array | np.ndarray, bases: np.ndarray) -> Motion:
     travel, velocity, acceleration = jnp.asarray(bases) @ offsets
-    return Samples(rest + travel, velocity, acceleration)
+    return Motion(rest + travel, velocity, acceleration)
 
 
-def _shares(ranges: _Ranges, motion: Samples, effort: Array) -> Array:
+def _shares(ranges: _Ranges, motion: Motion, effort: Array) -> Array:
     """Return each speed, acceleration and effort as a share of what may be used."""
     values = jnp.stack([motion.velocity, motion.acceleration, effort])
     return jnp.abs(values) / np.stack([ranges.speed, ranges.acceleration, ranges.effort])[:, None]
@@ -264,11 +264,11 @@ def _wander(rng: np.random.Generator, count: int, strides: np.ndarray) -> np.nda
 
 def _within_ranges(
     arm: Arm, ranges: _Ranges, rest: np.ndarray, offsets: np.ndarray, bases: np.ndarray
-) -> tuple[Samples, Array, Array]:
+) -> tuple[Motion, Array, Array]:
     """Shrink a motion until every sample is within the ranges. Return it, its loads and efforts."""
 
     @jax.jit
-    def evaluate(motion: Samples) -> tuple[Array, Array, Array]:
+    def evaluate(motion: Motion) -> tuple[Array, Array, Array]:
         load = loads(arm, motion)
         effort = efforts(arm, motion, load)
         return load, effort, jnp.max(_shares(ranges, motion, effort), axis=(0, 1))

@@ -4,8 +4,6 @@ The motors' efforts are those of rigid gears. An elastic gear sits on the flank 
 presses, and the sensors on the links' side see it cross.
 """
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +16,7 @@ from ..identification.study import Study
 from ..mechanism.algebra import direction, stacked, vector
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import AbstractBodySensor, AbstractSensor, DriveSensor, Encoder, Gyro
-from ..robotics.arm import Arm, dry_friction, least_inertias, mesh_losses, or_zero
+from ..robotics.arm import Arm, Motion, dry_friction, least_inertias, mesh_losses, or_zero
 from ..robotics.feedforward import link_efforts, link_motions
 
 _CROSSING = 1.0
@@ -36,21 +34,13 @@ _TYPICAL_PLAY = 2e-3
 """The prior deviation (rad or m) of a play, and of the windup under a load that crosses it."""
 
 
-class Samples(NamedTuple):
-    """A motion at even intervals, with a column for each of the arm's joints."""
-
-    position: Float[Array, "times joints"]
-    velocity: Float[Array, "times joints"]
-    acceleration: Float[Array, "times joints"]
-
-
-def loads(arm: Arm, motion: Samples) -> Float[Array, "times joints"]:
+def loads(arm: Arm, motion: Motion) -> Float[Array, "times joints"]:
     """Return the efforts that the links take."""
     tree = arm.tree()
     return jax.vmap(lambda *state: link_efforts(*state, tree, jnp))(*motion)
 
 
-def efforts(arm: Arm, motion: Samples, load: Array) -> Float[Array, "times joints"]:
+def efforts(arm: Arm, motion: Motion, load: Array) -> Float[Array, "times joints"]:
     """Return the efforts of the motors, as felt at the joints, for the links' `load`."""
     passing = dict(zip(arm.gears, arm.passing, strict=True))
     total = load
@@ -125,13 +115,13 @@ class Information:
         """Return the load on each of the `gears`, in units of one that crosses its play briskly."""
         return load @ self._outputs / self._crossing
 
-    def log_variance(self, motion: Samples, load: Array) -> Array:
+    def log_variance(self, motion: Motion, load: Array) -> Array:
         """Return the mean logarithm of the variances. Motors and meshes count for half each."""
         parts = [self._of_motors(motion)] if self._wanted else []
         parts += [self._of_meshes(motion, load)] if self.gears and self._link_sensors else []
         return sum(parts, jnp.zeros(())) / max(len(parts), 1)
 
-    def _of_motors(self, motion: Samples) -> Array:
+    def _of_motors(self, motion: Motion) -> Array:
         def readings(change: Array) -> Array:
             values = dict(zip(self._keys, self._centres + change * self._deviations, strict=True))
             arm = Arm(self._study.mechanism.with_values(values))
@@ -139,7 +129,7 @@ class Information:
             columns = []
             for name in self._drives:
                 sensor = arm.mechanism.sensors[name]
-                row = self._row_of(self._drives[name].joint)
+                row = np.asarray(self.arm.effort_row(self._drives[name].joint))
                 gain = 1.0 if sensor.gain is None else sensor.gain
                 columns.append(
                     (gain * at_joints @ row + or_zero(sensor.bias)) / self._effort_noise(name, row)
@@ -149,12 +139,6 @@ class Information:
         jacobian = jax.jacfwd(readings)(jnp.zeros(len(self._keys)))
         return _mean_log_variance(jacobian, self._wanted)
 
-    def _row_of(self, drive: str) -> np.ndarray:
-        """Return the row that gives a drive's effort from those at the joints."""
-        if drive in self.arm.gears:
-            return np.asarray(self.arm.passing)[list(self.arm.gears).index(drive)]
-        return np.asarray(self.arm.coordinate(drive).shares)
-
     def _effort_noise(self, name: str, row: np.ndarray) -> float:
         if (noise := self._drives[name].noise) is not None:
             return float(noise)
@@ -162,7 +146,7 @@ class Information:
         most = [(each and each.effort) or 10.0 for each in limits]
         return _EFFORT_NOISE * float(np.abs(row) @ np.array(most))
 
-    def _of_meshes(self, motion: Samples, load: Array) -> Array:
+    def _of_meshes(self, motion: Motion, load: Array) -> Array:
         pushes = self.pushes(load)
         twists = jnp.hstack([jnp.tanh(pushes) / 2, pushes]) * _TYPICAL_PLAY
         lags = np.tile(self._outputs, 2)

@@ -9,6 +9,7 @@ from .._units import Units, display_unit
 from ..identification.result import Estimate, FitResult, Plan
 from ..inference.comparison import Ranked
 from .answer import chance_text, parameter_unit, play_text, sensor_unit, status_text
+from .figures import figure_notes, figure_unit
 from .quantities import amount, counted, estimate_text, span
 
 
@@ -176,6 +177,18 @@ def describe_fit(result: FitResult) -> str:
     )
     lines += table_lines(f"Posterior, from {sampling_text(result)}", posterior_rows(result))
     lines += [f"{sentence}\n" for sentence in loosest_text(result)]
+    lines += table_lines(
+        "As a catalogue would state them",
+        (
+            (
+                name,
+                *estimate_text(each, figure_unit(result, name)),
+                "" if each.usable else "NOT USABLE",
+            )
+            for name, each in result.figures.items()
+        ),
+    )
+    lines += [*figure_notes(result), ""] if result.figures else []
     lines += table_lines(
         "How the rig differs from the model", ([finding] for finding in result.findings)
     )

@@ -6,21 +6,30 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from .._errors import InputError
 from .._fields import Real, is_traced
 from ..laws.friction import HOLDING_SPEED, AbstractFriction, resist, state_size
 from ..laws.mesh import MeshLoss
-from ..mechanism.algebra import vector
+from ..mechanism.algebra import stacked, vector
 from ..mechanism.joints.axis import AbstractAxisJoint
 from ..mechanism.joints.base import AbstractJoint
 from ..mechanism.joints.transmission import AbstractTransmission
 from ..mechanism.mechanism import Mechanism
-from ..mechanism.ties import transmissions
+from ..mechanism.ties import eliminate, transmissions, weighted
 from .feedforward import link_efforts
 
 _SPEEDS = np.geomspace(1e-6, 30.0, 151)
 """The speeds of a joint (rad/s or m/s) at which a drive's dry friction is tabulated, each way."""
+
+
+class Motion(NamedTuple):
+    """The arm's coordinates and their rates, at one instant or with a row for each sample."""
+
+    position: Array
+    velocity: Array
+    acceleration: Array
 
 
 class Coordinate(NamedTuple):
@@ -109,6 +118,30 @@ class Arm:
         """The matrix that gives the effort at each gear's shaft from those at the joints."""
         shares = [self.coordinate(name).shares for name in self.gears]
         return jnp.linalg.pinv(jnp.stack(shares).T) if shares else np.zeros((0, len(self.joints)))
+
+    def effort_row(self, drive: str) -> Any:
+        """Return the row that gives a joint's or a shaft's effort from those at the joints."""
+        if drive in self.gears:
+            return self.passing[list(self.gears).index(drive)]
+        return self.coordinate(drive).shares
+
+    @property
+    def is_prescribed(self) -> bool:
+        """Whether the prescribed motions decide all of the arm's, but for its gears' twists."""
+        return self.mechanism.with_rigid_gears().ties().prescribed.issuperset(self.joints)
+
+    def motion(self, time: Real) -> Motion:
+        """Return the motion of an arm that `is_prescribed`, as rigid gears would give it."""
+        joints = self.mechanism.joints
+        driven = {name: self.mechanism.drive(name, time) for name in self.mechanism.ties().driven}
+        relations = eliminate(joints, driven, elastic=True)
+        constants = {name: tie.constant for name, joint in joints.items() if (tie := joint.tie())}
+        rows = []
+        for name in self.joints:
+            shares, offsets = relations.get(name, ({name: 1.0}, {}))
+            row = [weighted(shares, {n: drive[k] for n, drive in driven.items()}) for k in range(3)]
+            rows.append([row[0] + weighted(offsets, constants), *row[1:]])
+        return Motion(*stacked(rows).T)
 
     def tree(self) -> dict[str, Any]:
         """Return the `model` that `link_motions` and `link_efforts` take.

@@ -28,7 +28,7 @@ from ..mechanism.algebra import Vec, stacked, unstacked
 from ..mechanism.joints.base import JointState
 from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
-from ..mechanism.ties import elastic_transmissions, eliminate, weighted
+from ..mechanism.ties import elastic_transmissions, eliminate
 from ..robotics.arm import Arm, dry_friction, or_zero
 from ..robotics.feedforward import link_efforts
 from .integrate import Trajectory
@@ -99,31 +99,18 @@ class _Twisting:
         constants = self._relations[joint].constants if joint in self._relations else {}
         return [-constants.get(name, 0.0) * gear.reduction() for name, gear in self.gears.items()]
 
-    def _states(
-        self, time: Real, errors: Array, rates: Array
-    ) -> tuple[dict[str, JointState], Array]:
-        """Return the joints' states, and the arm's accelerations if its gears were rigid."""
+    def _states(self, time: Real, errors: Array, rates: Array) -> dict[str, JointState]:
+        """Return the joints' states, where the gears have these transmission errors."""
         states = dict(self._system.initial_states)
         for name, error, rate in zip(self.gears, unstacked(errors), unstacked(rates), strict=True):
             states[name] = JointState((error, 0.0), (rate, 0.0))
-        driven = {}
         for name in self._system.ties.driven:
-            position, velocity, driven[name] = self._mechanism.drive(name, time)
-            states[name] = with_main(states[name], position, velocity)
-        shares = {name: relation.shares for name, relation in self._relations.items()}
-        rigid = [weighted(shares.get(name, {name: 1.0}), driven) for name in self._arm.joints]
-        return with_relations(self._mechanism.joints, self._relations, states), stacked(rigid)
-
-    def _rigid_motion(self, time: Real) -> tuple[dict[str, JointState], Array, Array, Array]:
-        zeros = jnp.zeros(len(self.gears))
-        states, accelerations = self._states(time, zeros, zeros)
-        positions = stacked([states[name].position[-1] for name in self._arm.joints])
-        velocities = stacked([states[name].velocity[-1] for name in self._arm.joints])
-        return states, positions, velocities, accelerations
+            states[name] = with_main(states[name], *self._mechanism.drive(name, time)[:2])
+        return with_relations(self._mechanism.joints, self._relations, states)
 
     def rigid(self, time: Real) -> _Rigid:
-        states, *motion = self._rigid_motion(time)
-        efforts = link_efforts(*motion, self._tree, jnp)
+        states = self._states(time, *jnp.zeros((2, len(self.gears))))
+        efforts = link_efforts(*self._arm.motion(time), self._tree, jnp)
         for name, joint in self._arm.axes.items():
             passive = self._mechanism.passive_efforts(name, states[name])[-1]
             friction = dry_friction(joint, states[name].velocity[-1])
@@ -134,7 +121,7 @@ class _Twisting:
         return _Rigid(efforts @ self._lags, stacked(leads), stacked(rates))
 
     def mass(self, time: Real) -> Float[Array, "gears gears"]:
-        positions = self._rigid_motion(time)[1]
+        positions = self._arm.motion(time).position
         weightless = self._tree | {"gravity": np.zeros(3)}
         rotors = stacked([self._arm.axes[name].armature() for name in self._arm.joints])
 
@@ -184,7 +171,7 @@ class _Twisting:
     def state(self, time: Real, step: _Step) -> State:
         """Return the system's whole state."""
         system = self._system
-        joints = self._states(time, step.error, step.rate)[0]
+        joints = self._states(time, step.error, step.rate)
         bristles = dict(zip(self.gears, unstacked(step.bristles), strict=True))
         deflections = list(system.layout.blank.deflections)
         for index, bearing in enumerate(bearings(system.dynamics(time, joints)), system.gap_count):

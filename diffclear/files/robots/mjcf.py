@@ -70,7 +70,7 @@ def _check_size(root: Element) -> None:
 
 
 @contextlib.contextmanager
-def _own_warnings(path: Path) -> Iterator[None]:
+def own_warnings(path: Path) -> Iterator[None]:
     """Make MuJoCo's warnings ours. Its own handler prints, and leaves a log in the folder."""
     mujoco = import_mujoco()
     handler = mujoco.get_mju_user_warning()
@@ -83,7 +83,7 @@ def _own_warnings(path: Path) -> Iterator[None]:
 
 def compile_mjcf(path: Path) -> MjModel:
     """Compile a file with MuJoCo, whose errors and warnings become ours."""
-    with _own_warnings(path):
+    with own_warnings(path):
         try:
             return import_mujoco().MjModel.from_xml_path(str(path))
         except ValueError as error:
@@ -129,7 +129,7 @@ def read_mjcf(root: Element, path: Path) -> Robot:
     robot.lose("equalities", "equalities other than connect and a linear joint", labels)
     mjcf_forces.add_joint_limits(robot, model, joints)
     mjcf_forces.add_actuators(robot, model, joints)
-    with _own_warnings(path):
+    with own_warnings(path):
         mjcf_forces.note_the_rest(robot, model, bodies, joints)
     return robot
 

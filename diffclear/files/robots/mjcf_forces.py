@@ -106,6 +106,7 @@ def add_actuators(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
         if is_axial:
             robot.ratings.setdefault(joints[joint], {}).update(_rating(model, index))
             robot.actuated.add(joints[joint])
+            _add_rotor(robot.joints[joints[joint]], model, index)
         if servo == {}:
             idle.append(name)
         elif servo is None or not is_axial:
@@ -117,6 +118,15 @@ def add_actuators(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
     robot.leave_out("motors", idle, "Add [forces], or prescribe the motion.")
     robot.leave_out("the dynamics of set points", lagging, "A reference is the set point itself.")
     robot.lose("actuators", "actuators other than motors and servos on a hinge or slide", others)
+
+
+def _add_rotor(table: Table, model: MjModel, index: int) -> None:
+    """Add an actuator's own inertia and damping to those of its joint. An older MuJoCo has none."""
+    for field, key in (("armature", "rotor_inertia"), ("damping", "damping")):
+        values = getattr(model, f"actuator_{field}", None)
+        if values is not None and values[index]:
+            felt = float(values[index] * model.actuator_gear[index, 0] ** 2)
+            table[key] = table.get(key, 0.0) + felt
 
 
 def _servo(model: MjModel, index: int) -> Table | None:
@@ -204,7 +214,11 @@ def note_the_rest(
     robot.lose("fluid", "a fluid", fluid)
     robot.lose("gravcomp", "gravity compensation", having(bodies, "body", "gravcomp"))
     actuators = _names(model, "actuator", len(model.actuator_trntype))
-    geared = having(actuators, "actuator", "armature damping dampingpoly")
+    is_axial = np.isin(model.actuator_trntype, _ON_A_JOINT)
+    is_axial[is_axial] = model.jnt_type[model.actuator_trnid[is_axial, 0]] >= _SLIDE
+    elsewhere = [name for name, flag in zip(actuators, is_axial, strict=True) if not flag]
+    geared = [n for n in having(actuators, "actuator", "armature damping") if n in elsewhere]
+    geared += having(actuators, "actuator", "dampingpoly")
     robot.lose("actuators", "armature or damping in actuators", geared)
     dof_joints = [joints[index] for index in map(int, model.dof_jntid)]
     curved = having(dof_joints, "dof", "dampingpoly") + having(

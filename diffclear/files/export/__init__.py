@@ -1,0 +1,1 @@
+"""Writing a mechanism as MJCF or URDF, with a NumPy module for what those cannot hold."""

@@ -1,0 +1,107 @@
+"""What an MJCF export keeps of a mechanism's own model file: its shapes, sites and settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from lxml import etree
+
+from ..._errors import InputError
+from ...mechanism.body import GROUND
+from ..robots.markup import Element
+from ..robots.mjcf import compile_mjcf, names_of, own_warnings
+from ..robots.mjcf_forces import import_mujoco
+from ..robots.reading import read_robot
+from ..storage import followed
+
+ASSET_FOLDERS = ("meshdir", "texturedir")
+
+
+class Source(NamedTuple):
+    """A model whose tree has been taken apart. Its bodies and joints go by a config's names."""
+
+    root: Element
+    bodies: Mapping[str, Element] = {}
+    """Each body with its shapes and sites, and without its joints, mass and children."""
+    joints: Mapping[str, Element] = {}
+    order: tuple[str, ...] = ()
+    """The joints in the order of `qpos`, which the keyframes rely on."""
+    servos: Mapping[str, Mapping[str, object]] = {}
+    """The tables of the controllers that its actuators were read as."""
+
+
+def empty_source(name: str) -> Source:
+    root = etree.Element("mujoco", model=name)
+    etree.SubElement(root, "compiler", angle="radian")
+    etree.SubElement(root, "option", timestep="0.001", integrator="implicitfast")
+    return Source(root)
+
+
+def mjcf_source(path: Path) -> Source:
+    """Take an MJCF file apart, as MuJoCo writes it: in one file, with its copies made."""
+    model = compile_mjcf(path)
+    bodies, joints = names_of(model)
+    with own_warnings(path):
+        spec = import_mujoco().MjSpec.from_file(str(path))
+        spec.compile()
+        for items, names in ((spec.bodies[1:], bodies[1:]), (spec.joints, joints)):
+            for item, name in zip(items, names, strict=True):
+                item.name = item.name or name
+        written = [item.name for item in (*spec.bodies, *spec.joints)]
+        spec.compile()
+        root = etree.fromstring(spec.to_xml())
+    by_name = {(e.tag == "body", e.get("name")): e for e in root.iter("body", "joint", "freejoint")}
+    kinds = [True] * len(bodies) + [False] * len(joints)
+    elements = [by_name.get(key) for key in zip(kinds, written, strict=True)]
+    own_bodies = dict(zip(bodies[1:], elements[1 : len(bodies)], strict=True))
+    own_joints = dict(zip(joints, elements[len(bodies) :], strict=True))
+    source = _taken_apart(root, path, own_bodies, own_joints)
+    return source._replace(order=tuple(written[len(bodies) :]), servos=read_robot(path).forces)
+
+
+def urdf_source(path: Path, name: str) -> Source | None:
+    """Return a URDF file's shapes, which then touch nothing, or None if MuJoCo cannot load them."""
+    try:
+        with own_warnings(path):
+            spec = import_mujoco().MjSpec.from_file(str(path))
+            spec.compiler.fusestatic = False
+            spec.compiler.balanceinertia = True
+            spec.compiler.boundmass = spec.compiler.boundinertia = 1e-9
+            spec.compile()
+            root = etree.fromstring(spec.to_xml())
+    except (ValueError, InputError):
+        return None
+    for geom in root.iter("geom"):
+        geom.attrib.update({"contype": "0", "conaffinity": "0"})
+    bodies = {str(body.get("name")).replace(".", "_"): body for body in root.iter("body")}
+    source = _taken_apart(root, path, bodies, {})
+    for element in root.xpath("option | equality"):  # pyright: ignore[reportGeneralTypeIssues]
+        root.remove(element)
+    root.insert(1, empty_source(name).root[1])
+    return source
+
+
+def _taken_apart(root: Element, path: Path, bodies: Mapping, joints: Mapping) -> Source:
+    # A class is inherited along the tree, which is about to change.
+    for element in (*bodies.values(), *joints.values()):
+        key = "childclass" if element.tag == "body" else "class"
+        inherited = (ancestor.get("childclass") for ancestor in element.iterancestors())
+        if element.tag != "freejoint" and (
+            name := element.get(key) or next(filter(None, inherited), None)
+        ):
+            element.set(key, name)
+    world = root.find("worldbody")
+    for element in (
+        [] if world is None else list(world.iter("body", "joint", "freejoint", "inertial"))
+    ):
+        next(element.iterancestors()).remove(element)
+
+    compiler = root.find("compiler")
+    assert compiler is not None
+    folders = {key: compiler.get(key, compiler.get("assetdir", "")) for key in ASSET_FOLDERS}
+    # These would overrule the masses that are written.
+    for key in ("assetdir", "boundmass", "boundinertia", "settotalmass", "inertiafromgeom"):
+        compiler.attrib.pop(key, "")
+    for key, folder in folders.items():
+        compiler.set(key, str(followed(path.parent) / folder))
+    return Source(root, {name: body for name, body in bodies.items() if name != GROUND}, joints)

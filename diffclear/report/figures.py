@@ -1,0 +1,41 @@
+"""The words and units for the figures of a fit's reducers."""
+
+from collections.abc import Iterator
+
+from .._units import Unit, display_unit
+from ..identification.figures import TOOL
+from ..identification.result import FitResult
+from ..mechanism.ties import transmissions
+from ..robotics.catalogue import lost_motion_load
+from .quantities import amount, estimate_text
+
+
+def figure_unit(result: FitResult, name: str) -> Unit:
+    """Return the unit of a figure: that of its gear's backlash or stiffness, or millimetres."""
+    estimate = result.figures[name]
+    gear, _, field = name.rpartition(".")
+    if field == "tool_share" or name == TOOL:
+        return display_unit({}, name, "m", 0.0)
+    alike = "mesh_stiffness" if field.endswith("stiffness") else "backlash"
+    return display_unit(result.units, f"{gear}.{alike}", estimate.unit, estimate.value)
+
+
+def figure_notes(result: FitResult) -> Iterator[str]:
+    """Yield sentences on the loads at which the figures are stated, and on the tool."""
+    loads: dict[str, list[str]] = {}
+    for name, gear in transmissions(result.mechanism.joints).items():
+        if f"joints.{name}.lost_motion" in result.figures:
+            unit = "N m" if gear.output_effort == "torque" else "N"
+            load, rating = (
+                amount(float(v or 0), unit, 3) for v in (lost_motion_load(gear), gear.rating)
+            )
+            loads.setdefault(f"±{load}, in a cycle of ±{rating}", []).append(name)
+    for text, names in loads.items():
+        owners = f" for {', '.join(names)}" if len(loads) > 1 else ""
+        yield f"Lost motion is stated at {text}{owners}."
+    if (tool := result.figures.get(TOOL)) is not None and tool.usable:
+        value, interval = estimate_text(tool, figure_unit(result, TOOL))
+        yield (
+            f"The gears' lost motion moves the tool by up to {value} (95 % interval {interval}), "
+            "in the worst of the recorded poses."
+        )

@@ -1,0 +1,133 @@
+"""A fit joint by joint: a row of values for each, and its friction against its speed."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._errors import InputError
+from .._units import display_unit
+from ..identification.result import Estimate, FitResult
+from ..mechanism.sensors import DriveSensor
+from ..recordings.inputs import following
+from ..robotics.arm import Arm
+from ..robotics.feedforward import friction, link_efforts
+from .canvas import GREY, RED, Panel
+from .figures import figure_unit
+from .quantities import estimate_text, typeset_unit
+
+_FEWEST_JOINTS = 3
+"""With so many fitted joints, a table with a row for each is easier to read than a list."""
+_MOST_DOTS = 600
+
+_HEADINGS = {
+    "friction_torque": "Dry friction",
+    "friction_force": "Dry friction",
+    "friction_torque.dynamic": "Sliding friction",
+    "friction_force.dynamic": "Sliding friction",
+    "friction_torque.static": "Static friction",
+    "friction_force.static": "Static friction",
+    "low_stiffness": "Stiffness to half load",
+    "high_stiffness": "Stiffness above that",
+    "tool_share": "Lost at the tool",
+}
+
+
+class Cell(NamedTuple):
+    """An estimate as text: its `value` with its unit, and its `interval`."""
+
+    value: str
+    interval: str
+    usable: bool
+
+
+class JointTable(NamedTuple):
+    """A column for each kind of value, and for each joint its cells. A cell is None if absent."""
+
+    headings: list[str]
+    rows: dict[str, list[Cell | None]]
+
+
+def _table(result: FitResult, estimates: Mapping[str, Estimate]) -> JointTable:
+    cells: dict[str, dict[str, Cell]] = {}
+    for name, estimate in estimates.items():
+        group, joint, field = (*name.split(".", 2), "", "")[:3]
+        if group == "joints":
+            heading = _HEADINGS.get(field, field.replace("_", " ").replace(".", " ").capitalize())
+            unit = figure_unit(result, name) if name in result.figures else None
+            unit = unit or display_unit(result.units, name, estimate.unit, estimate.value)
+            cells.setdefault(joint, {})[heading] = Cell(
+                *estimate_text(estimate, unit), estimate.usable
+            )
+    headings = list(dict.fromkeys(heading for row in cells.values() for heading in row))
+    return JointTable(headings, {joint: [*map(row.get, headings)] for joint, row in cells.items()})
+
+
+def joint_table(result: FitResult) -> JointTable | None:
+    """Return the parameters by joint, if several joints have several of the same kinds."""
+    table = _table(result, result.parameters)
+    filled = sum(cell is not None for row in table.rows.values() for cell in row)
+    is_dense = 2 * filled > len(table.rows) * len(table.headings)
+    has_motors = bool(Arm(result.mechanism).gears or _effort_sensors(result))
+    return table if len(table.rows) >= _FEWEST_JOINTS and is_dense and has_motors else None
+
+
+def figure_table(result: FitResult) -> JointTable | None:
+    return _table(result, result.figures) if result.figures else None
+
+
+def _effort_sensors(result: FitResult) -> dict[str, DriveSensor]:
+    sensors = result.mechanism.sensors.items()
+    return {name: sensor for name, sensor in sensors if isinstance(sensor, DriveSensor)}
+
+
+class _Friction(NamedTuple):
+    """One drive's friction at each sample of a recording, on the side of its sensor."""
+
+    speed: np.ndarray
+    measured: np.ndarray
+    fitted: np.ndarray
+
+
+def friction_panels(result: FitResult) -> list[Panel]:
+    """Make a panel for each drive whose motion and effort were both recorded."""
+    sensors = _effort_sensors(result)
+    arm = Arm(result.mechanism)
+    if not (sensors and arm.is_prescribed and result.mechanism.measured_inputs()):
+        return []
+    model: dict = {"joints": arm.joints, "drives": arm.drive_tables()}
+    try:
+        model |= arm.tree()
+    except InputError:
+        return []
+    samples: dict[str, list[_Friction]] = {name: [] for name in sensors}
+    for recording, fitted, _ in result.curves.values():
+        count = min(len(recording.times), _MOST_DOTS // len(result.curves) + 1)
+        rows = np.linspace(0, len(recording.times) - 1, count).astype(int)
+        follower = Arm(following(result.mechanism, recording, for_fit=True))
+        motion = jax.vmap(follower.motion)(recording.times[rows])
+        states = zip(*map(np.asarray, motion), strict=True)
+        efforts = np.array([friction(v, link_efforts(q, v, a, model), model) for q, v, a in states])
+        for name in sensors.keys() & fitted.keys():
+            speed = np.asarray(motion.velocity @ arm.coordinate(sensors[name].joint).shares)
+            own = efforts @ np.asarray(arm.effort_row(sensors[name].joint))
+            # All else that the model needs is taken off the measured effort.
+            residual = (recording.signals[name] - fitted[name])[rows]
+            samples[name].append(_Friction(speed, own + residual, own))
+    panels = []
+    for name, parts in samples.items():
+        if parts and np.any((whole := _Friction(*np.hstack(parts))).fitted):
+            is_hinge = result.mechanism.joints[sensors[name].joint].effort == "torque"
+            units = ("rad/s", "N m") if is_hinge else ("m/s", "N")
+            panels.append(Panel(sensors[name].joint, partial(_draw_friction, whole, units)))
+    return panels
+
+
+def _draw_friction(samples: _Friction, units: tuple[str, str], axes: Axes) -> None:
+    axes.plot(samples.speed, samples.measured, "o", color=GREY, ms=3, mew=0, alpha=0.7)
+    axes.plot(samples.speed, samples.fitted, ".", color=RED, ms=1.5)
+    speed, effort = map(typeset_unit, units)
+    axes.set(xlabel=f"speed ({speed})", ylabel=f"friction ({effort})")
