@@ -53,8 +53,11 @@ def sines(study, joints, rng, share=0.8):
     return times, waves
 
 
-def torque_error(model, log, joints, extra=None):
-    """The RMS error of MuJoCo's inverse dynamics along a log, with any play held on its flank."""
+def torque_errors(model, log, joints, extra=None):
+    """The RMS error of MuJoCo's inverse dynamics along a log: in all, and while a joint slides.
+
+    A joint that sticks holds whatever torque is applied, which no inverse dynamics can tell.
+    """
     data = mujoco.MjData(model)
     places = [model.joint(name).dofadr[0] for name in joints]
     angles = log[[f"{name}_position [rad]" for name in joints]].to_numpy()
@@ -68,7 +71,8 @@ def torque_error(model, log, joints, extra=None):
         if extra is not None:
             needed = needed + extra.extra_friction(state[1], extra.link_efforts(*state))
         errors.append(needed - torque)
-    return np.sqrt(np.mean(np.square(errors)))
+    squares = np.square(errors)
+    return np.sqrt([squares.mean(), squares[np.abs(motion[1][::5]) > 0.05].mean()])
 
 
 def main():
@@ -120,10 +124,14 @@ def main():
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     exported = mujoco.MjModel.from_xml_path(str(folder / "robot.xml"))
-    print("RMS torque error on a held-out motion, in N m:")
-    print(f"  the original file  {torque_error(bare_spec(str(urdf)).compile(), held_out, arm.joints):.3f}")
-    print(f"  the export         {torque_error(exported, held_out, arm.joints):.3f}")
-    print(f"  with its module    {torque_error(exported, held_out, arm.joints, module):.3f}")
+    print("RMS torque error on a held-out motion in N m, in all and while a joint slides:")
+    for title, model, extra in (
+        ("the original file", bare_spec(str(urdf)).compile(), None),
+        ("the export", exported, None),
+        ("with its module", exported, module),
+    ):
+        errors = torque_errors(model, held_out, arm.joints, extra)
+        print(f"  {title:18} {errors[0]:.3f}  {errors[1]:.3f}")
 
 
 if __name__ == "__main__":

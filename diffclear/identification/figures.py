@@ -23,6 +23,8 @@ TOOL = "tool.lost_motion"
 
 _DRAWS = 1000
 _POSES = 100
+_ROUNDING = 1e-10
+"""A twist or a length below this (rad or m) is none."""
 
 _HARMLESS = ("inseparable", "no_effect", "rival_optimum", "noisy_input")
 """These doubts about a value are in its spread, and so in that of a figure which rests on it."""
@@ -89,6 +91,7 @@ def _draws(
 
 
 def _estimate(samples: np.ndarray, unit: str, usable: bool) -> Estimate:
+    samples = np.where(samples < _ROUNDING, 0.0, samples)
     value = float(samples[0])
     low, high = np.nanquantile(samples[1:], (0.025, 0.975)).tolist()
     return Estimate(value, unit, (min(low, value), max(high, value)), usable)
@@ -124,7 +127,7 @@ def _levers(
 
     levers = np.array([[lever(pose, lag) for lag in lags] for pose in np.asarray(poses)])
     worst = levers[np.argmax(levers @ np.array(list(lost_motions.values())))]
-    return dict(zip(lost_motions, worst.tolist(), strict=True)) if worst.max() > 1e-9 else {}
+    return dict(zip(lost_motions, worst.tolist(), strict=True)) if worst.max() > _ROUNDING else {}
 
 
 def _last_body(links: Sequence[Mapping]) -> str:

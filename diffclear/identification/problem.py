@@ -30,6 +30,9 @@ from .study import Study
 from .weights import WeightCoordinates
 
 
+_FINEST = 1e-3
+
+
 class Problem:
     """A study arranged for the estimators, with all by which its `rig` may differ from it.
 
@@ -41,9 +44,13 @@ class Problem:
         study.require_fit()
         self.study = study
         self.monitor = monitor or Monitor()
-        self.noise = {name: _noise_scale(name, study) for name in study.mechanism.sensors}
-        """Each sensor's noise in SI units. All residuals are divided by it."""
         self._mechanisms = list(map(study.mechanism_behind, study.recordings))
+        # Twists are about a thousandth of the rigid motion, and they alone are modelled then.
+        self.finest = _FINEST**2 if self.by_twists else _FINEST
+        """The share of a signal's spread below which no model is trusted."""
+        sensors = study.mechanism.sensors
+        self.noise = {name: _noise_scale(name, study, self.finest) for name in sensors}
+        """Each sensor's noise in SI units. All residuals are divided by it."""
         self.standstills = list(map(partial(standstill, study), self._mechanisms, study.recordings))
         """For each recording, the samples of each drive sensor that are left out as stuck."""
         self._arrange(Rig(), WeightCoordinates.of(study.learned_values()))
@@ -310,7 +317,7 @@ class Problem:
         return {name: entry.unit for name, entry in self.entries.items()}
 
 
-def _noise_scale(name: str, study: Study) -> float:
+def _noise_scale(name: str, study: Study, finest: float) -> float:
     """Return a sensor's noise in SI units, with its rounding and after any filter.
 
     An estimated noise has a floor, so that a noise-free signal still has a scale.
@@ -324,4 +331,6 @@ def _noise_scale(name: str, study: Study) -> float:
         return float(share * np.hypot(sensor.noise, (sensor.resolution or 0.0) / np.sqrt(12)))
     noise = share * np.sqrt(np.mean([noise_level(signal) ** 2 for signal in signals]))
     pooled = np.concatenate(signals)
-    return float(max(noise, 1e-3 * np.nanstd(pooled)) or 1e-3 * np.nanmax(np.abs(pooled)) or 1.0)
+    return float(
+        max(noise, finest * np.nanstd(pooled)) or finest * np.nanmax(np.abs(pooled)) or 1.0
+    )

@@ -37,6 +37,8 @@ class Residuals:
     measured: np.ndarray
     scale: float
     stated_noise: float | None
+    finest: float
+    """The share of the signal's spread below which no model is trusted."""
     correlations: Sequence[float] = (1.0,)
     """Those of the noise in samples that are 0, 1, 2... steps apart, as any filter leaves it."""
 
@@ -63,13 +65,13 @@ class Residuals:
 
     @property
     def exceeds_noise(self) -> bool:
-        """Whether the misfit is more than chance, and more than a thousandth of the signal."""
+        """Whether the misfit is more than chance, and more than the `finest` of the signal."""
         count = len(self.values)
         if not count:
             return False
         return (
             self.mean_square > self.noise**2 * noise_margin(count)
-            and self.excess > 1e-3 * self.size
+            and self.excess > self.finest * self.size
         )
 
     @property
@@ -90,7 +92,7 @@ class Residuals:
 
     def believed_bands(self) -> list[bool]:
         """Say for each octave band, from the lowest up, whether the model explains it."""
-        noise = max(self.noise, 1e-3 * self.size) or 1.0
+        noise = max(self.noise, self.finest * self.size) or 1.0
         return bands.believed(self.measured / noise, self.values / noise)
 
 
@@ -116,7 +118,9 @@ def weighing_of(
             is_white = sensor.mean_square < noise_margin(len(values)) * min(sensor.noise, 1.0) ** 2
             level = sensor.mean_square**0.5 if is_white else min(sensor.noise, 1.0)
             # A signal that has not yet moved has no level, and keeps the whole record's.
-            noise[index] = sensor.stated_noise or max(level, min(1e-3 * sensor.size, 1.0)) or 1.0
+            noise[index] = (
+                sensor.stated_noise or max(level, min(problem.finest * sensor.size, 1.0)) or 1.0
+            )
     coefficients = tiling.coefficients(residuals)
     return Weighing.of(tiling, coefficients, noise, is_exact=is_exact)
 
@@ -127,7 +131,9 @@ def _residuals(
     band = problem.study.recordings[0].band
     stated = None if problem.study.mechanism.sensors[name].noise is None else 1.0
     correlations = (1.0,) if band is None else band.correlations()
-    return Residuals(name, times, values, measured, problem.noise[name], stated, correlations)
+    return Residuals(
+        name, times, values, measured, problem.noise[name], stated, problem.finest, correlations
+    )
 
 
 def by_sensor(problem: Problem, trajectories: Sequence[Trajectory]) -> list[Residuals]:

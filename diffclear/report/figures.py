@@ -1,13 +1,56 @@
-"""The words and units for the figures of a fit's reducers."""
+"""Estimates arranged by joint, and the words and units for the figures of a fit's reducers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from .._units import Unit, display_unit
 from ..identification.figures import TOOL
-from ..identification.result import FitResult
+from ..identification.result import Estimate, FitResult
 from ..mechanism.ties import transmissions
 from ..robotics.catalogue import lost_motion_load
 from .quantities import amount, estimate_text
+
+_HEADINGS = {
+    "friction_torque": "Dry friction",
+    "friction_force": "Dry friction",
+    "friction_torque.dynamic": "Sliding friction",
+    "friction_force.dynamic": "Sliding friction",
+    "friction_torque.static": "Static friction",
+    "friction_force.static": "Static friction",
+    "low_stiffness": "Stiffness to half load",
+    "high_stiffness": "Stiffness above that",
+    "tool_share": "Lost at the tool",
+}
+
+
+class Cell(NamedTuple):
+    """An estimate as text: its `value` with its unit, and its `interval`."""
+
+    value: str
+    interval: str
+    usable: bool
+
+
+class JointTable(NamedTuple):
+    """A column for each kind of value, and for each joint its cells. A cell is None if absent."""
+
+    headings: list[str]
+    rows: dict[str, list[Cell | None]]
+
+
+def by_joint(result: FitResult, estimates: Mapping[str, Estimate]) -> JointTable:
+    cells: dict[str, dict[str, Cell]] = {}
+    for name, estimate in estimates.items():
+        group, joint, field = (*name.split(".", 2), "", "")[:3]
+        if group == "joints":
+            heading = _HEADINGS.get(field, field.replace("_", " ").replace(".", " ").capitalize())
+            unit = figure_unit(result, name) if name in result.figures else None
+            unit = unit or display_unit(result.units, name, estimate.unit, estimate.value)
+            cells.setdefault(joint, {})[heading] = Cell(
+                *estimate_text(estimate, unit), estimate.usable
+            )
+    headings = list(dict.fromkeys(heading for row in cells.values() for heading in row))
+    return JointTable(headings, {joint: [*map(row.get, headings)] for joint, row in cells.items()})
 
 
 def figure_unit(result: FitResult, name: str) -> Unit:

@@ -11,8 +11,8 @@ from .answer import answer, parameter_unit, plays, sensor_unit, shortfall, statu
 from .callouts import assembly_drawing
 from .canvas import MILLIMETRE, Panel, empty_axes, orbit_panels, styled
 from .corner import corner_figure
-from .figures import figure_notes
-from .joints import figure_table, friction_panels, joint_table
+from .figures import by_joint, figure_notes
+from .joints import friction_panels, joint_table
 from .markup import embedded, pictures
 from .quantities import amount, estimate_text, significant, span
 from .text import band_text, loosest_text, posterior_rows, profile_text, sampling_text
@@ -63,7 +63,7 @@ def content(result: FitResult) -> dict[str, object]:
         "callouts": callouts,
         "estimates": list(_estimate_rows(result)),
         "joints": joint_table(result),
-        "figures": figure_table(result),
+        "figures": result.figures and by_joint(result, result.figures),
         "figure_notes": list(figure_notes(result)),
         "frictions": pictures(friction_panels(result), 3.4, 2.4),
         "movements": dict(_movement_rows(result)),

@@ -1,6 +1,5 @@
 """A fit joint by joint: a row of values for each, and its friction against its speed."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -9,74 +8,27 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._errors import InputError
-from .._units import display_unit
-from ..identification.result import Estimate, FitResult
+from ..identification.result import FitResult
 from ..mechanism.sensors import DriveSensor
 from ..recordings.inputs import following
 from ..robotics.arm import Arm
 from ..robotics.feedforward import friction, link_efforts
 from .canvas import GREY, RED, Panel
-from .figures import figure_unit
-from .quantities import estimate_text, typeset_unit
+from .figures import JointTable, by_joint
+from .quantities import typeset_unit
 
 _FEWEST_JOINTS = 3
 """With so many fitted joints, a table with a row for each is easier to read than a list."""
 _MOST_DOTS = 600
 
-_HEADINGS = {
-    "friction_torque": "Dry friction",
-    "friction_force": "Dry friction",
-    "friction_torque.dynamic": "Sliding friction",
-    "friction_force.dynamic": "Sliding friction",
-    "friction_torque.static": "Static friction",
-    "friction_force.static": "Static friction",
-    "low_stiffness": "Stiffness to half load",
-    "high_stiffness": "Stiffness above that",
-    "tool_share": "Lost at the tool",
-}
-
-
-class Cell(NamedTuple):
-    """An estimate as text: its `value` with its unit, and its `interval`."""
-
-    value: str
-    interval: str
-    usable: bool
-
-
-class JointTable(NamedTuple):
-    """A column for each kind of value, and for each joint its cells. A cell is None if absent."""
-
-    headings: list[str]
-    rows: dict[str, list[Cell | None]]
-
-
-def _table(result: FitResult, estimates: Mapping[str, Estimate]) -> JointTable:
-    cells: dict[str, dict[str, Cell]] = {}
-    for name, estimate in estimates.items():
-        group, joint, field = (*name.split(".", 2), "", "")[:3]
-        if group == "joints":
-            heading = _HEADINGS.get(field, field.replace("_", " ").replace(".", " ").capitalize())
-            unit = figure_unit(result, name) if name in result.figures else None
-            unit = unit or display_unit(result.units, name, estimate.unit, estimate.value)
-            cells.setdefault(joint, {})[heading] = Cell(
-                *estimate_text(estimate, unit), estimate.usable
-            )
-    headings = list(dict.fromkeys(heading for row in cells.values() for heading in row))
-    return JointTable(headings, {joint: [*map(row.get, headings)] for joint, row in cells.items()})
-
 
 def joint_table(result: FitResult) -> JointTable | None:
     """Return the parameters by joint, if several joints have several of the same kinds."""
-    table = _table(result, result.parameters)
+    table = by_joint(result, result.parameters)
     filled = sum(cell is not None for row in table.rows.values() for cell in row)
     is_dense = 2 * filled > len(table.rows) * len(table.headings)
     has_motors = bool(Arm(result.mechanism).gears or _effort_sensors(result))
     return table if len(table.rows) >= _FEWEST_JOINTS and is_dense and has_motors else None
-
-
-def figure_table(result: FitResult) -> JointTable | None:
-    return _table(result, result.figures) if result.figures else None
 
 
 def _effort_sensors(result: FitResult) -> dict[str, DriveSensor]:

@@ -9,7 +9,7 @@ from .._units import Units, display_unit
 from ..identification.result import Estimate, FitResult, Plan
 from ..inference.comparison import Ranked
 from .answer import chance_text, parameter_unit, play_text, sensor_unit, status_text
-from .figures import figure_notes, figure_unit
+from .figures import by_joint, figure_notes
 from .quantities import amount, counted, estimate_text, span
 
 
@@ -168,6 +168,16 @@ def sampling_text(result: FitResult) -> str:
     return f"{sampling.chains} NUTS chains of {sampling.draws} draws, with {lost}"
 
 
+def _figure_rows(result: FitResult) -> Iterator[Sequence[str]]:
+    """Yield the headings, and for each gear a row of values and one of their intervals."""
+    headings, rows = by_joint(result, result.figures)
+    if rows:
+        yield "", *(heading.lower() for heading in headings)
+    for joint, cells in rows.items():
+        yield joint, *(cell.value if cell else "" for cell in cells)
+        yield "", *("" if not c else f"({c.interval})" if c.usable else "NOT USABLE" for c in cells)
+
+
 def describe_fit(result: FitResult) -> str:
     """Write what `diffclear fit` prints."""
     lines = list(_estimates("Estimates", result, result.units))
@@ -177,17 +187,7 @@ def describe_fit(result: FitResult) -> str:
     )
     lines += table_lines(f"Posterior, from {sampling_text(result)}", posterior_rows(result))
     lines += [f"{sentence}\n" for sentence in loosest_text(result)]
-    lines += table_lines(
-        "As a catalogue would state them",
-        (
-            (
-                name,
-                *estimate_text(each, figure_unit(result, name)),
-                "" if each.usable else "NOT USABLE",
-            )
-            for name, each in result.figures.items()
-        ),
-    )
+    lines += table_lines("The reducers, as a catalogue would state them", _figure_rows(result))
     lines += [*figure_notes(result), ""] if result.figures else []
     lines += table_lines(
         "How the rig differs from the model", ([finding] for finding in result.findings)
