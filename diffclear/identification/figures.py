@@ -23,6 +23,8 @@ TOOL = "tool.lost_motion"
 
 _DRAWS = 1000
 _POSES = 100
+_NUDGE = 5e-3
+"""The step of the differences, as a share of the bounds. It spans many points of a loop."""
 _ROUNDING = 1e-10
 """A twist or a length below this (rad or m) is none."""
 
@@ -53,13 +55,15 @@ def figures(
         if gear.rating is None or not problem.study.parameters.keys() & keys.values():
             continue
         varied = {field: places[key] for field, key in keys.items() if key in places}
-        draws = _draws(problem, point, uncertainty, list(varied.values()), rng)
-        values = {field: np.full(len(draws), value) for field, value in loop_values(gear).items()}
-        samples = jax.lax.map(loop_figures, values | dict(zip(varied, draws.T, strict=True)))
+        is_guessed = _is_guessed(problem, uncertainty, varied.get("mesh_stiffness"))
+        samples = _samples(problem, point, uncertainty, gear, varied, rng, is_linear=not is_guessed)
         doubts = [w for w in warnings if w.parameter in keys.values() and w.code not in _HARMLESS]
         usable = is_sound(warnings) and not doubts
         for field, unit, drawn in zip(LoopFigures._fields, _units(gear), samples, strict=True):
-            found[f"joints.{name}.{field}"] = _estimate(np.asarray(drawn), unit, usable)
+            is_known = not (field.endswith("stiffness") and is_guessed)
+            found[f"joints.{name}.{field}"] = _estimate(
+                np.asarray(drawn), unit, usable and is_known
+            )
         lost_motions[name] = np.asarray(samples.lost_motion)
     levers = _levers(problem, mechanism, {name: drawn[0] for name, drawn in lost_motions.items()})
     usables = {name: found[f"joints.{name}.lost_motion"].usable for name in levers}
@@ -70,24 +74,51 @@ def figures(
     return found
 
 
+def _is_guessed(problem: Problem, uncertainty: Uncertainty, index: int | None) -> bool:
+    """Tell whether a value is fixed, or the data have not even halved its tolerance."""
+    if index is None:
+        return True
+    return bool(uncertainty.deviations[index] * problem.unknowns.prior.weights[index] > 0.5)
+
+
 def _units(gear: AbstractTransmission) -> tuple[str, ...]:
     twist, stiffness = ("rad", "N m/rad") if gear.output_effort == "torque" else ("m", "N/m")
     return twist, twist, stiffness, stiffness
 
 
-def _draws(
+def _samples(
     problem: Problem,
     point: np.ndarray,
     uncertainty: Uncertainty,
-    indices: list[int],
+    gear: AbstractTransmission,
+    varied: Mapping[str, int],
     rng: np.random.Generator,
-) -> np.ndarray:
-    """Return the values of some coordinates: first the estimates, and then a row for each draw."""
-    deviations = np.minimum(uncertainty.deviations[indices], 1.0)
-    correlations = uncertainty.correlations[np.ix_(indices, indices)]
-    steps = rng.multivariate_normal(0 * deviations, correlations, _DRAWS, check_valid="ignore")
-    points = np.clip(point[indices] + np.vstack([0 * deviations, steps * deviations]), 0, 1)
-    return problem.unknowns.scaling.part(np.array(indices)).values(points)
+    *,
+    is_linear: bool,
+) -> LoopFigures:
+    """Return a gear's figures: first at the estimates, and then for each draw.
+
+    `varied` has the index of each of its fields that is an unknown. The data confine those to a
+    valley that bends, which a long straight step would leave. So the figures are linearised, unless
+    it is a tolerance that sets their spread.
+    """
+    indices = np.array(list(varied.values()))
+    covariance = uncertainty.covariance[np.ix_(indices, indices)]
+    centre = point[indices]
+    steps = rng.multivariate_normal(0 * centre, covariance, _DRAWS, check_valid="ignore")
+
+    def figures_at(steps: np.ndarray) -> np.ndarray:
+        points = np.clip(centre + np.vstack([0 * centre, steps]), 0, 1)
+        columns = problem.unknowns.scaling.part(indices).values(points).T
+        values = {field: np.full(len(points), value) for field, value in loop_values(gear).items()}
+        return np.array(jax.lax.map(loop_figures, values | dict(zip(varied, columns, strict=True))))
+
+    if not is_linear:
+        return LoopFigures(*figures_at(steps))
+    nudges = np.where(centre > 0.5, -_NUDGE, _NUDGE)
+    nudged = figures_at(np.diag(nudges))
+    slopes = (nudged[:, 1:] - nudged[:, :1]) / nudges
+    return LoopFigures(*np.hstack([nudged[:, :1], nudged[:, :1] + slopes @ steps.T]))
 
 
 def _estimate(samples: np.ndarray, unit: str, usable: bool) -> Estimate:

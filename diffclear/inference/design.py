@@ -34,7 +34,9 @@ _RISE_TIME = 0.25
 
 _PUSH = 3.0
 """A loose gear's load should reach so many times one that crosses its play briskly, both ways."""
+_REVERSING = 4.0
 _PENALTY = 300.0
+"""The weights in the loss of a load that falls short of that, and of an excess over a limit."""
 _STEPS = 300
 _STEP_SIZE = 0.05
 
@@ -226,7 +228,7 @@ def _optimised(
         pushes = information.pushes(load)
         weaker = jnp.minimum(jnp.max(pushes, axis=0), jnp.max(-pushes, axis=0))
         # This grows gently, so that a gear which the weight always holds down spoils nothing else.
-        unreversed = jnp.sum(jnp.log1p(jnp.maximum(_PUSH - weaker, 0.0)))
+        unreversed = _REVERSING * jnp.sum(jnp.log1p(jnp.maximum(_PUSH - weaker, 0.0)))
         return log_variance + unreversed + _PENALTY * jnp.mean(
             jnp.sum(excess**2, (0, 2))
         ), log_variance

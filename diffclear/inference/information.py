@@ -76,6 +76,7 @@ class Information:
         self.arm = arm = Arm(mechanism)
         sensors = mechanism.sensors.items()
         self._drives = {n: s for n, s in sensors if isinstance(s, DriveSensor)}
+        self._rows = {n: np.asarray(arm.effort_row(s.joint)) for n, s in self._drives.items()}
         self._link_sensors = {n: s for n, s in sensors if _order(mechanism, s) is not None}
 
         values = mechanism.values()
@@ -129,7 +130,7 @@ class Information:
             columns = []
             for name in self._drives:
                 sensor = arm.mechanism.sensors[name]
-                row = np.asarray(self.arm.effort_row(self._drives[name].joint))
+                row = self._rows[name]
                 gain = 1.0 if sensor.gain is None else sensor.gain
                 columns.append(
                     (gain * at_joints @ row + or_zero(sensor.bias)) / self._effort_noise(name, row)

@@ -174,7 +174,7 @@ def _figure_rows(result: FitResult) -> Iterator[Sequence[str]]:
     if rows:
         yield "", *(heading.lower() for heading in headings)
     for joint, cells in rows.items():
-        yield joint, *(cell.value if cell else "" for cell in cells)
+        yield joint, *(cell.value if cell and cell.usable else "" for cell in cells)
         yield "", *("" if not c else f"({c.interval})" if c.usable else "NOT USABLE" for c in cells)
 
 

@@ -97,7 +97,9 @@ def sample(
         wanted = jnp.concatenate([*(moments for _, moments in groups), state_times])
         order = jnp.argsort(wanted)
         if by_twists:
-            solution = integrate_twists(mechanism, wanted[order], start, 2 * len(times))
+            solution = integrate_twists(
+                mechanism, wanted[order], start, 2 * len(times), solver.tolerance
+            )
         else:
             solution = integrate(mechanism, wanted[order], start, stop, solver, restart, watcher)
         merged, status, seen = solution

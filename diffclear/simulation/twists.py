@@ -38,6 +38,9 @@ from .status import Outcome
 _STEPS_FOR_A_MASS = 16
 """The mass matrix changes only with the pose, so it is interpolated over so many steps."""
 
+_SPARE = 0.06
+"""The power of the tolerance that gives the spare share of the steps: 0.44 of them at 1e-6."""
+
 _MOST_ITERATIONS = 12
 _SETTLED = 1e-11
 """The change (rad or m) at which Newton's iterations end."""
@@ -207,10 +210,17 @@ def _root(
     return newton(jax.lax.while_loop(is_unsettled, iterate, first)[1])
 
 
-def integrate_twists(mechanism: Mechanism, times: Array, start: Real, steps: int) -> Trajectory:
-    """Find the states at the sorted `times`, in so many even `steps` from rest at `start`."""
+def integrate_twists(
+    mechanism: Mechanism, times: Array, start: Real, steps: int, tolerance: Real
+) -> Trajectory:
+    """Find the states at the sorted `times`, in so many even `steps` from rest at `start`.
+
+    The steps are shorter at a tighter `tolerance`, so that a fit can see their error as it does any
+    solver's. Their number is compiled in, so at a looser one they reach beyond the last time.
+    """
     twisting = _Twisting(System(mechanism))
-    start, end = jax.lax.stop_gradient((start, times[-1]))
+    start, last = jax.lax.stop_gradient((start, times[-1]))
+    end = last + (last - start) * tolerance**_SPARE
     grid = jnp.linspace(start, end, steps + 1)
     length = (end - start) / steps
     rigid = jax.vmap(twisting.rigid)(grid)
@@ -252,7 +262,7 @@ def integrate_twists(mechanism: Mechanism, times: Array, start: Real, steps: int
     code = jnp.where(
         jnp.isfinite(taken.error[-1]).all(), Outcome.OK.value, Outcome.NOT_FINITE.value
     )
-    return Trajectory(states, status_of(mechanism, jnp.array([end, code, steps, 0.0])), None)
+    return Trajectory(states, status_of(mechanism, jnp.array([last, code, steps, 0.0])), None)
 
 
 def _interpolated(times: Array, grid: Array, values: Array) -> Array:

@@ -7,10 +7,7 @@ from ...robotics.arm import Arm
 
 _WINDUP = 1e-3
 """A reducer twists by about this (rad) under its rated torque."""
-_FASTEST = 2 * math.pi * 100
-"""A gear is made no stiffer than lets its link ring at this rate (rad/s). A fit filters out what is
-faster, and the solver would only take more steps."""
-_DAMPING_RATIO = 0.2
+_DAMPING_RATIO = 0.3
 _FRICTION = 0.05
 """A first guess at a gear's dry friction, as a share of its rated torque."""
 _ROTOR = 0.05
@@ -32,7 +29,7 @@ def gear_lines(rating: float, speed: float, ratio: float, inertia: float | None)
     yield f"rotor_inertia = {rough(_ROTOR * rating / speed / ratio**2, 'kg m^2')}"
     yield "efficiency = 0.9"
     if inertia is not None:
-        stiffness = min(rating / _WINDUP, inertia * _FASTEST**2)
+        stiffness = rating / _WINDUP
         damping = 2 * _DAMPING_RATIO * math.sqrt(stiffness * inertia)
         yield f'rating = "{rating:g} N m"'
         yield f"mesh_stiffness = {rough(stiffness, 'N m/rad')}"

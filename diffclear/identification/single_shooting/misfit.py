@@ -155,7 +155,8 @@ class Stretch:
 
     def _jacobian(self, point: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return the residuals' derivatives by the coordinates whose indices are `columns`."""
-        if self.by_secants:
+        # Fixed steps give ripples, since each impact falls somewhere else within its step.
+        if self.by_secants or self.problem.by_twists:
             return self._secants(point, columns)
         tables = []
         for forward, end in self.spans:
@@ -201,7 +202,7 @@ class Stretch:
         Where the motion is chaotic it does not shrink, and no tolerance would help. `weighing`
         gives the noise and the misfit to compare it with, and may be of another horizon.
         """
-        if self.problem.is_prescribed or self.by_secants:
+        if self.problem.is_prescribed or self.problem.by_twists or self.by_secants:
             return self
         level = weighing.noise.min() * (1 + 10 * weighing.misfit)
 
