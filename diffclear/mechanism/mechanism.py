@@ -231,8 +231,13 @@ class Mechanism(Part):
         return ideal._with_fields(sensors=sensors)
 
     def with_rigid_gears(self, sensors: Collection[str] = ()) -> Self:
-        """Return a copy in which no gear is elastic, and which has only these `sensors`."""
-        rigid = {name: gear.rigid() for name, gear in elastic_transmissions(self.joints).items()}
+        """Return a copy with rigid gears, and with only these `sensors`.
+
+        A gear stays elastic if the motions on both its sides are prescribed, as on a test bench.
+        """
+        prescribed = self.ties().prescribed
+        gears = elastic_transmissions(self.joints).items()
+        rigid = {n: gear.rigid() for n, gear in gears if not {n, gear.joint} <= prescribed}
         kept = {name: self.sensors[name] for name in sensors}
         return self._with_fields(joints={**self.joints, **rigid}, sensors=kept)
 

@@ -130,7 +130,7 @@ def _units(rows: Sequence[Row], headings: Sequence[str], *, beneath: bool) -> li
 
 
 def _unbracketed(cell: str) -> str:
-    cell = cell.strip("#%: ")
+    cell = cell.strip() if cell.strip() == "%" else cell.strip("#%: ")  # Else it begins a remark.
     return cell[1:-1].strip() if re.fullmatch(r"\[.*\]|\((?:[^()]|\([^()]*\))*\)", cell) else cell
 
 

@@ -65,6 +65,8 @@ _IMPACT_MASS = 10.0
 """The factor within which the mass that an impact stops is known. It varies with the pose."""
 _MESH_DAMPING = 3.0
 """A gear's flanks may have up to so many times the model's damping."""
+_HYSTERESIS = 0.05
+"""A rated gear to which the model gives no hysteresis may have this share of its rating."""
 _FRICTION = 0.15
 """The largest coefficient of friction in a joint with play to which the model gives none."""
 _LOSS_FACTOR = 0.1
@@ -171,6 +173,8 @@ class Tolerances:
                     yield ripple._replace(fault=FaultKind.RIPPLE, is_held=True)
             if isinstance(joint, AbstractTransmission) and joint.mesh_dissipation == 0:
                 yield Allowed(f"{prefix}.mesh_dissipation", _up_to(self._dissipation(prefix)))
+            if isinstance(joint, AbstractTransmission) and joint.rating and joint.hysteresis == 0:
+                yield Allowed(f"{prefix}.hysteresis", _up_to(_HYSTERESIS * float(joint.rating)))
             if isinstance(joint, AbstractTransmission) and joint.mesh_damping:
                 # It may be nothing, if all of the flanks' damping grows with their load.
                 damping = float(joint.mesh_damping)
@@ -249,6 +253,9 @@ def _additions(mechanism: Mechanism) -> Iterator[tuple[str, object]]:
         is_plain_gear = isinstance(joint, AbstractTransmission) and joint.mesh_dissipation is None
         if is_plain_gear and getattr(joint, "backlash", None) is not None:
             yield f"joints.{name}.mesh_dissipation", 0.0
+        is_rated = isinstance(joint, AbstractTransmission) and joint.is_elastic and joint.rating
+        if is_rated and getattr(joint, "hysteresis", None) is None:
+            yield f"joints.{name}.hysteresis", 0.0
     for name, sensor in mechanism.sensors.items():
         if not isinstance(sensor, Accelerometer | Gyro):
             continue
