@@ -29,7 +29,6 @@ from .standstill import standstill
 from .study import Study
 from .weights import WeightCoordinates
 
-
 _FINEST = 1e-3
 
 

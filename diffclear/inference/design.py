@@ -72,6 +72,7 @@ class _Ranges(NamedTuple):
     effort: np.ndarray
 
 
+@jax.numpy_rank_promotion("allow")  # Its arrays have a row for each time.
 def design(
     study: Study, duration: float, *, rate: float = 1e3, seed: int = 0, progress: bool = True
 ) -> Design:
@@ -132,7 +133,10 @@ def design(
 
 
 def _within(value: object, unit: str, least: float, most: float) -> float:
-    return float(Number(unit, at_least=least, at_most=most).convert(value))
+    number = float(Number(unit).convert(value))
+    if not least <= number <= most:
+        raise InputError(f"must be from {least:g} to {most:g} {unit}, not {number:g}.")
+    return number
 
 
 def _require_arm(arm: Arm) -> None:

@@ -269,3 +269,25 @@ def test_a_column_with_one_word_is_text_throughout(tmp_path):
     flags = [*["7"] * 300, "lost"]
     path = saved(tmp_path, "t,flag\n" + "".join(f"{i},{flag}\n" for i, flag in enumerate(flags)))
     assert dc.read_table(path)["flag"].tolist() == flags
+
+
+def test_a_whole_file_of_long_numbers_has_no_cut_line(tmp_path):
+    rows = np.c_[np.arange(40) / 500, np.random.default_rng(0).standard_normal(40)]
+    np.savetxt(
+        tmp_path / "log.csv", rows, delimiter=",", header="time (s),angle (rad)", comments=""
+    )
+    assert not dc.read_recording(tmp_path / "log.csv", _sensed(dc.Encoder(joint="pin"))).notes
+
+
+def test_a_row_of_units_may_have_per_cent(tmp_path):
+    (tmp_path / "log.csv").write_text(";angle\nms;%\n" + "".join(f"{k};50\n" for k in range(20)))
+    sensor = dc.Encoder(joint="pin", calibration="100 % = 2 rad")
+    assert dc.read_recording(tmp_path / "log.csv", _sensed(sensor)).signals["angle"][0] == 1
+
+
+def _sensed(sensor):
+    parts = {
+        "bodies": {"arm": dc.Body(mass=1, inertia=1)},
+        "joints": {"pin": dc.Revolute(child="arm")},
+    }
+    return dc.Mechanism(**parts, sensors={"angle": sensor})

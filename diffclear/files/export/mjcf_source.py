@@ -1,5 +1,6 @@
 """What an MJCF export keeps of a mechanism's own model file: its shapes, sites and settings."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -41,7 +42,7 @@ def mjcf_source(path: Path) -> Source:
     """Take an MJCF file apart, as MuJoCo writes it: in one file, with its copies made."""
     model = compile_mjcf(path)
     bodies, joints = names_of(model)
-    with own_warnings(path):
+    with own_warnings(path), warnings.catch_warnings(action="ignore"):  # Reading it gave them.
         spec = import_mujoco().MjSpec.from_file(str(path))
         spec.compile()
         for items, names in ((spec.bodies[1:], bodies[1:]), (spec.joints, joints)):
@@ -62,7 +63,7 @@ def mjcf_source(path: Path) -> Source:
 def urdf_source(path: Path, name: str) -> Source | None:
     """Return a URDF file's shapes, which then touch nothing, or None if MuJoCo cannot load them."""
     try:
-        with own_warnings(path):
+        with own_warnings(path), warnings.catch_warnings(action="ignore"):
             spec = import_mujoco().MjSpec.from_file(str(path))
             spec.compiler.fusestatic = False
             spec.compiler.balanceinertia = True

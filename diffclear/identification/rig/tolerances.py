@@ -65,8 +65,9 @@ _IMPACT_MASS = 10.0
 """The factor within which the mass that an impact stops is known. It varies with the pose."""
 _MESH_DAMPING = 3.0
 """A gear's flanks may have up to so many times the model's damping."""
-_HYSTERESIS = 0.05
-"""A rated gear to which the model gives no hysteresis may have this share of its rating."""
+_HYSTERESIS, _HYSTERESIS_GROWTH = 0.05, 0.2
+"""A rated gear to which the model gives no hysteresis may have these shares of its rating, and of
+its load."""
 _FRICTION = 0.15
 """The largest coefficient of friction in a joint with play to which the model gives none."""
 _LOSS_FACTOR = 0.1
@@ -173,8 +174,8 @@ class Tolerances:
                     yield ripple._replace(fault=FaultKind.RIPPLE, is_held=True)
             if isinstance(joint, AbstractTransmission) and joint.mesh_dissipation == 0:
                 yield Allowed(f"{prefix}.mesh_dissipation", _up_to(self._dissipation(prefix)))
-            if isinstance(joint, AbstractTransmission) and joint.rating and joint.hysteresis == 0:
-                yield Allowed(f"{prefix}.hysteresis", _up_to(_HYSTERESIS * float(joint.rating)))
+            if isinstance(joint, AbstractTransmission):
+                yield from _of_hysteresis(prefix, joint)
             if isinstance(joint, AbstractTransmission) and joint.mesh_damping:
                 # It may be nothing, if all of the flanks' damping grows with their load.
                 damping = float(joint.mesh_damping)
@@ -227,6 +228,14 @@ class Tolerances:
                     yield self._about(f"{prefix}.at.{component}", _PLACE * size)
 
 
+def _of_hysteresis(prefix: str, gear: AbstractTransmission) -> Iterator[Allowed]:
+    """Yield the hysteresis that a rated gear may have, which would otherwise pass for play."""
+    if gear.rating is not None and gear.hysteresis == 0:
+        yield Allowed(f"{prefix}.hysteresis", _up_to(_HYSTERESIS * float(gear.rating)))
+    if gear.rating is not None and gear.hysteresis_growth == 0:
+        yield Allowed(f"{prefix}.hysteresis_growth", _up_to(_HYSTERESIS_GROWTH))
+
+
 def _whole_bodies(study: Study) -> dict[str, float]:
     """Return the tolerance of each body that has a tensor, and of which the study says nothing."""
     mechanism = study.mechanism
@@ -254,8 +263,9 @@ def _additions(mechanism: Mechanism) -> Iterator[tuple[str, object]]:
         if is_plain_gear and getattr(joint, "backlash", None) is not None:
             yield f"joints.{name}.mesh_dissipation", 0.0
         is_rated = isinstance(joint, AbstractTransmission) and joint.is_elastic and joint.rating
-        if is_rated and getattr(joint, "hysteresis", None) is None:
-            yield f"joints.{name}.hysteresis", 0.0
+        for field in ("hysteresis", "hysteresis_growth") if is_rated else ():
+            if getattr(joint, field) is None:
+                yield f"joints.{name}.{field}", 0.0
     for name, sensor in mechanism.sensors.items():
         if not isinstance(sensor, Accelerometer | Gyro):
             continue
