@@ -72,6 +72,7 @@ nav:
   - Getting started:
       - Tutorial: tutorial.md
       - Robots: robots.md
+      - Exporting a model: export.md
       - Choices, trouble and limits: troubleshooting.md
   - Modelling:
       - Configs and commands: config.md

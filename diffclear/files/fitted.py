@@ -24,15 +24,17 @@ class Verdict(NamedTuple):
 
 def verdict_of(result: FitResult) -> Verdict:
     """Return the verdict by key. A value for each recording has that of the first."""
-    estimates = {name.partition("[")[0]: each for name, each in reversed(result.parameters.items())}
-    unusable = [key for key, estimate in reversed(estimates.items()) if not estimate.usable]
+    estimates = {}
+    for name, estimate in result.parameters.items():
+        estimates.setdefault(name.partition("[")[0], estimate)
+    unusable = [key for key, estimate in estimates.items() if not estimate.usable]
     values = result.mechanism.values()
     uncertain = {key: each for key, each in result.uncertain.items() if key in values}
     if not is_sound(result.warnings):
         unusable += uncertain
     ranges = {
         key: each.interval
-        for key, each in (*reversed(estimates.items()), *uncertain.items())
+        for key, each in (*estimates.items(), *uncertain.items())
         if each.interval is not None and key not in unusable
     }
     return Verdict(result.status, ranges, unusable)

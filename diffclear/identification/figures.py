@@ -139,7 +139,7 @@ def _levers(
     if not (lost_motions and arm.is_prescribed):
         return {}
     try:
-        tree = arm.tree() | {"gravity": np.zeros(3)}
+        tree = arm.tree(weightless=True)
     except InputError:
         return {}
     bodies = [link["name"] for link in tree["links"]]

@@ -245,7 +245,7 @@ def _optimised(
     def step(offsets: Array, state: optax.OptState) -> tuple[Array, optax.OptState, Array]:
         gradient, log_variance = jax.grad(loss, has_aux=True)(offsets)
         change, state = optimizer.update(jnp.nan_to_num(gradient), state)
-        return jnp.clip(offsets + strides * change, *bounds), state, log_variance
+        return jnp.clip(offsets + strides * jnp.asarray(change), *bounds), state, log_variance
 
     offsets = jnp.clip(_wander(np.random.default_rng(seed), bases.shape[2], strides), *bounds)
     state = optimizer.init(offsets)

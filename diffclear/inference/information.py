@@ -4,6 +4,8 @@ The motors' efforts are those of rigid gears. An elastic gear sits on the flank 
 presses, and the sensors on the links' side see it cross.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -37,7 +39,7 @@ _TYPICAL_PLAY = 2e-3
 def loads(arm: Arm, motion: Motion) -> Float[Array, "times joints"]:
     """Return the efforts that the links take."""
     tree = arm.tree()
-    return jax.vmap(lambda *state: link_efforts(*state, tree, jnp))(*motion)
+    return jax.vmap(partial(link_efforts, model=tree, xp=jnp))(*motion)
 
 
 def efforts(arm: Arm, motion: Motion, load: Array) -> Float[Array, "times joints"]:
@@ -170,7 +172,7 @@ class Information:
         if isinstance(sensor, Encoder):
             return jnp.asarray(self.arm.coordinate(sensor.joint).shares)
         assert isinstance(sensor, AbstractBodySensor)
-        tree = self.arm.tree()
+        tree = self.arm.tree(weightless=True)
         index = [link["name"] for link in tree["links"]].index(sensor.body)
         holder = self.arm.mechanism.joints[self.arm.mechanism.topology().tree[index]]
         at = stacked((vector(sensor.at) - vector(holder.child_at)).entries)
@@ -178,8 +180,7 @@ class Information:
         along = stacked(direction(getattr(sensor, "axis" if is_carried else "direction")).entries)
 
         def reading(unit: Array) -> Array:
-            weightless = tree | {"gravity": np.zeros(3)}
-            link = link_motions(position, 0 * unit, unit, weightless, jnp)[index]
+            link = link_motions(position, 0 * unit, unit, tree, jnp)[index]
             linear = link.acceleration + jnp.cross(link.spin_rate, link.rotation @ at)
             moved = link.spin_rate if isinstance(sensor, Gyro) else linear
             return moved @ (link.rotation @ along if is_carried else along)

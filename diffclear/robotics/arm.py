@@ -143,7 +143,7 @@ class Arm:
             rows.append([row[0] + weighted(offsets, constants), *row[1:]])
         return Motion(*stacked(rows).T)
 
-    def tree(self) -> dict[str, Any]:
+    def tree(self, *, weightless: bool = False) -> dict[str, Any]:
         """Return the `model` that `link_motions` and `link_efforts` take.
 
         Raises:
@@ -155,7 +155,8 @@ class Arm:
             raise InputError("closes a loop. This needs an open chain.", f"joints.{name}")
         bodies = [mechanism.joints[name].child for name in topology.tree]
         links = [self._link(name, bodies) for name in topology.tree]
-        return {"joints": self.joints, "gravity": [*vector(mechanism.gravity)], "links": links}
+        gravity = [*vector(None if weightless else mechanism.gravity)]
+        return {"joints": self.joints, "gravity": gravity, "links": links}
 
     def _link(self, name: str, bodies: list[str]) -> dict[str, Any]:
         mechanism = self.mechanism
@@ -219,7 +220,7 @@ class Arm:
 
 def least_inertias(arm: Arm, pose: np.ndarray) -> dict[str, float]:
     """Return the inertia that each joint meets in a `pose`, while the others are free."""
-    tree = arm.tree() | {"gravity": np.zeros(3)}
+    tree = arm.tree(weightless=True)
     zeros = 0 * pose
     springs = link_efforts(pose, zeros, zeros, tree)
     masses = [link_efforts(pose, zeros, unit, tree) - springs for unit in np.eye(len(pose))]

@@ -3,7 +3,7 @@
 The input is locked, and the output's load is cycled slowly between plus and minus its rating.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -50,7 +50,7 @@ def loop_values(gear: AbstractTransmission) -> dict[str, Real]:
 
 
 @jax.jit
-def loop_figures(values: dict[str, Real]) -> LoopFigures:
+def loop_figures(values: dict[str, Any]) -> LoopFigures:
     """Read the figures from the loop of a gear that has these `loop_values`."""
     gear = Gear(joint="output", rotor_inertia=1.0, **values)
     rating = values["rating"]
