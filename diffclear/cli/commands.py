@@ -9,6 +9,7 @@ import diffclear
 
 from .. import _api
 from .._errors import ComputationError, InputError, join_key, located
+from .._fields import Number
 from ..files import kinds
 from ..files.config import Config
 from ..files.document import parse_setting
@@ -180,13 +181,17 @@ def plan(source: Config, data: Files, time_limit: float) -> None:
         raise ComputationError(beyond[0])
 
 
+def _quantity(text: str, unit: str, key: str) -> float:
+    """Read an option that is a bare number in the SI `unit`, or has a unit of its own."""
+    with located(key):
+        return float(Number(unit).convert(to_si(parse_setting(f"{key}={text}")[1], unit)))
+
+
 def design(source: Config, duration: str, rate: str, out: Path, seed: int, force: bool) -> None:
     study = source.study([], [])
     check_outputs([("--out", out, kinds.RUN)], input_files(source), force)
-    with located("duration"):
-        seconds = to_si(parse_setting(f"duration={duration}")[1], "s")
-    with located("rate"):
-        hertz = to_si(parse_setting(f"rate={rate}")[1], "Hz")
+    seconds = _quantity(duration, "s", "duration")
+    hertz = _quantity(rate, "Hz", "rate")
     motion = _api.design(study, seconds, rate=hertz, seed=seed)
     err = is_printed(out)
     say(describe_motion(motion), err=err)

@@ -125,8 +125,8 @@ class Measured(AbstractSignal):
 
     def _along(self, polynomials: np.ndarray, time: Real) -> Real:
         """Evaluate the piecewise `polynomials`, of which one begins at each knot."""
-        is_outside = (time < self.span[0]) | (time > self.span[1])
         knots = self._knots()
+        is_outside = (time < self.span[0]) | (time > self.span[1])
         piece = jnp.clip(jnp.searchsorted(knots, time, side="right") - 1, 0, len(knots) - 2)
         inside = jnp.where(time < knots[0], knots[0], jnp.where(time > knots[-1], knots[-1], time))
         level = slope = 0.0

@@ -85,7 +85,7 @@ def estimate_text(estimate: Estimate | Allowance, unit: Unit | None = None) -> t
     low, high = interval[0] / size, interval[1] / size
     place = last_place((high - low) / 2, value / size)
     if 0 < 3 * low < high:  # An interval that spans a factor would round its lower end to zero.
-        place = min(place, math.floor(math.log10(max(low, high / 1000))))
+        place = min(place, math.floor(math.log10(value / size)))
     ends = rounded(low, place, ROUND_FLOOR), rounded(high, place, ROUND_CEILING)
     return f"{rounded(value / size, place)} {symbol}".strip(), " to ".join(ends)
 

@@ -1,8 +1,9 @@
 """Comparing an exported model, as it was loaded again, with the mechanism."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._errors import ComputationError
 from .description import Description, Inertial
@@ -26,9 +27,7 @@ def require_same_bodies(wanted: Mapping[str, Inertial], found: Mapping[str, Iner
             require_same(f"the {label} of {name}", *pair)
 
 
-def require_same(
-    what: str, wanted: Sequence[float] | float, found: Sequence[float] | float
-) -> None:
+def require_same(what: str, wanted: ArrayLike, found: ArrayLike) -> None:
     """Raise `ComputationError` unless a value of the copy is the mechanism's."""
     difference = np.abs(np.subtract(wanted, found)).max()
     if not difference <= _AGREEMENT * np.abs(wanted).max() + _NEGLIGIBLE:

@@ -84,12 +84,10 @@ def _random_loads(arm: Arm, limits: Mapping[str, Limits], speeds: np.ndarray) ->
     ranges = np.array([_range(arm, name, limits) for name in arm.joints]).T
     rates = np.array([speeds, 2 * speeds])
     rng = np.random.default_rng(0)
-    return np.array(
-        [
-            link_efforts(rng.uniform(*ranges), *rng.uniform(-rates, rates), tree)
-            for _ in range(_POSES)
-        ]
-    )
+    poses = rng.uniform(*ranges, size=(_POSES, len(speeds)))
+    velocities, accelerations = rng.uniform(-rates, rates, (_POSES, *rates.shape)).swapaxes(0, 1)
+    states = zip(poses, velocities, accelerations, strict=True)
+    return np.array([link_efforts(q, v, a, tree) for q, v, a in states])
 
 
 def _range(arm: Arm, name: str, limits: Mapping[str, Limits]) -> tuple[float, float]:

@@ -5,6 +5,7 @@ option of the compiler can change one.
 """
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,11 @@ def _compiled(root: Element, path: Path) -> MjModel:
             raise ComputationError(
                 f"the copy was not written, since MuJoCo refuses it: {reason}"
             ) from None
+
+
+def _set(element: Element, attributes: Mapping[str, str]) -> None:
+    for key, text in attributes.items():
+        element.set(key, text)
 
 
 def _quaternion(rotation: np.ndarray) -> str:
@@ -194,7 +200,7 @@ class _Writer:
         }
         element.attrib.update({key: numerals(value) for key, value in values.items()})
         if friction:  # By default it would let a load creep.
-            element.attrib.update(firm(self.step, "friction"))
+            _set(element, firm(self.step, "friction"))
         lower, upper = freedom.limits.lower, freedom.limits.upper
         element.set("limited", "false" if lower is None and upper is None else "true")
         if element.get("limited") == "true":
@@ -204,13 +210,13 @@ class _Writer:
                 1e9 if upper is None else upper + margin,
             )
             element.set("range", numerals(ends))
-            element.attrib.update(firm(self.step, "limit") if is_new else {})
+            _set(element, firm(self.step, "limit") if is_new else {})
         return element
 
     def _add_play(self, link: Link, body: Element) -> None:
         gear = self._description.arm.gears[self._loose[link.name]]
         freedom = link.freedoms[-1]
-        nothing = dict.fromkeys(
+        nothing: dict[str, str] = dict.fromkeys(
             ("frictionloss", "damping", "armature", "stiffness", "margin", "ref"), "0"
         )
         element = etree.Element(

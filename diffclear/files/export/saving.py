@@ -127,9 +127,11 @@ def export_result(result: FitResult, source: Path, path: Path, force: bool) -> E
     with located(file=source), any_inertias():
         if lacking := [name for name in robot.bodies if name not in result.mechanism.bodies]:
             raise InputError(f"is not the model that was fitted, which has no body {lacking[0]!r}.")
-        before = result.drawn or build(Mechanism, with_robot(robot, {}, IGNORABLE))
         verdict = verdict_of(result)
-        mechanism = result.mechanism.with_values(earlier_values(result, before))
+        mechanism = result.mechanism
+        if verdict.unusable:
+            drawn = result.drawn or build(Mechanism, with_robot(robot, {}, IGNORABLE))
+            mechanism = mechanism.with_values(earlier_values(result, drawn))
         fitted = [*result.parameters, *result.uncertain, *result.learned]
         keys = [key for key in fitted if key not in verdict.unusable]
         limits = result.limits or joint_limits(mechanism, robot, {})
@@ -181,16 +183,14 @@ def _markup(
     description: Description, source: Path | None, path: Path
 ) -> tuple[etree._Element, set[str], list[str]]:
     """Return the model's XML, the keys that it holds, and notes on what else it lacks."""
-    own = source and read_xml(source)
-    began_as = None if own is None else tag_of(own)
+    began_as = source and tag_of(read_xml(source))
     wanted = {".urdf": "robot", ".xml": "mujoco", ".mjcf": "mujoco"}.get(
         path.suffix.lower(), began_as
     )
     if wanted is None:
         raise InputError("must end in .xml for MJCF, or in .urdf.", file=path)
     if wanted == "robot":
-        is_kept = source and own is not None and began_as == "robot"
-        root, held = urdf(description, (own, source) if is_kept else None, path)
+        root, held = urdf(description, source if began_as == "robot" else None, path)
         notes = [
             f"URDF cannot close a loop, so joint {link.name} is left out."
             for link in description.loops

@@ -13,7 +13,7 @@ from ...mechanism.joints.free import Free
 from ...mechanism.mechanism import Mechanism, any_inertias
 from ...robotics.limits import Limits
 from ..parts import build
-from ..robots.markup import Element, tag_of
+from ..robots.markup import Element, read_xml, tag_of
 from ..robots.overlay import IGNORABLE, with_robot
 from ..robots.tables import unused_name
 from ..robots.urdf import child, named_elements, read_urdf
@@ -25,21 +25,19 @@ _ENDLESS = 1e9
 """URDF needs a number for every limit, and this stands for none."""
 
 
-def urdf(
-    description: Description, source: tuple[Element, Path] | None, path: Path
-) -> tuple[Element, set[str]]:
+def urdf(description: Description, source: Path | None, path: Path) -> tuple[Element, set[str]]:
     """Return the XML for a file at `path`, and the keys that it holds.
 
-    The `source` is the root element of the mechanism's own URDF file, with that file's path.
+    The `source` is the mechanism's own URDF file, if it has one.
     """
-    root = etree.Element("robot", name=path.stem) if source is None else source[0]
+    root = etree.Element("robot", name=path.stem) if source is None else read_xml(source)
     writer = _Writer(description, root)
     for link in description.tree:
         writer.write(link)
     if source is not None:
         for asset in root.iter("{*}mesh", "{*}texture"):
             if name := asset.get("filename"):
-                asset.set("filename", rebased(name, source[1].parent, path.parent))
+                asset.set("filename", rebased(name, source.parent, path.parent))
     _check(description, root, path)
     return root, description.held()
 
