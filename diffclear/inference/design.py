@@ -17,6 +17,7 @@ from .._progress import progress_bar
 from ..identification.study import Study
 from ..mechanism.pid import PID
 from ..robotics.arm import Arm, Motion
+from ..robotics.feedforward import link_efforts, link_motions
 from ..robotics.limits import JointMotion, Limits, Use, uses
 from .information import Information, efforts, loads
 
@@ -37,6 +38,7 @@ _PUSH = 3.0
 _REVERSING = 4.0
 _PENALTY = 300.0
 """The weights in the loss of a load that falls short of that, and of an excess over a limit."""
+_TRIED_POSES = 6
 _STEPS = 300
 _STEP_SIZE = 0.05
 
@@ -247,7 +249,13 @@ def _optimised(
         change, state = optimizer.update(jnp.nan_to_num(gradient), state)
         return jnp.clip(offsets + strides * jnp.asarray(change), *bounds), state, log_variance
 
-    offsets = jnp.clip(_wander(np.random.default_rng(seed), bases.shape[2], strides), *bounds)
+    rng = np.random.default_rng(seed)
+    count = bases.shape[2]
+    # No gradient leads there from a pose in which the weight holds a gear firmly on one flank.
+    journey = _balanced_pose(information, ranges, rest, rng) - rest
+    knots = np.minimum(np.arange(1, count + 1), np.arange(count, 0, -1))[:, None]
+    approach = np.clip(journey, -0.5 * strides * knots, 0.5 * strides * knots)
+    offsets = jnp.clip(approach + 0.5 * _wander(rng, count, strides), *bounds)
     state = optimizer.init(offsets)
     history = []
     for count in range(_STEPS):
@@ -255,6 +263,39 @@ def _optimised(
         offsets, state, log_variance = step(offsets, state)
         history.append(float(log_variance))
     return np.asarray(offsets), math.exp((history[0] - history[-1]) / 2)
+
+
+def _balanced_pose(
+    information: Information, ranges: _Ranges, rest: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return a pose near `rest` in which the weight hardly loads the loose gears.
+
+    An arm may also hang, but there is usually a floor. So a higher pose is preferred.
+    """
+    if not information.gears:
+        return rest
+    tree = information.arm.tree()
+    up = -np.array(tree["gravity"], float) / (np.linalg.norm(tree["gravity"]) or 1.0)
+    zeros = 0 * rest
+
+    def residuals(pose: np.ndarray) -> np.ndarray:
+        pushes = information.pushes(link_efforts(pose, zeros, zeros, tree))
+        return np.r_[pushes, pose - rest]
+
+    def cost(pose: np.ndarray) -> float:
+        heights = [up @ link.pivot for link in link_motions(pose, zeros, zeros, tree)]
+        lowest = min(heights) / (np.ptp(heights) + 1e-9)
+        return float(np.sum(residuals(pose) ** 2) - _PUSH * lowest)
+
+    bounds = ranges.lower - 1e-9, ranges.upper + 1e-9
+    starts = np.clip(
+        rest + rng.uniform(-1, 1, (_TRIED_POSES, len(rest))), ranges.lower, ranges.upper
+    )
+    poses = (
+        scipy.optimize.least_squares(residuals, start, bounds=bounds, max_nfev=20).x
+        for start in starts
+    )
+    return min(poses, key=cost)
 
 
 def _wander(rng: np.random.Generator, count: int, strides: np.ndarray) -> np.ndarray:

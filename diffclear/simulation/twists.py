@@ -150,7 +150,7 @@ class _Twisting:
                 side = jnp.where(twist < 0, -1.0, 1.0)
                 depth = side * twist - ensured(gear.backlash) / 2
                 effort = side * play.contact(depth, side * rate, 0.0)
-            if gear.hysteresis is not None:  # This is Dahl's law, solved along the travel.
+            if gear.has_hysteresis:  # This is Dahl's law, solved along the travel.
                 sense = jnp.where(travel < 0, -1.0, 1.0)
                 state = sense + (state - sense) * jnp.exp(-sense * travel / gear.rise_travel())
                 effort += state * gear.hysteresis_level(twist)

@@ -72,12 +72,22 @@ def test_a_harmonic_drive_is_not_called_loose_though_its_config_lacks_its_errors
 @pytest.mark.slow
 @pytest.mark.parametrize("play", [0, 2 * ARCMIN])
 def test_a_harmonic_drives_play_is_told_from_its_errors(tmp_path, play):
-    bounds = {"mesh_stiffening": [0, 0.2]} | {
+    bounds = {"mesh_stiffening": [0, 0.2], "hysteresis": [0, 5]} | {
         f"kinematic_error.{i}": [-1e-3, 1e-3] for i in range(4)
     }
     overrides = {f"fit.parameters.joints.gear.{field}": ends for field, ends in bounds.items()}
     result = dc.fit(
-        harmonic_study(tmp_path, play, **overrides, **{"joints.gear.kinematic_error": [0] * 4})
+        harmonic_study(
+            tmp_path,
+            play,
+            **overrides,
+            **{
+                "joints.gear.kinematic_error": [0] * 4,
+                "joints.gear.hysteresis": 0,
+                "joints.gear.hysteresis_travel": 1e-4,
+                "fit.uncertain.joints.gear.hysteresis_travel": {"factor": 5},
+            },
+        )
     )
     low, high = result.parameters["joints.gear.backlash"].interval
     assert low <= play <= high < play + ARCMIN

@@ -13,6 +13,7 @@ class FaultKind(enum.Enum):
     RIPPLE = "a rippling speed in"
     LOAD = "an unknown load on"
     VISCOSITY = "viscous damping in"
+    HYSTERESIS = "hysteresis in"
     GREASE = "grease in"
     TONE = "a vibration of the floor"
     OFFSET = "an offset in"

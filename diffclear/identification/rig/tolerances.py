@@ -230,10 +230,10 @@ class Tolerances:
 
 def _of_hysteresis(prefix: str, gear: AbstractTransmission) -> Iterator[Allowed]:
     """Yield the hysteresis that a rated gear may have, which would otherwise pass for play."""
-    if gear.rating is not None and gear.hysteresis == 0:
-        yield Allowed(f"{prefix}.hysteresis", _up_to(_HYSTERESIS * float(gear.rating)))
-    if gear.rating is not None and gear.hysteresis_growth == 0:
-        yield Allowed(f"{prefix}.hysteresis_growth", _up_to(_HYSTERESIS_GROWTH))
+    if gear.rating is not None and gear.hysteresis == 0 and gear.hysteresis_growth == 0:
+        most = {"hysteresis": _HYSTERESIS * gear.rating, "hysteresis_growth": _HYSTERESIS_GROWTH}
+        for field, size in most.items():
+            yield Allowed(f"{prefix}.{field}", _up_to(float(size)), FaultKind.HYSTERESIS, True)
 
 
 def _whole_bodies(study: Study) -> dict[str, float]:
@@ -263,9 +263,9 @@ def _additions(mechanism: Mechanism) -> Iterator[tuple[str, object]]:
         if is_plain_gear and getattr(joint, "backlash", None) is not None:
             yield f"joints.{name}.mesh_dissipation", 0.0
         is_rated = isinstance(joint, AbstractTransmission) and joint.is_elastic and joint.rating
-        for field in ("hysteresis", "hysteresis_growth") if is_rated else ():
-            if getattr(joint, field) is None:
-                yield f"joints.{name}.{field}", 0.0
+        if isinstance(joint, AbstractTransmission) and is_rated and not joint.has_hysteresis:
+            yield f"joints.{name}.hysteresis", 0.0
+            yield f"joints.{name}.hysteresis_growth", 0.0
     for name, sensor in mechanism.sensors.items():
         if not isinstance(sensor, Accelerometer | Gyro):
             continue

@@ -166,6 +166,7 @@ class Search:
             point = self._as_drawn(self._options.descent, shorter, point).point
         misfit = Misfit.at(whole, point, misfit.prior)
         if not misfit.is_at_the_noise(point):
+            self._starts.add(point)
             return None
         return self._descended(Found(misfit, []), [point])
 

@@ -131,6 +131,11 @@ class Starts:
         """Let the population evolve, for as long as a sixth of the budget lasts."""
         self._population = self._evolved(misfit, self._population.points, 0.15) or self._population
 
+    def add(self, point: np.ndarray) -> None:
+        """Let a point that was found otherwise compete, when the population next evolves."""
+        points, scores = self._population
+        self._population = Population(np.vstack([points, point]), np.r_[scores, np.inf])
+
     def best_as_drawn(self, misfit: Misfit) -> np.ndarray | None:
         """Return the best point of a population in the parameters alone, if that is cheap."""
         points = self._prior.as_drawn(self._population.points)

@@ -113,6 +113,11 @@ class AbstractTransmission(AbstractHinge):
         """Whether the shaft can move apart from its joints, by the transmission error."""
         return self.mesh_stiffness is not None
 
+    @property
+    def has_hysteresis(self) -> bool:
+        """Whether friction resists the mesh's twisting."""
+        return self.hysteresis is not None or self.hysteresis_growth is not None
+
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
         for key, value in (
@@ -120,6 +125,7 @@ class AbstractTransmission(AbstractHinge):
             ("mesh_damping", self.mesh_damping),
             ("mesh_stiffening", self.mesh_stiffening),
             ("hysteresis", self.hysteresis),
+            ("hysteresis_growth", self.hysteresis_growth),
             ("kinematic_error", self.kinematic_error),
             ("initial.transmission_error", self.initial.transmission_error),
             ("initial.transmission_error_rate", self.initial.transmission_error_rate),
@@ -128,9 +134,8 @@ class AbstractTransmission(AbstractHinge):
             yield Requirement("mesh_stiffness", value is None or self.is_elastic, problem)
         holds = self.mesh_dissipation is None or self.backlash is not None
         yield Requirement("backlash", holds, "is missing. mesh_dissipation needs it, even if 0.")
-        for key in ("hysteresis_growth", "hysteresis_travel"):
-            holds = getattr(self, key) is None or self.hysteresis is not None
-            yield Requirement("hysteresis", holds, f"is missing. {key} needs it, even if 0.")
+        holds = self.hysteresis_travel is None or self.has_hysteresis
+        yield Requirement("hysteresis", holds, "is missing. hysteresis_travel needs it, even if 0.")
         if self.kinematic_error is not None:
             problem = "needs two numbers for each harmonic: its cosine's and its sine's."
             yield Requirement("kinematic_error", len(self.kinematic_error) % 2 == 0, problem)
@@ -266,12 +271,12 @@ class AbstractTransmission(AbstractHinge):
         return has_losses or super().holds_by_default()
 
     def has_friction(self) -> bool:
-        has_losses = self.efficiency is not None or self.hysteresis is not None
+        has_losses = self.efficiency is not None or self.has_hysteresis
         return super().has_friction() or has_losses
 
     def rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
         elements = list(super().rubs(position))
-        if self.hysteresis is not None:
+        if self.has_hysteresis:
             twist, row = self.twist(position)
             dahl = DahlFriction(dynamic=1.0, stiffness=1 / self.rise_travel())
             level = self.hysteresis_level(twist)
