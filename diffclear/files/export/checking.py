@@ -1,12 +1,13 @@
 """Comparing an exported model, as it was loaded again, with the mechanism."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..._errors import ComputationError
 from .description import Description, Inertial
+
+_Numbers = np.ndarray | Sequence[float] | float
 
 _AGREEMENT = 1e-6
 _NEGLIGIBLE = 1e-8
@@ -27,7 +28,7 @@ def require_same_bodies(wanted: Mapping[str, Inertial], found: Mapping[str, Iner
             require_same(f"the {label} of {name}", *pair)
 
 
-def require_same(what: str, wanted: ArrayLike, found: ArrayLike) -> None:
+def require_same(what: str, wanted: _Numbers, found: _Numbers) -> None:
     """Raise `ComputationError` unless a value of the copy is the mechanism's."""
     difference = np.abs(np.subtract(wanted, found)).max()
     if not difference <= _AGREEMENT * np.abs(wanted).max() + _NEGLIGIBLE:
