@@ -160,14 +160,19 @@ class Search:
         if point is None:
             return None
         first = float(self._problem.ages[0])
+        stages = []
         for share in _APPROACH:
             stretch = whole.until(first + share * (whole.horizon - first), exactly=True)
             shorter = Misfit.at(stretch, point, misfit.prior)
             point = self._as_drawn(self._options.descent, shorter, point).point
+            covered = self._problem.count(stretch.horizon) / len(self._problem.ages)
+            stages.append((point, stretch.mean_square(point), covered))
         misfit = Misfit.at(whole, point, misfit.prior)
         if not misfit.is_at_the_noise(point):
             self._starts.add(point)
             return None
+        for stage in stages:
+            self._problem.note(*stage)
         return self._descended(Found(misfit, []), [point])
 
     def _improved(self, found: Found) -> Found:
