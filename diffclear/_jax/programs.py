@@ -29,7 +29,7 @@ from . import store
 from .devices import Device, find_device
 from .references import is_users
 from .tangents import is_pushing_forward
-from .vmapping import partial_jvp, selected
+from .vmapping import are_nonzero, partial_jvp, selected
 
 _Result = TypeVar("_Result")
 _Value = TypeVar("_Value")
@@ -222,7 +222,7 @@ def _batched(
 def _jvp(
     primals: Sequence[Array], tangents: Sequence[Array], *, call: _Call
 ) -> tuple[list[Array], list[Array]]:
-    moves = [not isinstance(tangent, ad.Zero) for tangent in tangents]
+    moves = are_nonzero(tangents)
     changes = selected([*tangents], moves)
     return partial_jvp(lambda arrays: call(*arrays), [*primals], moves, changes)
 

@@ -114,8 +114,8 @@ def merged(arrays: Arrays, flags: Sequence[bool], replacements: Arrays) -> Array
 
 
 def are_nonzero(tangents: Sequence[object]) -> list[bool]:
-    """Return which of the tangents that JAX gives a custom rule are more than structural zeros."""
-    return [not isinstance(tangent, SymbolicZero) for tangent in tangents]
+    """Return which of the tangents that JAX gives a rule are more than structural zeros."""
+    return [not isinstance(tangent, SymbolicZero | ad.Zero) for tangent in tangents]
 
 
 def partial_jvp(

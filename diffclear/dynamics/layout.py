@@ -45,7 +45,8 @@ class Layout:
     """
 
     def __init__(self, joints: JointStates, blank: AuxiliaryStates) -> None:
-        self._joints, self.blank = joints, blank
+        self._joints = {name: jax.tree.map(lambda _: 0.0, state) for name, state in joints.items()}
+        self.blank = blank
         self._coordinates = sum(len(group) for state in joints.values() for group in state)
         self.size = self._coordinates + len(list(_entries(blank)))
 
@@ -56,7 +57,7 @@ class Layout:
         ]
         return stacked([*entries, *_entries(auxiliary or self.blank)])
 
-    def unpack(self, state: State) -> tuple[dict[str, JointState], AuxiliaryStates]:
+    def unpack(self, state: State | np.ndarray) -> tuple[dict[str, JointState], AuxiliaryStates]:
         """Split a vector into the joints' states and the auxiliary ones."""
         entries = iter(unstacked(state) if isinstance(state, jax.Array) else state)
         groups = [

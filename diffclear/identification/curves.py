@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..dynamics.system import System
+from ..dynamics.bending import lowered
 from ..mechanism.joints.motions import ECCENTRICITY, slices
 from ..mechanism.mechanism import Mechanism
 from .forward import Trajectory
@@ -36,10 +36,11 @@ def orbits(mechanism: Mechanism, states: np.ndarray) -> Mapping[str, Orbit]:
 
     `states` has a row for each sample, and each row begins with the joints' positions.
     """
-    by_joint, first, system = {}, 0, System(mechanism)
-    for name, state in system.initial_states.items():
-        for motion, part, _ in slices(system.mechanism.joints[name].motions()):
+    by_joint = {}
+    first = 0
+    for name, joint in lowered(mechanism).joints.items():
+        for motion, part, _ in slices(joint.motions()):
             if motion.kind == ECCENTRICITY and motion.components and motion.play is not None:
                 by_joint[name] = Orbit(states[:, first:][:, part], float(motion.play))
-        first += len(state.position)
+        first += len(joint.initial_state().position)
     return by_joint

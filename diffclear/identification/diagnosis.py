@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _keys
 from .._fields import Role
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..laws.contact import AbstractContact, AbstractHysteresisContact
 from ..laws.friction import AbstractFriction
 from ..mechanism.inertia import impossible_inertias
@@ -104,14 +104,13 @@ def about_impacts(problem: Problem, trajectories: Sequence[Trajectory]) -> Itera
     It then only damps a seated contact, by an amount that depends on some earlier, unseen, impact.
     """
     laws = {key: part for key, part, _ in _keys.walk(problem.mechanism)}
-    system = None
     for name in problem.reported.values():
         owner, _, field = problem.unknowns.keys[name].rpartition(".")
         law = laws.get(owner)
         is_latched = isinstance(law, AbstractHysteresisContact) and law.reference_speed is None
         if field != "restitution" or not is_latched:
             continue
-        system = system or System(problem.mechanism)
+        system = outline(problem.mechanism)
         # A shared law may be that of any site.
         sites = [owner in (f"{key}.contact", f"laws.{owner[5:]}") for key in system.site_keys]
         columns = np.flatnonzero(system.layout.mask("impact_speeds"))[sites]

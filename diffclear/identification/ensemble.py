@@ -8,14 +8,17 @@ import jax
 import numpy as np
 
 from .._jax.devices import find_device
-from .._jax.lanes.queue import LANES
 from ..simulation.batch import in_parallel, suits_lanes
 from ..sweeps.cluster import Cluster
-from .forward import ForwardModel, Window, advance_batch
+from .forward import ForwardModel, Window
+from .model import advance_batch
 from .monitor import Monitor
 
-BATCH = 4 * LANES
-"""The runs in one batch. All batches have this size, so that they share a compilation."""
+BATCH = 64
+"""The runs in one batch, and the members of a population. It is a few times the vector lanes.
+
+All batches have this size, so that they share a compilation.
+"""
 
 _MOST_SAMPLES = 20_000
 """A batch holds every state at every sample, so longer recordings are run one at a time."""
@@ -79,7 +82,7 @@ def _residuals(
             padding(points[:, : forward.model.size]),
             padding(np.array(list(map(forward.initial_state, points)))),
             np.resize(list(map(forward.start, points)), BATCH),
-            forward.padded_from_start(points[0], end),
+            forward.from_start(points[0], end, forward.shared_length),
         )
     pairs = zip(np.asarray(readings), points, strict=False)
     return np.dstack([forward.residuals(run[:end], Window(0, end, at)) for run, at in pairs])

@@ -11,28 +11,15 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
-from .._fields import Real
-from .._jax.programs import Program
-from .._jax.tangents import push_forward
-from ..dynamics.assembly import assemble
-from ..dynamics.system import State, System
-from ..mechanism.disturbances import Disturbances
-from ..mechanism.mechanism import Mechanism
 from ..simulation.batch import in_parallel
-from ..simulation.sampling import SensorSamples, padded_count, sample
-from ..simulation.solve import Restart
-from ..simulation.solver import Solver
+from ..simulation.sampling import padded_count
 from ..simulation.status import Status
+from .model import Model, SolveSpan, advance, advance_with_tangents, assembled_state, solve_status
 from .monitor import Monitor
-from .parameters import Point, Scaling
 from .rig.sensor_errors import SensorErrors
-from .weights import Embedding
 
 CHUNK = 256
 """The number of samples in one solve of a window that starts from a given state."""
@@ -49,122 +36,6 @@ derivatives would take as long as compiling those of the whole motion."""
 
 _RUN_IN = (1.0, 3.0)
 """The fewest and the most cycles for which a machine settles before its recording begins."""
-
-
-class Model(eqx.Module):
-    """A mechanism as a function of a point.
-
-    The point has a coordinate for each of `keys`, then those of the learned weights, and then one
-    for each coefficient of the `disturbances`.
-    """
-
-    mechanism: Mechanism
-    solver: Solver
-    scaling: Scaling
-    keys: tuple[str, ...] = eqx.field(static=True)
-    embedding: Embedding
-    disturbances: Disturbances | None = None
-    by_twists: bool = eqx.field(static=True, default=False)
-    """Whether it is solved for the twists of its gears alone, which then need no initial state."""
-
-    @property
-    def size(self) -> int:
-        return len(self.scaling.lower)
-
-    def at(self, point: Point) -> Mechanism:
-        """Return the mechanism with the values at `point`, which may be traced."""
-        values = self.scaling.values(jnp.asarray(point))
-        bounded, weights, factors = jnp.split(
-            values, np.cumsum([len(self.keys), self.embedding.size]).tolist()
-        )
-        by_key = dict(zip(self.keys, bounded, strict=True)) | self.embedding(weights)
-        mechanism = self.mechanism.with_values(by_key)
-        if self.disturbances is None:
-            return mechanism
-        return mechanism.disturbed(self.disturbances.scaled(factors))
-
-
-class SolveSpan(eqx.Module):
-    """The settings of one solve: from `start` to `stop` (s), within a `budget` of steps.
-
-    The sensors are read at `times`, and the states `lag` seconds earlier. Past `stop` both are NaN.
-    Only a solve from the initial state with no budget serves every JAX transformation.
-    """
-
-    times: np.ndarray
-    start: Real
-    stop: Real
-    lag: Real
-    tolerance: Real
-    budget: Real | None
-
-
-def _solve(model: Model, point: Point, state: State | None, stretch: SolveSpan) -> SensorSamples:
-    solver = dataclasses.replace(model.solver, tolerance=stretch.tolerance)
-    restart = None if stretch.budget is None else Restart(state, stretch.budget)
-    times, span = jnp.asarray(stretch.times), (stretch.start, stretch.stop)
-    mechanism = model.at(point)
-    state_times = times - stretch.lag
-    return sample(mechanism, times, state_times, *span, solver, restart, by_twists=model.by_twists)
-
-
-@Program
-def advance(
-    model: Model, point: Point, state: State | None, stretch: SolveSpan
-) -> tuple[Float[Array, "times sensors"], Float[Array, "times state"], Array]:
-    """Solve once, and return the sensors' readings, the states and the number of steps.
-
-    A `state` of None stands for the mechanism's initial state.
-    """
-    run = _solve(model, point, state, stretch)
-    return jnp.stack(list(run.sensors.values()), axis=1), run.states, run.status.steps
-
-
-@Program
-def advance_batch(
-    model: Model, points: Point, states: State, starts: Array, stretch: SolveSpan
-) -> Float[Array, "runs times sensors"]:
-    """Return the readings of runs that each have a point, a state and a start (s)."""
-
-    def readings(point: Point, state: State, start: Real) -> Array:
-        return advance.traceable(model, point, state, dataclasses.replace(stretch, start=start))[0]
-
-    return jax.vmap(readings)(points, states, starts)
-
-
-@Program
-def _advance_with_tangents(
-    model: Model,
-    point: Point,
-    directions: Float[Array, "point columns"],
-    state: State,
-    tangents: Array,
-    stretch: SolveSpan,
-) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    """Return the Jacobians of the readings and of the last state, and then those two themselves.
-
-    Each column moves the point along one of the `directions`, and the `state` along its `tangents`.
-    """
-
-    def perturbed(change: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        start = state + tangents @ change
-        readings, states, _ = advance.traceable(model, point + directions @ change, start, stretch)
-        return (readings, states[-1]), (readings, states[-1])
-
-    columns = directions.shape[1]
-    return push_forward(perturbed, jnp.zeros(columns), jnp.eye(columns))
-
-
-@jax.jit
-def _status(model: Model, point: Point, state: State | None, stretch: SolveSpan) -> Status:
-    return _solve(model, point, state, stretch).status
-
-
-@Program
-def _assemble(model: Model, point: Point, time: Real) -> State:
-    """Return the assembled state at `time`, or NaN if there is none."""
-    assembly = assemble(System(model.at(point)), time)
-    return jnp.where((assembly.open_loop < 0) & assembly.is_seated, assembly.state, jnp.nan)
 
 
 class Window(NamedTuple):
@@ -245,7 +116,7 @@ class ForwardModel:
         """Return the assembled state at the `start`, or NaN if there is none."""
         if self.model.by_twists:
             return np.zeros(0)
-        return np.asarray(_assemble(self.model, point[: self.model.size], self.start(point)))
+        return np.asarray(assembled_state(self.model, point[: self.model.size], self.start(point)))
 
     def _initial_tangent(self, point: np.ndarray, direction: np.ndarray) -> np.ndarray:
         step = _NUDGE * np.pad(direction, (0, len(point) - len(direction)))
@@ -253,14 +124,14 @@ class ForwardModel:
         rise = self.initial_state(point + step) - self.initial_state(point - step)
         return np.nan_to_num(rise) / (2 * _NUDGE)
 
-    def from_start(self, point: np.ndarray, end: int) -> SolveSpan:
-        """Describe the solve from the initial state up to the sample `end`."""
-        return self._rows_from_start(point, np.arange(self.padded_length), end)
+    @property
+    def shared_length(self) -> int:
+        """The samples of a solve, rounded up to a length whose programs other fits can use."""
+        return padded_count(self.padded_length, tightly=True)
 
-    def padded_from_start(self, point: np.ndarray, end: int) -> SolveSpan:
-        """Describe the same solve at one of a few lengths, whose programs other fits can use."""
-        length = padded_count(self.padded_length, tightly=True)
-        return self._rows_from_start(point, np.arange(length), end)
+    def from_start(self, point: np.ndarray, end: int, length: int | None = None) -> SolveSpan:
+        """Describe the solve from the initial state up to the sample `end`, in `length` samples."""
+        return self._rows_from_start(point, np.arange(length or self.padded_length), end)
 
     def _rows_from_start(self, point: np.ndarray, rows: np.ndarray, end: int) -> SolveSpan:
         times = self.times[np.minimum(rows, len(self) - 1)]
@@ -271,8 +142,7 @@ class ForwardModel:
 
         There is one, unless the motion is prescribed. Any block can then be read on its own.
         """
-        length = padded_count(self.padded_length, tightly=True)
-        length = min(length, _BLOCK) if self.is_prescribed else length
+        length = min(self.shared_length, _BLOCK) if self.is_prescribed else self.shared_length
         return [
             (
                 self._rows_from_start(point, first + np.arange(length), end),
@@ -349,7 +219,7 @@ class ForwardModel:
             for column, direction in enumerate(() if self.is_prescribed else directions.T):
                 tangents[:, column] = self._initial_tangent(point, direction)
             directions = np.pad(directions, ((0, 0), (0, width - len(group))))
-            (slopes, _), (values, _) = _advance_with_tangents(
+            (slopes, _), (values, _) = advance_with_tangents(
                 self.model, point[:size], directions, state, tangents, stretch
             )
             count = rows.stop - rows.start
@@ -378,7 +248,7 @@ class ForwardModel:
         directions = np.eye(len(window.point), tangents.shape[1])
         for stretch, count in self._stretches(window):
             (chunk_jacobian, tangents), (chunk_readings, state) = jax.device_get(
-                _advance_with_tangents(
+                advance_with_tangents(
                     self.model, window.point, directions, state, tangents, stretch
                 )
             )
@@ -403,10 +273,10 @@ class ForwardModel:
         """Return the state at sample `first` of a run that began `run_in` seconds before it."""
         times = np.linspace(self.times[first] - run_in, self.times[first], CHUNK + 1)
         stretch = self._stretch(times, times[0] - self.lag, np.inf, self.lag)
-        state = np.asarray(_assemble(self.model, point, float(stretch.start)))
+        state = np.asarray(assembled_state(self.model, point, float(stretch.start)))
         return np.asarray(advance(self.model, point, state, stretch)[1])[-1]
 
     def status(self, window: Window) -> Status:
         """Return the status of a run from the initial state, which says why it fails if it does."""
         stretch = self.from_start(window.point, window.end)
-        return _status(self.model, window.point[: self.model.size], None, stretch)
+        return solve_status(self.model, window.point[: self.model.size], None, stretch)

@@ -16,7 +16,8 @@ from ..laws.base import LawName
 from ..laws.friction import Components, FrictionLaw, resist
 from ..laws.smooth import length
 from ..simulation.sampling import read_along
-from .forward import Model, Trajectory
+from .forward import Trajectory
+from .model import Model
 from .problem import Problem
 from .result import LawCurve
 

@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..simulation.batch import in_parallel
 from ..simulation.equations import is_stiff
 from .forward import ForwardModel, Trajectory, Window
@@ -35,7 +35,7 @@ def piloted(
     nominal = problem.starting_point(prior)
     points = np.where(problem.searched, sobol_points(_RUNS, prior, rng), nominal)
     points[0] = nominal
-    system = System(problem.mechanism)
+    system = outline(problem.mechanism)
     step_cost = system.layout.size * (_STIFF_COST if is_stiff(system, problem.study.solver) else 1)
 
     budgeted = copy.copy(problem)

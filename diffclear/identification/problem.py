@@ -11,13 +11,14 @@ import numpy as np
 from .. import _keys
 from .._errors import InputError, located, suggest
 from .._fields import Real, Role, Weights
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..mechanism.cycle import at_pace
 from ..mechanism.mechanism import Mechanism
 from ..recordings.noise import noise_level
 from ..recordings.recording import Recording
 from ..simulation.twists import only_twists
-from .forward import ForwardModel, Model, Trajectory, Window
+from .forward import ForwardModel, Trajectory, Window
+from .model import Model
 from .monitor import Monitor
 from .parameters import HELD, PriorRows, Unknowns
 from .priors import DEVIATIONS
@@ -214,7 +215,7 @@ class Problem:
     @cached_property
     def is_prescribed(self) -> bool:
         """Whether nothing is integrated, so that the solver's tolerance has no effect."""
-        return System(self.mechanism_at(self.point({}))).is_prescribed
+        return outline(self.mechanism_at(self.point({}))).is_prescribed
 
     @cached_property
     def by_twists(self) -> bool:
@@ -285,7 +286,7 @@ class Problem:
             tolerance=float(solver.tolerance),
             errors=errors,
             cycle=self.rig.cycle,
-            is_prescribed=System(model.mechanism).is_prescribed,
+            is_prescribed=outline(model.mechanism).is_prescribed,
         )
 
     def count(self, horizon: float) -> int:

@@ -8,7 +8,7 @@ gears, which needs no integration. The links' sensors then give the meshes alone
 import dataclasses
 from collections.abc import Collection, Mapping
 
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..mechanism.joints.transmission import MESH_FIELDS
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import DriveSensor
@@ -49,7 +49,7 @@ def has_two_sides(study: Study) -> bool:
     for recording in study.recordings:
         if recording.signals.keys() != mechanism.sensors.keys():
             return False
-    return System(_with_rigid_gears(mechanism)).is_prescribed
+    return outline(_with_rigid_gears(mechanism)).is_prescribed
 
 
 def _with_rigid_gears(mechanism: Mechanism) -> Mechanism:

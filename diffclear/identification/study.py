@@ -11,7 +11,7 @@ from .. import _keys
 from .._errors import InputError, located, require_type, suggest
 from .._fields import Real, Text
 from .._units import Unit, Units
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..mechanism.cycle import at_pace
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.names import check_body
@@ -148,7 +148,7 @@ class Study:
         has_start |= any(recording.as_recorded.start is not None for recording in self.recordings)
         if self.initial_state != "unknown" or has_start:
             return False
-        return not System(self.mechanism).is_prescribed
+        return not outline(self.mechanism).is_prescribed
 
     def signal(self, sensor: str) -> np.ndarray:
         """Return all that a sensor measured, with the recordings end to end and no gaps."""

@@ -19,8 +19,9 @@ from .._fields import Real
 from .._jax.devices import find_device
 from ..mechanism.measured import Measured
 from .estimator import Options
-from .forward import ForwardModel, Model, SolveSpan, advance
+from .forward import ForwardModel
 from .loss import Linearization, robust_loss
+from .model import Model, SolveSpan, advance
 from .multiple_shooting.anchors import Anchor, anchored_readings, anchors, lock_on
 from .multiple_shooting.pooling import Segment
 from .parameters import Point, PriorRows

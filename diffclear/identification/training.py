@@ -20,7 +20,8 @@ from .._errors import ComputationError
 from ..simulation.batch import in_parallel
 from . import diagnosis
 from .estimator import Options
-from .forward import Model, SolveSpan, Window, advance
+from .forward import Window
+from .model import Model, SolveSpan, advance
 from .problem import Problem
 from .result import FitWarning
 from .single_shooting.misfit import Misfit, Stretch

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import functools
 from collections.abc import Collection, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Self
@@ -14,6 +13,7 @@ from jaxtyping import PyTree
 from .. import _keys
 from .._errors import InputError, join_key, located, require_type
 from .._fields import OptionalVector, Real, Requirement, Vector, derived, is_traced
+from .._memo import per_instance
 from .._part import Named, Part
 from ..laws.base import AbstractLaw
 from .algebra import Vec, vector
@@ -288,6 +288,10 @@ class Mechanism(Part):
 
     def outputs(self) -> dict[str, Output]:
         """List everything that a run can report, by key, each with its `unit` and `components`."""
+        return dict(self._listed_outputs())
+
+    @per_instance
+    def _listed_outputs(self) -> dict[str, Output]:
         turning = () if self.planar else XYZ
         of_body = {
             "position": Output("m", XYZ),
@@ -322,10 +326,10 @@ class Mechanism(Part):
 
     def sensor_units(self) -> dict[str, str]:
         """Return the SI unit of each sensor, by name."""
-        units, outputs = {}, functools.cache(self.outputs)
+        units = {}
         for name, sensor in self.sensors.items():
             with located(f"sensors.{name}"):
-                units[name] = sensor._unit_among(self, outputs)
+                units[name] = sensor.si_unit(self)
         return units
 
     def signal_units(self) -> dict[str, str]:

@@ -2,8 +2,7 @@
 
 import abc
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from .._errors import InputError, located
@@ -22,14 +21,13 @@ from .._fields import (
 from .algebra import Vec, direction
 from .body import GROUND
 from .names import check_body, check_joint
-from .outputs import Output, find_output
+from .outputs import find_output
 from .points import Point
 from .states import AbstractStatefulPart, Snapshot, States, scalar_output
 
 if TYPE_CHECKING:
     from .mechanism import Mechanism
 
-_Outputs = Callable[[], Mapping[str, Output]]
 
 _MOUNT_DAMPING = 0.05
 
@@ -101,10 +99,6 @@ class AbstractSensor(AbstractStatefulPart):
         Raises:
             InputError: If the sensor names a body or a joint that does not exist.
         """
-
-    def _unit_among(self, mechanism: "Mechanism", outputs: _Outputs) -> str:
-        """Return `si_unit`, given a cache of the mechanism's outputs, which are slow to list."""
-        return self.si_unit(mechanism)
 
     @abc.abstractmethod
     def quantity(self, now: Snapshot) -> Real:
@@ -192,15 +186,13 @@ class Sensor(AbstractSensor):
     measures: str = Text().field()
 
     def si_unit(self, mechanism: "Mechanism") -> str:
-        return self._unit_among(mechanism, cache(mechanism.outputs))
-
-    def _unit_among(self, mechanism: "Mechanism", outputs: _Outputs) -> str:
+        outputs = mechanism.outputs()
         with located("measures"):
-            name, index = find_output(self.measures, outputs())
-            if outputs()[name].components and index is None:
-                example = f"{name}.{outputs()[name].components[0]}"
+            name, index = find_output(self.measures, outputs)
+            if outputs[name].components and index is None:
+                example = f"{name}.{outputs[name].components[0]}"
                 raise InputError(f"{name!r} has several components. Name one, such as {example!r}.")
-        return outputs()[name].unit
+        return outputs[name].unit
 
     def quantity(self, now: Snapshot) -> Real:
         return scalar_output(now, self.measures)

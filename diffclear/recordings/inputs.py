@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from .._errors import InputError, suggest
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..mechanism.measured import covered_span
 from ..mechanism.mechanism import Mechanism
 from .denoising import denoised, stretches
@@ -106,7 +106,7 @@ def within_inputs(recording: Recording, mechanism: Mechanism, *, known_start: bo
         for stretch in stretches(sampled)[1:] if is_imposed(key) else ():
             edges = np.clip([stretch.start - _BRIDGE, stretch.start + _BRIDGE], 0, len(sampled) - 1)
             in_dropout |= (times >= sampled[edges[0]]) & (times <= sampled[edges[1]])
-    if late and known_start and not System(following(mechanism, whole)).is_prescribed:
+    if late and known_start and not outline(following(mechanism, whole)).is_prescribed:
         raise InputError(
             f"{late[0]}, after the initial state at {whole.origin:g} s. Begin fit.time_range there "
             'and give the initial values of that time, or set initial_state = "unknown".',

@@ -16,8 +16,9 @@ from ..dynamics.system import State, System
 from .corrections import with_closed_loops, with_impact_speeds, with_jams, with_saltation
 from .crossings import Passage, missed_error, saltation
 from .diffrax_steps import DiffraxSteps
+from .driver import take_adaptive_steps
 from .equations import Equations
-from .loop import LoopResult, Tape, take_adaptive_steps
+from .loop import LoopResult, Tape
 from .method import Method, StepInterpolant, ode_term
 from .reversing import replay
 from .rodas import Rodas4

@@ -13,7 +13,7 @@ from jaxtyping import Array
 from .._jax.devices import find_device
 from .._jax.lanes.queue import LANES
 from .._jax.settings import is_plain
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..mechanism.mechanism import Mechanism
 from .adaptive import diffrax_solver
 from .equations import is_stiff
@@ -77,7 +77,7 @@ def suits_lanes(mechanism: Mechanism, solver: Solver) -> bool:
     """Return whether a batch is much quicker in a CPU's vector lanes, as explicit steps are."""
     if is_plain() or solver.is_rigid or not is_explicit_tableau(diffrax_solver(solver)):
         return False
-    system = System(mechanism)
+    system = outline(mechanism)
     return not (system.is_prescribed or is_stiff(system, solver))
 
 

@@ -14,6 +14,7 @@ from .._jax.references import holds_own_code
 from .._jax.rolling.evaluation import rolled
 from .._jax.switches import Kind, Source, Switches, can_hide_a_pulse, can_spoil_a_derivative
 from ..dynamics.compact import is_rolled
+from ..dynamics.outline import Outline
 from ..dynamics.system import State, System
 from ..mechanism.algebra import stacked
 from .scales import error_scale, speed_scale
@@ -73,7 +74,7 @@ def switches_of(
     return Switches(function, size, positions, is_wanted, whole=whole) or None
 
 
-def is_stiff(system: System, solver: Solver) -> bool:
+def is_stiff(system: System | Outline, solver: Solver) -> bool:
     """Return whether the solve takes the linearly implicit steps of RODAS."""
     return solver.method == "rodas4" or (solver.method == "auto" and system.is_stiff)
 

@@ -71,6 +71,15 @@ def choose(condition: Condition, if_true: _Tree, if_false: _Tree) -> _Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
+def _rough_power(base: Array, exponent: Real) -> Array:
+    """Return a power in single precision, which XLA works out in the vector lanes.
+
+    In double precision it calls the C library once for each lane.
+    """
+    logarithm = jnp.log(base.astype(jnp.float32))
+    return jnp.exp(logarithm * jnp.float32(exponent)).astype(float)
+
+
 def _next_crossing(
     gap: Gap, acceleration: Real, time: Real, least: Real, entry_step: Real, jumps: np.ndarray
 ) -> _Landing:
@@ -141,7 +150,7 @@ class LandingController(NamedTuple):
         """Choose the next step. The one that was tried is kept if its error is under 1."""
         t0, t1 = last.start, last.end
         step, finite, keep = stop_gradient(t1 - t0), jnp.isfinite(error), error < 1
-        factor = 0.8 * jnp.where(finite, error, jnp.inf) ** (-1 / error_order)
+        factor = 0.8 * _rough_power(jnp.where(finite, error, jnp.inf), -1 / error_order)
         proposed = step * jnp.clip(factor, 0.2, 10.0)
         # An easy step that was cut short says nothing against the one that was wanted.
         cut_short = (factor > 1) & (step < 0.99 * last.proposed)

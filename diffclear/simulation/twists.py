@@ -23,6 +23,7 @@ from .._fields import Real, ensured
 from ..dynamics.drivetrain import with_main, with_relations
 from ..dynamics.joint_friction import bearings
 from ..dynamics.linear import inverse, product
+from ..dynamics.outline import outline
 from ..dynamics.system import State, System
 from ..mechanism.algebra import Vec, stacked, unstacked
 from ..mechanism.joints.base import JointState
@@ -61,7 +62,7 @@ def only_twists(mechanism: Mechanism) -> bool:
         Arm(mechanism).tree()
     except InputError:
         return False
-    return System(mechanism.with_rigid_gears()).is_prescribed
+    return outline(mechanism.with_rigid_gears()).is_prescribed
 
 
 class _Step(NamedTuple):

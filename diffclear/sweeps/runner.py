@@ -15,7 +15,7 @@ from jaxtyping import Array, PyTree
 from .._errors import InputError
 from .._jax.devices import Device
 from .._jax.programs import traced_afresh
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..simulation.batch import core_count, in_batches, lane_batch_size, suits_lanes
 from ..simulation.status import Outcome, Status
 from .job import Job, RunResult
@@ -130,10 +130,10 @@ class Runner:
 
 def _sizes(job: Job) -> tuple[int, int]:
     """Return the bytes that one run of a batch needs while it is computed, and then returns."""
-    system = System(job.mechanism, rigid=job.solver.is_rigid)
+    states = outline(job.mechanism).layout.size
     samples = len(job.times) if job.needs_samples else 1
     # The compiler keeps several copies of the samples, and many outputs may be read from them.
-    working = 8 * 8 * len(system.pack(system.initial_states.values())) * (samples + job.cycles + 16)
+    working = 8 * 8 * states * (samples + job.cycles + 16)
     return working, 8 * samples * (len(job.mechanism.sensors) + 3 * len(job.outputs) + 1)
 
 

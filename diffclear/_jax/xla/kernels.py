@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import jax
 from jax.extend.xla import register_hlo_module_transformation
@@ -22,8 +22,6 @@ one can, but XLA gives it only loops of up to 64 fusions on arrays, and calls th
 """
 
 _LARGEST_MERGED = 1 if HAS_LEGACY_EMITTER else LARGEST
-_MOST_FUSIONS = 900
-"""The newer emitter takes minutes over a kernel with many more, so such a loop stays in parts."""
 
 _AS_ONE_KERNEL = 'xla_cpu_small_call="true"'
 
@@ -58,38 +56,26 @@ def _finished(serialized: bytes) -> bytes | None:
     kernels = {call.callee("to_apply") for call in calls if _AS_ONE_KERNEL in call.attributes}
 
     finished = []
-    fusions: dict[str, int] = {}
     for computation in computations:
         if any(instruction.opcode == "fusion" for instruction in computation.instructions):
             *bodies, computation = merged(computation, callees, _LARGEST_MERGED)
             finished += bodies
-        fusions[computation.name] = sum(
-            _fusions(each, fusions) for each in computation.instructions
-        )
         if HAS_LEGACY_EMITTER or computation.name in kernels:
             finished.append(computation)
         else:
-            finished += _with_loops_as_kernels(computation, fusions)
+            finished += _with_loops_as_kernels(computation)
     text = heading + "\n".join(map(str, finished))
     return _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
 
 
-def _fusions(instruction: Instruction, counts: Mapping[str, int]) -> int:
-    """Count an instruction's fusions, given the `counts` of the computations that it may call."""
-    callees = listing.NAME.findall(instruction.attributes)
-    return (instruction.opcode == "fusion") + sum(counts.get(name, 0) for name in callees)
-
-
-def _with_loops_as_kernels(
-    computation: Computation, fusions: Mapping[str, int]
-) -> Iterator[Computation]:
+def _with_loops_as_kernels(computation: Computation) -> Iterator[Computation]:
     """Put each loop into a call that is marked to be one kernel, as XLA does with a small one.
 
     If a loop cannot be one, as when it calls LAPACK, the newer emitter ignores the mark.
     """
     instructions = []
     for instruction in computation.instructions:
-        if instruction.opcode == "while" and _fusions(instruction, fusions) <= _MOST_FUSIONS:
+        if instruction.opcode == "while":
             name, kind = instruction.name, instruction.type
             state = Instruction(f"{name}.state", kind, "parameter", "0")
             loop = Instruction(f"{name}.loop", kind, "while", state.name, instruction.attributes)

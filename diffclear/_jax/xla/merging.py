@@ -29,9 +29,6 @@ _FREE = "bitcast", "constant", "parameter"
 _MOST_SCALAR_RESULTS = 48
 """Scalars with more results feed a derivative's lanes, and are quicker if they go between those."""
 
-_MOST_UNMERGED = 400
-"""Where each fusion is dear to compile, more than this are merged all the same."""
-
 _MOST_OPERATIONS = 3000
 """A fusion is closed at this size, since the time to compile it grows faster than that."""
 
@@ -71,9 +68,7 @@ def merged(
     bodies, instructions = [], []
     for place in sorted(groups, key=lambda place: place.level):
         members = groups[place]
-        if place.extent is None or not _is_worth_merging(
-            members, needed, computation, is_dear=largest > 1
-        ):
+        if place.extent is None or not _is_worth_merging(members, needed, computation):
             instructions += members
         else:
             body, calls = _as_one(members, needed, types, callees)
@@ -82,15 +77,11 @@ def merged(
     return [*bodies, computation._replace(instructions=instructions)]
 
 
-def _is_worth_merging(
-    members: list[Instruction], needed: set[str], within: Computation, *, is_dear: bool
-) -> bool:
-    """Weigh a group. Each fusion `is_dear` to compile under the emitter that can merge arrays."""
+def _is_worth_merging(members: list[Instruction], needed: set[str], within: Computation) -> bool:
     results = sum(member.name in needed for member in members)
     is_crowded = members[0].size == 1 and results > _MOST_SCALAR_RESULTS
     runs_once = within.heading.startswith("ENTRY")
-    is_long = is_dear and len(members) > _MOST_UNMERGED
-    return len(members) > 1 and (runs_once or is_long or not is_crowded)
+    return len(members) > 1 and (runs_once or not is_crowded)
 
 
 def _parts(instruction: Instruction, callees: Mapping[str, Computation]) -> list[Instruction]:

@@ -14,7 +14,7 @@ from ..._jax.vmapping import in_turn
 from ...dynamics.system import State
 from ..diagnosis import about_windows
 from ..estimator import Options
-from ..forward import Model, SolveSpan, advance
+from ..model import Model, SolveSpan, advance
 from ..problem import Problem
 from .coordinates import place_state
 from .estimator import MultipleShooting, PooledFit, track_recordings, window_summary

@@ -12,7 +12,8 @@ from jaxtyping import Array
 from ..._fields import Real
 from ..._jax.programs import Program
 from ...dynamics.system import State, System
-from ..forward import ForwardModel, Model, Window
+from ..forward import ForwardModel, Window
+from ..model import Model
 
 
 @Program

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from ... import _keys
 from ..._fields import Role
+from ...dynamics.bending import lowered
 from ...dynamics.drivetrain import with_dependent_coordinates
-from ...dynamics.system import System
+from ...dynamics.outline import outline
 from ...mechanism.body import GROUND
 from ...mechanism.carried import carried_by_joints
 from ...mechanism.cycle import rhythms
@@ -185,12 +185,11 @@ def sized_loads(
     loads: Mapping[str, WorkingLoad], mechanism: Mechanism, states: np.ndarray
 ) -> dict[str, WorkingLoad]:
     """Return the `loads`, made to suit the travel and the efforts of a run with these `states`."""
-    system = System(mechanism)
-    joints = system.mechanism.joints
+    pieces = lowered(mechanism)
+    joints = pieces.joints
     states = states[np.isfinite(states).all(axis=1)]
-    by_joint = with_dependent_coordinates(
-        joints, system.ties, system.unpack(jnp.asarray(states.T))[0]
-    )
+    coordinates, _ = outline(mechanism).layout.unpack(states.T)
+    by_joint = with_dependent_coordinates(joints, pieces.ties(), coordinates)
     carried = carried_by_joints(mechanism)
     sized = {}
     for name, load in loads.items():
