@@ -1,7 +1,7 @@
 """Speed and memory, as ratios in one run. It needs Linux, two cores and the `benchmark` extra.
 
     python experiments/benchmark.py [machines] [runs] [sweep] [gradients] [fit] [robots] [long_log]
-        [six_axis] [sizes] [chain] [gpu]
+        [unseen] [six_axis] [sizes] [chain] [gpu]
 
 With no names it runs all that the machine allows, in about an hour. The variable BASELINE
 names a commit to compare with, in place of the release. NEWEST names the Python of an environment
@@ -18,7 +18,7 @@ import diffclear  # noqa: F401  It switches JAX to float64.
 if __name__ == "__main__":
     print(f"Python {sys.version.split()[0]}, JAX {jax.__version__}, {jax.devices()}")
     sections = ["machines", "runs", "sweep", "gradients", "fit", "robots", "long_log"]
-    sections += ["six_axis", "sizes", "chain"]
+    sections += ["unseen", "six_axis", "sizes", "chain"]
     for name in sys.argv[1:] or sections + ["gpu"] * (jax.default_backend() == "gpu"):
         section = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{section.__doc__.splitlines()[0]}", flush=True)

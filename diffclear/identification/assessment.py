@@ -101,13 +101,9 @@ def linear_evidence(
     if not is_checked:
         fitted = refined = fitted._replace(jacobian=np.zeros_like(fitted.jacobian))
     deviations = 1 / np.hypot(prior.weights[prior.free], 12**0.5)
-    jacobian = fitted.jacobian.clip(-1e50, 1e50) * deviations
-    errors = jacobian - refined.jacobian.clip(-1e50, 1e50) * deviations
-    sizes, error_sizes = (tiling.sums(np.sum(part**2, axis=1)) for part in (jacobian, errors))
-    agreement = np.clip(1 - _RESOLVED**2 * error_sizes / (sizes + 1e-300), 0.0, 1.0)
     coherence = weighing.coherence(fitted.residuals, measured)
     used = (minimised or weighing).weights(fitted.residuals)
-    weights = tiling.spread(used * coherence * agreement)
+    tiles = tiling.spread(np.arange(len(used)))
     overweights = tiling.spread(used / weighing.weights(fitted.residuals))[:, None]
 
     selection = np.eye(len(prior.free))[prior.free] / deviations[:, None]
@@ -117,10 +113,15 @@ def linear_evidence(
     gradients = np.zeros((len(prior.free), 2))
     for sensor in range(sensors):
         rows = tiling.spread(tiling.sensors == sensor)
-        roots = np.sqrt(weights[rows])[:, None]
-        shapes, strengths, axes = np.linalg.svd(roots * jacobian[rows], full_matrices=False)
+        jacobian = fitted.jacobian[rows].clip(-1e50, 1e50) * deviations
+        errors = jacobian - refined.jacobian[rows].clip(-1e50, 1e50) * deviations
+        sizes = np.bincount(tiles[rows], np.sum(jacobian**2, axis=1), len(used))
+        error_sizes = np.bincount(tiles[rows], np.sum(errors**2, axis=1), len(used))
+        agreement = np.clip(1 - _RESOLVED**2 * error_sizes / (sizes + 1e-300), 0.0, 1.0)
+        roots = np.sqrt(used * coherence * agreement)[tiles[rows], None]
+        shapes, strengths, axes = np.linalg.svd(roots * jacobian, full_matrices=False)
         # A direction that is only the first Jacobian's error is absent from the second.
-        confirmed = np.sum(shapes * (roots * (jacobian - errors)[rows] @ axes.T), axis=0)
+        confirmed = np.sum(shapes * (roots * (jacobian - errors) @ axes.T), axis=0)
         resolved = np.clip(2 * confirmed - strengths, 0.0, strengths)
         sensitivity = resolved[:, None] * axes @ selection
         scatter = shapes.T @ (overweights[rows] * shapes)

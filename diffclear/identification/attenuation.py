@@ -18,7 +18,8 @@ from ..recordings.noise import noise_level
 from ..recordings.recording import Recording
 from .assessment import equilibrated_inverse
 from .estimator import Solution
-from .single_shooting.misfit import Misfit, Stretch
+from .single_shooting.misfit import Misfit, weighted_gram
+from .single_shooting.stretch import Stretch
 
 
 class Attenuation(NamedTuple):
@@ -47,9 +48,11 @@ def attenuation(solution: Solution, rng: np.random.Generator) -> Attenuation:
     misfit = Misfit.at(before, point, solution.prior).evened(point)
     residuals = before.residuals(point)
     added_residuals = after.residuals(point) - residuals
-    added_jacobian = np.zeros((len(residuals), problem.size))
-    added_jacobian[:, misfit.moving] = after.jacobian_by(point, misfit.moving)
-    added_jacobian[:, misfit.moving] -= before.jacobian_by(point, misfit.moving)
+    columns = np.flatnonzero(misfit.moving)
+    jacobian = before.jacobian(point, columns)
+    curvature = np.asarray(misfit.linearize_with(point, jacobian).curvature) / 2
+    added_jacobian = after.jacobian(point, columns)
+    added_jacobian -= jacobian
     if not np.isfinite(added_jacobian).all():
         return _bounded(solution, rng)
 
@@ -57,13 +60,12 @@ def attenuation(solution: Solution, rng: np.random.Generator) -> Attenuation:
     sensors = before.tiling.spread(before.tiling.sensors)
     present, added = (np.bincount(sensors, part**2) for part in (residuals, added_residuals))
     believable = np.min(present[added > 0] / added[added > 0], initial=1.0)
-    weighted = (
-        believable * before.tiling.spread(misfit.weighing.weights(residuals)) * added_jacobian.T
-    )
-    curvature = np.asarray(misfit.linearize(point).curvature) / 2
+    weights = believable * before.tiling.spread(misfit.weighing.weights(residuals))
     inverse = equilibrated_inverse(curvature + 0.01 * np.eye(problem.size))
-    share = np.diag(inverse @ weighted @ added_jacobian @ inverse) / np.diag(inverse)
-    return Attenuation(np.abs(inverse @ weighted @ added_residuals), np.minimum(share, 1.0))
+    gains = inverse[:, misfit.moving]
+    share = np.diag(gains @ weighted_gram(added_jacobian, weights) @ gains.T) / np.diag(inverse)
+    bias = gains @ ((weights * added_residuals) @ added_jacobian)
+    return Attenuation(np.abs(bias), np.minimum(share, 1.0))
 
 
 def _noisier(recording: Recording, rng: np.random.Generator) -> Recording:

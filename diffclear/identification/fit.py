@@ -28,6 +28,7 @@ from .result import FitResult
 from .sides import has_two_sides, joined, link_side, motor_side
 from .solving import solve
 from .study import Study
+from .thinning import thinned
 from .validation import validate
 
 _CHECKS = "profiles and validation"
@@ -107,6 +108,7 @@ def fit(
 
         def fitted(study: Study, checkpoint: Callable[[FitResult], None] | None) -> FitResult:
             study.require_fit()
+            study = thinned(study)
             excerpts = Excerpts(study, study)
             try:
                 excerpts = excerpts_of(study, monitor)

@@ -207,7 +207,7 @@ class ForwardModel:
         blocks = self.patient().blocks(point, end)
         state = self.initial_state(point)
         places = np.flatnonzero(columns < size)
-        jacobian = np.zeros((end, len(self.noise), len(columns)))
+        jacobian = np.zeros((end, len(self.noise), len(columns)), order="F")
         readings = np.zeros((end, len(self.noise)))
 
         def solve(task: tuple[int, tuple[SolveSpan, slice]]) -> None:
@@ -229,7 +229,9 @@ class ForwardModel:
 
         in_parallel(solve, itertools.product(range(0, max(len(places), 1), width), blocks))
         if self.errors is not None:
-            jacobian = self.errors.delayed(jacobian, self._error_coefficients(point))
+            coefficients = self._error_coefficients(point)
+            for place in places:  # One at a time, to save memory.
+                jacobian[..., place] = self.errors.delayed(jacobian[..., place], coefficients)
             of_errors = 2 * self.errors.jacobian(readings)
             is_error = (columns >= size) & (columns < size + of_errors.shape[2])
             jacobian[..., is_error] = of_errors[..., columns[is_error] - size]

@@ -24,7 +24,8 @@ from .forward import Window
 from .model import Model, SolveSpan, advance
 from .problem import Problem
 from .result import FitWarning
-from .single_shooting.misfit import Misfit, Stretch
+from .single_shooting.misfit import Misfit
+from .single_shooting.stretch import Stretch
 
 _DIRECTIONS = 24
 """How many combinations of weights are fitted in one round, for each law."""

@@ -19,8 +19,9 @@ from ..identification.result import Plan
 from ..identification.rig.rig import Rig
 from ..identification.sides import has_two_sides, link_side, motor_side
 from ..identification.single_shooting.estimator import evidence_at
-from ..identification.single_shooting.misfit import Misfit, Stretch
+from ..identification.single_shooting.misfit import Misfit
 from ..identification.single_shooting.starts import NUDGE, REPEATABLE
+from ..identification.single_shooting.stretch import Stretch
 from ..identification.study import Study
 from ..mechanism.cycle import rhythms
 from ..mechanism.ties import transmissions

@@ -10,7 +10,7 @@ from .._fields import Real
 _REACH = 3
 """How many of its own samples the filter looks ahead and back. More would sharpen its edge."""
 
-_STRIDE = 12
+STRIDE = 12
 """The readings of the model for each filtered sample. Dry friction's jumps need this many."""
 
 _COMPLETE = 0.05
@@ -22,7 +22,7 @@ def _kernel(offsets: np.ndarray) -> np.ndarray:
     return np.sinc(offsets) * np.sinc(offsets / _REACH)
 
 
-_WEIGHTS = _kernel(np.arange(2 * _REACH * _STRIDE) / _STRIDE - _REACH)
+_WEIGHTS = _kernel(np.arange(2 * _REACH * STRIDE) / STRIDE - _REACH)
 _WEIGHTS /= _WEIGHTS.sum()
 
 
@@ -68,12 +68,12 @@ class Band(eqx.Module):
 
     def noise_share(self, interval: float) -> float:
         """Return the factor by which white noise shrinks, if sampled every `interval` (s)."""
-        return float(np.sqrt(_WEIGHTS @ _WEIGHTS * _STRIDE * interval / self.spacing))
+        return float(np.sqrt(_WEIGHTS @ _WEIGHTS * STRIDE * interval / self.spacing))
 
     @staticmethod
     def correlations() -> list[float]:
         """Return those of filtered white noise, between samples that are 0, 1, 2... steps apart."""
-        products = np.correlate(_WEIGHTS, _WEIGHTS, "full")[len(_WEIGHTS) - 1 :: _STRIDE]
+        products = np.correlate(_WEIGHTS, _WEIGHTS, "full")[len(_WEIGHTS) - 1 :: STRIDE]
         return (products / products[0]).tolist()
 
     def reading_times(self, times: Float[Array, " times"]) -> Float[Array, " readings"]:
@@ -81,11 +81,11 @@ class Band(eqx.Module):
 
         Those are evenly spaced, but may end in repeats.
         """
-        steps = np.arange((len(times) + 2 * _REACH) * _STRIDE) / _STRIDE - _REACH
+        steps = np.arange((len(times) + 2 * _REACH) * STRIDE) / STRIDE - _REACH
         return jnp.minimum(times[0] + steps * self.spacing, times[-1] + self.reach)
 
     def of_readings(self, readings: Float[Array, " readings"]) -> Float[Array, " times"]:
         """Filter the model's readings, which were taken at `reading_times`."""
-        shares = readings.reshape(-1, _STRIDE) @ _WEIGHTS.reshape(-1, _STRIDE).T
+        shares = readings.reshape(-1, STRIDE) @ _WEIGHTS.reshape(-1, STRIDE).T
         count = len(shares) - 2 * _REACH
         return jnp.sum(jnp.stack([shares[k : k + count, k] for k in range(2 * _REACH)]), axis=0)

@@ -60,12 +60,12 @@ def _smoothed(times: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return levels
 
     knots = np.zeros(0, int)
+    fitted = _spline(times, levels, knots)
     while True:
         starts = np.r_[0, knots]
         sizes = np.diff(starts, append=count)
         middles = starts + sizes // 2
         can_halve = (sizes >= 2 * _SHORTEST) & (middles >= _DEGREE) & (middles < count - _DEGREE)
-        fitted = _spline(times, levels, knots)
         halved = _spline(times, levels, np.union1d(knots, middles[can_halve]))
         misfits = np.add.reduceat((levels - fitted) ** 2, starts)
         gains = np.add.reduceat((halved - fitted) ** 2, starts)
@@ -77,6 +77,7 @@ def _smoothed(times: np.ndarray, levels: np.ndarray) -> np.ndarray:
         if not np.any(is_needed & can_halve):
             break
         knots = np.union1d(knots, middles[is_needed & can_halve])
+        fitted = halved if np.all(is_needed[can_halve]) else _spline(times, levels, knots)
     is_coarse = len(knots) > count / (2 * _SHORTEST)
     return levels if is_coarse else fitted
 

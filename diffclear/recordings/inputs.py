@@ -3,10 +3,11 @@
 import dataclasses
 
 import numpy as np
+import scipy
 
 from .._errors import InputError, suggest
 from ..dynamics.outline import outline
-from ..mechanism.measured import covered_span
+from ..mechanism.measured import covered_span, usual_interval
 from ..mechanism.mechanism import Mechanism
 from .denoising import denoised, stretches
 from .recording import Recording
@@ -14,6 +15,8 @@ from .recording import Recording
 _SMOOTHING = 3.0
 """Within a bandwidth, a measured motion is by default smoothed at so many times that. Its
 acceleration's noise would otherwise fold into the band."""
+RIGID_UP_TO = 20.0
+"""Most robots vibrate above this frequency (Hz)."""
 _STEADY = 0.1
 """An input begins at rest if it changes at under this share of its RMS rate."""
 _BRIDGE = 6
@@ -53,6 +56,25 @@ def following(mechanism: Mechanism, recording: Recording, *, for_fit: bool = Fal
         )
         bound[key] = signal.continued() if for_fit else signal
     return mechanism.with_values(bound)
+
+
+def bandwidth_for(recording: Recording) -> float:
+    """Return a frequency (Hz) that is well above the logged motion's, and that the log resolves."""
+    fastest = 0.0
+    for values in recording.inputs.values():
+        present = np.isfinite(values)
+        times = recording.times[present]
+        interval = usual_interval(times)
+        even = np.interp(np.arange(times[0], times[-1], interval), times, values[present])
+        frequencies, power = scipy.signal.periodogram(np.diff(even), 1 / interval, "hann")
+        edge = np.searchsorted(np.cumsum(power), 0.95 * power.sum())
+        fastest = max(fastest, frequencies[edge])
+    most = RIGID_UP_TO
+    for values in recording.signals.values():
+        most = min(most, 0.2 / usual_interval(recording.times[np.isfinite(values)]))
+    # The filter drops three of its samples at each end, so a short log needs many.
+    least = 50 / np.ptp(recording.times)
+    return float(f"{min(max(10 * fastest, least), most):.2g}")
 
 
 def _column(recording: Recording, name: str, key: str) -> np.ndarray:

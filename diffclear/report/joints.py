@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 
 from .._errors import InputError
 from ..identification.result import FitResult
+from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import DriveSensor
 from ..recordings.inputs import following
-from ..robotics.arm import Arm
+from ..robotics.arm import Arm, Motion
 from ..robotics.feedforward import friction, link_efforts
 from .canvas import GREY, RED, Panel
 from .figures import JointTable, by_joint
@@ -44,6 +45,11 @@ class _Friction(NamedTuple):
     fitted: np.ndarray
 
 
+@jax.jit
+def _motion(mechanism: Mechanism, times: np.ndarray) -> Motion:
+    return jax.lax.map(Arm(mechanism).motion, times)
+
+
 def friction_panels(result: FitResult) -> list[Panel]:
     """Make a panel for each drive whose motion and effort were both recorded."""
     sensors = _effort_sensors(result)
@@ -59,12 +65,12 @@ def friction_panels(result: FitResult) -> list[Panel]:
     for recording, fitted, _ in result.curves.values():
         count = min(len(recording.times), _MOST_DOTS // len(result.curves) + 1)
         rows = np.linspace(0, len(recording.times) - 1, count).astype(int)
-        follower = Arm(following(result.mechanism, recording, for_fit=True))
-        motion = jax.vmap(follower.motion)(recording.times[rows])
-        states = zip(*map(np.asarray, motion), strict=True)
+        follower = following(result.mechanism, recording, for_fit=True)
+        motion = jax.device_get(_motion(follower, recording.times[rows]))
+        states = zip(*motion, strict=True)
         efforts = np.array([friction(v, link_efforts(q, v, a, model), model) for q, v, a in states])
         for name in sensors.keys() & fitted.keys():
-            speed = np.asarray(motion.velocity @ arm.coordinate(sensors[name].joint).shares)
+            speed = motion.velocity @ np.asarray(arm.coordinate(sensors[name].joint).shares)
             own = efforts @ np.asarray(arm.effort_row(sensors[name].joint))
             # All else that the model needs is taken off the measured effort.
             residual = (recording.signals[name] - fitted[name])[rows]

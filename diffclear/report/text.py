@@ -12,6 +12,8 @@ from .answer import chance_text, parameter_unit, play_text, sensor_unit, status_
 from .figures import by_joint, figure_notes
 from .quantities import amount, counted, estimate_text, span
 
+_MOST_CORRELATIONS = 8
+
 
 def columns_taken(text: str) -> int:
     """Count the columns that `text` fills: two for a wide character, and none for an accent."""
@@ -111,12 +113,20 @@ def estimate_lines(title: str, result: FitResult | Plan, units: Units) -> Iterat
         if estimate.rebound and estimate.rebound.value != estimate.value:
             rows.append(("  as a rebound ratio", *estimate_text(estimate.rebound), verdict))
     yield from table_lines(title, rows)
-    pairs = (
-        (a, b, result.correlations[a][b]) for a, b in itertools.combinations(result.correlations, 2)
-    )
-    yield from table_lines(
-        "Strong correlations", ((a, b, f"{r:+.3f}") for a, b, r in pairs if abs(r) > 0.9)
-    )
+    yield from table_lines("Strong correlations", _strong_correlations(result))
+
+
+def _strong_correlations(result: FitResult) -> Iterator[tuple[str, str, str]]:
+    """Yield a row for each of the strongest few, and then one that counts the rest."""
+    correlations = result.correlations
+    pairs = [
+        (a, b) for a, b in itertools.combinations(correlations, 2) if abs(correlations[a][b]) > 0.9
+    ]
+    pairs.sort(key=lambda pair: -abs(correlations[pair[0]][pair[1]]))
+    for a, b in pairs[:_MOST_CORRELATIONS]:
+        yield a, b, f"{correlations[a][b]:+.3f}"
+    if len(pairs) > _MOST_CORRELATIONS:
+        yield f"and {len(pairs) - _MOST_CORRELATIONS} more, in result.json", "", ""
 
 
 def warning_lines(result: FitResult | Plan) -> list[str]:

@@ -92,7 +92,8 @@ def python(*arguments, source=ROOT, executable=sys.executable, cache=0, may_fail
     """The seconds, peak memory (GB) and output of a fresh Python with diffclear from `source`."""
     paths = os.pathsep.join(map(str, (source, ROOT / "experiments")))
     environment = os.environ | {"PYTHONPATH": paths, "DIFFCLEAR_CACHE": str(cache)}
-    line, start = [executable, "-P", *map(str, arguments)], time.perf_counter()
+    environment["PYTHONSAFEPATH"] = "1"  # Or the present folder's diffclear would come first.
+    line, start = [executable, *map(str, arguments)], time.perf_counter()
     with subprocess.Popen(line, env=environment, stdout=subprocess.PIPE) as process:
         output = process.stdout.read().decode()
         _, status, usage = os.wait4(process.pid, 0)

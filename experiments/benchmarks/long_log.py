@@ -1,4 +1,7 @@
-"""The fit of a six-axis arm to ten minutes of its log at 500 Hz, which diffclear simulated."""
+"""The fit of a six-axis arm to ten minutes of its log at 500 Hz, which diffclear simulated.
+
+The config gives no bandwidth.
+"""
 
 import json
 import shutil
@@ -43,6 +46,7 @@ def main():
         (folder / "data").mkdir()
         shutil.copy(CONFIGS / "data" / "arm.urdf", folder / "data")
         config = Path(shutil.copy(CONFIGS / "robot.toml", folder))
+        config.write_text(config.read_text().replace('bandwidth = "10 Hz"', ""))
         truth = write_log(config)
         for title, version in list(versions().items())[1:]:
             span, memory = command("fit", config, "--out", folder / title, **version)

@@ -58,7 +58,7 @@ SLIDER_CRANK = Case(
     theirs.slider_crank,
     _wrist_pin,
     (1e-12, 1e-7, 1e-13),
-    ((1e-8, 1e-9, 1e-10, 1e-11, 1e-12), (5e-6, 2e-5, 1e-4), (1e-9, 1e-11, 1e-13)),
+    ((1e-7, 1e-8, 1e-9, 1e-10), (5e-6, 2e-5, 1e-4), (1e-9, 1e-11)),
 )
 
 

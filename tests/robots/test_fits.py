@@ -62,12 +62,12 @@ def test_the_band_halves_its_edge_keeps_what_is_below_and_leaves_gaps():
         kept.below(400.0)
 
 
-def swung_link(**study):
+def swung_link(count=8000, bandwidth=10.0, **study):
     """A link that is swung against dry friction, by closed forms. Its torque has a ripple."""
-    times = np.arange(8000) / 2000
+    times = np.arange(count) / 2000
     angle, speed = np.sin(7 * times), 7 * np.cos(7 * times)
     torque = -49 * angle * 0.8 + 3 * np.tanh(speed / 0.01) + 0.5 * speed + 6 * np.cos(angle)
-    torque += 5 * np.sin(2 * np.pi * 317 * times) + np.random.default_rng(0).normal(0, 0.5, 8000)
+    torque += 5 * np.sin(2 * np.pi * 317 * times) + np.random.default_rng(0).normal(0, 0.5, count)
     link = dc.Mechanism(
         bodies={"link": dc.Body(mass=2.0, inertia=0.3, center_of_mass=(0.28, 0))},
         joints={"axis": dc.Revolute(child="link", motion=dc.Measured(column="angle"))},
@@ -79,7 +79,7 @@ def swung_link(**study):
     parameters = {f"joints.axis.{key}": pair for key, pair in bounds.items()} | study.pop(
         "more", {}
     )
-    return dc.Study(link, dc.read_recording(log, link, bandwidth=10.0), parameters, **study)
+    return dc.Study(link, dc.read_recording(log, link, bandwidth=bandwidth), parameters, **study)
 
 
 def require_true_friction(result):
@@ -99,6 +99,15 @@ def test_an_uncertain_link_leaves_the_friction_right_and_its_own_weight_found():
     assert result.uncertain["bodies.link.mass"].value == pytest.approx(link.mass)
     assert not link.has_impossible_inertia()
     assert any("2 combinations of the links' 10 inertial" in finding for finding in result.findings)
+
+
+def test_a_long_log_with_no_bandwidth_is_filtered_and_still_right():
+    result = dc.fit(swung_link(160_000, None, uncertain={"bodies.*": "30 %"}), progress=False)
+    require_true_friction(result)
+    (curves,) = result.curves.values()
+    assert len(curves.recording.times) < 160_000 / 10
+    assert curves.recording.times[-1] > 79.9
+    assert any("too long to fit sample by sample" in note for note in curves.recording.notes)
 
 
 def test_a_rotor_and_a_link_that_cannot_be_separated_do_not_spoil_the_friction():

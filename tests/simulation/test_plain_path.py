@@ -115,3 +115,24 @@ def test_the_rest_of_a_users_program_survives_beside_a_mechanism():
     assert heard == [3.0, 3.0]
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_spatial_loops_jacobian_compiles_and_agrees_with_differences():
+    """XLA leaves its fusions half in each of two shapes, which `squeezing` has to mend."""
+    drawing = ROOT / "experiments" / "rigs" / "drawings" / "rssr.toml"
+    study = dc.load(drawing, [])
+    key = next(key for key in study.parameters if key.endswith("clearance"))
+    times = np.linspace(0, 0.01, 20)
+
+    def signals(values):
+        trial = study.mechanism.with_values(dict(zip(study.parameters, values, strict=True)))
+        run = dc.simulate(trial, times, dc.Solver(tolerance=1e-10), outputs=())
+        return next(iter(run.sensors.values()))
+
+    drawn = np.array([study.mechanism.values()[name] for name in study.parameters])
+    step = 1e-3 * drawn * np.equal(list(study.parameters), key)
+    differences = (signals(drawn + step) - signals(drawn - step)) / 2
+    change = jax.jit(jax.jacfwd(signals))(drawn) @ step
+    assert np.abs(differences).max() > 0
+    np.testing.assert_allclose(change, differences, atol=0.02 * np.abs(differences).max())

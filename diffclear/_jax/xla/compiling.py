@@ -62,9 +62,10 @@ def _compile(
 ) -> Any:
     """Return a program's executable. The arguments are jaxlib's, which has no static types."""
     is_ours = _is_marked(module)
+    if is_ours:
+        _free_mappings()
     if is_plain() or not (is_ours or _keeps_all):
         return _jax_compile(backend, module, devices, options, callbacks)
-    _free_mappings()
     # A callback is an address in this process, and devices may be another's.
     entry = None if callbacks or len(devices) > 1 else _entry(backend, module, devices, options)
     if entry and (stored := store.read(entry)):

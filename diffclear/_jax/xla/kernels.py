@@ -14,7 +14,7 @@ from .merging import merged
 from .simplifying import LARGEST, PREFIX
 from .squeezing import squeezed
 
-HAS_LEGACY_EMITTER = jax.__version_info__ < (0, 12)
+HAS_LEGACY_EMITTER = jax.__version_info__ < (0, 12, 1)
 """Whether XLA writes a loop's kernel with its older emitter.
 
 That one takes a loop of any size, but cannot vectorise a fusion that has several results. The newer

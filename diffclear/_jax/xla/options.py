@@ -3,9 +3,8 @@
 import os
 from typing import Any
 
+import jax
 from jaxlib import xla_client
-
-from .kernels import HAS_LEGACY_EMITTER
 
 _BACKEND_OPTIONS = {
     "xla_cpu_small_while_loop_byte_threshold": "1000000000",  # A whole loop is one kernel.
@@ -19,7 +18,7 @@ _UNWANTED_PASS = "cpu_multi_output_fusion"
 _OVERRIDES: dict[str, int | bool] = {"xla_cpu_prefer_vector_width": 512}
 """A processor without such wide vectors takes the widest that it has."""
 
-if HAS_LEGACY_EMITTER:
+if jax.__version_info__ < (0, 11, 1):  # Later versions have no such option.
     # The kernels outside the loops run once, and the newer emitter takes twice as long over them.
     _OVERRIDES["xla_cpu_use_fusion_emitters"] = False
 

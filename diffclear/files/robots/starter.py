@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import scipy
 import tomlkit
 
 from ..._errors import InputError, located
 from ...mechanism.algebra import vector
-from ...mechanism.measured import usual_interval
 from ...mechanism.mechanism import Mechanism, any_inertias
 from ...mechanism.topology import coupled_joints
+from ...recordings.inputs import RIGID_UP_TO, bandwidth_for
 from ...recordings.recording import Recording
 from ...robotics.arm import Arm, least_inertias
 from ..config import Config
@@ -31,8 +30,6 @@ _RISE_TIME = 0.5
 """A motor's rotor is taken to reach that speed within this time (s), at its rated effort."""
 _OFFSET = 0.05
 """The offset that a torque sensor may have, as a share of the rated effort."""
-_BANDWIDTH = 20.0
-"""Most robots vibrate above this (Hz)."""
 
 _HEAD = """\
 # Finds the joints' friction from a log of their motions and efforts.
@@ -88,15 +85,15 @@ def starting_config(
         return document.as_string()
 
     if not logs:
-        return text(folder, _BANDWIDTH)
+        return text(folder, RIGID_UP_TO)
     # Reading the log as the config will shows any fault now, before anything is written.
     draft = Config(path)
-    draft.document = tomlkit.parse(text(path.parent, _BANDWIDTH))
+    draft.document = tomlkit.parse(text(path.parent, RIGID_UP_TO))
     del draft.document["fit"]["bandwidth"]
     recording = draft.study().recordings[0]
     with located(file=logs[0]):
         _require_joint_side(robot, columns, recording, settings)
-    return text(folder, _bandwidth(recording))
+    return text(folder, bandwidth_for(recording))
 
 
 def _body(
@@ -186,24 +183,6 @@ def _require_joint_side(
                 f"motor's, --set joints.{name}_gear.ratio={ratio}.",
                 f"column {roles['position']!r}",
             )
-
-
-def _bandwidth(recording: Recording) -> float:
-    """Return a frequency (Hz) that is well above the logged motion's, and that the log resolves."""
-    highest, most = 0.0, _BANDWIDTH
-    for values in recording.inputs.values():
-        times = recording.times[np.isfinite(values)]
-        interval = usual_interval(times)
-        even = np.interp(
-            np.arange(times[0], times[-1], interval), times, values[np.isfinite(values)]
-        )
-        frequencies, power = scipy.signal.periodogram(np.diff(even), 1 / interval, "hann")
-        highest = max(highest, frequencies[np.searchsorted(np.cumsum(power), 0.95 * power.sum())])
-    for values in recording.signals.values():
-        most = min(most, 0.2 / usual_interval(recording.times[np.isfinite(values)]))
-    # The filter drops three of its samples at each end, so a short log needs many.
-    least = 50 / np.ptp(recording.times)
-    return float(f"{min(max(10 * highest, least), most):.2g}")
 
 
 def _quoted(text: str) -> str:

@@ -53,8 +53,8 @@ class SensorErrors(NamedTuple):
         return -LONGEST_DELAY * self.interval * (rises.T / spans).T
 
     def delayed(self, signals: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """Apply the delays to `(times, sensors, ...)` readings, or to their derivatives."""
-        delays = coefficients[::3].reshape(-1, *(1,) * (signals.ndim - 2))
+        """Apply the delays to `(times, sensors)` readings, or to a derivative of them."""
+        delays = coefficients[::3]
         return signals + delays * self._lags(signals) if delays.any() else signals
 
     def applied(self, readings: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

@@ -3,7 +3,8 @@
 import dataclasses
 import math
 
-from .misfit import Misfit, Stretch
+from .misfit import Misfit
+from .stretch import Stretch
 
 _WORK = 2e8
 """The work that a search plans for, as solver steps times states. A core needs about a minute."""

@@ -23,8 +23,9 @@ from ..rig.kinds import Fault
 from ..tiles import KNEE
 from .budget import Budget
 from .faults import with_faults
-from .misfit import AT_THE_NOISE, LEAST_IN_STEP, Misfit, Stretch
+from .misfit import AT_THE_NOISE, LEAST_IN_STEP, Misfit
 from .starts import Starts
+from .stretch import Stretch
 
 _LOOSEST = 1e-6
 """The solver's tolerance at which a search begins."""

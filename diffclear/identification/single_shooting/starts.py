@@ -10,8 +10,9 @@ from ..parameters import PriorRows, sobol_points
 from ..problem import Problem
 from ..rig.kinds import FaultKind
 from .budget import Budget
-from .misfit import LEAST_IN_STEP, Misfit, Stretch
+from .misfit import LEAST_IN_STEP, Misfit
 from .population import Population
+from .stretch import Stretch
 
 _SCANNED = 1.5e5
 """The work of one run beyond which a scan takes only the start of a record."""
