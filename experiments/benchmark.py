@@ -10,17 +10,19 @@ with a later JAX, which is then timed too. `robots` needs DIFFCLEAR_REFERENCE_DA
 
 import importlib
 import sys
+from pathlib import Path
 
 import jax
 
 import diffclear  # noqa: F401  It switches JAX to float64.
 
 if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[1]))
     print(f"Python {sys.version.split()[0]}, JAX {jax.__version__}, {jax.devices()}")
     sections = ["machines", "runs", "sweep", "gradients", "fit", "robots", "long_log"]
     sections += ["unseen", "six_axis", "sizes", "chain"]
     for name in sys.argv[1:] or sections + ["gpu"] * (jax.default_backend() == "gpu"):
-        section = importlib.import_module(f"benchmarks.{name}")
+        section = importlib.import_module(f"experiments.benchmarks.{name}")
         print(f"\n{section.__doc__.splitlines()[0]}", flush=True)
         with jax.default_device("cpu"):
             section.main()

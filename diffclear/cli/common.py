@@ -11,11 +11,11 @@ import numpy as np
 
 from .._errors import InputError
 from ..files.config import Config
-from ..files.storage import descriptor
 from ..identification.study import Study
 from ..mechanism.inertia import unresisted_joints
 from ..mechanism.measured import recorded_inputs
 from ..simulation.run import Run, first_instant
+from ..storage.writing import descriptor
 from .console import say
 
 if TYPE_CHECKING:

@@ -21,11 +21,11 @@ from ..files.results import (
     FitInputs,
     fitted_model_name,
 )
-from ..files.storage import exclusive
 from ..identification.result import FitResult
 from ..identification.study import Study
 from ..mechanism.inertia import require_resisted_joints
 from ..report.text import abridged, describe_comparison, describe_fit
+from ..storage.writing import exclusive
 from .common import Files, provenance, started
 from .console import say, warn
 from .outputs import check_outputs, input_files, save_or_rescue

@@ -11,7 +11,7 @@ from .._errors import InputError
 from ..files.config import Config
 from ..files.document import texts_within
 from ..files.robots.reading import SUFFIXES, model_files
-from ..files.storage import Kind, check_writable, followed, is_stream, status_of
+from ..storage.writing import Kind, check_writable, followed, is_stream, status_of
 
 _Written = TypeVar("_Written")
 

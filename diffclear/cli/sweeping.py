@@ -15,9 +15,9 @@ from .._errors import ComputationError, InputError, join_key
 from .._units import Units
 from ..files import kinds
 from ..files.config import Config
-from ..files.storage import is_stream
 from ..identification.study import Study
 from ..report.sweep_text import describe_sweep, describe_tolerances
+from ..storage.writing import is_stream
 from ..sweeps.request import Request, prepare
 from ..tolerancing.study import ToleranceStudy
 from .common import Files, check_pictures, is_printed, provenance, run_times, save_figure

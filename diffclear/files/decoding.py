@@ -26,3 +26,9 @@ def open_text(path: Path, encoding: str | None = None) -> TextIO:
         stream.close()
         raise InputError("is not a text file. Save it as text, in UTF-8.", file=path)
     return io.TextIOWrapper(stream, encoding, errors="replace")
+
+
+def read_text(path: Path) -> str:
+    """Return the whole text of a file, whose encoding `open_text` finds."""
+    with open_text(path) as stream:
+        return stream.read()

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .._errors import InputError, suggest
+from ..storage.writing import ANYTHING, write_text, writing_to
 from .config import Config
+from .decoding import read_text
 from .robots.starter import starting_config
-from .storage import ANYTHING, read_text, write_text, writing_to
 from .trends import listed_files
 
 

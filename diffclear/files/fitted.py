@@ -9,9 +9,9 @@ from .._errors import InputError, located, refuse_unknown, require_type
 from ..identification.result import FitResult
 from ..identification.verdict import is_sound
 from ..mechanism.mechanism import Mechanism
+from ..storage.kinds import FITTED_BY
 from .config import Config
 from .document import set_value
-from .kinds import FITTED_BY
 
 
 class Verdict(NamedTuple):

@@ -12,6 +12,7 @@ from statistics import fmean
 
 from ..identification.result import UNFINISHED, FitResult
 from ..inference.comparison import Ranked
+from ..storage.writing import Kind, write_text, writing_to
 from . import kinds
 from .results import (
     COMPARISON,
@@ -26,7 +27,6 @@ from .results import (
     fitted_model_name,
     result_text,
 )
-from .storage import Kind, write_text, writing_to
 
 SPARE = "unfinished"
 """The subfolder for a run that must not take the place of a finished one."""

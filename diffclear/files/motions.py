@@ -9,7 +9,7 @@ from ..mechanism.measured import Measured
 from ..mechanism.mechanism import Mechanism
 from ..robotics.arm import Arm
 from ..robotics.limits import limit_units
-from .kinds import RUN
+from ..storage.kinds import RUN
 from .runs import as_stated, write_table
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import xarray
 
+from ..storage.writing import replacing
 from . import kinds
-from .storage import replacing
 
 
 def write_posterior(path: Path, posterior: xarray.Dataset, force: bool) -> None:

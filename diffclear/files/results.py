@@ -16,11 +16,11 @@ from ..identification.study import Study
 from ..inference.comparison import Ranked
 from ..laws.base import AbstractLaw
 from ..mechanism.mechanism import Mechanism
+from ..storage.kinds import FITTED_BY
+from ..storage.writing import followed, relative_path
 from .config import Config
 from .document import set_value
 from .fitted import fitted_table
-from .kinds import FITTED_BY
-from .storage import followed, relative_path
 
 RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
 COMPARISON, POSTERIOR = "comparison.json", "posterior.nc"

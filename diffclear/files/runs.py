@@ -11,8 +11,8 @@ import numpy as np
 
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run
-from .kinds import RUN, TABLE_MARK
-from .storage import Kind, write_text
+from ..storage.kinds import RUN, TABLE_MARK
+from ..storage.writing import Kind, write_text
 from .tables.table import normalised_name
 from .units import conversion, is_unit
 

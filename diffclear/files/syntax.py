@@ -11,7 +11,7 @@ from tomlkit.exceptions import ParseError, TOMLKitError
 from .._errors import InputError, located
 from .._part import Named
 from ..mechanism.mechanism import Mechanism
-from .storage import read_text
+from .decoding import read_text
 
 MOST_BYTES = 4_000_000
 MOST_LEVELS = 32

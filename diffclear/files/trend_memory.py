@@ -17,9 +17,9 @@ from ..identification.priors import Prior
 from ..identification.result import Estimate, Excerpt
 from ..mechanism.disturbances import WorkingLoad
 from ..monitoring.visits import Memory, Reading
+from ..storage.kinds import TREND_FITS
+from ..storage.writing import write_text
 from .config import Config
-from .kinds import TREND_FITS
-from .storage import write_text
 
 _UNRELATED = ("trend", "wear", "simulate", "sweep", "compare", "limits")
 """The config's tables that no fit depends on."""

@@ -17,8 +17,8 @@ from ..monitoring.trend import date_of
 from ..monitoring.wear_forecast import Inspection
 from ..summaries.wear import CycleJumping
 from .config import Config
+from .decoding import read_text
 from .parts import build
-from .storage import read_text
 
 _EXAMPLE = '{ date = 2026-03-01, clearance = "0.1 mm", margin = "5 um" }'
 

@@ -12,8 +12,8 @@ import numpy as np
 from .. import _keys
 from .._errors import InputError, located
 from .._modules import traceable
-from .kinds import LAW, LAW_FORMAT_KEY
-from .storage import replacing
+from ..storage.kinds import LAW, LAW_FORMAT_KEY
+from ..storage.writing import replacing
 
 _Law = TypeVar("_Law")
 

@@ -21,8 +21,8 @@ from numpy.typing import ArrayLike
 from .._errors import InputError
 from .._text import printable
 from .._units import Unit
-from ..files.kinds import PLOT
-from ..files.storage import replacing
+from ..storage.kinds import PLOT
+from ..storage.writing import replacing
 from .quantities import typeset_unit
 
 GREY, RED, BLUE, GREEN = "#7f8c99", "#c8401e", "#1f5fa8", "#1d7a46"

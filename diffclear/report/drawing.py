@@ -12,11 +12,11 @@ from matplotlib.text import Annotation
 
 from .._errors import InputError, located, require_type
 from .._fields import Number
-from ..files.kinds import ANIMATION
-from ..files.storage import check_writable, replacing
 from ..mechanism.measured import recorded_inputs
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import Run, first_instant
+from ..storage.kinds import ANIMATION
+from ..storage.writing import check_writable, replacing
 from .arrows import load_strokes
 from .canvas import BLUE, empty_axes, rendering, styled
 from .runs import require_run

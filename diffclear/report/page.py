@@ -9,10 +9,10 @@ from pathlib import Path
 
 from .._errors import require_type, wrong_type
 from .._text import printable
-from ..files.kinds import REPORT
-from ..files.storage import check_writable, write_text
 from ..identification.result import FitResult
 from ..monitoring.trend import Trend
+from ..storage.kinds import REPORT
+from ..storage.writing import check_writable, write_text
 from ..tolerancing.study import ToleranceStudy
 
 

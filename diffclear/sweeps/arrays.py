@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.format import open_memmap
 
-from ..files.storage import writing_to
+from ..storage.writing import writing_to
 
 
 @dataclasses.dataclass(frozen=True)

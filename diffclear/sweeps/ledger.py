@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from .._errors import InputError
-from ..files.storage import ANYTHING, followed, write_text, writing_to
+from ..storage.writing import ANYTHING, followed, write_text, writing_to
 from .arrays import DiskArray
 
 _MOST_IN_MEMORY = 4 * 2**30

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 import xarray
 
-from ..files.kinds import SWEEP
-from ..files.storage import replacing
+from ..storage.kinds import SWEEP
+from ..storage.writing import replacing
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from .._errors import require_type
 from .._jax.devices import find_device
 from .._progress import note, progress_bar
-from ..files.kinds import SWEEP
-from ..files.storage import check_writable, exclusive, is_stream
 from ..mechanism.mechanism import Mechanism
 from ..simulation.solver import Solver
+from ..storage.kinds import SWEEP
+from ..storage.writing import check_writable, exclusive, is_stream
 from .cluster import Client
 from .design import Values
 from .ledger import Ledger, check_room, partial_folder

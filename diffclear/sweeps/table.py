@@ -7,7 +7,7 @@ import numpy as np
 import xarray
 
 from .._errors import InputError, require_type
-from ..files.kinds import SIMULATED_BY
+from ..storage.kinds import SIMULATED_BY
 from .ledger import Ledger
 from .netcdf import restored
 from .request import Request

@@ -77,6 +77,7 @@ def release():
     atexit.register(shutil.rmtree, folder)
     subprocess.run(["git", "archive", "-o", folder / "source.tar", RELEASE], cwd=ROOT, check=True)
     subprocess.run(["tar", "-xf", "source.tar"], cwd=folder, check=True)
+    shutil.rmtree(folder / "experiments")  # They would hide these scripts.
     return folder
 
 
@@ -90,7 +91,7 @@ def versions():
 
 def python(*arguments, source=ROOT, executable=sys.executable, cache=0, may_fail=False):
     """The seconds, peak memory (GB) and output of a fresh Python with diffclear from `source`."""
-    paths = os.pathsep.join(map(str, (source, ROOT / "experiments")))
+    paths = os.pathsep.join(map(str, (source, ROOT)))
     environment = os.environ | {"PYTHONPATH": paths, "DIFFCLEAR_CACHE": str(cache)}
     environment["PYTHONSAFEPATH"] = "1"  # Or the present folder's diffclear would come first.
     line, start = [executable, *map(str, arguments)], time.perf_counter()

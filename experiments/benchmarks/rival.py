@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-import exudyn_models as theirs
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
 import diffclear
+from experiments.rigs import exudyn_models as theirs
 
 from . import common
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .common import ROOT, python, versions
+from .common import python, versions
 
 
 def main():
@@ -14,7 +14,7 @@ def main():
     for title, version in versions().items():
         with tempfile.TemporaryDirectory() as out:
             choice = "--only", "^(?!shipped).*-off$", "--out", out
-            python(ROOT / "experiments" / "scoreboard.py", 16, *choice, **version)
+            python("-m", "experiments.studies.scoreboard", 16, *choice, **version)
             # A version that refuses a drawing has no time for it.
             fitted = [result.parents[1] for result in Path(out).glob("*/fit/result.json")]
             seconds[title] = {

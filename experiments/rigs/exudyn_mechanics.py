@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from exudyn_models import (
+
+from experiments.rigs.exudyn_models import (
     TURN,
     X,
     Y,

@@ -24,13 +24,14 @@ from typer.testing import CliRunner
 import diffclear as dc
 from diffclear import _api
 from diffclear.cli import app
-from diffclear.files import kinds, storage
 from diffclear.files.posterior import write_posterior
 from diffclear.files.runs import write_table
 from diffclear.identification.fit import fit
 from diffclear.identification.result import Estimate, FitWarning
 from diffclear.inference.comparison import Ranked, compare
 from diffclear.report.canvas import save
+from diffclear.storage import kinds
+from diffclear.storage import writing as storage
 from diffclear.sweeps.ledger import Ledger
 
 CONFIG = """

@@ -8,7 +8,7 @@ from models import block
 
 import diffclear as dc
 from diffclear.files.runs import write_table
-from diffclear.files.storage import ANYTHING, write_text
+from diffclear.storage.writing import ANYTHING, write_text
 
 CLEAN = "time (s),x (m)\n0,0.5\n0.1,-1.25\n0.2,2\n"
 

@@ -104,7 +104,7 @@ def experiment(name):
 
 @pytest.mark.slow
 def test_a_network_learns_a_stribeck_curve_while_the_mass_is_fitted():
-    script = experiment("learn_friction.py")
+    script = experiment("examples/learn_friction.py")
     result, error = script["learn"](
         [script["record"](force, 0.5, 2.0, seed) for seed, force in enumerate((3.0, 8.0))], width=8
     )
@@ -115,7 +115,7 @@ def test_a_network_learns_a_stribeck_curve_while_the_mass_is_fitted():
 
 @pytest.mark.slow
 def test_a_law_learned_on_the_emps_axis_keeps_the_published_mass(reference_data):
-    learned = experiment("learn_emps.py")["studies"](reference_data / "measured" / "emps")[
+    learned = experiment("studies/learn_emps.py")["studies"](reference_data / "measured" / "emps")[
         "learned"
     ]
     result = dc.fit(dataclasses.replace(learned, validation=()), progress=False)
@@ -128,7 +128,7 @@ def test_a_law_learned_on_the_emps_axis_keeps_the_published_mass(reference_data)
 
 @pytest.mark.slow
 def test_tuning_a_controller_by_gradient_softens_the_impacts():
-    script = experiment("tune_controller.py")
+    script = experiment("examples/tune_controller.py")
     (peak, _), (tuned_peak, tuned_error) = map(script["performance"], script["tune"](30))
     assert tuned_peak < 0.7 * peak
     assert tuned_error < 1.01 * np.radians(2)

@@ -37,7 +37,7 @@ def test_the_marble_rebounds_as_its_parabolas_do(reference_data):
 def test_the_ellipse_has_the_coefficients_of_a_rigid_impact(reference_data, monkeypatch):
     data = reference_data / "measured" / "ellipse-impacts" / "data_ellipse.mat"
     monkeypatch.setattr(sys, "argv", ["", str(data)])
-    found = runpy.run_path(str(ROOT / "experiments" / "ellipse_impacts.py"))["found"]
+    found = runpy.run_path(str(ROOT / "experiments" / "studies" / "ellipse_impacts.py"))["found"]
     assert found.x == pytest.approx([0.574, 0.192], abs=0.02)
 
 

@@ -180,7 +180,7 @@ def test_the_gradient_by_a_networks_weights_matches_a_finite_difference():
 
 @pytest.mark.slow
 def test_minibatch_training_compiles_once_and_finds_the_truth():
-    script = runpy.run_path(str(ROOT / "experiments" / "minibatch_training.py"))
+    script = runpy.run_path(str(ROOT / "experiments" / "examples" / "minibatch_training.py"))
     values, compilations = script["train"](recordings=12, batch_size=3, epochs=50)
     assert compilations == 1
     assert values == pytest.approx(script["TRUTH"], rel=0.05)

@@ -236,7 +236,7 @@ def test_the_manipulators_posterior_through_impacts_has_the_width_of_the_fits():
     start = dc.Recording(
         whole.times[:700], {name: signal[:700] for name, signal in whole.signals.items()}
     )
-    script = runpy.run_path(str(ROOT / "experiments" / "manipulator_posterior.py"))
+    script = runpy.run_path(str(ROOT / "experiments" / "examples" / "manipulator_posterior.py"))
     result, ratios = script["sample"](dataclasses.replace(study, recordings=start), samples=100)
     assert max(marginal.r_hat for marginal in result.sampling.marginals.values()) < 1.05
     assert ratios == pytest.approx(dict.fromkeys(study.parameters, 1.0), abs=0.3)

@@ -14,8 +14,8 @@ import diffclear as dc
 def fitted(tmp_path, monkeypatch):
     if not shutil.which("cc"):
         pytest.skip("the simulator needs a C compiler")
-    monkeypatch.setattr(sys, "path", [str(ROOT / "experiments"), *sys.path])
-    from rigs import records
+    monkeypatch.setattr(sys, "path", [*sys.path, str(ROOT)])
+    from experiments.rigs import records
 
     def fit(machine, variant, seed):
         truth = records.write(tmp_path, machine, variant, seed)["parameters"]

@@ -13,7 +13,7 @@ from models import ROOT, block, damped_oscillation, journal
 
 import diffclear as dc
 
-EXPERIMENT = runpy.run_path(str(ROOT / "experiments" / "diffrax_solvers.py"))
+EXPERIMENT = runpy.run_path(str(ROOT / "experiments" / "examples" / "diffrax_solvers.py"))
 SPRING = block(stiffness=800.0, damping=0.5, initial={"position": 0.01})
 TIMES = np.linspace(0, 0.3, 31)
 slow = pytest.mark.slow

@@ -9,11 +9,11 @@ from lxml import etree
 
 from ..._errors import InputError
 from ...mechanism.body import GROUND
+from ...storage.writing import followed
 from ..robots.markup import Element
 from ..robots.mjcf import compile_mjcf, names_of, own_warnings
 from ..robots.mjcf_forces import import_mujoco
 from ..robots.reading import read_robot
-from ..storage import followed
 
 ASSET_FOLDERS = ("meshdir", "texturedir")
 

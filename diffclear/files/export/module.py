@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._errors import InputError
 from ...robotics import feedforward
-from ..kinds import EXPORTED_BY
+from ...storage.kinds import EXPORTED_BY
 from .description import Description
 
 

@@ -13,6 +13,7 @@ from ...identification.result import FitResult
 from ...mechanism.mechanism import Mechanism, any_inertias
 from ...mechanism.ties import transmissions
 from ...robotics.limits import Limits
+from ...storage.writing import check_writable, followed, write_text
 from .. import kinds
 from ..config import Config
 from ..fitted import Verdict, earlier_values, verdict_of, without_unusable
@@ -21,7 +22,6 @@ from ..robots.markup import read_xml, tag_of
 from ..robots.overlay import IGNORABLE, with_robot
 from ..robots.ratings import joint_limits
 from ..robots.reading import model_files, read_robot
-from ..storage import check_writable, followed, write_text
 from .description import Description
 from .mjcf import mjcf
 from .mjcf_source import empty_source, mjcf_source, urdf_source

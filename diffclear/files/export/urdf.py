@@ -12,12 +12,12 @@ from ...mechanism.body import GROUND, tensor_entries
 from ...mechanism.joints.free import Free
 from ...mechanism.mechanism import Mechanism, any_inertias
 from ...robotics.limits import Limits
+from ...storage.writing import followed, relative_path
 from ..parts import build
 from ..robots.markup import Element, read_xml, tag_of
 from ..robots.overlay import IGNORABLE, with_robot
 from ..robots.tables import unused_name
 from ..robots.urdf import child, named_elements, read_urdf
-from ..storage import followed, relative_path
 from .checking import random_coordinates, require_same, require_same_bodies
 from .description import Description, Freedom, Inertial, Link, numerals
 

@@ -10,8 +10,7 @@ import numpy as np
 from lxml import etree
 
 from ..._errors import InputError
-from ..decoding import open_text
-from ..storage import read_text
+from ..decoding import open_text, read_text
 
 Element: TypeAlias = etree._Element
 

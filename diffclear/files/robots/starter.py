@@ -14,10 +14,10 @@ from ...mechanism.topology import coupled_joints
 from ...recordings.inputs import RIGID_UP_TO, bandwidth_for
 from ...recordings.recording import Recording
 from ...robotics.arm import Arm, least_inertias
+from ...storage.writing import followed, relative_path
 from ..config import Config
 from ..document import set_value
 from ..parts import build
-from ..storage import followed, relative_path
 from . import geared
 from .logged import Columns, is_backlash, logged_columns, logged_joint, movable
 from .overlay import IGNORABLE, with_robot

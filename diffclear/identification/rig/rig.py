@@ -24,9 +24,9 @@ from ...recordings.recording import Recording
 from ..parameters import Effect
 from ..priors import Prior
 from ..study import Study
+from .allowances import Tolerances
 from .kinds import FaultKind
 from .timing import timing_priors
-from .tolerances import Tolerances
 
 _WANDER, _WAVES = 0.05, 8
 """A drive's pace may wander by this share, in each of so many half waves along a recording."""

@@ -1,6 +1,6 @@
 """Fit the examples with beams, oil and wear to records that other programs made.
 
-python experiments/service_fits.py [SEED ...]
+python -m experiments.studies.service_fits [SEED ...]
 
 It prints the figures under "Joints in service" in docs/validation.md.
 """
@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from service_records import sunk
 
 import diffclear
+from experiments.rigs.service_records import sunk
 
-CONFIGS = Path(__file__).parents[1] / "configs"
+CONFIGS = Path(__file__).parents[2] / "configs"
 
 
 def wearing_in():

@@ -45,4 +45,4 @@ gait.set(xlabel="time (s)", ylabel="travel (mm)", title="rigid (solid) and smoot
 gait.legend(fontsize=8)
 limit.loglog([stiffness for stiffness, _ in LAWS], errors, "o-")
 limit.set(xlabel="stiffness of the stops (N/m^1.5)", ylabel="error in travel a cycle (%)")
-figure.savefig(Path(__file__).parents[1] / "docs" / "images" / "worm.png", dpi=90)
+figure.savefig(Path(__file__).parents[2] / "docs" / "images" / "worm.png", dpi=90)

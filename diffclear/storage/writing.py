@@ -1,4 +1,4 @@
-"""Reading text in any usual encoding, and writing files atomically and only over their kind."""
+"""Writing files atomically, and only over their kind."""
 
 import errno
 import itertools
@@ -17,7 +17,6 @@ import filelock
 
 from .._errors import InputError
 from .._text import printable
-from .decoding import open_text
 
 _LOCK = ".diffclear.lock"
 _MOST_LINKS = 40
@@ -42,12 +41,6 @@ class Kind(NamedTuple):
 
 
 ANYTHING = Kind("a file", lambda _: True)
-
-
-def read_text(path: Path) -> str:
-    """Return the whole text of a file, whose encoding `open_text` finds."""
-    with open_text(path) as stream:
-        return stream.read()
 
 
 def followed(path: Path) -> Path:

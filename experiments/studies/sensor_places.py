@@ -3,7 +3,7 @@
 The records come from the separate simulator in `rigs/`, with wrong masses and stiffness. Both
 places get the same noise: 1 % of the signal at the place that the drawing has.
 
-    python experiments/sensor_places.py [MACHINE ...]
+    python -m experiments.studies.sensor_places [MACHINE ...]
 """
 
 import dataclasses
@@ -11,12 +11,12 @@ import sys
 from unittest import mock
 
 import numpy as np
-from rigs.draws import Draw
-from rigs.engine import DT, Rig
-from rigs.machines import MACHINES
-from rigs.records import DRAWINGS
 
 import diffclear
+from experiments.rigs.draws import Draw
+from experiments.rigs.engine import DT, Rig
+from experiments.rigs.machines import MACHINES
+from experiments.rigs.records import DRAWINGS
 
 SEED = 1
 

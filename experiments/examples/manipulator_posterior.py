@@ -11,7 +11,7 @@ import numpy as np
 
 import diffclear
 
-CONFIG = Path(__file__).parents[1] / "configs" / "manipulator.toml"
+CONFIG = Path(__file__).parents[2] / "configs" / "manipulator.toml"
 
 
 def sample(study, samples=500):

@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from mujoco_arm import DAMPING, FRICTION, JOINTS, RATIOS, ROTORS, record
 
 import diffclear as dc
+from experiments.rigs.mujoco_arm import DAMPING, FRICTION, JOINTS, RATIOS, ROTORS, record
 
-CONFIG = Path(__file__).parents[1] / "configs" / "robot_backlash.toml"
+CONFIG = Path(__file__).parents[2] / "configs" / "robot_backlash.toml"
 
 
 def one_axis(study):

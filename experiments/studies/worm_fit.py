@@ -8,7 +8,7 @@ import numpy as np
 
 import diffclear as dc
 
-study = dc.load(Path(__file__).parents[1] / "configs" / "worm.toml")
+study = dc.load(Path(__file__).parents[2] / "configs" / "worm.toml")
 rigid, rng = dataclasses.replace(study.solver, method="moreau"), np.random.default_rng(0)
 
 for values in [(0.2, 0.6, 0.4), (0.12, 0.8, 0.6), (0.3, 0.5, 0.25), (0.5, 0.25, 0.7)]:

@@ -1,6 +1,6 @@
 """A network learns a Stribeck curve from simulated records, while the mass is fitted too.
 
-python experiments/learn_friction.py [FOLDER]
+python experiments/examples/learn_friction.py [FOLDER]
 
 With a folder, it writes the report and the learned law there.
 """

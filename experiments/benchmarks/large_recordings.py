@@ -1,6 +1,6 @@
 """Time and peak memory in reading large recordings, and in refusing those past a limit.
 
-    python experiments/large_recordings.py [PART OF A CASE'S NAME]
+    python -m experiments.benchmarks.large_recordings [PART OF A CASE'S NAME]
 
 Each file is written to a temporary folder and read by a process of its own, whose address space
 is capped at 4 GB. The time is CPU time, and leaves out the import of diffclear. It runs on Linux.

@@ -1,8 +1,8 @@
 """The arm of configs/data/arm.urdf under sampled PID control, simulated in MuJoCo.
 
 Its gears are rigid, but for one with backlash. MuJoCo has no gear, so that one is a second hinge
-with limits, beside the hinge that carries the rotor. `python experiments/mujoco_arm.py FILE.csv`
-writes the log that configs/robot.toml fits.
+with limits, beside the hinge that carries the rotor.
+`python -m experiments.rigs.mujoco_arm FILE.csv` writes the log that configs/robot.toml fits.
 """
 
 import sys
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
 
-URDF = Path(__file__).parents[1] / "configs" / "data" / "arm.urdf"
+URDF = Path(__file__).parents[2] / "configs" / "data" / "arm.urdf"
 JOINTS = ["waist", "shoulder", "elbow", "roll", "pitch", "twist"]
 RATIOS = np.array([100, 120, 100, 60, 60, 40])
 # All of these are as felt at the joints.

@@ -1,6 +1,6 @@
 """Train a network on a sweep of simulated manipulators, and read clearances from new records.
 
-python experiments/clearance_network.py [--fit] [--drawn COUNT]
+python -m experiments.studies.clearance_network [--fit] [--drawn COUNT]
 
 The records are Exudyn's, and all but the first are of rigs that differ from the config. `--fit`
 fits each too. `--drawn` adds random rigs with faults, and needs the `benchmark` extra.
@@ -20,7 +20,7 @@ from scipy import fft, stats
 
 import diffclear
 
-CONFIG = Path(__file__).parents[1] / "configs" / "manipulator.toml"
+CONFIG = Path(__file__).parents[2] / "configs" / "manipulator.toml"
 CLEARANCE = "joints.elbow.clearance"
 RECORDS = {"manipulator-gyros": 200e-6, "manipulator-off": 140e-6, "manipulator-rough": 430e-6}
 BAND_EDGES = np.array([1.5, 3, 6, 12, 24, 48])
@@ -106,7 +106,7 @@ def records(drawn):
     for name, truth in RECORDS.items():
         yield name, diffclear.load(CONFIG, CONFIG.parent / f"data/{name}.csv").recordings[0], truth
     for seed in range(1000, 1000 + drawn):
-        from rigs.exudyn_draws import draw
+        from experiments.rigs.exudyn_draws import draw
 
         times, signals, truth, faults = draw("manipulator", seed)
         yield f"rig {seed} {list(faults)}", diffclear.Recording(times, signals), truth[CLEARANCE]

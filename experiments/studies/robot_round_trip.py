@@ -1,6 +1,6 @@
 """Takes an arm that MuJoCo simulates through `init`, `design`, `fit` and `export`.
 
-    python experiments/robot_round_trip.py ur5 --gears gyro --out ur5-trip [--sines]
+    python -m experiments.studies.robot_round_trip ur5 --gears gyro --out ur5-trip [--sines]
 
 The arm is any six-axis URDF, or a name from example-robot-data. Two of its gears are loose. With
 `--sines`, sines of the same length and limits are recorded and fitted in place of the design.
@@ -18,10 +18,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pandas as pd
-from rigs.arm import PERIOD, Arm, bare_spec
 from scipy.signal import savgol_filter
 
 import diffclear as dc
+from experiments.rigs.arm import PERIOD, Arm, bare_spec
 
 PUBLISHED = {"ur5": "ur5_robot.urdf", "ur10": "ur10_robot.urdf", "kinova": "kinova.urdf"}
 DURATION = 10.0

@@ -1,6 +1,6 @@
 """Liu and Bai's study of a space manipulator: counterparts of their figures 2 and 4 to 11.
 
-    python experiments/manipulator_study.py [hybrid | literal] [FOLDER]
+    python -m experiments.studies.manipulator_study [hybrid | literal] [FOLDER]
 
 It prints the figures of docs/study.md. The pictures go to FOLDER, by default ./manipulator-study.
 """
@@ -18,7 +18,7 @@ law = sys.argv[1] if len(sys.argv) > 1 else "hybrid"
 folder = Path(sys.argv[2] if len(sys.argv) > 2 else "manipulator-study")
 folder.mkdir(parents=True, exist_ok=True)
 CLEARANCE = "joints.elbow.clearance"
-config = Path(__file__).parents[1] / "configs" / "manipulator_paper.toml"
+config = Path(__file__).parents[2] / "configs" / "manipulator_paper.toml"
 study = diffclear.load(config, overrides={"joints.elbow.contact": law})
 
 table = diffclear.sweep(study.mechanism, times=study.times, solver=study.solver, **study.sweep)

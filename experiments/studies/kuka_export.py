@@ -1,6 +1,6 @@
 """Fits a measured KUKA LWR4+ on one log, exports it, and tries the export in MuJoCo on another.
 
-    python experiments/kuka_export.py FOLDER OUT
+    python -m experiments.studies.kuka_export FOLDER OUT
 
 FOLDER has kuka_lwr4.urdf and measurements_{1,2}.npz. docs/measured.md says where to get them.
 """

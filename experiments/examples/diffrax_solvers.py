@@ -1,6 +1,6 @@
 """diffrax both ways: its solvers inside `simulate`, and a mechanism inside `diffeqsolve`.
 
-    python experiments/diffrax_solvers.py
+    python experiments/examples/diffrax_solvers.py
 
 Each route runs a bouncing ball and a pendulum on a loose pin. The table gives its largest
 difference from the default solver, as a share of each output's range.

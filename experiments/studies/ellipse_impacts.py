@@ -1,6 +1,6 @@
 """Restitution and friction from 1,718 measured impacts of an ellipse; see docs/measured.md.
 
-    python experiments/ellipse_impacts.py data_ellipse.mat
+    python -m experiments.studies.ellipse_impacts data_ellipse.mat
 
 The file has only the states before and after each impact, so this is a fit of one's own: every
 impact is simulated, and least squares takes its Jacobian from JAX.

@@ -1,6 +1,6 @@
 """How often a trend's date holds the truth, and how often it raises a false alarm.
 
-python experiments/trend_study.py FOLDER MACHINE-VARIANT-SEED...
+python -m experiments.studies.trend_study FOLDER MACHINE-VARIANT-SEED...
 
 Each history is of one of the rigs of `rigs/machines.py`, such as `press-off-3`, whose play grows by
 a tenth of its first size in every 30 days. It is recorded five times, each at another speed and
@@ -19,9 +19,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rigs import records
 
 from diffclear.cli import app
+from experiments.rigs import records
 
 FIRST = datetime.date(2026, 1, 1)
 GROWTHS = {0: 1.0, 30: 1.1, 60: 1.2, 90: 1.3, 120: 1.4, 1: 1.0}

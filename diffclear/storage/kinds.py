@@ -7,7 +7,7 @@ import json
 import zipfile
 from pathlib import Path
 
-from .storage import Kind
+from .writing import Kind
 
 FITTED_BY = "Fitted by diffclear."
 """How the comment begins at the top of a fitted config or model."""

@@ -1,6 +1,6 @@
 """How often the default fit is usable, how often its intervals hold, and its CPU time.
 
-python experiments/scoreboard.py SEED... [--only PATTERN] [--out FOLDER]
+python -m experiments.studies.scoreboard SEED... [--only PATTERN] [--out FOLDER]
 
 Each case is fitted by `diffclear fit` on one core, with the defaults and no hint of its faults.
 A case whose result is already in the folder is not fitted again. The pattern picks cases by name:
@@ -27,12 +27,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rigs import records
-from rigs.machines import HELD_OUT, MACHINES
 
 from diffclear import load  # Here, since importing JAX in one thread would trip SciPy in another.
+from experiments.rigs import records
+from experiments.rigs.machines import HELD_OUT, MACHINES
 
-CONFIGS = Path(__file__).parents[1] / "configs"
+CONFIGS = Path(__file__).parents[2] / "configs"
 KINDS = {"clearance": "play", "backlash": "play", "bearing_radius": "play"}
 KINDS |= {"restitution": "restitution", "dynamic": "friction", "friction_force": "friction"}
 
@@ -105,7 +105,7 @@ def impostor(kind, seed, folder):
 
 
 def from_exudyn(mechanism, seed, folder):
-    from rigs.exudyn_draws import draw
+    from experiments.rigs.exudyn_draws import draw
 
     rig = draw(mechanism, seed)
     config = CONFIGS / f"{mechanism}.toml"

@@ -1,6 +1,6 @@
 """Simulated records of a flexible link, an oiled bearing and a wearing pin, made without diffclear.
 
-python experiments/service_records.py
+python -m experiments.rigs.service_records
 
 It needs the `benchmark` extra, and rewrites the files that the examples and the tests read.
 """
@@ -11,12 +11,12 @@ import numpy as np
 from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def loose_boom(elements=24, step=5e-6, duration=0.25):
     """`configs/boom.toml` in Exudyn's ANCF cable elements: times, pin, tip, and the root's rate."""
-    from exudyn_models import exudyn, items
+    from experiments.rigs.exudyn_models import exudyn, items
 
     length, mass, bending, axial, clearance, radius = 0.6, 0.5, 20.0, 2e6, 2e-4, 5e-3
     lag = 2 * 0.02 / (15.418206 * np.sqrt(bending / (mass * length**3)))

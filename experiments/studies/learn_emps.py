@@ -1,6 +1,6 @@
 """A learned friction law against Coulomb plus viscous friction, on the measured EMPS axis.
 
-python experiments/learn_emps.py FOLDER [REPORT]
+python -m experiments.studies.learn_emps FOLDER [REPORT]
 
 The folder has DATA_EMPS.mat and DATA_EMPS_PULSES.mat; docs/measured.md says where to get them.
 Both models are fitted to the first, and judged on the second.
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 
 import diffclear as dc
 
-CONFIG = Path(__file__).parents[1] / "configs" / "emps.toml"
+CONFIG = Path(__file__).parents[2] / "configs" / "emps.toml"
 
 
 class NeuralFriction(eqx.Module):

@@ -7,7 +7,7 @@ import numpy as np
 
 import diffclear as dc
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 BODY = dc.Body(mass=1.0, inertia=1e-4)
 STEEL = {"youngs_modulus": 207e9, "restitution": 0.5}
 CONTACTS = {

@@ -1,16 +1,17 @@
 """The simulated monthly recordings of the example `press`, from the separate simulator.
 
-python experiments/press_records.py
+python -m experiments.rigs.press_records
 """
 
 import datetime
 from pathlib import Path
 
 import numpy as np
-from rigs import records
-from rigs.draws import Draw
 
-FOLDER = Path(__file__).parents[1] / "configs" / "data" / "press"
+from experiments.rigs import records
+from experiments.rigs.draws import Draw
+
+FOLDER = Path(__file__).parents[2] / "configs" / "data" / "press"
 FIRST, SEED = datetime.date(2026, 1, 5), 2
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import optax
 
 import diffclear
 
-study = diffclear.load(Path(__file__).parents[1] / "configs" / "manipulator.toml")
+study = diffclear.load(Path(__file__).parents[2] / "configs" / "manipulator.toml")
 objective = diffclear.Objective(study)
 horizons = jnp.geomspace(0.04, 1, 8) * objective.duration
 STEPS = 30

@@ -1,6 +1,6 @@
 """The time and the memory of `diffclear trend`, from cold and with nothing else running.
 
-python experiments/trend_timing.py FOLDER
+python -m experiments.benchmarks.trend_timing FOLDER
 
 The records are of the separate simulator's press, 60 s at 10 kHz. The tenfold one is ten of them
 end to end. Simulating them takes some minutes, and they are kept in the folder.
@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rigs import records
+
+from experiments.rigs import records
 
 LIMIT = "joints.ram_pin.clearance=0.4 mm"
 

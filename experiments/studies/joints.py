@@ -1,7 +1,8 @@
 """Simulate each example joint with other values, and fit them back from the bounds alone.
 
 The records are diffclear's own, so this tests the search and not the physics.
-Usage: python experiments/joints.py [NOISE [NAME ...]], with the noise as a share of each signal.
+Usage: python -m experiments.studies.joints [NOISE [NAME ...]]
+The noise is a share of each signal.
 """
 
 import dataclasses
@@ -13,7 +14,7 @@ import numpy as np
 
 import diffclear as dc
 
-FOLDER = Path(__file__).parents[1] / "configs" / "joints"
+FOLDER = Path(__file__).parents[2] / "configs" / "joints"
 DRAWS = 4
 
 
