@@ -15,7 +15,6 @@ from .._errors import ComputationError, InputError, join_key, located
 from .._fields import Number
 from .._jax.devices import find_device
 from .._jax.xla.compiling import keep_all_programs
-from ..files import kinds
 from ..files.config import Config
 from ..files.document import parse_setting
 from ..files.examples import copy_example, start_from_model
@@ -40,6 +39,7 @@ from ..report.sweep_text import describe_design
 from ..report.text import abridged
 from ..simulation.noise import Seed, sensor_noise
 from ..simulation.status import Outcome
+from ..storage import kinds
 from ..summaries.linkage import linkage_of
 from .common import Files, check_pictures, is_printed, run_times, save_figure, started
 from .console import say

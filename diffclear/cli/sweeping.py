@@ -13,10 +13,10 @@ import diffclear
 from .. import _api
 from .._errors import ComputationError, InputError, join_key
 from .._units import Units
-from ..files import kinds
 from ..files.config import Config
 from ..identification.study import Study
 from ..report.sweep_text import describe_sweep, describe_tolerances
+from ..storage import kinds
 from ..storage.writing import is_stream
 from ..sweeps.request import Request, prepare
 from ..tolerancing.study import ToleranceStudy

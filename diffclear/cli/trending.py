@@ -7,13 +7,13 @@ from pathlib import Path
 
 from .. import _api
 from .._errors import InputError
-from ..files import kinds
 from ..files.config import Config
 from ..files.results import REPORT
 from ..files.trend_memory import memory_at
 from ..files.trends import trend_request
 from ..monitoring.trend import trending
 from ..report.trend_text import describe_trend
+from ..storage import kinds
 from ..storage.writing import exclusive, write_text
 from .common import provenance, started
 from .console import say, warn

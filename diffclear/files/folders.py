@@ -12,8 +12,8 @@ from statistics import fmean
 
 from ..identification.result import UNFINISHED, FitResult
 from ..inference.comparison import Ranked
+from ..storage import kinds
 from ..storage.writing import Kind, write_text, writing_to
-from . import kinds
 from .results import (
     COMPARISON,
     FITTED,

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import xarray
 
+from ..storage import kinds
 from ..storage.writing import replacing
-from . import kinds
 
 
 def write_posterior(path: Path, posterior: xarray.Dataset, force: bool) -> None:

@@ -13,8 +13,8 @@ from ...identification.result import FitResult
 from ...mechanism.mechanism import Mechanism, any_inertias
 from ...mechanism.ties import transmissions
 from ...robotics.limits import Limits
+from ...storage import kinds
 from ...storage.writing import check_writable, followed, write_text
-from .. import kinds
 from ..config import Config
 from ..fitted import Verdict, earlier_values, verdict_of, without_unusable
 from ..parts import build
