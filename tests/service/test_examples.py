@@ -61,9 +61,10 @@ def test_the_peaks_of_a_beam_can_be_swept():
 )
 def test_a_fit_finds_what_another_program_was_given(name, truths):
     result = dc.fit(dc.load(CONFIGS / f"{name}.toml"), progress=False)
-    for found, truth in zip(result.parameters.values(), truths, strict=True):
+    errors = 0.01, 0.02  # Those of the stiffness or the viscosity, and of the clearance.
+    for found, truth, error in zip(result.parameters.values(), truths, errors, strict=True):
         assert found.usable and found.interval[0] < truth < found.interval[1]
-        assert found.value == pytest.approx(truth, rel=0.02)
+        assert found.value == pytest.approx(truth, rel=error)
 
 
 @pytest.mark.slow

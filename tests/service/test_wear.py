@@ -95,12 +95,21 @@ def test_ten_jumps_across_an_e_fold_have_the_error_of_heuns_method():
 
 
 @pytest.mark.slow
-def test_a_turning_load_wears_the_bore_evenly_before_lobes_form():
-    limit = 4 * C * np.exp(0.1) - 3 * C
-    forecast = dc.forecast_wear(unbalanced(3 * C, bins=36), PERIOD, limit=limit, **QUIET)
-    assert forecast.cycles_to_limit.value == pytest.approx(0.1 * FOLD, rel=0.02)
+def test_a_turning_load_wears_the_bore_evenly_and_ever_faster():
+    forecast = dc.forecast_wear(unbalanced(bins=36), PERIOD, limit=whirled(FOLD), **QUIET)
+    assert forecast.cycles_to_limit.value == pytest.approx(FOLD, rel=0.01)
     depth = forecast.mechanism.joints["pin"].wear.depth
-    assert np.ptp(depth) < 0.05 * depth.mean()
+    assert np.ptp(depth) < 0.02 * depth.mean()
+
+
+@pytest.mark.slow
+def test_a_turning_load_wears_lobes_away():
+    """The pin bears longest on the crests, since it turns the most there."""
+    lobes = 1e-3 * C * (1 + np.cos(2 * np.pi * 6 * np.arange(36) / 36))
+    mechanism = unbalanced(bins=36).with_values({"joints.pin.wear.depth": lobes})
+    forecast = dc.forecast_wear(mechanism, PERIOD, cycles=0.3 * FOLD, **QUIET)
+    depth = forecast.mechanism.joints["pin"].wear.depth
+    assert abs(np.fft.rfft(depth)[6]) < 0.2 * abs(np.fft.rfft(lobes)[6])
 
 
 @pytest.mark.slow

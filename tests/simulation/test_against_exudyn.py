@@ -17,7 +17,9 @@ def eccentricity_error(mechanism, joint, data, solver=None):
 @pytest.mark.parametrize("millimetres", [0.05, 0.1, 0.2])
 def test_the_manipulator_matches_at_default_settings(millimetres):
     mechanism = manipulator().with_values({CLEARANCE: millimetres * 1e-3})
-    assert eccentricity_error(mechanism, "elbow", reference(f"manipulator-c{millimetres}mm")) < 3e-3
+    converged = reference(f"manipulator-c{millimetres}mm")
+    assert eccentricity_error(mechanism, "elbow", converged) < 3e-3
+    assert eccentricity_error(mechanism, "elbow", converged, dc.Solver(tolerance=1e-8)) < 1e-3
 
 
 @pytest.mark.parametrize(

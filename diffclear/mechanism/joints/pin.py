@@ -98,6 +98,19 @@ class AbstractPin(AbstractHinge, Journal):
         row = Vec((x + lean * y, y - lean * x, slopes[self.bearing_on == "parent"]))
         return [geometry._replace(normal=row, clearance=gap)]
 
+    def _wearing_angles(
+        self, wear: Wear, states: States, position: Sequence[Real]
+    ) -> tuple[Real, Real]:
+        """Return the angle (rad) at which the surfaces touch, in the frame of each.
+
+        They touch along their common normal. On the flank of a hollow that is far from the
+        eccentricity, since the play is so much smaller than the pin. Wear that was put at the
+        eccentricity would deepen every hollow, and grow lobes that a real bore wears away.
+        """
+        (geometry,) = self._worn_touches(wear, states, position)
+        x, y, _ = geometry.normal
+        return self._contact_angles((x, y, *position[2:]))
+
     def gap_at_start(self) -> Real:
         """Return the radial clearance (m) along the initial eccentricity, with any wear."""
         (geometry,) = self.interfaces()[""].touches(self.initial_state().position)
@@ -127,7 +140,7 @@ class AbstractPin(AbstractHinge, Journal):
             return super().rates(now, states)
         name = self._name_in(now)
         power = jnp.abs(now[f"joints.{name}.normal_force"] * now[f"joints.{name}.slip"])
-        angles = self._contact_angles(now.joint_state(name).position)
+        angles = self._wearing_angles(self.wear, states, now.joint_state(name).position)
         sizes = self.bearing_radius, self.radial_clearance()
         return {**super().rates(now, states), **self.wear.rates(*sizes, states, angles, power)}
 
