@@ -21,6 +21,7 @@ extra_css:
   - manual.css
 
 hooks:
+  - docs/_hooks/config_reference.py
   - docs/_hooks/internal_classes.py
   - docs/_hooks/repository_files.py
 
@@ -69,38 +70,30 @@ plugins:
 
 nav:
   - Home: index.md
-  - Getting started:
-      - Tutorial: tutorial.md
-      - Linkages in service: linkages.md
-      - Robots: robots.md
-      - Exporting a model: export.md
-      - Choices, trouble and limits: troubleshooting.md
-  - Modelling:
-      - Configs and commands: config.md
-      - Joints and contacts: joints.md
-      - Laws: laws.md
-      - Drives: drives.md
-      - Beams: beams.md
-      - Oil, wear and latches: service.md
-      - Your own law, force or joint: extending.md
-  - Simulation:
-      - Simulating: simulating.md
-      - Sweeps: sweeps.md
-      - Rigid contact: rigid.md
-  - Identification:
-      - Recordings: recordings.md
-      - Fitting: fitting.md
-      - Rigs that differ: tolerances.md
-      - Reports: reports.md
-      - Training loops: training.md
-  - Methods and evidence:
+  - Find a machine's parameters:
+      - Your first fit: tutorial.md
+      - Fit a linkage from its drawing: linkages.md
+      - Follow a machine in service: service.md
+      - From a robot's log to MuJoCo: robots.md
+      - Read an instrument's file: recordings.md
+      - Set up a fit: fitting.md
+      - Read a result: results.md
+  - Model and simulate:
+      - Modelling choices: modelling.md
+      - Simulate and differentiate: simulating.md
+      - Sweep many runs: sweeps.md
+      - Write a training loop: training.md
+      - Write your own law or part: extending.md
+  - Background:
       - Methods: methods.md
+      - Limits and trouble: limits.md
       - Validation: validation.md
       - Measured recordings: measured.md
-      - The manipulator study: study.md
       - Architecture: architecture.md
-  - Python reference:
-      - Overview: python.md
+  - Reference:
+      - Config keys: reference/keys.md
+      - Commands: reference/commands.md
+      - Python: reference/index.md
       - Mechanisms: reference/mechanisms.md
       - Joints and contacts: reference/joints.md
       - Contact and friction laws: reference/laws.md

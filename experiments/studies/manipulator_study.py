@@ -2,7 +2,7 @@
 
     python -m experiments.studies.manipulator_study [hybrid | literal] [FOLDER]
 
-It prints the figures of docs/study.md. The pictures go to FOLDER, by default ./manipulator-study.
+It prints its figures. The pictures go to FOLDER, by default ./manipulator-study.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Draw the figures of docs/laws.md and docs/joints.md."""
+"""Draw the figures of docs/modelling.md."""
 
 from pathlib import Path
 
