@@ -28,7 +28,9 @@ def follow(page):
     Those of `py` and `text` are only illustrations.
     """
     names = {}
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S):
+    for language, block in re.findall(
+        r"```(\w+)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S
+    ):
         if language == "python":
             exec(block, names)
         elif language == "sh":
@@ -89,7 +91,7 @@ def test_the_examples_of_a_run_a_gradient_and_rigid_equations_run():
     names = follow("simulating.md")
     assert names["run"].status.ok
     angle = names["angle"]
-    assert names["slope"] == pytest.approx((angle(0.11) - angle(0.09)) / 0.02, rel=0.02)
+    np.testing.assert_allclose(names["slope"], (angle(0.11) - angle(0.09)) / 0.02, rtol=0.02)
     assert names["ball"].status.ok
     assert not names["ball"].velocity[-1].any()
 

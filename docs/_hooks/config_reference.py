@@ -46,8 +46,7 @@ def _kinds(family: str) -> str:
             continue
         heading = f'### `{cls.tag} = "{kind}"`'
         if kind == cls.kind:
-            summary = inspect.cleandoc(cls.__doc__ or "").split("\n")[0]
-            sections += [heading, f"{summary} In Python, `{cls.__name__}`.", _fields_table(cls)]
+            sections += [heading, _description(cls), _fields_table(cls)]
         else:
             sections += [heading, f"Another name for `{cls.kind}`."]
     return "\n\n".join(sections)
@@ -73,14 +72,21 @@ def _commands() -> str:
     for name, command in typer.main.get_command(app).commands.items():
         rows = []
         for option in command.params:
-            words = [] if option.param_type_name == "argument" else [*option.opts]
-            choices = getattr(option.type, "choices", ())
-            words.append(option.metavar or ", ".join(choices))
+            usage, _ = option.get_help_record(typer.Context(command))
             default = "required" if option.required else _written(option.default)
-            rows.append((f"`{' '.join(words).strip()}`", default, option.help))
+            # A bar between choices would end the table's cell.
+            rows.append((f"`{usage.replace('|', ', ')}`", default, option.help))
         table = _table(("option", "default", "meaning"), rows)
         sections += [f"## `diffclear {name}`", command.help, table]
     return "\n\n".join(sections)
+
+
+def _description(cls: type[Part]) -> str:
+    """Return a docstring's prose. The table has inherited fields, so mentions of bases are cut."""
+    prose = inspect.cleandoc(cls.__doc__ or "").split("Args:")[0]
+    sentences = re.split(r"(?<=\.) ", " ".join(prose.split()))
+    kept = [sentence for sentence in sentences if "`Abstract" not in sentence]
+    return " ".join([*kept, f"In Python it is `{cls.__name__}`."])
 
 
 def _fields_table(cls: type[Part], *sources: object) -> str:
@@ -126,7 +132,7 @@ def _holds(spec: _fields.Spec) -> str:
     if isinstance(spec, _fields.Direction):
         return "direction"
     if isinstance(spec, _fields.Number):
-        unit = spec.unit.replace("{", "(").replace("}", ")").replace("*", r"\*")
+        unit = spec.unit.replace("{", "(").replace("}", ")")
         words = [unit or "number"]
         for sign, bound in ((">", spec.above), ("≥", spec.at_least), ("≤", spec.at_most)):
             if bound is not None:
@@ -150,7 +156,9 @@ def _written(value: object) -> str:
     """Write a default as a config does. It is blank where leaving the key out is the default."""
     if isinstance(value, bool):
         return f"`{str(value).lower()}`"
-    if isinstance(value, int | float):
+    if isinstance(value, int):
+        return f"`{value}`"
+    if isinstance(value, float):
         return f"`{value:g}`"
     if isinstance(value, str):
         return f'`"{value}"`'
@@ -165,7 +173,7 @@ def _table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
 
 
 def _part_named(name: str) -> type[Part]:
-    """Find a built-in class by its name alone, so that the pages need not follow it when it moves."""
+    """Find a built-in class by its name alone, so that it can move between modules."""
     (cls,) = {cls for cls in _built_in(Part) if cls.__name__.lstrip("_") == name}
     return cls
 
