@@ -73,6 +73,8 @@ def _commands() -> str:
         rows = []
         for option in command.params:
             usage, _ = option.get_help_record(typer.Context(command))
+            if option.param_type_name == "argument":
+                usage = option.metavar
             default = "required" if option.required else _written(option.default)
             # A bar between choices would end the table's cell.
             rows.append((f"`{usage.replace('|', ', ')}`", default, option.help))
@@ -132,7 +134,7 @@ def _holds(spec: _fields.Spec) -> str:
     if isinstance(spec, _fields.Direction):
         return "direction"
     if isinstance(spec, _fields.Number):
-        unit = spec.unit.replace("{", "(").replace("}", ")")
+        unit = re.sub("[{}]", "", spec.unit)
         words = [unit or "number"]
         for sign, bound in ((">", spec.above), ("≥", spec.at_least), ("≤", spec.at_most)):
             if bound is not None:
