@@ -24,7 +24,7 @@ from .monitor import Monitor, OutOfTime, seconds_allowed
 from .posterior.sampler import check_request, with_posterior
 from .problem import Problem
 from .profile import profile
-from .result import FitResult
+from .result import Difference, FitResult
 from .sides import has_two_sides, joined, link_side, motor_side
 from .solving import solve
 from .study import Study
@@ -104,82 +104,101 @@ def fit(
         threadpoolctl.threadpool_limits(1, "blas"),
         progress_bar(progress) as display,
     ):
-        monitor = Monitor(display, limit)
+        job = _Job(Monitor(display, limit), estimator, options, seed, limit, profiles, samples)
+        if not samples and has_two_sides(study):
+            return job.run_by_sides(study, checkpoint)
+        return job.run(study, checkpoint)
 
-        def fitted(study: Study, checkpoint: Callable[[FitResult], None] | None) -> FitResult:
-            study.require_fit()
-            study = thinned(study)
-            excerpts = Excerpts(study, study)
-            try:
-                excerpts = excerpts_of(study, monitor)
-                chosen, solution = solve(excerpts, monitor, estimator, options)
-                uncertainty, warnings = judged(solution, options)
-            except OutOfTime:
-                return best_so_far(Problem(excerpts.steadiest, monitor), limit, seed)
-            name = type(chosen).__name__
-            result = result_of(solution, uncertainty, warnings, name, options, seed)
-            if profiles or study.validation:
-                if checkpoint is not None:
-                    checkpoint(in_doubt(result, [diagnosis.about_unfinished(_CHECKS)]))
-                result = _checked(result, chosen, solution, uncertainty, options, profiles, limit)
-            if samples:
-                if checkpoint is not None:
-                    unsampled = (*result.warnings, diagnosis.about_unfinished("sampling"))
-                    checkpoint(dataclasses.replace(result, warnings=unsampled))
-                result = with_posterior(result, solution, options, samples)
-            return result
 
-        if samples or not has_two_sides(study):
-            return fitted(study, checkpoint)
-        motors = fitted(motor_side(study), None)
-        monitor.history = []
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    """The checked arguments of one call of `fit`, and the stages that they ask for."""
+
+    monitor: Monitor
+    estimator: AbstractEstimator | None
+    options: Options
+    seed: int
+    time_limit: float
+    profiles: bool
+    samples: int | None
+
+    def run(self, study: Study, checkpoint: Callable[[FitResult], None] | None) -> FitResult:
+        """Find the optimum and judge it. Then add any profiles, validation and samples."""
+        study.require_fit()
+        study = thinned(study)
+        excerpts = Excerpts(study, study)  # In case the time runs out while they are chosen.
+        try:
+            excerpts = excerpts_of(study, self.monitor)
+            chosen, solution = solve(excerpts, self.monitor, self.estimator, self.options)
+            uncertainty, warnings = judged(solution, self.options)
+        except OutOfTime:
+            problem = Problem(excerpts.steadiest, self.monitor)
+            return best_so_far(problem, self.time_limit, self.seed)
+        name = type(chosen).__name__
+        result = result_of(solution, uncertainty, warnings, name, self.options, self.seed)
+
+        if self.profiles or study.validation:
+            if checkpoint is not None:
+                checkpoint(in_doubt(result, [diagnosis.about_unfinished(_CHECKS)]))
+            result = self._checked(result, chosen, solution, uncertainty)
+        if self.samples:
+            if checkpoint is not None:
+                unsampled = (*result.warnings, diagnosis.about_unfinished("sampling"))
+                checkpoint(dataclasses.replace(result, warnings=unsampled))
+            result = with_posterior(result, solution, self.options, self.samples)
+        return result
+
+    def run_by_sides(
+        self, study: Study, checkpoint: Callable[[FitResult], None] | None
+    ) -> FitResult:
+        """Fit the motors' side of the gears, and then the links' side with what that found."""
+        motors = self.run(motor_side(study), None)
+        self.monitor.history = []
 
         def both_so_far(links: FitResult) -> None:
             if checkpoint is not None:
                 checkpoint(joined(study, motors, links))
 
-        return joined(study, motors, fitted(link_side(study, motors), both_so_far))
+        links = self.run(link_side(study, motors), both_so_far)
+        return joined(study, motors, links)
 
+    def _checked(
+        self,
+        result: FitResult,
+        estimator: AbstractEstimator,
+        solution: Solution,
+        uncertainty: Uncertainty,
+    ) -> FitResult:
+        """Add any profiles and the validation. If those fail, the estimates come back in doubt."""
+        problem = solution.problem
+        profiled = problem.reported if self.profiles else {}
+        likelihoods = {}
+        validation = {}
+        held_out = {}
+        warnings = []
+        try:
+            for index, name in profiled.items():
+                problem.monitor.report(f"profiling {name}", 1.0)
+                if curve := profile(solution, uncertainty, index):
+                    likelihoods[name] = curve
+            for recording in problem.study.validation:
+                name = recording.name
+                problem.monitor.report(f"validating on {name}", 1.0)
+                validation[name], held_out[name] = validate(
+                    solution, recording, estimator, self.options
+                )
+                warnings += diagnosis.about_validation(name, validation[name], result.sensors)
+        except OutOfTime:
+            warnings.append(diagnosis.about_time(self.time_limit))
+        except (ComputationError, InputError) as error:
+            warnings.append(diagnosis.about_unfinished(_CHECKS, str(error)))
+        result = dataclasses.replace(
+            result, profiles=likelihoods, validation=validation, held_out=held_out
+        )
+        if not warnings:
+            return result
 
-def _checked(
-    result: FitResult,
-    estimator: AbstractEstimator,
-    solution: Solution,
-    uncertainty: Uncertainty,
-    options: Options,
-    profiles: bool,
-    limit: float,
-) -> FitResult:
-    """Add any profiles and the validation. If those fail, the estimates come back in doubt."""
-    problem = solution.problem
-    monitor = problem.monitor
-    likelihoods, validation, held_out = {}, {}, {}
-    warnings = []
-    try:
-        for index, name in problem.reported.items() if profiles else ():
-            monitor.report(f"profiling {name}", 1.0)
-            if curve := profile(solution, uncertainty, index):
-                likelihoods[name] = curve
-        for recording in problem.study.validation:
-            name = recording.name
-            monitor.report(f"validating on {name}", 1.0)
-            validation[name], held_out[name] = validate(solution, recording, estimator, options)
-            warnings += diagnosis.about_validation(name, validation[name], result.sensors)
-    except OutOfTime:
-        warnings.append(diagnosis.about_time(limit))
-    except (ComputationError, InputError) as error:
-        warnings.append(diagnosis.about_unfinished(_CHECKS, str(error)))
-    result = dataclasses.replace(
-        result, profiles=likelihoods, validation=validation, held_out=held_out
-    )
-    if not warnings:
-        return result
-    # What a fit in doubt made of the uncertain values says nothing of the rig.
-    found = differences(solution, uncertainty, {})
-    differing = tuple(difference.sentence for difference in found)
-    return dataclasses.replace(
-        in_doubt(result, warnings),
-        findings=(*differing, *result.findings[len(result.differences) :]),
-        differences=differing,
-        omissions=tuple(sentence for sentence, is_omission in found if is_omission),
-    )
+        # What a fit in doubt made of the uncertain values says nothing of the rig.
+        still_shown = differences(solution, uncertainty, allowances={})
+        remarks = [finding for finding in result.findings if not isinstance(finding, Difference)]
+        return dataclasses.replace(in_doubt(result, warnings), findings=(*still_shown, *remarks))

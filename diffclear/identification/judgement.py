@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from .attenuation import attenuation
 from .curves import curves
 from .estimator import Options, Solution
 from .figures import figures
-from .findings import differences, missing_motions, remarks
+from .findings import differences, missing_motions
 from .law_curves import law_curves
 from .problem import Problem
+from .remarks import remarks
 from .residuals import by_sensor, sensor_fits
 from .result import Allowance, Curves, Estimate, FitResult, FitWarning
 from .steadiness import typical
@@ -28,53 +29,66 @@ from .steadiness import typical
 def judged(solution: Solution, options: Options) -> tuple[Uncertainty, list[FitWarning]]:
     """Return a solution's uncertainty, and every reason to doubt it."""
     problem = solution.problem
-    point = solution.point
-    mechanism = problem.study.mechanism
     sensors = by_sensor(problem, solution.trajectories)
     followed = [sensor for sensor in sensors if len(sensor.values)]
     missed = [sensors[index] for index in solution.missed]
-    uncertainty = assess(point, solution.prior, solution.evidence)
-
     is_lost = len(missed) == len(followed)
-    warnings = [
-        diagnosis.about_misfit(s, False) for s in followed if s.exceeds_noise and s not in missed
-    ]
+    uncertainty = assess(solution.point, solution.prior, solution.evidence)
+
+    imperfect = [sensor for sensor in followed if sensor.exceeds_noise and sensor not in missed]
+    warnings = [diagnosis.about_misfit(sensor, is_poor=False) for sensor in imperfect]
     if is_lost:
         warnings += [diagnosis.about_misfit(sensor, is_poor=True) for sensor in missed]
     elif missed:
-        without = assess(point, solution.prior, solution.evidence, solution.missed)
+        without = assess(solution.point, solution.prior, solution.evidence, solution.missed)
         warnings += diagnosis.about_missed(problem, missed, uncertainty, without)
         uncertainty = without
 
-    if np.any(cells := _discretization_errors(problem, point)):
+    cells = _discretization_errors(problem, solution.point)
+    if np.any(cells):
         uncertainty = uncertainty.widened({"cells": cells})
     if solution.excerpts:
         uncertainty = uncertainty.widened({"excerpts": _spread(solution)})
-    if mechanism.measured_inputs():
+    if problem.study.mechanism.measured_inputs():
         bias, share = attenuation(solution, options.rng.spawn(1)[0])
         uncertainty = uncertainty.widened({"inputs": bias})
         warnings += diagnosis.about_inputs(problem.reported, share)
 
-    of_parameters = list(diagnosis.about_parameters(problem, point, uncertainty))
     condemned = {warning.parameter for warning in warnings if warning.code == "poor_fit"}
-    of_parameters = [warning for warning in of_parameters if warning.parameter not in condemned]
-    if is_lost:  # What a run that is unlike the record cannot determine, the right one might.
-        of_parameters = [warning for warning in of_parameters if warning.code == "on_bound"]
-    if not solution.evidence.is_checked:
-        of_parameters = [diagnosis.UNCHECKED]
-    named = {warning.parameter for warning in of_parameters if warning.code == "no_effect"}
-    unstruck = diagnosis.about_impacts(problem, solution.trajectories)
-    unstruck = {w.parameter: w for w in unstruck if w.parameter not in named}
-    warnings[:0] = [*(w for w in of_parameters if w.parameter not in unstruck), *unstruck.values()]
+    warnings = [*_about_each_parameter(solution, uncertainty, condemned, is_lost), *warnings]
+    measured = sum(len(sensor.values) for sensor in followed)
     unknowns = int(np.sum(solution.prior.weights == 0))
-    warnings += diagnosis.about_size(sum(len(sensor.values) for sensor in followed), unknowns)
+    warnings += diagnosis.about_size(measured, unknowns)
     warnings += diagnosis.about_signals(followed)
-    warnings += diagnosis.about_inertias(problem, point)
+    warnings += diagnosis.about_inertias(problem, solution.point)
     if not is_lost and (missing_motions(followed) or not solution.is_followed):
         warnings += diagnosis.about_losses(problem)
     if options.descent.has_stalled:
         warnings.append(diagnosis.STALLED)
     return uncertainty, [*warnings, *solution.warnings]
+
+
+def _about_each_parameter(
+    solution: Solution, uncertainty: Uncertainty, condemned: Collection[str | None], is_lost: bool
+) -> list[FitWarning]:
+    """Give each parameter that is in doubt one reason. The `condemned` have theirs already."""
+    problem = solution.problem
+    warnings = diagnosis.about_parameters(problem, solution.point, uncertainty)
+    warnings = [warning for warning in warnings if warning.parameter not in condemned]
+    if is_lost:  # What a run that is unlike the record cannot determine, the right one might.
+        warnings = [warning for warning in warnings if warning.code == "on_bound"]
+    if not solution.evidence.is_checked:
+        warnings = [diagnosis.UNCHECKED]
+
+    # That a contact is never struck replaces any other reason, but that of having no effect.
+    without_effect = {warning.parameter for warning in warnings if warning.code == "no_effect"}
+    unstruck = {
+        warning.parameter: warning
+        for warning in diagnosis.about_impacts(problem, solution.trajectories)
+        if warning.parameter not in without_effect
+    }
+    others = [warning for warning in warnings if warning.parameter not in unstruck]
+    return [*others, *unstruck.values()]
 
 
 def _spread(solution: Solution) -> np.ndarray:
@@ -99,14 +113,16 @@ def _on_recorded_clock(
     mechanism = problem.mechanism_at(point)
     keys = problem.unknowns.keys
     allowances = {name: each for name, each in allowances.items() if keys.get(name, name) == name}
-    if not (shift := problem.study.recordings[0].shift):
+    shift = problem.study.recordings[0].shift
+    if not shift:
         return mechanism, allowances
     values = mechanism.values()
     changes = lags(mechanism, shift)
     for key in changes.keys() & allowances.keys():
         value, unit, interval, allowed = allowances[key]
         change = changes[key]
-        interval = interval and (interval[0] + change, interval[1] + change)
+        if interval is not None:
+            interval = (interval[0] + change, interval[1] + change)
         allowed = allowed[0] + change, allowed[1] + change
         allowances[key] = Allowance(value + change, unit, interval, allowed)
     phases = {key: values.get(key, 0.0) + change for key, change in changes.items()}
@@ -140,7 +156,6 @@ def result_of(
     estimates = verdict.estimates(problem, point, uncertainty, warnings)
     allowances = verdict.allowances(problem, point, uncertainty, solution.prior.free)
     found = differences(solution, uncertainty, allowances if verdict.is_sound(warnings) else {})
-    differing = tuple(difference.sentence for difference in found)
     mechanism, allowances = _on_recorded_clock(problem, point, allowances)
     ranking = verdict.loosest(problem, point, uncertainty, options.rng)
     sensors = [s for s in by_sensor(problem, solution.trajectories) if len(s.values)]
@@ -164,9 +179,7 @@ def result_of(
         curves=curves(problem, point, solution.trajectories),
         history=tuple(problem.monitor.history),
         uncertain=allowances,
-        findings=(*differing, *remarks(solution, uncertainty, estimates)),
-        differences=differing,
-        omissions=tuple(sentence for sentence, is_omission in found if is_omission),
+        findings=(*found, *remarks(solution, uncertainty, estimates)),
         loosest=ranking if any(estimates[name].usable for name in ranking) else {},
         figures=figures(problem, point, uncertainty, warnings, options.rng),
         bands={s.name: bands.highest_frequency(s.times, s.believed_bands()) for s in sensors},
@@ -179,17 +192,18 @@ def result_of(
 
 def in_doubt(result: FitResult, warnings: list[FitWarning]) -> FitResult:
     """Return `result` with `warnings` about the whole fit, and so with no usable estimate."""
-    estimates = {
-        name: estimate._replace(
-            usable=False, rebound=estimate.rebound and estimate.rebound._replace(usable=False)
-        )
-        for name, estimate in result.parameters.items()
-    }
-    doubted = {name: figure._replace(usable=False) for name, figure in result.figures.items()}
-    warnings = [*result.warnings, *warnings]
     return dataclasses.replace(
-        result, parameters=estimates, figures=doubted, warnings=tuple(warnings), loosest={}
+        result,
+        parameters={name: _unusable(estimate) for name, estimate in result.parameters.items()},
+        figures={name: _unusable(figure) for name, figure in result.figures.items()},
+        warnings=(*result.warnings, *warnings),
+        loosest={},
     )
+
+
+def _unusable(estimate: Estimate) -> Estimate:
+    rebound = None if estimate.rebound is None else _unusable(estimate.rebound)
+    return estimate._replace(usable=False, rebound=rebound)
 
 
 def best_so_far(problem: Problem, limit: float, seed: int) -> FitResult:

@@ -12,7 +12,7 @@ from .._fields import Real
 from .._units import Units
 from ..mechanism.mechanism import Mechanism
 from ..recordings.recording import Recording
-from ..robotics.limits import Limits, Use
+from ..robotics.limits import Limits
 from ..simulation.solver import Solver
 from .posterior.samples import Sampling
 
@@ -91,6 +91,14 @@ class FitWarning(NamedTuple):
     code: str
     parameter: str | None
     message: str
+
+
+class Difference(str):
+    """A finding that says what the model lacks or has wrong. Other findings are plain strings."""
+
+
+class Omission(Difference):
+    """A difference that names a motion or a loss which the model lacks."""
 
 
 class Windows(NamedTuple):
@@ -210,51 +218,6 @@ class Checkpoint(NamedTuple):
     values: Mapping[str, float]
 
 
-class Place(NamedTuple):
-    """A place and an axis for a sensor, with what a fit would report if it were there.
-
-    Args:
-        sensor: The name of the sensor that would be moved.
-        body: The name of the body.
-        at: The point (m) in the body's frame.
-        axis: The sensitive axis in the body's frame, as a unit vector.
-        parameters: Each assumed value with the interval to expect round it, by name.
-        is_present: Whether the mechanism has the sensor there already.
-    """
-
-    sensor: str
-    body: str
-    at: tuple[float, ...]
-    axis: tuple[float, ...]
-    parameters: Mapping[str, Estimate]
-    is_present: bool = False
-
-
-class Plan(NamedTuple):
-    """The outcome of `plan`: what a fit to the planned experiment would report.
-
-    Args:
-        parameters: Each assumed value with the interval to expect round it, by name.
-        correlations: The correlation of each pair of estimates, as `correlations[one][other]`.
-        warnings: The parameters that the experiment would not determine, and why; and the limits
-            that it would break.
-        uses: The extremes of each joint that has limits, beside those.
-        places: The places for a sensor, from the best down, if they were ranked.
-        times: The times (s) of the samples that were assumed.
-        noise: The standard deviation that was assumed for each sensor's noise, in its SI unit.
-        in_windows: Whether no one run would follow the record, so that it is fitted in windows.
-    """
-
-    parameters: Mapping[str, Estimate]
-    correlations: Mapping[str, Mapping[str, float]]
-    warnings: tuple[FitWarning, ...]
-    uses: tuple[Use, ...] = ()
-    places: tuple[Place, ...] = ()
-    times: np.ndarray | None = None
-    noise: Mapping[str, float] = {}
-    in_windows: bool = False
-
-
 NOTES = frozenset(
     {
         "model_error",
@@ -292,9 +255,8 @@ class FitResult:
         held_out: The model's signals along each held-out recording, by its name.
         history: The values and the misfit after each stage of the search.
         uncertain: For each value that was known only roughly, what was allowed and what was found.
-        findings: What the fit showed of the rig, in sentences.
-        differences: The first of the `findings`, which say what the model lacks or has wrong.
-        omissions: Those of the `differences` that name a motion or a loss which the model lacks.
+        findings: What the fit showed of the rig, in sentences. Those that say what the model lacks
+            or has wrong come first.
         bounds: The range that was searched for each parameter.
         nominal: Each parameter's value before the fit, where the model had one.
         loosest: With several fitted clearances or backlashes, the probability that each is the
@@ -330,8 +292,6 @@ class FitResult:
     history: tuple[Checkpoint, ...] = dataclasses.field(default=(), repr=False)
     uncertain: Mapping[str, Allowance] = dataclasses.field(default_factory=dict, repr=False)
     findings: tuple[str, ...] = ()
-    differences: tuple[str, ...] = dataclasses.field(default=(), repr=False)
-    omissions: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     bounds: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict, repr=False)
     nominal: Mapping[str, float] = dataclasses.field(default_factory=dict, repr=False)
     loosest: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -372,29 +332,42 @@ class FitResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as plain numbers, lists and dicts, as `result.json` stores it."""
-        names = (
-            *("parameters", "sensors", "warnings", "findings", "loosest", "uncertain", "bands"),
-            *("correlations", "profiles", "validation", "estimator", "windows", "horizon"),
-        )
-        learned = {key: array.tolist() for key, array in self.learned.items()}
-        return {
+        stored = {
             "format": 1,
             "status": self.status,
-            **{name: plain(getattr(self, name)) for name in names},
+            "parameters": self.parameters,
+            "sensors": self.sensors,
+            "warnings": self.warnings,
+            "findings": [str(finding) for finding in self.findings],
+            "loosest": self.loosest,
+            "uncertain": self.uncertain,
+            "bands": self.bands,
+            "correlations": self.correlations,
+            "profiles": self.profiles,
+            "validation": self.validation,
+            "estimator": self.estimator,
+            "windows": self.windows,
+            "horizon": self.horizon,
             "tolerance": float(self.solver.tolerance),
             "seed": self.seed,
-            "sampling": self.sampling and plain(self.sampling.summary()),
-            **({"figures": plain(self.figures)} if self.figures else {}),
-            **({"excerpts": plain(self.excerpts)} if self.excerpts else {}),
-            **({"learned": learned} if learned else {}),
+            "sampling": None if self.sampling is None else self.sampling.summary(),
         }
+        if self.figures:
+            stored["figures"] = self.figures
+        if self.excerpts:
+            stored["excerpts"] = self.excerpts
+        stored = plain(stored)
+        if self.learned:
+            stored["learned"] = {key: array.tolist() for key, array in self.learned.items()}
+        return stored
 
 
 def plain(value: object) -> Any:
     """Turn nested named tuples, mappings and tuples into the dicts and lists of JSON."""
     if isinstance(value, Estimate):
-        ratio = value.rebound
-        rebound = ratio and {"value": ratio.value, "interval": ratio.interval}
+        rebound = None
+        if value.rebound is not None:
+            rebound = {"value": value.rebound.value, "interval": value.rebound.interval}
         value = value._asdict() | {"rebound": rebound}
     elif as_dict := getattr(value, "_asdict", None):
         value = as_dict()

@@ -14,14 +14,20 @@ from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import DriveSensor
 from ..mechanism.ties import elastic_transmissions
 from ..recordings.recording import Recording
-from .result import Checkpoint, Curves, FitResult, Validation
+from .result import Checkpoint, Curves, Difference, FitResult, Validation
 from .study import Study
 from .verdict import is_sound
 
 _SHAFT_FIELDS = (
-    *("friction_torque", "friction_speed", "damping", "drag", "rotor_inertia"),
-    *("efficiency", "backdrive_efficiency"),
+    "friction_torque",
+    "friction_speed",
+    "damping",
+    "drag",
+    "rotor_inertia",
+    "efficiency",
+    "backdrive_efficiency",
 )
+"""The fields of a gear that belong to the motor's side."""
 
 
 def _effort_sensors(mechanism: Mechanism) -> list[str]:
@@ -64,8 +70,10 @@ def motor_side(study: Study) -> Study:
 def link_side(study: Study, motors: FitResult | None = None) -> Study:
     """Return the study of the other sensors, with what any fit of the `motors` has found."""
     whole = study.mechanism
-    is_found = motors is not None and is_sound(motors.warnings)
-    mechanism = motors.mechanism if motors and is_found else whole.with_deformed_bodies()
+    if motors is not None and is_sound(motors.warnings):
+        mechanism = motors.mechanism
+    else:
+        mechanism = whole.with_deformed_bodies()
     changes: dict[str, object] = {
         f"joints.{name}": dataclasses.replace(gear, **dict.fromkeys(_SHAFT_FIELDS))
         for name, gear in elastic_transmissions(whole.joints).items()
@@ -97,40 +105,33 @@ def _part_of(study: Study, mechanism: Mechanism, *, of_links: bool) -> Study:
 
 def _with_signals(recording: Recording, names: Collection[str]) -> Recording:
     signals = {name: signal for name, signal in recording.signals.items() if name in names}
-    unfiltered = recording.unfiltered and _with_signals(recording.unfiltered, names)
+    unfiltered = recording.unfiltered
+    if unfiltered is not None:
+        unfiltered = _with_signals(unfiltered, names)
     return dataclasses.replace(recording, signals=signals, unfiltered=unfiltered)
 
 
 def joined(study: Study, motors: FitResult, links: FitResult) -> FitResult:
     """Return the one result of both sides. An estimate is as usable as its own side's fit."""
-    changes: dict[str, object] = {"bodies": motors.mechanism.bodies}
-    for name in elastic_transmissions(study.mechanism.joints):
-        shaft = {field: getattr(motors.mechanism.joints[name], field) for field in _SHAFT_FIELDS}
-        changes[f"joints.{name}"] = dataclasses.replace(links.mechanism.joints[name], **shaft)
-    sensors = {**motors.mechanism.sensors, **links.mechanism.sensors}
-    changes["sensors"] = {name: sensors[name] for name in study.mechanism.sensors}
-
-    def both(field: str) -> dict:
-        return {**getattr(motors, field), **getattr(links, field)}
-
-    def in_turn(field: str) -> tuple:
-        return tuple(dict.fromkeys((*getattr(motors, field), *getattr(links, field))))
-
-    order = list(study.parameters)
-    names = sorted(both("parameters"), key=lambda name: order.index(name.partition("[")[0]))
-    correlations = both("correlations")
-    of_meshes = {k: v for k, v in links.uncertain.items() if is_of_links(study.mechanism, k)}
-    found = {name: estimate.value for name, estimate in motors.parameters.items()}
+    estimates = {**motors.parameters, **links.parameters}
+    keys = list(study.parameters)
+    # An estimate that one recording has for itself is named KEY[recording].
+    names = sorted(estimates, key=lambda name: keys.index(name.partition("[")[0]))
+    rows = {**motors.correlations, **links.correlations}
+    of_meshes = {
+        key: allowance
+        for key, allowance in links.uncertain.items()
+        if is_of_links(study.mechanism, key)
+    }
+    of_motors = {name: estimate.value for name, estimate in motors.parameters.items()}
+    findings = dict.fromkeys((*motors.findings, *links.findings))
+    differences_first = sorted(findings, key=lambda finding: not isinstance(finding, Difference))
     return dataclasses.replace(
         links,
-        mechanism=links.mechanism.with_values(changes),
+        mechanism=_joined_mechanism(study.mechanism, motors.mechanism, links.mechanism),
         drawn=study.mechanism,
-        parameters={name: both("parameters")[name] for name in names},
-        correlations={
-            a: {b: correlations[a].get(b, 0.0) for b in names if b in correlations}
-            for a in names
-            if a in correlations
-        },
+        parameters={name: estimates[name] for name in names},
+        correlations=joined_correlations({name: rows[name] for name in names if name in rows}),
         uncertain={**motors.uncertain, **of_meshes},
         curves=_joined_curves(study.recordings, motors.curves, links.curves),
         held_out=_joined_curves(study.validation, motors.held_out, links.held_out),
@@ -140,16 +141,34 @@ def joined(study: Study, motors: FitResult, links: FitResult) -> FitResult:
             if name in motors.validation
         },
         history=tuple(
-            Checkpoint(misfit, share, {**found, **values})
+            Checkpoint(misfit, share, {**of_motors, **values})
             for misfit, share, values in links.history
         ),
-        **{
-            field: both(field)
-            for field in ("sensors", "profiles", "bounds", "nominal", "bands", "units")
-        },
-        **{field: in_turn(field) for field in ("warnings", "differences", "omissions")},
-        findings=tuple(dict.fromkeys((*in_turn("differences"), *in_turn("findings")))),
+        sensors={**motors.sensors, **links.sensors},
+        profiles={**motors.profiles, **links.profiles},
+        bounds={**motors.bounds, **links.bounds},
+        nominal={**motors.nominal, **links.nominal},
+        bands={**motors.bands, **links.bands},
+        units={**motors.units, **links.units},
+        warnings=tuple(dict.fromkeys((*motors.warnings, *links.warnings))),
+        findings=tuple(differences_first),
     )
+
+
+def joined_correlations(rows: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
+    """Make the `rows` of both sides a square table, with zero between one side and the other."""
+    return {name: {other: row.get(other, 0.0) for other in rows} for name, row in rows.items()}
+
+
+def _joined_mechanism(drawn: Mechanism, motors: Mechanism, links: Mechanism) -> Mechanism:
+    """Return the links' mechanism, with the bodies, the shafts and the sensors of the motors'."""
+    changes: dict[str, object] = {"bodies": motors.bodies}
+    for name in elastic_transmissions(drawn.joints):
+        shaft = {field: getattr(motors.joints[name], field) for field in _SHAFT_FIELDS}
+        changes[f"joints.{name}"] = dataclasses.replace(links.joints[name], **shaft)
+    sensors = {**motors.sensors, **links.sensors}
+    changes["sensors"] = {name: sensors[name] for name in drawn.sensors}
+    return links.with_values(changes)
 
 
 def _joined_curves(

@@ -17,7 +17,6 @@ from .._fields import OptionalVector, Real, Text, Vector
 from ..identification import diagnosis, verdict
 from ..identification.assessment import Evidence, assess
 from ..identification.problem import Problem
-from ..identification.result import Place
 from ..identification.study import Study
 from ..mechanism.algebra import Vec, direction, quaternion, rotation_of, vector
 from ..mechanism.body import GROUND
@@ -25,6 +24,7 @@ from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import AbstractSensor, Accelerometer, Gyro
 from ..mechanism.states import Snapshot, States
 from ..recordings.recording import Recording
+from .result import Place
 
 _SHARED = ("delay", "lowpass", "lowpass_order", "resonance", "noise", "resolution")
 """The fields that a candidate needs a copy of, since they are read without a snapshot."""

@@ -15,7 +15,6 @@ from ..identification.monitor import Monitor, OutOfTime, seconds_allowed
 from ..identification.multiple_shooting.pooling import Segment, pooled_evidence
 from ..identification.multiple_shooting.survey import survey
 from ..identification.problem import Problem
-from ..identification.result import Plan
 from ..identification.rig.rig import Rig
 from ..identification.sides import has_two_sides, link_side, motor_side
 from ..identification.single_shooting.estimator import evidence_at
@@ -29,6 +28,7 @@ from ..robotics.limits import JointMotion, Use, uses
 from ..simulation.run import simulate
 from .places import ranked_places, sensor_to_place, with_candidates
 from .rehearsal import checked, planned_times, rehearsed
+from .result import Plan
 
 _STEP_MARGIN = 4
 """A later solve may take this many times the steps of the first, so that none runs on and on."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._units import Unit, display_unit
-from ..identification.result import NOTES, Estimate, FitResult
+from ..identification.result import NOTES, Difference, Estimate, FitResult, Omission
 from .quantities import (
     amount,
     counted,
@@ -177,14 +177,16 @@ def shortfall(result: FitResult) -> str:
 
 def _shortfalls(result: FitResult) -> Iterator[str]:
     codes = {warning.code for warning in result.warnings}
-    named = (result.omissions or result.differences)[:_MOST_NAMED]
+    differences = [finding for finding in result.findings if isinstance(finding, Difference)]
+    omissions = [finding for finding in differences if isinstance(finding, Omission)]
+    named = (omissions or differences)[:_MOST_NAMED]
     yield from named
-    if others := len(result.differences) - len(named):
+    if others := len(differences) - len(named):
         yield f"The fit found {counted(others, 'more difference')}, listed below."
     if "poor_fit" in codes:
         is_partly = any(estimate.usable for estimate in result.parameters.values())
         yield f"The model does not follow {'every sensor' if is_partly else 'the recordings'}."
-    elif result.differences or not result.sensors:
+    elif differences or not result.sensors:
         return
     elif "model_error" in codes:
         yield "The model lacks something that the fit could not name. The intervals allow for it,"

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._units import display_unit
-from ..identification.result import Estimate, Place, Plan
+from ..identification.result import Estimate
 from ..identification.study import Study
 from ..inference.rehearsal import NOISE_SHARE
+from ..inference.result import Place, Plan
 from .quantities import amount, counted, significant
 from .text import estimate_lines, table_lines, warning_lines
 

@@ -6,8 +6,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._units import Units, display_unit
-from ..identification.result import Estimate, FitResult, Plan
+from ..identification.result import Estimate, FitResult
 from ..inference.comparison import Ranked
+from ..inference.result import Plan
 from .answer import chance_text, parameter_unit, play_text, sensor_unit, status_text
 from .figures import by_joint, figure_notes
 from .quantities import amount, counted, estimate_text, span

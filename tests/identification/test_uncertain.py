@@ -16,7 +16,7 @@ import diffclear as dc
 from diffclear import _progress
 from diffclear.cli import app
 from diffclear.identification.problem import Problem
-from diffclear.identification.result import Estimate
+from diffclear.identification.result import Estimate, Omission
 from diffclear.identification.rig.rig import Rig
 from diffclear.recordings.noise import clipping_limits, noise_level
 
@@ -92,7 +92,8 @@ def test_a_vibration_that_the_model_lacks_is_named_and_left_out_of_the_band():
     signal = damped_oscillation(TIMES, 300, 1.5, 0.4) + ringing
     result = dc.fit(oscillator(signal, {DAMPING: (0.3, 6)}, uncertain={}))
     assert result.findings == ("x has a motion at 31 Hz that the model lacks.",)
-    assert result.omissions == result.findings
+    assert isinstance(result.findings[0], Omission)
+    assert isinstance(pickle.loads(pickle.dumps(result.findings))[0], Omission)
     assert 5 < result.bands["x"] < 31
     assert result.parameters[DAMPING].usable
     assert result.values[DAMPING] == pytest.approx(1.5, rel=3e-3)

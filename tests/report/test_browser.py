@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from results import IMPACT, random_builds, two_loose_joints
 
 import diffclear as dc
+from diffclear.identification.result import Difference
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +33,7 @@ def browser():
 def reports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reports")
     result = two_loose_joints(*NAMES, units={f"sensors.{MARKUP}": ("<b>V</b>", 1.0)})
-    result = dataclasses.replace(result, findings=(MARKUP,), differences=(MARKUP,))
+    result = dataclasses.replace(result, findings=(Difference(MARKUP),))
     texts = {"title": MARKUP, "details": {MARKUP: MARKUP}, "config": MARKUP}
     dc.write_report(result, folder / "fit.html", **texts)
     table = random_builds(lambda a, b: a + 2 * b, 40, keys=NAMES[1:], name=f"{MARKUP}.final")

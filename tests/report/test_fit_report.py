@@ -10,7 +10,7 @@ from models import ROOT
 from results import IMPACT, Page, two_loose_joints
 
 import diffclear as dc
-from diffclear.identification.result import Estimate, FitWarning, Profile
+from diffclear.identification.result import Difference, Estimate, FitWarning, Omission, Profile
 from diffclear.report import fits, zoom
 from diffclear.report.answer import answer, shortfall
 from diffclear.report.callouts import assembly_drawing
@@ -43,7 +43,7 @@ def test_the_report_opens_with_the_answer_and_then_gives_bounds_in_the_configs_u
     lack = "gyro has a motion at 90 Hz that the model lacks."
     units = {ELBOW: ("um", 1e-6), "sensors.gyro": ("deg/s", math.pi / 180)}
     result = dataclasses.replace(
-        RESULT, units=units, differences=("It is heavy.", lack), omissions=(lack,)
+        RESULT, units=units, findings=(Difference("It is heavy."), Omission(lack))
     )
     dc.write_report(result, tmp_path / "report.html", title="Arm")
     page = Page(tmp_path / "report.html")

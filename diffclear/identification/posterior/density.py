@@ -17,7 +17,7 @@ from ..._fields import Real, is_traced
 from ..loss import Linearization
 from ..parameters import Point
 from ..points import PointLayout
-from ..result import FitResult
+from ..result import Difference, FitResult
 from ..traced import TracedMisfit
 
 _LEAST_MEAN_SQUARE = 1e-6
@@ -198,7 +198,8 @@ def fitted_values(result: FitResult, layout: PointLayout) -> dict[str, Real]:
         raise InputError("this fit ran out of time. Fit again with a higher limit.", "around")
     names = [place.name for place in layout.places]
     # Tolerances that the fit left about where they were can be held without harm.
-    moved = result.uncertain if result.differences else ()
+    differs = any(isinstance(finding, Difference) for finding in result.findings)
+    moved = result.uncertain if differs else ()
     if others := [key for key in (*result.parameters, *moved) if key not in names]:
         raise InputError(
             f"the fit varied {others[0]}, which this objective holds fixed. Give both the same "
