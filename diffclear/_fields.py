@@ -171,6 +171,8 @@ class Role(enum.Enum):
     """A clearance or a backlash."""
     INERTIA = enum.auto()
     """A value that multiplies an acceleration."""
+    DAMPING_FORM = enum.auto()
+    """A share from 0 to 1 that blends two forms of a contact's damping."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ..simulation.sampling import padded_count
 from ..simulation.status import Status
 from .model import Model, SolveSpan, advance, advance_with_tangents, assembled_state, solve_status
 from .monitor import Monitor
-from .rig.sensor_errors import SensorErrors
+from .rig.sensor_errors import COEFFICIENTS, SensorErrors
 
 CHUNK = 256
 """The number of samples in one solve of a window that starts from a given state."""
@@ -143,13 +143,11 @@ class ForwardModel:
         There is one, unless the motion is prescribed. Any block can then be read on its own.
         """
         length = min(self.shared_length, _BLOCK) if self.is_prescribed else self.shared_length
-        return [
-            (
-                self._rows_from_start(point, first + np.arange(length), end),
-                slice(first, min(first + length, end)),
-            )
-            for first in range(0, max(end, 1), length)
-        ]
+        blocks = []
+        for first in range(0, max(end, 1), length):
+            solve = self._rows_from_start(point, first + np.arange(length), end)
+            blocks.append((solve, slice(first, min(first + length, end))))
+        return blocks
 
     def _stretches(self, window: Window) -> Iterator[tuple[SolveSpan, int]]:
         """Yield each solve of a window, with the number of samples that it adds.
@@ -171,7 +169,9 @@ class ForwardModel:
         return self.present[window.first : window.end] / self.noise
 
     def _error_coefficients(self, point: np.ndarray) -> np.ndarray:
-        return 2 * point[self.model.size :][: 3 * len(self.noise)] - 1
+        """Return the coefficients of the sensors' errors, which run from -1 to 1."""
+        first = self.model.size
+        return 2 * point[first : first + COEFFICIENTS * len(self.noise)] - 1
 
     @np.errstate(invalid="ignore", over="ignore")  # A wild run is dropped by its result.
     def residuals(self, readings: np.ndarray, window: Window) -> np.ndarray:
@@ -190,7 +190,8 @@ class ForwardModel:
             )
             readings.append(chunk_readings[:count])
             states.append(chunk_states[:count])
-            state = state if self.is_prescribed else chunk_states[-1]
+            if not self.is_prescribed:
+                state = chunk_states[-1]
             steps = max(steps, int(chunk_steps))
         residuals = self.residuals(np.concatenate(readings), window)
         return Trajectory(residuals, np.concatenate(states), steps)
@@ -216,8 +217,10 @@ class ForwardModel:
             group = places[first : first + width]
             directions = np.eye(size)[:, columns[group]]
             tangents = np.zeros((len(state), width))
-            for column, direction in enumerate(() if self.is_prescribed else directions.T):
-                tangents[:, column] = self._initial_tangent(point, direction)
+            if not self.is_prescribed:
+                for column, direction in enumerate(directions.T):
+                    tangents[:, column] = self._initial_tangent(point, direction)
+            # A short group is padded to the full width, so that it needs no other compilation.
             directions = np.pad(directions, ((0, 0), (0, width - len(group))))
             (slopes, _), (values, _) = advance_with_tangents(
                 self.model, point[:size], directions, state, tangents, stretch
@@ -227,12 +230,14 @@ class ForwardModel:
             if first == 0:
                 readings[rows] = np.asarray(values)[:count]
 
-        in_parallel(solve, itertools.product(range(0, max(len(places), 1), width), blocks))
+        # Even with no column of the model's, one pass is needed for the readings.
+        group_starts = range(0, max(len(places), 1), width)
+        in_parallel(solve, itertools.product(group_starts, blocks))
         if self.errors is not None:
             coefficients = self._error_coefficients(point)
             for place in places:  # One at a time, to save memory.
                 jacobian[..., place] = self.errors.delayed(jacobian[..., place], coefficients)
-            of_errors = 2 * self.errors.jacobian(readings)
+            of_errors = 2 * self.errors.jacobian(readings)  # A coefficient spans 2 in the cube.
             is_error = (columns >= size) & (columns < size + of_errors.shape[2])
             jacobian[..., is_error] = of_errors[..., columns[is_error] - size]
         jacobian *= self._weights(Window(0, end, point))[..., None]

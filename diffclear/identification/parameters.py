@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from typing import NamedTuple, TypeAlias, overload
 
 import jax.numpy as jnp
@@ -72,6 +72,7 @@ class Scaling(NamedTuple):
     def _spaced(self, values: Point) -> Point:
         """Return the values on the scale that the coordinates are linear in."""
         xp = np if isinstance(values, np.ndarray) else jnp
+        # The inner `where` keeps values that may be negative away from the logarithm.
         return xp.where(self.by_ratio, xp.log(xp.where(self.by_ratio, values, 1.0)), values)
 
     @overload
@@ -142,6 +143,10 @@ class PriorRows(NamedTuple):
     def as_drawn(self, points: np.ndarray) -> np.ndarray:
         """Return `points` with the drawing's own value for all but the parameters."""
         return np.where(self.weights == 0, points, self.centre)
+
+    def part(self, indices: np.ndarray) -> "PriorRows":
+        """Return the priors of the coordinates with these indices, or in this mask."""
+        return PriorRows(self.centre[indices], self.weights[indices])
 
     def with_weights(self, indices: np.ndarray, weights: np.ndarray | float) -> "PriorRows":
         changed = self.weights.copy()
@@ -214,33 +219,14 @@ class Unknowns:
         self.names = tuple(self.keys)
         self.learned = slice(len(self.fitted), len(self.fitted) + len(weights.keys))
         """The slice of a point that holds the coordinates of the weights."""
-        indices = {name: index for index, name in enumerate(self.names)}
-        self.used_by = [
-            np.array(
-                [indices[name(key, recording)] for key in (*self.model_keys, *weights.keys)], int
-            )
-            for recording in recordings
-        ]
+        self.used_by: list[np.ndarray] = []
         """For each recording, the indices of its coordinates: `model_keys`, then the weights."""
+        for recording in recordings:
+            names = [name(key, recording) for key in (*self.model_keys, *weights.keys)]
+            self.used_by.append(self.indices(names))
 
-        # Bounds a decade or more apart are searched by ratio.
-        limits = map(bounds.__getitem__, self.fitted.values())
-        ranges = [(low, high, 0 < 10 * low <= high, True) for low, high in limits]
-        ends = zip(weights.lower, weights.upper, strict=True)
-        ranges += [(low, high, False, weights.is_bounded) for low, high in ends]
-        ranges += [(*prior.limits, prior.by_ratio, True) for prior in self.priors.values()]
-        self.scaling = Scaling(*map(np.array, zip(*ranges, strict=True)))
-
-        centre, precision = np.full(len(ranges), 0.5), np.zeros(len(ranges))
-        centre[self.learned], precision[self.learned] = weights.centre, weights.precision
-        for index, prior in enumerate(self.priors.values(), self.learned.stop):
-            axis = self.scaling.part(np.array([index]))
-            low, middle, high = axis.point([prior.lower, prior.centre, prior.upper])
-            centre[index], precision[index] = (
-                middle,
-                DEVIATIONS / max(high - middle, middle - low),
-            )
-        self.prior = PriorRows(centre, precision)
+        self.scaling = self._scaling([bounds[key] for key in self.fitted.values()])
+        self.prior = self._prior_rows()
         separately = [key for key, parameter in parameters.items() if parameter.per_recording]
         self.is_separate = np.isin(list(self.keys.values()), [*separately, *separate])
         """A mask of the coordinates of which each recording has its own."""
@@ -249,20 +235,65 @@ class Unknowns:
         for effect in effects:
             self._add(effect)
 
+    def indices(self, names: Iterable[str]) -> np.ndarray:
+        """Return the indices of the coordinates that have these names."""
+        by_name = {name: index for index, name in enumerate(self.keys)}
+        return np.array([by_name[name] for name in names], int)
+
+    def _scaling(self, bounds: Sequence[tuple[float, float]]) -> Scaling:
+        """Return the scaling of parameters with these `bounds`, the weights and the priors."""
+        rows = []  # Each has the fields of a `Scaling`, for one coordinate.
+        for lower, upper in bounds:
+            spans_a_decade = 0 < 10 * lower <= upper
+            rows.append((lower, upper, spans_a_decade, True))
+        for lower, upper in zip(self.weights.lower, self.weights.upper, strict=True):
+            rows.append((lower, upper, False, self.weights.is_bounded))
+        for prior in self.priors.values():
+            rows.append((*prior.limits, prior.by_ratio, True))
+        return Scaling(*(np.array(column) for column in zip(*rows, strict=True)))
+
+    def _prior_rows(self) -> PriorRows:
+        """Return the priors in the unit cube. One that is lopsided there has its wider side."""
+        centre = np.full(len(self.keys), 0.5)
+        weights = np.zeros(len(self.keys))
+        centre[self.learned] = self.weights.centre
+        weights[self.learned] = self.weights.precision
+        for index, prior in enumerate(self.priors.values(), self.learned.stop):
+            axis = self.scaling.part(np.array([index]))
+            low, middle, high = axis.point([prior.lower, prior.centre, prior.upper])
+            centre[index] = middle
+            weights[index] = DEVIATIONS / max(high - middle, middle - low)
+        return PriorRows(centre, weights)
+
     def _add(self, effect: Effect) -> None:
         """Append an effect's coordinates: one set, or one for each recording."""
         indices = np.zeros(0, int)
         for recording, used in enumerate(self.used_by):
             if effect.per_recording or recording == 0:
-                indices = len(self.names) + np.arange(effect.count)
+                indices = self._append(effect)
                 self.effects[effect, recording] = indices
-                self.names += (f"{effect.kind.value} {effect.owner}".strip(),) * effect.count
-                self.is_separate = np.r_[self.is_separate, [effect.per_recording] * effect.count]
-                scaling = -1.0 * effect.signed, 1.0, False, True
-                self.scaling = Scaling(*_extended(self.scaling, scaling, effect.count))
-                prior = 0.5 * effect.signed, HELD
-                self.prior = PriorRows(*_extended(self.prior, prior, effect.count))
             self.used_by[recording] = np.r_[used, indices]
+
+    def _append(self, effect: Effect) -> np.ndarray:
+        """Append one set of an effect's coordinates, held at zero, and return their indices."""
+
+        def extended(array: np.ndarray, value: float) -> np.ndarray:
+            return np.r_[array, [value] * effect.count]
+
+        indices = len(self.names) + np.arange(effect.count)
+        self.names += (f"{effect.kind.value} {effect.owner}".strip(),) * effect.count
+        self.is_separate = extended(self.is_separate, effect.per_recording)
+        self.scaling = Scaling(
+            lower=extended(self.scaling.lower, -1.0 if effect.signed else 0.0),
+            upper=extended(self.scaling.upper, 1.0),
+            by_ratio=extended(self.scaling.by_ratio, False),
+            bounded=extended(self.scaling.bounded, True),
+        )
+        self.prior = PriorRows(
+            centre=extended(self.prior.centre, 0.5 if effect.signed else 0.0),
+            weights=extended(self.prior.weights, HELD),
+        )
+        return indices
 
     def by_key(self, values: Point) -> dict[str, Real]:
         """Return the coordinates' `values` by name, with the weights gathered into their arrays."""
@@ -271,18 +302,13 @@ class Unknowns:
         return named | self.weights.embedding(values[self.learned])
 
 
-def _extended(
-    arrays: Iterable[np.ndarray], values: Iterable[float], count: int
-) -> Iterator[np.ndarray]:
-    return (np.r_[array, [value] * count] for array, value in zip(arrays, values, strict=True))
-
-
 def sobol_points(count: int, prior: PriorRows, rng: np.random.Generator) -> np.ndarray:
     """Return `count` quasi-random points, as rows, from the scrambled sequence of Sobol (1967).
 
     They are spread evenly across the bounds, and across the 95 % range of each prior.
     """
     sampler = scipy.stats.qmc.Sobol(len(prior.centre), rng=rng)
+    # The sequence is balanced only in powers of two, and SciPy warns of any other count.
     points = sampler.random_base2((count - 1).bit_length())[:count]
     likely = prior.centre + (2 * points - 1) * DEVIATIONS / np.maximum(prior.weights, 1)
     likely = np.where(prior.free, np.clip(likely, 0, 1), prior.centre)

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -14,24 +14,25 @@ from .._fields import Real, Role, Weights
 from ..dynamics.outline import outline
 from ..mechanism.cycle import at_pace
 from ..mechanism.mechanism import Mechanism
-from ..recordings.noise import noise_level
 from ..recordings.recording import Recording
 from ..simulation.twists import only_twists
 from .forward import ForwardModel, Trajectory, Window
 from .model import Model
 from .monitor import Monitor
+from .noise_scale import noise_scale
 from .parameters import HELD, PriorRows, Unknowns
 from .priors import DEVIATIONS
 from .result import Checkpoint
 from .rig.kinds import Fault, FaultKind
 from .rig.rig import Rig
-from .rig.sensor_errors import LONGEST_DELAY, SensorErrors
+from .rig.sensor_errors import COEFFICIENTS, LONGEST_DELAY, SensorErrors
 from .rig.timing import PHASE, roughly_timed, timing_priors
 from .standstill import standstill
 from .study import Study
 from .weights import WeightCoordinates
 
 _FINEST = 1e-3
+"""No model is trusted below this share of a signal's spread."""
 
 
 class Problem:
@@ -45,14 +46,17 @@ class Problem:
         study.require_fit()
         self.study = study
         self.monitor = monitor or Monitor()
-        self._mechanisms = list(map(study.mechanism_behind, study.recordings))
+        self._mechanisms = [study.mechanism_behind(recording) for recording in study.recordings]
         # Twists are about a thousandth of the rigid motion, and they alone are modelled then.
         self.finest = _FINEST**2 if self.by_twists else _FINEST
         """The share of a signal's spread below which no model is trusted."""
         sensors = study.mechanism.sensors
-        self.noise = {name: _noise_scale(name, study, self.finest) for name in sensors}
+        self.noise = {name: noise_scale(name, study, self.finest) for name in sensors}
         """Each sensor's noise in SI units. All residuals are divided by it."""
-        self.standstills = list(map(partial(standstill, study), self._mechanisms, study.recordings))
+        self.standstills = [
+            standstill(study, mechanism, recording)
+            for mechanism, recording in zip(self._mechanisms, study.recordings, strict=True)
+        ]
         """For each recording, the samples of each drive sensor that are left out as stuck."""
         self._arrange(Rig(), WeightCoordinates.of(study.learned_values()))
         self.reported = {
@@ -76,7 +80,7 @@ class Problem:
         entries = dict(_keys.entries(self.mechanism))
         self.entries = {name: entries[key] for name, key in self.unknowns.keys.items()}
         """The declaration of each coordinate that is a value of the mechanism, by its name."""
-        self.forwards = list(map(self._forward, range(len(self._mechanisms)), self._mechanisms))
+        self.forwards = [self._forward(index) for index in range(len(self.study.recordings))]
         """The forward model of each recording."""
 
     @property
@@ -106,7 +110,7 @@ class Problem:
         unknowns = Unknowns(
             study.parameters, priors, study.recordings, weights, effects, separate=timings[0]
         )
-        indices = np.array(list(map(unknowns.names.index, self.rig.held)), int)
+        indices = unknowns.indices(self.rig.held)
         unknowns.prior = unknowns.prior.with_weights(indices, HELD)
         for (effect, _), indices in unknowns.effects.items():
             if effect.kind is FaultKind.RUN_IN:
@@ -126,25 +130,27 @@ class Problem:
     def stated_prior(self) -> PriorRows:
         """The unknowns' prior, with each fault that has a key allowed its tolerance."""
         keys = [key for key in self.rig.held if key in self.rig.faults]
-        indices = np.array(list(map(self.unknowns.names.index, keys)), int)
+        indices = self.unknowns.indices(keys)
         priors = [self.priors[key] for key in keys]
+        # The inverse of a standard deviation, as a share of the limits that span the unit cube.
         weights = [DEVIATIONS * np.ptp(p.limits) / (p.upper - p.centre) for p in priors]
         return self.unknowns.prior.with_weights(indices, np.array(weights))
 
     @property
     def faults(self) -> list[Fault]:
         """All the faults that the rig may have."""
-        by_part: dict[tuple[FaultKind, str], list[int]] = {}
+        keys_by_part: dict[tuple[FaultKind, str], list[str]] = {}
         for key, kind in self.rig.faults.items():
-            by_part.setdefault((kind, key.split(".")[1]), []).append(self.unknowns.names.index(key))
-        return [
-            *(Fault(*part, 0, np.array(indices)) for part, indices in by_part.items()),
-            *(
-                Fault(FaultKind(effect.kind), effect.owner, recording, indices)
-                for (effect, recording), indices in self.unknowns.effects.items()
-                if effect.kind is not FaultKind.RUN_IN
-            ),
+            owner = key.split(".")[1]
+            keys_by_part.setdefault((kind, owner), []).append(key)
+        faults = [
+            Fault(kind, owner, recording=0, indices=self.unknowns.indices(keys))
+            for (kind, owner), keys in keys_by_part.items()
         ]
+        for (effect, recording), indices in self.unknowns.effects.items():
+            if effect.kind is not FaultKind.RUN_IN:
+                faults.append(Fault(FaultKind(effect.kind), effect.owner, recording, indices))
+        return faults
 
     @property
     def searched(self) -> np.ndarray:
@@ -175,7 +181,14 @@ class Problem:
     @property
     def plays(self) -> list[int]:
         """The indices of the fitted clearances and backlashes."""
-        return [i for i, name in self.reported.items() if self.entries[name].spec.role is Role.PLAY]
+        is_play = self.has_role(Role.PLAY)
+        return [index for index in self.reported if is_play[index]]
+
+    def has_role(self, role: Role) -> np.ndarray:
+        """Return a mask of the coordinates whose fields were declared with this `role`."""
+        mask = np.zeros(self.size, bool)  # The effects, which come last, have no fields.
+        mask[: len(self.entries)] = [entry.spec.role is role for entry in self.entries.values()]
+        return mask
 
     def on(self, rig: Rig, weights: WeightCoordinates | None = None) -> "Problem":
         """Return the same problem on another rig, whose unknowns follow the study's own.
@@ -227,22 +240,80 @@ class Problem:
         """Whether the initial state must be found. A machine that follows its motors has none."""
         return self.study.initial_state == "unknown" and not (self.is_prescribed or self.by_twists)
 
-    def _forward(self, index: int, mechanism: Mechanism) -> ForwardModel:
-        """Build the forward model of one recording, whose inputs `mechanism` already follows."""
-        study, unknowns = self.study, self.unknowns
-        recording, used = study.recordings[index], unknowns.used_by[index]
-        keys = unknowns.model_keys
-        scaling = unknowns.scaling.part(used)
-        solver = dataclasses.replace(study.solver, gradients="forward")
+    def _forward(self, index: int) -> ForwardModel:
+        """Build the forward model of the recording that has this index."""
+        recordings = self.study.recordings
+        recording = recordings[index]
+        least_delays, most_delays = self._delay_bounds(index)
+        measured = self._measured(index, least_delays)
+        times = recording.times - recording.shift
+        origin = recording.origin - recording.shift
+        errors = None
+        if self.rig.disturbances is not None:
+            interval = min(recording.as_recorded.interval(name) for name in recording.signals)
+            errors = SensorErrors.of(times, measured, interval, self.rig.rate)
+        model = self._model(index, origin, times[-1] - origin)
+        filter_reach = recording.band.reach if recording.band else 0.0
+        return ForwardModel(
+            model=jax.device_put(model),
+            used=self.unknowns.used_by[index],
+            times=times,
+            measured=np.nan_to_num(measured),
+            present=np.isfinite(measured),
+            noise=np.array(list(self.noise.values())),
+            origin=origin,
+            padded_length=max(len(other.times) for other in recordings),
+            lag=float(max(*most_delays, 0.0) + filter_reach),
+            monitor=self.monitor,
+            tolerance=float(model.solver.tolerance),
+            errors=errors,
+            cycle=self.rig.cycle,
+            is_prescribed=outline(model.mechanism).is_prescribed,
+        )
+
+    def _model(self, index: int, origin: float, duration: float) -> Model:
+        """Build the model of one recording, which lasts `duration` seconds from its `origin`."""
+        used = self.unknowns.used_by[index]
+        # The run-in and the sensors' errors come last in a point, and act outside the solve.
+        if self.rig.cycle:
+            used = used[:-1]
+        disturbances = self.rig.disturbances
+        if disturbances is not None:
+            used = used[: -COEFFICIENTS * len(self.noise)]
+            wanders = {
+                name: wander._replace(start=np.float64(origin), duration=np.float64(duration))
+                for name, wander in disturbances.wanders.items()
+            }
+            disturbances = disturbances._replace(wanders=wanders)
+        return Model(
+            self._mechanisms[index].with_values(self.rig.additions),
+            dataclasses.replace(self.study.solver, gradients="forward"),
+            self.unknowns.scaling.part(used),
+            self.unknowns.model_keys,
+            self.unknowns.weights.embedding,
+            disturbances,
+            self.by_twists,
+        )
+
+    def _delay_bounds(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the least and the most delay (s) that each sensor may have in a recording."""
+        keys = self.unknowns.model_keys
+        scaling = self.unknowns.scaling.part(self.unknowns.used_by[index])
+        least = []
+        most = []
+        for name, sensor in self.study.mechanism.sensors.items():
+            key = f"sensors.{name}.delay"
+            stated = sensor.delay or 0.0
+            least.append(scaling.lower[keys.index(key)] if key in keys else stated)
+            most.append(scaling.upper[keys.index(key)] if key in keys else stated)
+        return np.array(least), np.array(most)
+
+    def _measured(self, index: int, least_delays: np.ndarray) -> np.ndarray:
+        """Return a recording's signals as `(times, sensors)`, with NaN for all that is left out."""
+        recording = self.study.recordings[index]
         absent = np.full(len(recording.times), np.nan)
         measured = np.stack([recording.signals.get(name, absent) for name in self.noise], axis=1)
-        bounds = dict(zip(keys, zip(scaling.lower, scaling.upper, strict=True), strict=False))
-        delays = [
-            bounds.get(f"sensors.{name}.delay", (sensor.delay or 0.0,) * 2)
-            for name, sensor in study.mechanism.sensors.items()
-        ]
-        least_delays, most_delays = np.array(delays).T
-        if study.mechanism.measured_inputs():
+        if self.study.mechanism.measured_inputs():
             # The last readings of a sensor that leads answer to inputs that were never recorded.
             measured[recording.times[:, None] - least_delays > recording.times[-1]] = np.nan
             if np.isnan(measured).all():
@@ -250,44 +321,7 @@ class Problem:
                 raise InputError(f"{problem} Raise its lower bound.", "fit.parameters")
         for name, is_stuck in self.standstills[index].items():
             measured[is_stuck, list(self.noise).index(name)] = np.nan
-        times = recording.times - recording.shift
-        origin = recording.origin - recording.shift
-        disturbances = self.rig.disturbances
-        errors = None
-        size = len(used) - bool(self.rig.cycle)
-        if disturbances is not None:
-            span = {"start": origin, "duration": times[-1] - origin}
-            span = {field: np.float64(seconds) for field, seconds in span.items()}
-            wanders = {name: part._replace(**span) for name, part in disturbances.wanders.items()}
-            disturbances = disturbances._replace(wanders=wanders)
-            interval = min(map(recording.as_recorded.interval, recording.signals))
-            errors = SensorErrors.of(times, measured, interval, self.rig.rate)
-            size -= 3 * len(self.noise)
-        model = Model(
-            mechanism.with_values(self.rig.additions),
-            solver,
-            scaling.part(np.arange(size)),
-            keys,
-            unknowns.weights.embedding,
-            disturbances,
-            self.by_twists,
-        )
-        return ForwardModel(
-            model=jax.device_put(model),
-            used=used,
-            times=times,
-            measured=np.nan_to_num(measured),
-            present=np.isfinite(measured),
-            noise=np.array(list(self.noise.values())),
-            origin=origin,
-            padded_length=max(len(other.times) for other in study.recordings),
-            lag=float(max(*most_delays, 0.0) + (recording.band.reach if recording.band else 0.0)),
-            monitor=self.monitor,
-            tolerance=float(solver.tolerance),
-            errors=errors,
-            cycle=self.rig.cycle,
-            is_prescribed=outline(model.mechanism).is_prescribed,
-        )
+        return measured
 
     def count(self, horizon: float) -> int:
         """Count the values that were measured in the first `horizon` seconds of the recordings."""
@@ -295,10 +329,14 @@ class Problem:
 
     def note(self, point: np.ndarray, mean_square: float, share: float) -> None:
         """Add a stage to the history: its residuals' `mean_square` on a `share` of the data."""
-        values = self.unknowns.scaling.values(point)
-        named = {name: float(values[index]) for index, name in self.reported.items()}
+        named = self.reported_values(point)
         self.monitor.history.append(Checkpoint(float(np.sqrt(mean_square)), float(share), named))
         self.monitor.learned = self.learned_at(point)
+
+    def reported_values(self, point: np.ndarray) -> dict[str, float]:
+        """Return the values of the user's estimates at `point`, by name and in SI units."""
+        values = self.unknowns.scaling.values(point)
+        return {name: float(values[index]) for index, name in self.reported.items()}
 
     def learned_at(self, point: np.ndarray) -> dict[str, np.ndarray]:
         """Return the values at `point` that have no bounds, by key."""
@@ -311,17 +349,19 @@ class Problem:
         unknowns, weights = self.unknowns, self.unknowns.weights
         shapes = {} if weights.is_bounded else dict(weights.embedding.shapes)
         known = [*unknowns.fitted, *shapes, *self.priors]
-        for name in values.keys() - known:
-            raise InputError(f"is not being fitted. {suggest(name, known)}", name)
+        for name in values:
+            if name not in known:
+                raise InputError(f"is not being fitted. {suggest(name, known)}", name)
         nominal = self.mechanism.values()
-        chosen = []
+        chosen = []  # In the order of the unknowns: parameters, weights, priors and effects.
         for index, (name, key) in enumerate(unknowns.fitted.items()):
             middle = (unknowns.scaling.lower[index] + unknowns.scaling.upper[index]) / 2
             chosen.append(values.get(name, nominal.get(key, middle)))
         for key, shape in shapes.items():
             with located(key):
                 chosen += list(np.ravel(Weights(shape).convert(values.get(key, nominal[key]))))
-        chosen += list(weights.start) if weights.is_bounded else []
+        if weights.is_bounded:
+            chosen += list(weights.start)
         chosen += [values.get(key, prior.centre) for key, prior in self.priors.items()]
         chosen += [0.0] * (self.size - len(chosen))
         return unknowns.scaling.point(chosen)
@@ -347,22 +387,3 @@ class Problem:
     def units(self) -> dict[str, str]:
         """Return the SI unit of each coordinate, by name."""
         return {name: entry.unit for name, entry in self.entries.items()}
-
-
-def _noise_scale(name: str, study: Study, finest: float) -> float:
-    """Return a sensor's noise in SI units, with its rounding and after any filter.
-
-    An estimated noise has a floor, so that a noise-free signal still has a scale.
-    """
-    study.signal(name)  # This refuses a sensor that has none.
-    sensor = study.mechanism.sensors[name]
-    recordings = [recording for recording in study.recordings if name in recording.signals]
-    signals = [recording.as_recorded.signals[name] for recording in recordings]
-    share = np.mean([recording.noise_share(name) for recording in recordings])
-    if sensor.noise is not None:
-        return float(share * np.hypot(sensor.noise, (sensor.resolution or 0.0) / np.sqrt(12)))
-    noise = share * np.sqrt(np.mean([noise_level(signal) ** 2 for signal in signals]))
-    pooled = np.concatenate(signals)
-    return float(
-        max(noise, finest * np.nanstd(pooled)) or finest * np.nanmax(np.abs(pooled)) or 1.0
-    )

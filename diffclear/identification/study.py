@@ -128,13 +128,14 @@ class Study:
         with located("fit.parameters"):
             parameters = {key: self._parameter(key, item) for key, item in self.parameters.items()}
         object.__setattr__(self, "parameters", parameters)
-        bodies = {name: self.mechanism.bodies[name] for name in self._uncertain_bodies()}
-        changed = {
-            f"bodies.{n}": b.deformable() for n, b in bodies.items() if b.deformation is None
-        }
+        changed = {}
+        for name in self._uncertain_bodies():
+            body = self.mechanism.bodies[name]
+            if body.deformation is None:
+                changed[f"bodies.{name}"] = body.deformable()
         if changed:
             object.__setattr__(self, "mechanism", self.mechanism.with_values(changed))
-        self.priors()
+        self.priors()  # This refuses any tolerance that is not valid.
 
     @property
     def is_exact(self) -> bool:
@@ -178,6 +179,7 @@ class Study:
         """Return `uncertain` with its wildcards spelt out, other than those of whole bodies."""
         uncertain = self.uncertain or {}
         spelt = {}
+        # The most general come first, so that the more specific replace them.
         for pattern in sorted(uncertain, key=lambda pattern: -pattern.count("*")):
             keys = [pattern] if is_whole_body(pattern) else _keys.matching(pattern, self._priors)
             spelt |= dict.fromkeys(keys, uncertain[pattern])
@@ -234,13 +236,15 @@ class Study:
         if parameter.bounds is None:
             if not self._user_values(key):
                 if not any(f"{known}.".startswith(f"{key}.") for known in self.mechanism.values()):
-                    _keys.entry(self.mechanism, key)
+                    _keys.entry(self.mechanism, key)  # This refuses a key that is unknown.
                 problem = "needs the bounds (lower, upper). Only your own modules can do without."
                 raise InputError(problem, key)
             return parameter
-        if (values := self._user_values(key)) and np.ndim(values.get(key, ())):
+        own = self._user_values(key)
+        is_one_number = key in own and np.ndim(own[key]) == 0
+        if own and not is_one_number:
             raise InputError("is a module or an array, which takes no bounds. Give None.", key)
-        _keys.entry(self.mechanism, key)
+        _keys.entry(self.mechanism, key)  # This refuses a key that is unknown.
         for bound in parameter.bounds:
             try:
                 self.mechanism.with_values({key: bound})
@@ -264,8 +268,11 @@ class Study:
         """
         learned = {}
         for key, parameter in self.parameters.items():
-            learned |= self._user_values(key) if parameter.bounds is None else {}
-        others = {*self._bounded_keys(), *(self.priors() if learned else ())}
+            if parameter.bounds is None:
+                learned |= self._user_values(key)
+        if not learned:
+            return {}
+        others = {*self._bounded_keys(), *self.priors()}
         return {key: value for key, value in learned.items() if key not in others}
 
     def mechanism_for(self, recording: Recording) -> Mechanism:
@@ -318,6 +325,8 @@ class Study:
         if len({r.band and float(r.band.bandwidth) for r in self.recordings}) > 1:
             raise InputError("must be the same for all the recordings.", "fit.bandwidth")
         for recording in self.validation:
-            for sensor in self.mechanism.sensors.keys() - recording.signals.keys():
+            missing = [name for name in self.mechanism.sensors if name not in recording.signals]
+            if missing:
+                sensor = missing[0]
                 problem = f"{recording.name} lacks the signal {sensor!r}. It needs every sensor's."
                 raise InputError(problem, "fit.validation")

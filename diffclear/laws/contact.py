@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import jax.numpy as jnp
 
 from .._errors import InputError
-from .._fields import Flag, Number, Real, Requirement, TextOrFunction, ensured
+from .._fields import Flag, Number, Real, Requirement, Role, TextOrFunction, ensured
 from . import elastic
 from .base import AbstractLaw
 from .damping import DAMPING_LAWS, rebound_ratio, tsuji_factor
@@ -165,7 +165,7 @@ class AbstractHysteresisContact(AbstractContact):
     reference_speed: Real | None = Number("m/s", above=0).field(None)
     minimum_speed: Real | None = Number("m/s", above=0).field(None)
     allow_tension: bool = Flag().field(False)
-    viscous_share: Real | None = Number(at_least=0, at_most=1).field(None)
+    viscous_share: Real | None = Number(at_least=0, at_most=1, role=Role.DAMPING_FORM).field(None)
     impact_mass: Real | None = Number("kg", above=0).field(None)
 
     def requirements(self) -> Iterator[Requirement]:

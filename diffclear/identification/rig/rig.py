@@ -26,22 +26,31 @@ from ..priors import Prior
 from ..study import Study
 from .allowances import Tolerances
 from .kinds import FaultKind
-from .timing import timing_priors
+from .timing import is_retimed, timing_priors
 
-_WANDER, _WAVES = 0.05, 8
-"""A drive's pace may wander by this share, in each of so many half waves along a recording."""
+_WAVES = 8
+"""A drive's pace may wander in so many half waves along a recording."""
+
+_WANDER = 0.05
+"""The largest amplitude of each of those, as a share of the pace."""
 
 _LOAD = 12.0
 """An unknown load may be so many times the effort that accelerates its joint."""
 
-_LOAD_TERMS, _LOAD_HARMONICS = 40, 6
-"""The terms that all the unknown loads share, and the most harmonics in one."""
+_LOAD_TERMS = 40
+"""The number of terms that all the unknown loads share."""
+
+_LOAD_HARMONICS = 6
+"""The most harmonics in one load."""
 
 _GREASE = (30.0, 300.0)
 """The most drag and squeezing, in units of the journal's mass times the main angular frequency."""
 
-_TONES, _SHAKING = 3, 10.0
-"""The floor may vibrate at so many frequencies, each by up to this acceleration (m/s^2)."""
+_TONES = 3
+"""The floor may vibrate at so many frequencies."""
+
+_SHAKING = 10.0
+"""The largest acceleration (m/s^2) at each of those."""
 
 
 class Rig(NamedTuple):
@@ -69,8 +78,7 @@ class Rig(NamedTuple):
         slowest = min((rhythm.hertz for rhythm in rhythms(study.mechanism)), default=0.0)
         rate = 2 * np.pi * slowest or _main_rate(study)
         if study.is_exact:
-            timings = [recording.timing for recording in study.recordings]
-            return cls(rate=rate, is_timed=any(t and not t.is_as_drawn for t in timings))
+            return cls(rate=rate, is_timed=is_retimed(study.recordings))
         tolerances = Tolerances(study, rate)
         allowed = list(tolerances)
         priors = {key: prior for key, prior, *_ in allowed}
@@ -150,7 +158,8 @@ def _disturbances(study: Study, rate: float) -> Disturbances:
 
     feels_the_floor = any(isinstance(s, Accelerometer) for s in mechanism.sensors.values())
     tone = Tone(zero, np.full(4 if mechanism.planar else 6, _SHAKING))
-    return Disturbances(wanders, loads, greases, (tone,) * _TONES if feels_the_floor else ())
+    tones = (tone,) * _TONES if feels_the_floor else ()
+    return Disturbances(wanders, loads, greases, tones)
 
 
 def _loaded_joints(study: Study) -> list[str]:
@@ -163,19 +172,18 @@ def _loaded_joints(study: Study) -> list[str]:
     joints = mechanism.joints
     prescribed = mechanism.ties().prescribed
     entries = dict(_keys.entries(mechanism))
-    fitted = {
-        key.split(".")[1]
-        for key in study.parameters
-        if key.startswith("joints.")
-        and not (key in entries and entries[key].spec.role is Role.PLAY)
-    }
+    fitted = set()
+    for key in study.parameters:
+        is_play = key in entries and entries[key].spec.role is Role.PLAY
+        if key.startswith("joints.") and not is_play:
+            fitted.add(key.split(".")[1])
     free = [
         name
         for name, joint in joints.items()
         if isinstance(joint, AbstractAxisJoint) and name not in prescribed
     ]
     for loop in coupled_joints(mechanism.topology(), joints):
-        grounded = {n for n in loop if GROUND in (joints[n].parent, joints[n].child)} & {*free}
+        grounded = {n for n in loop if n in free and GROUND in (joints[n].parent, joints[n].child)}
         kept = grounded or {name for name in loop if joints[name].play() is not None}
         free = [name for name in free if name in kept or name not in loop]
     return [name for name in free if name not in fitted]

@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
+COEFFICIENTS = 3
+"""Each sensor's errors have one coefficient for its delay, and two for its drift."""
+
 LONGEST_DELAY = 24
 """The longest delay that is allowed for, in samples."""
 

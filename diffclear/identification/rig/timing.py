@@ -1,6 +1,7 @@
 """The tolerances of the drives' speeds and phases."""
 
 import math
+from collections.abc import Iterable
 
 from ...mechanism.cycle import rhythms
 from ...mechanism.mechanism import Mechanism
@@ -44,3 +45,9 @@ def roughly_timed(mechanism: Mechanism, recording: Recording) -> set[str]:
         if math.tau * rhythm.hertz * timing.shift_error > _ROUGH * PHASE:
             keys.add(rhythm.phase_key)
     return keys
+
+
+def is_retimed(recordings: Iterable[Recording]) -> bool:
+    """Whether any recording was found to have another speed or phase than the drawing's."""
+    timings = (recording.timing for recording in recordings)
+    return any(timing is not None and not timing.is_as_drawn for timing in timings)

@@ -63,3 +63,7 @@ class Budget:
     def trials(self, stretch: Stretch, share: float) -> int:
         """Return how many trial runs a `share` of the planned work pays for."""
         return int(share / self.of_trial(stretch))
+
+    def steps(self, misfit: Misfit, share: float, *, most: int) -> int:
+        """Return how many steps of a descent a `share` of the work pays for, but at least one."""
+        return int(min(max(share / self.of_step(misfit), 1), most))

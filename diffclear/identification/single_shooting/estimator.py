@@ -38,8 +38,10 @@ class SingleShooting(AbstractEstimator):
         """Search for the optimum, and gather the evidence there. `fit` calls this."""
         if options.prior is None:
             problem = problem.on(Rig.disturbed(problem.study))
-        if (start := options.start) is not None:
-            options = options._replace(start=np.r_[start, problem.point({})[len(start) :]])
+        if options.start is not None:
+            # What the rig has added to the point starts from its defaults.
+            added = problem.point({})[len(options.start) :]
+            options = options._replace(start=np.r_[options.start, added])
         return solution_of(Search(problem, options, self.runs).run(), options)
 
     def follow(self, problem: Problem, options: Options) -> Followed:
@@ -48,8 +50,7 @@ class SingleShooting(AbstractEstimator):
             return super().follow(problem, options)
         found = Search(problem, options, self.runs).run()
         stretch = found.misfit.stretch
-        coverage = problem.count(stretch.horizon) / len(problem.ages)
-        return Followed(found.point, stretch.trajectories(found.point), coverage)
+        return Followed(found.point, stretch.trajectories(found.point), stretch.share)
 
 
 def solution_of(found: Found, options: Options) -> Solution:
@@ -59,9 +60,8 @@ def solution_of(found: Found, options: Options) -> Solution:
     problem = stretch.problem
     problem.monitor.report("assessing", 1.0)
     point = found.point
-    share = problem.count(stretch.horizon) / len(problem.ages)
-    problem.note(point, found.mean_square, share)
-    rivals = [Rival(other.point, other.loss - found.minima[0].loss) for other in found.minima]
+    found.note()
+    rivals = [Rival(other.point, other.loss - found.loss) for other in found.minima[1:]]
     missed = found.missed()
     warnings = list(diagnosis.about_horizon(stretch.horizon, problem.duration))
     if not options.finish and not misfit.has_converged(point):
@@ -72,17 +72,17 @@ def solution_of(found: Found, options: Options) -> Solution:
         return gauss_newton.run(misfit.holding(index), start, 10, 1e-3).loss
 
     return Solution(
-        problem,
-        point,
-        misfit.prior,
-        evidence_at(misfit, point, rivals[1:], missed),
-        stretch.trajectories(point),
-        missed,
-        profile,
-        min(stretch.tolerance, float(problem.study.solver.tolerance)),
-        stretch.horizon,
-        warnings,
-        found.faults,
+        problem=problem,
+        point=point,
+        prior=misfit.prior,
+        evidence=evidence_at(misfit, point, rivals, missed),
+        trajectories=stretch.trajectories(point),
+        missed=missed,
+        profile=profile,
+        tolerance=min(stretch.tolerance, float(problem.study.solver.tolerance)),
+        horizon=stretch.horizon,
+        warnings=warnings,
+        faults=found.faults,
         is_followed=found.is_in_step(),
         in_step=found.in_step(),
     )
@@ -115,6 +115,11 @@ def evidence_at(
     out_of_step = 1 - misfit.in_step(point, missed)
     has_faults = np.any(misfit.prior.free & ~problem.unknowns.prior.free)
     is_sound = misfit.is_at_the_noise(point) and not has_faults
-    widening = 1.0 if problem.study.is_exact else IMPERFECT if is_sound else FAULTY
+    if problem.study.is_exact:
+        widening = 1.0
+    elif is_sound:
+        widening = IMPERFECT
+    else:
+        widening = FAULTY
     widening += _WIDENING * out_of_step
     return evidence._replace(is_rough=True).discounted(widening**2)

@@ -16,9 +16,11 @@ from ..parameters import PriorRows
 from ..rig.kinds import Fault, FaultKind
 from .misfit import Misfit
 
-_WORTH_FREEING, _DECISIVE = 2.0, 6.0
-"""What a fault must gain beyond its price to be freed, and to be named. Those are odds of about
-three to one, and twenty to one."""
+_WORTH_FREEING = 2.0
+"""What a fault must gain beyond its price to be freed: odds of about three to one."""
+
+_DECISIVE = 6.0
+"""What it must gain to be named: odds of about twenty to one."""
 
 _WEIGHTS = 6.0 * 3.0 ** np.arange(6)
 """The weights that are tried for a fault's prior. The first puts its bounds at 3 deviations."""
@@ -33,6 +35,16 @@ class _Trial(NamedTuple):
     """The linear model's best loss, with the price of the coordinates, under a `prior`."""
 
     score: float
+    prior: PriorRows
+    step: np.ndarray
+
+
+class _Step(NamedTuple):
+    """One step of weighted least squares under a `prior`, in the free coordinates."""
+
+    score: float
+    """The `price`, plus the change in the weighted squares of the residuals."""
+    price: float
     prior: PriorRows
     step: np.ndarray
 
@@ -58,35 +70,45 @@ class _LinearModel:
         is_free = prior.free[self._columns] | np.isin(self._columns, own)
         indices = self._columns[is_free]
         jacobian = self._jacobian[:, is_free]
-        offset = (self._point - prior.centre)[indices]
         priors = [prior]
         if fault is not None:
+            # Only a prior that is wider than the present one frees the fault.
             priors = [prior.with_weights(own, w) for w in _WEIGHTS if w < prior.weights[own[-1]]]
 
-        residuals = self._residuals.copy()
         best = _Trial(np.inf, prior, np.zeros(len(self._point)))
-        for _ in range(_REWEIGHINGS * bool(priors)):
+        if not priors:
+            return best
+        residuals = self._residuals.copy()
+        for _ in range(_REWEIGHINGS):
             weights = self._weighing.tiling.spread(self._weighing.weights(residuals))[self._rows]
             weighted = (weights * self._trust)[:, None] * jacobian
             gram = weighted.T @ jacobian
             gradient = self._residuals[self._rows] @ weighted
-            trials = []
-            for trial in priors:
-                precision = np.maximum(trial.weights[indices] ** 2, 12.0)
-                pull = trial.weights[indices] ** 2 * offset
-                normal = gram + np.diag(precision)
-                step = -np.linalg.solve(normal, gradient + pull)
-                price = np.linalg.slogdet(normal)[1] - np.log(precision).sum()
-                price += np.sum((trial.weights[indices] * (offset + step)) ** 2)
-                trials.append((price + step @ (2 * gradient + gram @ step), price, trial, step))
-            _, price, trial, step = min(trials, key=lambda entry: entry[0])
-            residuals[self._rows] = self._residuals[self._rows] + jacobian @ step
+            steps = [self._step(gram, gradient, each, indices) for each in priors]
+            likeliest = min(steps, key=lambda step: step.score)
+            residuals[self._rows] = self._residuals[self._rows] + jacobian @ likeliest.step
             whole = np.zeros(len(self._point))
-            whole[indices] = step
-            best = _Trial(float(self._weighing.loss(residuals)) + price, trial, whole)
+            whole[indices] = likeliest.step
+            score = float(self._weighing.loss(residuals)) + likeliest.price
+            best = _Trial(score, likeliest.prior, whole)
         if fault is not None and np.all((self._point + best.step)[own] < 0):
             return best._replace(score=np.inf)  # It would have to be negative, and cannot.
         return best
+
+    def _step(
+        self, gram: np.ndarray, gradient: np.ndarray, prior: PriorRows, indices: np.ndarray
+    ) -> _Step:
+        """Solve the normal equations of the coordinates with these `indices`, under a prior."""
+        weights = prior.weights[indices]
+        offset = (self._point - prior.centre)[indices]
+        # No prior is wider than the bounds, across which a uniform value has a variance of 1/12.
+        precision = np.maximum(weights**2, 12.0)
+        normal = gram + np.diag(precision)
+        step = -np.linalg.solve(normal, gradient + weights**2 * offset)
+        # Minus twice the log of the Occam factor: the loss of volume, and the prior's own loss.
+        price = np.linalg.slogdet(normal)[1] - np.log(precision).sum()
+        price += np.sum((weights * (offset + step)) ** 2)
+        return _Step(price + step @ (2 * gradient + gram @ step), price, prior, step)
 
 
 def with_faults(
@@ -108,18 +130,8 @@ def with_faults(
         present = model.fitted(prior, None).score
         trials = [model.fitted(prior, fault) for fault in remaining]
         gains = present - np.array([trial.score for trial in trials])
-        if found:
-            # Another fault that explained nearly as much, and now explains little, is a rival.
-            gain, displaced = (
-                earlier.max(),
-                np.delete(earlier, np.argmax(earlier)) - np.maximum(gains, 0),
-            )
-            is_kin = np.array(
-                [fault.kind is found[-1].kind is FaultKind.TONE for fault in remaining]
-            )
-            found[-1] = found[-1]._replace(
-                is_clear=found[-1].is_clear and bool(np.all(is_kin | (displaced < gain / 2)))
-            )
+        if found and _has_rival(found[-1], remaining, earlier, gains):
+            found[-1] = found[-1]._replace(is_clear=False)
         best = int(np.argmax(gains))
         if not gains[best] > _WORTH_FREEING:
             break
@@ -130,6 +142,19 @@ def with_faults(
     for fault in found:
         moving[fault.indices] = True
     return dataclasses.replace(misfit, prior=prior, moving=moving), found
+
+
+def _has_rival(
+    freed: Fault, remaining: Sequence[Fault], before: np.ndarray, after: np.ndarray
+) -> bool:
+    """Whether another fault explained nearly as much as the one just `freed`, and now does not.
+
+    `before` has the gains when it was chosen as the largest, and `after` those of the `remaining`.
+    """
+    displaced = np.delete(before, np.argmax(before)) - np.maximum(after, 0)
+    # Either of two tones would be reported as a vibration of the floor.
+    is_kin = np.array([fault.kind is freed.kind is FaultKind.TONE for fault in remaining])
+    return not np.all(is_kin | (displaced < before.max() / 2))
 
 
 def _with_tones(misfit: Misfit, point: np.ndarray, absent: Sequence[Fault]) -> Misfit:
@@ -163,7 +188,7 @@ def _lines(misfit: Misfit, residuals: np.ndarray, recording: int, count: int) ->
 
     step = float(np.median(np.diff(forward.times[:end])))
     slots = np.round((forward.times[:end] - forward.times[0]) / step).astype(int)
-    padding = 16
+    padding = 16  # Zeros make the spectrum so many times finer than the record's own.
     length = padding * (slots[-1] + 1)
     power = np.zeros(length // 2 + 1)
     for signal, (owner, sensor) in enumerate(stretch.signals):

@@ -66,7 +66,9 @@ class Misfit:
         Unless it is evened `wholly`, a motion that the model lacks there still counts for little.
         """
         residuals = self.stretch.residuals(point)
-        is_lacking = self.weighing.is_lacking(residuals, self.stretch.measured) & (not wholly)
+        is_lacking = self.weighing.is_lacking(residuals, self.stretch.measured)
+        if wholly:
+            is_lacking = np.zeros_like(is_lacking)
         return dataclasses.replace(self, weighing=self.weighing.evened(residuals, is_lacking))
 
     def pruned(self, point: np.ndarray) -> "Misfit":
@@ -77,17 +79,18 @@ class Misfit:
         if whole.moving.sum() <= _MOST_MOVING // 2:  # Too few to be worth a Jacobian of their own.
             return whole
         unknowns = stretch.problem.unknowns
-        values = np.arange(unknowns.learned.stop, len(unknowns.keys))
+        values = np.arange(unknowns.learned.stop, len(unknowns.keys))  # Those that have priors.
         values = values[~stretch.problem.is_timing[values]]
         # What the data say of each, beside what its prior does.
         curvatures = np.diag(whole.linearize(point).curvature)[values]
-        effects = np.nan_to_num(curvatures / (2 * self.prior.weights[values] ** 2) - 1)
+        of_priors = 2 * self.prior.weights[values] ** 2
+        effects = np.nan_to_num(curvatures / of_priors - 1)
         is_idle = effects < 0.01
         if not stretch.problem.is_prescribed:
             is_idle[np.argsort(-effects)[most:]] = True
-        return dataclasses.replace(
-            self, moving=whole.moving & ~np.isin(range(len(point)), values[is_idle])
-        )
+        moving = whole.moving.copy()
+        moving[values[is_idle]] = False
+        return dataclasses.replace(self, moving=moving)
 
     @property
     def is_pruned(self) -> bool:
@@ -133,9 +136,9 @@ class Misfit:
 
     def holding(self, index: int) -> "Misfit":
         """Return the same loss, with one coordinate that no longer moves."""
-        return dataclasses.replace(
-            self, moving=self.moving & (np.arange(len(self.moving)) != index)
-        )
+        moving = self.moving.copy()
+        moving[index] = False
+        return dataclasses.replace(self, moving=moving)
 
     def has_converged(self, point: np.ndarray) -> bool:
         """Whether a Gauss-Newton step from a point would hardly lower the loss."""
@@ -196,5 +199,6 @@ def _differentiable(problem: Problem, prior: PriorRows) -> np.ndarray:
     """Return a mask of the free coordinates, less the run-ins, which only choose among orbits."""
     mask = prior.free
     for (effect, _), indices in problem.unknowns.effects.items():
-        mask[indices] &= effect.kind is not FaultKind.RUN_IN
+        if effect.kind is FaultKind.RUN_IN:
+            mask[indices] = False
     return mask

@@ -19,9 +19,11 @@ from ..estimator import Options, Solution
 from ..parameters import PriorRows
 from ..problem import Problem
 from ..result import Excerpt
+from ..rig.kinds import Fault
 from ..study import Study
 from .estimator import solution_of
-from .search import Found, Search
+from .found import Found
+from .search import Search
 
 _EFFORT = 0.1
 """The share of a whole search's work that each further step gets. All start near their optima."""
@@ -65,8 +67,7 @@ def summaries(parts: Sequence[Found]) -> tuple[Excerpt, ...]:
     for part in parts:
         problem = part.misfit.stretch.problem
         (recording,) = problem.study.recordings
-        values = problem.unknowns.scaling.values(part.point)
-        named = {name: float(values[index]) for index, name in problem.reported.items()}
+        named = problem.reported_values(part.point)
         span = float(recording.times[0]), float(recording.times[-1])
         excerpts.append(Excerpt(recording.source, span, recording.pace, named))
     return tuple(excerpts)
@@ -85,36 +86,16 @@ def pooled(solution: Solution, sampled: Study, options: Options) -> Solution:
     study = dataclasses.replace(sampled, recordings=recordings)
     joint = Problem(study, solution.problem.monitor).on(solution.problem.rig)
     joint = joint.with_models({"disturbances": p.forwards[0].model.disturbances} for p in problems)
-    points = np.full((len(parts), joint.size), np.nan)
-    centre = np.empty(joint.size)
-    weights = np.empty(joint.size)
-    for row, part, used in zip(points, parts, joint.unknowns.used_by, strict=True):
-        row[used] = part.point
-        centre[used], weights[used] = part.misfit.prior
-    # The refits held what is shared, and that gets its tolerances back.
-    first = joint.unknowns.used_by[0]
-    is_shared = ~joint.unknowns.is_separate[first]
-    earlier = solution.problem.unknowns.used_by[0][is_shared]
-    centre[first[is_shared]] = solution.prior.centre[earlier]
-    weights[first[is_shared]] = solution.prior.weights[earlier]
-
+    start, prior = _joint_start(joint, parts, solution)
     joint.monitor.report("pooling the excerpts", 1.0)
-    start = np.nanmedian(points, axis=0)
-    own = options._replace(start=start, prior=PriorRows(centre, weights), effort=_EFFORT)
+    own = options._replace(start=start, prior=prior, effort=_EFFORT)
     try:
         found = Search(joint, own, runs=1).run()
     except ComputationError:
         return solution
     if found.in_step() < solution.in_step - _LOST:  # No one value suits them all.
         return solution
-    shared = [fault for fault in solution.faults if not _is_separate(solution, fault.indices)]
-    faults = [
-        fault._replace(is_clear=known.is_clear)
-        for known in shared
-        for fault in joint.faults
-        if (fault.kind, fault.owner) == (known.kind, known.owner)
-    ]
-    together = solution_of(found._replace(faults=tuple(faults)), options)
+    together = solution_of(found._replace(faults=tuple(_shared_faults(solution, joint))), options)
     evidence = together.evidence._replace(rivals=list(_rivals(solution, together)))
     return together._replace(excerpts=solution.excerpts, evidence=evidence)
 
@@ -128,5 +109,31 @@ def _rivals(steadiest: Solution, together: Solution) -> Iterator[Rival]:
         yield Rival(rival, rise)
 
 
-def _is_separate(solution: Solution, indices: np.ndarray) -> bool:
-    return bool(solution.problem.unknowns.is_separate[indices].any())
+def _joint_start(
+    joint: Problem, parts: Sequence[Found], steadiest: Solution
+) -> tuple[np.ndarray, PriorRows]:
+    """Return the median of the excerpts' own optima, and the prior for all of them together."""
+    points = np.full((len(parts), joint.size), np.nan)
+    centre = np.empty(joint.size)
+    weights = np.empty(joint.size)
+    for row, part, used in zip(points, parts, joint.unknowns.used_by, strict=True):
+        row[used] = part.point
+        centre[used] = part.misfit.prior.centre
+        weights[used] = part.misfit.prior.weights
+    # The refits held what is shared, and that gets its tolerances back.
+    first = joint.unknowns.used_by[0]
+    is_shared = ~joint.unknowns.is_separate[first]
+    earlier = steadiest.problem.unknowns.used_by[0][is_shared]
+    centre[first[is_shared]] = steadiest.prior.centre[earlier]
+    weights[first[is_shared]] = steadiest.prior.weights[earlier]
+    return np.nanmedian(points, axis=0), PriorRows(centre, weights)
+
+
+def _shared_faults(steadiest: Solution, joint: Problem) -> Iterator[Fault]:
+    """Yield the steadiest excerpt's faults that all the excerpts share, as `joint` indexes them."""
+    for known in steadiest.faults:
+        if steadiest.problem.unknowns.is_separate[known.indices].any():
+            continue
+        for fault in joint.faults:
+            if (fault.kind, fault.owner) == (known.kind, known.owner):
+                yield fault._replace(is_clear=known.is_clear)

@@ -42,7 +42,8 @@ class Population(NamedTuple):
         steps = rng.uniform(*_STRIDES, (count, 1)) * (leaders - points + first - second)
         trials = points + steps * (rng.random(points.shape) < _CROSSOVER)
         # Halving the way to a bound keeps the members from piling up on it.
-        trials = np.where(trials < 0, points / 2, np.where(trials > 1, (1 + points) / 2, trials))
+        trials = np.where(trials > 1, (1 + points) / 2, trials)
+        trials = np.where(trials < 0, points / 2, trials)
         scores = score(trials)
         is_better = scores < self.scores
         kept = np.where(is_better[:, None], trials, points)
@@ -55,5 +56,6 @@ class Population(NamedTuple):
         while len(chosen) < min(count, len(good)):
             offsets = good[:, None, coordinates] - good[chosen][:, coordinates]
             distances = np.linalg.norm(offsets, axis=2).min(axis=1)
-            chosen.append(int(np.argmax(distances / np.sqrt(1 + np.arange(len(good))))))
+            ranks = 1 + np.arange(len(good))  # A worse member must be farther off to be chosen.
+            chosen.append(int(np.argmax(distances / np.sqrt(ranks))))
         return self.points[list(dict.fromkeys(chosen))]

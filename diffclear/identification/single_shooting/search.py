@@ -6,7 +6,6 @@ Nothing here sets an interval. It only finds the optimum and its rivals.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import optax
@@ -18,20 +17,22 @@ from ..ensemble import is_batched
 from ..estimator import Options, Unsuited
 from ..pilot import piloted
 from ..problem import Problem
-from ..residuals import by_sensor
-from ..rig.kinds import Fault
-from ..tiles import KNEE
+from ..rig.timing import is_retimed
 from .budget import Budget
 from .faults import with_faults
-from .misfit import AT_THE_NOISE, LEAST_IN_STEP, Misfit
+from .found import Found, best_first, in_separate_valleys, rescored
+from .misfit import Misfit
 from .starts import Starts
 from .stretch import Stretch
 
 _LOOSEST = 1e-6
 """The solver's tolerance at which a search begins."""
 
-_ROUNDS, _STARTS = 5, 4
-"""The most rounds of search on one horizon, and the most descents in each."""
+_ROUNDS = 5
+"""The most rounds of search on one horizon."""
+
+_STARTS = 4
+"""The most descents in one round."""
 
 _GROWTH = 2.0
 """The factor by which the horizon grows."""
@@ -45,9 +46,6 @@ _WORTHWHILE = 4.0
 _WELL_FOLLOWED = 0.9
 """With so much of the record followed, one fruitless round ends the search. Otherwise two do."""
 
-_KEPT_IN_STEP = 0.75
-"""A run that is lost in the latter half of its horizon is in step with less than this share."""
-
 _CONVERGED = 1e-4
 """A last descent ends when it promises less than this: a hundredth of a standard deviation."""
 
@@ -57,9 +55,6 @@ _BY_CHANCE = 8.0
 _CLOSE = 100.0
 """A minimum whose loss is within so much of the best is worth a further descent."""
 
-_VALLEY = 0.02
-"""Rough minima whose parameters agree within this share of their bounds are one."""
-
 _FOR_VALLEYS = 0.03
 """The share of the planned work that one step from every start along the valleys may take."""
 
@@ -68,47 +63,6 @@ _AS_GOOD = 1.25
 
 _OVERRUN = 1.3
 """Descents are cut short once this many times the planned work is done."""
-
-
-class Found(NamedTuple):
-    """The distinct minima of a `misfit` with the best first, and the `faults` that it has freed."""
-
-    misfit: Misfit
-    minima: list[Candidate]
-    faults: tuple[Fault, ...] = ()
-
-    @property
-    def point(self) -> np.ndarray:
-        return self.minima[0].point
-
-    @property
-    def is_at_the_noise(self) -> bool:
-        return self.misfit.is_at_the_noise(self.point)
-
-    @property
-    def mean_square(self) -> float:
-        return self.misfit.stretch.mean_square(self.point)
-
-    def missed(self) -> list[int]:
-        """Return the indices of the sensors whose signals are unlike the run's."""
-        stretch = self.misfit.stretch
-        sensors = by_sensor(stretch.problem, stretch.trajectories(self.point))
-        return [index for index, sensor in enumerate(sensors) if sensor.is_missed]
-
-    def in_step(self) -> float:
-        """Return the share of the record that the run follows, but for the sensors it misses."""
-        problem = self.misfit.stretch.problem
-        share = problem.count(self.misfit.stretch.horizon) / len(problem.ages)
-        return share * self.misfit.in_step(self.point, self.missed())
-
-    def is_in_step(self) -> bool:
-        return self.is_at_the_noise or self.in_step() > LEAST_IN_STEP
-
-    def is_worse_than(self, shorter: "Found") -> bool:
-        """Whether the residuals have grown clearly beyond those on a `shorter` horizon."""
-        expected = 1.5 * shorter.misfit.weighing.misfit + AT_THE_NOISE
-        has_grown = self.mean_square > KNEE * max(shorter.mean_square, 1.0)
-        return has_grown or self.misfit.weighing.misfit > expected
 
 
 class Search:
@@ -127,6 +81,7 @@ class Search:
         self._budget = Budget(cost, is_batched(self._problem.forwards[0]), options.effort)
         self._starts = Starts(self._problem, prior, self._budget, options.rng, runs)
         self._is_rough = bool(problem.study.mechanism.interfaces())
+        """Whether there are impacts, which give the loss ripples and many local minima."""
 
     def run(self) -> Found:
         """Search up to the whole record, or to the longest horizon that a run can follow.
@@ -143,15 +98,7 @@ class Search:
             found = self._with_faults(self._descended(Found(misfit, []), self._starts.best(1)))
             problem.note(found.point, found.mean_square, 1.0)
             return self._finished(found)
-        misfit = self._starts.scan(self._whole)
-        if not self._options.is_last and self._is_rough and self._starts.is_chaotic(misfit):
-            raise Unsuited(is_chaotic=True)
-        found = None
-        if self._is_rough and not misfit.is_at_the_noise(self._starts.best(1)[0]):
-            found = self._if_drawn_rightly(misfit)
-            if found is None:
-                self._starts.evolve(misfit)
-        found = found or self._improved(Found(misfit, []))
+        found = self._on_first_horizon()
         while (horizon := found.misfit.stretch.horizon) < problem.duration:
             problem.monitor.report(f"descending on {horizon:.3g} s", horizon / problem.duration)
             longer = self._extended(found)
@@ -174,10 +121,22 @@ class Search:
         starts = list(np.unique([start, *self._starts.best(2)], axis=0))
         found = self._with_faults(self._descended(Found(misfit, []), starts))
         # That scan has not tried a speed or a phase which is known only roughly.
-        is_rough = np.any(self._problem.searched & self._problem.is_timing)
-        if not found.is_at_the_noise and (is_rough or found.mean_square > _AS_GOOD * mean_square):
+        is_untried = np.any(self._problem.searched & self._problem.is_timing)
+        if not found.is_at_the_noise and (is_untried or found.mean_square > _AS_GOOD * mean_square):
             found = self._improved(found)
         return self._finished(found)
+
+    def _on_first_horizon(self) -> Found:
+        """Scan the bounds, and search the part of the record that the scan's best runs follow."""
+        misfit = self._starts.scan(self._whole)
+        if not self._options.is_last and self._is_rough and self._starts.is_chaotic(misfit):
+            raise Unsuited(is_chaotic=True)
+        if self._is_rough and not misfit.is_at_the_noise(self._starts.best(1)[0]):
+            found = self._if_drawn_rightly(misfit)
+            if found is not None:
+                return found
+            self._starts.evolve(misfit)
+        return self._improved(Found(misfit, []))
 
     def _if_drawn_rightly(self, misfit: Misfit) -> Found | None:
         """Return a fit of the parameters alone, if it reaches the noise.
@@ -195,8 +154,7 @@ class Search:
             stretch = whole.until(first + share * (whole.horizon - first), exactly=True)
             shorter = Misfit.at(stretch, point, misfit.prior)
             point = self._as_drawn(self._options.descent, shorter, point).point
-            covered = self._problem.count(stretch.horizon) / len(self._problem.ages)
-            stages.append((point, stretch.mean_square(point), covered))
+            stages.append((point, stretch.mean_square(point), stretch.share))
         misfit = Misfit.at(whole, point, misfit.prior)
         if not misfit.is_at_the_noise(point):
             self._starts.add(point)
@@ -207,31 +165,32 @@ class Search:
 
     def _improved(self, found: Found) -> Found:
         """Search afresh, descend and free faults in rounds, until little more is won."""
-        problem = self._problem
-        fruitless = 0
         scanned = found.misfit
+        fruitless = 0
         for _ in range(_ROUNDS):
-            earlier = [candidate.point for candidate in found.minima[:1]]
-            if earlier:
-                found = found._replace(misfit=self._starts.renew(found.misfit, found.point))
-            count = int(np.clip(0.05 / self._budget.of_step(found.misfit), 1, _STARTS))
+            earlier = found.point if found.minima else None
+            if earlier is not None:
+                found = found._replace(misfit=self._starts.renew(found.misfit, earlier))
+            count = self._budget.steps(found.misfit, 0.05, most=_STARTS)
             found = self._descended(found, self._starts.best(count))
-            if not earlier and found.in_step() < _WELL_FOLLOWED:
+            if earlier is None and found.in_step() < _WELL_FOLLOWED:
                 found = self._with_other_damping(found, scanned, count)
             # With no impacts, a minimum that two descents reach is taken to be the only one.
-            is_agreed = sum(m.loss < found.minima[0].loss + _WORTHWHILE for m in found.minima) > 1
-            found = self._past_ripples(self._accurate(found))
-            found = self._past_ridges(self._with_faults(found))
-            misfit = found.misfit
-            share = problem.count(misfit.stretch.horizon) / len(problem.ages)
-            problem.note(found.point, found.mean_square, share)
+            is_agreed = sum(other.loss < found.loss + _WORTHWHILE for other in found.minima) > 1
+            found = self._accurate(found)
+            found = self._past_ripples(found)
+            found = self._with_faults(found)
+            found = self._past_ridges(found)
+            found.note()
 
-            gain = min(map(misfit.loss, earlier), default=np.inf) - found.minima[0].loss
-            fruitless += gain < _WORTHWHILE
-            followed = misfit.followed(found.point)
+            before = np.inf if earlier is None else found.misfit.loss(earlier)
+            if before - found.loss < _WORTHWHILE:
+                fruitless += 1
+            followed = found.misfit.followed(found.point)
             if found.is_at_the_noise or (is_agreed and followed > 0.5 and not self._is_rough):
                 break
-            if fruitless > (followed < _WELL_FOLLOWED) or self._budget.spent > 1:
+            patience = 2 if followed < _WELL_FOLLOWED else 1
+            if fruitless >= patience or self._budget.spent > 1:
                 break
         return found
 
@@ -240,7 +199,7 @@ class Search:
         spent = self._budget.spent
         if starts := self._starts.with_other_damping(scanned, found.point):
             found = self._descended(found, starts[:count])
-        self._budget.charge(spent - self._budget.spent)
+        self._budget.charge(spent - self._budget.spent)  # A refund of all that this took.
         return found
 
     def _descended(self, found: Found, starts: Sequence[np.ndarray]) -> Found:
@@ -248,30 +207,32 @@ class Search:
         self._problem.monitor.report("descending", min(self._budget.spent, 1.0))
         first = found.point if found.minima else starts[0]
         misfit = self._pruned(found.misfit, first)
-        minima = [m._replace(loss=misfit.loss(m.point)) for m in found.minima]
+        minima = rescored(found.minima, misfit)
+        # The first steps only rank the starts, so a lone one takes none.
         steps = 4 if len(starts) + len(minima) > 1 else 0
         minima += in_parallel(lambda start: self._descend(misfit, start, steps), starts)
-        minima.sort(key=lambda candidate: candidate.loss)
+        minima = best_first(minima)
         if not np.isfinite(minima[0].loss):
             status = misfit.stretch.status(first)
             reason = "its gradient is not finite." if status.ok else status.message
             raise ComputationError(f"no trial point could be followed further: {reason}")
 
-        # As the residuals shrink they count for more, so the tiles are weighed afresh.
-        best = minima[0]
+        misfit, minima[0] = self._reweighed_descent(misfit, minima[0])
+        if self._is_rough:
+            minima = in_separate_valleys(minima, list(self._problem.reported))
+        return Found(misfit, best_first(rescored(minima[: _STARTS + 2], misfit)), found.faults)
+
+    def _reweighed_descent(self, misfit: Misfit, best: Candidate) -> tuple[Misfit, Candidate]:
+        """Descend in turns. As the residuals shrink they count for more, so each weighs afresh."""
         for _ in range(5):
             misfit = misfit.reweighed(best.point)
             before = misfit.loss(best.point)
             descended = self._descend(misfit, best.point, 5)
-            best = descended if np.isfinite(descended.loss) else best
+            if np.isfinite(descended.loss):
+                best = descended
             if not before - descended.loss > _WORTHWHILE / 2 or self._budget.spent > _OVERRUN:
                 break
-        misfit = misfit.reweighed(best.point)
-        minima = [best, *minima[1:]]
-        if self._is_rough:
-            minima = _in_separate_valleys(minima, list(self._problem.reported))
-        minima = [m._replace(loss=misfit.loss(m.point)) for m in minima[: _STARTS + 2]]
-        return Found(misfit, sorted(minima, key=lambda candidate: candidate.loss), found.faults)
+        return misfit.reweighed(best.point), best
 
     def _accurate(self, found: Found) -> Found:
         """Descend again at a tighter tolerance, if the solver's error may have hindered it."""
@@ -286,9 +247,7 @@ class Search:
     def _as_drawn(self, descent: Descent, misfit: Misfit, point: np.ndarray) -> Candidate:
         """Descend in the parameters alone, with the drawing's own values for all the rest."""
         # The drawing says nothing of a speed and a phase that were found from the record.
-        timings = [recording.timing for recording in self._problem.study.recordings]
-        is_found = any(timing and not timing.is_as_drawn for timing in timings)
-        is_timing = self._problem.is_timing & is_found
+        is_timing = self._problem.is_timing & is_retimed(self._problem.study.recordings)
         is_parameter = (self._prior.weights == 0) | is_timing
         start = np.where(is_timing, point, self._prior.as_drawn(point))
         narrow = dataclasses.replace(misfit, moving=misfit.moving & is_parameter)
@@ -302,7 +261,7 @@ class Search:
         if found.is_at_the_noise or misfit.stretch.by_secants or not (self._is_rough and is_close):
             return found
         drawn = self._as_drawn(self._options.descent, misfit, found.point)
-        is_promising = drawn.loss < found.minima[0].loss + _CLOSE
+        is_promising = drawn.loss < found.loss + _CLOSE
         return self._descended(found, [drawn.point]) if is_promising else found
 
     def _past_ridges(self, found: Found) -> Found:
@@ -316,7 +275,7 @@ class Search:
                 break
             earlier = found.point
             found = self._descended(found, starts)
-            if not found.misfit.loss(earlier) - found.minima[0].loss > _WORTHWHILE:
+            if not found.misfit.loss(earlier) - found.loss > _WORTHWHILE:
                 break
         return found
 
@@ -339,6 +298,7 @@ class Search:
         """Free the faults that the residuals call for and descend again, for as long as any do."""
         while not found.is_at_the_noise:
             misfit = found.misfit
+            # A fault's last coordinate stands for it, since a population tries only its first.
             tried = {*self._options.held, *self._starts.searched_indices()}
             tried |= {fault.indices[-1] for fault in found.faults}
             absent = [fault for fault in self._problem.faults if fault.indices[-1] not in tried]
@@ -357,29 +317,28 @@ class Search:
     def _extended(self, found: Found) -> Found | None:
         """Move to a longer horizon, or return None if no run follows the record any further."""
         extended = None
-        for growth in (_GROWTH, _GROWTH**0.4):
+        for growth in (_GROWTH, _GROWTH**0.4):  # If the run is lost, a shorter stride may keep it.
             stretch = found.misfit.stretch.lengthened(growth)
             stretch = stretch.accurate(found.point, found.misfit.weighing)
-            close = [m.point for m in found.minima[:2] if m.loss < found.minima[0].loss + 10]
+            close = [m.point for m in found.minima[:2] if m.loss < found.loss + 10]
             starts = [start for start in close if np.isfinite(stretch.residuals(start)).all()]
             if not starts:
                 continue
             misfit = Misfit.at(stretch, starts[0], found.misfit.prior)
             if misfit.is_at_the_noise(starts[0]):  # There is nothing to descend for yet.
-                minima = [m._replace(loss=misfit.loss(m.point)) for m in found.minima]
-                return Found(misfit, sorted(minima, key=lambda m: m.loss), found.faults)
+                return Found(misfit, best_first(rescored(found.minima, misfit)), found.faults)
             extended = self._descended(Found(misfit, [], found.faults), starts)
             if stretch.is_whole or extended.is_worse_than(found):
                 extended = self._with_faults(extended)
             if not extended.is_worse_than(found):
                 return extended
-            if not _is_lost(extended, found):
+            if not extended.is_lost_after(found):
                 break
         if extended is None:
             return None
         if self._budget.spent < 1:
             extended = self._improved(extended)
-        return None if _is_lost(extended, found) else extended
+        return None if extended.is_lost_after(found) else extended
 
     def _finished(self, found: Found) -> Found:
         """Finish the descent, at a tolerance at which the solver's error hardly counts."""
@@ -403,7 +362,7 @@ class Search:
             start = descent.run(plain.pruned(start), start, 4, 0.1).point
         misfit = misfit_at(start).pruned(start)
         # What a rough descent leaves undone is added to the intervals, so it may be cut short.
-        steps = int(np.clip(0.15 / self._budget.of_step(misfit), 1, 8)) if self._is_rough else 8
+        steps = self._budget.steps(misfit, 0.15, most=8) if self._is_rough else 8
         best = descent.run(misfit, start, steps if finish else 60, _CONVERGED)
         if not np.isfinite(best.loss):
             return found._replace(misfit=Misfit.at(found.misfit.stretch, found.point, misfit.prior))
@@ -411,10 +370,10 @@ class Search:
         rivals = [
             other.point
             for other in found.minima[1:_STARTS]
-            if not other.is_near(found.minima[0]) and other.loss < found.minima[0].loss + _CLOSE
+            if not other.is_near(found.minima[0]) and other.loss < found.loss + _CLOSE
         ]
-        minima = [best, *in_parallel(lambda start: descent.run(misfit, start, 3, 0.1), rivals)]
-        minima.sort(key=lambda candidate: candidate.loss)
+        rivals = in_parallel(lambda start: descent.run(misfit, start, 3, 0.1), rivals)
+        minima = best_first([best, *rivals])
         # Values that the data have no quarrel with stay as drawn. Moving them would only add noise.
         could_be_right = self._is_rough and found.is_at_the_noise
         if could_be_right and 0 < misfit.of_priors(minima[0].point) < _BY_CHANCE:
@@ -422,19 +381,3 @@ class Search:
             if drawn.loss < minima[0].loss + _BY_CHANCE:
                 minima[0] = drawn
         return Found(misfit_at(minima[0].point), minima, found.faults)
-
-
-def _in_separate_valleys(minima: Sequence[Candidate], indices: Sequence[int]) -> list[Candidate]:
-    """Drop each minimum that is only a ripple beside an earlier one, in these coordinates."""
-    kept: list[Candidate] = []
-    for minimum in minima:
-        distances = (np.abs(minimum.point - other.point)[indices].max(initial=0) for other in kept)
-        if all(distance > _VALLEY for distance in distances):
-            kept.append(minimum)
-    return kept
-
-
-def _is_lost(longer: Found, shorter: Found) -> bool:
-    """Whether the fit of a longer horizon falls out of step, and explains less than before."""
-    before, after = (found.misfit.stretch.explained(found.point) for found in (shorter, longer))
-    return after < before and longer.misfit.in_step(longer.point) < _KEPT_IN_STEP

@@ -1,8 +1,11 @@
 """Where the descents start: the best of a scan of the bounds, and of a population that evolves."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._errors import ComputationError
+from ..._fields import Role
 from ..assessment import equilibrated_inverse
 from ..descent import Candidate
 from ..ensemble import BATCH, residual_tables
@@ -36,12 +39,24 @@ the mean point."""
 _ALONG_VALLEYS = (0.03, -0.03, 0.1, -0.1)
 """How far from a minimum its neighbours are sought, as shares of a parameter's bounds."""
 
-NUDGE, REPEATABLE = 1e-4, 0.5
-"""A motion is chaotic if a run follows under this share of one whose point is nudged so far."""
+NUDGE = 1e-4
+"""How far a point is moved in the unit cube, to see whether its run repeats."""
+
+REPEATABLE = 0.5
+"""A motion is chaotic if a run follows under this share of one whose point is nudged."""
 
 _TRIED = {FaultKind.GREASE: (2, 12.0), FaultKind.LOAD: (10, 54.0)}
 """The faults that move impacts too far to show in a Jacobian, so that the population tries them.
 Each has the number of its first coefficients that are tried, and the weight of their prior."""
+
+
+class _Ranking(NamedTuple):
+    """The best points of a scan, as judged on one stretch."""
+
+    stretch: Stretch
+    population: Population
+    lead: float
+    """The share by which the best few scores are below the median."""
 
 
 class Starts:
@@ -121,7 +136,7 @@ class Starts:
         count = min(max(self._budget.trials(stretch, 0.1), 8), max(most, 1))
         points = np.vstack([self._trial_points(count), self._one_loose_at_a_time()])
         tables = self._tables(stretch, points)
-        succeeded = np.all([np.isfinite(table).all(axis=(0, 1)) for table in tables], axis=0)
+        succeeded = _succeeded(tables)
         if not succeeded.any():
             reason = stretch.status(points[0]).message
             raise ComputationError(f"every trial point failed to simulate: {reason}")
@@ -129,18 +144,16 @@ class Starts:
         tables = [table[..., succeeded] for table in tables]
 
         # An error may grow along a run, and a long stretch then hides the good runs.
-        rungs = []
-        while not rungs or (stretch.horizon >= shortest and len(problem.plays) < 2):
-            misfit = Misfit.of(stretch, [table[..., 0] for table in tables], self._prior)
-            scores = misfit.scores(stretch.transformed(tables), points)
-            population = Population.best_of(points, scores, BATCH)
-            lead = 1 - np.mean(population.scores[:4]) / (np.median(scores) + 1e-300)
-            rungs.append((lead, stretch, population))
+        rankings = [self._ranked(stretch, points, tables)]
+        while len(problem.plays) < 2:
             stretch = stretch.until((stretch.horizon + problem.ages[0]) / 2, exactly=True)
-        greatest = max(lead for lead, _, _ in rungs)
-        _, stretch, self._population = next(r for r in rungs if not r[0] < _LEAD * greatest)
-        self._scanned = self._population.points
-        return Misfit.at(stretch, self._population.points[0], self._prior)
+            if stretch.horizon < shortest:
+                break
+            rankings.append(self._ranked(stretch, points, tables))
+        greatest = max(ranking.lead for ranking in rankings)
+        longest = next(ranking for ranking in rankings if not ranking.lead < _LEAD * greatest)
+        self._scanned = longest.population.points
+        return self._adopted(longest)
 
     def scan_around(self, whole: Stretch, centre: np.ndarray) -> Misfit:
         """Try each parameter alone across its bounds, since few change between two recordings."""
@@ -153,23 +166,37 @@ class Starts:
             points.extend(line)
         points = np.array(points)
         tables = self._tables(whole, points)
-        succeeded = np.all([np.isfinite(table).all(axis=(0, 1)) for table in tables], axis=0)
-        if not succeeded.any():
+        if not _succeeded(tables).any():
             raise ComputationError(whole.status(centre).message)
-        misfit = Misfit.of(whole, [t[..., np.argmax(succeeded)] for t in tables], self._prior)
-        self._population = Population.best_of(
-            points, misfit.scores(whole.transformed(tables), points), BATCH
-        )
-        return Misfit.at(whole, self._population.points[0], self._prior)
+        return self._adopted(self._ranked(whole, points, tables))
+
+    def _ranked(self, stretch: Stretch, points: np.ndarray, tables: list[np.ndarray]) -> _Ranking:
+        """Rank `points` by their residual `tables`, as weighed by the first run that succeeded."""
+        first = np.argmax(_succeeded(tables))
+        misfit = Misfit.of(stretch, [table[..., first] for table in tables], self._prior)
+        scores = misfit.scores(stretch.transformed(tables), points)
+        population = Population.best_of(points, scores, BATCH)
+        with np.errstate(invalid="ignore"):  # The runs that failed score infinity.
+            lead = 1 - np.mean(population.scores[:4]) / (np.median(scores) + 1e-300)
+        return _Ranking(stretch, population, float(lead))
+
+    def _adopted(self, ranking: _Ranking) -> Misfit:
+        """Take a ranking's population as the present one, and return the misfit at its best."""
+        self._population = ranking.population
+        return Misfit.at(ranking.stretch, ranking.population.points[0], self._prior)
 
     def is_chaotic(self, misfit: Misfit) -> bool:
         """Whether most of the best runs are lost by runs that hardly differ from them."""
         stretch = misfit.stretch
-        points = self._population.points[: np.clip(self._budget.trials(stretch, 0.01), 1, 16)]
-        nudged = points + NUDGE * self._searched * np.sign(0.5 - points)
+        count = np.clip(self._budget.trials(stretch, 0.01), 1, 16)
+        points = self._population.points[:count]
+        nudged = points + NUDGE * self._searched * np.sign(0.5 - points)  # Away from the bounds.
         residuals = stretch.transformed(self._tables(stretch, np.vstack([points, nudged])))
         runs, others = np.split(residuals.T + stretch.measured, 2)
-        shares = list(map(misfit.weighing.followed, others - runs, runs))
+        shares = [
+            misfit.weighing.followed(other - run, run)
+            for run, other in zip(runs, others, strict=True)
+        ]
         return bool(np.median(np.nan_to_num(shares)) < REPEATABLE)
 
     def evolve(self, misfit: Misfit) -> None:
@@ -193,14 +220,15 @@ class Starts:
         The two forms fit with different stiffnesses and restitutions, so a population cannot cross
         from one to the other by small steps. Return its starts, if it beats the present one.
         """
-        shares = self._searched & np.char.endswith(self._problem.unknowns.names, ".viscous_share")
-        if not shares.any() or not len(self._scanned):
+        is_form = self._searched & self._problem.has_role(Role.DAMPING_FORM)
+        if not is_form.any() or not len(self._scanned):
             return []
-        points = np.where(shares, best < 0.5, self._scanned)
-        population = self._evolved(misfit, points, 0.15)
-        if population is None or population.scores[0] > self._scores(
-            misfit, np.array(self.best(1))
-        ):
+        other_form = np.where(best < 0.5, 1.0, 0.0)
+        population = self._evolved(misfit, np.where(is_form, other_form, self._scanned), 0.15)
+        if population is None:
+            return []
+        (present,) = self._scores(misfit, np.array(self.best(1)))
+        if population.scores[0] > present:
             return []
         self._population = population
         self.evolve(misfit)
@@ -211,24 +239,34 @@ class Starts:
 
         From now on it tries grease too, and unknown loads if the best run is out of step.
         """
-        is_out_of_step = misfit.in_step(best) < LEAST_IN_STEP
-        for fault in self._problem.faults if self._problem.mechanism.interfaces() else ():
-            if fault.kind is FaultKind.GREASE or (fault.kind is FaultKind.LOAD and is_out_of_step):
-                count, weight = _TRIED[fault.kind]
-                indices = fault.indices[:count]
-                self._searched[indices] = True
-                self._prior = self._prior.with_weights(indices, weight)
-                weights = np.minimum(misfit.prior.weights[indices], weight)
-                prior = misfit.prior.with_weights(indices, weights)
-                misfit = Misfit.at(misfit.stretch, best, prior)
+        misfit = self._with_tried_faults(misfit, best)
         count = int(np.clip(self._budget.trials(misfit.stretch, 0.04), 8, 2 * BATCH))
         kept = self._population.points[: count // 4]
         fresh = self._trial_points(count - len(kept))
         # Some trials draw every coordinate afresh, and some only one or two.
-        is_drawn = self._rng.random(fresh.shape) < np.geomspace(0.2, 1.0, len(fresh))[:, None]
-        points = np.where(self._searched, np.vstack([kept, np.where(is_drawn, fresh, best)]), best)
+        chances = np.geomspace(0.2, 1.0, len(fresh))[:, None]
+        fresh = np.where(self._rng.random(fresh.shape) < chances, fresh, best)
+        points = np.where(self._searched, np.vstack([kept, fresh]), best)
         self._population = Population.best_of(points, self._scores(misfit, points), BATCH)
         self.evolve(misfit)
+        return misfit
+
+    def _with_tried_faults(self, misfit: Misfit, best: np.ndarray) -> Misfit:
+        """Add the `_TRIED` faults to what is searched, and return the misfit that frees them."""
+        if not self._problem.mechanism.interfaces():
+            return misfit
+        kinds = [FaultKind.GREASE]
+        if misfit.in_step(best) < LEAST_IN_STEP:
+            kinds.append(FaultKind.LOAD)
+        for fault in self._problem.faults:
+            if fault.kind not in kinds:
+                continue
+            count, weight = _TRIED[fault.kind]
+            indices = fault.indices[:count]
+            self._searched[indices] = True
+            self._prior = self._prior.with_weights(indices, weight)
+            weights = np.minimum(misfit.prior.weights[indices], weight)
+            misfit = Misfit.at(misfit.stretch, best, misfit.prior.with_weights(indices, weights))
         return misfit
 
     def _evolved(self, misfit: Misfit, points: np.ndarray, share: float) -> Population | None:
@@ -256,7 +294,7 @@ class Starts:
         points = np.tile(self._problem.starting_point(self._prior), (count, 1))
         if count == 1 or not self._searched.any():
             return points[:1]
-        prior = PriorRows(*(field[self._searched] for field in self._prior))
+        prior = self._prior.part(self._searched)
         points[1:, self._searched] = sobol_points(count - 1, prior, self._rng)
         return points
 
@@ -265,11 +303,19 @@ class Starts:
         problem = self._problem
         scaling = problem.unknowns.scaling
         plays = [index for index in problem.plays if self._searched[index]]
+        if len(plays) < 2:
+            return np.zeros((0, problem.size))
         tight = problem.starting_point(self._prior)
         tight[plays] = 0.0
         points = []
-        for index in plays if len(plays) > 1 else ():
+        for index in plays:
             for level in _LEVELS:
-                points.append(tight.copy())
-                points[-1][index] = scaling.point(level * scaling.upper)[index]
-        return np.reshape(points, (-1, problem.size))
+                point = tight.copy()
+                point[index] = scaling.point(level * scaling.upper)[index]
+                points.append(point)
+        return np.array(points)
+
+
+def _succeeded(tables: list[np.ndarray]) -> np.ndarray:
+    """Return a mask of the runs that are finite in every `(times, sensors, runs)` table."""
+    return np.all([np.isfinite(table).all(axis=(0, 1)) for table in tables], axis=0)

@@ -45,13 +45,11 @@ class Stretch:
     @cached_property
     def spans(self) -> list[tuple[ForwardModel, int]]:
         """Each recording's forward model, with the number of its samples within the horizon."""
-        return [
-            (
-                forward.at_tolerance(self.tolerance),
-                int(np.searchsorted(forward.times - forward.origin, self.horizon, side="right")),
-            )
-            for forward in self.problem.forwards
-        ]
+        spans = []
+        for forward in self.problem.forwards:
+            end = np.searchsorted(forward.times - forward.origin, self.horizon, side="right")
+            spans.append((forward.at_tolerance(self.tolerance), int(end)))
+        return spans
 
     @cached_property
     def signals(self) -> list[tuple[int, int]]:
@@ -64,11 +62,11 @@ class Stretch:
 
     def without_gaps(self, tables: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return each of the `signals` from a `(times, sensors, ...)` table for each recording."""
-        return [
-            tables[recording][:end, sensor][forward.present[:end, sensor]]
-            for recording, sensor in self.signals
-            for forward, end in [self.spans[recording]]
-        ]
+        signals = []
+        for recording, sensor in self.signals:
+            forward, end = self.spans[recording]
+            signals.append(tables[recording][:end, sensor][forward.present[:end, sensor]])
+        return signals
 
     @cached_property
     def measured_signals(self) -> list[np.ndarray]:
@@ -77,7 +75,7 @@ class Stretch:
     @cached_property
     def tiling(self) -> Tiling:
         sensors = [sensor for _, sensor in self.signals]
-        return Tiling(list(map(len, self.measured_signals)), sensors)
+        return Tiling([len(signal) for signal in self.measured_signals], sensors)
 
     @cached_property
     def measured(self) -> np.ndarray:
@@ -97,6 +95,11 @@ class Stretch:
         mechanism = self.problem.study.mechanism
         is_large = len(mechanism.joints) >= MANY_JOINTS and not self.problem.is_prescribed
         return is_large and bool(mechanism.interfaces()) and not self.problem.by_twists
+
+    @property
+    def share(self) -> float:
+        """The share of all the measured values that lie within the horizon."""
+        return self.problem.count(self.horizon) / len(self.problem.ages)
 
     def until(self, horizon: float, *, exactly: bool = False) -> "Stretch":
         """Return the stretch up to a `horizon` (s), or the whole if little would be left."""
@@ -125,16 +128,17 @@ class Stretch:
     @cached_property
     def _recent_runs(self) -> Callable[[bytes], list[Trajectory]]:
         """A cache of the runs at the last few points, by their bytes. Each is judged in turn."""
-        spans = self.spans
+        spans = self.spans  # Closing over `self` would tie the stretch and its cache in a cycle.
 
         @lru_cache(maxsize=6)
         def runs(key: bytes) -> list[Trajectory]:
             point = np.frombuffer(key)
-            windows = [Window(0, end, point[forward.used]) for forward, end in spans]
-            forwards = [forward for forward, _ in spans]
-            return in_parallel(
-                lambda pair: pair[0].run(pair[1]), zip(forwards, windows, strict=True)
-            )
+
+            def run(span: tuple[ForwardModel, int]) -> Trajectory:
+                forward, end = span
+                return forward.run(Window(0, end, point[forward.used]))
+
+            return in_parallel(run, spans)
 
         return runs
 
@@ -184,7 +188,7 @@ class Stretch:
         """Return forward differences, over spans that are wider than the misfit's ripples."""
         weights = self.problem.unknowns.prior.weights[columns]
         spans = np.where((weights > 0) & (weights < HELD), 0.2 / np.maximum(weights, 1), _SECANT)
-        spans = np.where(point[columns] + spans > 1, -spans, spans)
+        spans = np.where(point[columns] + spans > 1, -spans, spans)  # Backwards at a bound.
         moved = point + spans[:, None] * np.eye(len(point))[columns]
         base, *others = in_parallel(self.residuals, [point, *moved])
         return np.nan_to_num((np.transpose(others) - base[:, None]) / spans)
@@ -236,8 +240,8 @@ class Stretch:
 
     def explained(self, point: np.ndarray) -> float:
         """Return how many nats of the record the run at a point explains, but for a factor."""
-        both = self.measured, self.residuals(point)
-        before, after = (np.log(np.maximum(self.tiling.mean_squares(part), KNEE)) for part in both)
+        before = np.log(np.maximum(self.tiling.mean_squares(self.measured), KNEE))
+        after = np.log(np.maximum(self.tiling.mean_squares(self.residuals(point)), KNEE))
         return float(self.tiling.counts @ (before - after))
 
     def trajectories(self, point: np.ndarray) -> list[Trajectory]:
