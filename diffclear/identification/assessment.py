@@ -99,7 +99,9 @@ def linear_evidence(
     tiling = weighing.tiling
     is_checked = all(np.isfinite(part).all() for part in (*fitted, *refined))
     if not is_checked:
-        fitted = refined = fitted._replace(jacobian=np.zeros_like(fitted.jacobian))
+        fitted = fitted._replace(jacobian=np.zeros_like(fitted.jacobian))
+        refined = fitted
+    # The columns are scaled by their priors' deviations. Bounds alone have a variance of 1/12.
     deviations = 1 / np.hypot(prior.weights[prior.free], 12**0.5)
     coherence = weighing.coherence(fitted.residuals, measured)
     used = (minimised or weighing).weights(fitted.residuals)
@@ -115,6 +117,7 @@ def linear_evidence(
         rows = tiling.spread(tiling.sensors == sensor)
         jacobian = fitted.jacobian[rows].clip(-1e50, 1e50) * deviations
         errors = jacobian - refined.jacobian[rows].clip(-1e50, 1e50) * deviations
+        # A tile counts only as far as its derivatives stand above their own error.
         sizes = np.bincount(tiles[rows], np.sum(jacobian**2, axis=1), len(used))
         error_sizes = np.bincount(tiles[rows], np.sum(errors**2, axis=1), len(used))
         agreement = np.clip(1 - _RESOLVED**2 * error_sizes / (sizes + 1e-300), 0.0, 1.0)
@@ -124,6 +127,7 @@ def linear_evidence(
         confirmed = np.sum(shapes * (roots * (jacobian - errors) @ axes.T), axis=0)
         resolved = np.clip(2 * confirmed - strengths, 0.0, strengths)
         sensitivity = resolved[:, None] * axes @ selection
+        # The filling of the sandwich. It is the identity if the best weighing was minimised.
         scatter = shapes.T @ (overweights[rows] * shapes)
         gains = np.linalg.solve(scatter, sensitivity).T
         information.append(gains @ sensitivity)
@@ -167,6 +171,7 @@ class Uncertainty(NamedTuple):
         # One that could not be worked out is taken to span the bounds.
         movement = {cause: np.nan_to_num(by, nan=1.0, posinf=1.0) for cause, by in movement.items()}
         added = sum(deviations**2 for deviations in movement.values())
+        # Rows and columns are scaled alike, which keeps the correlations.
         factors = np.sqrt(1 + added / self.deviations**2)
         covariance = self.covariance * np.outer(factors, factors)
         return self._replace(covariance=covariance, movement={**self.movement, **movement})
@@ -187,12 +192,18 @@ def assess(
     precision = information + np.diag(np.maximum(prior.weights**2, _UNKNOWN))
     covariance = equilibrated_inverse(precision)
     gradient = evidence.gradient + prior.weights * prior.residuals(point)
-    formal = Uncertainty(covariance, np.diag(precision) ** -0.5, covariance, -covariance @ gradient)
+    formal = Uncertainty(
+        covariance=covariance,
+        conditional=np.diag(precision) ** -0.5,
+        formal=covariance,
+        unbounded_step=-covariance @ gradient,
+    )
 
     movement = {cause: np.abs(covariance @ pull) for cause, pull in evidence.pulls.items()}
     if evidence.is_rough:
         is_inside = np.abs(point - 0.5) < 0.499  # A value at its bound has a warning of its own.
         movement["descent"] = np.abs(formal.unbounded_step) * is_inside
+    # The deviation whose interval would just reach each rival, less for one that fits worse.
     reaches = [
         np.abs(other - point) / Z95 * np.exp(-max(rise - Z95**2, 0.0) / _RIVALRY)
         for other, rise in evidence.rivals

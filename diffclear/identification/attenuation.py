@@ -58,7 +58,8 @@ def attenuation(solution: Solution, rng: np.random.Generator) -> Attenuation:
 
     # A broadband excitation looks like noise, but true noise would have left its residual.
     sensors = before.tiling.spread(before.tiling.sensors)
-    present, added = (np.bincount(sensors, part**2) for part in (residuals, added_residuals))
+    present = np.bincount(sensors, residuals**2)
+    added = np.bincount(sensors, added_residuals**2)
     believable = np.min(present[added > 0] / added[added > 0], initial=1.0)
     weights = believable * before.tiling.spread(misfit.weighing.weights(residuals))
     inverse = equilibrated_inverse(curvature + 0.01 * np.eye(problem.size))
@@ -87,13 +88,11 @@ def _bounded(solution: Solution, rng: np.random.Generator) -> Attenuation:
     problem = solution.problem
     study = problem.study
     reads_loads = set(EFFORT_UNITS.values()) & set(study.mechanism.sensor_units().values())
-    shares = [
-        share
-        for recording in (study.recordings if reads_loads else ())
-        for share in _noise_shares(study.mechanism, recording, rng)
-    ]
-    inertial = [name for name, entry in problem.entries.items() if entry.spec.role is Role.INERTIA]
-    share = max(shares, default=0.0) * np.isin(problem.unknowns.names, inertial)
+    shares = []
+    if reads_loads:
+        for recording in study.recordings:
+            shares += _noise_shares(study.mechanism, recording, rng)
+    share = max(shares, default=0.0) * problem.has_role(Role.INERTIA)
     return Attenuation(share * problem.unknowns.scaling.sizes(solution.point), share)
 
 

@@ -17,9 +17,8 @@ def curves(
 ) -> dict[str, Curves]:
     """Return the model's signals and journal orbits along each recording, by its name."""
     by_recording = {}
-    for index, (recording, run) in enumerate(
-        zip(problem.study.recordings, trajectories, strict=True)
-    ):
+    for index, recording in enumerate(problem.study.recordings):
+        run = trajectories[index]
         residuals = np.where(problem.forwards[index].present, run.residuals, np.nan)
         fitted = {
             name: recording.signals[name] + residuals[:, column] * noise

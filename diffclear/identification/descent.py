@@ -59,6 +59,7 @@ def _is_finite(local: Linearization) -> bool:
 
 def _whitening(point: np.ndarray, local: Linearization, damping: np.ndarray) -> np.ndarray:
     """Return an inverse square root of the damped curvature, without what a bound holds."""
+    # A coordinate is held if it is on a bound, and the way down leads out of the cube.
     held = ((point <= 0) & (local.gradient > 0)) | ((point >= 1) & (local.gradient < 0))
     scales = ~held / np.sqrt(damping)
     curvatures, axes = np.linalg.eigh(local.curvature * np.outer(scales, scales))
@@ -67,9 +68,8 @@ def _whitening(point: np.ndarray, local: Linearization, damping: np.ndarray) -> 
 
 def promised_gain(point: np.ndarray, local: Linearization, metric: np.ndarray) -> float:
     """Return by how much the Gauss-Newton model says that the loss could still fall."""
-    return float(
-        np.sum((local.gradient @ _whitening(point, local, _LEAST_DAMPING * metric)) ** 2) / 2
-    )
+    gradient = local.gradient @ _whitening(point, local, _LEAST_DAMPING * metric)
+    return float(np.sum(gradient**2) / 2)
 
 
 class Descent:
@@ -96,14 +96,14 @@ class Descent:
         linearizations = 1
         damping = _LEAST_DAMPING
         rejections = 0
-        stalls = []
+        has_stalled = None  # It stays so if the optimiser is never asked for a direction.
         while linearizations <= steps and rejections < 8 and _is_finite(local):
             if promised_gain(point, local, misfit.metric) < enough:
                 break
             whitening = _whitening(point, local, damping * misfit.metric)
             gradient = np.asarray(local.gradient @ whitening)
             direction = self._directions.downhill(gradient)
-            stalls = [direction is None]
+            has_stalled = direction is None
             if direction is None:
                 break
             # The optimiser gives only the direction. The step goes to the model's minimum along it.
@@ -124,7 +124,8 @@ class Descent:
                 # Enough damping to shorten this very step several times over.
                 damping = 3 * max(damping, float(update @ update / (step**2 @ misfit.metric)))
                 rejections += 1
-        self._stalls.extend(stalls)
+        if has_stalled is not None:
+            self._stalls.append(has_stalled)
         loss = float(local.loss) if _is_finite(local) else np.inf
         return Candidate(point, loss, np.asarray(local.curvature), linearizations)
 
@@ -150,9 +151,10 @@ def _along(
         gradient = local.gradient @ whitening
         if gradient @ gradient / 2 > _NEGLIGIBLE:
             corrected = np.clip(trial - whitening @ gradient, 0, 1)
-            if (lower := float(misfit.loss(corrected))) < loss:
+            corrected_loss = float(misfit.loss(corrected))
+            if corrected_loss < loss:
                 trial = corrected
-                loss = lower
+                loss = corrected_loss
         if not loss < least:
             break
         best = trial

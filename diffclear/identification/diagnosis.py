@@ -64,7 +64,8 @@ def _about_undetermined(problem: Problem, uncertainty: Uncertainty, index: int) 
             "or add data that tell them apart."
         )
         return FitWarning("rival_optimum", name, message)
-    correlations = np.abs(uncertainty.correlations[index]) * (np.arange(len(names)) != index)
+    correlations = np.abs(uncertainty.correlations[index])
+    correlations[index] = 0.0
     message = (
         f"{name} cannot be told apart from {names[int(np.argmax(correlations))]}. Fix one of them, "
         "or add a sensor or a recording that separates them."
@@ -82,12 +83,14 @@ def _about_bound(problem: Problem, point: np.ndarray, uncertainty: Uncertainty, 
     spec = problem.entries[problem.unknowns.names[index]].spec
     scaling = problem.unknowns.scaling
     is_lower = point[index] < 0.5
-    beyond = -wanted if is_lower else wanted - 1
-    if min(point[index], 1 - point[index]) > margin / 10 + 1e-9 or beyond < -margin:
+    beyond = -wanted if is_lower else wanted - 1  # How far past the bound the data would take it.
+    is_inside = min(point[index], 1 - point[index]) > margin / 10 + 1e-9
+    if is_inside or beyond < -margin:
         return ""
     if is_lower and spec.role is Role.PLAY:
         return ""
-    if (scaling.lower[index] if is_lower else scaling.upper[index]) not in spec.limits:
+    bound = scaling.lower[index] if is_lower else scaling.upper[index]
+    if bound not in spec.limits:
         side = "lower" if is_lower else "upper"
         return f"is at its {side} bound, so the true value may lie beyond it. Widen the bounds."
     if beyond < margin:
@@ -112,7 +115,8 @@ def about_impacts(problem: Problem, trajectories: Sequence[Trajectory]) -> Itera
             continue
         system = outline(problem.mechanism)
         # A shared law may be that of any site.
-        sites = [owner in (f"{key}.contact", f"laws.{owner[5:]}") for key in system.site_keys]
+        is_shared = owner.startswith("laws.")
+        sites = [is_shared or owner == f"{key}.contact" for key in system.site_keys]
         columns = np.flatnonzero(system.layout.mask("impact_speeds"))[sites]
         changes = (np.diff(run.states[:, columns], axis=0) for run in trajectories)
         if not any(np.any(np.abs(np.nan_to_num(change)) > 1e-9) for change in changes):
@@ -186,9 +190,9 @@ def about_missed(
     names = [name for index, name in problem.reported.items() if is_resting[index]]
     for name in names:
         yield FitWarning("poor_fit", name, f"{name} rests on a sensor that is not followed.")
-    yield FitWarning(
-        "model_error", None, message if names else f"{message} No parameter rests on it."
-    )
+    if not names:
+        message += " No parameter rests on it."
+    yield FitWarning("model_error", None, message)
 
 
 def about_losses(problem: Problem) -> Iterator[FitWarning]:

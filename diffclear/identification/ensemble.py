@@ -65,6 +65,11 @@ def residual_tables(
     return tables
 
 
+def succeeded(tables: Sequence[np.ndarray]) -> np.ndarray:
+    """Return a mask of the runs that are finite in all of their `residual_tables`."""
+    return np.all([np.isfinite(table).all(axis=(0, 1)) for table in tables], axis=0)
+
+
 def _residuals(
     forward: ForwardModel, end: int, batched: bool, device: str | None, points: np.ndarray
 ) -> np.ndarray:
@@ -73,16 +78,19 @@ def _residuals(
         if not batched:
             return forward.run(Window(0, end, points[0])).residuals[..., None]
         forward.monitor.check()
-        # A solve ends at once on NaN.
-        padding = partial(
-            np.pad, pad_width=((0, BATCH - len(points)), (0, 0)), constant_values=np.nan
-        )
+        states = np.array([forward.initial_state(point) for point in points])
+        starts = [forward.start(point) for point in points]
         readings = advance_batch(
             forward.model,
-            padding(points[:, : forward.model.size]),
-            padding(np.array(list(map(forward.initial_state, points)))),
-            np.resize(list(map(forward.start, points)), BATCH),
+            _whole_batch(points[:, : forward.model.size]),
+            _whole_batch(states),
+            np.resize(starts, BATCH),
             forward.from_start(points[0], end, forward.shared_length),
         )
     pairs = zip(np.asarray(readings), points, strict=False)
     return np.dstack([forward.residuals(run[:end], Window(0, end, at)) for run, at in pairs])
+
+
+def _whole_batch(rows: np.ndarray) -> np.ndarray:
+    """Fill a batch up with rows of NaN, on which a solve ends at once."""
+    return np.pad(rows, ((0, BATCH - len(rows)), (0, 0)), constant_values=np.nan)

@@ -25,6 +25,7 @@ _MOST_EXCERPTS = 6
 
 _CYCLES = 3
 """An excerpt has so many cycles, or more if that gives it under `_FEWEST_SAMPLES`."""
+
 _FEWEST_SAMPLES = 1500
 
 _LONG = 4
@@ -66,7 +67,9 @@ def excerpts_of(study: Study, monitor: Monitor, *, always: bool = False) -> Exce
         for recording in study.validation
     ]
     steadiest = [parts[0] for parts in fitted]
-    sampled = [part for parts in fitted for part in sorted(parts, key=lambda part: part.origin)]
+    sampled = []
+    for parts in fitted:
+        sampled += sorted(parts, key=lambda part: part.origin)
     return Excerpts(
         dataclasses.replace(study, recordings=steadiest, validation=held_out),
         dataclasses.replace(study, recordings=sampled, validation=held_out),
@@ -104,11 +107,14 @@ class _Clock:
         model = None
         for part, pace in parts:
             # A recording that is too short to show its speed is taken to be like the one before.
-            pace = self._last_pace = pace if pace.error else self._last_pace
+            if pace.error:
+                self._last_pace = pace
+            pace = self._last_pace
             # A drawing that the record has no quarrel with is believed. It may be the sharper.
             ratio = 1.0 if abs(pace.ratio - 1) <= pace.error else pace.ratio
             timing = Timing(source, ratio, pace.error, shift=part.origin)
-            model = model or self._model_run(_like(recording, part, timing))
+            if model is None:
+                model = self._model_run(_like(recording, part, timing))
             # The model's cycle has much the same shape at a slightly different speed.
             stretched = dataclasses.replace(model, times=model.times / ratio)
             found = find_alignment(part, stretched, self._cycle / ratio, self._turn / ratio)
@@ -188,7 +194,7 @@ class _Clock:
         An error in the speed then moves the phase the least.
         """
         cycle = self._cycle / timing.pace
-        offset = (found.shift + cycle / 2) % cycle - cycle / 2
+        offset = (found.shift + cycle / 2) % cycle - cycle / 2  # Within half a cycle of zero.
         is_as_drawn = timing.pace == 1 and (abs(offset) <= found.error or not found.is_telling)
         error = found.error if found.is_telling or not is_as_drawn else 0.0
         shift = 0.0 if is_as_drawn else offset

@@ -46,9 +46,9 @@ def figures(
     sure where the play and the stiffness that make it up are not.
     """
     mechanism = problem.mechanism_at(point)
-    places = {
-        key: index for index, key in reversed(list(enumerate(problem.unknowns.keys.values())))
-    }
+    places: dict[str, int] = {}  # Where each recording has its own value, this is the first's.
+    for index, key in enumerate(problem.unknowns.keys.values()):
+        places.setdefault(key, index)
     found = {}
     lost_motions = {}
     for name, gear in elastic_transmissions(mechanism.joints).items():
@@ -66,12 +66,18 @@ def figures(
                 np.asarray(drawn), unit, usable and is_known
             )
         lost_motions[name] = np.asarray(samples.lost_motion)
-    levers = _levers(problem, mechanism, {name: drawn[0] for name, drawn in lost_motions.items()})
-    usables = {name: found[f"joints.{name}.lost_motion"].usable for name in levers}
-    shares = {name: lever * lost_motions[name] for name, lever in levers.items()}
-    found |= {f"joints.{n}.tool_share": _estimate(shares[n], "m", usables[n]) for n in shares}
+
+    estimated = {name: samples[0] for name, samples in lost_motions.items()}
+    shares = []
+    are_all_usable = True
+    for name, lever in _levers(problem, mechanism, estimated).items():
+        share = lever * lost_motions[name]
+        usable = found[f"joints.{name}.lost_motion"].usable
+        found[f"joints.{name}.tool_share"] = _estimate(share, "m", usable)
+        shares.append(share)
+        are_all_usable &= usable
     if shares:
-        found[TOOL] = _estimate(np.sum(list(shares.values()), axis=0), "m", all(usables.values()))
+        found[TOOL] = _estimate(np.sum(shares, axis=0), "m", are_all_usable)
     return found
 
 
@@ -154,6 +160,7 @@ def _levers(
     poses = jax.vmap(arm.motion)(jnp.linspace(times[0], times[-1], _POSES)).position
 
     def lever(pose: np.ndarray, lag: np.ndarray) -> float:
+        # At rest and without weight, accelerations add up as small displacements do.
         link = link_motions(pose, 0 * lag, lag, tree)[tool]
         return float(
             np.linalg.norm(link.acceleration + np.cross(link.spin_rate, link.rotation @ origin))
@@ -169,7 +176,7 @@ def _last_body(links: Sequence[Mapping]) -> str:
     ranks: list[tuple[int, float]] = []
     for link in links:
         moving, reach = (0, 0.0) if link["parent"] is None else ranks[link["parent"]]
-        ranks.append(
-            (moving + (link["kind"] != "fixed"), reach + float(np.linalg.norm(link["at"])))
-        )
+        if link["kind"] != "fixed":
+            moving += 1
+        ranks.append((moving, reach + float(np.linalg.norm(link["at"]))))
     return links[ranks.index(max(ranks))]["name"]

@@ -182,7 +182,9 @@ class ForwardModel:
 
     def run(self, window: Window) -> Trajectory:
         """Simulate a window, and return its residuals and states."""
-        readings, states, steps = [], [], 0
+        readings = []
+        states = []
+        steps = 0
         state = self.initial_state(window.point) if window.state is None else window.state
         for stretch, count in self._stretches(window):
             chunk_readings, chunk_states, chunk_steps = map(
@@ -250,7 +252,8 @@ class ForwardModel:
         The Jacobian is `(times, sensors, unknowns)`. It and the `tangents` have a column for
         each of the point's coordinates, and then one for each further unknown.
         """
-        readings, jacobians = [], []
+        readings = []
+        jacobians = []
         state = window.state
         directions = np.eye(len(window.point), tangents.shape[1])
         for stretch, count in self._stretches(window):

@@ -208,7 +208,9 @@ def _unusable(estimate: Estimate) -> Estimate:
 
 def best_so_far(problem: Problem, limit: float, seed: int) -> FitResult:
     """Return the result of a fit that ran out of time: its last checkpoint, with no intervals."""
-    history, study, units = problem.monitor.history, problem.study, problem.units()
+    history = problem.monitor.history
+    study = problem.study
+    units = problem.units()
     point = problem.point({**history[-1].values, **problem.monitor.learned} if history else {})
     values = problem.unknowns.scaling.values(point)
     return FitResult(

@@ -38,10 +38,12 @@ def law_curves(
 
     The result is by the law's key. A law that several joints share has the samples of them all.
     """
-    learned, by_law = list(problem.study.learned_values()), dict[str, list[np.ndarray]]()
+    learned = list(problem.study.learned_values())
     if not learned:
         return {}
-    parts, fields = {key: part for key, part, _ in _keys.walk(problem.study.mechanism)}, {}
+    parts = {key: part for key, part, _ in _keys.walk(problem.study.mechanism)}
+    by_law: dict[str, list[np.ndarray]] = {}
+    fields = {}
     for forward, run in zip(problem.forwards, trajectories, strict=True):
         own = point[forward.used][: forward.model.size]
         samples = _sampled(forward.model, own, forward.times, run.states)
@@ -76,7 +78,8 @@ def _sampled(
 def _laws_at(system: System, time: Real, state: State) -> Iterator[tuple[str, list[Real]]]:
     """Yield each law's key with its input and output. The input is NaN out of contact."""
     joints, memory = system.unpack(state)
-    now, deflections = system.at(time, joints, memory), iter(memory.deflections)
+    now = system.at(time, joints, memory)
+    deflections = iter(memory.deflections)
     for site, force, deflection in zip(now.sites, now.contact_forces, deflections, strict=False):
         touching = partial(jnp.where, site.geometry.penetration > 0)
         yield f"{site.key}.contact", [touching(site.geometry.penetration, jnp.nan), force.normal]

@@ -74,7 +74,8 @@ class SolveSpan(eqx.Module):
 def _solve(model: Model, point: Point, state: State | None, stretch: SolveSpan) -> SensorSamples:
     solver = dataclasses.replace(model.solver, tolerance=stretch.tolerance)
     restart = None if stretch.budget is None else Restart(state, stretch.budget)
-    times, span = jnp.asarray(stretch.times), (stretch.start, stretch.stop)
+    times = jnp.asarray(stretch.times)
+    span = (stretch.start, stretch.stop)
     mechanism = model.at(point)
     state_times = times - stretch.lag
     return sample(mechanism, times, state_times, *span, solver, restart, by_twists=model.by_twists)

@@ -43,7 +43,8 @@ class Monitor:
         self.learned: Mapping[str, np.ndarray] = {}
         """The values without bounds, after the last stage."""
         self.deadline = time.monotonic() + time_limit
-        self._display, self._shown = display, ("compiling", 0.0)
+        self._display = display
+        self._shown = ("compiling", 0.0)
 
     def report(self, text: str, fraction: float) -> None:
         """Say what the estimator is doing, and about how much of its work is done."""
@@ -53,7 +54,9 @@ class Monitor:
     def aside(self) -> "Monitor":
         """Return a monitor for a further fit under the same limit, with a separate history."""
         other = copy.copy(self)
-        other.history, other._display = [], lambda text, fraction: self._display(*self._shown)
+        other.history = []
+        # Its reports only keep this one's display alive.
+        other._display = lambda text, fraction: self._display(*self._shown)
         return other
 
     def check(self) -> None:

@@ -24,8 +24,11 @@ from .._fields import Real
 _MOST_UPDATES = 20_000
 """How many updates an optimiser may take to find one direction."""
 
-_DOWNHILL, _STEEPEST = 0.2, 0.999
-"""The cosines to the steepest descent above which a direction is of use, and is good enough."""
+_DOWNHILL = 0.2
+"""The cosine to the steepest descent above which a direction is of use."""
+
+_STEEPEST = 0.999
+"""The cosine above which it is good enough, and the optimiser is asked no further."""
 
 
 class _Progress(NamedTuple):
@@ -115,7 +118,8 @@ class SearchDirections:
                     raise
                 update, inner = ask()  # `optax.contrib.sam` refuses what it does not use.
             if isinstance(update, optax.LookaheadParams):
-                update, slow = update.fast, jax.tree.map(operator.add, slow, update.slow)
+                slow = jax.tree.map(operator.add, slow, update.slow)
+                update = update.fast
             position = position + jnp.reshape(jnp.asarray(update), position.shape)
         is_better = _cosine(position, gradient) > _cosine(best, gradient)
         return _Progress(inner, position, slow, jnp.where(is_better, position, best), updates + 1)

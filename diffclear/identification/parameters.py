@@ -103,7 +103,8 @@ class Scaling(NamedTuple):
 
     def point(self, values: Sequence[Real] | np.ndarray) -> np.ndarray:
         """Return the point at which the unknowns have these values, clipped to their bounds."""
-        low, high = self._spaced(self.lower), self._spaced(self.upper)
+        low = self._spaced(self.lower)
+        high = self._spaced(self.upper)
         wanted = np.array(values, dtype=float)
         inside = np.where(self.bounded, np.clip(wanted, self.lower, self.upper), wanted)
         return np.asarray((self._spaced(inside) - low) / (high - low))

@@ -5,6 +5,7 @@ import dataclasses
 
 import numpy as np
 
+from .._fields import ensured
 from ..dynamics.outline import outline
 from ..simulation.batch import in_parallel
 from ..simulation.equations import is_stiff
@@ -48,19 +49,20 @@ def piloted(
         steps = [run.steps for run in runs] or [_FIRST_BUDGET]
         budget = _MARGIN * float(np.quantile(steps, 0.7)) + 1000.0
         budgeted.forwards.append(dataclasses.replace(forward, step_budget=budget))
-        cost += (
-            float(np.mean(np.minimum(steps, budget))) * step_cost
-            + len(forward) * system.layout.size / 4
-        )
+        of_steps = float(np.mean(np.minimum(steps, budget))) * step_cost
+        of_samples = len(forward) * system.layout.size / 4
+        cost += of_steps + of_samples
         states += [run.states for run in runs[:1]]
 
-    disturbances = [forward.model.disturbances for forward in problem.forwards]
     rig = problem.rig
     if not states or rig.disturbances is None or rig.are_loads_sized:
         return budgeted, cost
     loads = sized_loads(rig.disturbances.loads, problem.mechanism, np.vstack(states))
     budgeted.rig = rig._replace(disturbances=rig.disturbances._replace(loads=loads))
-    changes = [{"disturbances": each and each._replace(loads=loads)} for each in disturbances]
+    changes = [
+        {"disturbances": ensured(forward.model.disturbances)._replace(loads=loads)}
+        for forward in problem.forwards
+    ]
     return budgeted.with_models(changes), cost
 
 

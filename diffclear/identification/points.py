@@ -42,17 +42,20 @@ class PointLayout(eqx.Module):
     @classmethod
     def of(cls, problem: Problem, misfit: TracedMisfit) -> Self:
         """Lay out the points of a problem's `misfit`, whose windows may have states."""
-        unknowns, anchor = problem.unknowns, misfit.windows.anchor
+        unknowns = problem.unknowns
+        anchor = misfit.windows.anchor
         count, _, freedoms = (0, 0, 0) if anchor is None else anchor.basis.shape
         states = [f"windows.{i}.state.{j}" for i in range(count) for j in range(freedoms)]
-        first, places = unknowns.learned.start, []
+        first = unknowns.learned.start
+        places = []
         for index, name in enumerate(unknowns.names):
             if name not in unknowns.weights.keys:
                 places.append(_Place(name, index, ()))
         # Bounded combinations of weights, with which a fit ends, are not values of the mechanism.
-        for key, shape in () if unknowns.weights.is_bounded else unknowns.weights.embedding.shapes:
-            places.append(_Place(key, first, shape))
-            first += math.prod(shape)
+        if not unknowns.weights.is_bounded:
+            for key, shape in unknowns.weights.embedding.shapes:
+                places.append(_Place(key, first, shape))
+                first += math.prod(shape)
         default = np.r_[problem.point({}), np.full(len(states), 0.5)]
         return cls((*unknowns.names, *states), tuple(places), unknowns.scaling, default)
 
@@ -71,7 +74,9 @@ class PointLayout(eqx.Module):
         """Return `point` as an array, or raise an `InputError` that says what a point is."""
         array = numbers(point)
         if array is None or array.shape != (len(self.names),):
-            shown = ", ".join(self.names[:6]) + ", ..." * (len(self.names) > 6)
+            shown = ", ".join(self.names[:6])
+            if len(self.names) > 6:
+                shown += ", ..."
             error = wrong_type(
                 point, key, f"one coordinate for each of the {len(self.names)} names ({shown})"
             )
@@ -91,11 +96,13 @@ class PointLayout(eqx.Module):
         """Return the point that has these `values`. Any that are left out keep their default."""
         require_type(values, Mapping, "values", "a dict from keys to values in SI units")
         places = {place.name: place for place in self.places}
-        point, scaling = np.array(self.default), jax.device_get(self.scaling)
+        point = np.array(self.default)
+        scaling = jax.device_get(self.scaling)
         for name, value in values.items():
             if name not in places:
                 raise InputError(f"is not being fitted. {suggest(str(name), places)}", str(name))
-            place, array = places[name], numbers(value)
+            place = places[name]
+            array = numbers(value)
             if array is None or array.shape != place.shape or np.isnan(array).any():
                 wanted = f"an array of shape {place.shape}" if place.shape else "one number"
                 raise wrong_type(value, name, f"{wanted} in SI units")

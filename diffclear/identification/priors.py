@@ -37,8 +37,10 @@ Tolerance: TypeAlias = str | Mapping[str, float] | tuple[float, float] | list[fl
 def matching_keys(mechanism: Mechanism, pattern: str) -> dict[str, _keys.Entry]:
     """Return the numbers that `pattern` names, by key, or raise `InputError` if there are none."""
     known = {key: entry for key, entry in _keys.entries(mechanism) if not entry.is_array}
-    if not (keys := _keys.matching(pattern, known)):
+    keys = _keys.matching(pattern, known)
+    if not keys:
         raise InputError(f"no number of the model has this key. {suggest(pattern, known)}")
+    # The name of a vector stands only for the components that it has.
     return {
         key: known[key]
         for key in keys
@@ -73,7 +75,9 @@ def _prior(
         if lower >= upper:
             raise InputError(f"the lower end, {lower:g}, must be below the upper, {upper:g}.")
         return prior_between(mechanism, key, lower, (lower + upper) / 2, upper)
-    value = 1.0 if value is None and key.endswith(".gain") else float(value or 0.0)
+    if value is None:
+        value = 1.0 if key.endswith(".gain") else 0.0
+    value = float(value)
     factors = factors_of(tolerance)
     if value == 0:
         return None

@@ -90,7 +90,8 @@ class Problem:
 
     def bounds(self) -> dict[str, tuple[float, float]]:
         """Return the range that is searched for each reported estimate, by name, in SI units."""
-        lower, upper = self.unknowns.scaling.lower, self.unknowns.scaling.upper
+        lower = self.unknowns.scaling.lower
+        upper = self.unknowns.scaling.upper
         return {name: (float(lower[i]), float(upper[i])) for i, name in self.reported.items()}
 
     def nominal_values(self) -> dict[str, float]:
@@ -346,7 +347,8 @@ class Problem:
 
     def point(self, values: Mapping[str, Real]) -> np.ndarray:
         """Return the point that has these values. Any that are left out are the mechanism's."""
-        unknowns, weights = self.unknowns, self.unknowns.weights
+        unknowns = self.unknowns
+        weights = self.unknowns.weights
         shapes = {} if weights.is_bounded else dict(weights.embedding.shapes)
         known = [*unknowns.fitted, *shapes, *self.priors]
         for name in values:

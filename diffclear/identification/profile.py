@@ -3,11 +3,20 @@
 See Raue et al. (2009), doi:10.1093/bioinformatics/btp358.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .assessment import Uncertainty
 from .estimator import Solution
 from .result import Z95, Profile
+
+
+class _Sample(NamedTuple):
+    """A value of the profiled coordinate, and the rise in chi-squared there."""
+
+    coordinate: float
+    rise: float
 
 
 def profile(solution: Solution, uncertainty: Uncertainty, index: int) -> Profile | None:
@@ -25,25 +34,32 @@ def profile(solution: Solution, uncertainty: Uncertainty, index: int) -> Profile
     if not np.isfinite(best):
         return None
     # The other coordinates start where the linear model expects them.
-    along = uncertainty.valley(index) / np.sqrt(uncertainty.formal[index, index])
-    along = along if uncertainty.determined[index] else np.eye(len(point))[index]
+    if uncertainty.determined[index]:
+        along = uncertainty.valley(index) / np.sqrt(uncertainty.formal[index, index])
+    else:
+        along = np.eye(len(point))[index]
     along = along * solution.prior.free
-    samples, ends = [(point[index], 0.0)], []
-    for side in (-1, 1):
-        last, end = samples[0], None
+    optimum = _Sample(point[index], 0.0)
+    samples = [optimum]
+
+    def walk(side: int) -> float | None:
+        """Add the samples to one `side`, and return the end of the interval if they reach it."""
+        last = optimum
         for distance in (1, 2, 3, 5, 8, 16, 32):
             trial = np.clip(point + side * distance * deviation * along, 0, 1)
-            if trial[index] == last[0]:
-                break
+            if trial[index] == last.coordinate:  # It is on a bound.
+                return None
             rise = max(solution.profile(index, trial) - best, 0.0) / inflation
             if not np.isfinite(rise):  # A failed refit says nothing about where the end is.
-                break
-            samples.append((trial[index], rise))
+                return None
+            samples.append(_Sample(trial[index], rise))
             if rise > Z95**2:
-                end = np.interp(Z95, np.sqrt([last[1], samples[-1][1]]), [last[0], trial[index]])
-                break
+                # Were the profile a parabola, the root of its rise would be a straight line.
+                return np.interp(Z95, np.sqrt([last.rise, rise]), [last.coordinate, trial[index]])
             last = samples[-1]
-        ends.append(end)
+        return None
+
+    ends = [walk(-1), walk(1)]
 
     def value(coordinate: float) -> float:
         return float(scaling.values(np.full(len(point), coordinate))[index])

@@ -107,22 +107,31 @@ def weighing_of(
     noise = np.ones(len(problem.noise))
     is_exact = problem.study.is_exact
     for index, name in enumerate(problem.noise):
-        own = np.equal(sensors, index)
-        values, data = (
-            np.concatenate([[], *compress(side, own)]) for side in (residuals, measured)
-        )
-        if len(values) > _FEWEST and np.isfinite(values).all():
-            # The signal's own estimate is too high where the motion is sampled coarsely.
-            sensor = _residuals(problem, name, values, values, data)
-            is_exact &= not sensor.exceeds_noise  # The record has the last word on that.
-            is_white = sensor.mean_square < noise_margin(len(values)) * min(sensor.noise, 1.0) ** 2
-            level = sensor.mean_square**0.5 if is_white else min(sensor.noise, 1.0)
-            # A signal that has not yet moved has no level, and keeps the whole record's.
-            noise[index] = (
-                sensor.stated_noise or max(level, min(problem.finest * sensor.size, 1.0)) or 1.0
-            )
+        is_own = np.equal(sensors, index)
+        values = np.concatenate([[], *compress(residuals, is_own)])
+        if len(values) <= _FEWEST or not np.isfinite(values).all():
+            continue
+        signal = np.concatenate(list(compress(measured, is_own)))
+        # The times matter only to a spectrum, so the values stand in for them.
+        sensor = _residuals(problem, name, values, values, signal)
+        if sensor.exceeds_noise:  # The record has the last word on whether the model is exact.
+            is_exact = False
+        noise[index] = sensor.stated_noise or _noise_in_residuals(sensor)
     coefficients = tiling.coefficients(residuals)
     return Weighing.of(tiling, coefficients, noise, is_exact=is_exact, copies=problem.copies)
+
+
+def _noise_in_residuals(sensor: Residuals) -> float:
+    """Return a sensor's noise as its residuals show it, in units of what its signal suggested.
+
+    The signal's own estimate is too high where the motion is sampled coarsely.
+    """
+    level = min(sensor.noise, 1.0)
+    if sensor.mean_square < noise_margin(len(sensor.values)) * level**2:  # All of it is noise.
+        level = sensor.mean_square**0.5
+    floor = min(sensor.finest * sensor.size, 1.0)
+    # A signal that has not yet moved has no level, and keeps the whole record's.
+    return max(level, floor) or 1.0
 
 
 def _residuals(

@@ -30,12 +30,13 @@ def solve(
     mechanism = problem.study.mechanism
     has_contacts = bool(mechanism.interfaces()) and not problem.is_prescribed
     waiting = [chosen or SingleShooting()]
-    if chosen is None and problem.has_unknown_state:
-        waiting.append(MultipleShooting())
-    if chosen is None and has_contacts and options.finish:
-        waiting.append(SyntheticLikelihood())
+    if chosen is None:
+        if problem.has_unknown_state:
+            waiting.append(MultipleShooting())
+        if has_contacts and options.finish:
+            waiting.append(SyntheticLikelihood())
     is_sampled = len(excerpts.sampled.recordings) > len(excerpts.steadiest.recordings)
-    while True:
+    while True:  # The last estimator never raises `Unsuited`.
         estimator = waiting.pop(0)
         own = options._replace(is_last=not waiting)
         try:

@@ -26,6 +26,7 @@ def scatter(values: Sequence[float]) -> float:
     """Return the standard error of the values' median, widened as by Student for their number."""
     kept = typical(values)
     student = scipy.stats.t.ppf(0.975, len(kept) - 1) / Z95
+    # The median of normal values has pi / 2 times the variance of their mean.
     return float(student * np.sqrt(np.pi / 2 / len(kept)) * np.std(kept, ddof=1))
 
 
@@ -49,7 +50,9 @@ def changing(excerpts: Sequence[Excerpt], estimates: Mapping[str, Estimate]) -> 
 def _change(values: np.ndarray) -> float:
     """Return the size of any drift or step along some values that is beyond chance, or else 0."""
     places = np.arange(len(values))
+    # A steady drift, and a step at each place that leaves two values or more on either side.
     shapes = [places / places[-1], *(places >= first for first in places[2:-1])]
     fits = [scipy.stats.linregress(np.asarray(shape, float), values) for shape in shapes]
-    sizes = [abs(fit.slope) for fit in fits if fit.pvalue < _BY_CHANCE / len(shapes)]  # pyright: ignore[reportAttributeAccessIssue]
+    level = _BY_CHANCE / len(shapes)  # Bonferroni's correction for trying them all.
+    sizes = [abs(fit.slope) for fit in fits if fit.pvalue < level]  # pyright: ignore[reportAttributeAccessIssue]
     return float(max(sizes, default=0.0))

@@ -36,10 +36,10 @@ class Tiling:
     """The tiles of some signals, which have these `lengths` and belong to these `sensors`."""
 
     def __init__(self, lengths: Sequence[int], sensors: Sequence[int]) -> None:
-        sizes = [list(map(len, bands.split(np.zeros(length)))) for length in lengths]
+        sizes = [[len(band) for band in bands.split(np.zeros(length))] for length in lengths]
         self.band_sizes = np.array(list(itertools.chain(*sizes)))
         """The number of coefficients in each band. Each signal's bands run from the lowest up."""
-        self.band_signals = np.repeat(np.arange(len(sizes)), list(map(len, sizes)))
+        self.band_signals = np.repeat(np.arange(len(sizes)), [len(own) for own in sizes])
         tiles = np.maximum(self.band_sizes // _TILE, 1)
         self.bands = np.repeat(np.arange(len(tiles)), tiles)
         """The index of each tile's band."""
@@ -113,7 +113,7 @@ class Weighing(NamedTuple):
         # An error may stand out in a few tiles, or raise all those of a band a little.
         plain = np.minimum(levels, 1.5 * KNEE)
         outstanding = tiling.in_bands(1 - 1.5 * KNEE / np.maximum(levels, 1.5 * KNEE))
-        margins = np.array(list(map(noise_margin, sizes)))
+        margins = np.array([noise_margin(size) for size in sizes])
         raised = sizes - margins * sizes**2 / np.maximum(tiling.in_bands(plain), 1e-9)
         in_error = np.minimum(outstanding + np.maximum(raised, 0), sizes)
         # An error that adds no more than chi-squared's own scatter cannot be seen.
@@ -131,10 +131,9 @@ class Weighing(NamedTuple):
         variances = 1 / self.weights(residuals)
         powers = self.tiling.counts * levels * ~is_lacking + 1e-300
         sensors = self.tiling.sensors
-        typical = (
-            np.bincount(sensors, powers * variances)[sensors]
-            / np.bincount(sensors, powers)[sensors]
-        )
+        # Each sensor's tiles get the mean of their variances, as weighed by their power.
+        weighted_sums = np.bincount(sensors, powers * variances)
+        typical = (weighted_sums / np.bincount(sensors, powers))[sensors]
         even = np.where(is_lacking, np.maximum(variances, typical), typical)
         return self._replace(repeats=even / self.noise, knee=1e100)
 
@@ -146,9 +145,8 @@ class Weighing(NamedTuple):
     def tile_losses(self, coefficients: np.ndarray) -> np.ndarray:
         """Return each tile's loss, which at the noise is its chi-squared over its `repeats`."""
         levels = self.levels(coefficients)
-        robust = np.minimum(levels, self.knee) + self.knee * np.log(
-            np.maximum(levels / self.knee, 1.0)
-        )
+        beyond_knee = self.knee * np.log(np.maximum(levels / self.knee, 1.0))
+        robust = np.minimum(levels, self.knee) + beyond_knee
         return robust * (self.tiling.counts / self.repeats)
 
     def loss(self, residuals: np.ndarray) -> np.ndarray:

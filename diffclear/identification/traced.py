@@ -5,6 +5,7 @@ nothing that a recording holds is part of its structure.
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self, TypeAlias, TypeVar
@@ -96,9 +97,11 @@ class TracedMisfit(eqx.Module):
     def in_windows(cls, problem: Problem, segments: list[Segment], length: int = 0) -> Self:
         """Build the misfit of shooting windows, whose states' coordinates follow the problem's."""
         length = max(length, *(window.end - window.first for _, _, window in segments))
-        windows, size = [], problem.size
+        windows = []
+        size = problem.size
         for (index, _, window), anchor in zip(segments, anchors(problem, segments), strict=True):
-            forward, rows = problem.forwards[index], slice(window.first, window.end)
+            forward = problem.forwards[index]
+            rows = slice(window.first, window.end)
             data = _window_data(index, forward, rows, length, forward.times[window.first])
             used = np.r_[data.used, size + np.arange(anchor.basis.shape[1])]
             windows.append(data._replace(used=used, lag=forward.lag, anchor=anchor))
@@ -111,10 +114,12 @@ class TracedMisfit(eqx.Module):
     @classmethod
     def _of(cls, problem: Problem, windows: list[WindowData], prior: PriorRows, knots: int) -> Self:
         """Stack the windows, and pad each measured input's spline to at least `knots` knots."""
-        first, stacked = problem.forwards[0], _stacked(windows)
+        first = problem.forwards[0]
+        stacked = _stacked(windows)
         model = _with_inputs(first.model, [(None, None)] * len(_inputs(first.model)))
         by_recording = [_inputs(forward.model) for forward in problem.forwards]
-        knots = max([knots, *(len(np.asarray(s.knots)) for row in by_recording for s in row)])
+        for signal in itertools.chain(*by_recording):
+            knots = max(knots, len(np.asarray(signal.knots)))
         inputs = [[_padded(signal, knots) for signal in row] for row in by_recording]
         solver = problem.study.solver
         if solver.gradients == "reverse":
@@ -170,8 +175,11 @@ class TracedMisfit(eqx.Module):
 
         jacobian, residuals = self._map_windows(with_jacobian, point)
         loss, slopes = measure(residuals.reshape(-1, len(self.noise)), self.counted)
-        weighted, used = 2 * slopes.reshape(*residuals.shape, 1) * jacobian, self.windows.used
-        offset, precision = point - self.prior.centre, self.share * self.prior.weights**2
+        weighted = 2 * slopes.reshape(*residuals.shape, 1) * jacobian
+        used = self.windows.used
+        offset = point - self.prior.centre
+        precision = self.share * self.prior.weights**2
+        # The indices are those of a window, a time and a sensor, and two of its unknowns.
         gradients = jnp.einsum("wtsi,wts->wi", weighted, residuals)
         curvatures = jnp.einsum("wtsi,wtsj->wij", weighted, jacobian)
         return Linearization(
@@ -191,15 +199,16 @@ class TracedMisfit(eqx.Module):
         return jnp.asarray(window.ages <= self.horizon)[..., None] & window.present
 
     def _residuals(self, unknowns: Array, window: WindowData) -> Float[Array, "times sensors"]:
-        model, counted = self.model_for(window.recording), self._counted(window)
+        model = self.model_for(window.recording)
+        counted = self._counted(window)
         stop = jnp.max(jnp.where(counted.any(axis=1), window.times, window.origin))
         stretch = SolveSpan(
-            window.times,
-            window.origin - window.lag,
-            stop,
-            window.lag,
-            self.tolerance,
-            None if window.anchor is None else np.float64(np.inf),
+            times=window.times,
+            start=window.origin - window.lag,
+            stop=stop,
+            lag=window.lag,
+            tolerance=self.tolerance,
+            budget=None if window.anchor is None else np.float64(np.inf),
         )
         if window.anchor is None:
             readings, _, _ = advance.traceable(model, unknowns, None, stretch)
@@ -224,9 +233,16 @@ def _window_data(
     times = np.pad(forward.times[rows], spare, mode="edge")
     measured = np.pad(forward.measured[rows], (spare, (0, 0)))
     present = np.pad(forward.present[rows], (spare, (0, 0)))
-    ages = times - origin
     return WindowData(
-        np.array(index), forward.used, times, ages, measured, present, origin, 0.0, None
+        recording=np.array(index),
+        used=forward.used,
+        times=times,
+        ages=times - origin,
+        measured=measured,
+        present=present,
+        origin=origin,
+        lag=0.0,
+        anchor=None,
     )
 
 
@@ -260,9 +276,11 @@ def _padded(signal: Measured, count: int) -> _Spline:
 
     The added knots repeat the last one, and their polynomials continue the last piece.
     """
-    knots, polynomials = np.asarray(signal.knots), np.asarray(signal.polynomials)
-    last, spare = polynomials[-1], count - len(knots)
-    onward = [
+    knots = np.asarray(signal.knots)
+    polynomials = np.asarray(signal.polynomials)
+    last = polynomials[-1]
+    spare = count - len(knots)
+    onward = [  # The Taylor coefficients of the last piece at its end, from the highest down.
         np.polyval(np.polyder(last, order), knots[-1] - knots[-2]) / math.factorial(order)
         for order in reversed(range(len(last)))
     ]

@@ -33,8 +33,11 @@ _DIRECTIONS = 24
 _HORIZONS = (1 / 16, 1 / 8, 1 / 4, 1 / 2)
 """The shares of each recording on which an untrained law is tried first."""
 
-_STEPS, _ROUNDS = 15, 40
-"""The steps in a round, after which the combinations are out of date, and the most rounds."""
+_STEPS = 15
+"""The steps in a round, after which its combinations are out of date."""
+
+_ROUNDS = 40
+"""The most rounds on the whole of the recordings."""
 
 _SETTLED = 0.01
 """A round that gains less than this share of the residuals' mean square is the last."""
@@ -62,23 +65,22 @@ def train(problem: Problem, options: Options) -> Trained:
         horizon = share * problem.duration
         reduced, start = _reduce(Stretch(problem, horizon, tolerance), point, options)
         stretch = Stretch(reduced, horizon, tolerance)
-        best = options.descent.run(
-            Misfit.at(stretch, start, reduced.unknowns.prior), start, _STEPS, 0.1
-        )
+        misfit = Misfit.at(stretch, start, reduced.unknowns.prior)
+        best = options.descent.run(misfit, start, _STEPS, 0.1)
         if not np.isfinite(best.loss):
             status = stretch.status(start)
             reason = "its gradient is not finite." if status.ok else status.message
             raise ComputationError(f"the law cannot be trained from its start: {reason}")
-        point = problem.point(reduced.unknowns.by_key(reduced.unknowns.scaling.values(best.point)))
+        values = reduced.unknowns.scaling.values(best.point)
+        point = problem.point(reduced.unknowns.by_key(values))
         mean_square = stretch.mean_square(best.point)
         reduced.note(best.point, mean_square, share)
         has_settled = mean_square > (1 - _SETTLED) * stretch.mean_square(start)
         if has_settled and share == 1:
             break
     warnings = () if has_settled else (diagnosis.UNTRAINED,)
-    return Trained(
-        *_reduce(Stretch(problem, problem.duration, tolerance), point, options), warnings
-    )
+    reduced, start = _reduce(Stretch(problem, problem.duration, tolerance), point, options)
+    return Trained(reduced, start, warnings)
 
 
 def _reduce(stretch: Stretch, point: np.ndarray, options: Options) -> tuple[Problem, np.ndarray]:
@@ -93,7 +95,8 @@ def _reduce(stretch: Stretch, point: np.ndarray, options: Options) -> tuple[Prob
     count = _DIRECTIONS * laws
     axes = np.eye(len(weights))
     if len(weights) > 2 * count:  # Fewer are all fitted, which needs no reverse pass.
-        axes = np.linalg.qr(_sketch(stretch, point, count, options.rng)[:, learned].T)[0]
+        sketch = _sketch(stretch, point, count, options.rng)
+        axes, _ = np.linalg.qr(sketch[:, learned].T)
     # The radius grows with the weights, so that a law whose units need large ones gets there.
     radius = max(math.hypot(*weights) / 2, 2.0)
     reduced = problem.on(problem.rig, problem.unknowns.weights.box(weights, axes, radius))

@@ -24,7 +24,8 @@ def _intervals(
     lower bound reaches down to zero.
     """
     margins = np.minimum(Z95 * uncertainty.deviations, 1.0)
-    lows, highs = (problem.unknowns.scaling.values(point + side * margins) for side in (-1, 1))
+    lows = problem.unknowns.scaling.values(point - margins)
+    highs = problem.unknowns.scaling.values(point + margins)
     intervals: list[tuple[float, float] | None] = []
     for index, entry in enumerate(problem.entries.values()):
         least, most = entry.spec.limits
@@ -47,9 +48,13 @@ def estimates(
 
     One is usable unless a warning is about it, or about all of them.
     """
-    scaling, units, by_name = problem.unknowns.scaling, problem.units(), {}
-    values, slopes = scaling.values(point), scaling.slopes(point)
-    intervals, parts = _intervals(problem, point, uncertainty), _parts(problem, point)
+    scaling = problem.unknowns.scaling
+    units = problem.units()
+    values = scaling.values(point)
+    slopes = scaling.slopes(point)
+    intervals = _intervals(problem, point, uncertainty)
+    parts = _parts(problem, point)
+    by_name = {}
     for index, name in problem.reported.items():
         moves = {
             cause: float(by[index] * slopes[index]) for cause, by in uncertainty.movement.items()
@@ -62,7 +67,8 @@ def estimates(
             movement=moves,
         )
         law_key, _, field = problem.unknowns.keys[name].rpartition(".")
-        if field == "restitution" and isinstance(law := parts[law_key], AbstractHysteresisContact):
+        law = parts.get(law_key)
+        if field == "restitution" and isinstance(law, AbstractHysteresisContact):
             estimate = estimate._replace(rebound=_rebound(law, estimate))
         by_name[name] = estimate
     return by_name
@@ -79,9 +85,14 @@ def _rebound_ratios(law: AbstractHysteresisContact, restitutions: np.ndarray) ->
 
 def _rebound(law: AbstractHysteresisContact, nominal: Estimate) -> Estimate:
     """Convert the estimate of a law's nominal restitution to the rebound of a free impact."""
-    ratios = np.array([nominal.value, *(nominal.interval or (nominal.value,) * 2)]).clip(1e-6, 1)
-    value, low, high = (ratios if law.damping == "exact" else _rebound_ratios(law, ratios)).tolist()
-    return Estimate(value, "", nominal.interval and (low, high), usable=nominal.usable)
+    # There are always three, so that one compilation serves estimates with and without intervals.
+    ends = nominal.interval or (nominal.value, nominal.value)
+    ratios = np.array([nominal.value, *ends]).clip(1e-6, 1)
+    if law.damping != "exact":
+        ratios = _rebound_ratios(law, ratios)
+    value, low, high = ratios.tolist()
+    interval = None if nominal.interval is None else (low, high)
+    return Estimate(value, "", interval, usable=nominal.usable)
 
 
 def allowances(
@@ -91,31 +102,34 @@ def allowances(
 
     A body that is uncertain as a whole is reported by its mass, centre and inertia.
     """
-    values, units = problem.unknowns.scaling.values(point), problem.units()
+    values = problem.unknowns.scaling.values(point)
+    units = problem.units()
     intervals = _intervals(problem, point, uncertainty)
-    by_key = {
-        key: Allowance(
-            float(values[index]), units[key], intervals[index], (prior.lower, prior.upper)
-        )
-        for index, (key, prior) in enumerate(problem.priors.items(), problem.unknowns.learned.stop)
-        if free[index]
-    }
-    slopes, names = problem.unknowns.scaling.slopes(point), problem.unknowns.names
+    by_key = {}
+    for index, (key, prior) in enumerate(problem.priors.items(), problem.unknowns.learned.stop):
+        if free[index]:
+            allowed = (prior.lower, prior.upper)
+            by_key[key] = Allowance(float(values[index]), units[key], intervals[index], allowed)
+
+    names = problem.unknowns.names
+    slopes = problem.unknowns.scaling.slopes(point)
     covariance = uncertainty.covariance * np.outer(slopes, slopes)
     for name, indices in deformations(names).items():
+        for index in indices:
+            by_key.pop(names[index], None)
         widths = np.array([problem.priors[names[index]].upper * free[index] for index in indices])
-        by_key = {
-            key: each for key, each in by_key.items() if key not in map(names.__getitem__, indices)
-        }
-        body, block = problem.mechanism.bodies[name], covariance[np.ix_(indices, indices)]
-        inertial = inertial_allowances(body, values[indices], block, widths)
+        block = covariance[np.ix_(indices, indices)]
+        inertial = inertial_allowances(
+            problem.mechanism.bodies[name], values[indices], block, widths
+        )
         by_key |= {f"bodies.{name}.{key}": allowance for key, allowance in inertial.items()}
     return by_key
 
 
 def correlations(problem: Problem, uncertainty: Uncertainty) -> dict[str, dict[str, float]]:
     """Return the correlation of each pair of the user's parameters, by their names."""
-    names, matrix = problem.reported, np.clip(uncertainty.correlations, -1, 1)
+    names = problem.reported
+    matrix = np.clip(uncertainty.correlations, -1, 1)
     return {a: {b: float(matrix[i, j]) for j, b in names.items()} for i, a in names.items()}
 
 
@@ -126,19 +140,20 @@ def loosest(
 
     The probabilities are counted over draws from the estimates' normal distribution.
     """
-    units, probabilities = problem.units(), {}
+    units = problem.units()
+    probabilities = {}
     for unit in ("m", "rad"):
-        plays = {
-            i: problem.reported[i] for i in problem.plays if units[problem.reported[i]] == unit
-        }
-        if len(plays) > 1:
-            chosen = np.array(list(plays))
-            deviations = np.minimum(uncertainty.deviations[chosen], 1.0)
-            correlation = uncertainty.correlations[np.ix_(chosen, chosen)]
-            draws = rng.multivariate_normal(0 * deviations, correlation, 4000, check_valid="ignore")
-            points = np.clip(point[chosen] + draws * deviations, 0, 1)
-            largest = np.argmax(problem.unknowns.scaling.part(chosen).values(points), axis=1)
-            shares = np.bincount(largest, minlength=len(plays)) / len(largest)
-            order = np.lexsort((-problem.unknowns.scaling.values(point)[chosen], -shares))
-            probabilities |= {plays[int(chosen[place])]: float(shares[place]) for place in order}
+        plays = [index for index in problem.plays if units[problem.reported[index]] == unit]
+        if len(plays) < 2:
+            continue
+        scaling = problem.unknowns.scaling.part(np.array(plays))
+        deviations = np.minimum(uncertainty.deviations[plays], 1.0)
+        correlation = uncertainty.correlations[np.ix_(plays, plays)]
+        draws = rng.multivariate_normal(0 * deviations, correlation, 4000, check_valid="ignore")
+        points = np.clip(point[plays] + draws * deviations, 0, 1)
+        largest = np.argmax(scaling.values(points), axis=1)
+        shares = np.bincount(largest, minlength=len(plays)) / len(largest)
+        # Among those that are equally likely, the larger estimate comes first.
+        for place in np.lexsort((-scaling.values(point[plays]), -shares)):
+            probabilities[problem.reported[plays[place]]] = float(shares[place])
     return probabilities

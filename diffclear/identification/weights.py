@@ -32,7 +32,8 @@ class Embedding(eqx.Module):
 
     def __call__(self, values: np.ndarray | Array) -> dict[str, np.ndarray | Array]:
         flat = values if self.basis is None else self.basis @ values + self.origin
-        arrays, first = {}, 0
+        arrays = {}
+        first = 0
         for key, shape in self.shapes:
             arrays[key] = flat[first : first + math.prod(shape)].reshape(shape)
             first += math.prod(shape)
@@ -62,17 +63,27 @@ class WeightCoordinates(NamedTuple):
         That scale is the root mean square, or one if that is more, since biases often start at 0.
         """
         floats = {key: np.asarray(array, dtype=float) for key, array in arrays.items()}
-        keys = {
-            f"{key}[{index}]" if array.ndim else key: key
-            for key, array in floats.items()
-            for index in range(array.size)
-        }
-        flat = [np.zeros(0), *(array.ravel() for array in floats.values())]
-        sizes = (np.full(len(part), np.sqrt(np.sum(part**2) / max(len(part), 1))) for part in flat)
-        start, scales = np.concatenate(flat), np.maximum(np.concatenate(list(sizes)), 1.0)
-        embedding = Embedding(tuple((key, array.shape) for key, array in floats.items()))
-        precision = np.full(len(start), 1 / PRIOR_DEVIATION)
-        return cls(keys, 0 * scales, scales, start, start / scales, precision, embedding)
+        keys = {}
+        entries = []
+        sizes = []
+        for key, array in floats.items():
+            flat = array.ravel()
+            for index in range(flat.size):
+                keys[f"{key}[{index}]" if array.ndim else key] = key
+            root_mean_square = np.sqrt(np.sum(flat**2) / max(flat.size, 1))
+            entries.extend(flat)
+            sizes.extend([root_mean_square] * flat.size)
+        start = np.array(entries, float)
+        scales = np.maximum(np.array(sizes, float), 1.0)
+        return cls(
+            keys=keys,
+            lower=0 * scales,
+            upper=scales,
+            start=start,
+            centre=start / scales,
+            precision=np.full(len(start), 1 / PRIOR_DEVIATION),
+            embedding=Embedding(tuple((key, array.shape) for key, array in floats.items())),
+        )
 
     @property
     def is_bounded(self) -> bool:
@@ -87,7 +98,8 @@ class WeightCoordinates(NamedTuple):
         """
         count = axes.shape[1]
         owners = np.array(list(self.keys.values()))[np.argmax(np.abs(axes), axis=0)]
-        scales, shapes = self.upper, self.embedding.shapes
+        scales = self.upper
+        shapes = self.embedding.shapes
         return WeightCoordinates(
             keys={f"the learned {key} ({i + 1})": str(key) for i, key in enumerate(owners)},
             lower=np.full(count, -radius),

@@ -61,23 +61,7 @@ def compare(
     Raises:
         InputError: If the studies' data differ, or an option is not one of `fit`'s.
     """
-    require_type(studies, Mapping, "studies", 'studies by name, as in {"dry": one, "oiled": other}')
-    for name, study in studies.items():
-        require_type(name, str, "studies", "text as each name")
-        require_type(study, Study, f"studies.{name}", "a Study, as diffclear.load returns")
-    known = [*inspect.signature(fit).parameters][1:]
-    for option in options.keys() - set(known):
-        raise InputError(f"is not an option of fit. {suggest(option, known)}", option)
-    if len(studies) < 2:
-        raise InputError("needs two or more studies, by name.")
-    if not (isinstance(holdout, float) and 0.05 <= holdout <= 0.9):
-        raise InputError(f"must be a share from 0.05 to 0.9, not {holdout!r}.", "holdout")
-    first = next(iter(studies.values()))
-    for name, study in studies.items():
-        with located(name):
-            study.require_fit()
-            if not _has_the_same_data(study, first):
-                raise InputError("has other sensors or samples than the first. Give all the same.")
+    _check_arguments(studies, holdout, options)
     ranking = []
     for name, study in studies.items():
         study = dataclasses.replace(study, exact=True)
@@ -93,22 +77,45 @@ def compare(
     return tuple(sorted(ranking, key=lambda entry: (entry.coverage < 0.8 * most, entry.error)))
 
 
-def _has_the_same_data(one: Study, other: Study) -> bool:
-    def data(study: Study) -> list[np.ndarray]:
-        recordings = (*study.recordings, *study.validation)
-        return [
-            column
-            for r in recordings
-            for column in (r.times, *(r.signals[name] for name in sorted(r.signals)))
-        ]
+def _check_arguments(
+    studies: Mapping[str, Study], holdout: float, options: Mapping[str, object]
+) -> None:
+    """Refuse whatever would stop the comparison, before the first fit has taken its time."""
+    require_type(studies, Mapping, "studies", 'studies by name, as in {"dry": one, "oiled": other}')
+    for name, study in studies.items():
+        require_type(name, str, "studies", "text as each name")
+        require_type(study, Study, f"studies.{name}", "a Study, as diffclear.load returns")
+    known = [name for name in inspect.signature(fit).parameters if name != "study"]
+    for option in options:
+        if option not in known:
+            raise InputError(f"is not an option of fit. {suggest(option, known)}", option)
+    if len(studies) < 2:
+        raise InputError("needs two or more studies, by name.")
+    if not (isinstance(holdout, float) and 0.05 <= holdout <= 0.9):
+        raise InputError(f"must be a share from 0.05 to 0.9, not {holdout!r}.", "holdout")
+    first = next(iter(studies.values()))
+    for name, study in studies.items():
+        with located(name):
+            study.require_fit()
+            if not _has_the_same_data(study, first):
+                raise InputError("has other sensors or samples than the first. Give all the same.")
 
-    pairs = data(one), data(other)
-    alike = (np.array_equal(a, b, equal_nan=True) for a, b in zip(*pairs, strict=False))
-    return (
-        len(pairs[0]) == len(pairs[1])
-        and len(one.validation) == len(other.validation)
-        and all(alike)
-    )
+
+def _has_the_same_data(one: Study, other: Study) -> bool:
+    ours = _columns(one)
+    theirs = _columns(other)
+    if len(ours) != len(theirs) or len(one.validation) != len(other.validation):
+        return False
+    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(ours, theirs, strict=True))
+
+
+def _columns(study: Study) -> list[np.ndarray]:
+    """List the times and the signals of all a study's recordings, in a fixed order."""
+    columns = []
+    for recording in (*study.recordings, *study.validation):
+        columns.append(recording.times)
+        columns += [recording.signals[name] for name in sorted(recording.signals)]
+    return columns
 
 
 def _split(study: Study, holdout: float) -> Study:
@@ -117,7 +124,8 @@ def _split(study: Study, holdout: float) -> Study:
     From a known start, the end can be predicted only by running on from the beginning. The held-out
     recording then keeps all its times, and has gaps in the part that is fitted.
     """
-    fitted, held_out = [], []
+    fitted = []
+    held_out = []
     for recording in study.recordings:
         late = np.arange(len(recording.times)) >= (1 - holdout) * len(recording.times)
         fitted.append(_part(recording, ~late))
@@ -131,10 +139,8 @@ def _split(study: Study, holdout: float) -> Study:
 
 
 def _part(recording: Recording, rows: np.ndarray) -> Recording:
-    signals, inputs = (
-        {name: column[rows] for name, column in columns.items()}
-        for columns in (recording.signals, recording.inputs)
-    )
+    signals = {name: column[rows] for name, column in recording.signals.items()}
+    inputs = {name: column[rows] for name, column in recording.inputs.items()}
     return dataclasses.replace(
         recording, times=recording.times[rows], signals=signals, inputs=inputs
     )

@@ -37,8 +37,9 @@ _RISE_TIME = 0.25
 _PUSH = 3.0
 """A loose gear's load should reach so many times one that crosses its play briskly, both ways."""
 _REVERSING = 4.0
+"""The weight in the loss of a load that falls short of that."""
 _PENALTY = 300.0
-"""The weights in the loss of a load that falls short of that, and of an excess over a limit."""
+"""The weight in the loss of an excess over a limit."""
 _TRIED_POSES = 6
 _STEPS = 300
 _STEP_SIZE = 0.05
@@ -105,14 +106,11 @@ def design(
     rest = np.array([arm.rest(name) for name in arm.joints])
     moving = np.array([not isinstance(arm.axes[name].motion, float) for name in arm.joints])
     moving &= [not _has_held_gear(arm, name) for name in arm.joints]
-    ranges = _Ranges(
-        *np.transpose(
-            [
-                _ranges(arm, study.limits, *each)
-                for each in zip(arm.joints, rest, moving, strict=True)
-            ]
-        )
-    )
+    by_joint = [
+        _ranges(arm, study.limits, name, position, moves)
+        for name, position, moves in zip(arm.joints, rest, moving, strict=True)
+    ]
+    ranges = _Ranges(*np.transpose(by_joint))
 
     spans = round(duration / _KNOT_SPACING)
     grid = np.linspace(0, duration, spans * _SAMPLES_PER_KNOT + 1)
@@ -144,12 +142,14 @@ def _within(value: object, unit: str, least: float, most: float) -> float:
 
 def _require_arm(arm: Arm) -> None:
     mechanism = arm.mechanism
-    arm.tree()
+    arm.tree()  # This refuses a mechanism that it cannot describe.
     if not arm.joints:
         raise InputError("has no hinge or slide to move.", "joints")
     others = [f"forces.{n}" for n, force in mechanism.forces.items() if not isinstance(force, PID)]
-    for key in (*others, *(f"contacts.{name}" for name in mechanism.contacts)):
-        raise InputError("cannot be allowed for in a design. Remove it for this command.", key)
+    others += [f"contacts.{name}" for name in mechanism.contacts]
+    if others:
+        problem = "cannot be allowed for in a design. Remove it for this command."
+        raise InputError(problem, others[0])
 
 
 def _has_held_gear(arm: Arm, joint: str) -> bool:
@@ -166,7 +166,8 @@ def _ranges(
         return rest, rest, 1.0, 1.0, math.inf
     own = limits.get(name, Limits())
     is_hinge = arm.axes[name].effort == "torque"
-    for key in ("speed",) if is_hinge else ("speed", "lower", "upper"):
+    required = ("speed",) if is_hinge else ("speed", "lower", "upper")
+    for key in required:
         if getattr(own, key) is None:
             problem = "is missing, and a motion cannot be designed without it. Add it to [limits]."
             raise InputError(problem, f"limits.{name}.{key}")
@@ -180,10 +181,13 @@ def _ranges(
         raise InputError(f"{problem}, so give a pose that the joint can have.", key)
     # A hinge has nothing new to show beyond half a turn.
     reach = math.pi / _SHARE if is_hinge else math.inf
-    below, above = min(rest - lower, reach), min(upper - rest, reach)
+    below = min(rest - lower, reach)
+    above = min(upper - rest, reach)
     speed = float(own.speed or 0.0)
-    rates = speed, own.acceleration or speed / _RISE_TIME, own.effort or math.inf
-    return rest - _SHARE * below, rest + _SHARE * above, *(_SHARE * float(each) for each in rates)
+    acceleration = float(own.acceleration or speed / _RISE_TIME)
+    effort = float(own.effort or math.inf)
+    positions = (rest - _SHARE * below, rest + _SHARE * above)
+    return *positions, _SHARE * speed, _SHARE * acceleration, _SHARE * effort
 
 
 def _bases(times: np.ndarray, spans: int) -> np.ndarray:
@@ -228,9 +232,8 @@ def _optimised(
         weaker = jnp.minimum(jnp.max(pushes, axis=0), jnp.max(-pushes, axis=0))
         # This grows gently, so that a gear which the weight always holds down spoils nothing else.
         unreversed = _REVERSING * jnp.sum(jnp.log1p(jnp.maximum(_PUSH - weaker, 0.0)))
-        return log_variance + unreversed + _PENALTY * jnp.mean(
-            jnp.sum(excess**2, (0, 2))
-        ), log_variance
+        penalty = _PENALTY * jnp.mean(jnp.sum(excess**2, (0, 2)))
+        return log_variance + unreversed + penalty, log_variance
 
     optimizer = optax.adam(optax.cosine_decay_schedule(_STEP_SIZE, _STEPS, 0.02))
     strides = ranges.speed * _KNOT_SPACING
@@ -246,13 +249,14 @@ def _optimised(
     count = bases.shape[2]
     # No gradient leads there from a pose in which the weight holds a gear firmly on one flank.
     journey = _balanced_pose(information, ranges, rest, rng) - rest
+    # The first guess goes there and back at half of the top speed. These count to the nearer end.
     knots = np.minimum(np.arange(1, count + 1), np.arange(count, 0, -1))[:, None]
     approach = np.clip(journey, -0.5 * strides * knots, 0.5 * strides * knots)
     offsets = jnp.clip(approach + 0.5 * _wander(rng, count, strides), *bounds)
     state = optimizer.init(offsets)
     history = []
-    for count in range(_STEPS):
-        display("optimising" if count else "compiling", count / _STEPS)
+    for done in range(_STEPS):
+        display("optimising" if done else "compiling", done / _STEPS)
         offsets, state, log_variance = step(offsets, state)
         history.append(float(log_variance))
     return np.asarray(offsets), math.exp((history[0] - history[-1]) / 2)
@@ -293,11 +297,11 @@ def _balanced_pose(
 
 def _wander(rng: np.random.Generator, count: int, strides: np.ndarray) -> np.ndarray:
     """Return coefficients that wander widely and smoothly, by about half of the `strides`."""
-    waves = np.sin(
-        np.pi * np.outer(np.arange(1, count + 1), np.arange(1, count // 3 + 2)) / (count + 1)
-    )
+    places = np.arange(1, count + 1)
+    harmonics = np.arange(1, count // 3 + 2)
+    waves = np.sin(np.pi * np.outer(places, harmonics) / (count + 1))
     sizes = rng.standard_normal((waves.shape[1], len(strides)))
-    offsets = waves @ (sizes / np.arange(1, len(sizes) + 1)[:, None])
+    offsets = waves @ (sizes / harmonics[:, None])
     steps = np.abs(np.diff(offsets, axis=0, prepend=0.0, append=0.0))
     return offsets * 0.7 * strides / steps.max(axis=0)
 
@@ -318,7 +322,8 @@ def _within_ranges(
         load, effort, shares = evaluate(motion)
         if jnp.max(shares) <= 1:
             return motion, load, effort
-    name = arm.joints[int(jnp.argmax(evaluate(_motion(rest, 0 * offsets, bases))[2]))]
+    _, _, shares_at_rest = evaluate(_motion(rest, 0 * offsets, bases))
+    name = arm.joints[int(jnp.argmax(shares_at_rest))]
     problem = f"is too low: holding the initial pose takes over {100 * _SHARE:g} % of it."
     raise InputError(f"{problem} Raise it, or start from another pose.", f"limits.{name}.effort")
 

@@ -20,6 +20,7 @@ from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import AbstractBodySensor, AbstractSensor, DriveSensor, Encoder, Gyro
 from ..robotics.arm import Arm, Motion, dry_friction, least_inertias, mesh_losses, or_zero
 from ..robotics.feedforward import link_efforts, link_motions
+from ..robotics.limits import Limits
 
 _CROSSING = 1.0
 """A link crosses its play briskly once its load would accelerate it by so much (rad/s^2, m/s^2)."""
@@ -55,9 +56,10 @@ def efforts(arm: Arm, motion: Motion, load: Array) -> Float[Array, "times joints
         effort += drive.armature() * (motion.acceleration @ shares)
         if name in passing:
             passed = load @ passing[name]
+            # The mesh's loss depends on which way the power flows.
             effort += sense * jnp.abs(passed) * jnp.where(passed * speed > 0, *mesh_losses(drive))
         else:
-            load = load + effort[:, None] * shares
+            load = load + effort[:, None] * shares  # A joint's own losses pass through its gear.
         total = total + effort[:, None] * shares
     return total
 
@@ -75,7 +77,8 @@ class Information:
         self._study = study
         self._interval = interval
         mechanism = study.mechanism
-        self.arm = arm = Arm(mechanism)
+        arm = Arm(mechanism)
+        self.arm = arm
         sensors = mechanism.sensors.items()
         self._drives = {n: s for n, s in sensors if isinstance(s, DriveSensor)}
         self._rows = {n: np.asarray(arm.effort_row(s.joint)) for n, s in self._drives.items()}
@@ -86,6 +89,7 @@ class Information:
         own = [key for key in bounds if not is_of_links(mechanism, key)] if self._drives else []
         priors = {k: p for k, p in study.priors().items() if not is_of_links(mechanism, k)}
         self._wanted = len(own)
+        """How many of the motors' `_keys` are parameters. The rest are only allowed for."""
         self._keys = [*own, *priors]
         self._centres = np.array(
             [values.get(key, np.interp(0.1, (0, 1), bounds[key])) for key in own]
@@ -120,8 +124,11 @@ class Information:
 
     def log_variance(self, motion: Motion, load: Array) -> Array:
         """Return the mean logarithm of the variances. Motors and meshes count for half each."""
-        parts = [self._of_motors(motion)] if self._wanted else []
-        parts += [self._of_meshes(motion, load)] if self.gears and self._link_sensors else []
+        parts = []
+        if self._wanted:
+            parts.append(self._of_motors(motion))
+        if self.gears and self._link_sensors:
+            parts.append(self._of_meshes(motion, load))
         return sum(parts, jnp.zeros(())) / max(len(parts), 1)
 
     def _of_motors(self, motion: Motion) -> Array:
@@ -134,9 +141,8 @@ class Information:
                 sensor = arm.mechanism.sensors[name]
                 row = self._rows[name]
                 gain = 1.0 if sensor.gain is None else sensor.gain
-                columns.append(
-                    (gain * at_joints @ row + or_zero(sensor.bias)) / self._effort_noise(name, row)
-                )
+                reading = gain * at_joints @ row + or_zero(sensor.bias)
+                columns.append(reading / self._effort_noise(name, row))
             return jnp.concatenate(columns)
 
         jacobian = jax.jacfwd(readings)(jnp.zeros(len(self._keys)))
@@ -145,12 +151,12 @@ class Information:
     def _effort_noise(self, name: str, row: np.ndarray) -> float:
         if (noise := self._drives[name].noise) is not None:
             return float(noise)
-        limits = (self._study.limits.get(joint) for joint in self.arm.joints)
-        most = [(each and each.effort) or 10.0 for each in limits]
+        most = [self._study.limits.get(joint, Limits()).effort or 10.0 for joint in self.arm.joints]
         return _EFFORT_NOISE * float(np.abs(row) @ np.array(most))
 
     def _of_meshes(self, motion: Motion, load: Array) -> Array:
         pushes = self.pushes(load)
+        # Each gear has two columns: for its play, which it crosses, and for its elastic windup.
         twists = jnp.hstack([jnp.tanh(pushes) / 2, pushes]) * _TYPICAL_PLAY
         lags = np.tile(self._outputs, 2)
         units = self._study.mechanism.sensor_units()
@@ -180,6 +186,7 @@ class Information:
         along = stacked(direction(getattr(sensor, "axis" if is_carried else "direction")).entries)
 
         def reading(unit: Array) -> Array:
+            # At rest and without weight, accelerations add up as small displacements do.
             link = link_motions(position, 0 * unit, unit, tree, jnp)[index]
             linear = link.acceleration + jnp.cross(link.spin_rate, link.rotation @ at)
             moved = link.spin_rate if isinstance(sensor, Gyro) else linear

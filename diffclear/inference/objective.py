@@ -16,7 +16,7 @@ from .._fields import Count, Real, is_traced
 from ..identification.descent import Descent
 from ..identification.estimator import Options
 from ..identification.loss import Linearization
-from ..identification.parameters import Point, PriorRows, sobol_points
+from ..identification.parameters import Point, sobol_points
 from ..identification.points import PointLayout, numbers
 from ..identification.posterior.density import LogDensity, fitted_values, settled
 from ..identification.problem import Problem
@@ -41,7 +41,8 @@ def _linearize(misfit: TracedMisfit, point: Array) -> Linearization:
     return Linearization(*(part / _count(misfit) for part in misfit.linearize(point)))
 
 
-_residuals, _batch = jax.jit(TracedMisfit.residuals), jax.jit(TracedMisfit.batch)
+_residuals = jax.jit(TracedMisfit.residuals)
+_batch = jax.jit(TracedMisfit.batch)
 
 
 @jax.tree_util.register_pytree_node_class
@@ -77,7 +78,8 @@ class Objective:
 
     def __init__(self, study: Study, *, length: int | None = None, seed: int = 0) -> None:
         require_type(study, Study, "study", "a Study, as diffclear.load returns")
-        problem, rng = Problem(study), _generator(seed)
+        problem = Problem(study)
+        rng = _generator(seed)
         longest = max(len(recording.times) for recording in study.recordings)
         with located("length"):
             if length is not None and Count().convert(length) < longest:
@@ -111,7 +113,8 @@ class Objective:
     @property
     def noise(self) -> dict[str, Real]:
         """Each sensor's noise in SI units: as stated, or else as estimated from its signal."""
-        noise, sensors = self._misfit.noise, self._misfit.model.mechanism.sensors
+        noise = self._misfit.noise
+        sensors = self._misfit.model.mechanism.sensors
         noise = noise if is_traced(noise) else np.asarray(noise)
         return {name: _plain(noise[..., index]) for index, name in enumerate(sensors)}
 
@@ -169,13 +172,11 @@ class Objective:
             indices: The indices of the recordings or windows. They may be traced, and one that is
                 out of range then makes the loss infinite.
         """
-        chosen, count = numbers(indices), self.windows
+        chosen = numbers(indices)
+        count = self.windows
         if chosen is None or chosen.ndim != 1 or not chosen.size or chosen.dtype.kind == "f":
             raise wrong_type(indices, "indices", "a list of whole numbers, such as [0]")
-        if (
-            not is_traced(chosen)
-            and not -count <= min(chosen.tolist()) <= max(chosen.tolist()) < count
-        ):
+        if not is_traced(chosen) and not all(-count <= index < count for index in chosen.tolist()):
             raise InputError(f"must be from 0 to {count - 1}, not {chosen}.", "indices")
         return self.tree_unflatten(None, (_batch(self._until(None), chosen), self._layout))
 
@@ -220,11 +221,12 @@ class Objective:
         """
         with located("count"):
             count = Count().convert(count)
-        misfit, points = self._until(horizon), np.tile(self.point(), (count, 1))
+        misfit = self._until(horizon)
+        points = np.tile(self.point(), (count, 1))
         (varied,) = np.nonzero(np.asarray(self._layout.scaling.bounded))
         if not varied.size:
             raise InputError("no parameter has bounds to scan. Start from objective.point().")
-        prior = PriorRows(*(np.asarray(field)[varied] for field in misfit.prior))
+        prior = jax.device_get(misfit.prior).part(varied)
         points[:, varied] = sobol_points(count, prior, _generator(seed))
         use_lanes = suits_lanes(misfit.model_for(0).mechanism, misfit.model.solver)
         batch = lane_batch_size(count, core_count()) if use_lanes else 1

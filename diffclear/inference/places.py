@@ -166,7 +166,8 @@ def _mounts(
         points = [body.centre()]
         if isinstance(sensor, Accelerometer) or body.beam is not None:
             points += _landmarks(mechanism, name)
-            points += [vector(sensor.at)] if sensor.body == name else []
+            if sensor.body == name:
+                points.append(vector(sensor.at))
         pinned = _pinned(mechanism, name, prescribed) if isinstance(sensor, Accelerometer) else ()
         distinct = [point for point in dict.fromkeys(map(_rounded, points)) if point not in pinned]
         for point, axis in itertools.product(distinct, axes):
@@ -201,7 +202,8 @@ def _prescribed_bodies(mechanism: Mechanism) -> set[str]:
     bodies = {GROUND}
     for name in mechanism.topology().tree:
         joint = mechanism.joints[name]
-        is_led = len(joint.freedom_motions()) == (name in prescribed)
+        driven_freedoms = 1 if name in prescribed else 0
+        is_led = len(joint.freedom_motions()) == driven_freedoms
         if is_led and joint.parent in bodies and mechanism.bodies[joint.child].beam is None:
             bodies.add(joint.child)
     return bodies
@@ -218,4 +220,4 @@ def _array(vector: Vec) -> np.ndarray:
 
 
 def _rounded(vector: Vec) -> tuple[float, ...]:
-    return tuple((np.round(_array(vector), 9) + 0.0).tolist())
+    return tuple((np.round(_array(vector), 9) + 0.0).tolist())  # Adding zero turns -0.0 into 0.0.

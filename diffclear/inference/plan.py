@@ -16,7 +16,7 @@ from ..identification.multiple_shooting.pooling import Segment, pooled_evidence
 from ..identification.multiple_shooting.survey import survey
 from ..identification.problem import Problem
 from ..identification.rig.rig import Rig
-from ..identification.sides import has_two_sides, link_side, motor_side
+from ..identification.sides import has_two_sides, joined_correlations, link_side, motor_side
 from ..identification.single_shooting.estimator import evidence_at
 from ..identification.single_shooting.misfit import Misfit
 from ..identification.single_shooting.starts import NUDGE, REPEATABLE
@@ -85,15 +85,17 @@ def plan(
                 f"the plan took more than {limit:g} s. Shorten the motion, or allow more time."
             )
             raise ComputationError(problem) from None
-    estimates = {name: estimate for each in plans for name, estimate in each.parameters.items()}
-    rows = {name: row for each in plans for name, row in each.correlations.items()}
+    estimates = {}
+    correlations = {}
+    warnings = [diagnosis.about_limit(use) for use in used if use.is_beyond]
+    for side in plans:
+        estimates.update(side.parameters)
+        correlations.update(side.correlations)
+        warnings += side.warnings
     return Plan(
         parameters=estimates,
-        correlations={a: {b: rows[a].get(b, 0.0) for b in rows} for a in rows},
-        warnings=(
-            *map(diagnosis.about_limit, (u for u in used if u.is_beyond)),
-            *(w for each in plans for w in each.warnings),
-        ),
+        correlations=joined_correlations(correlations),
+        warnings=tuple(warnings),
         uses=used,
         places=plans[-1].places,
         times=times,
@@ -110,7 +112,8 @@ def limit_uses(study: Study) -> tuple[Use, ...]:
     keys = {}
     for name in study.limits:
         joint = mechanism.joints[name]
-        names = *joint.motions()[-1].kind[:3], f"drive_{joint.effort}"
+        position, speed, acceleration = joint.motions()[-1].kind[:3]
+        names = (position, speed, acceleration, f"drive_{joint.effort}")
         keys[name] = [f"joints.{name}.{output}" for output in names]
     gears = transmissions(mechanism.joints)
     wanted = [key for own in keys.values() for key in own]

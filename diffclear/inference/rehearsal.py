@@ -21,11 +21,13 @@ _SAMPLES = (600, 20_000)
 
 def planned_times(study: Study) -> np.ndarray:
     """Return the times (s) of the samples: those of the inputs, the study's, or a few cycles."""
-    if (driving := _driving(study)) is not None:
+    driving = _driving(study)
+    if driving is not None:
         return driving.as_recorded.times
     if study.times is not None:
         return study.times
-    if (cycle := cycle_of(study.mechanism)) is None:
+    cycle = cycle_of(study.mechanism)
+    if cycle is None:
         raise InputError("is missing. A plan needs the duration and rate to record at.", "simulate")
     duration = _CYCLES * cycle
     cutoffs = [float(sensor.lowpass or np.inf) for sensor in study.mechanism.sensors.values()]

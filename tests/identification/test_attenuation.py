@@ -5,7 +5,8 @@ import pytest
 
 import diffclear as dc
 
-TIMES, INERTIA = np.arange(1000) / 250, "bodies.wheel.inertia"
+TIMES = np.arange(1000) / 250
+INERTIA = "bodies.wheel.inertia"
 
 
 def wheel(noise, bandwidth=None, estimator=None, smoothing=1e4, **settings):
@@ -63,7 +64,8 @@ def test_by_default_a_noisy_motion_shrinks_nothing():
 
 
 def test_an_exact_broadband_force_is_not_taken_for_noise_but_a_noisy_one_is():
-    rng, mass = np.random.default_rng(0), "bodies.block.mass"
+    rng = np.random.default_rng(0)
+    mass = "bodies.block.mass"
     force, error = rng.normal(0, 1, (2, 400))
     mechanism = dc.Mechanism(
         bodies={"block": dc.Body(mass=1, inertia=1)},
@@ -78,7 +80,8 @@ def test_an_exact_broadband_force_is_not_taken_for_noise_but_a_noisy_one_is():
         study = dc.Study(mechanism, recordings=recordings, parameters={mass: (1, 5)}, exact=True)
         return dc.fit(study, progress=False).parameters[mass]
 
-    exact, noisy = fitted(force), fitted(force + 0.4 * error)
+    exact = fitted(force)
+    noisy = fitted(force + 0.4 * error)
     assert exact.usable
     assert exact.interval == pytest.approx((2, 2), abs=0.002)
     assert noisy.interval[0] < 2 < 0.9 * noisy.value

@@ -23,10 +23,8 @@ from diffclear.recordings import bands
 from diffclear.report.text import describe_fit
 
 CONFIGS = ROOT / "configs"
-GAP, BOUNCE = (
-    "joints.rail.stops.position.backlash",
-    "joints.rail.stops.position.contact.restitution",
-)
+GAP = "joints.rail.stops.position.backlash"
+BOUNCE = "joints.rail.stops.position.contact.restitution"
 TIMES = np.arange(500) / 1000
 STATISTICS = dc.SyntheticLikelihood(runs=64)
 
@@ -68,15 +66,21 @@ def rattle(gap, ringing=0.0, scatter=0.0):
     restitution is within `scatter` of 0.6.
     """
     rng = np.random.default_rng(1)
-    step, position, speed, ring, readings = 1e-5, 0.0, 0.0, 0j, []
+    step = 1e-5
+    position = 0.0
+    speed = 0.0
+    ring = 0j
+    readings = []
     for index in range(100 * len(TIMES)):
         if index % 100 == 0:
             readings.append(speed + ring.imag)
         speed += step * np.sin(2 * np.pi * 6 * (index + 0.5) * step) / 1.03
-        position, ring = position + step * speed, ring * np.exp(step * (2j * np.pi * 180 - 30))
+        position = position + step * speed
+        ring = ring * np.exp(step * (2j * np.pi * 180 - 30))
         if abs(position) >= gap / 2 and position * speed > 0:
             restitution = 0.6 + scatter * rng.uniform(-1, 1)
-            ring, speed = ring + ringing * speed, -restitution * speed
+            ring = ring + ringing * speed
+            speed = -restitution * speed
     return np.array(readings) + 1e-4 * np.random.default_rng(0).normal(size=len(TIMES))
 
 
@@ -189,10 +193,12 @@ def test_the_values_of_added_parts_are_written_as_a_config_can_hold_them(tmp_pat
 
 
 def test_a_speed_ripple_is_the_series_that_it_names():
-    shares, times = [0.01, -0.02, 0.0, 0.03], np.linspace(0, 1, 2001)
+    shares = [0.01, -0.02, 0.0, 0.03]
+    times = np.linspace(0, 1, 2001)
     shaft = dc.Revolute(child="wheel", speed=9.0, ripple=shares)
     wheel = dc.Mechanism(bodies={"wheel": dc.Body(mass=1.0, inertia=2.0)}, joints={"shaft": shaft})
-    run, turn = dc.simulate(wheel, times), 9 * times
+    run = dc.simulate(wheel, times)
+    turn = 9 * times
     speed = 9 * (1 + 0.01 * np.cos(turn) - 0.02 * np.sin(turn) + 0.03 * np.sin(2 * turn))
     np.testing.assert_allclose(run["joints.shaft.angular_velocity"], speed, rtol=1e-12)
     for output, rate in (

@@ -9,7 +9,8 @@ import pytest
 import diffclear as dc
 from diffclear.recordings.denoising import denoised
 
-TIMES, DAMPING = np.arange(1001) / 500, "joints.axle.damping"
+TIMES = np.arange(1001) / 500
+DAMPING = "joints.axle.damping"
 ANGLE = 0.5 * np.cos(2 * np.pi * TIMES)
 TORQUE = -4 * np.pi**2 * ANGLE - np.pi * np.sin(2 * np.pi * TIMES)
 WHEEL = dc.Mechanism(

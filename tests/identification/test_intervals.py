@@ -15,7 +15,8 @@ from diffclear.identification.parameters import PriorRows
 from diffclear.identification.tiles import Tiling, Weighing
 
 TIMES = np.linspace(0, 2, 201)
-START, SPEED = "joints.rail.initial.position", "joints.rail.initial.velocity"
+START = "joints.rail.initial.position"
+SPEED = "joints.rail.initial.velocity"
 
 
 def evidence(residuals, design, refined_residuals=None, refined_design=None):
@@ -148,7 +149,8 @@ def test_friction_in_a_joint_that_never_touches_has_no_interval():
     drifting = dataclasses.replace(
         drifting, sensors={"x": dc.PositionSensor(body="journal", direction="x")}
     )
-    friction, speed = "joints.pin.friction.dynamic", "joints.pin.initial.eccentricity_rate.x"
+    friction = "joints.pin.friction.dynamic"
+    speed = "joints.pin.initial.eccentricity_rate.x"
     recording = dc.Recording(TIMES, {"x": 3e-4 * line(0.0, "a").signals["x"]})
     result = dc.fit(dc.Study(drifting, recording, {friction: (0.01, 0.5), speed: (0, 2e-4)}))
     assert result.parameters[friction].interval is None
@@ -174,11 +176,13 @@ sensors.a = { type = "accelerometer", body = "cart", axis = "x", noise = "0.002 
 @pytest.mark.slow
 @pytest.mark.parametrize("delay", [0.04, -0.03])
 def test_a_measured_force_and_imperfect_sensors_at_two_rates(tmp_path, delay):
-    rng, late = np.random.default_rng(0), np.maximum(TIMES - delay, 0)
+    rng = np.random.default_rng(0)
+    late = np.maximum(TIMES - delay, 0)
     travel = 1e3 * (late / 3 - np.sin(3 * late) / 9) + rng.normal(size=len(TIMES))
     felt = 1.2 * np.sin(3 * TIMES) + 0.3 + 0.02 * rng.normal(size=len(TIMES))
     travel[np.arange(len(TIMES)) % 4 > 0] = np.nan
-    config, data = tmp_path / "cart.toml", tmp_path / "push.csv"
+    config = tmp_path / "cart.toml"
+    data = tmp_path / "push.csv"
     config.write_text(PUSHED)
     rows = np.column_stack([TIMES, 2e-3 * np.sin(3 * TIMES), travel, felt])
     np.savetxt(data, rows, delimiter=",", header="t,F (kN),x (mm),a", comments="")

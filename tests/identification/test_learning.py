@@ -13,9 +13,11 @@ from models import ROOT
 
 import diffclear as dc
 
-LAW, MASS = "joints.axis.friction_force", "bodies.carriage.mass"
+LAW = "joints.axis.friction_force"
+MASS = "bodies.carriage.mass"
 TIMES = np.linspace(0, 4, 400)
-SPEED, ACCELERATION = np.pi * np.cos(np.pi * TIMES), -(np.pi**2) * np.sin(np.pi * TIMES)
+SPEED = np.pi * np.cos(np.pi * TIMES)
+ACCELERATION = -(np.pi**2) * np.sin(np.pi * TIMES)
 NOISE = 0.05
 
 
@@ -47,7 +49,8 @@ def study(law, parameters, is_free=False, **options):
 
 @pytest.mark.parametrize("copies", [1, 40], ids=["all at once", "by reverse mode"])
 def test_a_linear_law_and_the_mass_s_interval_are_those_of_least_squares(copies, tmp_path):
-    law, start = Polynomial(jnp.zeros((5, copies))), "known" if copies == 1 else "unknown"
+    law = Polynomial(jnp.zeros((5, copies)))
+    start = "known" if copies == 1 else "unknown"
     given = study(
         law, {MASS: (0.5, 5.0), LAW: None}, initial_state=start, exact=True
     )  # Either serves.

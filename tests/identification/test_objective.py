@@ -13,7 +13,8 @@ from models import ROOT, block, damped_oscillation
 import diffclear as dc
 
 DAMPING = "joints.rail.damping"
-TRUTH, LENGTH = {DAMPING: 3.0}, 60
+TRUTH = {DAMPING: 3.0}
+LENGTH = 60
 PUSHED = block(
     damping=1.0, forces={"push": dc.JointForce(joint="rail", value=dc.Measured(column="f"))}
 )
@@ -25,9 +26,11 @@ def travel(times, force, damping=3.0):
 
 def recording(index):
     """Each has its own name, length, clock, force and noise."""
-    ages, force = np.linspace(0, 1 + index / 4, LENGTH - 7 * index), 1.0 + index
+    ages = np.linspace(0, 1 + index / 4, LENGTH - 7 * index)
+    force = 1.0 + index
     noise = np.random.default_rng(index).normal(0, 1e-3 * force, len(ages))
-    signals, inputs = {"x": travel(ages, force) + noise}, {"f": np.full(len(ages), force)}
+    signals = {"x": travel(ages, force) + noise}
+    inputs = {"f": np.full(len(ages), force)}
     return dc.Recording(10 * index + ages, signals, f"run {index}", inputs=inputs)
 
 
@@ -45,7 +48,8 @@ def expected(objective, index, damping):
 
 
 def test_objectives_of_different_recordings_share_one_trace_and_can_be_stacked():
-    traces, objectives = [], [objective_of(index, length=LENGTH) for index in range(3)]
+    traces = []
+    objectives = [objective_of(index, length=LENGTH) for index in range(3)]
 
     @eqx.filter_jit
     def residuals(objective, point):
@@ -126,7 +130,8 @@ def test_a_wrong_argument_is_told_what_is_accepted(call, message):
 
 @pytest.mark.slow
 def test_a_record_that_begins_mid_swing_is_followed_from_states_of_its_own():
-    times, truth = np.linspace(0, 3, 301), {"joints.rail.stiffness": 300.0, DAMPING: 1.5}
+    times = np.linspace(0, 3, 301)
+    truth = {"joints.rail.stiffness": 300.0, DAMPING: 1.5}
     signal = damped_oscillation(times + 0.37, 300, 1.5, 0.4)
     signal += np.random.default_rng(0).normal(0, 0.003, len(times))
     resting = block(stiffness=200.0, damping=5.0, initial={"position": 0.3})
@@ -173,7 +178,8 @@ def test_a_networks_arrays_go_to_a_point_and_back_and_are_not_clipped():
 @pytest.mark.slow
 def test_the_gradient_by_a_networks_weights_matches_a_finite_difference():
     objective = dc.Objective(networked())
-    point, along = objective.point(), np.random.default_rng(0).normal(0, 1e-5, 26)
+    point = objective.point()
+    along = np.random.default_rng(0).normal(0, 1e-5, 26)
     slope = float(objective(point + along) - objective(point - along)) / 2
     assert jax.grad(objective)(point) @ along == pytest.approx(slope, rel=1e-4)
 

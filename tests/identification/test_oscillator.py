@@ -102,7 +102,8 @@ def test_a_truth_outside_the_bounds_is_doubtful():
 
 
 def test_parameters_that_the_data_cannot_fix_get_no_interval():
-    mass, inertia = "bodies.block.mass", "bodies.block.inertia"
+    mass = "bodies.block.mass"
+    inertia = "bodies.block.inertia"
     result = dc.fit(study(bounds=BOUNDS | {mass: (1, 4), inertia: (0.1, 2)}))
     assert codes(result) >= {
         ("no_effect", inertia),
@@ -129,7 +130,8 @@ def test_the_objective_can_be_trained_like_any_loss():
         update, state = optimizer.update(jax.grad(objective)(point, horizon), state)
         return jnp.clip(point + update, 0, 1), state
 
-    point, state = points[0], optimizer.init(points[0])
+    point = points[0]
+    state = optimizer.init(points[0])
     for _ in range(500):
         point, state = step(point, state, 1.0)
     assert jax.device_get(objective.values(point)) == pytest.approx(TRUTH, rel=0.05)
@@ -137,7 +139,8 @@ def test_the_objective_can_be_trained_like_any_loss():
 
 def test_the_linearization_has_the_gradient_of_the_loss():
     objective = dc.Objective(study())
-    point, step = objective.point(TRUTH) + 1e-3, 1e-6 * np.eye(3)
+    point = objective.point(TRUTH) + 1e-3
+    step = 1e-6 * np.eye(3)
     slopes = [(objective(point + h) - objective(point - h)) / 2e-6 for h in step]
     np.testing.assert_allclose(objective.linearize(point).gradient, slopes, rtol=1e-3)
 

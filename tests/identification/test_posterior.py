@@ -19,8 +19,11 @@ import diffclear as dc
 from diffclear.cli import app
 from diffclear.identification.monitor import Monitor
 
-TIMES, RATE, NOISE = np.linspace(0, 0.45, 40), 6 * np.pi, 0.3
-MASS, DAMPING = "bodies.b.mass", "joints.rail.damping"
+TIMES = np.linspace(0, 0.45, 40)
+RATE = 6 * np.pi
+NOISE = 0.3
+MASS = "bodies.b.mass"
+DAMPING = "joints.rail.damping"
 BOUNDS = {MASS: (1.0, 4.0), DAMPING: (2.0, 15.0)}
 REGRESSORS = 0.1 * RATE * np.column_stack([-RATE * np.sin(RATE * TIMES), np.cos(RATE * TIMES)])
 FORCE = REGRESSORS @ [2.0, 7.0] + np.random.default_rng(0).normal(0, NOISE, len(TIMES))
@@ -90,7 +93,8 @@ def test_the_draws_are_those_of_the_closed_form_normal_posterior():
 
 @pytest.mark.slow(quick_compilation=True)
 def test_the_convergence_figures_are_those_of_arviz():
-    posterior, az = sampled().posterior, arviz()
+    posterior = sampled().posterior
+    az = arviz()
     for name in BOUNDS:
         marginal = sampled().sampling.marginals[name]
         assert marginal.r_hat == pytest.approx(float(az.rhat(posterior)[name]), abs=1e-6)

@@ -6,7 +6,9 @@ import pytest
 import diffclear as dc
 
 TIMES = np.linspace(0, 5, 501)
-MASS, DAMPING, FREQUENCY = "bodies.b.mass", "joints.rail.damping", "joints.rail.motion.frequency"
+MASS = "bodies.b.mass"
+DAMPING = "joints.rail.damping"
+FREQUENCY = "joints.rail.motion.frequency"
 TRUTH = {MASS: 2.0, DAMPING: 7.0, FREQUENCY: 3.0}
 
 

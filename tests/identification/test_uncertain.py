@@ -21,7 +21,9 @@ from diffclear.identification.rig.rig import Rig
 from diffclear.recordings.noise import clipping_limits, noise_level
 
 TIMES = np.linspace(0, 5, 501)
-STIFFNESS, DAMPING, MASS = "joints.rail.stiffness", "joints.rail.damping", "bodies.block.mass"
+STIFFNESS = "joints.rail.stiffness"
+DAMPING = "joints.rail.damping"
+MASS = "bodies.block.mass"
 
 
 def noisy(signal, level=0.003):
@@ -36,10 +38,8 @@ def oscillator(signal, parameters, **options):
 @pytest.mark.slow(quick_compilation=True)
 def test_a_tolerance_on_the_mass_becomes_the_same_tolerance_on_the_stiffness():
     """Only their ratio shows in a free oscillation."""
-    bounds, signal = (
-        {STIFFNESS: (100, 900), DAMPING: (0.5, 4)},
-        damped_oscillation(TIMES, 300, 1.5, 0.4),
-    )
+    bounds = {STIFFNESS: (100, 900), DAMPING: (0.5, 4)}
+    signal = damped_oscillation(TIMES, 300, 1.5, 0.4)
     study = oscillator(
         signal, bounds, uncertain={"bodies.*.mass": "5 %", "bodies.*.inertia": "5 %"}, exact=True
     )
@@ -195,7 +195,8 @@ def test_a_bad_option_is_named(option):
 
 @pytest.mark.slow
 def test_the_command_writes_each_verdict_and_a_config_with_the_values_that_it_allowed(tmp_path):
-    config, data = tmp_path / "block.toml", tmp_path / "run.csv"
+    config = tmp_path / "block.toml"
+    data = tmp_path / "run.csv"
     config.write_text(
         "bodies.block = { mass = 2, inertia = 1 }\n"
         'sensors.x = { type = "encoder", joint = "rail" }\n'

@@ -14,7 +14,8 @@ from models import reference
 
 import diffclear as dc
 
-CLEARANCE, RESTITUTION = "joints.pin.clearance", "joints.pin.contact.restitution"
+CLEARANCE = "joints.pin.clearance"
+RESTITUTION = "joints.pin.contact.restitution"
 TRUTH = {CLEARANCE: 4e-4, RESTITUTION: 0.8}
 TIMES = 0.5 + np.arange(800) / 2000
 MECHANISM = dc.Mechanism(

@@ -37,7 +37,8 @@ class Anchor(NamedTuple):
 
 def lock_on(problem: Problem, options: Options) -> list[Segment]:
     """Cover the recordings with windows as `MultipleShooting` does, and warn of any left out."""
-    weights, start = problem.unknowns.weights, problem.point({})[problem.unknowns.learned]
+    weights = problem.unknowns.weights
+    start = problem.point({})[problem.unknowns.learned]
     if start.size:
         # The search knows only bounded coordinates, so it leaves learned values as they are.
         problem = problem.on(problem.rig, weights.box(start, np.eye(start.size, 1), 1e-9))
@@ -56,8 +57,10 @@ def anchors(problem: Problem, segments: list[Segment]) -> list[Anchor]:
         coordinates = survey.coordinates(window)
         _, tangents = coordinates.place(window.point, np.zeros(coordinates.size))
         bases.append(tangents[:, len(window.point) :])
-    most, anchored = max(basis.shape[1] for basis in bases), []
-    weights, keys = problem.point({})[problem.unknowns.learned], len(problem.unknowns.model_keys)
+    most = max(basis.shape[1] for basis in bases)
+    anchored = []
+    weights = problem.point({})[problem.unknowns.learned]
+    keys = len(problem.unknowns.model_keys)
     for (_, _, window), basis in zip(segments, bases, strict=True):
         padded = np.pad(basis, ((0, 0), (0, most - basis.shape[1])))
         anchored.append(
@@ -73,7 +76,8 @@ def _initial_state(
 
     `unknowns` holds a point and then the state's coordinates.
     """
-    size, basis = len(anchor.point), anchor.basis
+    size = len(anchor.point)
+    basis = anchor.basis
     shift = _SPAN * basis @ (unknowns[size:] - 0.5)
     state, tangents = place_state.traceable(
         model, time, anchor.point, anchor.state, basis, unknowns[:size], shift

@@ -32,17 +32,21 @@ def place_state(
     def gaps(point: Array, state: State) -> Array:
         return jnp.stack(System(model.at(point)).gaps(time, state), axis=1)
 
-    before, gap_jacobian = gaps(origin, state), jax.jacfwd(gaps, 1)(origin, state)
+    before = gaps(origin, state)
+    gap_jacobian = jax.jacfwd(gaps, 1)(origin, state)
     reach = jnp.linalg.norm(gap_jacobian[:, 0] @ basis, axis=1)
+    # Each contact has two rows, its overlap and its rate. Those out of a step's reach are ignored.
     near = jnp.repeat(before[:, 0] > -0.3 * reach, 2)
 
     def placed(point: Array, shift: State) -> State:
-        system, target = System(model.at(point)), (before + gap_jacobian @ shift).ravel()
+        system = System(model.at(point))
+        target = (before + gap_jacobian @ shift).ravel()
 
         def correct(_: int, moved: State) -> State:
             rows = jax.jacfwd(gaps, 1)(point, moved).reshape(-1, len(state)) @ basis * near[:, None]
             rows = jax.lax.stop_gradient(rows)
             normal = rows @ rows.T
+            # An ignored row is zero, and gets a one so that the matrix stays regular.
             normal += jnp.diag(1e-12 * jnp.diag(normal) + (jnp.diag(normal) == 0))
             mismatch = (gaps(point, moved).ravel() - target) * near
             moved -= basis @ rows.T @ jnp.linalg.solve(normal, mismatch)
@@ -67,7 +71,8 @@ class StateCoordinates:
     def __init__(
         self, forward: ForwardModel, window: Window, spread: np.ndarray, movable: np.ndarray
     ) -> None:
-        time, point = forward.times[window.first] - forward.lag, window.point
+        time = forward.times[window.first] - forward.lag
+        point = window.point
         self._fixed = (forward.model, time, point, window.state)
         size = len(spread)
         _, tangents = place_state(*self._fixed, np.zeros((size, size)), point, np.zeros(size))

@@ -16,11 +16,14 @@ from ..result import Windows
 from ..rig.rig import Rig
 from .pooling import Segment, pool_windows, pooled_evidence
 from .survey import survey
-from .tracking import Tracker
+from .tracking import Tracker, gaps
 from .window import QuadraticPrior, fit_window
 
 _REFILLS = (48, 96)
 """The free runs on each stretch that is not yet covered, in each later pass over the recording."""
+
+_HELD_CURVATURE = 1e10
+"""The curvature of the prior of a coordinate whose value is known."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,9 +52,9 @@ class MultipleShooting(AbstractEstimator):
         toleranced = problem.on(Rig.toleranced(problem.study))
         # The tolerances slow the search, so they wait unless this is a rig's last chance.
         problem = toleranced if options.is_last else problem
-        tracked = track_recordings(problem, self.runs, options)
+        trackers, point = track_recordings(problem, self.runs, options)
         problem.monitor.report("pooling the windows", 1.0)
-        pooled = PooledFit(problem, options, *tracked)
+        pooled = PooledFit(problem, options, trackers, point)
         tolerance = float(problem.study.solver.tolerance)
         pooled.run(tolerance)
         if problem.size < toleranced.size:
@@ -63,23 +66,23 @@ class MultipleShooting(AbstractEstimator):
         sensors = by_sensor(problem, trajectories)
         windows = window_summary(pooled.trackers, pooled.locked)
         return Solution(
-            problem,
-            pooled.point,
-            problem.unknowns.prior,
-            pooled_evidence(problem, pooled.segments, pooled.weights, tolerance),
-            trajectories,
-            [index for index, sensor in enumerate(sensors) if sensor.is_missed],
-            pooled.profile,
-            tolerance,
-            problem.duration,
-            list(diagnosis.about_windows(windows)),
+            problem=problem,
+            point=pooled.point,
+            prior=problem.unknowns.prior,
+            evidence=pooled_evidence(problem, pooled.segments, pooled.weights, tolerance),
+            trajectories=trajectories,
+            missed=[index for index, sensor in enumerate(sensors) if sensor.is_missed],
+            profile=pooled.profile,
+            tolerance=tolerance,
+            horizon=problem.duration,
+            warnings=list(diagnosis.about_windows(windows)),
             windows=windows,
         )
 
     def follow(self, problem: Problem, options: Options) -> Followed:
         """Find the states of a held-out recording's windows. `fit` calls this."""
-        tracked = track_recordings(problem, self.runs, options)
-        pooled = PooledFit(problem, options, *tracked)
+        trackers, point = track_recordings(problem, self.runs, options)
+        pooled = PooledFit(problem, options, trackers, point)
         pooled.run(float(problem.study.solver.tolerance))
         coverage = window_summary(pooled.trackers, pooled.locked).coverage
         return Followed(pooled.point, pooled.trajectories(), coverage)
@@ -96,25 +99,31 @@ def track_recordings(
     Raises:
         Unsuited: If too little of a recording locks, and another estimator is left.
     """
-    held, count = list(options.held), len(problem.forwards)
-    point, curvature = problem.point({}), np.diag(2 * problem.unknowns.prior.weights**2)
-    point[held], curvature[held, held] = list(options.held.values()), 1e10
+    count = len(problem.forwards)
+    held = list(options.held)
+    point = problem.point({})
+    point[held] = list(options.held.values())
+    curvature = np.diag(2 * problem.unknowns.prior.weights**2)
+    curvature[held, held] = _HELD_CURVATURE
     trackers = []
     for index, used in enumerate(problem.unknowns.used_by):
+        block = np.ix_(used, used)
         tracker = Tracker(
             survey(problem, index, options.rng),
             runs,
             options,
-            QuadraticPrior(point[used], curvature[np.ix_(used, used)]),
+            QuadraticPrior(point[used], curvature[block]),
             lambda text, done, i=index: problem.monitor.report(text, (i + done) / count),
         )
         trackers.append(tracker)
         tracker.find_first_lock()
-        for refill in _REFILLS if tracker.windows or options.is_last else ():
-            point[used] = tracker.running_prior.centre
-            _record_checkpoint(problem, point, _segments(trackers))
-            tracker.fill(refill)
-        point[used], curvature[np.ix_(used, used)] = tracker.running_prior
+        if tracker.windows or options.is_last:
+            for refill in _REFILLS:
+                point[used] = tracker.running_prior.centre
+                _record_checkpoint(problem, point, _segments(trackers))
+                tracker.fill(refill)
+        point[used] = tracker.running_prior.centre
+        curvature[block] = tracker.running_prior.curvature
         if not options.is_last and tracker.covered() < diagnosis.LEAST_COVERAGE:
             raise Unsuited
     point[held] = list(options.held.values())
@@ -135,7 +144,8 @@ class PooledFit:
         self.trackers = trackers
         self._options = options
         self._free = problem.unknowns.prior.holding(options.held).free
-        self.segments, self.point = _segments(trackers), point
+        self.segments = _segments(trackers)
+        self.point = point
         self.locked: list[Segment] = []
         self.weights = np.ones(len(problem.noise))
 
@@ -143,22 +153,20 @@ class PooledFit:
         """Return the same windows in a `problem` that has further unknowns after these."""
         point = np.r_[self.point, problem.point({})[len(self.point) :]]
         trackers = []
-        for index, (tracker, forward) in enumerate(
-            zip(self.trackers, problem.forwards, strict=True)
-        ):
-            limits = {
-                "tolerance": tracker.forward.tolerance,
-                "step_budget": tracker.forward.step_budget,
-            }
-            surveyed = dataclasses.replace(
-                tracker.survey, forward=dataclasses.replace(forward, **limits)
+        for index, tracker in enumerate(self.trackers):
+            forward = dataclasses.replace(
+                problem.forwards[index],
+                tolerance=tracker.forward.tolerance,
+                step_budget=tracker.forward.step_budget,
             )
-            trackers.append(dataclasses.replace(tracker, survey=surveyed))
-            trackers[-1].windows = [
-                window._replace(point=point[forward.used])
-                for recording, _, window in self.segments
-                if recording == index
+            surveyed = dataclasses.replace(tracker.survey, forward=forward)
+            moved = dataclasses.replace(tracker, survey=surveyed)
+            moved.windows = [
+                segment.window._replace(point=point[forward.used])
+                for segment in self.segments
+                if segment.recording == index
             ]
+            trackers.append(moved)
         return PooledFit(problem, self._options, trackers, point)
 
     def trajectories(self) -> list[Trajectory]:
@@ -171,23 +179,25 @@ class PooledFit:
 
         The coordinate with the index `held` keeps its value in `start`.
         """
-        free, prior = self._free & (np.arange(len(start)) != held), self.problem.unknowns.prior
+        free = self._free & (np.arange(len(start)) != held)
+        prior = self.problem.unknowns.prior
         return pool_windows(segments, start, free, self.weights, prior, self._options.descent)
 
     def run(self, tolerance: float) -> None:
         """Pool the windows, and again without any that lose their lock on the way."""
-        problem, trackers = self.problem, self.trackers
+        problem = self.problem
+        trackers = self.trackers
         segments = [segment.at_tolerance(tolerance) for segment in self.segments]
         for tracker in trackers:
             tracker.forward = tracker.forward.at_tolerance(tolerance)
         while segments:
             sensors = by_sensor(problem, _trajectories(trackers, segments))
-            self.weights = np.array(
-                [1 / max(s.stated_noise or s.mean_square**0.5, 1e-3) for s in sensors]
-            )
+            levels = [sensor.stated_noise or sensor.mean_square**0.5 for sensor in sensors]
+            self.weights = 1 / np.maximum(levels, 1e-3)
             segments, self.point = self.refit(segments, self.point)
             _record_checkpoint(problem, self.point, segments)
             self.locked = [s for s in segments if trackers[s.recording].is_locked(s.window)]
+            # Either no window has lost its lock, or there is no better set to go on with.
             if segments and len(self.locked) in (0, len(segments)):
                 self.segments = segments
                 return
@@ -214,7 +224,10 @@ class PooledFit:
 
 
 def _segments(trackers: list[Tracker]) -> list[Segment]:
-    return [Segment(i, t.survey, window) for i, t in enumerate(trackers) for window in t.windows]
+    segments = []
+    for index, tracker in enumerate(trackers):
+        segments += [Segment(index, tracker.survey, window) for window in tracker.windows]
+    return segments
 
 
 def _measured_count(segments: list[Segment]) -> int:
@@ -235,11 +248,12 @@ def _trajectories(trackers: list[Tracker], segments: list[Segment]) -> list[Traj
         states = np.full((len(tracker.forward), len(tracker.survey.spread)), np.nan)
         return Trajectory(np.full(tracker.forward.measured.shape, np.nan), states, 0)
 
-    trajectories = list(map(unfollowed, trackers))
-    runs = in_parallel(lambda segment: segment.survey.forward.run(segment.window), segments)
-    for (index, _, window), run in zip(segments, runs, strict=True):
-        whole, rows = trajectories[index], slice(window.first, window.end)
-        whole.residuals[rows], whole.states[rows] = run.residuals, run.states
+    trajectories = [unfollowed(tracker) for tracker in trackers]
+    runs = in_parallel(lambda segment: segment.forward.run(segment.window), segments)
+    for segment, run in zip(segments, runs, strict=True):
+        whole = trajectories[segment.recording]
+        whole.residuals[segment.rows] = run.residuals
+        whole.states[segment.rows] = run.states
     return trajectories
 
 
@@ -247,11 +261,9 @@ def window_summary(trackers: list[Tracker], locked: list[Segment]) -> Windows:
     """Count the windows that locked and those that were set aside, and find the share covered."""
     set_aside = 0
     for index, tracker in enumerate(trackers):
-        ends = (
-            end for segment in locked if segment.recording == index for end in segment.window[:2]
-        )
-        edges = np.array([0, *ends, len(tracker.forward)])
-        set_aside += int(np.sum(np.round((edges[1::2] - edges[::2]) / tracker.length)))
+        windows = [segment.window for segment in locked if segment.recording == index]
+        for first, end in gaps(windows, len(tracker.forward)):
+            set_aside += round((end - first) / tracker.length)
     measured = sum(int(tracker.forward.present.sum()) for tracker in trackers)
     coverage = _measured_count(locked) / measured
     return Windows(len(locked), set_aside, coverage, trackers[0].survey.seconds)

@@ -15,7 +15,7 @@ from scipy.optimize import lsq_linear
 from ...simulation.batch import in_parallel
 from ..assessment import REFINEMENT, Evidence, Linearized, linear_evidence
 from ..descent import Descent
-from ..forward import Window
+from ..forward import ForwardModel, Window
 from ..parameters import PriorRows
 from ..problem import Problem
 from ..residuals import weighing_of
@@ -38,25 +38,35 @@ class Segment(NamedTuple):
     survey: Survey
     window: Window
 
+    @property
+    def forward(self) -> ForwardModel:
+        return self.survey.forward
+
+    @property
+    def rows(self) -> slice:
+        """The window's samples in its recording."""
+        return slice(self.window.first, self.window.end)
+
     def at_tolerance(self, tolerance: float) -> "Segment":
-        forward = self.survey.forward.at_tolerance(tolerance)
+        forward = self.forward.at_tolerance(tolerance)
         return self._replace(survey=dataclasses.replace(self.survey, forward=forward))
 
     def squares(self) -> np.ndarray:
         """Return the sum of each sensor's squared residuals."""
-        return np.sum(self.survey.forward.run(self.window).residuals ** 2, axis=0)
+        return np.sum(self.forward.run(self.window).residuals ** 2, axis=0)
 
     def halves(self) -> list["Segment"]:
         """Split the run into two windows, or return it whole if it is too short."""
-        window, middle = self.window, (self.window.first + self.window.end) // 2
+        window = self.window
+        middle = (self.window.first + self.window.end) // 2
         if middle - window.first < _FEWEST_SAMPLES:
             return [self]
-        halves = window._replace(end=middle), self.survey.forward.restarted(window, middle)
+        halves = window._replace(end=middle), self.forward.restarted(window, middle)
         return [self._replace(window=half) for half in halves]
 
     def is_at(self, point: np.ndarray) -> bool:
         """Whether the window's parameters are those of the common `point`."""
-        return np.array_equal(point[self.survey.forward.used], self.window.point)
+        return np.array_equal(point[self.forward.used], self.window.point)
 
 
 class ReducedRows(NamedTuple):
@@ -69,31 +79,39 @@ class ReducedRows(NamedTuple):
     """The state's best offset: a column for a unit step in each unknown, and a last for no step."""
 
 
-def _without_overflow(values: np.ndarray) -> np.ndarray:
-    """Put zero where a run failed or blew up, so that its window does not affect the fit."""
-    return np.where(np.abs(values) < 1e50, values, 0.0)
+def _weighted_rows(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Weigh a `(times, sensors, columns)` table by sensor, and give it a row for each value."""
+    weighted = table * weights[:, None]
+    # Where a run failed or blew up there is zero, so that its window does not affect the fit.
+    weighted = np.where(np.abs(weighted) < 1e50, weighted, 0.0)
+    return weighted.reshape(table.shape[0] * table.shape[1], -1)
 
 
 def _eliminate_state(segment: Segment, weights: np.ndarray) -> ReducedRows:
     """Linearise a window, and project the columns of its state out of its Jacobian."""
     _, survey, window = segment
-    coordinates, size = survey.coordinates(window), len(window.point)
+    coordinates = survey.coordinates(window)
+    size = len(window.point)
     _, tangents = coordinates.place(window.point, np.zeros(coordinates.size))
     residuals, jacobian = survey.forward.linearize(window, tangents)
-    both, states = np.dstack([jacobian[..., :size], residuals]), jacobian[..., size:]
-    rows = _without_overflow(states * weights[:, None]).reshape(residuals.size, -1)
-    right = _without_overflow(both * weights[:, None]).reshape(residuals.size, -1)
+    by_state = jacobian[..., size:]
+    # The state's offset is to cancel each of these columns: the point's, and last the residuals.
+    targets = np.dstack([jacobian[..., :size], residuals])
+    rows = _weighted_rows(by_state, weights)
+    right = _weighted_rows(targets, weights)
     # Diverging runs make these columns nearly parallel, too much so for the normal equations.
     rows = np.vstack([rows, np.sqrt(_STATE_PRIOR) * np.eye(coordinates.size)])
-    response = -np.linalg.lstsq(rows, np.pad(right, ((0, coordinates.size), (0, 0))))[0]
-    return ReducedRows(residuals, (both + states @ response)[..., :-1], coordinates, response)
+    right = np.pad(right, ((0, coordinates.size), (0, 0)))
+    response = -np.linalg.lstsq(rows, right)[0]
+    reduced = targets + by_state @ response
+    return ReducedRows(residuals, reduced[..., :-1], coordinates, response)
 
 
 def pooled_evidence(
     problem: Problem, segments: list[Segment], weights: np.ndarray, tolerance: float
 ) -> Evidence:
     """Return the evidence of all the windows, with their states eliminated."""
-    present = np.concatenate([s.forward.present[w.first : w.end] for _, s, w in segments])
+    present = np.concatenate([each.forward.present[each.rows] for each in segments])
     sensors = np.flatnonzero(present.any(axis=0)).tolist()
     tiling = Tiling(present.sum(axis=0)[sensors].tolist(), sensors)
     prior = problem.unknowns.prior
@@ -103,23 +121,23 @@ def pooled_evidence(
         return [whole[present[:, sensor], sensor] for sensor in sensors]
 
     def solved(tolerance: float) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        parts = in_parallel(
-            lambda s: _eliminate_state(s.at_tolerance(tolerance), weights), segments
-        )
-        selections = (np.eye(problem.size)[s.survey.forward.used][:, prior.free] for s in segments)
-        jacobians = (part.jacobian @ s for part, s in zip(parts, selections, strict=True))
+        """Return the residuals and the Jacobian of each sensor, with the windows end to end."""
+        solves = [segment.at_tolerance(tolerance) for segment in segments]
+        parts = in_parallel(lambda segment: _eliminate_state(segment, weights), solves)
+        jacobians = []
+        for segment, part in zip(segments, parts, strict=True):
+            selection = np.eye(problem.size)[segment.forward.used][:, prior.free]
+            jacobians.append(part.jacobian @ selection)
         return signals(part.residuals for part in parts), signals(jacobians)
 
-    fitted = solved(tolerance)
-    refined = solved(max(tolerance / REFINEMENT, 1e-14))
-    measured = signals(
-        s.forward.measured[w.first : w.end] / s.forward.noise for _, s, w in segments
-    )
+    residuals, jacobians = solved(tolerance)
+    finer_residuals, finer_jacobians = solved(max(tolerance / REFINEMENT, 1e-14))
+    measured = signals(each.forward.measured[each.rows] / each.forward.noise for each in segments)
     return linear_evidence(
-        weighing_of(problem, tiling, sensors, fitted[0], measured),
+        weighing_of(problem, tiling, sensors, residuals, measured),
         tiling.coefficients(measured),
-        Linearized(*map(tiling.coefficients, fitted)),
-        Linearized(*map(tiling.coefficients, refined)),
+        Linearized(tiling.coefficients(residuals), tiling.coefficients(jacobians)),
+        Linearized(tiling.coefficients(finer_residuals), tiling.coefficients(finer_jacobians)),
         prior,
         len(weights),
     )
@@ -140,27 +158,40 @@ def pool_windows(
     """
     for _ in range(8):
         parts = in_parallel(lambda segment: _eliminate_state(segment, weights), segments)
-        # Only a triangle of each window's rows is kept, so memory does not grow with the record.
-        triangles = [np.column_stack([np.diag(np.hypot(prior.weights, 1)), prior.residuals(point)])]
-        for (_, survey, window), part in zip(segments, parts, strict=True):
-            used = survey.forward.used
-            residuals = part.residuals + part.jacobian @ (point[used] - window.point)
-            rows = np.dstack([part.jacobian @ np.eye(len(point))[used], residuals])
-            rows = _without_overflow(rows * weights[:, None]).reshape(residuals.size, -1)
-            triangles.append(np.asarray(np.linalg.qr(rows, mode="r")))
-        rows, step = np.vstack(triangles), np.zeros(len(point))
+        rows = _pooled_rows(segments, parts, point, weights, prior)
+        jacobian = rows[:, :-1]
+        step = np.zeros(len(point))
         if free.any():
             room = (-point[free], 1 - point[free])
-            step[free] = lsq_linear(rows[:, :-1][:, free], -rows[:, -1], room, "bvls").x
+            step[free] = lsq_linear(jacobian[:, free], -rows[:, -1], room, "bvls").x
         were_together = all(segment.is_at(point) for segment in segments)
         point = np.clip(point + step, 0, 1)
         pairs = zip(segments, parts, strict=True)
         moved = in_parallel(lambda pair, to=point: _move_window(*pair, to, descent), pairs)
         segments = [segment for outcome in moved for segment in outcome]
-        is_settled = were_together and np.sum((rows[:, :-1] @ step) ** 2) < 0.1
+        is_settled = were_together and np.sum((jacobian @ step) ** 2) < 0.1
         if is_settled and all(segment.is_at(point) for segment in segments):
             break
     return [segment for segment in segments if segment.is_at(point)], point
+
+
+def _pooled_rows(
+    segments: list[Segment],
+    parts: list[ReducedRows],
+    point: np.ndarray,
+    weights: np.ndarray,
+    prior: PriorRows,
+) -> np.ndarray:
+    """Return the Jacobian of the prior and all the windows, with the residuals as a last column."""
+    # Only a triangle of each window's rows is kept, so memory does not grow with the record.
+    triangles = [np.column_stack([np.diag(np.hypot(prior.weights, 1)), prior.residuals(point)])]
+    for segment, part in zip(segments, parts, strict=True):
+        used = segment.forward.used
+        # A window may still be at a point of its own, so its residuals are carried to this one.
+        residuals = part.residuals + part.jacobian @ (point[used] - segment.window.point)
+        table = np.dstack([part.jacobian @ np.eye(len(point))[used], residuals])
+        triangles.append(np.asarray(np.linalg.qr(_weighted_rows(table, weights), mode="r")))
+    return np.vstack(triangles)
 
 
 def _move_window(
@@ -171,8 +202,10 @@ def _move_window(
     A window that is too sensitive to follow is halved, and its halves wait for the next step.
     """
     _, survey, window = segment
-    point, count = common[survey.forward.used], max(survey.count(window), 1)
-    step, mean_square = point - window.point, survey.forward.mean_square
+    point = common[survey.forward.used]
+    count = max(survey.count(window), 1)
+    step = point - window.point
+    mean_square = survey.forward.mean_square
     expected = np.sum((part.residuals + part.jacobian @ step) ** 2) / count
 
     def placed(offset: np.ndarray) -> Window:
@@ -184,6 +217,8 @@ def _move_window(
         moved = placed(part.response[:, :-1] @ step)
         if mean_square(moved) > expected * (1 + 3 / count):
             moved = fit_window(survey, descent, moved, steps=4).window
-    if mean_square(moved) > expected * (1 + 30 / count) and len(halves := segment.halves()) > 1:
-        return halves
+    if mean_square(moved) > expected * (1 + 30 / count):
+        halves = segment.halves()
+        if len(halves) > 1:
+            return halves
     return [segment._replace(window=moved)]

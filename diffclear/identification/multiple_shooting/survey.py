@@ -68,8 +68,9 @@ def survey(problem: Problem, index: int, rng: np.random.Generator) -> Survey:
     Raises:
         ComputationError: If fewer than two of the trial points can be simulated.
     """
-    forward, mechanism = problem.forwards[index], problem.study.mechanism
-    prior = PriorRows(*(field[forward.used] for field in problem.unknowns.prior))
+    forward = problem.forwards[index]
+    mechanism = problem.study.mechanism
+    prior = problem.unknowns.prior.part(forward.used)
     points = sobol_points(8, prior, rng)
     movable, is_speed = _kinds_of_state(System(forward.model.at(points[0])))
 
@@ -89,32 +90,40 @@ def survey(problem: Problem, index: int, rng: np.random.Generator) -> Survey:
                 "within the bounds to see why."
             )
         states = np.array([run.states for _, run in runs])
-        preliminary = Survey(
-            dataclasses.replace(forward, step_budget=8 * max(run.steps for _, run in runs) + 1000),
-            problem.unknowns.scaling.part(forward.used),
-            prior,
-            np.isin(list(mechanism.sensor_units().values()), _IMPULSIVE),
-            movable,
-            is_speed,
-            np.maximum(
-                _typical_difference(states) / 2**0.5, 1e-6 * np.abs(states).max((0, 1)) + 1e-12
-            ),
-            steps=float(np.median([run.steps for _, run in runs])) / min(CHUNK, end),
+        steps = [run.steps for _, run in runs]
+        # An entry in which the runs never differ still needs a scale.
+        least_spread = 1e-6 * np.abs(states).max((0, 1)) + 1e-12
+        surveyed = Survey(
+            forward=dataclasses.replace(forward, step_budget=8 * max(steps) + 1000),
+            scaling=problem.unknowns.scaling.part(forward.used),
+            prior=prior,
+            impulsive=np.isin(list(mechanism.sensor_units().values()), _IMPULSIVE),
+            movable=movable,
+            is_speed=is_speed,
+            spread=np.maximum(_typical_difference(states) / 2**0.5, least_spread),
+            steps=float(np.median(steps)) / min(CHUNK, end),
             length=0,
         )
-        if problem.study.window is None:
-            diverged = np.quantile(
-                in_parallel(lambda pair: _samples_to_diverge(preliminary, *pair), runs), 0.25
-            )
-            length = max(min(diverged / 4, len(forward) / 8), _SHORTEST)
-        else:
-            length = max(problem.study.window * (len(forward) - 1) / np.ptp(forward.times), 16)
-        return dataclasses.replace(preliminary, length=int(min(length, len(forward))))
+        length = _window_length(surveyed, runs, problem.study.window)
+        return dataclasses.replace(surveyed, length=length)
 
     # The longest compilation goes on beside the runs.
     _, surveyed = in_parallel(lambda job: job(), (compile_jacobian, run_freely))
     assert surveyed is not None
     return surveyed
+
+
+def _window_length(
+    surveyed: Survey, runs: list[tuple[Window, Trajectory]], seconds: float | None
+) -> int:
+    """Return the samples in a window: those of the user's `seconds`, or too few to diverge in."""
+    forward = surveyed.forward
+    if seconds is None:
+        divergences = in_parallel(lambda pair: _samples_to_diverge(surveyed, *pair), runs)
+        length = max(min(np.quantile(divergences, 0.25) / 4, len(forward) / 8), _SHORTEST)
+    else:
+        length = max(seconds * (len(forward) - 1) / np.ptp(forward.times), 16)
+    return int(min(length, len(forward)))
 
 
 def _typical_difference(runs: np.ndarray) -> np.ndarray:
@@ -128,10 +137,12 @@ def _samples_to_diverge(surveyed: Survey, window: Window, run: Trajectory) -> in
     window = window._replace(first=first, state=run.states[first])
     coordinates = surveyed.coordinates(window)
     error = np.full(coordinates.size, 3e-4 / np.sqrt(max(coordinates.size, 1)))
-    other = surveyed.forward.run(window._replace(state=coordinates.place(window.point, error)[0]))
+    state, _ = coordinates.place(window.point, error)
+    other = surveyed.forward.run(window._replace(state=state))
     apart = np.linalg.norm((other.states - run.states[first:]) / surveyed.spread, axis=1) > 3e-2
     # Runs part for a moment at every impact. They have diverged once they mostly stay apart.
-    return int(np.argmin(np.cumsum(np.r_[0, 2 * apart - 1])))
+    tally = np.cumsum(np.r_[0, np.where(apart, 1, -1)])
+    return int(np.argmin(tally))
 
 
 def _kinds_of_state(system: System) -> tuple[np.ndarray, np.ndarray]:
@@ -140,12 +151,12 @@ def _kinds_of_state(system: System) -> tuple[np.ndarray, np.ndarray]:
     def marked(position: float, velocity: float, other: float) -> np.ndarray:
         joints = []
         for name, state in system.initial_states.items():
-            driven = name in system.dependent
-            groups = [
-                (mark,) * (len(group) - driven) + (0.0,) * driven
-                for mark, group in ((position, state.position), (velocity, state.velocity))
-            ]
-            joints.append(JointState(*groups))
+            positions = [position] * len(state.position)
+            velocities = [velocity] * len(state.velocity)
+            if name in system.dependent:  # Its last coordinate follows a drive or another joint.
+                positions[-1:] = [0.0]
+                velocities[-1:] = [0.0]
+            joints.append(JointState(tuple(positions), tuple(velocities)))
         memory = system.layout.filled(declared=other, deflections=other, impact_speeds=other)
         return np.asarray(system.pack(joints, memory)) > 0
 
@@ -159,7 +170,8 @@ def closest_windows(
 
     They begin between the samples `first` and `end`, and the best comes first.
     """
-    forward, stop = surveyed.forward, min(end + length, len(surveyed.forward))
+    forward = surveyed.forward
+    stop = min(end + length, len(surveyed.forward))
     openings = np.arange(min(first, stop - length), stop - length + 1, max(length // 4, 1))
 
     def follow(start: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -168,6 +180,7 @@ def closest_windows(
         present = forward.present[start.first : stop]
         offsets = residuals.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
         residuals = residuals - offsets * present
+        # Integrated, a pulse that is a little late is still close to the record's.
         residuals[:, surveyed.impulsive] = np.cumsum(residuals[:, surveyed.impulsive], axis=0)
         rows = np.maximum(openings - start.first, 0)
         misfits = np.array([residuals[row : row + length].var(axis=0) for row in rows])
@@ -178,27 +191,27 @@ def closest_windows(
     with np.errstate(invalid="ignore"):
         scores = np.log(misfits / np.quantile(misfits, 0.3, axis=0, method="lower")).mean(axis=2)
     # The best few runs at each opening, so that one lucky stretch cannot take every place.
-    runs = np.argsort(scores, axis=0)[: max(2, count // len(openings) + 1)]
-    ranked = sorted(
-        (scores[r, at], r, at) for row in runs for at, r in enumerate(row) if scores[r, at] < np.inf
-    )
-    return [
-        Window(
-            int(openings[at]),
-            int(openings[at]) + length,
-            _without_bias(surveyed, starts[run].point, offsets[run]),
-            states[run, at],
-        )
-        for _, run, at in ranked[:count]
-    ]
+    per_opening = max(2, count // len(openings) + 1)
+    matches = []
+    for runs in np.argsort(scores, axis=0)[:per_opening]:
+        for at, run in enumerate(runs):
+            if scores[run, at] < np.inf:
+                matches.append((scores[run, at], run, at))
+    windows = []
+    for _, run, at in sorted(matches)[:count]:
+        opening = int(openings[at])
+        point = _without_bias(surveyed, starts[run].point, offsets[run])
+        windows.append(Window(opening, opening + length, point, states[run, at]))
+    return windows
 
 
 def _without_bias(surveyed: Survey, point: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Return the point with each fitted bias set so that its sensor's mean residual is zero."""
-    model, values = surveyed.forward.model, surveyed.scaling.values(point)
-    for sensor, offset in zip(
-        model.mechanism.sensors, offsets * surveyed.forward.noise, strict=True
-    ):
-        if f"sensors.{sensor}.bias" in model.keys:
-            values[model.keys.index(f"sensors.{sensor}.bias")] -= np.nan_to_num(offset)
+    model = surveyed.forward.model
+    values = surveyed.scaling.values(point)
+    biases = np.nan_to_num(offsets * surveyed.forward.noise)
+    for sensor, bias in zip(model.mechanism.sensors, biases, strict=True):
+        key = f"sensors.{sensor}.bias"
+        if key in model.keys:
+            values[model.keys.index(key)] -= bias
     return surveyed.scaling.point(values)

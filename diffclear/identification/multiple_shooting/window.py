@@ -34,7 +34,10 @@ class WindowMisfit:
     def __init__(
         self, survey: Survey, window: Window, prior: QuadraticPrior | None, smooth: bool
     ) -> None:
-        self._survey, self._window, self._prior, self._smooth = survey, window, prior, smooth
+        self._survey = survey
+        self._window = window
+        self._prior = prior
+        self._smooth = smooth
         self._coordinates = survey.coordinates(window)
         self._shared = 0 if prior is None else len(window.point)
         self._present = survey.forward.present[window.first : window.end]
@@ -51,30 +54,34 @@ class WindowMisfit:
     def _filtered(self, values: np.ndarray) -> np.ndarray:
         """If `smooth`, pass the impulsive sensors' columns through a leaky integrator, in place."""
         if self._smooth:
-            memory, pulses = 1 - 2 / max(len(values), 4), self._survey.impulsive
-            gain = np.sqrt(1 - memory**2)
+            memory = 1 - 2 / max(len(values), 4)
+            pulses = self._survey.impulsive
+            gain = np.sqrt(1 - memory**2)  # White noise then keeps its variance.
             values[:, pulses] = scipy.signal.lfilter([gain], [1, -memory], values[:, pulses], 0)
         return values
 
     def _prior_loss(self, unknowns: np.ndarray) -> Linearization:
-        offset, curvature = np.zeros(len(unknowns)), np.zeros((len(unknowns),) * 2)
+        offset = np.zeros(len(unknowns))
+        curvature = np.zeros((len(unknowns),) * 2)
         if self._prior is not None:
             offset[: self._shared] = unknowns[: self._shared] - self._prior.centre
             curvature[: self._shared, : self._shared] = self._prior.curvature
         return quadratic(offset, curvature)
 
     def loss(self, unknowns: np.ndarray) -> float:
-        residuals = self._filtered(self._survey.forward.run(self.window_at(unknowns)[0]).residuals)
-        return float(robust_loss(residuals, self._present)[0] + self._prior_loss(unknowns).loss)
+        window, _ = self.window_at(unknowns)
+        residuals = self._filtered(self._survey.forward.run(window).residuals)
+        of_data, _ = robust_loss(residuals, self._present)
+        return float(of_data + self._prior_loss(unknowns).loss)
 
     def linearize(self, unknowns: np.ndarray, earlier: np.ndarray | None = None) -> Linearization:
         if earlier is not None:  # A window is too short for its valley to bend, so none is sought.
-            return quadratic(0 * unknowns, np.zeros((len(unknowns),) * 2))._replace(
-                loss=np.float64(self.loss(unknowns))
-            )
+            flat = quadratic(0 * unknowns, np.zeros((len(unknowns),) * 2))
+            return flat._replace(loss=np.float64(self.loss(unknowns)))
         linear = self._survey.forward.linearize(*self.window_at(unknowns))
         residuals, jacobian = map(self._filtered, linear)
-        jacobian = jacobian[..., len(self._window.point) - self._shared :]
+        if self._prior is None:  # The point is held, so its columns go.
+            jacobian = jacobian[..., len(self._window.point) :]
         return total(gauss_newton(residuals, jacobian, self._present), self._prior_loss(unknowns))
 
 
@@ -98,7 +105,8 @@ def fit_window(
     steps: int = 8,
 ) -> WindowFit:
     """Descend on the window's misfit. Without a `prior`, only its state moves."""
-    misfit, count = WindowMisfit(survey, window, prior, smooth), max(survey.count(window), 1)
+    misfit = WindowMisfit(survey, window, prior, smooth)
+    count = max(survey.count(window), 1)
     # Integrated noise is correlated, so smaller gains there mean nothing.
     optimum = descent.run(misfit, misfit.start, steps, 0.05 * count if smooth else 0.5)
     size = len(window.point)
@@ -112,6 +120,7 @@ def fit_window(
 
 def _schur_complement(curvature: np.ndarray, size: int) -> np.ndarray:
     """Return the curvature in the first `size` coordinates when the others are free to follow."""
-    cross, states = curvature[:size, size:], curvature[size:, size:]
+    cross = curvature[:size, size:]
+    states = curvature[size:, size:]
     damped = states + np.diag(1 + 1e-12 * np.diag(states))
     return curvature[:size, :size] - cross @ np.linalg.solve(damped, cross.T)

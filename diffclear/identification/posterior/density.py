@@ -122,8 +122,10 @@ def _deviance(misfit: TracedMisfit, residuals: Array, counted: Array) -> tuple[A
     """Return minus twice the log-likelihood, and its derivative by each residual's square."""
     sensors = misfit.model.mechanism.sensors.values()
     is_stated = np.array([sensor.noise is not None for sensor in sensors])
-    squares, counts = jnp.sum(residuals**2, axis=0), counted.sum(axis=0)
+    squares = jnp.sum(residuals**2, axis=0)
+    counts = counted.sum(axis=0)
     level = squares / jnp.maximum(counts, 1) + _LEAST_MEAN_SQUARE
+    # Integrating out an unknown noise level leaves the count times the log of the mean square.
     deviance = jnp.sum(jnp.where(is_stated, squares, counts * jnp.log(level)))
     slopes = jnp.broadcast_to(jnp.where(is_stated, 1.0, 1 / level), residuals.shape)
     return jnp.where(jnp.isnan(deviance), jnp.inf, deviance), slopes
@@ -131,7 +133,8 @@ def _deviance(misfit: TracedMisfit, residuals: Array, counted: Array) -> tuple[A
 
 @jax.jit
 def _log_density(density: LogDensity, position: _Position) -> Array:
-    misfit, unbounded = density._misfit, density._unbounded(position)
+    misfit = density._misfit
+    unbounded = density._unbounded(position)
     deviance = misfit.loss(density.point(position), partial(_deviance, misfit)) / misfit.share
     # The slope of the normal distribution function is the normal density.
     return -(deviance + jnp.sum(jnp.where(density._layout.bounded, unbounded, 0.0) ** 2)) / 2
@@ -148,20 +151,19 @@ def _linearize(misfit: TracedMisfit, point: Array) -> Linearization:
 def _whitened(quadratic: Linearization, point: Array, bounded: Array) -> tuple[Array, Array]:
     """Return the centre in the unbounded coordinates, and a square root of the covariance there."""
     # A bound is infinitely far away in those, so a point on one moves in to where the mass is.
-    steepness = jnp.sqrt(jnp.diag(quadratic.curvature) + _UNIFORM_PRECISION) + jnp.abs(
-        quadratic.gradient
-    )
+    inverse_width = jnp.sqrt(jnp.diag(quadratic.curvature) + _UNIFORM_PRECISION)
+    steepness = inverse_width + jnp.abs(quadratic.gradient)
     quantile = ndtri(jnp.clip(point, 1 / steepness, 1 - 1 / steepness))
     slope = jnp.where(bounded, norm.pdf(quantile), 1.0)
     pressure = jnp.maximum(-quantile * slope * quadratic.gradient, 0.0)  # Of the data on a bound.
     prior_precision = jnp.where(bounded, 1 + pressure, 0.0)
     precision = quadratic.curvature * jnp.outer(slope, slope) + jnp.diag(prior_precision)
+    # The matrix is scaled to a unit diagonal first, so that unequal scales cost no accuracy.
     sizes = jnp.sqrt(jnp.diag(precision))
     strengths, axes = jnp.linalg.eigh(precision / jnp.outer(sizes, sizes))
     root = (axes / jnp.sqrt(jnp.maximum(strengths, 1e-15))[None, :]) @ axes.T / sizes[:, None]
-    return jnp.where(bounded, quantile, point), jnp.where(
-        jnp.isfinite(quadratic.loss), root, jnp.nan
-    )
+    centre = jnp.where(bounded, quantile, point)
+    return centre, jnp.where(jnp.isfinite(quadratic.loss), root, jnp.nan)
 
 
 def settled(misfit: TracedMisfit, layout: PointLayout, point: Point) -> Point:

@@ -5,6 +5,7 @@ methods are from Hoffman and Gelman (2014), arXiv:1111.4246. Each draw is one ca
 which lets the time limit and Ctrl-C stop a chain between draws.
 """
 
+import itertools
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -98,25 +99,31 @@ def smooth_tolerance(
     density: LogDensity, tolerance: float, rng: np.random.Generator, monitor: Monitor
 ) -> float:
     """Return the first tolerance at which a tighter solve neither moves nor smooths the density."""
-    positions, last = rng.standard_normal((8, density.size)), None
+    positions = rng.standard_normal((8, density.size))
     decades = max(math.floor(math.log10(tolerance / TIGHTEST)), 0)
-    for trial in (tolerance / 10**decade for decade in range(decades + 1)):
+    trials = [tolerance / 10**decade for decade in range(decades + 1)]
+
+    def evaluated(tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log-density at each of the positions, and the mean of its gradients."""
         monitor.check()
-        states = [_state_at(density._at_tolerance(trial), position) for position in positions]
-        log_densities = np.array([state.logdensity for state in states])
+        states = [_state_at(density._at_tolerance(tolerance), position) for position in positions]
         gradient = np.mean([state.logdensity_grad for state in states], axis=0)
-        if last is not None:
-            with np.errstate(invalid="ignore"):
-                gradient_change = gradient - last[1]
-                errors = np.r_[
-                    np.std(log_densities - last[0] - positions @ gradient_change),
-                    density._shifts(gradient_change),
-                ]
-            # A failed solve compares as false, and is left for the sampler to report.
-            if not np.max(np.abs(errors)) > _SOLVER_ERROR:
-                break
-        tolerance, last = trial, (log_densities, gradient)
-    return tolerance
+        return np.array([state.logdensity for state in states]), gradient
+
+    log_densities, gradient = evaluated(trials[0])
+    for looser, tighter in itertools.pairwise(trials):
+        tighter_densities, tighter_gradient = evaluated(tighter)
+        with np.errstate(invalid="ignore"):
+            # The linear part of the change moves the density, and the rest is its roughness.
+            gradient_change = tighter_gradient - gradient
+            roughness = np.std(tighter_densities - log_densities - positions @ gradient_change)
+            errors = np.r_[roughness, density._shifts(gradient_change)]
+        # A failed solve compares as false, and is left for the sampler to report.
+        if not np.max(np.abs(errors)) > _SOLVER_ERROR:
+            return looser
+        log_densities = tighter_densities
+        gradient = tighter_gradient
+    return trials[-1]
 
 
 def _start_chain(density: LogDensity, rng: np.random.Generator) -> _Chain:
@@ -138,8 +145,11 @@ def draw(
 
     The chains are cut to the same length.
     """
-    chains, drawn = [_start_chain(density, rng) for _ in range(CHAINS)], [[] for _ in range(CHAINS)]
-    device, stop, total = find_device(None), threading.Event(), CHAINS * (WARM_UP + count)
+    chains = [_start_chain(density, rng) for _ in range(CHAINS)]
+    drawn = [[] for _ in range(CHAINS)]
+    device = find_device(None)
+    stop = threading.Event()
+    total = CHAINS * (WARM_UP + count)
     _advance(density, chains[0], True)  # Compile once, before the threads start.
 
     def run(chain: _Chain, draws: list[Draw]) -> None:

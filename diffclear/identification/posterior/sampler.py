@@ -1,5 +1,6 @@
 """Adds posterior samples to a fit, or a warning that says why it has none."""
 
+import copy
 import dataclasses
 import importlib
 from collections.abc import Iterator
@@ -108,43 +109,58 @@ def _sample(solution: Solution, options: Options, count: int) -> Sampling:
     """
     from . import convergence, nuts  # They need blackjax.
 
-    fitted = solution.problem
-    free = {*compress(fitted.unknowns.names, solution.prior.free)}
-    priors = {key: prior for key, prior in fitted.rig.priors.items() if key in free}
-    problem = fitted.on(Rig(fitted.rig.additions, priors, is_timed=fitted.rig.is_timed))
-    best = solution.point[list(map(fitted.unknowns.names.index, problem.unknowns.names))]
+    problem, best = _without_faults(solution)
     monitor = problem.monitor
     monitor.report("preparing to sample", 0.0)
     monitor.check()
-    problem.monitor = monitor.aside()  # Finding the windows again is no stage of the search.
-    misfit = traced_misfit(problem, options._replace(held=dict(enumerate(best))))
-    misfit = dataclasses.replace(
-        misfit, horizon=np.float64(solution.horizon), tolerance=np.float64(solution.tolerance)
-    )
-    problem.monitor, layout = monitor, PointLayout.of(problem, misfit)
-    point = np.r_[best, layout.default[problem.size :]]
-    density = LogDensity.around(jax.device_put(misfit), jax.device_put(layout), jnp.asarray(point))
+    density = _density(problem, best, solution, options)
     tolerance = nuts.smooth_tolerance(density, solution.tolerance, options.rng, monitor)
     chains = nuts.draw(density._at_tolerance(tolerance), count, options.rng, monitor)
     if len(chains[0]) < _FEWEST_DRAWS:
         raise OutOfTime
+
     statistics = {
         name: np.array([[getattr(draw, name) for draw in chain] for chain in chains])
         for name in nuts.Draw._fields
     }
-    drawn = jax.device_get(jax.jit(jax.vmap(jax.vmap(density.values)))(statistics.pop("position")))
+    positions = statistics.pop("position")
+    drawn = jax.device_get(jax.jit(jax.vmap(jax.vmap(density.values)))(positions))
     values = {name: drawn[name] for name in (*problem.reported.values(), *problem.priors)}
     units = problem.units()
     marginals = {name: convergence.marginal(draws, units[name]) for name, draws in values.items()}
     return Sampling(values, statistics, marginals, tolerance)
 
 
+def _without_faults(solution: Solution) -> tuple[Problem, np.ndarray]:
+    """Return the problem with only the values that the fit left free, and its optimum."""
+    fitted = solution.problem
+    free = set(compress(fitted.unknowns.names, solution.prior.free))
+    priors = {key: prior for key, prior in fitted.rig.priors.items() if key in free}
+    problem = fitted.on(Rig(fitted.rig.additions, priors, is_timed=fitted.rig.is_timed))
+    return problem, solution.point[fitted.unknowns.indices(problem.unknowns.names)]
+
+
+def _density(
+    problem: Problem, best: np.ndarray, solution: Solution, options: Options
+) -> LogDensity:
+    """Return the density around the `best` point, with the solution's horizon and tolerance."""
+    aside = copy.copy(problem)
+    aside.monitor = problem.monitor.aside()  # Finding the windows again is no stage of the search.
+    misfit = traced_misfit(aside, options._replace(held=dict(enumerate(best))))
+    misfit = dataclasses.replace(
+        misfit, horizon=np.float64(solution.horizon), tolerance=np.float64(solution.tolerance)
+    )
+    layout = PointLayout.of(problem, misfit)
+    point = np.r_[best, layout.default[problem.size :]]  # The states of any windows come last.
+    return LogDensity.around(jax.device_put(misfit), jax.device_put(layout), jnp.asarray(point))
+
+
 def _about_chains(sampling: Sampling, wanted: int) -> Iterator[FitWarning]:
     """Warn if the chains have not converged, or were stopped short of the `wanted` draws."""
-    faults, cures = [], []
-    if unsettled := {
-        key: marginal for key, marginal in sampling.marginals.items() if not marginal.has_converged
-    }:
+    faults = []
+    cures = []
+    unsettled = {key: each for key, each in sampling.marginals.items() if not each.has_converged}
+    if unsettled:
         name, worst = max(unsettled.items(), key=lambda pair: pair[1].r_hat)
         effective = min(worst.ess_bulk, worst.ess_tail)
         faults.append(
@@ -155,8 +171,9 @@ def _about_chains(sampling: Sampling, wanted: int) -> Iterator[FitWarning]:
     if sampling.divergences:
         faults.append(f"{sampling.divergences} trajectories diverged")
         cures.append("Fix any value that the data hardly determine, or tighten solver.tolerance.")
-    stopped = f"The time limit stopped each chain at {sampling.draws} of its {wanted} draws. "
-    stopped *= sampling.draws < wanted
+    stopped = ""
+    if sampling.draws < wanted:
+        stopped = f"The time limit stopped each chain at {sampling.draws} of its {wanted} draws. "
     if faults:
         message = f"{stopped}The samples have not converged: {'; '.join(faults)}. {' '.join(cures)}"
         yield FitWarning("posterior_unconverged", None, message)

@@ -97,7 +97,8 @@ class Sampling:
         """
         import xarray  # It takes half a second.
 
-        axes, variables = ("chain", "draw"), {}
+        axes = ("chain", "draw")
+        variables = {}
         for name, marginal in self.marginals.items():
             figures = {
                 "r_hat": marginal.r_hat,

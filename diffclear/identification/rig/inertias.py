@@ -43,38 +43,57 @@ def uncertain_bodies(
     """
     factors: dict[str, float] = {}
     for pattern in sorted(filter(is_whole_body, uncertain), key=lambda key: -key.count("*")):
+        wanted = pattern.removeprefix("bodies.")
         with located(pattern):
-            wanted = pattern.removeprefix("bodies.")
-            matches = re.compile(".*".join(map(re.escape, wanted.split("*")))).fullmatch
-            if not (names := list(filter(matches, mechanism.bodies))):
-                raise InputError(f"there is no such body. {suggest(wanted, mechanism.bodies)}")
+            names = _matching_bodies(mechanism, wanted)
             if isinstance(uncertain[pattern], list | tuple):
                 raise InputError('takes a share such as "20 %", or a ratio such as { factor = 2 }.')
-            factor = factors_of(uncertain[pattern])[1]
-        keys = [*fitted]
-        for other in uncertain:
-            with located(other):
-                keys += [] if is_whole_body(other) else matching_keys(mechanism, other)
-        taken = {key.split(".")[1] for key in keys if key.startswith("bodies.")}
+            _, factor = factors_of(uncertain[pattern])
+        taken = _bodies_with_unknowns(mechanism, uncertain, fitted)
         if wanted in taken or (wanted in names and mechanism.bodies[wanted].mass == 0):
             problem = "has no mass, or a value that is fitted or uncertain on its own. Remove one."
             raise InputError(problem, pattern)
-        movable = _moving_bodies(mechanism) - taken
         if wanted in names and mechanism.bodies[wanted].beam is not None:
             problem = (
                 "is a beam. Give tolerances to its mass and its beam.bending_stiffness instead."
             )
             raise InputError(problem, pattern)
-        rigid = [n for n in names if n in movable and mechanism.bodies[n].beam is None]
-        factors |= {name: factor for name in rigid if mechanism.bodies[name].mass > 0}
+        movable = _moving_bodies(mechanism) - taken
+        for name in names:
+            body = mechanism.bodies[name]
+            if name in movable and body.beam is None and body.mass > 0:
+                factors[name] = factor
     return factors
+
+
+def _matching_bodies(mechanism: Mechanism, wanted: str) -> list[str]:
+    """Name the bodies that match `wanted`, in which `*` stands for any text."""
+    expression = ".*".join(re.escape(piece) for piece in wanted.split("*"))
+    names = [name for name in mechanism.bodies if re.fullmatch(expression, name)]
+    if not names:
+        raise InputError(f"there is no such body. {suggest(wanted, mechanism.bodies)}")
+    return names
+
+
+def _bodies_with_unknowns(
+    mechanism: Mechanism, uncertain: Mapping[str, Tolerance], fitted: Collection[str]
+) -> set[str]:
+    """Name the bodies that have a value which is `fitted`, or `uncertain` on its own."""
+    keys = list(fitted)
+    for pattern in uncertain:
+        if not is_whole_body(pattern):
+            with located(pattern):
+                keys += matching_keys(mechanism, pattern)
+    return {key.split(".")[1] for key in keys if key.startswith("bodies.")}
 
 
 def _moving_bodies(mechanism: Mechanism) -> set[str]:
     """Return the names of the bodies that are not welded to the ground."""
     fixed = {GROUND}
-    for joint in map(mechanism.joints.__getitem__, mechanism.topology().tree):
-        fixed |= {joint.child} if joint.parent in fixed and not joint.motions() else set()
+    for name in mechanism.topology().tree:
+        joint = mechanism.joints[name]
+        if joint.parent in fixed and not joint.motions():
+            fixed.add(joint.child)
     return mechanism.bodies.keys() - fixed
 
 
@@ -124,15 +143,13 @@ def inertial_allowances(
     nominal, nominal_jacobian = map(np.asarray, _values_and_jacobian(body, np.zeros(10)))
     values, jacobian = map(np.asarray, _values_and_jacobian(body, deformation))
     margins = Z95 * np.sqrt(np.abs(np.diag(jacobian @ covariance @ jacobian.T)))
-    rows = np.c_[
-        values, margins, nominal, np.linalg.norm(nominal_jacobian * widths, axis=1)
-    ].tolist()
-    return {
-        key: Allowance(
-            value, unit, (value - margin, value + margin), (centre - width, centre + width)
-        )
-        for (key, unit), (value, margin, centre, width) in zip(_UNITS.items(), rows, strict=True)
-    }
+    allowed = np.linalg.norm(nominal_jacobian * widths, axis=1)
+    rows = np.c_[values, margins, nominal, allowed].tolist()
+    allowances = {}
+    for (key, unit), (value, margin, centre, width) in zip(_UNITS.items(), rows, strict=True):
+        interval = (value - margin, value + margin)
+        allowances[key] = Allowance(value, unit, interval, (centre - width, centre + width))
+    return allowances
 
 
 def determined_combinations(covariance: np.ndarray, precisions: np.ndarray) -> int:

@@ -39,7 +39,8 @@ class SensorErrors(NamedTuple):
         drifts = np.zeros((*measured.shape, 2))
         ramp = (times - times.mean()) / np.ptp(times)
         for sensor, signal in enumerate(measured.T):
-            if (present := np.isfinite(signal)).any():
+            present = np.isfinite(signal)
+            if present.any():
                 filled = np.interp(times, times[present], signal[present])
                 integral = cumulative_trapezoid(filled - filled.mean(), times, initial=0)
                 drifts[:, sensor, 0] = -rate * (integral - integral.mean())
@@ -57,12 +58,12 @@ class SensorErrors(NamedTuple):
 
     def delayed(self, signals: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Apply the delays to `(times, sensors)` readings, or to a derivative of them."""
-        delays = coefficients[::3]
+        delays = coefficients[::COEFFICIENTS]
         return signals + delays * self._lags(signals) if delays.any() else signals
 
     def applied(self, readings: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Return the first rows of a recording's readings as they would be recorded."""
-        drifts = self.drifts[: len(readings)] * coefficients.reshape(-1, 3)[:, 1:]
+        drifts = self.drifts[: len(readings)] * coefficients.reshape(-1, COEFFICIENTS)[:, 1:]
         return self.delayed(readings, coefficients) + drifts.sum(axis=2)
 
     def jacobian(self, readings: np.ndarray) -> np.ndarray:

@@ -298,7 +298,7 @@ class Search:
         """Free the faults that the residuals call for and descend again, for as long as any do."""
         while not found.is_at_the_noise:
             misfit = found.misfit
-            # A fault's last coordinate stands for it, since a population tries only its first.
+            # A fault's last coordinate stands for it: the population may try only the first few.
             tried = {*self._options.held, *self._starts.searched_indices()}
             tried |= {fault.indices[-1] for fault in found.faults}
             absent = [fault for fault in self._problem.faults if fault.indices[-1] not in tried]

@@ -8,7 +8,7 @@ from ..._errors import ComputationError
 from ..._fields import Role
 from ..assessment import equilibrated_inverse
 from ..descent import Candidate
-from ..ensemble import BATCH, residual_tables
+from ..ensemble import BATCH, residual_tables, succeeded
 from ..parameters import PriorRows, sobol_points
 from ..problem import Problem
 from ..rig.kinds import FaultKind
@@ -136,12 +136,12 @@ class Starts:
         count = min(max(self._budget.trials(stretch, 0.1), 8), max(most, 1))
         points = np.vstack([self._trial_points(count), self._one_loose_at_a_time()])
         tables = self._tables(stretch, points)
-        succeeded = _succeeded(tables)
-        if not succeeded.any():
+        is_finite = succeeded(tables)
+        if not is_finite.any():
             reason = stretch.status(points[0]).message
             raise ComputationError(f"every trial point failed to simulate: {reason}")
-        points = points[succeeded]
-        tables = [table[..., succeeded] for table in tables]
+        points = points[is_finite]
+        tables = [table[..., is_finite] for table in tables]
 
         # An error may grow along a run, and a long stretch then hides the good runs.
         rankings = [self._ranked(stretch, points, tables)]
@@ -166,13 +166,13 @@ class Starts:
             points.extend(line)
         points = np.array(points)
         tables = self._tables(whole, points)
-        if not _succeeded(tables).any():
+        if not succeeded(tables).any():
             raise ComputationError(whole.status(centre).message)
         return self._adopted(self._ranked(whole, points, tables))
 
     def _ranked(self, stretch: Stretch, points: np.ndarray, tables: list[np.ndarray]) -> _Ranking:
         """Rank `points` by their residual `tables`, as weighed by the first run that succeeded."""
-        first = np.argmax(_succeeded(tables))
+        first = np.argmax(succeeded(tables))
         misfit = Misfit.of(stretch, [table[..., first] for table in tables], self._prior)
         scores = misfit.scores(stretch.transformed(tables), points)
         population = Population.best_of(points, scores, BATCH)
@@ -314,8 +314,3 @@ class Starts:
                 point[index] = scaling.point(level * scaling.upper)[index]
                 points.append(point)
         return np.array(points)
-
-
-def _succeeded(tables: list[np.ndarray]) -> np.ndarray:
-    """Return a mask of the runs that are finite in every `(times, sensors, runs)` table."""
-    return np.all([np.isfinite(table).all(axis=(0, 1)) for table in tables], axis=0)

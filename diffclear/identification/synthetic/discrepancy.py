@@ -49,15 +49,16 @@ class Regression(NamedTuple):
     @classmethod
     def of(cls, coordinates: np.ndarray, runs: np.ndarray, observed: np.ndarray) -> "Regression":
         """Regress `runs` on `coordinates`, which must have zero mean and unit covariance."""
-        (count, size), mean = coordinates.shape, runs.mean(axis=0)
+        count, size = coordinates.shape
+        mean = runs.mean(axis=0)
         runs = runs - mean
         slopes = coordinates.T @ runs / count
         scatter = (runs - coordinates @ slopes) ** 2
         variance = scatter.sum(axis=0) / (count - size - 1) + 1e-12
+        # Explained over residual variance. It is about 1 if the unknowns have no effect.
         f_ratio = float(_mean(np.sum(slopes**2, axis=0) * count / size / variance))
-        return cls(
-            runs, observed - mean, slopes, scatter, variance, max(1 - 1.1 / (f_ratio + 1e-9), 0.0)
-        )
+        relevance = max(1 - 1.1 / (f_ratio + 1e-9), 0.0)
+        return cls(runs, observed - mean, slopes, scatter, variance, relevance)
 
     def excess(self, squares: np.ndarray, weights: np.ndarray | float) -> float:
         """Return by how much the weighted mean of `squares` exceeds that of an ordinary run."""
@@ -73,8 +74,10 @@ def _mean(values: np.ndarray) -> np.ndarray:
 class BandError(NamedTuple):
     """The model's error in one band. Powers are sums of squares, in units of the noise."""
 
-    variances: tuple[np.ndarray, np.ndarray]
-    """The variance that the error adds to each statistic of the waveform, and of the powers."""
+    waveform_variances: np.ndarray
+    """The variance that the error adds to each statistic of the waveform."""
+    power_variances: np.ndarray
+    """The same for each of the powers."""
     size: int
     """The number of the band's coefficients."""
     power: float
@@ -104,7 +107,7 @@ class BandError(NamedTuple):
 
 def by_signal(errors: Mapping[BandKey, BandError]) -> dict[tuple[int, int], list[BandError]]:
     """Group the bands by the indices of their recording and sensor, from the lowest octave up."""
-    signals = dict[tuple[int, int], list[BandError]]()
+    signals: dict[tuple[int, int], list[BandError]] = {}
     for key in sorted(errors):
         signals.setdefault((key.recording, key.sensor), []).append(errors[key])
     return signals
@@ -112,12 +115,11 @@ def by_signal(errors: Mapping[BandKey, BandError]) -> dict[tuple[int, int], list
 
 def _explained_powers(bands: Sequence[BandError]) -> np.ndarray:
     """Return each band's power, which counts only as far as the model explains it well."""
-    return np.array(
-        [
-            band.power * (band.loudness == 0) * max(1 - band.share / UNEXPLAINED_SHARE, 0)
-            for band in bands
-        ]
-    )
+    powers = np.zeros(len(bands))
+    for index, band in enumerate(bands):
+        if band.loudness == 0:
+            powers[index] = band.power * max(1 - band.share / UNEXPLAINED_SHARE, 0)
+    return powers
 
 
 def main_band(bands: Sequence[BandError]) -> int:
@@ -142,7 +144,8 @@ def believed(errors: Mapping[BandKey, BandError]) -> dict[BandKey, bool]:
     """
     is_believed = {}
     for signal, bands in by_signal(errors).items():
-        main, is_cut_off = main_band(bands), False
+        main = main_band(bands)
+        is_cut_off = False
         for octave, band in enumerate(bands):
             is_cut_off |= octave >= main and not band.is_explained
             is_believed[BandKey(*signal, octave)] = band.is_explained and not is_cut_off
@@ -183,17 +186,18 @@ def band_error(
     log_power_errors = powers.observed - at @ powers.slopes
     power = float(np.expm1(observed.powers[0])) * observed.size
     throughout = powers.variance * powers.excess(log_power_errors**2, 1 / powers.variance)
-    power_error = np.maximum(throughout, log_power_errors**2 - 4 * powers.variance) * max(
-        len(log_power_errors) / 2, 1
-    )
+    singly = log_power_errors**2 - 4 * powers.variance
+    power_error = np.maximum(throughout, singly) * max(len(log_power_errors) / 2, 1)
     # A band whose waveform is missed says as little by its power.
     power_error += len(log_power_errors) * unexplained / (power + observed.size)
-    is_far = abs(log_power_errors[0]) > np.log(_POWER_RATIO) + 2 * np.sqrt(powers.variance[0])
+    overall = log_power_errors[0]  # The first of the powers is that of the whole band.
+    is_far = abs(overall) > np.log(_POWER_RATIO) + 2 * np.sqrt(powers.variance[0])
     return BandError(
-        (error, power_error),
-        observed.size,
-        power,
-        unexplained,
-        log_power_errors,
-        int(np.sign(log_power_errors[0]) * is_far),
+        waveform_variances=error,
+        power_variances=power_error,
+        size=observed.size,
+        power=power,
+        unexplained=unexplained,
+        log_power_errors=log_power_errors,
+        loudness=int(np.sign(overall)) if is_far else 0,
     )

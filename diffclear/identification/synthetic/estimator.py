@@ -1,6 +1,7 @@
 """`SyntheticLikelihood`: the estimator for a rig that no run of the model can follow."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from .. import diagnosis
 from ..assessment import FAULTY, Evidence, Rival
 from ..ensemble import BATCH
 from ..estimator import AbstractEstimator, Options, Solution
-from ..parameters import PriorRows
 from ..pilot import piloted
 from ..problem import Problem
 from ..rig.rig import Rig
@@ -24,19 +24,24 @@ from .runs import Runner, Runs
 from .statistics import BandKey, OctaveBand
 from .truncated import Normal
 
-_ROUNDS = (10, 16)
-"""The fewest and the most rounds. Between these, they end once the estimates have settled."""
+_FEWEST_ROUNDS = 10
+_MOST_ROUNDS = 16
+"""Between these two, the rounds end once the estimates have settled."""
 
 _RUNS_PER_UNKNOWN = 6
+"""A round has at least so many runs for each unknown."""
+
 _WORK = 3e7
-"""A round has at least so many runs for each unknown, and more if they fit within this work."""
+"""It has more if they fit within this work, in solver steps times states."""
 
 _LOOSEST = 1e-5
 """The solver's tolerance. Runs that are compared by their statistics need no tighter one."""
 
-_WIDENING, _CONTRACTION = 1.2, 3.0
-"""The next round's points are spread this much wider than the likelihood, so that they surround the
-truth, and at most this much narrower than the last round's."""
+_WIDENING = 1.2
+"""The next round's points are spread this much wider than the likelihood, to surround the truth."""
+
+_CONTRACTION = 3.0
+"""They are at most this much narrower than the last round's."""
 
 _TRIMMED = 0.2
 """This share of the runs is left out as least like the rest. A few wild ones would dominate."""
@@ -82,7 +87,8 @@ class SyntheticLikelihood(AbstractEstimator):
         tolerance = max(float(problem.study.solver.tolerance), _LOOSEST)
         problem, cost = piloted(problem, prior, tolerance, options.rng)
         fewest = _RUNS_PER_UNKNOWN * max(int(prior.free.sum()), 12)
-        count = BATCH * -(-int(max(min(_WORK / cost, self.runs), fewest)) // BATCH)
+        wanted = int(max(min(_WORK / cost, self.runs), fewest))
+        count = BATCH * math.ceil(wanted / BATCH)
         with nullcontext() if options.client is None else connected(options.client) as cluster:
             runner = Runner(problem, prior, options.rng, cluster, options.device)
             rounds, belief, likelihood = _rounds(runner, max(count, 2 * fewest), count)
@@ -94,18 +100,22 @@ class SyntheticLikelihood(AbstractEstimator):
         warnings = [] if has_missed or not is_quieter(errors) else diagnosis.about_quiet(problem)
         precision = evidence.information[0] + np.diag(prior.weights**2 + 0.01)
         variances = np.diag(np.linalg.inv(precision))
-        return Solution(
-            problem,
-            point,
-            prior,
-            evidence,
-            problem.runs(point),
-            range(len(problem.noise)) if has_missed else (),
+
+        def profile(index: int, start: np.ndarray) -> float:
             # The likelihood is normal by construction, and so its profiles are parabolas.
-            lambda index, start: (start[index] - point[index]) ** 2 / variances[index],
-            float(problem.study.solver.tolerance),
-            problem.duration,
-            list(warnings),
+            return (start[index] - point[index]) ** 2 / variances[index]
+
+        return Solution(
+            problem=problem,
+            point=point,
+            prior=prior,
+            evidence=evidence,
+            trajectories=problem.runs(point),
+            missed=range(len(problem.noise)) if has_missed else (),
+            profile=profile,
+            tolerance=float(problem.study.solver.tolerance),
+            horizon=problem.duration,
+            warnings=list(warnings),
             is_followed=False,
         )
 
@@ -113,24 +123,21 @@ class SyntheticLikelihood(AbstractEstimator):
 def _rounds(runner: Runner, first_count: int, count: int) -> tuple[list[Round], Normal, Likelihood]:
     """Run the rounds. Return them, what was believed before them, and the last likelihood."""
     problem = runner.problem
-    free = PriorRows(*(field[runner.prior.free] for field in runner.prior))
+    free = runner.prior.part(runner.prior.free)
     # A bounded parameter is uniform. Its slight curvature only keeps the matrix regular.
     precision = np.maximum(free.weights**2, 0.1)
-    observed = {
-        key: band
-        for index, forward in enumerate(problem.forwards)
-        for key, band in statistics.observed(forward, index).items()
-    }
-    belief = ringing_prior(
-        runner, observed, Normal(np.diag(precision), precision * free.centre), first_count
-    )
+    prior = Normal(np.diag(precision), precision * free.centre)
+    observed: dict[BandKey, OctaveBand] = {}
+    for index, forward in enumerate(problem.forwards):
+        observed |= statistics.observed(forward, index)
+    belief = ringing_prior(runner, observed, prior, first_count)
     proposal = belief
     point = truncated.mode(belief)
     rounds: list[Round] = []
     earlier = None
     while True:
         text = f"comparing with many runs, round {len(rounds) + 1}"
-        problem.monitor.report(text, len(rounds) / _ROUNDS[1])
+        problem.monitor.report(text, len(rounds) / _MOST_ROUNDS)
         fresh = runner.run(truncated.draw(proposal, count if rounds else first_count, runner.rng))
         # The last round's runs are used again, unless they spanned the whole of the bounds.
         emulator = _emulator(fresh.joined(earlier) if earlier else fresh, observed)
@@ -156,8 +163,10 @@ def _emulator(runs: Runs, observed: Mapping[BandKey, OctaveBand]) -> Emulator:
 
 def _has_settled(rounds: Sequence[Round], judged: np.ndarray) -> bool:
     """Whether the last four rounds agree on the `judged` coordinates, and no longer narrow."""
-    if not _ROUNDS[0] <= len(rounds) < _ROUNDS[1]:
-        return len(rounds) >= _ROUNDS[1]
+    if len(rounds) < _FEWEST_ROUNDS:
+        return False
+    if len(rounds) >= _MOST_ROUNDS:
+        return True
     points = np.array([past.point[judged] for past in rounds[-4:]])
     before = rounds[-3].deviations[judged]
     now = rounds[-1].deviations[judged]
@@ -214,5 +223,6 @@ def _record_checkpoint(
     """Add a round to the fit's history, with the misfit that noise and model error would leave."""
     sizes = np.array([error.size for error in errors.values()])
     unexplained = sum(error.unexplained for error in errors.values())
-    share = np.average([*map(believed(errors).__getitem__, errors)], weights=sizes)
+    is_believed = believed(errors)
+    share = np.average([is_believed[key] for key in errors], weights=sizes)
     problem.note(point, 1 + unexplained / sizes.sum(), float(share))

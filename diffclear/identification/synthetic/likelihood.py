@@ -8,6 +8,7 @@ only what it can predict.
 """
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -29,7 +30,8 @@ class Emulator:
     """The runs' statistics as linear functions of the unknowns, beside the recording's."""
 
     def __init__(self, runs: Runs, observed: Mapping[BandKey, OctaveBand]) -> None:
-        self.observed, self.centre = observed, runs.points.mean(axis=0)
+        self.observed = observed
+        self.centre = runs.points.mean(axis=0)
         root = np.linalg.cholesky(np.atleast_2d(np.cov(runs.points.T, ddof=0)))
         self.whitening = linalg.solve_triangular(root, np.eye(len(root)), lower=True)
         """The map from a point, less `centre`, to coordinates in which the runs are white."""
@@ -57,6 +59,47 @@ class Emulator:
         }
 
 
+class _Statistics(NamedTuple):
+    """Weighted statistics. Each field has an entry for each of them along its last axis."""
+
+    runs: np.ndarray
+    observed: np.ndarray
+    error: np.ndarray
+    """The variance that the model's error adds."""
+    octaves: np.ndarray
+    times: np.ndarray
+    """When in the record each is, from 0 to 1, or NaN if it spans the whole."""
+
+
+def _band_statistics(
+    emulator: Emulator, key: BandKey, error: BandError, *, is_believed: bool, is_quiet: bool
+) -> _Statistics:
+    """Weigh one band's waveform and powers, and return those that have any weight."""
+    waveform, powers = emulator.regressions[key]
+    power_variances = error.power_variances
+    are_powers_used = is_believed
+    # A record that is only ever quieter than the model is evidence of the values, and no error.
+    if is_quiet and error.loudness < 0:
+        power_variances = error.log_power_errors**2 / 4
+        are_powers_used = True
+
+    def weights_of(part: Regression, variances: np.ndarray, is_used: bool) -> np.ndarray:
+        relevance = part.relevance if is_used else 0.0
+        return np.sqrt(relevance / (_SHRINKAGE * part.variance + variances))
+
+    of_waveform = weights_of(waveform, error.waveform_variances, is_believed)
+    of_powers = weights_of(powers, power_variances, are_powers_used)
+    weights = np.concatenate([of_waveform, of_powers])
+    statistics = _Statistics(
+        runs=np.hstack([waveform.runs, powers.runs]) * weights,
+        observed=np.hstack([waveform.observed, powers.observed]) * weights,
+        error=np.hstack([error.waveform_variances, power_variances]) * weights**2,
+        octaves=np.full(len(weights), key.octave),
+        times=statistic_times(emulator.observed[key]),
+    )
+    return _Statistics(*(field[..., weights > 0] for field in statistics))
+
+
 class Likelihood:
     """The likelihood of the recording's statistics, in the bands where the model is believed.
 
@@ -64,64 +107,51 @@ class Likelihood:
     """
 
     def __init__(self, emulator: Emulator, point: np.ndarray) -> None:
-        self.errors = errors = emulator.errors(point)
+        self.errors = emulator.errors(point)
         self._emulator = emulator
-        is_quiet, is_believed = is_quieter(errors), believed(errors)
-        columns = []
-        for key, regressions in emulator.regressions.items():
-            error = errors[key]
-            variances = [*error.variances]
-            trusted = [is_believed[key]] * 2
-            if is_quiet and error.loudness < 0:
-                variances[1], trusted[1] = error.log_power_errors**2 / 4, True
-            weights = np.concatenate(
-                [
-                    np.sqrt(trust * part.relevance / (_SHRINKAGE * part.variance + variance))
-                    for part, variance, trust in zip(regressions, variances, trusted, strict=True)
-                ]
-            )
-            table = (
-                np.hstack([part.runs for part in regressions]) * weights,
-                np.hstack([part.observed for part in regressions]) * weights,
-                np.hstack(variances) * weights**2,
-                np.full(len(weights), key.octave),
-                statistic_times(emulator.observed[key]),
-            )
-            columns.append([field[..., weights > 0] for field in table])
-        self._runs, self._observed, self._error, self._octaves, self._times = (
-            np.hstack(field) for field in zip(*columns, strict=True)
-        )
-        self._gram = self._runs @ self._runs.T
+        is_quiet = is_quieter(self.errors)
+        is_believed = believed(self.errors)
+        bands = [
+            _band_statistics(emulator, key, error, is_believed=is_believed[key], is_quiet=is_quiet)
+            for key, error in self.errors.items()
+        ]
+        self._statistics = _Statistics(*(np.hstack(field) for field in zip(*bands, strict=True)))
+        self._gram = self._statistics.runs @ self._statistics.runs.T
 
     def normal(self, without: np.ndarray | None = None) -> Normal:
         """Return the likelihood over the unit cube, less any statistics in the mask `without`."""
-        emulator, runs, gram = self._emulator, self._runs, self._gram
+        emulator = self._emulator
+        runs = self._statistics.runs
         truths = emulator.coordinates
         count, size = truths.shape
         kept = np.ones(runs.shape[1], dtype=bool) if without is None else ~without
         if not kept.any():
             return Normal(np.zeros((size, size)), np.zeros(size))
-        gram = gram - runs[:, ~kept] @ runs[:, ~kept].T
+
+        # The ridge regression is solved in its dual form, which has a row for each run.
+        gram = self._gram - runs[:, ~kept] @ runs[:, ~kept].T
         # The second term frees the intercept, so that leaving a run out moves the mean too.
         inverse = np.linalg.inv(gram + count * np.eye(count)) - 1 / count**2
         duals = inverse @ truths
         gains = runs.T @ duals * kept[:, None]
+        # What each run's summaries would be if it had been left out, in closed form.
         summaries = truths * count / (count - 1) - duals / np.diag(inverse)[:, None]
 
+        # The summaries are then taken to be linear in the truth, with a normal scatter.
         offset = summaries.mean(axis=0)
         response = truths.T @ summaries / count
         scatter = summaries - offset - truths @ response
         covariance = scatter.T @ scatter / (count - 2 * size - 2)
-        covariance += gains.T @ (gains * self._error[:, None]) + 1e-14 * np.eye(size)
+        covariance += gains.T @ (gains * self._statistics.error[:, None]) + 1e-14 * np.eye(size)
         jacobian = response.T @ emulator.whitening
         weighted = np.linalg.solve(covariance, jacobian)
-        target = self._observed @ gains - offset + jacobian @ emulator.centre
+        target = self._statistics.observed @ gains - offset + jacobian @ emulator.centre
         precision = jacobian.T @ weighted
         return Normal((precision + precision.T) / 2, weighted.T @ target)
 
     def without_each_part(self) -> Iterator[Normal]:
         """Yield the likelihood without each octave in turn, and then each stretch of time."""
-        for octave in np.unique(self._octaves):
-            yield self.normal(self._octaves == octave)
+        for octave in np.unique(self._statistics.octaves):
+            yield self.normal(self._statistics.octaves == octave)
         for stretch in range(_STRETCHES):
-            yield self.normal(np.floor(self._times * _STRETCHES) == stretch)
+            yield self.normal(np.floor(self._statistics.times * _STRETCHES) == stretch)

@@ -33,10 +33,14 @@ def ringing_prior(
     That takes two rounds of `count` runs, of which the second closes in on the first's best. If
     there is no such parameter, `prior` itself is returned.
     """
-    problem, guess = runner.problem, prior
+    problem = runner.problem
     names = problem.reported.items()
     indices = [index for index, name in names if _TUNING_KEYS.match(problem.unknowns.keys[name])]
-    for widening in (2.0, 1.0) if indices else ():
+    if not indices:
+        return prior
+    is_tuning = np.isin(np.flatnonzero(runner.prior.free), indices)
+    guess = prior
+    for widening in (2.0, 1.0):
         problem.monitor.report("looking for the ringing", 0.0)
         runs = runner.run(truncated.draw(guess, count, runner.rng))
         order = np.argsort(-_spectral_similarity(runs, observed))
@@ -46,7 +50,7 @@ def ringing_prior(
             1.5 * np.median(np.abs(best - centre), axis=0),
             _least_deviations(problem, runner.whole(centre))[runner.prior.free],
         )
-        precision = np.isin(np.flatnonzero(runner.prior.free), indices) / (widening * spread) ** 2
+        precision = is_tuning / (widening * spread) ** 2
         guess = prior + Normal(np.diag(precision), precision * centre)
     return guess
 
@@ -67,12 +71,10 @@ def _spectral_similarity(runs: Runs, observed: Mapping[BandKey, OctaveBand]) -> 
     for signal in sorted({band_key[:2] for band_key in observed}):
         # The lowest bands are too short to have a spectrum. They hold the gross motion.
         keys = [key for key in observed if key[:2] == signal and spectrum(observed[key]).size]
-        if keys:
-            record, model = (
-                np.concatenate([spectrum(bands[key]) for key in keys], axis=-1)
-                for bands in (observed, runs.bands)
-            )
-            similarity += np.sqrt(model / model.sum(axis=1)[:, None]) @ np.sqrt(
-                record / record.sum()
-            )
+        if not keys:
+            continue
+        record = np.concatenate([spectrum(observed[key]) for key in keys], axis=-1)
+        model = np.concatenate([spectrum(runs.bands[key]) for key in keys], axis=-1)
+        model_shares = model / model.sum(axis=1)[:, None]
+        similarity += np.sqrt(model_shares) @ np.sqrt(record / record.sum())
     return similarity

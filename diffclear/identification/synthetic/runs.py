@@ -1,13 +1,14 @@
 """The runs of a synthetic likelihood, of which only the statistics are kept."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._errors import ComputationError
 from ...sweeps.cluster import Cluster
-from ..ensemble import BATCH, is_batched, residual_tables
+from ..ensemble import BATCH, is_batched, residual_tables, succeeded
 from ..forward import Window
 from ..parameters import PriorRows
 from ..problem import Problem
@@ -33,12 +34,11 @@ class Runs(NamedTuple):
 
     def joined(self, other: "Runs") -> "Runs":
         """Return these runs followed by the `other` ones."""
-        bands = {
-            key: OctaveBand(
-                np.vstack([a.waveform, b.waveform]), np.vstack([a.powers, b.powers]), a.size
-            )
-            for (key, a), b in zip(self.bands.items(), other.bands.values(), strict=True)
-        }
+        bands = {}
+        for key, band in self.bands.items():
+            waveform = np.vstack([band.waveform, other.bands[key].waveform])
+            powers = np.vstack([band.powers, other.bands[key].powers])
+            bands[key] = OctaveBand(waveform, powers, band.size)
         return Runs(np.vstack([self.points, other.points]), bands)
 
 
@@ -64,15 +64,14 @@ class Runner:
         Raises:
             ComputationError: If too few succeed for a regression.
         """
-        first, *others = map(self._run, np.split(points, range(_AT_ONCE, len(points), _AT_ONCE)))
-        for other in others:
-            first = first.joined(other)
-        if len(first.points) < max(len(points) // 2, 2 * points.shape[1] + 10):
+        groups = np.split(points, range(_AT_ONCE, len(points), _AT_ONCE))
+        runs = functools.reduce(Runs.joined, [self._run(group) for group in groups])
+        if len(runs.points) < max(len(points) // 2, 2 * points.shape[1] + 10):
             forward = self.problem.forwards[0]
             status = forward.status(Window(0, len(forward), self.whole(points[0])[forward.used]))
             reason = "they ran out of steps." if status.ok else status.message
             raise ComputationError(f"most trial points failed to simulate: {reason}")
-        return first
+        return runs
 
     def _run(self, points: np.ndarray) -> Runs:
         forwards = self.problem.forwards
@@ -83,9 +82,9 @@ class Runner:
             cluster=self.cluster,
             device=self.device,
         )
-        succeeded = np.all([np.isfinite(table).all(axis=(0, 1)) for table in tables], axis=0)
+        is_finite = succeeded(tables)
         bands = {}
         for index, (forward, table) in enumerate(zip(forwards, tables, strict=True)):
-            residuals = np.moveaxis(table[..., succeeded], -1, 0)
+            residuals = np.moveaxis(table[..., is_finite], -1, 0)
             bands |= simulated(forward, index, residuals, self.rng)
-        return Runs(points[succeeded], bands)
+        return Runs(points[is_finite], bands)

@@ -59,8 +59,10 @@ def _block_means(squares: np.ndarray, count: int) -> np.ndarray:
 
 def _bands(signals: np.ndarray) -> list[OctaveBand]:
     """Split signals, with time on the last axis, into the statistics of each octave."""
-    octaves, kept = [], 0
-    for coefficients in (band.T for band in bands.split(signals.T)):
+    octaves = []
+    kept = 0
+    for band in bands.split(signals.T):
+        coefficients = band.T
         size = coefficients.shape[-1]
         energies = np.asarray(fft.dct(coefficients, norm="ortho")) ** 2
         squares = [
@@ -115,9 +117,10 @@ def _statistics(
     # An offset is not motion, and must not pass for power that the model has explained.
     means = forward.measured.sum(axis=0) / np.maximum(forward.present.sum(axis=0), 1)
     signals = signals - means / forward.noise
-    return {
-        BandKey(recording, sensor, octave): band
-        for sensor, rows in enumerate(forward.present.T)
-        if rows.any()
-        for octave, band in enumerate(_bands(signals[..., sensor].compress(rows, axis=-1)))
-    }
+    by_band = {}
+    for sensor, rows in enumerate(forward.present.T):
+        if rows.any():
+            without_gaps = signals[..., sensor].compress(rows, axis=-1)
+            for octave, band in enumerate(_bands(without_gaps)):
+                by_band[BandKey(recording, sensor, octave)] = band
+    return by_band

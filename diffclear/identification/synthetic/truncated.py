@@ -29,16 +29,23 @@ def mode(normal: Normal) -> np.ndarray:
 
 def draw(normal: Normal, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return `count` independent points, from as many Gibbs chains in whitened coordinates."""
-    root, start = np.linalg.cholesky(normal.precision), np.clip(mode(normal), 1e-9, 1 - 1e-9)
+    root = np.linalg.cholesky(normal.precision)
+    start = np.clip(mode(normal), 1e-9, 1 - 1e-9)
     whitened = np.tile(root.T @ start - np.linalg.solve(root, normal.information), (count, 1))
-    points, axes = np.tile(start, (count, 1)), np.linalg.inv(root)
+    points = np.tile(start, (count, 1))
+    axes = np.linalg.inv(root)
     for index in np.tile(np.arange(len(start)), _SWEEPS):
-        axis, moves = axes[index], np.abs(axes[index]) > 1e-12
+        axis = axes[index]
+        moves = np.abs(axes[index]) > 1e-12
         points -= np.outer(whitened[:, index], axis)
+        # The range of this coordinate that keeps each point in the cube, given the others.
         ends = np.array([face - points[:, moves] for face in (0, 1)]) / axis[moves]
-        low, high = ends.min(axis=0).max(axis=1), ends.max(axis=0).min(axis=1)
+        low = ends.min(axis=0).max(axis=1)
+        high = ends.max(axis=0).min(axis=1)
+        # A standard normal is drawn within that, by inverting its distribution function.
         side = np.where(low > 0, -1, 1)  # Only the lower tail keeps its digits.
-        near, far = ndtr(side * low), ndtr(side * high)
+        near = ndtr(side * low)
+        far = ndtr(side * high)
         drawn = side * ndtri(near + (far - near) * rng.random(count))
         # Beyond even those digits, all of the weight is at the nearer face.
         whitened[:, index] = np.clip(np.where(np.isfinite(drawn), drawn, 0.0), low, high)
