@@ -10,6 +10,7 @@ from .._units import Unit
 from ..recordings.noise import clipping_limits
 from .assessment import Uncertainty
 from .estimator import Solution
+from .key_parts import KeyParts
 from .priors import Prior
 from .problem import Problem
 from .residuals import Residuals, by_sensor
@@ -209,7 +210,7 @@ def _has_moved(allowance: Allowance, prior: Prior) -> bool:
 
 def _described_field(key: str) -> str:
     """Return the last field in `key` that has a phrase of its own, or "" if none has."""
-    fields = key.split(".")[2:]  # Those follow the group and the part's name.
+    fields = KeyParts.of(key).fields
     return next((name for name in reversed(fields) if name in _PHRASES), "")
 
 
@@ -219,12 +220,12 @@ def _is_a_missing_loss(key: str, nominal: float) -> bool:
 
 def _describe_change(key: str, value: float, nominal: float, unit: Unit) -> str:
     """Describe how one value differs from its `nominal` one, in the terms that suit its key."""
-    _, owner, *fields = (*key.split("."), "")
+    group, owner, fields = KeyParts.of(key)
     field = _described_field(key)
     amount = rounded(value / unit.size, unit.symbol)
     if "axis" in fields:
         return f"{owner} is tilted by about {np.degrees(abs(value - nominal)):.1f} deg"
-    if "at" in fields and key.startswith("sensors."):
+    if "at" in fields and group == "sensors":
         return f"{owner} is about {rounded(1e3 * abs(value - nominal), 'mm')} out of its place"
     if "viscous_share" in fields or "mesh_dissipation" in fields:
         return f"The damping of the contact in {owner} has another form than the config says"

@@ -17,6 +17,7 @@ from ..mechanism.mechanism import Mechanism
 from ..recordings.recording import Recording
 from ..simulation.twists import only_twists
 from .forward import ForwardModel, Trajectory, Window
+from .key_parts import KeyParts
 from .model import Model
 from .monitor import Monitor
 from .noise_scale import noise_scale
@@ -142,7 +143,7 @@ class Problem:
         """All the faults that the rig may have."""
         keys_by_part: dict[tuple[FaultKind, str], list[str]] = {}
         for key, kind in self.rig.faults.items():
-            owner = key.split(".")[1]
+            owner = KeyParts.of(key).owner
             keys_by_part.setdefault((kind, owner), []).append(key)
         faults = [
             Fault(kind, owner, recording=0, indices=self.unknowns.indices(keys))
@@ -382,9 +383,15 @@ class Problem:
     def _absent(self, values: Mapping[str, float]) -> set[str]:
         """Return the keys of the fields that only stand for faults, and whose `values` are zero."""
         stated = self.study.mechanism.values()
-        fields = {key: ".".join(key.split(".")[:3]) for key in self.rig.faults}
-        present = {fields[key] for key in fields if key in stated or abs(values[key]) > 1e-15}
-        return set(fields.values()) - present
+        fields = set()
+        present = set()
+        for key in self.rig.faults:
+            parts = KeyParts.of(key)
+            field = f"{parts.group}.{parts.owner}.{parts.field}"
+            fields.add(field)
+            if key in stated or abs(values[key]) > 1e-15:
+                present.add(field)
+        return fields - present
 
     def units(self) -> dict[str, str]:
         """Return the SI unit of each coordinate, by name."""

@@ -12,6 +12,7 @@ from ..mechanism.cycle import rhythms
 from .assessment import Uncertainty
 from .estimator import Solution
 from .findings import rounded
+from .key_parts import KeyParts
 from .problem import Problem
 from .result import Estimate
 from .rig.inertias import deformations, determined_combinations
@@ -50,7 +51,7 @@ def _speeds(solution: Solution) -> Iterator[str]:
         slowest = f"{drawn * min(paces):.4g}"
         fastest = f"{drawn * max(paces):.4g}"
         speed = slowest if slowest == fastest else f"{slowest} to {fastest}"
-        name = key.split(".")[1]
+        name = KeyParts.of(key).owner
         yield f"In {source}, {name} ran at {speed} {symbol}. Its phase was found from the signal"
 
 

@@ -14,6 +14,7 @@ from ..mechanism.mechanism import Mechanism
 from ..mechanism.sensors import DriveSensor
 from ..mechanism.ties import elastic_transmissions
 from ..recordings.recording import Recording
+from .key_parts import KeyParts
 from .result import Checkpoint, Curves, Difference, FitResult, Validation
 from .study import Study
 from .verdict import is_sound
@@ -36,11 +37,11 @@ def _effort_sensors(mechanism: Mechanism) -> list[str]:
 
 def is_of_links(mechanism: Mechanism, key: str) -> bool:
     """Tell whether a key is that of a mesh, or of a sensor other than an effort's."""
-    group, name, field, *_ = (*key.split("."), "", "")
-    if group == "sensors":
-        return name not in _effort_sensors(mechanism)
-    is_gear = group == "joints" and name in elastic_transmissions(mechanism.joints)
-    return is_gear and field in (*MESH_FIELDS, "initial")
+    parts = KeyParts.of(key)
+    if parts.group == "sensors":
+        return parts.owner not in _effort_sensors(mechanism)
+    is_gear = parts.group == "joints" and parts.owner in elastic_transmissions(mechanism.joints)
+    return is_gear and parts.field in (*MESH_FIELDS, "initial")
 
 
 def has_two_sides(study: Study) -> bool:

@@ -19,6 +19,7 @@ from ..recordings.inputs import following, within_inputs
 from ..recordings.recording import Recording
 from ..robotics.limits import Limits
 from ..simulation.solver import Solver
+from .key_parts import KeyParts
 from .parameters import Parameter
 from .priors import Prior, Tolerance, resolve_priors
 from .rig.inertias import deformation_priors, is_whole_body, uncertain_bodies
@@ -298,11 +299,13 @@ class Study:
 
         Such a parameter is not reported as an estimate.
         """
-        group, name, *rest = (*key.split("."), "", "")
-        if self.initial_state != "unknown" or group != "joints" or rest[0] != "initial":
+        parts = KeyParts.of(key)
+        if self.initial_state != "unknown" or parts.group != "joints" or parts.field != "initial":
             return False
-        sets_the_phase = getattr(self.mechanism.joints[name], "speed", None) is not None
-        return not (sets_the_phase and rest[1] in ("angle", "position"))
+        # On a joint that is driven at a speed, the initial position sets the phase for good.
+        has_speed = getattr(self.mechanism.joints[parts.owner], "speed", None) is not None
+        is_position = parts.fields[1:2] in (("angle",), ("position",))
+        return not (has_speed and is_position)
 
     def require_unknowns(self) -> None:
         """Raise `InputError` unless there is something to fit, and a sensor to fit it by."""

@@ -15,6 +15,7 @@ import numpy as np
 from ..._errors import InputError, located, suggest
 from ...mechanism.body import GROUND, Body
 from ...mechanism.mechanism import Mechanism
+from ..key_parts import KeyParts
 from ..priors import Prior, Tolerance, factors_of, matching_keys
 from ..result import Z95, Allowance
 
@@ -84,7 +85,7 @@ def _bodies_with_unknowns(
         if not is_whole_body(pattern):
             with located(pattern):
                 keys += matching_keys(mechanism, pattern)
-    return {key.split(".")[1] for key in keys if key.startswith("bodies.")}
+    return {KeyParts.of(key).owner for key in keys if key.startswith("bodies.")}
 
 
 def _moving_bodies(mechanism: Mechanism) -> set[str]:

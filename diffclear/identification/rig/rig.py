@@ -21,6 +21,7 @@ from ...mechanism.mechanism import Mechanism
 from ...mechanism.sensors import Accelerometer
 from ...mechanism.topology import coupled_joints
 from ...recordings.recording import Recording
+from ..key_parts import KeyParts
 from ..parameters import Effect
 from ..priors import Prior
 from ..study import Study
@@ -176,7 +177,7 @@ def _loaded_joints(study: Study) -> list[str]:
     for key in study.parameters:
         is_play = key in entries and entries[key].spec.role is Role.PLAY
         if key.startswith("joints.") and not is_play:
-            fitted.add(key.split(".")[1])
+            fitted.add(KeyParts.of(key).owner)
     free = [
         name
         for name, joint in joints.items()
