@@ -23,16 +23,17 @@ from ..mechanism.mechanism import Mechanism
 from . import problem as tasks
 from .adaptive import Watcher
 from .batch import suits_lanes
-from .loop import Tape
 from .problem import Inputs, Problem
-from .solve import RawSolution, Restart, Solve, States, Summary, status_of
+from .solve import RawSolution, Restart, Solve, States, Summary, has_succeeded, status_of
 from .solver import Solver
-from .status import Outcome, Status
+from .status import Status
 
 _Tree = TypeVar("_Tree")
 
-_TIGHTENING, _TIGHTEST = 1e-4, 1e-12
-"""Second derivatives are solved at this share of the tolerance, down to where rounding rules."""
+_TIGHTENING = 1e-4
+"""Second derivatives are solved at this share of the tolerance."""
+_TIGHTEST = 1e-12
+"""They are not tightened beyond this tolerance, where rounding rules."""
 
 _CORNER = (
     "second derivatives are refused here, since they would be wrong: the motion crosses a corner "
@@ -40,9 +41,6 @@ _CORNER = (
     "Dahl's or the LuGre law, the rigid solver, and abs, clip or where in your own code have them. "
     "Take differences of jax.grad, or the curvature of Objective.linearize, or use smooth laws."
 )
-
-_Recording = tuple[Tape | None, Array]
-"""The tape of a run, and which of its states it reached."""
 
 
 class Trajectory(NamedTuple):
@@ -74,66 +72,77 @@ def integrate(
         states, summary, seen, _ = solve.run(watcher)
         return Trajectory(states, status_of(mechanism, summary), seen)
     problem = Problem(Inputs(mechanism, start), times, stop, solver).with_closures_hoisted()
-    if solver.gradients == "forward":
-        states, summary = _solve_for_any_mode(problem)
-    else:
-        states, summary = _solve_for_reverse(problem)
+    states, summary = _solve(problem)
     return Trajectory(states, status_of(mechanism, summary), None)
 
 
 @Program
 def _run(problem: Problem) -> tuple[States, Summary]:
-    return problem.do(tasks.run)[:2]
+    solution = problem.do(tasks.run)
+    return solution.states, solution.summary
 
 
 @jax.custom_jvp
-def _solve_for_any_mode(problem: Problem) -> tuple[States, Summary]:
+def _solve(problem: Problem) -> tuple[States, Summary]:
     """Solve, with a rule for derivatives that serves both forward and reverse mode."""
     return batch_first(_run(problem), problem)
 
 
-@partial(_solve_for_any_mode.defjvp, symbolic_zeros=True)
-def _jvp_by_jacobian(
+@partial(_solve.defjvp, symbolic_zeros=True)
+def _solve_jvp(
     primals: tuple[Problem], tangents: tuple[Problem]
 ) -> tuple[tuple[States, Summary], tuple[States, Summary]]:
-    """Find the Jacobian for the inputs that vary, and apply it.
-
-    A loop of unknown length can be differentiated only forwards, but a product with a stored
-    matrix can be transposed. So the same solve serves `jacfwd` and `grad`. With many inputs the
-    values come from a plain run, and the transpose is a reverse pass that forms no Jacobian.
-    """
+    """Return a run, and its change for the given changes of the inputs and the sample times."""
     (problem,) = primals
     (changes,) = tangents
-    solver = problem.solver
-    varies = _is_nonzero(changes.inputs)
-    change = ravel_pytree(eqx.filter(changes.inputs, varies))[0]
-    if not change.size:
-        states, summary = _solve_for_any_mode(problem)
-        tangent = jnp.zeros_like(states)
-    elif change.size <= solver.max_tangents or solver.is_rigid:
-        (states, summary), tangent = _pushed_forward(varies, problem, change)
-    else:
-        states, summary = _solve_for_any_mode(problem)
-        tangent = linear_map(
-            partial(_tangent_of_run, varies),
-            partial(_cotangent_of_run, varies),
-            (problem, summary),
-            change.astype(float),
-            shape=states.shape,
-            budget=change.size / solver.max_tangents,
-        )
+    (states, summary), tangent = _with_tangent(problem, changes.inputs)
     if not isinstance(changes.times, SymbolicZero):
         # A sample that is taken later moves along the trajectory, which needs no solve.
-        if solver.is_rigid:
+        if problem.solver.is_rigid:
             raise InputError(
                 '"moreau" has no derivatives by sample times or delays.', "solver.method"
             )
         tangent += problem.do(tasks.rates, states) * changes.times[:, None]
-    has_failed = ~jnp.isfinite(states) & (summary[1] != Outcome.OK.value)
+    has_failed = ~jnp.isfinite(states) & ~has_succeeded(summary)
     tangent = linear_map(
         _nan_where_failed, _nan_if_used, has_failed, tangent, shape=states.shape, budget=np.inf
     )
     return batch_first((states, summary), problem), (tangent, jnp.zeros_like(summary))
+
+
+def _with_tangent(problem: Problem, changes: Inputs) -> tuple[tuple[States, Summary], States]:
+    """Return a run, and the change in its states as a linear function of the `changes`.
+
+    A loop of unknown length can be differentiated only forwards, but a product with a stored
+    Jacobian can be transposed. So the same solve serves `jacfwd` and `grad`. With many inputs, or
+    with `gradients="reverse"`, the values come from a plain run, and the transpose is a reverse
+    pass that forms no Jacobian.
+    """
+    solver = problem.solver
+    varies = _is_nonzero(changes)
+    change, _ = ravel_pytree(eqx.filter(changes, varies))
+    if not change.size:
+        states, summary = _solve(problem)
+        return (states, summary), jnp.zeros_like(states)
+
+    # The budget is the number of reverse passes that are preferred to one Jacobian.
+    if solver.gradients == "reverse":
+        budget = np.inf
+    elif change.size > solver.max_tangents and not solver.is_rigid:
+        budget = change.size / solver.max_tangents
+    else:
+        return _pushed_forward(varies, problem, change)
+
+    states, summary = _solve(problem)
+    tangent = linear_map(
+        partial(_tangent_of_run, varies),
+        partial(_cotangent_of_run, varies),
+        (problem, summary),
+        change.astype(float),
+        shape=states.shape,
+        budget=budget,
+    )
+    return (states, summary), tangent
 
 
 def _nan_where_failed(has_failed: Array, tangents: States) -> States:
@@ -167,8 +176,11 @@ def _jacobian(
 
     sizes = typical_change(point)
     pushed = partial(push_forward, solve, point, jnp.diag(sizes))
-    has_lanes = suits_lanes(problem.inputs.mechanism, problem.solver)
-    return *(pushed() if has_lanes else in_turn(pushed)), sizes
+    if suits_lanes(problem.inputs.mechanism, problem.solver):
+        jacobian, run = pushed()
+    else:
+        jacobian, run = in_turn(pushed)
+    return jacobian, run, sizes
 
 
 def _tangent_of_run(varies: PyTree[bool], run: tuple[Problem, Summary], change: Array) -> States:
@@ -181,22 +193,55 @@ def _tangent_of_run(varies: PyTree[bool], run: tuple[Problem, Summary], change: 
 def _cotangent_of_run(
     varies: PyTree[bool], run: tuple[Problem, Summary], state_cotangents: States
 ) -> Array:
-    """Transpose `_tangent_of_run`. A batch on a CPU holds only one run's tape at a time."""
+    """Transpose `_tangent_of_run`, by a reverse pass."""
     problem, plain = run
-    perturbed = jax.tree.map(lambda _: False, problem).with_inputs(varies)
 
     def pulled_back() -> Array:
-        (_, summary), recording = _record(perturbed, problem)
-        cotangents = _play_back(recording, (state_cotangents, None), perturbed, problem)
-        return ravel_pytree(cotangents)[0] * _nan_if_failed_alone(summary, plain)
+        taped = _record(varies, problem)
+        gradient = _play_back(varies, problem, taped, state_cotangents)
+        return ravel_pytree(gradient)[0] * _nan_if_failed_alone(taped.summary, plain)
 
+    # Both halves go in one turn, so that a batch on a CPU holds only one run's tape at a time.
     return in_turn(pulled_back)
+
+
+def _record(varies: PyTree[bool], problem: Problem) -> RawSolution:
+    """Tape steps that suit the derivative along one mixture of all the inputs that vary."""
+    point, moved_to = _varying(_tighter_if_twice(problem), varies)
+
+    def solve(point: Array) -> tuple[None, RawSolution]:
+        return None, moved_to(point).do(tasks.run_taped)
+
+    _, taped = in_turn(lambda: push_forward(solve, point, _mixture(point)))
+    return taped
+
+
+def _play_back(
+    varies: PyTree[bool], problem: Problem, taped: RawSolution, state_cotangents: States
+) -> PyTree[Array | None]:
+    """Pull the cotangents of the states back through the taped steps, to the inputs that vary."""
+    varied, fixed = eqx.partition(problem.inputs, varies)
+
+    def states(varied: PyTree[Array | None]) -> States:
+        return problem.with_inputs(eqx.combine(varied, fixed)).do(tasks.replay, taped.tape)
+
+    is_reached = jnp.isfinite(taped.states)
+    reached_cotangents = jnp.where(is_reached, state_cotangents, 0.0)
+
+    def pulled_back() -> PyTree[Array | None]:
+        _, pull_back = jax.vjp(states, varied)
+        return pull_back(reached_cotangents)[0]
+
+    gradient = in_turn(pulled_back)
+    # A failed run spoils the gradient only of a loss that reads the states it never reached.
+    failure = jnp.where(jnp.any(~is_reached & (state_cotangents != 0)), jnp.nan, 1.0)
+    gradient = jax.tree.map(lambda leaf: leaf * failure.astype(leaf.dtype), gradient)
+    return _exact_twice(varies, gradient, problem)
 
 
 def _nan_if_failed_alone(differentiated: Summary, plain: Summary) -> Array:
     """Return one, or NaN if only the solve for the derivatives failed, which no status shows."""
-    is_ok = [summary[1] == Outcome.OK.value for summary in (differentiated, plain)]
-    return jnp.where(is_ok[1] & ~is_ok[0], jnp.nan, 1.0)
+    return jnp.where(has_succeeded(plain) & ~has_succeeded(differentiated), jnp.nan, 1.0)
 
 
 def _varying(problem: Problem, varies: PyTree[bool]) -> tuple[Array, Callable[[Array], Problem]]:
@@ -212,7 +257,9 @@ def _varying(problem: Problem, varies: PyTree[bool]) -> tuple[Array, Callable[[A
 
 def _mixture(point: Array) -> Float[Array, "1 inputs"]:
     """Return one direction in which every input changes, each by about its own size."""
-    return (typical_change(point) * np.random.default_rng(0).uniform(0.5, 1.5, point.size))[None]
+    # Equal shares would cancel wherever only the ratio of two inputs matters.
+    shares = np.random.default_rng(0).uniform(0.5, 1.5, point.size)
+    return (typical_change(point) * shares)[None]
 
 
 def _is_nonzero(changes: PyTree[Array | SymbolicZero]) -> PyTree[bool]:
@@ -231,6 +278,7 @@ def _tighter_if_twice(problem: Problem) -> Problem:
 
 @jax.custom_jvp
 def _tolerance_for_order(tolerance: Array, inputs: Inputs) -> Array:
+    """Return the tolerance. The `inputs` are only there so that their derivative calls the rule."""
     return tolerance
 
 
@@ -260,52 +308,10 @@ def _refuse_corners(
         return None, moved_to(point).do(tasks.meets_corner)
 
     _, meets_corner = in_turn(lambda: push_forward(solve, point, _mixture(point)))
+    # The check must feed the result, or the compiler would drop it.
     one = eqx.error_if(jnp.ones(()), meets_corner, _CORNER)
     second = jax.tree.map(
         lambda leaf: leaf if isinstance(leaf, SymbolicZero) else leaf * one.astype(leaf.dtype),
         second,
     )
     return batch_first(derivative, primals), second
-
-
-@eqx.filter_custom_vjp
-def _solve_for_reverse(problem: Problem) -> tuple[States, Summary]:
-    """Solve, with a rule for reverse mode alone: `_record` a tape, and then `_play_back`."""
-    return batch_first(_run(problem), problem)
-
-
-def _record(perturbed: PyTree[bool], problem: Problem) -> tuple[tuple[States, Summary], _Recording]:
-    """Tape steps that suit the derivative along one mixture of all the inputs that vary."""
-    point, moved_to = _varying(_tighter_if_twice(problem), perturbed.inputs)
-
-    def solve(point: Array) -> tuple[None, RawSolution]:
-        return None, moved_to(point).do(tasks.run_taped)
-
-    _, (states, summary, _, tape) = in_turn(lambda: push_forward(solve, point, _mixture(point)))
-    return batch_first((states, summary), problem), (tape, jnp.isfinite(states))
-
-
-def _play_back(
-    recording: _Recording,
-    cotangents: tuple[States | None, Summary | None],
-    perturbed: PyTree[bool],
-    problem: Problem,
-) -> PyTree[Array | None]:
-    """Pull the cotangents of the states back through the taped steps, to the inputs that vary."""
-    tape, reached = recording
-    varied, fixed = eqx.partition(problem, perturbed)
-    if cotangents[0] is None:
-        return jax.tree.map(jnp.zeros_like, varied)
-
-    def states(varied: PyTree[Array | None]) -> States:
-        return eqx.combine(varied, fixed).do(tasks.replay, tape)
-
-    state_cotangents = jnp.where(reached, cotangents[0], 0.0)
-    gradient = in_turn(lambda: jax.vjp(states, varied)[1](state_cotangents)[0])
-    failure = jnp.where(jnp.any(~reached & (cotangents[0] != 0)), jnp.nan, 1.0)
-    gradient = jax.tree.map(lambda leaf: leaf * failure.astype(leaf.dtype), gradient)
-    return _exact_twice(perturbed.inputs, gradient, problem)
-
-
-_solve_for_reverse.def_fwd(_record)
-_solve_for_reverse.def_bwd(_play_back)

@@ -71,21 +71,30 @@ class Problem(eqx.Module):
             traces[task] = OpenTrace(task, (self, *example), captured, axes)
             return traces[task].shapes
 
+        is_smooth = not self.solver.is_rigid
         states = trace(run).states
-        if not self.solver.is_rigid:
+        if is_smooth:
             trace(rates, states)
-        if captured and self.solver.gradients == "forward":
-            trace(run_pushed, pushed=True)
-        if captured and not self.solver.is_rigid:
-            trace(replay, trace(run_taped, pushed=True).tape)
+        # Without captured values, the other tasks can wait to be traced until they are needed.
         if captured:
+            trace(run_pushed, pushed=True)
+            if is_smooth:
+                tape = trace(run_taped, pushed=True).tape
+                trace(replay, tape)
             trace(meets_corner, pushed=True)
         inputs = dataclasses.replace(self.inputs, captured=tuple(captured))
         return dataclasses.replace(self, inputs=inputs, traces=traces)
 
     def solve(self, *, reversible: bool = False) -> Solve:
-        span = self.inputs.start, self.times, self.stop
-        return Solve(self.inputs.mechanism, *span, self.solver, reversible=reversible)
+        inputs = self.inputs
+        return Solve(
+            inputs.mechanism,
+            inputs.start,
+            self.times,
+            self.stop,
+            self.solver,
+            reversible=reversible,
+        )
 
 
 def run(problem: Problem) -> RawSolution:
@@ -94,7 +103,10 @@ def run(problem: Problem) -> RawSolution:
 
 
 def run_pushed(problem: Problem) -> RawSolution:
-    """Solve under `push_forward`, where the steps must also suit the derivatives."""
+    """Solve under `push_forward`, where the steps must also suit the derivatives.
+
+    The code is that of `run`, but the trace differs, so it is a task of its own.
+    """
     return problem.solve().run()
 
 
@@ -126,4 +138,5 @@ def meets_corner(problem: Problem) -> Array:
     if solver.is_rigid:
         problem = dataclasses.replace(problem, solver=dataclasses.replace(solver, method="auto"))
         system = System(inputs.mechanism)
-    return problem.solve().run(CornerWatcher(system, problem.times[-1] - inputs.start)).seen > 0
+    watcher = CornerWatcher(system, problem.times[-1] - inputs.start)
+    return problem.solve().run(watcher).seen > 0

@@ -151,6 +151,11 @@ class Solve:
         return AdaptiveSolve(self._system, *problem, reversible=self._reversible, taped=taped)
 
 
+def has_succeeded(summary: Summary) -> Array:
+    """Return whether a summary is that of a run which succeeded."""
+    return summary[1] == Outcome.OK.value
+
+
 def status_of(mechanism: Mechanism, summary: Summary) -> Status:
     """Turn a summary into the status that users read."""
     code, steps, part = summary[1:].astype(int)

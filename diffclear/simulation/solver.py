@@ -34,7 +34,8 @@ class _Method(Text):
 
 def _check_diffrax_solver(solver: diffrax.AbstractSolver) -> None:
     """Raise `InputError`, with the cure, unless the solver can take a mechanism's steps."""
-    name, term = type(solver).__name__, diffrax.ODETerm(lambda time, state, _: state)
+    name = type(solver).__name__
+    term = diffrax.ODETerm(lambda time, state, _: state)
     if solver.term_structure not in (diffrax.AbstractTerm, diffrax.ODETerm):
         raise InputError(
             f"{name} needs several terms, as stochastic, IMEX and symplectic solvers do, and a "
@@ -72,9 +73,10 @@ class Solver(Part):
             `diffrax.Bosh3()`.
         max_steps: The number of steps after which a run fails.
         max_step: A cap (s) on the step. Loads need none, since their jumps and pulses are found.
-        gradients: `"forward"` serves every JAX transformation. It carries a tangent through the
-            solve for each number that is differentiated, up to `max_tangents`. `"reverse"` always
-            takes a reverse pass, and serves only `grad` and its kin.
+        gradients: How `grad` and its kin differentiate a solve. `"forward"` carries a tangent
+            through it for each number that is differentiated, up to `max_tangents`. `"reverse"`
+            takes a reverse pass however few they are. Either serves every JAX transformation, but
+            with `"reverse"` `jacfwd` and `jvp` take a plain run as well.
         step: The length (s) of the steps of `"moreau"`. By default it is a hundred-thousandth of
             the run.
         max_iterations: `"moreau"` fails if the forces of one step take more iterations than this to

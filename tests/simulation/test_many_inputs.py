@@ -40,6 +40,21 @@ def test_jacfwd_by_many_inputs_takes_no_reverse_pass(monkeypatch):
     np.testing.assert_allclose(jax.jit(jax.jacfwd(travel))(VALUES), influences(), rtol=1e-7)
 
 
+def test_reverse_gradients_form_no_jacobian_however_few_the_inputs(monkeypatch):
+    def by_mass(mass):
+        push = dc.Force(body="block", direction="x", value=1.0)
+        mechanism = block(forces={"push": push}).with_values({"bodies.block.mass": mass})
+        solver = dc.Solver(gradients="reverse")
+        return dc.simulate(mechanism, [1.0, 2.0], solver, outputs=()).sensors["x"]
+
+    with monkeypatch.context() as patch:
+        patch.delattr(integrate, "_pushed_forward")
+        backwards = jax.jit(jax.jacrev(by_mass))(MASS)
+    exact = -np.array([1.0, 4.0]) / (2 * MASS**2)
+    np.testing.assert_allclose(backwards, exact, rtol=1e-7)
+    np.testing.assert_allclose(jax.jit(jax.jacfwd(by_mass))(MASS), exact, rtol=1e-7)
+
+
 @pytest.mark.slow
 def test_a_hessian_passes_through_the_checkpoints_of_the_reverse_pass():
     def last(values):
