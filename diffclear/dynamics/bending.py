@@ -16,9 +16,9 @@ from jaxtyping import Array
 from ..mechanism.algebra import stacked
 from ..mechanism.holding import default_friction_speeds
 from ..mechanism.mechanism import Mechanism
-from .forward import ForwardDynamics
 from .linear import eliminated
 from .mobility import along, controlled_joints, mobility
+from .multibody import Multibody
 from .start.branches import closed_positions, time_of_drawing
 from .start.freedoms import Freedoms
 
@@ -56,7 +56,7 @@ def _first_frequencies(mechanism: Mechanism) -> dict[str, tuple[Array, Array]]:
     gives = [(name, give) for name, joint in joints.items() for give in joint.gives()]
     directions = [along(mechanism, name, give.index) for name, give in gives]
     directions += [along(mechanism, name) for name in controlled_joints(mechanism)]
-    matrix = mobility(ForwardDynamics(mechanism, time, pose, {}), directions)[:, :-1]
+    matrix = mobility(Multibody(mechanism, time, pose, {}), directions)[:, :-1]
     places = np.arange(len(directions))
     is_play = np.isin(places, [i for i, (_, give) in enumerate(gives) if give.width is not None])
 

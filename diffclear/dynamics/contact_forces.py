@@ -16,7 +16,7 @@ from ..mechanism.carried import contact_masses
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.surfaces import ContactGeometry, Interface, relative_row
 from .forward import ForwardDynamics
-from .mobility import AppliedLoad
+from .multibody import AppliedLoad
 from .spatial import join
 
 

@@ -16,8 +16,9 @@ from ..mechanism.joints.transmission import AbstractTransmission
 from ..mechanism.outputs import OutputValue
 from ..mechanism.points import Point, Share
 from .contact_forces import ContactForce, ContactSite, deflection_scale, sites, smooth_force
-from .forward import AppliedLoad, DynamicsSolution, ForwardDynamics
+from .forward import ForwardDynamics
 from .joint_friction import Bearing, FrictionForce, bearings, solve_joint_friction
+from .multibody import AppliedLoad, DynamicsSolution
 from .snapshot import KinematicSnapshot
 from .spatial import motion_at, split
 
@@ -30,6 +31,10 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
 
     A subclass says where the contact and friction forces come from.
     """
+
+    def __init__(self, dynamics: ForwardDynamics) -> None:
+        super().__init__(dynamics)
+        self.dynamics = dynamics
 
     @property
     @abc.abstractmethod

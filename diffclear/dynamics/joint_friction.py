@@ -28,8 +28,9 @@ from ..mechanism.algebra import (
     unit_row,
 )
 from ..mechanism.surfaces import FrictionElement
-from .forward import AppliedLoad, ForwardDynamics
+from .forward import ForwardDynamics
 from .linear import Factorization, factorize
+from .multibody import AppliedLoad
 from .spatial import join, split
 
 _LEAST_PIVOT = 1e-3

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import jax
@@ -47,29 +48,32 @@ class Layout:
     def __init__(self, joints: JointStates, blank: AuxiliaryStates) -> None:
         self._joints = {name: jax.tree.map(lambda _: 0.0, state) for name, state in joints.items()}
         self.blank = blank
-        self._coordinates = sum(len(group) for state in joints.values() for group in state)
+        self.position_count = sum(len(state.position) for state in joints.values())
+        """The number of the joints' positions, which come first."""
+        velocity_count = sum(len(state.velocity) for state in joints.values())
+        self._coordinates = self.position_count + velocity_count
         self.size = self._coordinates + len(list(_entries(blank)))
 
     def pack(self, joints: Iterable[JointState], auxiliary: AuxiliaryStates | None = None) -> State:
         """Join the states into one vector. The auxiliary ones are zero by default."""
-        entries = [
-            entry for group in zip(*joints, strict=True) for values in group for entry in values
-        ]
-        return stacked([*entries, *_entries(auxiliary or self.blank)])
+        states = list(joints)
+        positions = [entry for state in states for entry in state.position]
+        velocities = [entry for state in states for entry in state.velocity]
+        return stacked([*positions, *velocities, *_entries(auxiliary or self.blank)])
 
     def unpack(self, state: State | np.ndarray) -> tuple[dict[str, JointState], AuxiliaryStates]:
         """Split a vector into the joints' states and the auxiliary ones."""
         entries = iter(unstacked(state) if isinstance(state, jax.Array) else state)
-        groups = [
-            [tuple(next(entries) for _ in values) for values in group]
-            for group in zip(*self._joints.values(), strict=True)
-        ]
+        shapes = self._joints.values()
+        positions = [tuple(islice(entries, len(shape.position))) for shape in shapes]
+        velocities = [tuple(islice(entries, len(shape.velocity))) for shape in shapes]
 
         def taken(zero: Real) -> Real:
+            """Take the next entry, or the next several if the state is a vector."""
             shape = np.shape(zero)
-            return stacked([next(entries) for _ in range(shape[0])]) if shape else next(entries)
+            return stacked(list(islice(entries, shape[0]))) if shape else next(entries)
 
-        joints = dict(zip(self._joints, map(JointState, *groups), strict=True))
+        joints = dict(zip(self._joints, map(JointState, positions, velocities), strict=True))
         return joints, jax.tree.map(taken, self.blank)
 
     def filled(self, **levels: float | Mapping[str, float]) -> AuxiliaryStates:
@@ -79,6 +83,7 @@ class Layout:
         """
         groups = {}
         for name, level in levels.items():
+            # JAX sorts a plain dictionary's keys, and the declared states keep the parts' order.
             prefix = OrderedDict(level) if isinstance(level, Mapping) else level
             groups[name] = jax.tree.map(_raised, prefix, getattr(self.blank, name))
         return self.blank._replace(**groups)
@@ -95,4 +100,7 @@ def _raised(level: float, zeros: object) -> object:
 
 def _entries(auxiliary: AuxiliaryStates) -> Iterator[Real]:
     for leaf in jax.tree.leaves(auxiliary):
-        yield from leaf if getattr(leaf, "ndim", 0) else (leaf,)
+        if getattr(leaf, "ndim", 0):
+            yield from leaf
+        else:
+            yield leaf

@@ -1,7 +1,8 @@
 """What can be read of a mechanism before its forces are known, as a controller reads it."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from jaxtyping import Array, PyTree
@@ -9,15 +10,30 @@ from jaxtyping import Array, PyTree
 from .._errors import InputError, suggest
 from .._fields import Real
 from ..mechanism.algebra import ZERO, Mat, Vec, stacked, total
-from ..mechanism.forces import BodyLoad
+from ..mechanism.forces import BodyLoad, Load
 from ..mechanism.joints.base import JointState
 from ..mechanism.joints.readings import motion_readings
+from ..mechanism.mechanism import Mechanism
 from ..mechanism.names import check_joint
 from ..mechanism.outputs import Output, OutputValue, find_output
 from ..mechanism.points import Frames, Point, Share
+from ..mechanism.states import States
 
-if TYPE_CHECKING:
-    from .forward import ForwardDynamics
+
+class SnapshotSource(Protocol):
+    """What a snapshot reads. `ForwardDynamics` provides it, and shows its forces a snapshot."""
+
+    mechanism: Mechanism
+    time: Real
+    states: dict[str, JointState]
+    declared: Mapping[str, States]
+
+    @property
+    def frames(self) -> Frames: ...
+
+    def exerted(self, name: str) -> list[Load]: ...
+
+    def holding_effort(self, joint: str) -> Real: ...
 
 
 class KinematicSnapshot:
@@ -27,13 +43,15 @@ class KinematicSnapshot:
     raises `InputError`.
     """
 
-    def __init__(self, dynamics: "ForwardDynamics") -> None:
-        self.dynamics, self.mechanism, self.time = dynamics, dynamics.mechanism, dynamics.time
+    def __init__(self, source: SnapshotSource) -> None:
+        self._source = source
+        self.mechanism = source.mechanism
+        self.time = source.time
         self._readings: dict[tuple[str, str], dict[str, OutputValue]] = {}
 
     @property
     def frames(self) -> Frames:
-        return self.dynamics.frames
+        return self._source.frames
 
     def __getitem__(self, key: str) -> Array:
         if not isinstance(key, str):
@@ -53,7 +71,8 @@ class KinematicSnapshot:
 
     def reading(self, sensor: str) -> Real:
         """Return the reading of the sensor with this name, before any delay."""
-        states = self.dynamics.declared.get(f"sensors.{sensor}", {})
+        states = self._source.declared.get(f"sensors.{sensor}", {})
+        # The lowpass comes after any resonance, so its states are the ones that give the reading.
         last = states.get("lowpass") or states.get("resonance", ())
         return self.mechanism.sensors[sensor].reading(self, last)
 
@@ -63,27 +82,27 @@ class KinematicSnapshot:
         group, name, quantity = key.split(".", 2)
         if (group, name) not in self._readings:
             self._readings[group, name] = self._of_part(group, name)
-        if group == "forces" and quantity not in self._readings[group, name]:
-            self._readings[group, name][quantity] = self._exerted(
-                name, quantity, self._catalogue[key]
-            )
-        if quantity not in self._readings[group, name]:
-            raise algebraic_loop(key)
-        value = self._readings[group, name][quantity]
+        readings = self._readings[group, name]
+        if quantity not in readings:
+            if group != "forces":
+                raise algebraic_loop(key)
+            # A force's loads wait until they are asked for, since it may read its own states.
+            readings[quantity] = self._exerted(name, quantity, self._catalogue[key])
+        value = readings[quantity]
         if index is None:
             return value
         assert not isinstance(value, float | int)
         return value.rows[index // 3][index % 3] if isinstance(value, Mat) else value[index]
 
     def joint_state(self, joint: str) -> JointState:
-        return self.dynamics.states[joint]
+        return self._source.states[joint]
 
     def acceleration_of(self, point: Point) -> Vec:
         raise algebraic_loop(f"the acceleration of {point.shares[0].body!r}")
 
     def holding_effort(self, joint: str) -> Real:
         check_joint(joint, self.mechanism.joints, "torque", "force")
-        return self.dynamics.holding_effort(joint)
+        return self._source.holding_effort(joint)
 
     @cached_property
     def _catalogue(self) -> dict[str, Output]:
@@ -91,25 +110,32 @@ class KinematicSnapshot:
 
     def _of_part(self, group: str, name: str) -> dict[str, OutputValue]:
         """Return all the outputs of one part that are known here, by their last name."""
-        read = {"bodies": self._of_body, "joints": self._of_joint}.get(group, lambda _: {})
-        states = self.dynamics.declared.get(f"{group}.{name}", {})
-        if group == "forces":
-            return {**self.mechanism.forces[name]._output_values(self, states), **states}
-        return {**read(name), **states}
+        states = self._source.declared.get(f"{group}.{name}", {})
+        if group == "bodies":
+            readings = self._of_body(name)
+        elif group == "joints":
+            readings = self._of_joint(name)
+        elif group == "forces":
+            readings = self.mechanism.forces[name]._output_values(self, states)
+        else:
+            readings = {}
+        return {**readings, **states}
 
     def _exerted(self, force: str, effort: str, output: Output) -> Vec | Real:
         """Return the "force" or the "torque" of a force's first load."""
-        load = next(iter(self.dynamics.exerted(force)), None)
+        load = next(iter(self._source.exerted(force)), None)
+        if load is None:
+            return ZERO
         if isinstance(load, BodyLoad):
             return getattr(load, effort)
-        if load is not None:
-            if not output.components:
-                return load.value
-            joint = self.mechanism.joints[load.joint]
-            placement = joint.placement(self.joint_state(load.joint).position)
-            along = placement.freedoms[joint.actuated()[load.effort]][effort == "force"]
-            return (self.frames[joint.parent].rotation @ along) * load.value
-        return ZERO
+        if not output.components:
+            return load.value
+        # The output is a vector, so a joint's effort is laid along its axis, in world axes.
+        joint = self.mechanism.joints[load.joint]
+        placement = joint.placement(self.joint_state(load.joint).position)
+        freedom = placement.freedoms[joint.actuated()[load.effort]]
+        along = freedom.linear if effort == "force" else freedom.angular
+        return (self.frames[joint.parent].rotation @ along) * load.value
 
     def _centre(self, body: str) -> Point:
         """Return the centre of mass, which in a beam is that of all its pieces."""
@@ -126,15 +152,19 @@ class KinematicSnapshot:
         )
 
     def _of_body(self, name: str) -> dict[str, OutputValue]:
-        frame, centre = self.frames[name], self._centre(name)
+        frame = self.frames[name]
+        centre = self._centre(name)
         spin = frame.angular_velocity
-        return {
+        readings: dict[str, OutputValue] = {
             "position": centre.position,
             "velocity": centre.velocity,
             "angle": frame.angle,
             "rotation": frame.rotation,
             "angular_velocity": spin[2] if self.mechanism.planar else spin,
-        } | (self._of_beam(name) if name in self.frames.chains else {})
+        }
+        if name in self.frames.chains:
+            readings |= self._of_beam(name)
+        return readings
 
     def _of_beam(self, name: str) -> dict[str, OutputValue]:
         chain, root = self.frames.chains[name], self.frames[name]
@@ -152,8 +182,8 @@ class KinematicSnapshot:
         }
 
     def _of_joint(self, name: str) -> dict[str, OutputValue]:
-        joint, state = self.mechanism.joints[name], self.dynamics.states[name]
-        specific = joint._output_values(state, self.dynamics.declared.get(f"joints.{name}", {}))
+        joint, state = self.mechanism.joints[name], self._source.states[name]
+        specific = joint._output_values(state, self._source.declared.get(f"joints.{name}", {}))
         return motion_readings(joint, state, self.frames[joint.parent].rotation) | specific
 
 

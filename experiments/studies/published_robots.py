@@ -21,7 +21,8 @@ from scipy.spatial.transform import Rotation
 
 import diffclear as dc
 from diffclear.dynamics import articulated
-from diffclear.dynamics.forward import AppliedLoad, ForwardDynamics
+from diffclear.dynamics.forward import ForwardDynamics
+from diffclear.dynamics.multibody import AppliedLoad
 from diffclear.dynamics.spatial import ZERO6, motion_at
 from diffclear.files.robots.mjcf import names_of
 from diffclear.mechanism.algebra import Vec, vector

@@ -15,7 +15,8 @@ from ...mechanism.joints.base import Give
 from ..contact_forces import ContactSite, sites
 from ..forward import ForwardDynamics
 from ..joint_friction import Bearing, bearings
-from ..mobility import AppliedLoad, Direction, along, controlled_joints
+from ..mobility import Direction, along, controlled_joints, joints_named_by
+from ..multibody import AppliedLoad
 
 
 class Seat(NamedTuple):
@@ -95,9 +96,10 @@ def _actuators(dynamics: ForwardDynamics) -> Iterator[Brake]:
     """
     mechanism = dynamics.mechanism
     skipped = {*controlled_joints(mechanism), *dynamics.prescribed}
-    named = (getattr(force, "joint", None) for force in mechanism.forces.values())
-    for name in dict.fromkeys(n for n in named if isinstance(n, str) and n in mechanism.joints):
-        for effort, index in () if name in skipped else mechanism.joints[name].actuated().items():
+    for name in joints_named_by(mechanism.forces.values(), mechanism):
+        if name in skipped:
+            continue
+        for effort, index in mechanism.joints[name].actuated().items():
             level = dynamics.actuation(name, effort)
             yield Brake(along(mechanism, name, index), jnp.minimum(level, 0), jnp.maximum(level, 0))
 
