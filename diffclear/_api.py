@@ -84,7 +84,8 @@ from .recordings.recording import Recording
 from .report.page import write_report
 from .robotics.limits import Limits
 from .simulation.ode.interface import Ode
-from .simulation.rigid.equations import Coulomb, RigidRun, moreau
+from .simulation.rigid.equations import RigidRun, moreau
+from .simulation.rigid.matrices import Coulomb
 from .simulation.run import Run, simulate
 from .simulation.solver import Solver
 from .sweeps.sweep import sweep

@@ -69,9 +69,9 @@ def switches_of(
     """
     if not (whole or holds_own_code(system.mechanism)):
         return None
-    positions = sum(len(state.position) for state in system.initial_states.values())
     size = system.layout.size if size is None else size
-    return Switches(function, size, positions, is_wanted, whole=whole) or None
+    switches = Switches(function, size, system.layout.position_count, is_wanted, whole=whole)
+    return switches if len(switches) else None
 
 
 def is_stiff(system: System | Outline, solver: Solver) -> bool:

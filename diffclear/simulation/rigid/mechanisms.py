@@ -1,6 +1,6 @@
-"""The midpoint scheme of Moreau (1988), on the same joints and contacts as the smooth solver."""
+"""Moreau's scheme on the same joints and contacts as the smooth solver."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 import jax
@@ -9,46 +9,44 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from ..._errors import InputError, located
-from ..._fields import Condition, Real
+from ..._fields import Real
 from ..._jax.tangents import is_pushing_forward
 from ...dynamics.conflicts import is_locked
 from ...dynamics.contact_forces import ContactSite, sites
-from ...dynamics.forward import AppliedLoad, DynamicsSolution, ForwardDynamics
-from ...dynamics.joint_friction import Bearing, bearings
+from ...dynamics.forward import ForwardDynamics
 from ...dynamics.layout import AuxiliaryStates, JointStates, State
+from ...dynamics.multibody import DynamicsSolution
 from ...dynamics.system import System
 from ...laws.contact import AbstractContact
-from ...laws.friction import AbstractFriction
 from ...mechanism.algebra import Vec, mul, stacked, total
 from ...mechanism.joints.base import JointState
 from ...mechanism.states import States
 from ..equations import switches_of
 from ..solver import Solver
 from .events import Events
-from .projection import ContactProblem, final_velocity
+from .projection import Block, ContactProblem, ContactSolution, final_velocity
 from .refining import refined
+from .rows import Rows, Rubbing
+from .scheme import AbstractMoreauStepper
 from .sets import bearing_block, site_blocks
 from .time_stepping import SWITCH_MARGIN, SteppingResult, step_length, take_fixed_steps
-
-_LEAST_SLIP = 1e-10
-"""A slip (m/s) at which only a law that jumps has left its static level."""
 
 _SLOP = 1e-3
 """The share of its clearance by which a journal may sink into its bearing."""
 
 
-class _Row(NamedTuple):
-    """One unknown force: its direction in the velocities of the site or bearing that owns it."""
+class _Midpoint(NamedTuple):
+    """The mechanism in the middle of a step, and how it answers each row's force."""
 
-    owner: int
-    along: Vec
-
-
-class _Rubbing(NamedTuple):
-    """A row of friction: its speed, and whether a static level above the sliding one holds it."""
-
-    slip: Real
-    is_held: Condition
+    joints: JointStates
+    auxiliary: AuxiliaryStates
+    dynamics: ForwardDynamics
+    free: DynamicsSolution
+    """The motion without contact or friction."""
+    responses: list[DynamicsSolution]
+    """What a unit force along each row adds to that."""
+    corrections: list[Real]
+    """The weight of each response in the displacement that lifts sunken journals."""
 
 
 def _restitution(law: object) -> Real:
@@ -57,11 +55,19 @@ def _restitution(law: object) -> Real:
     return law.rebound()
 
 
-class MoreauStepper:
-    """The rigid solver for a system. It raises `InputError` for a part that needs smooth laws."""
+class MoreauStepper(AbstractMoreauStepper[_Midpoint]):
+    """The rigid solver for a system. It raises `InputError` for a part that needs smooth laws.
+
+    The forces are the last entries of the system's state vector. The stepping loop carries them
+    apart, so here a "state" lacks them unless it is a `State`.
+    """
 
     def __init__(self, system: System, solver: Solver) -> None:
-        self.system, self.solver, self._restitutions = system, solver, {}
+        super().__init__(solver)
+        self.system = system
+        self._row_count = len(system.layout.blank.speeds)
+        self._size = system.layout.size - self._row_count
+        self._restitutions = {}
         for name, joint in system.mechanism.joints.items():
             for key in ("backlash", "oil", "wear"):
                 if getattr(joint, key, None) is not None:
@@ -73,11 +79,13 @@ class MoreauStepper:
 
     def run(self, initial: State, times: Array, start: Real) -> SteppingResult:
         """Step through the `times`. The states hold the mean forces, for the sensors to read."""
-        system, count = self.system, len(self.system.layout.blank.speeds)
+        system = self.system
+        count = self._row_count
+        size = self._size
+        # The filters' states are integrated explicitly, so the step must resolve the fastest.
         step = jnp.minimum(
             step_length(self.solver, times[-1] - start), 0.2 / system.fastest_filter()
         )
-        size = len(initial) - count
 
         def run_with(step: Real) -> SteppingResult:
             return take_fixed_steps(
@@ -95,9 +103,9 @@ class MoreauStepper:
             )
 
         if count and self.solver.step is None and is_pushing_forward():
-            joints = system.unpack(initial)[0].values()
-            positions = initial[: sum(len(joint.position) for joint in joints)]
-            stepped = refined(run_with, step, positions, ((len(times), size), (len(times), count)))
+            positions = initial[: system.layout.position_count]
+            shapes = ((len(times), size), (len(times), count))
+            stepped = refined(run_with, step, positions, shapes)
         else:
             stepped = run_with(step)
         return stepped._replace(states=jnp.hstack([stepped.states, stepped.forces]))
@@ -105,8 +113,8 @@ class MoreauStepper:
     def _events(self) -> Events:
         """Describe the impacts and the user's switches, on states that lack the forces."""
         system = self.system
-        no_forces = [0.0] * len(system.layout.blank.speeds)
-        size = system.layout.size - len(no_forces)
+        no_forces = [0.0] * self._row_count
+        size = self._size
 
         def unpacked(state: Array) -> tuple[dict[str, JointState], AuxiliaryStates]:
             return system.unpack(cast(State, [*state, *no_forces]))
@@ -115,9 +123,9 @@ class MoreauStepper:
             found = sites(system.dynamics(time, *unpacked(state)))
             return stacked([site.geometry.penetration for site in found])
 
-        def rubbing(time: Real, state: Array) -> list[_Rubbing]:
+        def rubbing(time: Real, state: Array) -> list[Rubbing]:
             joints, auxiliary = unpacked(state)
-            return _rubbing(system.dynamics(time, joints, auxiliary), auxiliary.speeds)
+            return Rows(system.dynamics(time, joints, auxiliary)).rubbing(auxiliary.speeds)
 
         def slips(time: Real, state: Array) -> Array:
             return stacked([row.slip for row in rubbing(time, state)])
@@ -132,7 +140,7 @@ class MoreauStepper:
         def smooth_rates(time: Real, state: Array) -> Array:
             joints, auxiliary = unpacked(state)
             now = system.at(time, joints, auxiliary)
-            rates = [*map(now.joint_accelerations, joints)]
+            rates = [now.joint_accelerations(name) for name in joints]
             declared = system.declared_rates(now, auxiliary.declared)
             return ravel_pytree((rates, declared))[0]
 
@@ -141,85 +149,79 @@ class MoreauStepper:
 
     def _prepared(self, initial: State, start: Real, step: Real) -> State:
         """Add the rows' speeds to a state, and settle the filters under the contact forces."""
-        system, (joints, auxiliary) = self.system, self.system.unpack(initial)
-        dynamics = system.dynamics(start, joints)
-        contacts, frictions = sites(dynamics), bearings(dynamics)
-        owners = [*contacts, *frictions]
-        speeds = [row.along @ owners[row.owner].velocity for row in _rows(contacts, frictions)]
+        system = self.system
+        joints, auxiliary = system.unpack(initial)
+        speeds = Rows(system.dynamics(start, joints)).speeds()
         initial = system.pack(joints.values(), auxiliary._replace(speeds=speeds))
         if not (speeds and auxiliary.declared):
             return initial
-        state, guess = jnp.split(initial, [len(initial) - len(speeds)])
-        forces = self.advance(start, step, state, guess)[1]
+        # The contact forces are known only from a step, so one is taken and its motion dropped.
+        state, guess = jnp.split(initial, [self._size])
+        _, forces, _ = self.advance(start, step, state, guess)
         return system.settled(start, *system.unpack(jnp.concatenate([state, forces])))
 
-    def advance(
-        self, time: Real, step: Real, state: Array, guess: Array
-    ) -> tuple[Array, Array, Array]:
-        """Take one step: drift for half of it, apply all the impulses, and drift again.
-
-        `state` lacks the forces, and `guess` has those of the last step. See `Advance`.
-        """
-        system, tolerance = self.system, self.solver.tolerance
-        joints, auxiliary = system.unpack(jnp.concatenate([state, guess]))
+    def _first_half(
+        self, time: Real, step: Real, state: Array, forces: Array
+    ) -> tuple[_Midpoint, ContactProblem]:
+        system = self.system
+        joints, auxiliary = system.unpack(jnp.concatenate([state, forces]))
         middle = self._drifted(joints, step / 2)
         dynamics = system.dynamics(time + step / 2, middle, auxiliary)
-        contacts, frictions = sites(dynamics), bearings(dynamics)
-        owners, rows = [*contacts, *frictions], list(_rows(contacts, frictions))
+        rows = Rows(dynamics)
         free = dynamics.motion([])
-        responses = [
-            dynamics.response(_applied_loads(owners[row.owner], row.along)) for row in rows
-        ]
+        responses = [dynamics.response(loads) for loads in rows.unit_loads()]
 
-        coasting = system.dynamics(
-            dynamics.time, _with_impulses(middle, [free], [step], 0.0), auxiliary
-        )
-        unforced = [*sites(coasting), *bearings(coasting)]
-        offsets = [row.along @ unforced[row.owner].velocity for row in rows]
-        mobility = [
-            Vec(row.along @ _velocity_change(owners[row.owner], response) for response in responses)
-            for row in rows
-        ]
-        corrections: list[Real] = [0.0] * len(rows)
-        blocks, first = [], 0
-        for site in contacts:
+        # The offsets are the speeds with which the step would end without contact or friction.
+        coasting = _with_impulses(middle, [free], [step], tolerance=0.0)
+        offsets = rows.speeds_in(system.dynamics(dynamics.time, coasting, auxiliary))
+        mobility = rows.mobility(responses)
+
+        corrections: list[Real] = [0.0] * len(offsets)
+        blocks: list[Block] = []
+        first = 0
+        for site in rows.sites:
+            # A site's first row is its normal, and its `rate` is that of closing.
             offsets[first] -= self._restitutions[site.key] * site.rate()
             blocks += site_blocks(site, first, auxiliary.speeds)
             corrections[first] = _drift_correction(site, mobility[first][first])
             first = blocks[-1].rows.stop
-        reactions = (
-            [dynamics.reactions(solution) for solution in (free, *responses)] if frictions else []
-        )
-        for bearing in frictions:
-            influences = [bearing.load_components(solution) for solution in reactions]
-            blocks.append(bearing_block(bearing, first, auxiliary.speeds, influences))
-            first = blocks[-1].rows.stop
+        if rows.bearings:
+            reactions = [dynamics.reactions(solution) for solution in (free, *responses)]
+            for bearing in rows.bearings:
+                influences = [bearing.load_components(each) for each in reactions]
+                blocks.append(bearing_block(bearing, first, auxiliary.speeds, influences))
+                first = blocks[-1].rows.stop
 
-        problem = ContactProblem(mobility, Vec(offsets), blocks, step)
-        forces, speeds, converged = problem.solve(
-            list(guess), tolerance, self.solver.max_iterations
-        )
-        ending = _with_impulses(middle, [free, *responses], [step, *(forces * step)], tolerance)
-        held = jax.tree.unflatten(jax.tree.structure(auxiliary.forces), forces)
-        auxiliary = self._integrated(
-            dynamics, auxiliary._replace(speeds=list(speeds), forces=held), step
-        )
-        auxiliary = system.latched(dynamics, auxiliary)
-        ending = system.moved(
-            self._drifted(ending, step / 2), _displacements(middle, responses, corrections)
-        )
-        packed = system.pack(ending.values(), auxiliary)
-        packed = system.closed(time + step, packed)[0] if system.loops else packed
+        midpoint = _Midpoint(middle, auxiliary, dynamics, free, responses, corrections)
+        return midpoint, ContactProblem(mobility, Vec(offsets), blocks, step)
+
+    def _second_half(
+        self, time: Real, step: Real, midpoint: _Midpoint, solution: ContactSolution
+    ) -> tuple[Array, Array]:
+        system = self.system
+        motions = [midpoint.free, *midpoint.responses]
+        weights = [step, *(solution.forces * step)]
+        joints = _with_impulses(midpoint.joints, motions, weights, self.solver.tolerance)
+
+        forces = jax.tree.unflatten(jax.tree.structure(midpoint.auxiliary.forces), solution.forces)
+        auxiliary = midpoint.auxiliary._replace(speeds=list(solution.speeds), forces=forces)
+        auxiliary = self._integrated(midpoint.dynamics, auxiliary, step)
+        auxiliary = system.latched(midpoint.dynamics, auxiliary)
+
+        joints = self._drifted(joints, step / 2)
+        lift = _displacements(midpoint.joints, midpoint.responses, midpoint.corrections)
+        packed = system.pack(system.moved(joints, lift).values(), auxiliary)
+        if system.loops:
+            packed, _ = system.closed(time + step, packed)
         if system.periods:
             margin = SWITCH_MARGIN * step
             packed = system.sampled(time + step, packed, time + margin, margin)
-        return packed[: len(state)], packed[len(state) :], converged
+        return packed[: self._size], packed[self._size :]
 
     def _drifted(self, joints: JointStates, duration: Real) -> JointStates:
         """Move the joints on for some time at constant velocities."""
-        return self.system.moved(
-            joints, {n: tuple(Vec(s.velocity) * duration) for n, s in joints.items()}
-        )
+        steps = {name: tuple(Vec(state.velocity) * duration) for name, state in joints.items()}
+        return self.system.moved(joints, steps)
 
     def _integrated(
         self, dynamics: ForwardDynamics, auxiliary: AuxiliaryStates, step: Real
@@ -232,55 +234,20 @@ class MoreauStepper:
             rates = structure.flatten_up_to(self.system.declared_rates(now, states))
             return structure.unflatten(a + duration * b for a, b in zip(start, rates, strict=True))
 
-        return auxiliary._replace(declared=after(step, after(step / 2, auxiliary.declared)))
-
-
-def _rows(contacts: Sequence[ContactSite], frictions: Sequence[Bearing]) -> Iterator[_Row]:
-    for index, site in enumerate(contacts):
-        yield from (_Row(index, along) for along in site.rows())
-    for index, bearing in enumerate(frictions, start=len(contacts)):
-        yield from (_Row(index, along) for along in bearing.element.rows)
-
-
-def _rubbing(dynamics: ForwardDynamics, speeds: Sequence[Real]) -> list[_Rubbing]:
-    """Describe each row of friction. `speeds` are those of all the rows after the last step."""
-    contacts, frictions = sites(dynamics), bearings(dynamics)
-    owners = [*contacts, *frictions]
-    laws = [site.interface.friction for site in contacts] + [b.element.law for b in frictions]
-    found = []
-    pressed = set()
-    for (owner, along), speed in zip(_rows(contacts, frictions), speeds, strict=True):
-        law = laws[owner]
-        if owner < len(contacts) and owner not in pressed:
-            pressed.add(owner)  # A site's first row is its normal.
-        elif isinstance(law, AbstractFriction):
-            drops = law.limits(_LEAST_SLIP).forward < 0.999 * law.limits(0.0).forward
-            found.append(_Rubbing(along @ owners[owner].velocity, (speed == 0) & drops))
-    return found
-
-
-def _applied_loads(owner: ContactSite | Bearing, along: Vec) -> list[AppliedLoad]:
-    return (
-        owner.loads_along(along)
-        if isinstance(owner, ContactSite)
-        else [AppliedLoad(owner.joint, None, along)]
-    )
-
-
-def _velocity_change(owner: ContactSite | Bearing, response: DynamicsSolution) -> Vec:
-    """Return what a response does to the owner's velocities. A driven one, last, is left out."""
-    joints, bodies = response.accelerations
-    if isinstance(owner, ContactSite) and owner.joint is None:
-        return Vec(entry for body in owner.bodies for entry in bodies[body])
-    return joints[str(owner.joint)]
+        halfway = after(step / 2, auxiliary.declared)
+        return auxiliary._replace(declared=after(step, halfway))
 
 
 def _terms(
     name: str, size: int, solutions: Sequence[DynamicsSolution], weights: Sequence[Real]
 ) -> list[list[Real]]:
     """List, for each of a joint's freedoms, each solution's acceleration times its weight."""
-    parts = [Vec((*solution.accelerations.joints[name], 0.0)) for solution in solutions]
-    return [[mul(part[i], w) for part, w in zip(parts, weights, strict=True)] for i in range(size)]
+    # The added zero is for a prescribed freedom, which is last and has no acceleration here.
+    rates = [(*solution.accelerations.joints[name], 0.0) for solution in solutions]
+    return [
+        [mul(rate[freedom], weight) for rate, weight in zip(rates, weights, strict=True)]
+        for freedom in range(size)
+    ]
 
 
 def _with_impulses(
@@ -292,10 +259,12 @@ def _with_impulses(
     """Add the weighted accelerations to the velocities, as `final_velocity` does."""
     changed = {}
     for name, state in joints.items():
-        pairs = zip(
-            state.velocity, _terms(name, len(state.velocity), solutions, weights), strict=True
+        changes = _terms(name, len(state.velocity), solutions, weights)
+        velocity = tuple(
+            final_velocity(speed, terms, tolerance)
+            for speed, terms in zip(state.velocity, changes, strict=True)
         )
-        changed[name] = state._replace(velocity=tuple(final_velocity(*p, tolerance) for p in pairs))
+        changed[name] = state._replace(velocity=velocity)
     return changed
 
 
