@@ -32,12 +32,9 @@ class Accelerations(NamedTuple):
 
     def plus(self, other: "Accelerations", scale: Real) -> "Accelerations":
         """Return these accelerations plus `scale` times the `other` ones."""
-        return Accelerations(
-            *(
-                {name: base[name] + added[name] * scale for name in base}
-                for base, added in zip(self, other, strict=True)
-            )
-        )
+        joints = {name: own + other.joints[name] * scale for name, own in self.joints.items()}
+        bodies = {name: own + other.bodies[name] * scale for name, own in self.bodies.items()}
+        return Accelerations(joints, bodies)
 
 
 class _Pivot(NamedTuple):
@@ -74,17 +71,20 @@ class Articulated:
         self._pivots: dict[str, list[_Pivot]] = {}
         self._articulated_inertias: dict[str, Mat] = {}
         inertias = dict(inertias)
+        # From the tips inwards, each body hands its parent the inertia that its joint transmits.
         for name, link in reversed(list(links.items())):
-            inertia, self._pivots[name] = inertias[link.child], []
+            inertia = inertias[link.child]
             armature = armatures.get(name, 0.0)
+            self._pivots[name] = []
             for freedom in link.freedoms:
                 column = inertia @ freedom
-                apparent_inertia = add(
-                    freedom @ column, armature if freedom is link.freedoms[-1] else 0.0
-                )
+                apparent_inertia = freedom @ column
+                if freedom is link.freedoms[-1]:
+                    apparent_inertia = add(apparent_inertia, armature)
                 mobility = 1 / apparent_inertia
-                self._pivots[name].append(_Pivot(freedom, column, mobility, column * mobility))
-                inertia = less_outer_product(inertia, column, self._pivots[name][-1].gain)
+                gain = column * mobility
+                self._pivots[name].append(_Pivot(freedom, column, mobility, gain))
+                inertia = less_outer_product(inertia, column, gain)
             if len(link.freedoms) == dimensions and is_zero(armature):
                 inertia = NO_INERTIA  # Exactly, where the subtraction leaves rounding and work.
             self._articulated_inertias[name] = inertia
@@ -104,30 +104,44 @@ class Articulated:
         `efforts` act along each joint's freedoms. Unless it is `moving`, the tree responds as if it
         were at rest.
         """
-        biases, unforced = defaultdict(lambda: ZERO6, biases), defaultdict(list)
+        alone = self._inward_pass(biases, efforts, moving)
+        return self._outward_pass(alone, moving)
+
+    def _inward_pass(
+        self, biases: Mapping[str, Vec], efforts: Mapping[str, Vec] | None, moving: bool
+    ) -> dict[str, list[Real]]:
+        """Return each freedom's acceleration if all that is nearer the ground were held still."""
+        biases = defaultdict(lambda: ZERO6, biases)
+        alone = {}
         for name, link in reversed(list(self._links.items())):
             bias = biases[link.child]
+            alone[name] = []
             for index, pivot in enumerate(self._pivots[name]):
                 effort = 0.0 if efforts is None else efforts[name][index]
-                unforced[name].append(mul(sub(effort, pivot.freedom @ bias), pivot.mobility))
-                bias += pivot.column * unforced[name][-1]
-            if link.parent != GROUND:
-                bias += (
-                    self._articulated_inertias[name] @ link.bias_acceleration if moving else ZERO6
-                )
-                biases[link.parent] += wrench_from(bias, link.arm)
+                acceleration = mul(sub(effort, pivot.freedom @ bias), pivot.mobility)
+                alone[name].append(acceleration)
+                bias += pivot.column * acceleration
+            if link.parent == GROUND:
+                continue
+            if moving:
+                bias += self._articulated_inertias[name] @ link.bias_acceleration
+            biases[link.parent] += wrench_from(bias, link.arm)
+        return alone
 
+    def _outward_pass(self, alone: Mapping[str, list[Real]], moving: bool) -> Accelerations:
+        """Correct each freedom's acceleration for that of the body which carries it."""
         result = Accelerations({}, {GROUND: ZERO6})
         for name, link in self._links.items():
             acceleration = motion_at(result.bodies[link.parent], link.arm)
-            acceleration += link.bias_acceleration if moving else ZERO6
-            joint_accelerations = []
-            for pivot, acceleration_alone in zip(
-                self._pivots[name][::-1], unforced[name][::-1], strict=True
-            ):
-                joint_accelerations.append(sub(acceleration_alone, pivot.gain @ acceleration))
-                acceleration += pivot.freedom * joint_accelerations[-1]
-            result.joints[name] = Vec(joint_accelerations[::-1])
+            if moving:
+                acceleration += link.bias_acceleration
+            # The freedoms are resolved in the reverse of the order in which they were eliminated.
+            resolved = []
+            for pivot, held in reversed(list(zip(self._pivots[name], alone[name], strict=True))):
+                along = sub(held, pivot.gain @ acceleration)
+                resolved.append(along)
+                acceleration += pivot.freedom * along
+            result.joints[name] = Vec(reversed(resolved))
             result.bodies[link.child] = acceleration
         return result
 

@@ -56,18 +56,23 @@ def assemble(system: System, time: Real) -> Assembly:
     freedoms = Freedoms(system.mechanism)
     pose = closed_positions(freedoms, time)
     auxiliary = system.latched_at_start(time, pose.joints)
-    joints, jacobian, is_seated = pose.joints, pose.jacobian, jnp.array(True)
+    joints = pose.joints
+    jacobian = pose.jacobian
+    is_seated = jnp.array(True)
     if has_seats(system):
         joints, jacobian, is_seated = seated(system, freedoms, time, joints, auxiliary)
         auxiliary = _as_if_set_down(system, time, pose.joints, joints, auxiliary)
-    opening, open_loop = jnp.abs(pose.opening), jnp.array(-1)
+    opening = jnp.abs(pose.opening)
+    open_loop = jnp.array(-1)
     if system.loops:
         joints, opening_rate = _closed_speeds(freedoms, joints, jacobian)
         # A loop that is open in position cannot be seated, nor its speeds be judged.
         residuals = jnp.where(opening.max() < _CLOSED, opening_rate * is_seated, opening)
         residuals = residuals.reshape(len(system.loops), -1).max(axis=1)
         open_loop = jnp.where(residuals.max() < _CLOSED, -1, jnp.argmax(residuals))
-    state = system.settled(time, {name: joints[name] for name in system.initial_states}, auxiliary)
+    # JAX's loops have sorted the joints by name, and the state vector has the mechanism's order.
+    in_order = {name: joints[name] for name in system.initial_states}
+    state = system.settled(time, in_order, auxiliary)
     redundant_drives = {name: pose.independent[place] for name, place in freedoms.driven.items()}
     return Assembly(state, open_loop, jnp.all(opening < _CLOSED), redundant_drives, is_seated)
 
@@ -82,8 +87,10 @@ def _as_if_set_down(
     """
     if system.rigid:
         return auxiliary
-    gravity, speeds = norm(vector(system.mechanism.gravity)), []
-    unloaded, loaded = (sites(system.dynamics(time, pose, auxiliary)) for pose in (before, after))
+    gravity = norm(vector(system.mechanism.gravity))
+    speeds = []
+    unloaded = sites(system.dynamics(time, before, auxiliary))
+    loaded = sites(system.dynamics(time, after, auxiliary))
     for old, new in zip(unloaded, loaded, strict=True):
         sunk = new.geometry.penetration - jnp.maximum(old.geometry.penetration, 0.0)
         speeds.append(root(2 * gravity * sunk))
@@ -97,14 +104,17 @@ def _closed_speeds(
 
     A speed of zero was probably left out, so those give way before any that is stated.
     """
-    stated, order = lax.stop_gradient(freedoms.velocities(joints)), freedoms.order
+    stated = lax.stop_gradient(freedoms.velocities(joints))
+    order = freedoms.order
     is_left_out = (stated[order] == 0) & ~freedoms.yields[order]
+    # The order is gone through twice: first for the speeds that were left out, and then for all.
     allowed = jnp.concatenate([is_left_out, jnp.ones(len(order), bool)])
     adjusted = independent_columns(jacobian, np.tile(order, 2), allowed)
     inverse = damped_pseudoinverse(jacobian * adjusted[None, :], 1e-13)
 
     def corrected(joints: JointStates, _: None) -> tuple[JointStates, Array]:
-        rate, speeds = freedoms.opening_rate(joints), freedoms.velocities(joints)
+        rate = freedoms.opening_rate(joints)
+        speeds = freedoms.velocities(joints)
         fastest = jnp.maximum(jnp.max(jnp.abs(stated)), jnp.max(jnp.abs(speeds)))
         share = jnp.abs(lax.stop_gradient(rate / (fastest + 1e-30)))
         return freedoms.with_velocities(joints, speeds - product(inverse, rate)), share

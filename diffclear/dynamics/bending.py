@@ -34,14 +34,18 @@ def lowered(mechanism: Mechanism) -> Mechanism:
     """
     whole = mechanism.unshared()
     speeds = default_friction_speeds(whole)
-    rigid = (whole.with_values(speeds) if speeds else whole)._with_rigid_pieces()
+    if speeds:
+        whole = whole.with_values(speeds)
+    rigid = whole._with_rigid_pieces()
     if not mechanism.meshes:
         return rigid
-    joints, chains = dict(rigid.joints), {}
+    joints = dict(rigid.joints)
+    chains = {}
     for name, frequencies in _first_frequencies(rigid).items():
         chains[name] = dataclasses.replace(rigid.chains[name], frequencies=frequencies)
         beam = mechanism.bodies[name].beam
         if beam and beam.damping_ratio is not None:
+            # Damping in proportion to stiffness has the ratio `retardation * frequency / 2`.
             retardation = 2 * beam.damping_ratio / frequencies[0]
             for flexure in chains[name].flexures:
                 joints[flexure] = dataclasses.replace(joints[flexure], retardation=retardation)
@@ -51,9 +55,11 @@ def lowered(mechanism: Mechanism) -> Mechanism:
 @eqx.filter_jit
 def _first_frequencies(mechanism: Mechanism) -> dict[str, tuple[Array, Array]]:
     """Return each beam's first frequency (rad/s), with all play taken up and with it open."""
-    time, joints = time_of_drawing(mechanism), mechanism.joints
+    time = time_of_drawing(mechanism)
     pose = closed_positions(Freedoms(mechanism), time).joints
-    gives = [(name, give) for name, joint in joints.items() for give in joint.gives()]
+    gives = []
+    for name, joint in mechanism.joints.items():
+        gives += [(name, give) for give in joint.gives()]
     directions = [along(mechanism, name, give.index) for name, give in gives]
     directions += [along(mechanism, name) for name in controlled_joints(mechanism)]
     matrix = mobility(Multibody(mechanism, time, pose, {}), directions)[:, :-1]
@@ -63,18 +69,20 @@ def _first_frequencies(mechanism: Mechanism) -> dict[str, tuple[Array, Array]]:
     def frequency(flexures: tuple[str, ...], is_open: np.ndarray) -> Array:
         inside = np.flatnonzero([name in flexures for name, _ in gives])
         # To lock a freedom is to eliminate the effort that holds it.
-        free = eliminated(matrix, ~np.isin(places, inside) & ~is_open).matrix
-        scales = jnp.sqrt(stacked([gives[place][1].stiffness for place in inside]))
+        is_locked = ~np.isin(places, inside) & ~is_open
+        free = eliminated(matrix, is_locked).matrix
+        # The eigenvalues of sqrt(K) M^-1 sqrt(K) are the squares of the natural frequencies.
+        springs = [gives[place][1] for place in inside]
+        scales = jnp.sqrt(stacked([spring.stiffness for spring in springs]))
         scaled = free[np.ix_(inside, inside)] * scales[:, None] * scales[None, :]
         squares, shapes = jnp.linalg.eigh(jax.lax.stop_gradient(scaled))
         first = shapes[:, jnp.argmax(squares > _BLOCKED * squares[-1])]
         # Rayleigh's quotient has the eigenvalue's derivative, even where a round shaft repeats it.
         return jnp.sqrt(first @ scaled @ first)
 
-    return {
-        name: (
-            frequency(chain.flexures, np.zeros_like(is_play)),
-            frequency(chain.flexures, is_play),
-        )
-        for name, chain in mechanism.chains.items()
-    }
+    frequencies = {}
+    for name, chain in mechanism.chains.items():
+        tight = frequency(chain.flexures, is_open=np.zeros_like(is_play))
+        loose = frequency(chain.flexures, is_open=is_play)
+        frequencies[name] = (tight, loose)
+    return frequencies

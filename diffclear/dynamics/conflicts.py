@@ -35,13 +35,17 @@ def descriptions(mechanism: Mechanism) -> tuple[str, ...]:
     for loop, drives in zip(mechanism.topology().loops, _drives(mechanism), strict=True):
         *others, last = map(repr, drives or [loop])
         for what in ("speed", "position"):
-            texts.append(
-                f"the {what}s prescribed for joints {', '.join(others)} and {last} conflict"
-                if others
-                else f"the {what} prescribed for joint {last} conflicts with the loop through "
-                f"{loop!r}, which is rigid or at a dead centre"
-            )
-    return (*texts, "a drive has pushed its loop as far as the links allow") if texts else ()
+            if others:
+                joints = f"{', '.join(others)} and {last}"
+                texts.append(f"the {what}s prescribed for joints {joints} conflict")
+            else:
+                texts.append(
+                    f"the {what} prescribed for joint {last} conflicts with the loop through "
+                    f"{loop!r}, which is rigid or at a dead centre"
+                )
+    if texts:
+        texts.append("a drive has pushed its loop as far as the links allow")
+    return tuple(texts)
 
 
 def find_conflict(system: System, assembly: Assembly, stalled: Array, locked: Array) -> Array:
@@ -50,19 +54,21 @@ def find_conflict(system: System, assembly: Assembly, stalled: Array, locked: Ar
     Drives can conflict at the start, or agree there and part later. An adaptive solver has then
     `stalled`, which has other causes too, and one with fixed steps has found a loop `locked`.
     """
-    index = jnp.where(locked & (assembly.open_loop < 0), 2 * len(system.loops), -1)
+    at_limit = 2 * len(system.loops)  # The last of the descriptions follows two for each loop.
+    index = jnp.where(locked & (assembly.open_loop < 0), at_limit, -1)
     for loop, drives in enumerate(_drives(system.mechanism)):
         if not drives or not assembly.redundant_drives:
             continue
+        of_speeds = 2 * loop
+        of_positions = 2 * loop + 1
         open_here = assembly.open_loop == loop
-        index = jnp.where(open_here & assembly.closes_in_position, 2 * loop, index)
+        index = jnp.where(open_here & assembly.closes_in_position, of_speeds, index)
         if len(drives) > 1:
             redundant = jnp.any(jnp.stack([assembly.redundant_drives[name] for name in drives]))
             parted = (assembly.open_loop < 0) & (stalled | locked)
-            index = jnp.where(redundant & parted, 2 * loop, index)
-            index = jnp.where(
-                redundant & open_here & ~assembly.closes_in_position, 2 * loop + 1, index
-            )
+            index = jnp.where(redundant & parted, of_speeds, index)
+            start_apart = redundant & open_here & ~assembly.closes_in_position
+            index = jnp.where(start_apart, of_positions, index)
     return index
 
 
@@ -85,13 +91,13 @@ def warn_of_overruled_values(mechanism: Mechanism, start: Real) -> None:
     if not groups or any(map(is_traced, jax.tree.leaves((mechanism, start)))):
         return
     joints = mechanism.joints
-    groups = [[name for name in group if _is_stated(joints[name])] for group in groups]
-    rivals = {
-        name: [other for other in group if other != name]
-        for group in groups
-        for name in group
-        if len(group) > 1 and not joints[name].is_driven()
-    }
+    rivals = {}
+    for group in groups:
+        exact = [name for name in group if _is_stated(joints[name])]
+        for name in exact:
+            others = [other for other in exact if other != name]
+            if others and not joints[name].is_driven():
+                rivals[name] = others
     if not rivals:
         return
     assembled, size, open_loop = _assembled(mechanism, start)
@@ -129,15 +135,17 @@ def _overruled(
     joint: AbstractJoint, assembled: JointState, size: float
 ) -> list[tuple[str, float, float, str]]:
     """List the key, stated value, assembled value and unit of each value that has changed."""
-    stated, changed = joint.initial_state(), []
+    stated = joint.initial_state()
+    changed = []
     for motion, coordinates, rates in slices(joint.motions()):
         kind = motion.kind
-        positions = (
-            motion.coordinates(state.position[coordinates]) for state in (stated, assembled)
-        )
-        for before, after in zip(*positions, strict=True) if joint.keep_initial else ():
-            if abs(after - before) > _ROUNDING * (1.0 if kind.turns else size):
-                changed.append((kind.position, before, after, kind.unit))
+        if joint.keep_initial:
+            given = motion.coordinates(stated.position[coordinates])
+            found = motion.coordinates(assembled.position[coordinates])
+            scale = 1.0 if kind.turns else size
+            for before, after in zip(given, found, strict=True):
+                if abs(after - before) > _ROUNDING * scale:
+                    changed.append((kind.position, before, after, kind.unit))
         for before, after in zip(stated.velocity[rates], assembled.velocity[rates], strict=True):
             if before != 0 and not np.isclose(after, before, rtol=_ROUNDING, atol=0):
                 changed.append((kind.velocity, before, after, f"{kind.unit}/s"))

@@ -68,8 +68,10 @@ class ContactSite(NamedTuple):
 
     def gap(self) -> Gap:
         """Return the event function, on whose zeros the solver lands its steps."""
-        overlap, clearance = self.geometry.penetration + self.onset(), self.geometry.clearance
-        clearance = self.interface.curvature.clearance if clearance is None else clearance
+        overlap = self.geometry.penetration + self.onset()
+        clearance = self.geometry.clearance
+        if clearance is None:
+            clearance = self.interface.curvature.clearance
         if clearance is None:
             return Gap(overlap, jnp.asarray(self.rate()))
         # The squared distance is smooth through the centre, and quadratic in free flight.
@@ -78,16 +80,20 @@ class ContactSite(NamedTuple):
 
     def rows(self) -> tuple[Vec, ...]:
         """Return the rows of the normal force, which opens the gap, and of any friction."""
-        return -self.geometry.normal, *(
-            () if self.interface.friction is None else self.geometry.tangents
-        )
+        normal = -self.geometry.normal
+        if self.interface.friction is None:
+            return (normal,)
+        return (normal, *self.geometry.tangents)
 
     def loads_along(self, load: Vec) -> list[AppliedLoad]:
         """Return the applied loads for a generalised force, which is a combination of the rows."""
         if self.joint is not None:
             return [AppliedLoad(self.joint, None, load)]
-        wrenches = Vec(load.entries[:6]), Vec(load.entries[6:])
-        return [AppliedLoad(None, *pair) for pair in zip(self.bodies, wrenches, strict=True)]
+        first, second = self.bodies
+        return [
+            AppliedLoad(None, first, Vec(load.entries[:6])),
+            AppliedLoad(None, second, Vec(load.entries[6:])),
+        ]
 
     def applied_loads(self, force: ContactForce) -> list[AppliedLoad]:
         return self.loads_along(combination(self.rows(), (force.normal, *force.friction)))
@@ -95,28 +101,27 @@ class ContactSite(NamedTuple):
 
 def sites(dynamics: ForwardDynamics) -> list[ContactSite]:
     """List the mechanism's contact sites, in an order that depends on its structure alone."""
-    mechanism, result = dynamics.mechanism, []
+    mechanism = dynamics.mechanism
+    found = []
     for key, interface in mechanism.interfaces(dynamics.declared).items():
         group, name, *_ = key.split(".")
         if group == "contacts":
-            bodies = mechanism.contacts[name].body, mechanism.contacts[name].plane_body
-            geometries = interface.touches(dynamics.frames)
-            result += [
-                _body_site(dynamics, bodies, key, interface, geometry) for geometry in geometries
-            ]
+            contact = mechanism.contacts[name]
+            bodies = (contact.body, contact.plane_body)
+            for geometry in interface.touches(dynamics.frames):
+                found.append(_body_site(dynamics, bodies, key, interface, geometry))
             continue
         position, velocity = dynamics.states[name]
         for geometry in interface.touches(position):
             if geometry.at is None:
-                result.append(ContactSite(key, interface, geometry, Vec(velocity), name, ()))
+                found.append(ContactSite(key, interface, geometry, Vec(velocity), name, ()))
             else:
-                bodies = dynamics.links[name].child, dynamics.links[name].parent
-                result.append(
-                    _body_site(
-                        dynamics, bodies, key, interface, _between_bodies(dynamics, name, geometry)
-                    )
+                link = dynamics.links[name]
+                between = _between_bodies(dynamics, name, geometry)
+                found.append(
+                    _body_site(dynamics, (link.child, link.parent), key, interface, between)
                 )
-    return result
+    return found
 
 
 def _body_site(
@@ -126,9 +131,11 @@ def _body_site(
     interface: Interface,
     geometry: ContactGeometry,
 ) -> ContactSite:
-    frames = [dynamics.frames[body] for body in bodies]
-    velocity = Vec(v for frame in frames for v in join(frame.angular_velocity, frame.velocity))
-    return ContactSite(key, interface, geometry, velocity, None, bodies)
+    velocities = []
+    for body in bodies:
+        frame = dynamics.frames[body]
+        velocities += join(frame.angular_velocity, frame.velocity)
+    return ContactSite(key, interface, geometry, Vec(velocities), None, bodies)
 
 
 def _between_bodies(
@@ -146,14 +153,17 @@ def _between_bodies(
 
 def normal_laws(mechanism: Mechanism) -> dict[str, NormalForce]:
     """Bind each interface's contact law to its curvature, which is constant in a run."""
-    laws, interfaces = {}, mechanism.interfaces()
+    laws = {}
+    interfaces = mechanism.interfaces()
     masses = contact_masses(mechanism) if interfaces else {}
     for key, interface in interfaces.items():
-        law, curvature = interface.contact, interface.curvature._replace(mass=masses[key])
+        law = interface.contact
+        curvature = interface.curvature._replace(mass=masses[key])
         with located(f"{key}.contact"):
-            laws[key] = (
-                law.bind(curvature) if isinstance(law, AbstractContact) else partial(call, law)
-            )
+            if isinstance(law, AbstractContact):
+                laws[key] = law.bind(curvature)
+            else:
+                laws[key] = partial(call, law)
     return laws
 
 
@@ -178,10 +188,12 @@ def smooth_force(
     penetration = site.geometry.penetration
     closed = penetration > -site.onset()
     normal = jnp.where(closed, law(penetration, site.rate(), impact_speed), 0.0)
+    # A damped law may pull as the surfaces part, and friction must still oppose the slip.
     load = jnp.abs(normal)
     if onset_factor is not None:
         jump = law(-site.onset(), site.rate(), impact_speed)
-        normal, load = normal + onset_factor * jump, load + onset_factor * jnp.abs(jump)
+        normal = normal + onset_factor * jump
+        load = load + onset_factor * jnp.abs(jump)
     if site.interface.friction is None:
         return ContactForce(normal)
     coefficients, rates = resist(site.interface.friction, site.slip(), deflection)

@@ -54,20 +54,21 @@ def with_relations(
     if not relations:
         return dict(states)
     positions, velocities = main_coordinates(states)
-    constants = {name: tie.constant for name, joint in joints.items() if (tie := joint.tie())}
+    ties = {name: joint.tie() for name, joint in joints.items()}
+    constants = {name: tie.constant for name, tie in ties.items() if tie}
     rates = {}
     for name, shaft in transmissions(joints).items():
         if shaft.is_elastic:
             constants[name] = add(constants[name], shaft.reduction() * states[name].position[0])
             rates[name] = mul(shaft.reduction(), states[name].velocity[0])
-    return dict(states) | {
-        name: with_main(
-            states[name],
-            add(weighted(relation.shares, positions), weighted(relation.constants, constants)),
-            add(weighted(relation.shares, velocities), weighted(relation.constants, rates)),
+    result = dict(states)
+    for name, relation in relations.items():
+        position = add(
+            weighted(relation.shares, positions), weighted(relation.constants, constants)
         )
-        for name, relation in relations.items()
-    }
+        velocity = add(weighted(relation.shares, velocities), weighted(relation.constants, rates))
+        result[name] = with_main(states[name], position, velocity)
+    return result
 
 
 def with_dependent_coordinates(
@@ -83,7 +84,9 @@ def with_dependent_coordinates(
     for name, shaft in transmissions(joints).items():
         if not shaft.is_elastic:
             continue
-        (error, angle), (rate, speed), tie = *states[name], shaft.tie()
+        error, angle = states[name].position
+        rate, speed = states[name].velocity
+        tie = shaft.tie()
         if shaft.is_driven():
             error = transmission_error(shaft, sub(angle, tie.constant), positions)
             rate = transmission_error(shaft, speed, velocities)
@@ -127,9 +130,10 @@ def drives(joints: Joints, ties: Ties, needed: Mapping[str, Real], efforts: Effo
     `needed` is the effort that the motion takes on each dependent coordinate, and `efforts` are
     those that are already known to act.
     """
-    applied, actuated = with_mesh_efforts(joints, efforts), ties.actuated()
+    applied = with_mesh_efforts(joints, efforts)
+    actuated = ties.actuated()
     # The ties are eliminated again only if the efforts act elsewhere than the motions are given.
-    relations = ties.relations if actuated == {*ties.driven} else eliminate(joints, actuated)
+    relations = ties.relations if actuated == set(ties.driven) else eliminate(joints, actuated)
     missing = {name: sub(effort, applied[name][-1]) for name, effort in needed.items()}
     driving, multipliers = independent_efforts(relations, missing)
     driving = {name: effort for name, effort in driving.items() if name in actuated}
@@ -141,6 +145,13 @@ def drives(joints: Joints, ties: Ties, needed: Mapping[str, Real], efforts: Effo
         for other, share in shaft.tie().shares.items():
             driving[other] = add(driving.get(other, 0.0), mul(outputs[name], share / reduction))
     return Drives(driving, outputs)
+
+
+class _AddedInertia(NamedTuple):
+    """An `inertia` that moves with `shares` of the joints. None stands for a rigid tie."""
+
+    shares: Mapping[str, Real]
+    inertia: Real | None
 
 
 class _RankOneUpdate(NamedTuple):
@@ -170,37 +181,52 @@ class Drivetrain:
         inertias: Mapping[str, Mat],
         dimensions: int,
     ) -> None:
-        self._joints, self._ties, self._prescribed = joints, ties, prescribed
+        self._joints = joints
+        self._ties = ties
+        self._prescribed = prescribed
         self._shafts = transmissions(joints)
         self._no_efforts = {
             name: Vec((0.0,) * len(joint.freedom_motions())) for name, joint in joints.items()
         }
-        armatures = {name: joints[name].armature() for name in links if name not in prescribed}
-        changes: list[tuple[Mapping[str, Real], Real | None]] = []
+        armatures, additions = self._rotors_and_ties(links)
+        self._tree = Articulated(links, inertias, dimensions, armatures)
+        self._updates: list[_RankOneUpdate] = []
+        for addition in additions:
+            self._updates.append(self._update_for(addition))
+
+    def _rotors_and_ties(
+        self, links: Mapping[str, Link]
+    ) -> tuple[dict[str, Real], list[_AddedInertia]]:
+        """Return the armatures that the recursion can carry, and what it leaves to be added."""
+        free = [name for name in links if name not in self._prescribed]
+        armatures = {name: self._joints[name].armature() for name in free}
+        additions = []
         for _, shaft in self._geared():
             if shaft.rotor_inertia is None:
                 continue
-            # The driven joint's share goes into the recursion, which may be singular without it.
-            reflected = (
-                shaft.rotor_inertia * shaft.reduction() ** 2 if shaft.joint in armatures else None
-            )
-            if reflected is not None:
-                armatures[shaft.joint] = add(armatures[shaft.joint], reflected)
             if shaft.coupling:
-                changes.append((shaft.tie().shares, shaft.rotor_inertia))
-                changes += [] if reflected is None else [({shaft.joint: 1.0}, -reflected)]
-        for name, relation in ties.relations.items():
-            if name in links and name not in prescribed:
-                changes.append(({name: -1.0, **relation.shares}, None))
-        self._tree = Articulated(links, inertias, dimensions, armatures)
-        self._updates: list[_RankOneUpdate] = []
-        for shares, inertia in changes:
-            efforts = dict(self._no_efforts)
-            _add_main_efforts(efforts, shares, 1.0)
-            response = self._updated(self._tree.solve({}, efforts), moving=False)
-            mobility = weighted(shares, self._main_accelerations(response, moving=False))
-            gain = -1 / mobility if inertia is None else -inertia / (1 + inertia * mobility)
-            self._updates.append(_RankOneUpdate(shares, response, gain))
+                additions.append(_AddedInertia(shaft.tie().shares, shaft.rotor_inertia))
+            if shaft.joint in armatures:
+                # Its own joint's share goes into the recursion, which may be singular without it.
+                reflected = shaft.rotor_inertia * shaft.reduction() ** 2
+                armatures[shaft.joint] = add(armatures[shaft.joint], reflected)
+                if shaft.coupling:  # The whole rotor has been added, so the share comes out again.
+                    additions.append(_AddedInertia({shaft.joint: 1.0}, -reflected))
+        for name, relation in self._ties.relations.items():
+            if name in free:
+                additions.append(_AddedInertia({name: -1.0, **relation.shares}, None))
+        return armatures, additions
+
+    def _update_for(self, addition: _AddedInertia) -> _RankOneUpdate:
+        """Return the Sherman-Morrison update that follows those already made."""
+        shares, inertia = addition
+        efforts = dict(self._no_efforts)
+        _add_main_efforts(efforts, shares, 1.0)
+        response = self._updated(self._tree.solve({}, efforts), moving=False)
+        mobility = weighted(shares, self._main_accelerations(response, moving=False))
+        # A tie is the limit of an infinite inertia.
+        gain = -1 / mobility if inertia is None else -inertia / (1 + inertia * mobility)
+        return _RankOneUpdate(shares, response, gain)
 
     def _geared(self) -> Iterator[tuple[str, AbstractTransmission]]:
         """Yield the rigid transmissions whose shafts turn with joints that are free to move."""
@@ -211,7 +237,9 @@ class Drivetrain:
     def _main_accelerations(self, accelerations: Accelerations, *, moving: bool) -> dict[str, Real]:
         free = accelerations.joints.items()
         result = {name: rates[-1] for name, rates in free if rates and name not in self._prescribed}
-        return result | dict(self._prescribed if moving else {})
+        if moving:
+            result.update(self._prescribed)
+        return result
 
     def _updated(self, accelerations: Accelerations, *, moving: bool) -> Accelerations:
         for shares, response, gain in self._updates:
@@ -225,16 +253,22 @@ class Drivetrain:
         """Solve as `Articulated.solve` does, and add the accelerations of the shafts."""
         efforts = with_mesh_efforts(self._joints, efforts or self._no_efforts)
         for name, shaft in self._geared():
+            # By virtual work, an effort on a rigid shaft acts on the joints that turn it.
             _add_main_efforts(efforts, shaft.tie().shares, efforts[name][-1])
         result = self._updated(self._tree.solve(biases, efforts, moving=moving), moving=moving)
         others = self._main_accelerations(result, moving=moving)
         for name, shaft in self._shafts.items():
             if name in self._prescribed:
-                turn, free = others.get(name, 0.0), ()
+                turn = others.get(name, 0.0)
             elif shaft.is_elastic:
-                free = (turn := mul(efforts[name][-1], 1 / shaft.armature()),)
+                turn = mul(efforts[name][-1], 1 / shaft.armature())
             else:
-                free = (turn := weighted(shaft.tie().shares, others),)
-            error = (transmission_error(shaft, turn, others),) if shaft.is_elastic else ()
-            result.joints[name] = Vec((*error, *free))
+                turn = weighted(shaft.tie().shares, others)
+            # A shaft's freedoms are its error, if it is elastic, and its turn, if that is free.
+            rates = []
+            if shaft.is_elastic:
+                rates.append(transmission_error(shaft, turn, others))
+            if name not in self._prescribed:
+                rates.append(turn)
+            result.joints[name] = Vec(rates)
         return result

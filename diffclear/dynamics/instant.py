@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 
 import jax.numpy as jnp
-from jaxtyping import Array
 
 from .._fields import Condition, Real
 from ..laws.contact import NormalForce
@@ -17,7 +16,7 @@ from ..mechanism.outputs import OutputValue
 from ..mechanism.points import Point, Share
 from .contact_forces import ContactForce, ContactSite, deflection_scale, sites, smooth_force
 from .forward import ForwardDynamics
-from .joint_friction import Bearing, FrictionForce, bearings, solve_joint_friction
+from .joint_friction import Bearing, FrictionForce, JointFriction, bearings, solve_joint_friction
 from .multibody import AppliedLoad, DynamicsSolution
 from .snapshot import KinematicSnapshot
 from .spatial import motion_at, split
@@ -84,8 +83,10 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
 
     def joint_accelerations(self, name: str) -> tuple[Real, ...]:
         """Return the accelerations along all of a joint's freedoms, a prescribed one included."""
-        prescribed = (self.dynamics.prescribed[name],) if name in self.dynamics.prescribed else ()
-        return (*self._solution.accelerations.joints[name], *prescribed)
+        free = self._solution.accelerations.joints[name]
+        if name in self.dynamics.prescribed:
+            return (*free, self.dynamics.prescribed[name])
+        return tuple(free)
 
     def acceleration_of(self, point: Point) -> Vec:
         def of_share(share: Share) -> Vec:
@@ -107,7 +108,8 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
     def _of_joint(self, name: str) -> dict[str, OutputValue]:
         joint = self.mechanism.joints[name]
         reactions, drives = self._reactions_and_drives
-        state, reaction = self.dynamics.states[name], reactions[name]
+        state = self.dynamics.states[name]
+        reaction = reactions[name]
         nothing = Vec((0.0,) * len(state.velocity))
         friction = sum((load for at, _, load in self._friction_loads if at == name), nothing)
         readings = super()._of_joint(name)
@@ -117,7 +119,8 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
         else:
             readings["torque"], readings["force"] = split(reaction)
         readings["deflection"] = self.deflection(name)
-        readings |= self._of_friction(name, reactions) if joint.has_friction() else {}
+        if joint.has_friction():
+            readings |= self._of_friction(name, reactions)
         actuation = {effort: self.dynamics.actuation(name, effort) for effort in joint.actuated()}
         if name in drives and joint.effort:
             actuation[joint.effort] = add(actuation[joint.effort], drives[name])
@@ -129,18 +132,17 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
         sliding: list[Real] = []
         coefficients: list[Real] = [0.0]
         for bearing, force in zip(self.bearings, self.friction_forces, strict=True):
-            if bearing.joint == joint:
-                components = bearing.load_components(reactions)
-                slip = bearing.slip(components)
-                sliding.append(
-                    1.0 * self.is_sliding(bearing.element.law, slip, force.deflection_rate)
-                )
-                if bearing.element.field == "friction":
-                    coefficients.append(
-                        _coefficient(force.friction, bearing.normal_load(components))
-                    )
-        largest = (reduce(jnp.maximum, values, 0.0) for values in (sliding, coefficients))
-        return dict(zip(("sliding", "friction_coefficient"), largest, strict=True))
+            if bearing.joint != joint:
+                continue
+            components = bearing.load_components(reactions)
+            slip = bearing.slip(components)
+            sliding.append(1.0 * self.is_sliding(bearing.element.law, slip, force.deflection_rate))
+            if bearing.element.field == "friction":
+                coefficients.append(_coefficient(force.friction, bearing.normal_load(components)))
+        return {
+            "sliding": reduce(jnp.maximum, sliding, 0.0),
+            "friction_coefficient": reduce(jnp.maximum, coefficients, 0.0),
+        }
 
     def _of_interfaces(self, prefix: str) -> dict[str, OutputValue]:
         """Read the contact sites whose keys start with `prefix`. Labelled ones form a vector."""
@@ -155,14 +157,16 @@ class AbstractInstant(KinematicSnapshot, abc.ABC):
                 "friction_force": _signed_magnitude(force.friction),
                 "slip": _signed_magnitude(site.slip()),
             }
-            if (law := site.interface.friction) is not None:
+            law = site.interface.friction
+            if law is not None:
                 sliding = self.is_sliding(law, site.slip(), force.deflection_rate)
                 values["sliding"] = 1.0 * jnp.logical_and(sliding, force.normal != 0)
                 values["friction_coefficient"] = _coefficient(force.friction, abs(force.normal))
             for name, value in values.items():
                 key = f"{site.key}.{name}".removeprefix(prefix)
                 if site.interface.labels:
-                    readings[key] = labelled[key] = (*labelled.get(key, ()), value)
+                    labelled[key] = (*labelled.get(key, ()), value)
+                    readings[key] = labelled[key]
                 else:
                     readings[key] = value
         return readings
@@ -188,7 +192,8 @@ class SmoothInstant(AbstractInstant):
         onset_factors: Sequence[Real] = (),
     ) -> None:
         super().__init__(dynamics)
-        self._laws, self._impact_speeds = laws, impact_speeds
+        self._laws = laws
+        self._impact_speeds = impact_speeds
         self._onset_factors = onset_factors or [None] * len(impact_speeds)
         self._site_deflections = deflections[: len(impact_speeds)]
         self._bearing_deflections = deflections[len(impact_speeds) :]
@@ -208,14 +213,14 @@ class SmoothInstant(AbstractInstant):
         ]
 
     @cached_property
-    def _joint_friction(self) -> tuple[list[FrictionForce], dict[str, Array]]:
+    def _joint_friction(self) -> JointFriction:
         return solve_joint_friction(
             self.dynamics, self.bearings, self._bearing_deflections, self._contact_loads
         )
 
     @property
     def friction_forces(self) -> list[FrictionForce]:
-        return self._joint_friction[0]
+        return self._joint_friction.forces
 
     def is_sliding(
         self, law: FrictionLaw, slip: Components, deflection_rate: Components
@@ -224,7 +229,7 @@ class SmoothInstant(AbstractInstant):
 
     def is_jammed(self, joint: str) -> Condition:
         """Return whether the joint's friction has no consistent solution."""
-        return self._joint_friction[1].get(joint, False)
+        return self._joint_friction.is_jammed.get(joint, False)
 
     def deflection(self, joint: str) -> Real:
         """Return the deflection (m) of the first of a joint's friction elements that has one."""
@@ -243,6 +248,7 @@ class RigidInstant(AbstractInstant):
 
     @cached_property
     def contact_forces(self) -> list[ContactForce]:
+        # A site's first row is its normal, and the others are its tangents.
         return [ContactForce(force[0], force[1:]) for force in self._forces[: len(self.sites)]]
 
     @cached_property

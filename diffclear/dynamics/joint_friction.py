@@ -5,18 +5,17 @@ and not on the whole mechanism. It starts from no friction, and so finds the sol
 continuous with that of a smooth joint. Where there is none, the joint jams.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from .._fields import Real
 from ..laws.friction import AbstractFriction, Components, resist
 from ..mechanism.algebra import (
-    IDENTITY,
+    Mat,
     Vec,
     across,
     combination,
@@ -29,16 +28,9 @@ from ..mechanism.algebra import (
 )
 from ..mechanism.surfaces import FrictionElement
 from .forward import ForwardDynamics
-from .linear import Factorization, factorize
 from .multibody import AppliedLoad
+from .newton import find_root
 from .spatial import join, split
-
-_LEAST_PIVOT = 1e-3
-"""A joint counts as jammed once its friction multiplies its own load a thousandfold."""
-
-_TOLERANCE, _MOST_ITERATIONS = 1e-9, 30
-
-_Function = Callable[[list[Real]], list[Real]]
 
 
 class FrictionForce(NamedTuple):
@@ -47,6 +39,13 @@ class FrictionForce(NamedTuple):
     friction: Components
     deflection_rate: Components = ()
     slip: Components = ()
+
+
+class JointFriction(NamedTuple):
+    """The friction in each bearing, and by joint whether it has no consistent solution."""
+
+    forces: list[FrictionForce]
+    is_jammed: dict[str, Array]
 
 
 class Bearing(NamedTuple):
@@ -62,21 +61,26 @@ class Bearing(NamedTuple):
 
     def load_components(self, reactions: Mapping[str, Vec]) -> Vec:
         """Return the components of the joint's reaction that press the surfaces together."""
-        return Vec(
-            c @ reactions[self.joint] for load in self.element.loads for c in load.components
-        )
+        components = []
+        for load in self.element.loads:
+            components += [row @ reactions[self.joint] for row in load.components]
+        return Vec(components)
 
     def normal_load(self, components: Vec) -> Real:
         """Return the normal load (N): the preload, plus each term's weighted magnitude."""
         entries = iter(components)
-        parts = [
-            (weight, Vec(next(entries) for _ in picks)) for weight, picks in self.element.loads
-        ]
-        return total((self.element.preload, *(mul(weight, norm(part)) for weight, part in parts)))
+        terms = [self.element.preload]
+        for weight, picks in self.element.loads:
+            part = Vec(islice(entries, len(picks)))
+            terms.append(mul(weight, norm(part)))
+        return total(terms)
 
     def resisted(self, vector: Vec, components: Vec) -> Vec:
         """Return the part of a slip or a force that friction acts on. A ball spins freely."""
-        return across(vector, normalized(components)[0]) if self.element.is_ball else vector
+        if not self.element.is_ball:
+            return vector
+        axis, _ = normalized(components)
+        return across(vector, axis)
 
     def sense(self, components: Vec) -> Real:
         """Return the sign with which the law takes slips and gives forces."""
@@ -84,16 +88,16 @@ class Bearing(NamedTuple):
 
     def slip(self, components: Vec) -> Components:
         """Return the sliding speed along each row."""
-        return self.resisted(
-            Vec(row @ self.velocity for row in self.element.rows), components
-        ).entries
+        speeds = Vec(row @ self.velocity for row in self.element.rows)
+        return self.resisted(speeds, components).entries
 
     def force(self, components: Vec, deflection: Components, gain: Real = 0.0) -> FrictionForce:
         """Evaluate the friction law under this load, and limit its force to any cap.
 
         `gain` is how much the load changes for a unit of friction's effort.
         """
-        slip, sense = self.slip(components), self.sense(components)
+        slip = self.slip(components)
+        sense = self.sense(components)
         coefficients, rates = resist(self.element.law, (Vec(slip) * sense).entries, deflection)
         force = Vec(coefficients) * mul(-self.normal_load(components), sense)
         if deflection:  # Bristles stay bent the old way when the load moves round a ball.
@@ -129,15 +133,32 @@ def bearings(dynamics: ForwardDynamics) -> list[Bearing]:
         state = dynamics.states[name]
         thrust = joint.thrust_rubs() if dynamics.mechanism.is_loaded_across else ()
         for element in (*joint.rubs(state.position), *thrust):
-            axes = dynamics.frames[joint.parent].rotation if element.loads else IDENTITY
-            loads = tuple(
-                load._replace(
-                    components=tuple(join(*(axes @ v for v in split(c))) for c in load.components)
-                )
-                for load in element.loads
-            )
-            result.append(Bearing(name, element._replace(loads=loads), Vec(state.velocity)))
+            if element.loads:
+                element = _in_world_axes(element, dynamics.frames[joint.parent].rotation)
+            result.append(Bearing(name, element, Vec(state.velocity)))
     return result
+
+
+def _in_world_axes(element: FrictionElement, axes: Mat) -> FrictionElement:
+    """Turn an element's load terms from the `axes` of its joint's parent into the world's."""
+
+    def turned(row: Vec) -> Vec:
+        angular, linear = split(row)
+        return join(axes @ angular, axes @ linear)
+
+    loads = [
+        load._replace(components=tuple(map(turned, load.components))) for load in element.loads
+    ]
+    return element._replace(loads=tuple(loads))
+
+
+class _Unknown(NamedTuple):
+    """An effort of friction along one `freedom` of a `joint`."""
+
+    joint: str
+    freedom: int
+    gains: dict[int, Vec]
+    """By each loaded bearing's index, the change in its load components for a unit effort."""
 
 
 def solve_joint_friction(
@@ -145,147 +166,66 @@ def solve_joint_friction(
     bearings: Sequence[Bearing],
     deflections: Sequence[Components],
     applied: list[AppliedLoad],
-) -> tuple[list[FrictionForce], dict[str, Array]]:
+) -> JointFriction:
     """Return each bearing's friction, with the `applied` loads acting, and which joints jam."""
-    forces = {
-        index: bearing.force(Vec(()), deflections[index])
-        for index, bearing in enumerate(bearings)
-        if not bearing.element.loads
-    }
-    loaded = {index: bearing for index, bearing in enumerate(bearings) if index not in forces}
+    # Friction that has only a preload is known at once, and counts as one more applied load.
+    forces = {}
+    loaded = {}
+    for index, bearing in enumerate(bearings):
+        if bearing.element.loads:
+            loaded[index] = bearing
+        else:
+            forces[index] = bearing.force(Vec(()), deflections[index])
     if not loaded:
-        return list(forces.values()), {}
+        return JointFriction(list(forces.values()), {})
     known = [bearings[index].applied_load(force.friction) for index, force in forces.items()]
     frictionless = dynamics.reactions(dynamics.motion(applied + known))
     base = {index: bearing.load_components(frictionless) for index, bearing in loaded.items()}
-
-    # An effort is an unknown only if, by structure, it can change one of the loads.
-    gains: dict[tuple[str, int], dict[int, Vec]] = {}
-    for name in dict.fromkeys(bearing.joint for bearing in loaded.values()):
-        rows = [row for b in loaded.values() if b.joint == name for row in b.element.rows]
-        for freedom in range(len(rows[0])):
-            if not all(is_zero(row[freedom]) for row in rows):
-                unit = AppliedLoad(name, None, unit_row(freedom, len(rows[0])))
-                reactions = dynamics.reactions(dynamics.response([unit]))
-                gain = {
-                    index: bearing.load_components(reactions) for index, bearing in loaded.items()
-                }
-                if not all(is_zero(entry) for column in gain.values() for entry in column):
-                    gains[name, freedom] = gain
+    unknowns = _unknown_efforts(dynamics, loaded)
 
     def forces_under(efforts: Sequence[Real]) -> dict[int, FrictionForce]:
-        return {
-            index: bearing.force(
-                combination([base[index], *(g[index] for g in gains.values())], (1.0, *efforts)),
-                deflections[index],
-                norm(Vec(entry for g in gains.values() for entry in g[index])),
-            )
-            for index, bearing in loaded.items()
-        }
+        """Evaluate each loaded bearing's law, under the load that these efforts cause."""
+        found = {}
+        for index, bearing in loaded.items():
+            gains = [unknown.gains[index] for unknown in unknowns]
+            components = combination([base[index], *gains], (1.0, *efforts))
+            gain = norm(Vec(entry for column in gains for entry in column))
+            found[index] = bearing.force(components, deflections[index], gain)
+        return found
 
     def residual(efforts: list[Real]) -> list[Real]:
         """Return the efforts, less those of the friction under the loads that they cause."""
-        loads = [
-            loaded[i].applied_load(force.friction) for i, force in forces_under(efforts).items()
-        ]
-        caused = (
-            total(p.load[freedom] for p in loads if p.joint == name) for name, freedom in gains
-        )
+        frictions = forces_under(efforts).items()
+        loads = [loaded[index].applied_load(force.friction) for index, force in frictions]
+        caused = []
+        for joint, freedom, _ in unknowns:
+            caused.append(total(each.load[freedom] for each in loads if each.joint == joint))
         return list(Vec(efforts) - Vec(caused))
 
-    efforts, failed = _find_root(residual, len(gains)) if gains else ([], [])
-    jammed: dict[str, Array] = {}
-    for (name, _), flag in zip(gains, failed, strict=True):
-        jammed[name] = flag | jammed.get(name, False)
+    efforts: list[Real] = []
+    is_jammed: dict[str, Array] = {}
+    if unknowns:
+        efforts, failed = find_root(residual, len(unknowns))
+        for unknown, flag in zip(unknowns, failed, strict=True):
+            is_jammed[unknown.joint] = flag | is_jammed.get(unknown.joint, False)
     forces |= forces_under(efforts)
-    return [forces[index] for index in range(len(bearings))], jammed
+    return JointFriction([forces[index] for index in range(len(bearings))], is_jammed)
 
 
-class _NewtonState(NamedTuple):
-    """An iterate, with the step that led to it and the pivots of the Jacobian before that step."""
-
-    iterations: int | Array
-    point: list[Real]
-    step: list[Real]
-    pivots: list[Real]
-    misfit: Real = jnp.inf
-    """The squared residual before that step."""
-    share: Real = 1.0
-    """How much of that step was taken."""
-
-    def unconverged(self) -> list[Array]:
-        """Return whether the last step still changed each unknown."""
-        tolerance = _TOLERANCE * reduce(jnp.maximum, map(jnp.abs, self.point))
-        return [jnp.abs(change) > tolerance for change in self.step]
-
-    def locked(self) -> list[Array]:
-        """Return whether each unknown's pivot shows that its joint is self-locking."""
-        return [jnp.less(pivot, _LEAST_PIVOT) for pivot in self.pivots]
-
-
-def _find_root(residual: _Function, size: int) -> tuple[list[Real], list[Array]]:
-    """Return the root that Newton's method reaches from zero, and which unknowns it failed on.
-
-    After a failure the root is zero. Derivatives follow from the implicit function theorem.
-    """
-    zeros: list[Real] = [jnp.zeros(())] * size
-
-    def factorized(jacobian: _Function) -> Factorization:
-        columns = [jacobian([*map(jnp.asarray, unit_row(j, size))]) for j in range(size)]
-        return factorize(
-            list(zip(*columns, strict=True)),
-            lambda _, pivot: 1 / jnp.where(pivot < _LEAST_PIVOT, 1.0, pivot),
-        )
-
-    def newton(residual: _Function, guess: list[Real]) -> tuple[list[Real], list[Real]]:
-        def iterate(last: _NewtonState) -> _NewtonState:
-            value, jacobian = jax.linearize(residual, last.point)
-            factors = factorized(jacobian)
-            step = factors.solve(value)
-            point = Vec(last.point) - step
-            misfit = Vec(value) @ Vec(value)
-            count = last.iterations + 1
-            ahead = _NewtonState(count, list(point), list(step), factors.pivots, misfit)
-            if size == 1:
-                return ahead
-            # Friction saturates, so whole steps can leap to and fro across the root.
-            half = last.share / 2
-            halfway = list(Vec(last.point) + Vec(last.step) * half)
-            back = last._replace(iterations=count, point=halfway, share=half)
-            return jax.tree.map(partial(jnp.where, misfit > last.misfit), back, ahead)
-
-        def is_unfinished(last: _NewtonState) -> Array:
-            # With several unknowns an early iterate can lock where the solution does not.
-            hopeless = _any(last.locked()) & (size == 1)
-            goes_on = _any(last.unconverged()) & ~hopeless & (last.iterations < _MOST_ITERATIONS)
-            return goes_on | (last.iterations == 0)
-
-        end = jax.lax.while_loop(is_unfinished, iterate, _NewtonState(0, guess, zeros, zeros))
-        locked = end.locked()
-        any_locked = _any(locked)
-        flags = [
-            jnp.where(any_locked, *pair) for pair in zip(locked, end.unconverged(), strict=True)
-        ]
-        failed = _any(flags)
-        # The flags are floats, since `custom_root` gives each result a tangent of its own type.
-        return [jnp.where(failed, 0.0, x) for x in end.point], [f.astype(float) for f in flags]
-
-    def tangent_solve(jacobian: _Function, right: list[Real]) -> list[Real]:
-        # XLA fuses nothing across a branch. Without one it joins the tangents of the reactions and
-        # of the motion into a fusion whose code grows exponentially, and never ends compiling.
-        factors = factorized(jacobian)
-        return jax.lax.cond(
-            jnp.isnan(factors.pivots[-1]),
-            lambda right: [jnp.zeros(()) for _ in right],
-            lambda right: [jnp.asarray(entry, float) for entry in factors.solve(right)],
-            right,
-        )
-
-    root, failures = jax.lax.custom_root(residual, zeros, newton, tangent_solve, has_aux=True)
-    flags = [failure > 0 for failure in failures]
-    failed = _any(flags)
-    return [jnp.where(failed, 0.0, entry) for entry in root], flags  # No derivative either.
-
-
-def _any(flags: Sequence[Array]) -> Array:
-    return reduce(jnp.logical_or, flags)
+def _unknown_efforts(dynamics: ForwardDynamics, loaded: Mapping[int, Bearing]) -> list[_Unknown]:
+    """List the efforts of the `loaded` bearings that can, by structure, change one of the loads."""
+    rows_by_joint: dict[str, list[Vec]] = {}
+    for bearing in loaded.values():
+        rows_by_joint.setdefault(bearing.joint, []).extend(bearing.element.rows)
+    unknowns = []
+    for joint, rows in rows_by_joint.items():
+        size = len(rows[0])
+        for freedom in range(size):
+            if all(is_zero(row[freedom]) for row in rows):
+                continue
+            unit = AppliedLoad(joint, None, unit_row(freedom, size))
+            reactions = dynamics.reactions(dynamics.response([unit]))
+            gains = {index: bearing.load_components(reactions) for index, bearing in loaded.items()}
+            if not all(is_zero(entry) for column in gains.values() for entry in column):
+                unknowns.append(_Unknown(joint, freedom, gains))
+    return unknowns

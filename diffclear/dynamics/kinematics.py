@@ -53,25 +53,30 @@ def kinematics(
     links = {}
     tree, loops = mechanism.topology()
     for name in (*tree, *loops):
-        joint, state = mechanism.joints[name], states[name]
-        parent, child = frames[joint.parent], copy_name(name) if name in loops else joint.child
-        placement, mounting = joint.placement(state.position), joint.mounting()
+        joint = mechanism.joints[name]
+        state = states[name]
+        parent = frames[joint.parent]
+        child = copy_name(name) if name in loops else joint.child
+        placement = joint.placement(state.position)
+        mounting = joint.mounting()
         arm = parent.arm(vector(joint.parent_at) + placement.shift)
         freedoms = tuple(
             join(parent.rotation @ freedom.angular, parent.rotation @ freedom.linear)
             for freedom in placement.freedoms
         )
+        # The child's motion relative to its parent.
         spin, slide = split(sum(map(Vec.__mul__, freedoms, state.velocity), ZERO6))
         parent_spin = parent.angular_velocity
+        # The parent turns the joint's axes, which gives the centripetal and the Coriolis terms.
         bias_acceleration = join(
             parent_spin.cross(spin), parent.centripetal(arm) + parent_spin.cross(slide) * 2.0
         )
-        bias_acceleration += join(
-            *(parent.rotation @ part for part in joint.swing(state, placement))
-        )
+        angular_swing, linear_swing = joint.swing(state, placement)
+        bias_acceleration += join(parent.rotation @ angular_swing, parent.rotation @ linear_swing)
         driven = None
         if name in prescribed:
-            freedoms, driven = freedoms[:-1], freedoms[-1]
+            driven = freedoms[-1]
+            freedoms = freedoms[:-1]
             bias_acceleration += driven * prescribed[name]
         links[name] = Link(joint.parent, child, arm, freedoms, driven, bias_acceleration)
         frames[child] = Frame(

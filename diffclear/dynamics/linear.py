@@ -55,7 +55,11 @@ def factorize(
             what becomes of a pivot that vanishes.
         symmetric: Whether to read the lower triangle alone, which halves the work.
     """
-    lower, upper, pivots, reciprocals = factors = Factorization([], [], [], [])
+    lower: list[list[Real]] = []
+    upper: list[list[Real]] = []
+    pivots: list[Real] = []
+    reciprocals: list[Real] = []
+    # Each pass borders the factors with one more row of L and column of U, each scaled by D.
     for i, row in enumerate(rows):
         scaled_row = _forward_substitution(upper, row[:i])
         if symmetric:
@@ -66,7 +70,7 @@ def factorize(
         upper.append(lower[i] if symmetric else list(map(mul, scaled_column, reciprocals)))
         pivots.append(sub(row[i], Vec(scaled_row) @ Vec(upper[i])))
         reciprocals.append(reciprocal(i, pivots[i]))
-    return factors
+    return Factorization(lower, upper, pivots, reciprocals)
 
 
 def _forward_substitution(lower: Sequence[Sequence[Real]], right: Iterable[Real]) -> list[Real]:
@@ -94,7 +98,8 @@ def solve(
         augmented, used = carry
         entries = augmented[:, column]
         pivot = jnp.argmax(jnp.where(used, -1.0, jnp.abs(entries)))
-        row, is_pivot = augmented[pivot] / entries[pivot], jnp.arange(size) == pivot
+        row = augmented[pivot] / entries[pivot]
+        is_pivot = jnp.arange(size) == pivot
         reduced = augmented - entries[:, None] * row[None, :]
         return (jnp.where(is_pivot[:, None], row[None, :], reduced), used | is_pivot), pivot
 
@@ -148,5 +153,6 @@ def eliminated(
         return jnp.where(counts, reduced, matrix), counts
 
     matrix, is_pivot = jax.lax.scan(eliminate, matrix, rows)
+    # What is left in the row of a redundant unknown is only rounding.
     is_blocked = ~is_pivot & (jnp.diagonal(matrix) <= least)
     return Elimination(jnp.where(is_blocked[:, None], 0.0, matrix), is_pivot)

@@ -1,13 +1,13 @@
 """The welds that close loops, and the Lagrange multipliers that hold them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
 from .._fields import Real
 from ..laws.smooth import root
-from ..mechanism.algebra import ZERO, Vec, Z, is_zero, mul, sub, total
+from ..mechanism.algebra import ZERO, Vec, Z, is_zero, mul, sub, total, unit_row
 from ..mechanism.body import Frame
 from ..mechanism.mechanism import Mechanism
 from .articulated import Accelerations
@@ -36,17 +36,19 @@ class Closure:
     """
 
     def __init__(self, mechanism: Mechanism, frames: Mapping[str, Frame]) -> None:
-        self._frames, self._planar = frames, mechanism.planar
+        self._frames = frames
+        self._planar = mechanism.planar
         self.used = used_entries(mechanism.planar)
-        pairs = [(mechanism.joints[n].child, copy_name(n)) for n in mechanism.topology().loops]
-        self.welds = [
-            Weld(body, copy, frames[body].arm(frames[copy].pivot)) for body, copy in pairs
-        ]
+        self.welds = []
+        for name in mechanism.topology().loops:
+            body = mechanism.joints[name].child
+            copy = copy_name(name)
+            self.welds.append(Weld(body, copy, frames[body].arm(frames[copy].pivot)))
 
     def _framed_welds(self) -> Iterator[tuple[Weld, Frame, Frame]]:
         return ((weld, self._frames[weld.body], self._frames[weld.copy]) for weld in self.welds)
 
-    def _flat(self, residuals: Iterator[Vec]) -> list[Real]:
+    def _flat(self, residuals: Iterable[Vec]) -> list[Real]:
         return [residual[entry] for residual in residuals for entry in self.used]
 
     def position(self) -> list[Real]:
@@ -59,11 +61,16 @@ class Closure:
         """Return the rotation vector from a body to its copy."""
         if self._planar:
             turn = sub(copy.angle, body.angle)
-            turn = 0.0 if is_zero(turn) else turn - 2 * jnp.pi * jnp.round(turn / (2 * jnp.pi))
+            if not is_zero(turn):
+                # Whole turns apart is still closed.
+                turn = turn - 2 * jnp.pi * jnp.round(turn / (2 * jnp.pi))
             return Z * turn
+        # A rotation's skew part is the sine of its angle along its axis, and its trace gives the
+        # cosine.
         rows = copy.rotation.compose(body.rotation.transpose()).rows
         sine = Vec(sub(rows[j][i], rows[i][j]) for i, j in ((1, 2), (2, 0), (0, 1))) * 0.5
-        cosine, size = (total(rows[i][i] for i in range(3)) - 1) / 2, root(sine @ sine)
+        cosine = (total(rows[i][i] for i in range(3)) - 1) / 2
+        size = root(sine @ sine)
         small = size < 1e-8
         return sine * jnp.where(small, 1.0, jnp.arctan2(size, cosine) / jnp.where(small, 1.0, size))
 
@@ -78,16 +85,18 @@ class Closure:
 
     def acceleration(self, bodies: Mapping[str, Vec], *, moving: bool) -> list[Real]:
         """Return the residuals for these accelerations. Only if `moving` do velocities count."""
-        return self._flat(
-            bodies[weld.copy]
-            - motion_at(bodies[weld.body], weld.arm)
-            - (join(ZERO, body.centripetal(weld.arm)) if moving else ZERO6)
-            for weld, body, _ in self._framed_welds()
-        )
+        residuals = []
+        for weld, body, _ in self._framed_welds():
+            residual = bodies[weld.copy] - motion_at(bodies[weld.body], weld.arm)
+            if moving:
+                residual -= join(ZERO, body.centripetal(weld.arm))
+            residuals.append(residual)
+        return self._flat(residuals)
 
     def biases(self, multipliers: Sequence[Real]) -> dict[str, Vec]:
         """Return the bias wrenches for these multipliers: minus what the welds exert, by body."""
-        remaining, biases = iter(multipliers), {}
+        remaining = iter(multipliers)
+        biases = {}
         for weld in self.welds:
             wrench = Vec(next(remaining) if entry in self.used else 0.0 for entry in range(6))
             biases[weld.copy] = -wrench
@@ -105,11 +114,14 @@ class Constraints:
     def __init__(
         self, closure: Closure, tree: Drivetrain, mobilities: Mapping[str, tuple[Real, Real]]
     ) -> None:
-        scales = [mobilities[w.copy][entry // 3] for w in closure.welds for entry in closure.used]
+        scales = []
+        for weld in closure.welds:
+            turning, moving = mobilities[weld.copy]
+            scales += [turning if entry < 3 else moving for entry in closure.used]
         size = len(scales)
-        units = ([float(i == j) for j in range(size)] for i in range(size))
+        units = [unit_row(index, size).entries for index in range(size)]
         self._responses = [tree.solve(closure.biases(unit)) for unit in units]
-        matrix = [closure.acceleration(r.bodies, moving=False) for r in self._responses]
+        matrix = [closure.acceleration(each.bodies, moving=False) for each in self._responses]
         self._compliances = [_COMPLIANCE * scale for scale in scales]
 
         def reciprocal(index: int, pivot: Real) -> Real:

@@ -26,7 +26,9 @@ def outline(mechanism: Mechanism) -> Outline:
 
     def trace() -> None:
         system = System(mechanism)
-        found.append(Outline(*(getattr(system, name) for name in Outline._fields)))
+        found.append(
+            Outline(system.layout, system.is_prescribed, system.is_stiff, system.site_keys)
+        )
 
     jax.eval_shape(trace)
     return found[0]

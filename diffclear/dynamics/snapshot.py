@@ -139,7 +139,8 @@ class KinematicSnapshot:
 
     def _centre(self, body: str) -> Point:
         """Return the centre of mass, which in a beam is that of all its pieces."""
-        chain, bodies = self.frames.chains.get(body), self.mechanism.bodies
+        chain = self.frames.chains.get(body)
+        bodies = self.mechanism.bodies
         shares = {body: 1.0}
         if chain is not None:
             mass = total(bodies[piece].mass for piece in chain.pieces)
@@ -167,7 +168,8 @@ class KinematicSnapshot:
         return readings
 
     def _of_beam(self, name: str) -> dict[str, OutputValue]:
-        chain, root = self.frames.chains[name], self.frames[name]
+        chain = self.frames.chains[name]
+        root = self.frames[name]
         places = zip(chain.pieces, (0.0, *chain.nodes[1:-1], chain.length), strict=True)
         shape = [
             self.frames[piece].position + self.frames[piece].arm(Vec(chain.axis) * x)
@@ -182,7 +184,8 @@ class KinematicSnapshot:
         }
 
     def _of_joint(self, name: str) -> dict[str, OutputValue]:
-        joint, state = self.mechanism.joints[name], self._source.states[name]
+        joint = self.mechanism.joints[name]
+        state = self._source.states[name]
         specific = joint._output_values(state, self._source.declared.get(f"joints.{name}", {}))
         return motion_readings(joint, state, self.frames[joint.parent].rotation) | specific
 

@@ -42,6 +42,7 @@ def symmetric(entry: Callable[[int, int], Real]) -> Mat:
 
 def inertia_from(inertia: Mat, arm: Vec) -> Mat:
     """Take an inertia that is given about the point `arm` away about this point."""
+    # This is X I X^T, where X shifts a wrench: once along the rows, and once along the columns.
     half = Mat(wrench_from(row, arm) for row in inertia.rows).transpose()
     full = [wrench_from(row, arm) for row in half.rows]
     return symmetric(lambda i, j: full[i][j])
@@ -62,6 +63,8 @@ def central_inertia(mass: Real, tensor: Mat, used: tuple[int, ...]) -> Mat:
     def entry(i: int, j: int) -> Real:
         if i not in used or j not in used:
             return 0.0
-        return tensor.rows[i][j] if j < 3 else mass if i == j else 0.0
+        if j < 3:  # `symmetric` asks only for i <= j, so this is the rotational block.
+            return tensor.rows[i][j]
+        return mass if i == j else 0.0
 
     return symmetric(entry)

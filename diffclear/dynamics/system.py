@@ -4,7 +4,7 @@ import copy
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, reduce
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +50,16 @@ def _require_places(mechanism: Mechanism) -> None:
             )
 
 
+class _Survey(NamedTuple):
+    """The structure of the contact sites and then of the bearings, with zeros for their states."""
+
+    site_keys: list[str]
+    forces: list[tuple[float, ...]]
+    deflections: list[tuple[float, ...]]
+    jammable: list[str]
+    """The joint of each bearing whose friction follows its reaction."""
+
+
 class System:
     """The equations of a mechanism, on a state vector that is arranged by its `layout`.
 
@@ -72,29 +82,18 @@ class System:
         """The joints whose main coordinate follows from the time and the other coordinates."""
         self.laws = {} if rigid else normal_laws(mechanism)
         """The normal force of each interface, by its key. A rigid system has none."""
-        self._signals = [p for _, p, _ in _keys.walk(mechanism) if isinstance(p, AbstractSignal)]
+        self._signals = [
+            part for _, part, _ in _keys.walk(mechanism) if isinstance(part, AbstractSignal)
+        ]
         self.stateful = mechanism.stateful_parts()
         periods = {key: part._period() for key, part in self.stateful.items()}
         self.periods = {key: period for key, period in periods.items() if period is not None}
         """The time (s) between the samples of each sampled part."""
         self.latching = [key for key, part in self.stateful.items() if part._latches()]
         """The keys of the parts that have a latch."""
-        deflections, forces, jammable, self.site_keys = [], [], {}, []
-
-        def survey() -> None:
-            """Find the sites and the friction elements by tracing, without computing anything."""
-            dynamics = self.dynamics(0.0, self.initial_states)
-            for site in sites(dynamics):
-                self.site_keys.append(site.key)
-                forces.append((0.0,) * len(site.rows()))
-                deflections.append((0.0,) * state_size(site.interface.friction, len(site.slip())))
-            for joint, element, _ in bearings(dynamics):
-                forces.append((0.0,) * len(element.rows))
-                deflections.append((0.0,) * state_size(element.law, len(element.rows)))
-                jammable.update({joint: None} if element.loads else {})
-
-        jax.eval_shape(survey)
-        self.jammable = tuple(jammable)
+        survey = self._survey()
+        self.site_keys = survey.site_keys
+        self.jammable = tuple(dict.fromkeys(survey.jammable))
         """The joints whose friction follows their reaction, and so could jam."""
         self.gap_count = len(self.site_keys)
         """The number of contact sites, whose interfaces are named in `site_keys`."""
@@ -106,12 +105,36 @@ class System:
         """For each gap, whether a force jumps as it closes."""
         declared = OrderedDict((key, part.zero_states()) for key, part in self.stateful.items())
         if rigid:
-            blank = AuxiliaryStates(declared, speeds=jax.tree.leaves(forces), forces=forces)
+            speeds = jax.tree.leaves(survey.forces)
+            blank = AuxiliaryStates(declared, speeds=speeds, forces=survey.forces)
         else:
             blank = AuxiliaryStates(
-                declared, deflections, [0.0] * len(jammable), [0.0] * self.gap_count
+                declared,
+                deflections=survey.deflections,
+                jams=[0.0] * len(self.jammable),
+                impact_speeds=[0.0] * self.gap_count,
             )
         self.layout = Layout(self.initial_states, blank)
+
+    def _survey(self) -> _Survey:
+        """Find the sites and the friction elements by tracing, without computing anything."""
+        found = _Survey([], [], [], [])
+
+        def trace() -> None:
+            dynamics = self.dynamics(0.0, self.initial_states)
+            for site in sites(dynamics):
+                found.site_keys.append(site.key)
+                found.forces.append((0.0,) * len(site.rows()))
+                size = state_size(site.interface.friction, len(site.slip()))
+                found.deflections.append((0.0,) * size)
+            for joint, element, _ in bearings(dynamics):
+                found.forces.append((0.0,) * len(element.rows))
+                found.deflections.append((0.0,) * state_size(element.law, len(element.rows)))
+                if element.loads:
+                    found.jammable.append(joint)
+
+        jax.eval_shape(trace)
+        return found
 
     def retraced(self) -> Self:
         """Return a copy that has worked out its constants again, in the current trace."""
@@ -123,11 +146,12 @@ class System:
     @property
     def is_prescribed(self) -> bool:
         """Whether the state never changes: every motion is driven, and no part has a state."""
-        prescribed, auxiliary = self.ties.prescribed, self.layout.blank._replace(jams=())
-        is_driven = all(
-            len(state.velocity) == (n in prescribed) for n, state in self.initial_states.items()
-        )
-        return is_driven and not (self.rigid or self.loops or jax.tree.leaves(auxiliary))
+        for name, state in self.initial_states.items():
+            driven_freedoms = 1 if name in self.ties.prescribed else 0
+            if len(state.velocity) != driven_freedoms:
+                return False
+        has_states = bool(jax.tree.leaves(self.layout.blank._replace(jams=())))
+        return not (self.rigid or self.loops or has_states)
 
     def pack(self, joints: Iterable[JointState], auxiliary: AuxiliaryStates | None = None) -> State:
         return self.layout.pack(joints, auxiliary)
@@ -165,7 +189,8 @@ class System:
     def latched_at_start(self, time: Real, joints: JointStates) -> AuxiliaryStates:
         """Return the parts' initial states, with each latch set to suit the pose at the start."""
         dynamics = self.dynamics(time, joints)
-        declared, now = OrderedDict(dynamics.declared), KinematicSnapshot(dynamics)
+        declared = OrderedDict(dynamics.declared)
+        now = KinematicSnapshot(dynamics)
         for key in self.latching:
             declared[key] = self.stateful[key].states_at_start(now)
         return self.layout.blank._replace(declared=declared)
@@ -185,11 +210,12 @@ class System:
             speeds = map(jnp.maximum, rates, auxiliary.impact_speeds)
             auxiliary = auxiliary._replace(impact_speeds=list(speeds))
         # A filter's start may depend on a controller, which reads another filter.
-        forces = self.mechanism.forces.items()
         has_feedback = any(
-            not force.is_declared() or f"forces.{n}" in self.stateful for n, force in forces
+            not force.is_declared() or f"forces.{name}" in self.stateful
+            for name, force in self.mechanism.forces.items()
         )
-        for _ in range(1 + has_feedback):
+        passes = 2 if has_feedback else 1
+        for _ in range(passes):
             now = self.at(time, joints, auxiliary._replace(declared=declared))
             declared = OrderedDict(
                 (key, OrderedDict(latches.get(key) or part.states_at_start(now)))
@@ -210,21 +236,27 @@ class System:
     def rate(self, time: Real, state: State, onset_factors: Sequence[Real] = ()) -> State:
         """Return the state's time derivative. See `smooth_force` for the `onset_factors`."""
         joints, auxiliary = self.unpack(state)
-        now, rates = self._smooth(time, joints, auxiliary, onset_factors), []
+        now = self._smooth(time, joints, auxiliary, onset_factors)
+        joint_rates = []
         for name, joint in self.mechanism.joints.items():
-            position = tuple(joint.position_rate(now.dynamics.states[name]))
-            velocity = now.joint_accelerations(name)
+            velocity = tuple(joint.position_rate(now.dynamics.states[name]))
+            acceleration = now.joint_accelerations(name)
             if name in self.dependent:
-                position, velocity = (*position[:-1], 0.0), (*velocity[:-1], 0.0)
-            rates.append(JointState(position, velocity))
+                # A driven or tied coordinate is worked out afresh, so its entries stay put.
+                velocity = (*velocity[:-1], 0.0)
+                acceleration = (*acceleration[:-1], 0.0)
+            joint_rates.append(JointState(velocity, acceleration))
         declared = self.declared_rates(now, auxiliary.declared)
+        # A jam's state is a timer, which runs while the joint is jammed.
         jams = [1.0 * now.is_jammed(name) for name in self.jammable]
-        deflection_rates = [
-            force.deflection_rate for force in (*now.contact_forces, *now.friction_forces)
-        ]
-        return self.pack(
-            rates, AuxiliaryStates(declared, deflection_rates, jams, [0.0] * self.gap_count)
+        forces = (*now.contact_forces, *now.friction_forces)
+        auxiliary_rates = AuxiliaryStates(
+            declared,
+            deflections=[force.deflection_rate for force in forces],
+            jams=jams,
+            impact_speeds=[0.0] * self.gap_count,
         )
+        return self.pack(joint_rates, auxiliary_rates)
 
     def moved(
         self, joints: JointStates, step: Mapping[str, tuple[Real, ...]]
@@ -277,7 +309,9 @@ class System:
     def kept_deflections(self, time: Real, state: State) -> list[Real]:
         """Return the deflections for the next step. Surfaces that have parted keep none."""
         joints, auxiliary = self.unpack(state)
-        now, states = self._smooth(time, joints, auxiliary), iter(auxiliary.deflections)
+        # The sites take the first of the states, and leave the rest to the bearings.
+        now = self._smooth(time, joints, auxiliary)
+        states = iter(auxiliary.deflections)
         deflections = []
         for site, deflection in zip(now.sites, states, strict=False):
             deflection = state_after_step(site.interface.friction, site.slip(), deflection)
@@ -290,7 +324,9 @@ class System:
 
     def fastest_filter(self) -> Real:
         """Return the highest frequency (rad/s) of the sensors' filters, or zero."""
-        cutoffs = [cutoff for s in self.mechanism.sensors.values() for cutoff in s._frequencies()]
+        cutoffs = []
+        for sensor in self.mechanism.sensors.values():
+            cutoffs += sensor._frequencies()
         return 2 * jnp.pi * reduce(jnp.maximum, cutoffs, jnp.zeros(()))
 
     @cached_property
@@ -324,7 +360,8 @@ class System:
 
     def latched(self, dynamics: ForwardDynamics, auxiliary: AuxiliaryStates) -> AuxiliaryStates:
         """Return the auxiliary states, once each latch that this pose has reached has caught."""
-        declared, now = OrderedDict(auxiliary.declared), KinematicSnapshot(dynamics)
+        declared = OrderedDict(auxiliary.declared)
+        now = KinematicSnapshot(dynamics)
         for key in self.latching:
             declared[key] = OrderedDict(self.stateful[key]._latched(now, declared[key]))
         return auxiliary._replace(declared=declared)
@@ -342,6 +379,7 @@ class System:
         """Return the outputs or components with these `keys`, and by default all the outputs."""
         now = self.at(time, *self.unpack(state))
         keys = self.mechanism.outputs() if keys is None else keys
+        # JAX would sort the keys of a plain dictionary.
         return OrderedDict((key, stacked(entries(now.output(key)))) for key in keys)
 
     def output_row(self, time: Real, state: State, keys: Iterable[str]) -> Array:

@@ -34,7 +34,8 @@ def transmission_angles(travel: Travel) -> dict[str, np.ndarray]:
         is_between_bodies = {joint.parent, joint.child} <= travel.mechanism.bodies.keys()
         if name not in in_loops or joint.gives() or not (is_pin and is_between_bodies):
             continue
-        if (angle := _angle(travel, name)) is not None:
+        angle = _angle(travel, name)
+        if angle is not None:
             angles[name] = angle
     return angles
 
@@ -44,6 +45,7 @@ def _angle(travel: Travel, cut: str) -> np.ndarray | None:
     motions = _null_space(_constraints(travel, cut))
     centres = np.array([pose.centres[cut] for pose in travel.poses])
     halves = []
+    # Each half is the velocity of the joint's centre, as a point of that body, in each free motion.
     for body in (joint.parent, joint.child):
         twists = _twist_of(travel, body) @ motions
         halves.append(twists[:, 3:] + np.cross(twists[:, :3], centres[..., None], axis=1))
@@ -57,6 +59,7 @@ def _angle(travel: Travel, cut: str) -> np.ndarray | None:
         directions, speeds, _ = np.linalg.svd(half)
         bases.append(directions[..., :rank])
         is_defined &= speeds[:, rank - 1] > _NOTHING
+    # The singular values are the cosines of the principal angles between the two subspaces.
     cosines = np.linalg.svd(bases[0].mT @ bases[1], compute_uv=False)[:, 0]
     return np.where(is_defined, np.arccos(np.minimum(cosines, 1.0)), np.nan)
 
@@ -86,6 +89,7 @@ def _usual_rank(matrices: Matrices) -> int:
     """Return the rank that the matrices have other than in singular poses."""
     if not matrices.size:
         return 0
+    # The median over up to 16 of the poses is not swayed by the few that are singular.
     strengths = np.linalg.svd(matrices[:: 1 + len(matrices) // 16], compute_uv=False)
     return int(np.sum(np.median(strengths, axis=0) > _NOTHING))
 

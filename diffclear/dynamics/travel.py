@@ -82,17 +82,18 @@ def travel(mechanism: Mechanism, times: np.ndarray) -> Travel:
     lock = None
     joints = _drawn(ideal, times[0])
     change = np.zeros(len(freedoms.all))
-    closed = times[0], joints
+    last_closed = times[0], joints
     for time in times:
         pose, change = follower.closed(joints, change, time)
         if not pose.error < _CLOSED + slack:
             loops = ideal.topology().loops
             widest = np.abs(pose.opening).reshape(len(loops), -1).max(axis=1).argmax()
-            lock = Lock(follower.limit(*closed, time), loops[widest])
+            lock = Lock(follower.limit(*last_closed, time), loops[widest])
             break
         joints = pose.joints
         if pose.error < _CLOSED:
-            closed = time, joints
+            last_closed = time, joints
+        # The first move only closes the drawing, and predicts nothing of the next.
         if not poses:
             change = np.zeros_like(change)
         poses.append(pose)
@@ -122,6 +123,7 @@ class _Follower:
         for _ in range(_MOST_CORRECTIONS):
             if pose.error < _CLOSED / 100 or caution > 1e12:
                 break
+            # The damping falls with the error, so that the last steps are Newton's.
             left, strengths, right = np.linalg.svd(pose.jacobian * self._weights, False)
             gains = strengths / (strengths**2 + caution * pose.error**2)
             step = -self._weights * (right.T @ (gains * (left.T @ pose.opening)))
@@ -176,10 +178,13 @@ def _moved(
     def response(unit: Change) -> tuple[Array, dict[str, Array]]:
         moving = freedoms.with_velocities(joints, unit)
         frames, links = kinematics(mechanism, moving, {})
-        across = {n: twist(frames[k.child]) - twist(frames[k.parent]) for n, k in links.items()}
+        across = {
+            name: twist(frames[link.child]) - twist(frames[link.parent])
+            for name, link in links.items()
+        }
         return freedoms.opening_rate(moving), across
 
     columns, twists = jax.lax.map(response, jnp.eye(len(freedoms.all)))
     frames, links = kinematics(mechanism, joints, {})
-    centres = {n: stacked([*frames[k.child].position]) / size for n, k in links.items()}
+    centres = {name: stacked([*frames[link.child].position]) / size for name, link in links.items()}
     return Pose(joints, freedoms.opening(joints), columns.T, centres, twists)  # pyright: ignore[reportArgumentType]

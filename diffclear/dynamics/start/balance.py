@@ -12,8 +12,11 @@ from jaxtyping import Array
 from ..linear import product, solve
 from .roots import frozen, root_of
 
-_MOST_SWEEPS, _MOST_NEWTON_STEPS, _MOST_HALVINGS = 2000, 400, 80
+_MOST_SWEEPS = 2000
+_MOST_NEWTON_STEPS = 400
+_MOST_HALVINGS = 80
 _TOLERANCE = 1e-7
+"""Newton's method ends at a step of this share of each displacement's width."""
 
 
 def bounded_efforts(mobility: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
@@ -22,8 +25,10 @@ def bounded_efforts(mobility: Array, lower: Array, upper: Array) -> tuple[Array,
     `mobility` has the acceleration without them as its last column. The method is projected
     Gauss-Seidel iteration.
     """
-    matrix, free = mobility[:, :-1], mobility[:, -1]
-    diagonal, places = jnp.diagonal(matrix), jnp.arange(len(free))
+    matrix = mobility[:, :-1]
+    free = mobility[:, -1]
+    diagonal = jnp.diagonal(matrix)
+    places = jnp.arange(len(free))
 
     def relax(place: Array, efforts: Array) -> Array:
         acceleration = free[place] + jnp.sum(matrix[place] * efforts)
@@ -55,6 +60,14 @@ class _Bracket(NamedTuple):
     slope: Array
 
 
+class _Iterate(NamedTuple):
+    """A point of Newton's method, and whether the step to it was still long."""
+
+    count: Array
+    point: Array
+    moves: Array
+
+
 def equilibrium(force: Callable[[Array], Array], widths: Array, is_play: Array) -> Array:
     """Return the displacement from zero at which a `force` with a potential vanishes.
 
@@ -64,8 +77,10 @@ def equilibrium(force: Callable[[Array], Array], widths: Array, is_play: Array) 
     """
 
     zeros = jnp.zeros(len(widths))
+    # The iteration runs without derivatives, and `root_of` gives them to its result.
     traced = eqx.filter_closure_convert(force, zeros)
-    force, widths = frozen(traced), lax.stop_gradient(widths)
+    force = frozen(traced)
+    widths = lax.stop_gradient(widths)
 
     def line_search(point: Array, step: Array, first_slope: Array) -> Array:
         def halve(last: _Bracket) -> _Bracket:
@@ -79,12 +94,14 @@ def equilibrium(force: Callable[[Array], Array], widths: Array, is_play: Array) 
             is_level = jnp.abs(last.slope) <= 0.3 * first_slope
             return ~is_level & (last.short < 1) & (last.count < _MOST_HALVINGS)
 
-        zero, one = jnp.zeros(()), jnp.ones(())
+        zero = jnp.zeros(())
+        one = jnp.ones(())
+        # The whole step is tried first. If the force still pushes along it there, it is taken.
         first = _Bracket(jnp.array(0), zero, one, one, one * jnp.inf)
         return lax.while_loop(is_unfinished, halve, first).share
 
-    def newton(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        count, point, _ = carry
+    def newton(last: _Iterate) -> _Iterate:
+        point = last.point
         units = jnp.eye(len(point))
         values, slopes = lax.map(lambda unit: jax.jvp(force, (point,), (unit,)), units)
         step = -solve(slopes.T, values[0][:, None])[:, 0]
@@ -92,8 +109,12 @@ def equilibrium(force: Callable[[Array], Array], widths: Array, is_play: Array) 
         step *= jnp.where(jnp.sum(values[0] * step) < 0, -1.0, 1.0)
         moves = jnp.any(jnp.abs(step) > _TOLERANCE * widths)
         step /= jnp.max(is_play * jnp.abs(step) / (2 * widths + jnp.abs(point)), initial=1.0)
-        return count + 1, point + line_search(point, step, jnp.sum(values[0] * step)) * step, moves
+        count = last.count + 1
+        share = line_search(point, step, first_slope=jnp.sum(values[0] * step))
+        return _Iterate(count, point + share * step, moves)
 
-    first = jnp.array(0), zeros, jnp.array(True)
-    _, root, _ = lax.while_loop(lambda c: c[2] & (c[0] < _MOST_NEWTON_STEPS), newton, first)
-    return root_of(traced, root)
+    def goes_on(last: _Iterate) -> Array:
+        return last.moves & (last.count < _MOST_NEWTON_STEPS)
+
+    last = lax.while_loop(goes_on, newton, _Iterate(jnp.array(0), zeros, jnp.array(True)))
+    return root_of(traced, last.point)

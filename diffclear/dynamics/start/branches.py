@@ -22,7 +22,7 @@ from ...mechanism.measured import Measured
 from ...mechanism.mechanism import Mechanism
 from ..layout import JointStates
 from ..linear import damped_pseudoinverse, product
-from .freedoms import Change, Freedom, Freedoms, Jacobian, Mask, independent_columns
+from .freedoms import Change, Freedoms, Jacobian, Mask, independent_columns
 
 _Tree = TypeVar("_Tree")
 
@@ -31,7 +31,7 @@ ORDERS = 2
 
 _TURN = 2 * np.pi
 
-_SHIFTS = _TURN / 16 * np.array([0, *(side * k for k in range(1, 8) for side in (1, -1)), 8])
+_SHIFTS = _TURN / 16 * np.array([0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6, 7, -7, 8])
 """The turns (rad) of the cranks from their stated angles at which the drawing is sought."""
 _SHIFT_COST = 0.04
 """The weight of a crank's squared turn, against that of a rough coordinate's squared error."""
@@ -41,8 +41,10 @@ _LIKENESS = 0.25
 _PERIODS = 2 * _TURN * np.arange(1, 13)
 """The fastest crank's travels after which a pose may repeat. A dead point takes two turns."""
 
-_SHORTEST_STRIDE, _LONGEST_STRIDE = 1e-3, 0.2
-_MOST_STRIDES, _MOST_CORRECTIONS = 1_000_000, 200
+_SHORTEST_STRIDE = 1e-3
+_LONGEST_STRIDE = 0.2
+_MOST_STRIDES = 1_000_000
+_MOST_CORRECTIONS = 200
 
 
 class ClosedPose(NamedTuple):
@@ -87,8 +89,12 @@ class _Search(NamedTuple):
     """The whole turns that the freedoms make in the periods that are skipped."""
 
 
-_WINDING, _TURNING, _DONE = range(len(_SHIFTS), len(_SHIFTS) + 3)
-"""The tasks that follow those of closing the loops at each of the shifts."""
+# The search is a series of tasks. Each of the first closes the loops at one of the `_SHIFTS`.
+_WINDING = len(_SHIFTS)
+"""The task of turning the cranks through one period, to count the other joints' whole turns."""
+_TURNING = _WINDING + 1
+"""The task of turning them through what is left after the whole periods."""
+_DONE = _TURNING + 1
 
 
 def closed_positions(freedoms: Freedoms, time: Real) -> ClosedPose:
@@ -96,8 +102,10 @@ def closed_positions(freedoms: Freedoms, time: Real) -> ClosedPose:
 
     Derivatives follow from the implicit function theorem.
     """
-    stated, count = freedoms.stated(time), len(freedoms.all)
+    stated = freedoms.stated(time)
+    count = len(freedoms.all)
     if not freedoms.in_loops:
+        # With no loops there are no conditions, and the Jacobian has no rows.
         return _unclosed(stated, 0, count)
     pose = _on_drawn_branch(
         Freedoms(lax.stop_gradient(freedoms.mechanism)), lax.stop_gradient(time)
@@ -125,7 +133,8 @@ def _on_drawn_branch(freedoms: Freedoms, time: Real) -> ClosedPose:
     Each task is one pass of the same loop, so that the kinematics are compiled only once.
     """
     origin = time_of_drawing(freedoms.mechanism)
-    rough, target = freedoms.stated(origin), freedoms.stated(time)
+    rough = freedoms.stated(origin)
+    target = freedoms.stated(time)
     is_driven = np.isin(np.arange(len(freedoms.all)), [*freedoms.driven.values()])
     advance = (freedoms.coordinates(target) - freedoms.coordinates(rough)) * is_driven
 
@@ -140,6 +149,7 @@ def _on_drawn_branch(freedoms: Freedoms, time: Real) -> ClosedPose:
         offset = shift * cranks * is_search
         path = _followed(freedoms, last.pose._replace(joints=begin), offset, travel, last.task)
 
+        # At the stated crank angle any closed pose will do. At another it must be like the drawing.
         distance = _distance(freedoms, rough, path)
         is_drawing = is_search & (path.error < 1e-14) & ((last.task == 0) | (distance < _LIKENESS))
         score = distance + _SHIFT_COST * shift**2
@@ -153,17 +163,20 @@ def _on_drawn_branch(freedoms: Freedoms, time: Real) -> ClosedPose:
         upcoming = jnp.asarray(_SHIFTS)[jnp.minimum(last.task + 1, _WINDING - 1)]
         is_found = is_search & (score <= _SHIFT_COST * upcoming**2)
         task = jnp.where(is_found, _WINDING, last.task + 1)
+        # A travel of less than the shortest period has no whole periods to skip.
         is_short = jnp.max(jnp.abs(advance)) < _PERIODS[0]
         task = jnp.where((task == _WINDING) & is_short, _TURNING, task)
         return _Search(task, score, drawing, shift, path.pose, windings)
 
-    zero, count = jnp.zeros(()), len(freedoms.all)
+    zero = jnp.zeros(())
+    count = len(freedoms.all)
     blank = _unclosed(rough, freedoms.conditions, count)
     first = _Search(jnp.array(0), zero + jnp.inf, rough, zero, blank, jnp.zeros(count))
     last = lax.while_loop(lambda search: search.task < _DONE, next_task, first)
 
     # Put the cranks exactly where they belong, and give the others the turns that were skipped.
-    joints, adjusted = last.pose.joints, _adjusted(freedoms, last.pose)
+    joints = last.pose.joints
+    adjusted = _adjusted(freedoms, last.pose)
     missing = freedoms.coordinates(target) - freedoms.coordinates(joints)
     rest = jnp.where(adjusted, _TURN * last.windings * _wraps(freedoms), missing * is_driven)
     return last.pose._replace(joints=freedoms.moved(joints, rest))
@@ -194,8 +207,8 @@ def _cranks(freedoms: Freedoms, pose: ClosedPose) -> Mask:
 
 
 def _is_ball(freedoms: Freedoms) -> np.ndarray:
-    joints = freedoms.mechanism.joints
-    motions = [joints[name].freedom_motions()[index] for name, index in freedoms.all]
+    """Mark the freedoms of a motion that has more coordinates than axes, as a quaternion has."""
+    motions = [freedoms.motion(freedom) for freedom in freedoms.all]
     return np.array([motion.size > len(motion.axes) for motion in motions], bool)
 
 
@@ -203,9 +216,9 @@ def _wraps(freedoms: Freedoms) -> np.ndarray:
     """Mark the angles of which a whole turn leaves the pose as it was."""
     joints = freedoms.mechanism.joints
     return freedoms.mask(
-        Freedom(name, index)
-        for name, index in freedoms.all
-        if joints[name].holds_body and joints[name].freedom_motions()[index].kind == ANGLE
+        freedom
+        for freedom in freedoms.all
+        if joints[freedom.joint].holds_body and freedoms.motion(freedom).kind == ANGLE
     )
 
 
@@ -242,7 +255,8 @@ def _followed(
     The corrections are those of Levenberg and Marquardt. The first task also picks the freedoms
     to adjust.
     """
-    count, distance = len(freedoms.all), jnp.max(jnp.abs(travel))
+    count = len(freedoms.all)
+    distance = jnp.max(jnp.abs(travel))
     direction = travel / jnp.where(distance > 0, distance, 1.0)
     order = np.array([*freedoms.order, *freedoms.driven.values()], dtype=int)
     # Rough coordinates often lie in a line, where the Jacobian is singular. A nudge ends that.
@@ -270,23 +284,34 @@ def _followed(
         inverse = damped_pseudoinverse(jacobian * adjusted[None, :], 0.1 * error + 1e-13)
         correction = jnp.where(picks, nudge * adjusted, -product(inverse, opening))
         is_stride = stride > 0
+        # What a stride left to be corrected is the error of the slope that predicted it.
         slope = last.slope + correction * is_stride / jnp.maximum(stride, _SHORTEST_STRIDE)
         return _Path(
-            ClosedPose(joints, opening, jacobian, inverse, independent),
-            last.change + step,
-            correction,
-            slope * (error < 1e-2),  # Beyond the linkage's reach there is nothing to predict.
-            last.left - stride,
-            jnp.where(picks, jnp.inf, error),
-            last.strides + is_stride,
-            last.corrections + ~is_stride,
+            pose=ClosedPose(joints, opening, jacobian, inverse, independent),
+            change=last.change + step,
+            correction=correction,
+            slope=slope * (error < 1e-2),  # Beyond the linkage's reach there is nothing to predict.
+            left=last.left - stride,
+            error=jnp.where(picks, jnp.inf, error),
+            strides=last.strides + is_stride,
+            corrections=last.corrections + ~is_stride,
         )
 
     def is_unfinished(last: _Path) -> Array:
         is_open = (last.error > enough) & (last.corrections < _MOST_CORRECTIONS)
         return is_open | ((last.left > 0) & (last.strides < _MOST_STRIDES))
 
-    zeros, none = jnp.zeros(count), jnp.array(0)
+    zeros = jnp.zeros(count)
+    none = jnp.array(0)
     start = offset + nudge * _adjusted(freedoms, pose) * (task < _WINDING)
-    first = _Path(pose, zeros, start, zeros, distance, jnp.array(jnp.inf), none, none)
+    first = _Path(
+        pose=pose,
+        change=zeros,
+        correction=start,
+        slope=zeros,
+        left=distance,
+        error=jnp.array(jnp.inf),
+        strides=none,
+        corrections=none,
+    )
     return lax.while_loop(is_unfinished, advance, first)

@@ -50,23 +50,28 @@ class Deflecting:
     """
 
     def __init__(self, system: System, freedoms: Freedoms, unloaded: ForwardDynamics) -> None:
-        mechanism, found = system.mechanism, supports(unloaded)
+        mechanism = system.mechanism
+        found = supports(unloaded)
         self._system = system
         self._freedoms = freedoms
         self.seat_places = [freedoms.place[Freedom(name, give.index)] for name, give in found.seats]
         self.stop_count = len(found.stops)
         self._locked = len(found.holds) + len(found.seats)
+        """The number of supports that can never let go, which come first."""
         self._yielding = slice(len(found.holds), self._locked + self.stop_count)
         self._weight = 9.81 * total(body.mass for body in mechanism.bodies.values())
         self._unloaded = _displacements(unloaded, found)
-        self._lengths = lax.stop_gradient(stacked([*map(self._length, found.directions(unloaded))]))
+        lengths = [self._length(direction) for direction in found.directions(unloaded)]
+        self._lengths = lax.stop_gradient(stacked(lengths))
 
+        # Which seats give: a gear always, and any other only under a weight, unless it floats.
         has_weight = jnp.any(stacked(vector(mechanism.gravity).entries) != 0)
         owners = [mechanism.joints[name] for name, _ in found.seats]
         floats = np.array([joint.floats() for joint in owners], bool) & is_moving(unloaded)
         is_gear = np.array([not joint.holds_body for joint in owners], bool)
         self._seat_gives = ~floats & (is_gear | has_weight)
 
+        # Which stops give: those at rest that just touch, or whose slack is there to be taken up.
         rounding = _TOUCHING * freedoms.size
         depths = self._unloaded[len(found.seats) :]
         is_still = jnp.abs(stacked([site.rate() for site in found.stops])) <= rounding
@@ -77,14 +82,25 @@ class Deflecting:
         self._stop_bears = self._stop_gives | (is_still & (depths > 0))
 
         self._is_play = np.array([give.width is not None for _, give in found.seats], bool)
+        self._widths, self._centring = self._widths_and_centring(found)
+
+    def _widths_and_centring(self, found: Supports) -> tuple[Array, Real]:
+        """Return the scale of each part that yields, and the faint stiffness that centres it.
+
+        Within its play a part feels no force, so Newton's method would be singular without that.
+        """
+        freedoms = self._freedoms
         spans = [1.0 if freedoms.turns[place] else freedoms.size for place in self.seat_places]
         spans += [freedoms.size] * self.stop_count
         plays = [give.width for _, give in found.seats] + [None] * self.stop_count
-        widths = [_TYPICAL_GIVE * s if p is None else p for p, s in zip(plays, spans, strict=True)]
-        self._widths = lax.stop_gradient(stacked(widths))
+        scales = [
+            _TYPICAL_GIVE * span if play is None else play
+            for play, span in zip(plays, spans, strict=True)
+        ]
+        widths = lax.stop_gradient(stacked(scales))
         pulls = _CENTRING * self._weight * freedoms.size / stacked(spans)
         is_loose = np.pad(self._is_play, (0, self.stop_count), constant_values=True)
-        self._centring = lax.stop_gradient(pulls / self._widths) * is_loose
+        return widths, lax.stop_gradient(pulls / widths) * is_loose
 
     def _length(self, direction: Direction) -> Real:
         """Return a unit for a support's displacement, in which all their mobilities compare."""
@@ -101,8 +117,11 @@ class Deflecting:
 
         If it `leaves_slack`, a stop that was stated to be open stays so.
         """
-        found, yielding, lengths = supports(dynamics), self._yielding, self._lengths
+        found = supports(dynamics)
+        yielding = self._yielding
+        lengths = self._lengths
         matrix = mobility(dynamics, found.directions(dynamics))
+        # In units of their own lengths the supports compare, as the test for a redundant one needs.
         matrix = matrix / lengths[:, None] / jnp.append(lengths, 1.0)[None, :]
         may_bear = self._stop_bears & ~(leaves_slack & self._is_open)
         matrix, is_held = self._with_brakes(matrix, found, may_bear)
@@ -140,7 +159,8 @@ class Deflecting:
 
         For this the seats count as locked, and the stops as rigid.
         """
-        locked, lengths = self._locked, self._lengths[self._locked :]
+        locked = self._locked
+        lengths = self._lengths[self._locked :]
         if len(matrix) == locked:
             return matrix, jnp.ones(locked, bool)
         bears = jnp.pad(may_bear, (0, len(found.brakes)))
@@ -148,6 +168,8 @@ class Deflecting:
         idle = [0.0] * self.stop_count
         lower = stacked(idle + [brake.lower for brake in found.brakes]) * lengths
         upper = stacked(idle + [brake.upper for brake in found.brakes]) * lengths
+        # A stop's direction is into it, so one that bears may take any negative effort, and no
+        # other.
         lower = jnp.where(bears, -jnp.inf, lower)
         is_locked = np.arange(len(matrix)) < locked
         rest = eliminated(lax.stop_gradient(matrix), is_locked).matrix[locked:, locked:]
@@ -157,12 +179,14 @@ class Deflecting:
         slips = (efforts <= lower) | (efforts >= upper)
         holds = jnp.where(is_stop, bears & ~lifts, ~slips)
         # The effort of a brake that slips is its limit, and has that limit's derivatives.
-        braking = jnp.where(efforts <= lower, lower, jnp.where(slips, upper, efforts)) * ~is_stop
+        at_lower = efforts <= lower
+        braking = jnp.where(at_lower, lower, jnp.where(slips, upper, efforts)) * ~is_stop
         free = matrix[:, -1] + product(matrix[:, locked:-1], braking)
         is_held = jnp.pad(holds, (locked, 0), constant_values=True)
         return jnp.hstack([matrix[:, :-1], free[:, None]]), is_held
 
     def _law(self, key: str, width: Real) -> NormalForce:
+        """Return an interface's law. A rigid system has none, so a very stiff spring stands in."""
         if not self._system.rigid:
             return self._system.laws[key]
         return lambda depth, *_: self._weight * depth / (_RIGID_DEPTH * width)
@@ -171,11 +195,12 @@ class Deflecting:
         self, dynamics: ForwardDynamics, found: Supports, stop_bears: Array
     ) -> Callable[[Array], Array]:
         """Return the seats' and the stops' efforts, as a function of a further displacement."""
-        plays = {
-            name: play_efforts(dynamics, name, self._law(f"joints.{name}", give.width))
-            for name, give in found.seats
-            if give.width is not None and give.index == 0
-        }
+        plays = {}
+        for name, give in found.seats:
+            # A joint's freedoms of play share one contact, which is listed at the first of them.
+            if give.width is not None and give.index == 0:
+                law = self._law(f"joints.{name}", give.width)
+                plays[name] = play_efforts(dynamics, name, law)
         stop_laws = [
             self._law(site.key, _TYPICAL_GIVE * self._freedoms.size) for site in found.stops
         ]

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 from ..._fields import Real
 from ...mechanism.algebra import Vec, stacked, unstacked, vector
 from ...mechanism.joints.base import JointState
+from ...mechanism.joints.motions import Motion
 from ...mechanism.mechanism import Mechanism
 from ...mechanism.ties import eliminate, transmissions
 from ...mechanism.topology import coupled_joints
@@ -86,15 +87,18 @@ class Freedoms:
         self.in_loops = {
             name for group in coupled_joints(mechanism.topology(), joints) for name in group
         }
-        self.turns = np.array(
-            [joints[n].freedom_motions()[i].kind.turns for n, i in self.all], bool
-        )
+        self.turns = np.array([self.motion(freedom).kind.turns for freedom in self.all], bool)
+        """Which freedoms are rotations."""
         self.conditions = len(mechanism.topology().loops) * len(used_entries(mechanism.planar))
         """The number of the loops' residuals."""
         self.size = size_of(mechanism)
         self.scales = stacked([self._scale(freedom) for freedom in self.all])
         self.order = self._order_of_adjustment()
         """The places in the vector that may be adjusted, in the order in which they give way."""
+
+    def motion(self, freedom: Freedom) -> Motion:
+        """Return the motion of its joint to which a freedom belongs."""
+        return self.mechanism.joints[freedom.joint].freedom_motions()[freedom.index]
 
     def main(self, joint: str) -> int:
         """Return the place in the vector of a joint's main coordinate."""
@@ -115,12 +119,13 @@ class Freedoms:
         The joints that close loops give way first, then the tree's joints from the last to the
         first, then those with `keep_initial`, then what deflects, and last any play.
         """
-        joints, loops = self.mechanism.joints, self.mechanism.topology().loops
+        joints = self.mechanism.joints
+        loops = self.mechanism.topology().loops
         determined = {*self.driven.values(), *map(self.main, self._relations)}
 
         def reluctance(place: int) -> tuple[bool | int, ...]:
-            name, index = self.all[place]
-            is_play = joints[name].freedom_motions()[index].play is not None
+            name = self.all[place].joint
+            is_play = self.motion(self.all[place]).play is not None
             return is_play, self.yields[place], joints[name].keep_initial, name not in loops, -place
 
         free = (place for place in range(len(self.all)) if place not in determined)
@@ -137,6 +142,8 @@ class Freedoms:
     def tied(self, joints: JointStates) -> dict[str, JointState]:
         """Return the states, with each coordinate that a gear or a mimic determines put there."""
         tied = with_relations(self.mechanism.joints, self._relations, joints)
+        # The states go round loops, whose carry must be arrays of one type and not structural
+        # zeros.
         return jax.tree.map(lambda entry: jnp.asarray(entry, dtype=float), tied)
 
     def stated(self, time: Real) -> dict[str, JointState]:
@@ -162,7 +169,8 @@ class Freedoms:
 
     def with_velocities(self, joints: JointStates, speeds: Change) -> dict[str, JointState]:
         velocities = self.by_joint(speeds)
-        return self.tied({n: joints[n]._replace(velocity=velocities[n]) for n in velocities})
+        moving = {name: joints[name]._replace(velocity=velocities[name]) for name in velocities}
+        return self.tied(moving)
 
     def _closure(self, joints: JointStates) -> Closure:
         return Closure(self.mechanism, kinematics(self.mechanism, joints, {}).frames)
@@ -176,8 +184,11 @@ class Freedoms:
 
     def jacobian(self, joints: JointStates) -> Jacobian:
         """Return the loops' constraint Jacobian. The column of a tied coordinate is zero."""
-        units = jnp.eye(len(self.all))
-        return jax.lax.map(lambda u: self.opening_rate(self.with_velocities(joints, u)), units).T
+
+        def column(unit: Change) -> Array:
+            return self.opening_rate(self.with_velocities(joints, unit))
+
+        return jax.lax.map(column, jnp.eye(len(self.all))).T
 
 
 def independent_columns(
@@ -191,7 +202,9 @@ def independent_columns(
     def add(
         carry: tuple[Array, Mask], item: tuple[Array, Array]
     ) -> tuple[tuple[Array, Mask], None]:
-        (projection, chosen), (index, is_allowed) = carry, item
+        # This is Gram-Schmidt: `projection` is on to the span of the columns chosen so far.
+        projection, chosen = carry
+        index, is_allowed = item
         column = jacobian[:, index]
         rest = column - product(projection, column)
         square = jnp.sum(rest**2)
@@ -201,5 +214,8 @@ def independent_columns(
 
     rows, columns = jacobian.shape
     start = jnp.zeros((rows, rows)), jnp.zeros(columns, bool)
-    items = jnp.asarray(order), jnp.ones(len(order), bool) if allowed is None else allowed
-    return jax.lax.scan(add, start, items)[0][1]
+    indices = jnp.asarray(order)
+    if allowed is None:
+        allowed = jnp.ones(len(order), bool)
+    (_, chosen), _ = jax.lax.scan(add, start, (indices, allowed))
+    return chosen

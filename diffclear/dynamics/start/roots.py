@@ -32,7 +32,8 @@ def root_of(residual: Callable[[Array], Array], root: Array) -> Array:
 
 @root_of.def_jvp
 def _root_jvp(primals: tuple[PyTree, Array], tangents: tuple[PyTree, Array]) -> tuple[Array, Array]:
-    residual, root = primals[0], root_of(*primals)
+    residual = primals[0]
+    root = root_of(*primals)  # Calling the rule again gives higher derivatives theirs.
     _, change = eqx.filter_jvp(lambda residual: residual(root), (residual,), tangents[:1])
     if change is None:
         return root, jnp.zeros_like(root)

@@ -77,7 +77,9 @@ def has_seats(system: System) -> bool:
     seats = [joint for joint in joints if joint.gives() and joint.starts_seated()]
     if mechanism.gravity is not None:
         plays = {f"joints.{name}" for name in mechanism.joints}
-        return bool(seats) or not plays.issuperset(system.site_keys)
+        has_stops = not plays.issuperset(system.site_keys)
+        return bool(seats) or has_stops
+    # Without gravity, springs wind up the gears and seat nothing else.
     has_springs = any(joint.has_spring() for joint in joints)
     has_springs |= any(isinstance(force, Spring) for force in mechanism.forces.values())
     return has_springs and any(not joint.holds_body for joint in seats)
@@ -88,10 +90,12 @@ def seated(
 ) -> Seated:
     """Seat the parts, from `joints` whose loops are closed. `auxiliary` has the latches' states."""
     seating = _Seating(system, freedoms, time, joints, auxiliary)
-    zeros, blank = jnp.zeros(len(freedoms.all)), jnp.zeros((seating.conditions, len(freedoms.all)))
+    zeros = jnp.zeros(len(freedoms.all))
+    blank = jnp.zeros((seating.conditions, len(freedoms.all)))
     step = eqx.filter_closure_convert(seating.step, zeros, blank, jnp.array(0))
     last = _settled(frozen(step), zeros, blank)
     change = root_of(eqx.Partial(_residual, step, last.first_jacobian, last.count), last.change)
+    # The loops' rows come first, before those of the kept coordinates and the stops.
     loops = last.jacobian[: freedoms.conditions]
     return Seated(freedoms.moved(joints, change), loops, jnp.max(jnp.abs(last.step)) < _UNSETTLED)
 
@@ -100,11 +104,7 @@ def _residual(step: _Step, first_jacobian: Jacobian, count: Array, change: Chang
     return step(change, first_jacobian, count)[0] - _ANCHOR * change
 
 
-def _settled(
-    step: _Step,
-    zeros: Change,
-    blank: Jacobian,
-) -> _Pass:
+def _settled(step: _Step, zeros: Change, blank: Jacobian) -> _Pass:
     """Take steps from the unloaded pose until they vanish."""
 
     def advance(last: _Pass) -> _Pass:
@@ -147,7 +147,7 @@ class _Seating:
             for force in system.mechanism.forces.values()
             if isinstance(force, PID) and force.starts_holding
         )
-        self._kept = np.array([*map(freedoms.main, dict.fromkeys(measured))], dtype=int)
+        self._kept = np.array([freedoms.main(name) for name in dict.fromkeys(measured)], dtype=int)
         """The places of the coordinates that a controller has been holding."""
         self.conditions = freedoms.conditions + len(self._kept) + self._deflecting.stop_count
 
@@ -169,6 +169,8 @@ class _Seating:
         if not self.conditions:
             return jnp.where(is_seat, step, -change), first_jacobian
 
+        # The other joints now follow, to keep the loops closed and the held coordinates where they
+        # were, and to move the stops as far as they must give.
         jacobian = lax.stop_gradient(self._jacobian(joints))
         drift = (freedoms.coordinates(joints) - freedoms.coordinates(self._unloaded))[self._kept]
         residual = jnp.concatenate([freedoms.opening(joints), drift, -stop_moves / freedoms.size])

@@ -54,7 +54,8 @@ class Supports(NamedTuple):
 def supports(dynamics: ForwardDynamics) -> Supports:
     """List the supports, in an order that depends on the mechanism's structure alone."""
     mechanism = dynamics.mechanism
-    holds, seats = [along(mechanism, name) for name in controlled_joints(mechanism)], []
+    holds = [along(mechanism, name) for name in controlled_joints(mechanism)]
+    seats = []
     for name, joint in mechanism.joints.items():
         if joint.starts_seated():
             seats += [Seat(name, give) for give in joint.gives()]
@@ -71,16 +72,19 @@ def stops(dynamics: ForwardDynamics) -> list[ContactSite]:
 
 def _frictions(dynamics: ForwardDynamics) -> Iterator[Brake]:
     """Yield each joint's dry friction, under the weight that the joint carries."""
-    elements = [b for b in bearings(dynamics) if b.joint not in dynamics.prescribed]
-    for bearing in elements:
+    for bearing in bearings(dynamics):
+        if bearing.joint in dynamics.prescribed:
+            continue
         limit = _breakaway(bearing, dynamics)
         for row in bearing.element.rows:
             yield Brake([AppliedLoad(bearing.joint, None, row)], -limit, limit)
 
 
 def _breakaway(bearing: Bearing, dynamics: ForwardDynamics) -> Real:
+    """Return the greatest force with which a bearing's friction holds at rest."""
     law = bearing.element.law
     if not isinstance(law, AbstractFriction):
+        # A plain function declares no peak, so its level at a slip of 1 m/s stands in.
         return abs(jnp.asarray(law(1.0)).reshape(())) * bearing.element.preload
     if bearing.element.is_mesh:  # It locks itself if it loses all that the load puts in.
         return jnp.where(law.limits(0.0).backward >= 1, math.inf, 0.0)
@@ -114,15 +118,16 @@ def play_efforts(
     dynamics: ForwardDynamics, joint: str, law: NormalForce
 ) -> Callable[[Sequence[Real]], Vec]:
     """Return the efforts of the contacts across a joint's play, as a function of its position."""
-    interface = dynamics.mechanism.joints[joint].interfaces(
-        dynamics.declared.get(f"joints.{joint}")
-    )
-    onset = getattr(interface[""].contact, "onset_width", None)
+    declared = dynamics.declared.get(f"joints.{joint}")
+    # The interface across the play is the joint's own, which has no name beneath it.
+    interface = dynamics.mechanism.joints[joint].interfaces(declared)[""]
+    onset_width = getattr(interface.contact, "onset_width", None)
+    onset = 0.0 if onset_width is None else onset_width
 
     def efforts(position: Sequence[Real]) -> Vec:
         forces = (
-            touch.normal * -resting_force(law, 0.0 if onset is None else onset, touch.penetration)
-            for touch in interface[""].touches(position)
+            touch.normal * -resting_force(law, onset, touch.penetration)
+            for touch in interface.touches(position)
         )
         return reduce(Vec.__add__, forces)
 
