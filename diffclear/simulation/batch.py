@@ -105,11 +105,19 @@ def over_rows(function: Callable[[np.ndarray], Array], rows: np.ndarray, batch: 
     A GPU takes batches of its own size.
     """
     is_cpu = find_device(None).platform == "cpu"
+
+    def one_row(row: np.ndarray) -> np.ndarray:
+        return np.asarray(function(row))[None]
+
+    def one_batch(part: np.ndarray) -> np.ndarray:
+        return np.asarray(jax.vmap(function)(part))
+
     if is_cpu and batch == 1:
-        parts, call = rows, lambda row: np.asarray(function(row))[None]
+        parts = rows
+        call = one_row
     else:
         parts = in_batches(rows, batch if is_cpu else _GPU_BATCH)
-        call = lambda part: np.asarray(jax.vmap(function)(part))  # noqa: E731
+        call = one_batch
     first = call(parts[0])  # Compile once, before the threads start.
     rest = in_parallel(call, parts[1:]) if is_cpu else map(call, parts[1:])
     return np.concatenate([first, *rest])[: len(rows)]

@@ -24,7 +24,8 @@ from .method import StepInterpolant
 
 _Tree = TypeVar("_Tree")
 
-_NARROW, _WIDE = 1e-9, 1e-6
+_NARROW = 1e-9
+_WIDE = 1e-6
 """Two distances either side of a crossing, as shares of the run. A change across the wide one that
 is mostly there across the narrow one is a jump. At Hertz's first touch, a thirtieth of it is."""
 
@@ -99,6 +100,8 @@ def refusing_corners(tree: _Tree, has_corners: Callable[[_Tree], bool], cure: st
     def twice(tree: _Tree) -> _Tree:
         return tree
 
+    # The first derivative's rule leaves `twice` in the trace, so only a second calls that one's
+    # rule.
     @partial(once.defjvp, symbolic_zeros=True)
     def _(primals: tuple[_Tree], tangents: tuple[_Tree]) -> tuple[_Tree, _Tree]:
         return twice(*primals), tangents[0]

@@ -37,6 +37,7 @@ def with_saltation(
     crossed = (before.overlap > 0) != (equations.gaps(time, y1).overlap > 0)
     crossed &= equations.system.jumps & (before.rate != 0)
     speeds = stop_gradient(jnp.where(crossed, jnp.abs(before.rate), jnp.inf))
+    # These are zero, with the derivative of how much sooner each gap is crossed.
     advances = (before.overlap - stop_gradient(before.overlap)) / speeds
     # A method's estimate can miss most of a jump, so all the tangents' change counts as error.
     change = jnp.where(jnp.any(crossed), y1 - y0, 0.0)
@@ -55,6 +56,7 @@ def with_impact_speeds(
     at_touch = root(after.rate**2 - 2 * acceleration * after.overlap)
     # A step aimed at the touch may end just past it, and still counts as flight.
     in_flight = after.overlap < 0.1 * jnp.maximum(-before.overlap, 0.0)
+    # The state vector ends with the deflections, the jams and the impact speeds, in that order.
     tail = jnp.where(in_flight, at_touch, y1[len(y1) - equations.system.gap_count :])
     if equations.system.has_deflections:
         tail = jnp.concatenate([equations.kept_deflections(t1, y1), tail])
@@ -69,11 +71,13 @@ def with_jams(
         return error, last.jammed
 
     def jams(change: State) -> Array:
-        return jnp.abs(jnp.array(equations.system.unpack(stop_gradient(change))[1].jams))
+        _, auxiliary = equations.system.unpack(stop_gradient(change))
+        return jnp.abs(jnp.array(auxiliary.jams))
 
     jam_times = jams(change) + jams(y_error)
     step = stop_gradient(last.end - last.start)
     blocked = (jnp.max(jam_times) > 1e-6 * step) & jnp.isfinite(error)
     error = jnp.where(blocked, 1e100, error)
+    # The blame outlasts a kept step, since the steps then shrink towards the jam until they stall.
     unblocked = jnp.where(error < 1, last.jammed, -1)
     return error, jnp.where(blocked, jnp.argmax(jam_times), unblocked)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,6 @@ from ..dynamics.system import State
 from .method import Rate, StepInterpolant
 
 _Total = TypeVar("_Total")
-_Carry = tuple[Array, Array, PerSwitch, _Total]
-"""The count of crossings, the share and the outcomes after the last one, and a running total."""
 
 _BISECTIONS = 32
 """A crossing is found to within two to the minus this power of its step."""
@@ -51,6 +49,15 @@ class Defect(NamedTuple):
 
     states: State
     tangents: State
+
+
+class _Folding(NamedTuple, Generic[_Total]):
+    """The count of crossings, the share and the outcomes after the last, and a running total."""
+
+    crossings: Array
+    share: Array
+    outcomes: PerSwitch
+    total: _Total
 
 
 class Passage(NamedTuple):
@@ -98,18 +105,17 @@ class Passage(NamedTuple):
         """Update a total at each crossing in turn. Return it, and whether `most` were too few."""
         last = self.outcomes(1.0)
 
-        def goes_on(carry: _Carry[_Total]) -> Array:
-            count, _, outcomes, _ = carry
-            return jnp.any(outcomes != last) & (count < most)
+        def goes_on(so_far: _Folding[_Total]) -> Array:
+            return jnp.any(so_far.outcomes != last) & (so_far.crossings < most)
 
-        def cross(carry: _Carry[_Total]) -> _Carry[_Total]:
-            count, since, outcomes, total = carry
-            crossing = self.next_crossing(since, outcomes, last)
-            return count + 1, crossing.right, crossing.after, update(total, crossing)
+        def cross(so_far: _Folding[_Total]) -> _Folding[_Total]:
+            crossing = self.next_crossing(so_far.share, so_far.outcomes, last)
+            count = so_far.crossings + 1
+            return _Folding(count, crossing.right, crossing.after, update(so_far.total, crossing))
 
-        start = jnp.array(0), jnp.zeros(()), stop_gradient(self.first), initial
-        _, _, outcomes, total = jax.lax.while_loop(goes_on, cross, start)
-        return total, jnp.any(outcomes != last)
+        start = _Folding(jnp.array(0), jnp.zeros(()), stop_gradient(self.first), initial)
+        end = jax.lax.while_loop(goes_on, cross, start)
+        return end.total, jnp.any(end.outcomes != last)
 
 
 def missed_error(passage: Passage, rate: Rate) -> Defect:
@@ -168,6 +174,7 @@ def saltation(passage: Passage, y0: State, y1: State) -> State:
     zeros = _Saltation(jnp.zeros((len(passage.switches), len(y0))), jnp.zeros(len(y0)))
     total, _ = frozen.fold(update, zeros)
     levels = passage.switches.levels(passage.origin + passage.step.start, y0)
+    # Both are zero, so only their derivatives add to the state.
     rises = levels - stop_gradient(levels)
     stretch = length - stop_gradient(length)
     return jnp.sum(total.by_level * rises[:, None], axis=0) + total.by_length * stretch

@@ -68,7 +68,8 @@ class DiffraxSteps(NamedTuple):
         return jax.lax.cond(jnp.all(jnp.isfinite(trial.error)), attempt, lambda _: trial, constants)
 
     def _attempt(self, t0: Real, t1: Real, y0: State) -> Attempt[None]:
-        solver, term = self._configured(self.solver, t1 - t0, y0), ode_term(self.rate)
+        solver = self._configured(self.solver, t1 - t0, y0)
+        term = ode_term(self.rate)
         solver_state = solver.init(term, t0, t1, y0, None)
         y1, error, info, _, result = solver.step(term, t0, t1, y0, None, solver_state, False)
         if error is None:

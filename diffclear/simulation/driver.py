@@ -56,14 +56,17 @@ def take_adaptive_steps(
 
     tape = None
     if taped:
-        vector = first.flattened()[0]
+        vector, _ = first.flattened()
         checkpoints = jnp.tile(vector, (max_steps // STRETCH + 2, 1))
         tape = Tape(jnp.zeros(max_steps), checkpoints, jnp.array(0), jnp.array(0))
     initial = beginning(first, seen, len(times), first.state.shape)._replace(tape=tape)
     last_step = jnp.minimum(budget, max_steps - 1)
     is_pushed = is_pushing_forward()
-    if not has_own_rules() or (is_pushed and (taped or seen is not None or not lanes)):
+    # The loop that carries tangents has no room for a tape or a watcher, and needs the lanes.
+    suits_tangent_loop = lanes and not taped and seen is None
+    if not has_own_rules() or (is_pushed and not suits_tangent_loop):
         return finish(advance, times, last_step, initial)
+    # A custom rule sees only its arguments, so all that the step closes over becomes one.
     explicit, constants = closure_converted(advance, first, seen)
     run = LoopInput(constants, times, last_step, initial)
     if is_pushed:

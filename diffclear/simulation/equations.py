@@ -88,10 +88,13 @@ class Equations:
     def __init__(
         self, system: System, origin: Real, solver: Solver, *, is_differentiated: bool
     ) -> None:
-        self.system, self._origin, self._tolerance = system, origin, solver.tolerance
+        self.system = system
+        self._origin = origin
+        self._tolerance = solver.tolerance
         self.stiff = is_stiff(system, solver)
         self.is_deflection = system.layout.mask("deflections")
-        self.rate, self.gaps = self._prepared(System.rate), self._prepared(System.gaps)
+        self.rate = self._prepared(System.rate)
+        self.gaps = self._prepared(System.gaps)
         self.error_scale = self._prepared(self._error_scale)
         is_wanted = can_spoil_a_derivative if is_differentiated else can_hide_a_pulse
         self.switches = switches_of(system, system.rate, is_wanted)

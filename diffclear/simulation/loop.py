@@ -79,36 +79,55 @@ def _is_unfinished(point: LoopState, last_step: Real) -> Array:
 
 def finish(advance: _Advance, times: Array, last_step: Real, initial: LoopResult) -> LoopResult:
     """Take the remaining steps of one run."""
-    loop = partial(eqxi.while_loop, kind="lax")
 
     def take_step(progress: LoopResult) -> LoopResult:
-        (result, seen), tape = advance(progress.point, progress.seen), progress.tape
-        saved, samples = loop(
-            lambda pair: (
-                result.kept
-                & (pair[0] < len(times))
-                & (time_of(times[pair[0]]) <= result.interpolant.end)
-            ),
-            lambda pair: (
-                pair[0] + 1,
-                pair[1].at[pair[0]].set(result.interpolant.at(times[pair[0]])),
-            ),
-            (progress.saved, progress.samples),
-            buffers=lambda pair: pair[1],
-        )
+        result, seen = advance(progress.point, progress.seen)
+        saved, samples = _with_samples(result, times, progress.saved, progress.samples)
+        tape = progress.tape
         if tape is not None:
-            # Each step overwrites the coming checkpoint, until its stretch is complete.
-            count, vector = progress.point.control.steps, result.point.flattened()[0]
-            checkpoints = tape.checkpoints.at[count // STRETCH + 1].set(vector)
-            tape = Tape(tape.errors.at[count].set(result.error), checkpoints, count + 1, saved)
+            tape = _with_step(tape, progress.point.control.steps, result, saved)
         return LoopResult(result.point, saved, samples, seen, tape)
 
-    return loop(
+    def buffers(progress: LoopResult) -> tuple[Array, ...]:
+        if progress.tape is None:
+            return (progress.samples,)
+        return progress.samples, progress.tape.errors, progress.tape.checkpoints
+
+    # Under `vmap`, equinox writes its buffers in place, where JAX's loop would select whole copies.
+    return eqxi.while_loop(
         lambda progress: _is_unfinished(progress.point, last_step),
         take_step,
         initial,
-        buffers=lambda progress: (progress.samples, *(progress.tape or ())[:2]),
+        buffers=buffers,
+        kind="lax",
     )
+
+
+def _with_samples(
+    result: StepResult, times: Array, saved: Array, samples: Array
+) -> tuple[Array, Array]:
+    """Fill in the samples that fall within a kept step. Return their new count, and the samples."""
+
+    def is_due(carry: tuple[Array, Array]) -> Array:
+        index, _ = carry
+        is_left = result.kept & (index < len(times))
+        return is_left & (time_of(times[index]) <= result.interpolant.end)
+
+    def save(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        index, samples = carry
+        return index + 1, samples.at[index].set(result.interpolant.at(times[index]))
+
+    return eqxi.while_loop(
+        is_due, save, (saved, samples), buffers=lambda carry: carry[1], kind="lax"
+    )
+
+
+def _with_step(tape: Tape, index: Array, result: StepResult, saved: Array) -> Tape:
+    """Record the step with this `index`, after which so many samples are `saved`."""
+    vector, _ = result.point.flattened()
+    # Each step overwrites the coming checkpoint, until its stretch is complete.
+    checkpoints = tape.checkpoints.at[index // STRETCH + 1].set(vector)
+    return Tape(tape.errors.at[index].set(result.error), checkpoints, index + 1, saved)
 
 
 def finish_in_any_batch(
@@ -121,15 +140,18 @@ def finish_in_any_batch(
     leaves, structure = jax.tree.flatten(run)
 
     def one(leaves: Arrays) -> Arrays:
-        return jax.tree.leaves((alone or finish_alone)(advance, structure.unflatten(leaves)))
+        finish_one = alone or finish_alone
+        return jax.tree.leaves(finish_one(advance, structure.unflatten(leaves)))
 
     def together(size: int, is_batched: Sequence[bool], leaves: Arrays) -> Arrays:
         if size < FEWEST_RUNS or not lanes:
             return mapped(one, size, is_batched, leaves)
-        flags, runs = map(structure.unflatten, (is_batched, leaves))
+        flags = structure.unflatten(is_batched)
+        runs = structure.unflatten(leaves)
         return jax.tree.leaves(_in_lanes(advance, size, flags, runs))
 
-    return jax.tree.structure(run.initial).unflatten(with_batch_rule(one, together)(leaves))
+    results = with_batch_rule(one, together)(leaves)
+    return jax.tree.structure(run.initial).unflatten(results)
 
 
 def finish_alone(advance: OpenAdvance, run: LoopInput) -> LoopResult:
@@ -140,19 +162,28 @@ def _in_lanes(advance: OpenAdvance, size: int, is_batched: Any, runs: LoopInput)
     """Take the steps of a batch. `is_batched` has a flag for each array of the `runs`."""
     constants, structure = jax.tree.flatten(runs.constants)
     varies = jax.tree.leaves(is_batched.constants)
-    last_step, initial = jax.tree.map(
-        lambda leaf, flag: leaf if flag else jnp.broadcast_to(leaf, (size, *jnp.shape(leaf))),
-        (runs.last_step, runs.initial),
-        (is_batched.last_step, is_batched.initial),
-    )
 
+    def for_each_run(leaf: Array, has_batch: bool) -> Array:
+        return leaf if has_batch else jnp.broadcast_to(leaf, (size, *jnp.shape(leaf)))
+
+    last_step = for_each_run(runs.last_step, is_batched.last_step)
+    initial = jax.tree.map(for_each_run, runs.initial, is_batched.initial)
+
+    # A lane holds its run's `last_step` and the constants that vary. It shares the others.
     def one_step(per_run: Arrays, carry: PyTree[Array]) -> tuple[PyTree[Array], Path, Array]:
-        result, seen = advance(structure.unflatten(merged(constants, varies, per_run[1:])), *carry)
+        _, *own = per_run
+        point, seen = carry
+        result, seen = advance(structure.unflatten(merged(constants, varies, own)), point, seen)
         return (result.point, seen), result.interpolant, result.kept
+
+    def is_unfinished(per_run: Arrays, carry: PyTree[Array]) -> Array:
+        last_step, *_ = per_run
+        point, _ = carry
+        return _is_unfinished(point, last_step)
 
     (point, seen), saved, samples = advance_together(
         one_step,
-        lambda per_run, carry: _is_unfinished(carry[0], per_run[0]),
+        is_unfinished,
         [last_step, *selected(constants, varies)],
         runs.times if is_batched.times else runs.times[None],
         Runs((initial.point, initial.seen), initial.saved, initial.samples),

@@ -7,6 +7,7 @@ checkpoint, and spoil the gradient. The replay therefore uses the errors on the 
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -19,10 +20,23 @@ from .step import LoopState, StepResult
 
 _Inputs = tuple[Callable[[Array, Array], tuple[Array, StepInterpolant]], Array, Array, Tape]
 """A step on flattened points, which is a pytree; the first point; the sample times; the tape."""
-_Totals = tuple[Array, PyTree[Array], Array, Array]
-"""The cotangents of the point, the step's constants and the times; and the samples left."""
-_Gathered = tuple[StepInterpolant, Array, Array]
-"""The cotangents of a step's interpolant and of the times; and the count of samples left."""
+
+
+class _Totals(NamedTuple):
+    """The cotangents so far on the way back, and how many samples are `left` before here."""
+
+    on_point: Array
+    on_constants: PyTree[Array]
+    on_times: Array
+    left: Array
+
+
+class _Gathered(NamedTuple):
+    """The cotangents that a step's samples have given so far, and how many samples are `left`."""
+
+    on_interpolant: StepInterpolant
+    on_times: Array
+    left: Array
 
 
 def replay(
@@ -66,38 +80,41 @@ def _backwards(
     flat_step, first, times, tape = inputs
     steps = tape.steps
     varied, fixed = eqx.partition(flat_step, perturbed[0])
-    stretches = -(-steps // STRETCH)
+    stretches = -(-steps // STRETCH)  # This rounds up.
 
     def step_back(vectors: Array, last: Array, back: Array, totals: _Totals) -> _Totals:
-        on_vector, on_varied, on_times, left = totals
-        vector, error = vectors[(last - back) % STRETCH], tape.errors[last - back]
+        """Go through the step `back` places before the `last` of a stretch of these `vectors`."""
+        index = last - back
+        vector = vectors[index % STRETCH]
+        error = tape.errors[index]
         (_, interpolant), pull_back = jax.vjp(
             lambda varied, vector: eqx.combine(varied, fixed)(vector, error), varied, vector
         )
         on_interpolant, on_times, left = _gather(
-            interpolant, error < 1, times, on_samples, on_times, left
+            interpolant, error < 1, times, on_samples, totals.on_times, totals.left
         )
-        more, on_vector = pull_back((on_vector, on_interpolant))
-        return on_vector, jax.tree.map(jnp.add, on_varied, more), on_times, left
+        more, on_point = pull_back((totals.on_point, on_interpolant))
+        return _Totals(on_point, jax.tree.map(jnp.add, totals.on_constants, more), on_times, left)
 
     def stretch_back(back: Array, totals: _Totals) -> _Totals:
+        """Take a stretch again from its checkpoint, keeping each point, and go back through it."""
         index = stretches - 1 - back
         begin = index * STRETCH
         length = jnp.minimum(steps - begin, STRETCH)
 
-        def retake(offset: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-            vector, vectors = pair
-            return flat_step(vector, tape.errors[begin + offset])[0], vectors.at[offset].set(vector)
+        def retake(offset: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            vector, vectors = carry
+            following, _ = flat_step(vector, tape.errors[begin + offset])
+            return following, vectors.at[offset].set(vector)
 
         blank = jnp.zeros((STRETCH, len(first)))
         _, vectors = jax.lax.fori_loop(0, length, retake, (tape.checkpoints[index], blank))
         return jax.lax.fori_loop(0, length, partial(step_back, vectors, begin + length - 1), totals)
 
     zeros = jax.tree.map(jnp.zeros_like, (first, varied, times))
-    on_first, on_varied, on_times, _ = jax.lax.fori_loop(
-        0, stretches, stretch_back, (*zeros, tape.saved)
-    )
-    cotangents = on_varied, on_first, on_times, jax.tree.map(lambda _: None, tape)
+    totals = jax.lax.fori_loop(0, stretches, stretch_back, _Totals(*zeros, left=tape.saved))
+    on_tape = jax.tree.map(lambda _: None, tape)
+    cotangents = (totals.on_constants, totals.on_point, totals.on_times, on_tape)
     return eqx.filter(cotangents, perturbed, is_leaf=lambda leaf: leaf is None)
 
 
@@ -112,13 +129,15 @@ def _gather(
     """Pass the cotangents of a step's samples to its interpolant, the latest first."""
 
     def is_within(totals: _Gathered) -> Array:
-        return kept & (totals[2] > 0) & (times[totals[2] - 1] >= interpolant.start)
+        return kept & (totals.left > 0) & (times[totals.left - 1] >= interpolant.start)
 
     def add(totals: _Gathered) -> _Gathered:
-        on_interpolant, on_times, index = *totals[:2], totals[2] - 1
-        more, on_time = jax.vjp(StepInterpolant.at, interpolant, times[index])[1](on_samples[index])
-        return jax.tree.map(jnp.add, on_interpolant, more), on_times.at[index].set(on_time), index
+        index = totals.left - 1
+        _, pull_back = jax.vjp(StepInterpolant.at, interpolant, times[index])
+        more, on_time = pull_back(on_samples[index])
+        on_interpolant = jax.tree.map(jnp.add, totals.on_interpolant, more)
+        return _Gathered(on_interpolant, totals.on_times.at[index].set(on_time), index)
 
     return jax.lax.while_loop(
-        is_within, add, (jax.tree.map(jnp.zeros_like, interpolant), on_times, left)
+        is_within, add, _Gathered(jax.tree.map(jnp.zeros_like, interpolant), on_times, left)
     )

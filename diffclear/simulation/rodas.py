@@ -101,18 +101,21 @@ class Rodas4(NamedTuple):
         self, t0: Real, t1: Real, y0: State, method_state: None, jumped: Array | bool
     ) -> Attempt[None]:
         slopes = self.jacobian(t0, y0)
-        step, size = t1 - t0, slopes.shape[1]
+        step = t1 - t0
+        size = slopes.shape[1]
         inverted = inverse(jnp.eye(size) - _GAMMA * step * slopes[1:].T)
 
         def stage(stages: Array, tableau: tuple[Array, ...]) -> tuple[Array, None]:
-            share, time_weight, a_row, c_row, slot = tableau
+            share, time_weight, a_row, c_row, slot = tableau  # `slot` marks this stage's column.
             rate = self.rate(t0 + share * step, y0 + product(stages, a_row))
             right = step * rate + product(stages, c_row)
             solved = product(inverted, right[:size] + step**2 * time_weight * slopes[0])
+            # The states that the Jacobian leaves out are integrated explicitly.
             change = _GAMMA * jnp.concatenate([solved, right[size:]])
             return stages + change[:, None] * slot[None, :], None
 
         tableau = tuple(map(jnp.asarray, (_NODES, _TIME_WEIGHTS, _A, _C, np.eye(len(_NODES)))))
         stages, _ = jax.lax.scan(stage, jnp.zeros((len(y0), len(_NODES))), tableau)
         results = jnp.stack([product(stages, jnp.asarray(weights)) for weights in _RESULTS])
+        # The embedded method lacks only the last stage, so that stage is the error.
         return Attempt(y0 + results[0], stages[:, -1], _RodasDenseOutput(y0, results), None)

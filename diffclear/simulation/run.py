@@ -29,9 +29,11 @@ from .solve import status_from
 from .solver import Solver
 from .status import Status
 
-_MANY_OUTPUTS, _TABLE = 200, ""
+_MANY_OUTPUTS = 200
 """Each array that a program returns takes time to compile. So beyond this many outputs, it returns
-one table under that key, which is split afterwards."""
+one table, which is split afterwards."""
+_TABLE = ""
+"""The key of that table, which no output can have."""
 
 _IMPULSES = {
     ".normal_force": ".normal_impulse",
@@ -111,27 +113,40 @@ def simulate(
     """
     require_float64()
     require_model(mechanism, solver)
-    # What is not traced goes to the device with the other arguments, and needs no program.
-    is_numpy = isinstance(times, np.ndarray) or not is_tracing()
-    with converting(times, "times", TIMES):
-        instants = (np if is_numpy else jnp).asarray(times, dtype=float)
-    if instants.ndim != 1 or len(instants) == 0:
-        raise InputError(f"must be {TIMES}, not shape {instants.shape}.", "times")
+    instants = _sample_times(times)
     with located("start"):
         start = Number("s").convert(start)
     solver = solver or _DEFAULT_SOLVER
     keys = None if outputs is None else _whole_outputs(mechanism, solver, outputs)
-    with located("noise_seed"):
-        noise = None if noise_seed is None else (sensor_noise(mechanism), noise_key(noise_seed))
+    noise = None
+    if noise_seed is not None:
+        with located("noise_seed"):
+            noise = (sensor_noise(mechanism), noise_key(noise_seed))
     require_recorded(mechanism, start, instants[-1])
     warn_of_overruled_values(mechanism, start)
     solve = _simulate if is_tracing() else _simulate_padded
     run = solve(mechanism, instants, start, solver, keys, hidden_tracers(mechanism))
     if noise is not None:
         run = dataclasses.replace(run, sensors=with_noise(run.sensors, *noise))
-    if _TABLE not in run.outputs:
-        return run
-    split, first = OrderedDict(), 0
+    return _with_table_split(run, keys) if _TABLE in run.outputs else run
+
+
+def _sample_times(times: ArrayLike | Sequence[Real]) -> Array:
+    """Convert `simulate`'s times to an array, or raise `InputError`."""
+    # What is not traced goes to the device with the other arguments, and needs no program.
+    is_numpy = isinstance(times, np.ndarray) or not is_tracing()
+    library: Any = np if is_numpy else jnp
+    with converting(times, "times", TIMES):
+        instants = library.asarray(times, dtype=float)
+    if instants.ndim != 1 or len(instants) == 0:
+        raise InputError(f"must be {TIMES}, not shape {instants.shape}.", "times")
+    return instants
+
+
+def _with_table_split(run: Run, keys: frozenset[str] | None) -> Run:
+    """Split a run's one table into the outputs with these `keys`, or all of them for None."""
+    split = OrderedDict()
+    first = 0
     for key, output in run._catalogue:
         if keys is None or key in keys:
             split[key] = _columns(run.outputs[_TABLE], first, output.shape)
@@ -152,12 +167,14 @@ def require_model(mechanism: object, solver: object = None) -> None:
 
 def _impulses(catalogue: Mapping[str, Output]) -> dict[str, str]:
     """Map the key of each impulse that the rigid solver finds to that of its force."""
-    return {
-        key.removesuffix(force) + impulse: key
-        for key in catalogue
-        for force, impulse in _IMPULSES.items()
-        if key.endswith(force) and not key.startswith("forces.")
-    }
+    impulses = {}
+    for key in catalogue:
+        if key.startswith("forces."):
+            continue
+        for force, impulse in _IMPULSES.items():
+            if key.endswith(force):
+                impulses[key.removesuffix(force) + impulse] = key
+    return impulses
 
 
 def _catalogue(mechanism: Mechanism, solver: Solver) -> dict[str, Output]:
@@ -170,11 +187,18 @@ def _catalogue(mechanism: Mechanism, solver: Solver) -> dict[str, Output]:
     }
 
 
+def listed_keys(keys: Iterable[str], argument: str) -> list[str]:
+    """Return the keys that a user gave as this `argument`, which may be a single one, in a list."""
+    is_many = isinstance(keys, Iterable) and not isinstance(keys, str)
+    listed: list[Any] = list(keys) if is_many else [keys]
+    if not all(isinstance(key, str) for key in listed):
+        raise wrong_type(keys, argument, "a list of keys, as in run.outputs")
+    return listed
+
+
 def _whole_outputs(mechanism: Mechanism, solver: Solver, keys: Iterable[str]) -> frozenset[str]:
     """Return the keys of the outputs that are named, or that have a component that is."""
-    listed = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
-    if not all(isinstance(key, str) for key in listed):
-        raise wrong_type(keys, "outputs", "a list of keys, as in run.outputs")
+    listed = listed_keys(keys, "outputs")
     catalogue = _catalogue(mechanism, solver)
     try:
         return frozenset(find_output(key, catalogue)[0] for key in listed)
@@ -211,10 +235,11 @@ def _simulate(
     wanted = tuple(key for key in catalogue if keys is None or key in keys)
     hidden_ids = tuple(sorted(hidden))
     signals, outputs, summary = _read(mechanism, times, start, solver, Static((wanted, hidden_ids)))
+    output_keys = [_TABLE] if len(wanted) > _MANY_OUTPUTS else wanted
     return Run(
         times,
         OrderedDict(zip(mechanism.sensors, signals, strict=True)),
-        OrderedDict(zip([_TABLE] if len(wanted) > _MANY_OUTPUTS else wanted, outputs, strict=True)),
+        OrderedDict(zip(output_keys, outputs, strict=True)),
         status_from(mechanism, *summary),
         tuple(catalogue.items()),
     )
@@ -232,6 +257,7 @@ def _read(
     wanted, _ = request.value
     sampled = sample(mechanism, times, times, start, np.inf, solver)
     forces = _impulses(_catalogue(mechanism, solver)) if solver.is_rigid else {}
+    # An impulse is read as its force, and then multiplied by the time since the sample before.
     sources = [forces.get(key, key) for key in wanted]
     is_table = len(wanted) > _MANY_OUTPUTS
 

@@ -63,6 +63,7 @@ class _RungeKuttaDenseOutput(eqx.Module):
             path = self.method.interpolation_cls(t0=0.0, t1=1.0, y0=jnp.zeros(()), y1=end, k=stages)
             return path.evaluate(share)
 
+        # By linearity, the gradient by the stages gives the weight of each.
         weights = jax.grad(of_one_state)(jnp.zeros(len(self.rates)))
         return self.y0 + _weighted_sum(self.step * weights, self.rates)
 
@@ -88,10 +89,14 @@ class RungeKutta(NamedTuple):
     def step(
         self, t0: Real, t1: Real, y0: State, first: FirstStage, jumped: Array | bool
     ) -> Attempt[FirstStage]:
-        tableau, step, known = _tableau(self.method), t1 - t0, first.known & ~jnp.asarray(jumped)
+        tableau = _tableau(self.method)
+        step = t1 - t0
+        known = first.known & ~jnp.asarray(jumped)
         count = tableau.num_stages
+        # A last stage that opens the next step has no weight in this one's result.
         used = count - 1 if tableau.fsal else count
         couplings = [np.pad(row, (0, count - 1 - len(row))) for row in ([], *tableau.a_lower)]
+        # Each stage has a row: its share of the step, and then its weights on the earlier stages.
         table = np.column_stack([[tableau.c1, *tableau.c], couplings])
 
         def stage(index: Array, rates: _Rates) -> _Rates:

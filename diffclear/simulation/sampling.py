@@ -27,7 +27,8 @@ from .twists import integrate_twists
 
 _Readings = TypeVar("_Readings")
 
-_FEWEST_SAMPLES, _MANY_SAMPLES = 2**7, 2**15
+_FEWEST_SAMPLES = 2**7
+_MANY_SAMPLES = 2**15
 
 
 class SensorSamples(NamedTuple):
@@ -38,6 +39,13 @@ class SensorSamples(NamedTuple):
     status: Status
     seen: PyTree[Array]
     """What the watcher saw, or None without one."""
+
+
+class _Group(NamedTuple):
+    """The `names` of the sensors that are read at the same `times`."""
+
+    names: list[str]
+    times: Array
 
 
 def padded_count(count: int, *, tightly: bool = False) -> int:
@@ -94,20 +102,27 @@ def sample(
     behind `start` reads the initial state, and one that leads takes the solve beyond `stop`. A
     mechanism that `only_twists` may be solved `by_twists`.
     """
-    sensors, system = mechanism.sensors, System(mechanism, rigid=solver.is_rigid)
-    delayed = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}
-    if (band := mechanism.band) is not None:
-        times, stop = jnp.maximum(band.reading_times(times), start), stop + band.reach
-    groups = [([name for name in sensors if name not in delayed], times)]
-    groups += [([name], jnp.maximum(times - delay, start)) for name, delay in delayed.items()]
-    stop = stop - reduce(jnp.minimum, delayed.values(), 0.0)
-    if delayed and solver.is_rigid:
+    system = System(mechanism, rigid=solver.is_rigid)
+    band = mechanism.band
+    if band is not None:
+        times = jnp.maximum(band.reading_times(times), start)
+        stop = stop + band.reach
+    sensors = mechanism.sensors
+    delays = {name: sensor.delay for name, sensor in sensors.items() if sensor.delay is not None}
+    groups = [_Group([name for name in sensors if name not in delays], times)]
+    groups += [_Group([name], jnp.maximum(times - delay, start)) for name, delay in delays.items()]
+    stop = stop - reduce(jnp.minimum, delays.values(), 0.0)
+
+    if delays and solver.is_rigid:
         # Its forces are means between samples, so each group needs samples of its own.
         solver = dataclasses.replace(solver, step=step_length(solver, times[-1] - start))
-        solves = [integrate(mechanism, moments, start, stop, solver) for _, moments in groups]
-        parts, (states, status, seen) = [solve.states for solve in solves], solves[0]
-    elif delayed or band is not None:
-        wanted = jnp.concatenate([*(moments for _, moments in groups), state_times])
+        solves = [integrate(mechanism, group.times, start, stop, solver) for group in groups]
+        solution = solves[0]
+        states = solution.states
+        by_group = [solve.states for solve in solves]
+    elif delays or band is not None:
+        # One solve serves every group, at all their times in order.
+        wanted = jnp.concatenate([*(group.times for group in groups), state_times])
         order = jnp.argsort(wanted)
         if by_twists:
             solution = integrate_twists(
@@ -115,16 +130,17 @@ def sample(
             )
         else:
             solution = integrate(mechanism, wanted[order], start, stop, solver, restart, watcher)
-        merged, status, seen = solution
         edges = len(times) * np.arange(1, len(groups) + 1)
-        *parts, states = jnp.split(merged[jnp.argsort(order)], edges)
+        *by_group, states = jnp.split(solution.states[jnp.argsort(order)], edges)
     else:
-        states, status, seen = integrate(mechanism, times, start, stop, solver, restart, watcher)
-        parts = [states]
+        solution = integrate(mechanism, times, start, stop, solver, restart, watcher)
+        states = solution.states
+        by_group = [states]
+
     readings = {}
-    for (names, moments), part in zip(groups, parts, strict=True):
-        values = read_along(system, partial(_readings, names), moments, part)
-        readings.update(
-            zip(names, values if band is None else map(band.of_readings, values), strict=True)
-        )
-    return SensorSamples(OrderedDict((n, readings[n]) for n in sensors), states, status, seen)
+    for group, group_states in zip(groups, by_group, strict=True):
+        signals = read_along(system, partial(_readings, group.names), group.times, group_states)
+        for name, signal in zip(group.names, signals, strict=True):
+            readings[name] = signal if band is None else band.of_readings(signal)
+    in_order = OrderedDict((name, readings[name]) for name in sensors)
+    return SensorSamples(in_order, states, solution.status, solution.seen)

@@ -22,7 +22,7 @@ from .precision import require_float64
 from .rigid.mechanisms import MoreauStepper
 from .rigid.time_stepping import SWITCH_MARGIN, step_length
 from .solver import Solver
-from .status import Outcome, Status, Termination
+from .status import Outcome, Status, Termination, overruled
 
 States = Float[Array, "times state"]
 Summary = Float[Array, "4"]
@@ -67,76 +67,90 @@ class Solve:
     ) -> None:
         require_float64()
         self._reversible = reversible
-        self._mechanism, self._stop, self._solver = mechanism, stop, solver
+        self._mechanism = mechanism
+        self._stop = stop
+        self._solver = solver
         self._budget = jnp.inf if restart is None else restart.budget
-        ordered = jnp.all(jnp.diff(times, prepend=start) >= 0) & jnp.isfinite(times[-1] - start)
-        self._ordered, self._start = ordered, jnp.where(ordered, start, 0.0)
+        self._ordered = jnp.all(jnp.diff(times, prepend=start) >= 0) & jnp.isfinite(
+            times[-1] - start
+        )
+        self._start = jnp.where(self._ordered, start, 0.0)
         if reversible or is_pushing_forward():
-            if solver.is_rigid:
-                resolution = SWITCH_MARGIN * step_length(solver, times[-1] - self._start)
-            else:
-                resolution = shortest_step(self._start, times)
-            mechanism = with_switches_apart(mechanism, jnp.where(ordered, 4 * resolution, 0.0))
-        self._system = system = System(mechanism, rigid=solver.is_rigid)
+            mechanism = self._with_switches_apart(times)
+        self._system = System(mechanism, rigid=solver.is_rigid)
+        state = None if restart is None else restart.state
 
+        # The compiler knows this function by its name, as one that runs only once: see `SET_UP`.
         def set_up(system: System) -> tuple[Array, Assembly, Array]:
-            start = self._start
-            state = restart and restart.state
-            assembly = assemble(system, start) if state is None else Assembly.closed(state)
+            assembly = assemble(system, self._start) if state is None else Assembly.closed(state)
             # Soft contacts may start deep, so there this only explains a failure.
-            buried = system.buried_site(start, assembly.state)
+            buried = system.buried_site(self._start, assembly.state)
             # A beam's own values are not among those of its pieces.
             checked = mechanism.unshared() if mechanism.meshes else system.mechanism
             return _keys.is_valid(checked) & _keys.is_valid(solver), assembly, buried
 
-        self._valid, self._assembly, self._buried = in_turn(traced_once(system, set_up))
+        self._valid, self._assembly, self._buried = in_turn(traced_once(self._system, set_up))
         fits = (self._assembly.open_loop < 0) & ((self._buried < 0) | (not solver.is_rigid))
-        self._runnable = ordered & self._valid & fits & self._assembly.is_seated
+        self._runnable = self._ordered & self._valid & fits & self._assembly.is_seated
         self._times = jnp.where(self._runnable, times, self._start)
+
+    def _with_switches_apart(self, times: Array) -> Mechanism:
+        """Part the jumps of the signals for derivatives, since a step can move with only one."""
+        if self._solver.is_rigid:
+            resolution = SWITCH_MARGIN * step_length(self._solver, times[-1] - self._start)
+        else:
+            resolution = shortest_step(self._start, times)
+        return with_switches_apart(self._mechanism, jnp.where(self._ordered, 4 * resolution, 0.0))
 
     def run(self, watcher: Watcher | None = None, *, taped: bool = False) -> RawSolution:
         """Find the states at the times. A `taped` run also records its steps, for `replay`."""
-        system, times = self._system, self._times
         if self._solver.is_rigid:
-            stepped = MoreauStepper(system, self._solver).run(
-                self._assembly.state, times, self._start
-            )
-            states, termination, seen, tape = stepped.states, stepped.termination, None, None
-            states = jnp.where(self._runnable, states, jnp.inf)
-        elif system.is_prescribed and watcher is None:
-            termination = Termination(jnp.array(Outcome.OK.value), times[-1], jnp.array(0))
-            states, seen, tape = jnp.where(self._runnable, self._unchanging(), jnp.inf), None, None
-        else:
-            budget = jnp.where(self._runnable, self._budget, -1)
-            last, termination = self._adaptive(taped=taped).run(budget, watcher)
-            states, seen, tape = last.samples, last.seen, last.tape
-        code, buried, open_loop = termination.code, self._buried, self._assembly.open_loop
+            stepper = MoreauStepper(self._system, self._solver)
+            stepped = stepper.run(self._assembly.state, self._times, self._start)
+            states = jnp.where(self._runnable, stepped.states, jnp.inf)
+            return RawSolution(states, self._summary(stepped.termination), None, None)
+        if self._system.is_prescribed and watcher is None:
+            termination = Termination(jnp.array(Outcome.OK.value), self._times[-1], jnp.array(0))
+            states = jnp.where(self._runnable, self._unchanging(), jnp.inf)
+            return RawSolution(states, self._summary(termination), None, None)
+        # A negative budget allows no step, so every sample stays infinite.
+        budget = jnp.where(self._runnable, self._budget, -1)
+        last, termination = self._adaptive(taped=taped).run(budget, watcher)
+        return RawSolution(last.samples, self._summary(termination), last.seen, last.tape)
+
+    def _summary(self, termination: Termination) -> Summary:
+        """Put a failure down to its first cause, and find the part that is to blame."""
+        system = self._system
+        code = termination.code
+        open_loop = self._assembly.open_loop
         stalled = code == Outcome.STEP_TOO_SMALL.value
         locked = code == Outcome.DRIVES_CONFLICT.value
         conflict = find_conflict(system, self._assembly, stalled, locked)
         end = jnp.where(open_loop >= 0, self._start, termination.time)
-        for outcome, happened in (
-            (Outcome.BURIED, (buried >= 0) & ((code != Outcome.OK.value) | ~self._runnable)),
+        is_buried = (self._buried >= 0) & ((code != Outcome.OK.value) | ~self._runnable)
+        reasons = [
+            (Outcome.BURIED, is_buried),
             (Outcome.UNSEATED, ~self._assembly.is_seated),
             (Outcome.OPEN_LOOP, open_loop >= 0),
             (Outcome.DRIVES_CONFLICT, conflict >= 0),
             (Outcome.INVALID_VALUE, ~self._valid),
             (Outcome.INVALID_TIMES, ~self._ordered),
-        ):
-            code = jnp.where(happened, outcome.value, code)
-        part, parts = jnp.array(0), _parts(self._mechanism)
+        ]
+        code = overruled(code, reasons)
+
+        # Each index counts within its own list of names, and a status counts within all of them.
+        part = jnp.array(0)
+        parts = _parts(self._mechanism)
         for names, index in (
             (system.jammable, termination.jammed),
-            (system.site_keys, buried),
+            (system.site_keys, self._buried),
             (system.loops, open_loop),
             (descriptions(self._mechanism), conflict),
         ):
             if names:
-                part = jnp.where(index >= 0, jnp.array(list(map(parts.index, names)))[index], part)
-        summary = jax.lax.stop_gradient(
-            jnp.array([end, code, termination.steps, part], dtype=float)
-        )
-        return RawSolution(states, summary, seen, tape)
+                places = [parts.index(name) for name in names]
+                part = jnp.where(index >= 0, jnp.array(places)[index], part)
+        return jax.lax.stop_gradient(jnp.array([end, code, termination.steps, part], dtype=float))
 
     def replay(self, tape: Tape | None) -> States:
         """Return zeros that stand for the states of a taped run, and have their gradient."""
@@ -147,8 +161,16 @@ class Solve:
         return jnp.tile(self._assembly.state, (len(self._times), 1))
 
     def _adaptive(self, *, taped: bool = False) -> AdaptiveSolve:
-        problem = self._assembly.state, self._times, self._start, self._stop, self._solver
-        return AdaptiveSolve(self._system, *problem, reversible=self._reversible, taped=taped)
+        return AdaptiveSolve(
+            self._system,
+            self._assembly.state,
+            self._times,
+            self._start,
+            self._stop,
+            self._solver,
+            reversible=self._reversible,
+            taped=taped,
+        )
 
 
 def has_succeeded(summary: Summary) -> Array:

@@ -1,11 +1,15 @@
 """How a run ended. Failure is a value, so that one bad run does not end a batch."""
 
 import enum
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+
+from .._fields import Condition
 
 
 class Outcome(enum.IntEnum):
@@ -26,6 +30,13 @@ class Outcome(enum.IntEnum):
     DRIVES_CONFLICT = 12
     UNSEATED = 13
     UNSETTLED = 14
+
+
+def overruled(code: Array, reasons: Iterable[tuple[Outcome, Condition]]) -> Array:
+    """Return the code of the last of the `reasons` that holds, or else `code`."""
+    for outcome, holds in reasons:
+        code = jnp.where(holds, outcome.value, code)
+    return code
 
 
 class Termination(NamedTuple):
@@ -122,7 +133,8 @@ class Status(eqx.Module):
     @property
     def message(self) -> str:
         """The reason for a failure and what to change, or "ok". A batch gives its first failure."""
-        codes, times = np.ravel(self.code), np.ravel(self.time)
+        codes = np.ravel(self.code)
+        times = np.ravel(self.time)
         first = np.argmax(codes != Outcome.OK)
         part = self._parts[np.ravel(self._part)[first]]
         text = _MESSAGES[Outcome(codes[first])].format(time=times[first], part=part)

@@ -72,7 +72,8 @@ class _PushedInterpolant(NamedTuple):
         """Return the state and then its tangents, given the time and then its own."""
 
         def along(change: StepInterpolant, delay: Array) -> tuple[State, State]:
-            return jax.jvp(StepInterpolant.at, (self.motion, moment[0]), (change, delay))[::-1]
+            state, tangent = jax.jvp(StepInterpolant.at, (self.motion, moment[0]), (change, delay))
+            return tangent, state  # `in_lanes` takes first the result that differs between lanes.
 
         changes, state = in_lanes(along, self.changes, moment[1:])
         return jnp.column_stack([state, changes])
@@ -83,11 +84,14 @@ def _moving(point: LoopState, like: LoopState) -> list[Any]:
 
     The rest of the controller's only choose the steps.
     """
-    picked, kinds = (
-        jax.tree.leaves((each.control.start, each.control.end, *each[1:4]))
-        for each in (point, like)
-    )
-    return selected(picked, [*map(eqx.is_inexact_array, kinds)])
+
+    def candidates(each: LoopState) -> list[Any]:
+        times = (each.control.start, each.control.end)
+        return jax.tree.leaves((times, each.state, each.gaps, each.method_state))
+
+    # The tangent of an integer or a flag is only a placeholder, so the types come from `like`.
+    is_real = [eqx.is_inexact_array(leaf) for leaf in candidates(like)]
+    return selected(candidates(point), is_real)
 
 
 def _with_tangent_sizes(point: LoopState, sizes: Array | None) -> LoopState:
@@ -98,7 +102,7 @@ def _with_tangent_sizes(point: LoopState, sizes: Array | None) -> LoopState:
 def split_off_tangents(point: LoopState, change: LoopState) -> tuple[LoopState, Tangents]:
     """Return what all directions share and what they do not, given the `change` along this one."""
     assert point.sizes is not None and point.sizes.tangents is not None
-    changes = [*map(all_directions, _moving(change, point))]
+    changes = [all_directions(leaf) for leaf in _moving(change, point)]
     return _with_tangent_sizes(point, None), Tangents(changes, all_directions(point.sizes.tangents))
 
 

@@ -18,9 +18,12 @@ _HEADROOM = 10.0
 _ROUNDING = 1e-16
 """The rounding error (m or rad) of a position. No smaller error in one step is pursued."""
 
-_TANGENT_FACTOR, _LOOSEST_FOR_TANGENTS = 1e3, 1e-2
-"""Tangents are held to this many times the tolerance, up to a limit. Any tighter, and a rattling
-joint takes more steps for no gain, since the error of the motion then dominates its derivatives."""
+_TANGENT_FACTOR = 1e3
+"""Tangents are held to this many times the tolerance. Any tighter, and a rattling joint takes more
+steps for no gain, since the error of the motion then dominates its derivatives."""
+
+_LOOSEST_FOR_TANGENTS = 1e-2
+"""They are never held to a looser tolerance than this."""
 
 _MIXTURE_MARGIN = 5.0
 """A mixture of directions is held this many times tighter, since their errors can cancel in it."""
@@ -74,11 +77,13 @@ class StepError(NamedTuple):
         peaks = jnp.maximum(sizes.peaks, size)
         scale = jnp.minimum(nominal, _HEADROOM * peaks + negligible / self.tolerance) + size
         errors = stop_gradient(y_error)
-        errors = errors if missed is None else jnp.abs(errors) + missed.states
+        if missed is not None:
+            errors = jnp.abs(errors) + missed.states
         error = _rms(errors / jnp.where(checked, scale, jnp.inf)) / self.tolerance
         if sizes.tangents is None:
             return error, Sizes(peaks, None)
 
+        # The tangents have no scale but their own size so far, which `Sizes` describes.
         latest = jnp.abs(tangent_of(y1))
         mean = sizes.tangents + latest * (step / (self.duration + step))
         tangents = jnp.where(
@@ -91,7 +96,8 @@ class StepError(NamedTuple):
         largest = jnp.max(jnp.where(checked, sizes.tangents, 0.0), initial=0.0)
         allowed = tolerance * tangents + 10 * (_ROUNDING * motion + negligible * largest)
         errors = tangent_of(y_error)
-        errors = errors if missed is None else jnp.abs(errors) + missed.tangents
+        if missed is not None:
+            errors = jnp.abs(errors) + missed.tangents
         ratios = jnp.where(checked, errors / allowed, 0.0)
         tangent_error = jnp.nan_to_num(_rms(ratios), nan=1e100, posinf=1e100)
         # A derivative that is not finite even in the shortest steps is truly so, and is let go.

@@ -22,7 +22,18 @@ from ..laws.smooth import root
 
 _Tree = TypeVar("_Tree")
 
-_TOUCH, _RELEASE, _NEITHER = 1.0, -1.0, 0.0
+# The events at which a step may be aimed. Each is the sign of the overlap's rate there.
+_TOUCH = 1.0
+_RELEASE = -1.0
+_NEITHER = 0.0
+
+
+_SAFETY = 0.8
+"""The share of the longest step that the error would allow which is asked for."""
+
+# The limits of the factor by which a step may differ from the one before.
+_LEAST_FACTOR = 0.2
+_GREATEST_FACTOR = 10.0
 
 
 class ControllerState(NamedTuple):
@@ -80,19 +91,31 @@ def _rough_power(base: Array, exponent: Real) -> Array:
     return jnp.exp(logarithm * jnp.float32(exponent)).astype(float)
 
 
+def _proposed_step(step: Array, error: Array, error_order: Real, wanted: Array) -> Array:
+    """Return the length that the `error` of a `step` asks for. That step was `wanted` so long."""
+    factor = _SAFETY * _rough_power(error, -1 / error_order)
+    proposed = step * jnp.clip(factor, _LEAST_FACTOR, _GREATEST_FACTOR)
+    # An easy step that was cut short says nothing against the one that was wanted.
+    cut_short = (factor > 1) & (step < 0.99 * wanted)
+    return jnp.where(cut_short, jnp.maximum(proposed, wanted), proposed)
+
+
 def _next_crossing(
     gap: Gap, acceleration: Real, time: Real, least: Real, entry_step: Real, jumps: np.ndarray
 ) -> _Landing:
     """Predict each gap's next zero on a parabola, ignoring any that is sooner than `least`."""
     overlap, rate = stop_gradient(gap)
     speed = root(rate**2 - 2 * acceleration * overlap)
-    wait, slope = jnp.inf, 1.0
+    wait = jnp.inf
+    slope = 1.0
     for candidate in (speed, -speed):
         # This form of the roots holds even when the gap does not bend.
         solvable = (speed > 0) & (rate + candidate != 0)
         span = -2 * overlap / jnp.where(solvable, rate + candidate, 1.0)
         sooner = solvable & (span > least) & (span < wait)
         wait, slope = choose(sooner, (span, candidate), (wait, slope))
+    # Only the derivative of this time is used. It is the change of the overlap that is predicted
+    # there, over its rate.
     moment = time - (gap.overlap + jnp.where(wait < jnp.inf, wait, 0.0) * gap.rate) / slope
     # From far off, stop short of a touch and aim again, for a true landing and impact speed.
     far = (slope > 0) & ((wait > 8 * entry_step) | (jnp.abs(slope - rate) > 0.05 * slope))
@@ -148,25 +171,21 @@ class LandingController(NamedTuple):
         error_order: Real,
     ) -> ControllerState:
         """Choose the next step. The one that was tried is kept if its error is under 1."""
-        t0, t1 = last.start, last.end
-        step, finite, keep = stop_gradient(t1 - t0), jnp.isfinite(error), error < 1
-        factor = 0.8 * _rough_power(jnp.where(finite, error, jnp.inf), -1 / error_order)
-        proposed = step * jnp.clip(factor, 0.2, 10.0)
-        # An easy step that was cut short says nothing against the one that was wanted.
-        cut_short = (factor > 1) & (step < 0.99 * last.proposed)
-        proposed = jnp.where(cut_short, jnp.maximum(proposed, last.proposed), proposed)
+        step = stop_gradient(last.end - last.start)
+        finite = jnp.isfinite(error)
+        keep = error < 1
+        proposed = _proposed_step(
+            step, jnp.where(finite, error, jnp.inf), error_order, last.proposed
+        )
+
+        # The steps in flight are far too long for a contact, so a touch starts as the last one did.
         entry_step = jnp.where(keep & last.entering, step, last.entry_step)
         entering = jnp.where(keep, last.target == _TOUCH, last.entering)
         proposed = jnp.where(keep & entering, jnp.minimum(proposed, 1.2 * entry_step), proposed)
         proposed = jnp.minimum(proposed, self.max_step)
 
-        start, jumped = jnp.where(keep, t1, t0), last.jumped
-        upcoming = self.next_break(t0)
-        if upcoming is not None:
-            reached = keep & (upcoming - t1 <= self.min_step)
-            start = jnp.where(reached, upcoming + self.min_step / 4, start)
-            jumped = jnp.where(keep, reached, jumped)
-
+        start, jumped = self._next_start(last, keep)
+        # A step that lands on no event keeps its length, so its end moves as its start does.
         start_shift = start - stop_gradient(start)
         landing = _Landing(proposed, proposed, start_shift, _NEITHER)
         accelerations = last.gap_accelerations
@@ -189,15 +208,28 @@ class LandingController(NamedTuple):
             finite=finite,
             jammed=jammed,
             steps=last.steps + 1,
-            arrived=keep & (t1 > self.end),
+            arrived=keep & (last.end > self.end),
             stalled=proposed < self.min_step,
         )
+
+    def _next_start(self, last: ControllerState, keep: Array) -> tuple[Array, Array]:
+        """Return when the next step starts, and whether a load has jumped there."""
+        start = jnp.where(keep, last.end, last.start)
+        upcoming = self.next_break(last.start)
+        if upcoming is None:
+            return start, last.jumped
+        # A step stops just short of a break, and the next starts just beyond it.
+        reached = keep & (upcoming - last.end <= self.min_step)
+        start = jnp.where(reached, upcoming + self.min_step / 4, start)
+        return start, jnp.where(keep, reached, last.jumped)
 
     def _soonest(
         self, free: _Landing, gaps: Gap, accelerations: Array, start: Real, entry_step: Real
     ) -> _Landing:
         """Return the step to the first gap that opens or closes, or the `free` one if sooner."""
-        jumps, least = self.jumps, 0.005 * jnp.minimum(free.wait, entry_step)
+        jumps = self.jumps
+        # A crossing sooner than this is the one on which the last step has just landed.
+        least = 0.005 * jnp.minimum(free.wait, entry_step)
         crossings = _next_crossing(
             gaps, accelerations, start, least + self.min_step, entry_step, jumps
         )

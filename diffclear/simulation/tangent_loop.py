@@ -54,10 +54,13 @@ def finish_with_tangents(advance: OpenAdvance, run: LoopInput) -> LoopResult:
     @partial(solve.defjvp, symbolic_zeros=True)
     def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[_Ending, _Ending]:
         constants, times, last_step, first = primals
-        moves = are_nonzero(tangents[0])
-        changes = [*map(all_directions, selected(tangents[0], moves))]
-        moments = jnp.column_stack([times, all_directions(tangents[1])])
-        point, carried = split_off_tangents(first, tangents[3])
+        constant_changes, time_changes, _, first_change = tangents
+        moves = are_nonzero(constant_changes)
+        changes = [all_directions(change) for change in selected(constant_changes, moves)]
+        # Each sample's time, and later its state, is followed by its tangent in every direction.
+        moments = jnp.column_stack([times, all_directions(time_changes)])
+        point, carried = split_off_tangents(first, first_change)
+        # The tangents travel in the place of what a watcher has seen.
         blank = beginning(point, carried, len(times), (len(first.state), moments.shape[1]))
         pushed = LoopInput((constants, changes), moments, last_step, blank)
         width = _padded_width(moments.shape[1] - 1, operations)
@@ -94,15 +97,15 @@ def _finish_in_whole_vectors(width: int, advance: OpenAdvance, run: LoopInput) -
     spare = width - directions
 
     def padded(array: Array) -> Array:
-        return jnp.pad(array, [*[(0, 0)] * (array.ndim - 1), (0, spare)])
+        leading = [(0, 0)] * (array.ndim - 1)
+        return jnp.pad(array, [*leading, (0, spare)])
 
     constants, changes = run.constants
     point, saved, samples, tangents, _ = run.initial
     blank = jnp.full((*samples.shape[:2], 1 + width), jnp.inf)
     initial = LoopResult(point, saved, blank, jax.tree.map(padded, tangents), None)
-    wide = LoopInput(
-        (constants, [*map(padded, changes)]), padded(run.times), run.last_step, initial
-    )
+    changes = [padded(change) for change in changes]
+    wide = LoopInput((constants, changes), padded(run.times), run.last_step, initial)
     last = finish_alone(advance, wide)
     tangents = jax.tree.map(lambda array: array[..., :directions], last.seen)
     return last._replace(samples=last.samples[..., : 1 + directions], seen=tangents)

@@ -142,10 +142,12 @@ class _Twisting:
         self, twists: Array, rates: Array, travels: Array, bristles: Array
     ) -> tuple[Array, Array]:
         """Return the meshes' efforts and `bristles`, after the twists made these `travels`."""
-        efforts, states = [], []
+        efforts = []
+        states = []
         columns = map(unstacked, (twists, rates, travels, bristles))
         for gear, twist, rate, travel, state in zip(self.gears.values(), *columns, strict=True):
-            if (play := gear.play()) is None:
+            play = gear.play()
+            if play is None:
                 effort = gear.spring(twist) + or_zero(gear.mesh_damping) * rate
             else:
                 side = jnp.where(twist < 0, -1.0, 1.0)
@@ -165,6 +167,8 @@ class _Twisting:
         columns = unstacked(rigid.load), unstacked(rigid.lead)
         for gear, load, lead in zip(self.gears.values(), *columns, strict=True):
             stiffening = or_zero(gear.mesh_stiffening)
+            # This inverts the mesh's stiffening spring, in a form that also holds without
+            # stiffening.
             linear = 2 * load / (1 + jnp.sqrt(1 + 4 * stiffening * jnp.abs(load)))
             twist = (
                 linear / ensured(gear.mesh_stiffness) + jnp.sign(load) * or_zero(gear.backlash) / 2
@@ -192,8 +196,11 @@ def _root(
     meshes: Callable[[Array], Array],
     guess: Array,
 ) -> Array:
-    """Solve `residual(x) + meshes(x) = 0`. The first has the matrix `linear`, and each mesh
-    depends on its own entry alone."""
+    """Solve `residual(x) + meshes(x) = 0` by Newton's method.
+
+    The first has the matrix `linear`. Each mesh depends on its own entry alone, so one derivative
+    along a vector of ones gives the whole diagonal of theirs.
+    """
 
     def newton(point: Array) -> Array:
         efforts, slopes = jax.jvp(meshes, (point,), (jnp.ones_like(point),))
@@ -206,11 +213,13 @@ def _root(
         return count + 1, moved, jnp.max(jnp.abs(moved - point))
 
     def is_unsettled(last: tuple[Array, Array, Array]) -> Array:
-        return (last[0] < _MOST_ITERATIONS) & (last[2] > _SETTLED)
+        count, _, change = last
+        return (count < _MOST_ITERATIONS) & (change > _SETTLED)
 
     first = jnp.array(0), jax.lax.stop_gradient(guess), jnp.array(jnp.inf)
+    _, root, _ = jax.lax.while_loop(is_unsettled, iterate, first)
     # A last iteration from the root changes nothing, and has the root's derivatives.
-    return newton(jax.lax.while_loop(is_unsettled, iterate, first)[1])
+    return newton(root)
 
 
 def integrate_twists(

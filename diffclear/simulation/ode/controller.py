@@ -15,6 +15,7 @@ from jaxtyping import Array, PyTree
 from ..._fields import Real
 from ..._jax.switches import can_spoil_a_derivative
 from ...dynamics.contact_forces import Gap
+from ...dynamics.start.roots import frozen
 from ...dynamics.system import State, System
 from ..adaptive import shortest_step
 from ..equations import switches_of, traced_once
@@ -26,9 +27,10 @@ _LOOKAHEAD = 2.5
 """An impact speed relaxes at four times the rate at which its gap closes. A step that went further
 towards the touch would be unstable, which spoils the derivatives long before the motion."""
 
-_CALM, _LONGEST_TURN = 1e-3, 0.5
-"""A step with less than this share of the tolerance shows nothing of how a disturbance would fare.
-The next is then held to this many radians of the fastest mode, for the derivatives' sake."""
+_CALM = 1e-3
+"""A step with less than this share of the tolerance shows nothing of how a disturbance fares."""
+_LONGEST_TURN = 0.5
+"""The next is then held to this many radians of the fastest mode, for the derivatives' sake."""
 
 _MOST_STIFFENING = 0.1
 """How many more radians the fastest mode may turn in a step at one end's rate than the other's."""
@@ -45,7 +47,7 @@ _BACKWARDS = "t1: must be after t0, since contacts and loads cannot be followed 
 class EventFunctions(eqx.Module):
     """What the controller needs of a mechanism, as functions that are pytrees."""
 
-    rate: Callable[[Array, State], State]
+    rate: Rate
     """The system's own rate, without what the term adds."""
     gaps: Callable[[Array, State], Gap]
     next_break: Callable[[Array], Array | None]
@@ -60,8 +62,10 @@ class EventFunctions(eqx.Module):
         """Trace the functions of a system, whose `rate` is that of the term."""
         time = jnp.zeros(())
         state = jnp.zeros(system.layout.size)
-        inspect = levels = None
-        if (switches := switches_of(system, system.rate, can_spoil_a_derivative)) is not None:
+        inspect = None
+        levels = None
+        switches = switches_of(system, system.rate, can_spoil_a_derivative)
+        if switches is not None:
             inspection = partial(inspect_switches, switches, jax.jit(rate))
             inspect = _converted(inspection, time, time, state, state)
             levels = _converted(switches.levels, time, state)
@@ -75,12 +79,6 @@ def _converted(function: Callable, *example: Array) -> Callable:
     """Return a function as a pytree, whose leaves are the arrays that it closes over."""
     # equinox leaves a function alone unless it is a closure.
     return eqx.filter_closure_convert(lambda *arguments: function(*arguments), *example)
-
-
-def _frozen(tree: PyTree) -> PyTree:
-    """Stop the gradient of a tree that holds more than arrays."""
-    arrays, rest = eqx.partition(tree, eqx.is_array)
-    return eqx.combine(stop_gradient(arrays), rest)
 
 
 class _State(NamedTuple):
@@ -126,6 +124,7 @@ class OdeController(diffrax.AbstractAdaptiveStepSizeController):
         control = self._landing(min_step).begin(t0, dt0)
         state = self.select(y0)
         touches = jnp.full(events.gap_count, -jnp.inf)
+        # diffrax does not name the solver to a controller, but `func` is one of its bound methods.
         is_implicit = isinstance(getattr(func, "__self__", None), diffrax.AbstractImplicitSolver)
         mode = None if is_implicit else jnp.zeros_like(state)
         return control.end, _State(control, events.gaps(t0, state), min_step, touches, mode)
@@ -149,18 +148,18 @@ class OdeController(diffrax.AbstractAdaptiveStepSizeController):
         after = self.select(y1_candidate)
         jumped = None
         if events.inspect is not None:
-            inspect, step = _frozen((events.inspect, (t0, t1, before, after)))
+            inspect, step = frozen((events.inspect, (t0, t1, before, after)))
             missed, jumped = inspect(*step)
             y_error = eqx.tree_at(self.select, y_error, replace_fn=lambda e: jnp.abs(e) + missed)
         error = self._error(*stop_gradient((y0, y1_candidate, y_error)))
         landing = self._landing(last.min_step)
         mode = last.mode
         if mode is not None:
-            frequency, mode = fastest_mode(*_frozen((events.rate, t0, before, last.mode)))
+            frequency, mode = fastest_mode(*frozen((events.rate, t0, before, mode)))
             longest = jnp.maximum(_LONGEST_TURN / frequency, 2 * last.min_step)
             landing = landing._replace(max_step=jnp.where(error < _CALM, longest, jnp.inf))
             if events.inspect is not None:
-                step = _frozen((events.rate, t0, t1, before, after, mode, frequency))
+                step = frozen((events.rate, t0, t1, before, after, mode, frequency))
                 turn = stiffening(*step)
                 error = jnp.maximum(error, (turn / _MOST_STIFFENING) ** error_order)
         keep = error < 1
@@ -171,6 +170,8 @@ class OdeController(diffrax.AbstractAdaptiveStepSizeController):
         control = landing.adapt(tried, last.gaps, gaps, error, tried.jammed, error_order)
         end = control.end
         touches, coincide = _touches(last, stop_gradient(gaps), keep, *stop_gradient((t0, t1)))
+        # The checks are added to the step's end as zeros, so that a derivative has to pass through
+        # them.
         if len(touches) > 1:
             end += _zero_unless_differentiated(_COINCIDENT, gaps.overlap, coincide)
         if events.levels is not None and jumped is not None:

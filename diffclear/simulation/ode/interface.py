@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, PyTree
 
 from ... import _keys
-from ..._errors import InputError, converting, located, require_signature, require_type, wrong_type
+from ..._errors import InputError, converting, located, require_signature, require_type
 from ..._fields import Number, Real, is_traced
 from ..._jax.references import hidden_tracers
 from ..._jax.switches import is_rough
@@ -27,6 +27,7 @@ from ...mechanism.signals import AbstractSignal, with_switches_apart
 from ..corners import refusing_corners
 from ..equations import switches_of
 from ..precision import require_float64
+from ..run import listed_keys
 from ..sampling import read_along
 from ..scales import error_scale, speed_scale
 from ..status import NO_REST
@@ -76,6 +77,7 @@ class Ode(eqx.Module):
                     f"{key}.{'latch' if part._latches() else 'period'}",
                 )
         for key, law, _ in _keys.walk(self.mechanism.unshared()):
+            # A law that overrides `remembers` drops its state at times.
             if state_size(law, 1) and type(law).remembers is not AbstractFriction.remembers:
                 raise InputError(
                     "resets its deflection between steps, which diffeqsolve cannot do. Use another "
@@ -183,13 +185,16 @@ class Ode(eqx.Module):
         Returns:
             The times (s) for `diffrax.ClipStepSizeController`, or None if there are none.
         """
-        time, end, breaks = _number(start, "start"), _number(stop, "stop"), []
+        time = _number(start, "start")
+        end = _number(stop, "stop")
+        breaks = []
         if any(map(is_traced, jax.tree.leaves((self.mechanism, time, end)))):
             raise InputError("needs plain numbers. Call it outside jit, vmap and grad.", "jump_ts")
         mechanism = _with_switches_apart(self.mechanism)
-        while (time := np.float64(_next_break(mechanism, time))) < end:
-            breaks.append(time)
-            time = np.nextafter(time, math.inf)
+        upcoming = np.float64(_next_break(mechanism, time))
+        while upcoming < end:
+            breaks.append(upcoming)
+            upcoming = np.float64(_next_break(mechanism, np.nextafter(upcoming, math.inf)))
         return np.array(breaks) if breaks else None
 
     def outputs(
@@ -208,11 +213,7 @@ class Ode(eqx.Module):
         """
         catalogue = self.mechanism.outputs()
         keys = catalogue if keys is None else keys
-        listed = (
-            tuple(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else (keys,)
-        )
-        if not all(isinstance(key, str) for key in listed):
-            raise wrong_type(keys, "keys", "a list of keys, as in run.outputs")
+        listed = tuple(listed_keys(keys, "keys"))
         with located("keys"):
             for key in listed:
                 find_output(key, catalogue)

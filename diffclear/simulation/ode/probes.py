@@ -15,9 +15,11 @@ from ..method import Rate, StepInterpolant
 _LEAST_JUMP = 1e-3
 """A switch is a jump if more than this share of the rate's change in its step comes at once."""
 
-_MOST_STEEPENING, _BRIEFEST_TURN = 1.02, 1e-12
-"""A step is refused if the rate is this much steeper at a switch than at one of its ends, unless it
-is this brief (s). Sharp friction could turn within it, which harms only the derivatives."""
+_MOST_STEEPENING = 1.02
+"""A step is refused if the rate is this much steeper at a switch than at one of its ends. Sharp
+friction could turn within it, which harms only the derivatives."""
+_BRIEFEST_TURN = 1e-12
+"""A step that is this brief (s) is let pass all the same."""
 
 
 def rms(tree: PyTree[Array]) -> Array:

@@ -38,11 +38,14 @@ def continuous_rate(system: System, time: Real, state: State) -> State:
         rate = _with_latching(system, time, state, rate)
     if system.loops:
         # The loops are pulled shut about as fast as the joints turn, which adds no stiffness.
-        speeds = jax.tree.leaves([joint.position for joint in system.unpack(rate)[0].values()])
+        joint_rates, _ = system.unpack(rate)
+        speeds = jax.tree.leaves([joint.position for joint in joint_rates.values()])
         gain = stop_gradient(jnp.max(jnp.abs(jnp.array(speeds))))
-        rate += gain * (system.closed(time, state)[0] - state)
+        closed, _ = system.closed(time, state)
+        rate += gain * (closed - state)
     if system.jammable:
-        rate += jnp.where(sum(system.unpack(rate)[1].jams) > 0, jnp.nan, 0.0)
+        _, auxiliary_rates = system.unpack(rate)
+        rate += jnp.where(sum(auxiliary_rates.jams) > 0, jnp.nan, 0.0)
     return rate
 
 
@@ -85,8 +88,8 @@ class VectorField(eqx.Module):
         arguments = _arguments_of_diffeqsolve()
         if arguments is None:
             return rate
-        controller = inner = arguments["stepsize_controller"]
-        is_clipped = isinstance(controller, diffrax.ClipStepSizeController)
+        inner = arguments["stepsize_controller"]
+        is_clipped = isinstance(inner, diffrax.ClipStepSizeController)
         while isinstance(inner, diffrax.ClipStepSizeController):
             inner = inner.controller
         if isinstance(inner, OdeController):
@@ -144,11 +147,12 @@ def _timing(mechanism: Mechanism, *, state_has_events: bool) -> Array:
 
 def _can_pulse(switches: Switches) -> bool:
     """Return whether the user's code may make a pulse in time, or a strip that a body crosses."""
-    return any(
-        (kind is Kind.JUMP and Source.OTHER not in source)
-        or (kind is not Kind.WAVE and source is Source.TIME)
-        for kind, source in zip(switches.kinds, switches.sources, strict=True)
-    )
+    for kind, source in zip(switches.kinds, switches.sources, strict=True):
+        if kind is Kind.JUMP and Source.OTHER not in source:
+            return True
+        if kind is not Kind.WAVE and source is Source.TIME:
+            return True
+    return False
 
 
 @eqx.filter_jit

@@ -30,8 +30,10 @@ _SLIDING = 1e-6
 _SETTLING = 4
 """The steps after which a slip that was about to stop has either stuck or reversed."""
 
-_AGREEMENT, _NEGLIGIBLE = 1e-2, 1e-9
-"""Events move together if their times' derivatives agree to this share, or to this much (s)."""
+_AGREEMENT = 1e-2
+"""Events move together if their times' derivatives agree to this share."""
+_NEGLIGIBLE = 1e-9
+"""They also do if those differ by less than this (s)."""
 
 _CONFLICT = (
     'solver.method: "moreau" cannot differentiate this run. Two impacts, jumps or reversals come '
@@ -115,12 +117,15 @@ class Events(NamedTuple):
         `rate` is that of the state in the last step. A step that `is_cut` short by a break has to
         end there, so it cannot move with an event as well.
         """
+        # Each event has a level, which crosses zero at it: the overlaps, the switches, and the
+        # slips.
         levels = self._levels(time, state)
         point, direction = stop_gradient(((time, state), (jnp.ones(()), rate)))
         values, speeds = stop_gradient(jax.jvp(self._levels, point, direction))
         first_slip = len(levels) - len(last.stops.senses)
         slips = values[first_slip:]
 
+        # Find the events of the coming step. Like the step itself, this looks at its middle.
         middle = stop_gradient((time + step / 2, self.drifted(state, step / 2)))
         is_closed = self.overlaps(*middle) > -TOUCHING
         outcomes, turns = self._turns(last.outcomes, *middle)
@@ -131,6 +136,8 @@ class Events(NamedTuple):
         impacts = is_closed & (last.flights >= _SHORTEST_FLIGHT)
         happens = jnp.concatenate([impacts, turns, stops]) & (speeds != 0)
 
+        # A level that the variables raise brings its event forward by the rise over its speed. The
+        # step follows the first event, and the others lag behind it by the difference.
         rises = levels - stop_gradient(levels)
         delays = jnp.where(happens, -rises, 0.0) / jnp.where(happens, speeds, 1.0)
         delay = jnp.where((last.calm == 0) | is_cut, 0.0, delays[jnp.argmax(happens)])
@@ -165,7 +172,8 @@ class Events(NamedTuple):
 
     def _turns(self, before: Array, time: Real, state: Array) -> tuple[Array, Array]:
         """Return the outcomes of the switches, and which have jumped since they were `before`."""
-        if (switches := self.switches) is None:
+        switches = self.switches
+        if switches is None:
             return before, before.astype(bool)
         outcomes = switches.outcomes(time, state)
         # A switch that turns only because an earlier one did has no time of its own.

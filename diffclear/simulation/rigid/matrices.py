@@ -115,7 +115,7 @@ class _Midpoint(NamedTuple):
     position: Array
     velocity: Array
     """The velocity before the step."""
-    free_change: Array
+    free_change: Real
     """Its change without contact or friction."""
     responses: Array
     """Its change for a unit impulse along each row."""

@@ -56,8 +56,10 @@ def project_friction(
     )
     if len(current) == 1:
         return Vec((jnp.clip(current[0] - change[0], -forward, backward),))
-    axes = [jnp.where(current[0] < change[0], forward, backward), *[lateral] * (len(current) - 1)]
-    longest = jnp.maximum(axes[0], lateral)
+    # The force opposes the slip, so one that resists forward slip is negative.
+    lengthwise = jnp.where(current[0] < change[0], forward, backward)
+    axes = [lengthwise] + [lateral] * (len(current) - 1)
+    longest = jnp.maximum(lengthwise, lateral)
     shares = [jnp.maximum(axis / jnp.where(longest > 0, longest, 1.0), 1e-9) for axis in axes]
     # Stretched so that the ellipse is a circle, the nearest point lies along the radius.
     trial = current - Vec(mul(entry, share**2) for entry, share in zip(change, shares, strict=True))
@@ -76,7 +78,7 @@ class _Iterate(NamedTuple):
     momentum: list[Real]
     relaxation: Real
     count: int | Array
-    unconverged: bool | Array
+    unconverged: Condition
 
 
 class ContactSolution(NamedTuple):
@@ -99,6 +101,18 @@ class ContactProblem(NamedTuple):
     blocks: Sequence[Block]
     step: Real
 
+    def _scales(self) -> list[Real]:
+        """Return, for each row, a bound on the mobility of its block, by which a move is divided.
+
+        It is the block's largest absolute row sum, which no eigenvalue exceeds. A projection needs
+        all the rows of its block to be scaled alike.
+        """
+        scales = []
+        for rows, _ in self.blocks:
+            sums = (total(abs(self.mobility[i][j]) for j in rows) for i in rows)
+            scales += [reduce(jnp.maximum, sums) + _LEAST_MOBILITY] * len(rows)
+        return scales
+
     def solve(self, guess: Sequence[Real], tolerance: Real, max_iterations: int) -> ContactSolution:
         """Sweep until that changes the forces by less than `tolerance` of their size.
 
@@ -106,10 +120,8 @@ class ContactProblem(NamedTuple):
         """
         if not self.blocks:
             return ContactSolution(Vec(()), Vec(()), jnp.array(True))
-        offsets, scales = self.offsets * (1 / self.step), []
-        for rows, _ in self.blocks:
-            sums = (total(abs(self.mobility[i][j]) for j in rows) for i in rows)
-            scales += [reduce(jnp.maximum, sums) + _LEAST_MOBILITY] * len(rows)
+        offsets = self.offsets * (1 / self.step)
+        scales = self._scales()
 
         def weighted(forces: Iterable[Real]) -> Vec:
             return Vec(jax.lax.stop_gradient(list(map(mul, forces, scales))))
@@ -120,12 +132,16 @@ class ContactProblem(NamedTuple):
         def sweep(last: _Iterate) -> _Iterate:
             forces = list(last.upcoming)
             for rows, project in self.blocks:
-                current, change = Vec(forces[i] for i in rows), rates(Vec(forces), rows)
+                current = Vec(forces[i] for i in rows)
+                change = rates(Vec(forces), rows)
                 projected = project(Vec(forces), current, change * (1 / scales[rows.start]))
                 forces[rows.start : rows.stop] = projected
             change = Vec(forces) - Vec(last.upcoming)
-            now, before, size = weighted(change), weighted(last.change), weighted(forces)
-            growth, turn = (now @ other / (before @ before + 1e-300) for other in (now, before))
+            now = weighted(change)
+            before = weighted(last.change)
+            size = weighted(forces)
+            growth = now @ now / (before @ before + 1e-300)
+            turn = now @ before / (before @ before + 1e-300)
             # Friction that eases its own load overshoots, so sweeps that swing are cut short.
             unaided = Vec(last.momentum) @ Vec(last.momentum) == 0
             relaxation = last.relaxation * jnp.where((turn < -0.5) & unaided, 0.5, 1.0)
@@ -134,22 +150,30 @@ class ContactProblem(NamedTuple):
             momentum = (Vec(last.momentum) + change * relaxation) * kept
             upcoming = Vec(last.upcoming) + change * relaxation + momentum
             unconverged = now @ now > tolerance**2 * (size @ size)
-            vectors = map(list, (forces, upcoming, change, momentum))
-            return _Iterate._make((*vectors, relaxation, last.count + 1, unconverged))
+            return _Iterate(
+                forces=forces,
+                upcoming=list(upcoming),
+                change=list(change),
+                momentum=list(momentum),
+                relaxation=relaxation,
+                count=last.count + 1,
+                unconverged=unconverged,
+            )
 
         zeros: list[Real] = [jnp.zeros(())] * len(guess)
         start = _Iterate(list(guess), list(guess), zeros, zeros, 1.0, 0, True)
         end = jax.lax.while_loop(
             lambda last: last.unconverged & (last.count < max_iterations), sweep, start
         )
-        forces, size = Vec(end.forces), norm(weighted(end.forces))
+        forces = Vec(end.forces)
+        size = norm(weighted(end.forces))
         speeds = Vec(
             jnp.where(jnp.abs(rate) > 10 * tolerance * size, rate * self.step, 0.0)
             for rate in rates(forces, range(len(guess)))
         )
-        diverged = jnp.isfinite(offsets @ offsets) & ~jnp.isfinite(
-            weighted(forces) @ weighted(forces)
-        )
+        # If the problem itself is not finite, the iteration is not to blame.
+        is_well_posed = jnp.isfinite(offsets @ offsets)
+        diverged = is_well_posed & ~jnp.isfinite(weighted(forces) @ weighted(forces))
         return ContactSolution(forces, speeds, ~(diverged | end.unconverged))
 
 

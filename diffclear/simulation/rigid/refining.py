@@ -51,7 +51,8 @@ def refined(
 
     def halve(last: _Attempt) -> _Attempt:
         run = run_with(step / 2.0**last.halvings)
-        before, after = (each.states[:, : len(positions)] for each in (last.run, run))
+        before = last.run.states[:, : len(positions)]
+        after = run.states[:, : len(positions)]
         slopes = tangent_of(after)
         change = jnp.abs(slopes - tangent_of(before)).sum()
         allowed = _AGREEMENT * jnp.abs(slopes).sum()

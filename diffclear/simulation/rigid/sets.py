@@ -22,7 +22,9 @@ def _limits(law: FrictionLaw | None, slip: Vec, key: str) -> Callable[[Vec], Lim
     with located(f"{key}.friction"):
         if not isinstance(law, AbstractFriction):
             raise InputError("the rigid solver needs a built-in friction law, not a function.")
-        sliding, resting = law.limits(norm(slip)), law.limits(0.0)
+        sliding = law.limits(norm(slip))
+        resting = law.limits(0.0)
+    # A law whose limits do not depend on the slip returns the very same values, and needs no blend.
     if all(a is b for a, b in zip(sliding, resting, strict=True)):
         return lambda trial: sliding
 
@@ -39,7 +41,8 @@ def site_blocks(site: ContactSite, first: int, speeds: Sequence[Real]) -> list[B
     `speeds` are those of all the rows at the end of the last step.
     """
     blocks = [unilateral_block(first, site.geometry.penetration > -TOUCHING)]
-    if rows := range(first + 1, first + len(site.rows())):
+    rows = range(first + 1, first + len(site.rows()))
+    if rows:
         limits = _limits(site.interface.friction, Vec(speeds[i] for i in rows), site.key)
 
         def project(forces: Vec, current: Vec, change: Vec) -> Vec:
@@ -61,14 +64,14 @@ def bearing_block(
 
     def project(forces: Vec, current: Vec, change: Vec) -> Vec:
         components = combination(influences, (1.0, *forces))
-        current, change, resisted = (
-            bearing.resisted(part, components) for part in (current, change, slip)
-        )
-        limits = _limits(bearing.element.law, resisted, f"joints.{bearing.joint}")(current - change)
-        sense, load = bearing.sense(components), bearing.normal_load(components)
-        return (
-            project_friction(current * sense, change * sense, limits, load, bearing.element.cap)
-            * sense
-        )
+        current = bearing.resisted(current, components)
+        change = bearing.resisted(change, components)
+        last_slip = bearing.resisted(slip, components)
+        limits_for = _limits(bearing.element.law, last_slip, f"joints.{bearing.joint}")
+        limits = limits_for(current - change)
+        sense = bearing.sense(components)
+        load = bearing.normal_load(components)
+        force = project_friction(current * sense, change * sense, limits, load, bearing.element.cap)
+        return force * sense
 
     return Block(rows, project)

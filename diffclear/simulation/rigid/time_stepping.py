@@ -12,10 +12,12 @@ from ..._fields import Condition, Real
 from ..._jax.tangents import is_pushing_forward, max_over_directions, tangent_of
 from ..._jax.xla.compiling import marked
 from ..solver import Solver
-from ..status import Outcome, Termination
+from ..status import Outcome, Termination, overruled
 from .events import Events, EventState, unless_in_conflict
 
-_DEFAULT_STEPS, _FEWEST_STEPS, _SHORTEST_STEP = 100_000, 100, 1e-10
+_DEFAULT_STEPS = 100_000
+_FEWEST_STEPS = 100
+_SHORTEST_STEP = 1e-10
 SWITCH_MARGIN = 1e-6
 """A switch that comes within this share of a step counts as past."""
 _SLIGHT = 1e-3
@@ -67,7 +69,8 @@ class _Progress(NamedTuple):
 def step_length(solver: Solver, span: Real) -> Real:
     """Return the step (s) for a run that lasts `span`. There are always at least a hundred."""
     step = span / _DEFAULT_STEPS if solver.step is None else solver.step
-    step = step if solver.max_step is None else jnp.minimum(step, solver.max_step)
+    if solver.max_step is not None:
+        step = jnp.minimum(step, solver.max_step)
     return jax.lax.stop_gradient(jnp.minimum(step, span / _FEWEST_STEPS).clip(min=_SHORTEST_STEP))
 
 
@@ -76,7 +79,8 @@ def _oscillation(last: _Progress, state: Array) -> Array:
 
     Springs and dampers are explicit, so a step too long for them makes the motion alternate.
     """
-    before, after = last.now.state - last.before.state, state - last.now.state
+    before = last.now.state - last.before.state
+    after = state - last.now.state
     changes = [(before, after)]
     if is_pushing_forward():
         # A variable with next to no effect leaves only chatter. An instability soon outgrows that.
@@ -85,15 +89,17 @@ def _oscillation(last: _Progress, state: Array) -> Array:
     rows = []
     for (before, after), (count, product) in zip(changes, last.oscillation, strict=True):
         growth = -jnp.sum(before * after) / (jnp.sum(before**2) + 1e-300)
-        rows.append(
-            jnp.where(growth > 1, jnp.array([count + 1, product * growth]), _NO_OSCILLATION)
-        )
+        grown = jnp.array([count + 1, product * growth])
+        rows.append(jnp.where(growth > 1, grown, _NO_OSCILLATION))
     return jax.lax.stop_gradient(jnp.stack(rows))
 
 
 def _is_unstable(oscillation: Array) -> Array:
+    """Return whether the state or its tangent has grown a hundredfold in eight or more swings."""
     growth = jnp.max(jnp.where(oscillation[:, 0] >= 8, oscillation[:, 1], 0.0))
-    return (max_over_directions(growth) if is_pushing_forward() else growth) > 100
+    if is_pushing_forward():
+        growth = max_over_directions(growth)
+    return growth > 100
 
 
 def take_fixed_steps(
@@ -149,6 +155,8 @@ def take_fixed_steps(
         event_state = last.events
         end, is_cut = step_end(now)
         if event_state is not None:
+            # The step's start is moved along the motion, by a delay that is zero but has a
+            # derivative.
             elapsed = jnp.where(last.steps > 0, now.time - last.before.time, jnp.inf)
             rate = jax.lax.stop_gradient((now.state - last.before.state) / elapsed)
             delay, event_state = events.delay(
@@ -158,15 +166,16 @@ def take_fixed_steps(
             now = jax.tree.map(lambda value, rate: value + delay * rate, now, rates)
             end += delay
         state, forces, converged = advance(now.time, end - now.time, now.state, last.forces)
-        code, oscillation = jnp.array(Outcome.OK.value), _oscillation(last, state)
-        for outcome, happened in (
+        code = jnp.array(Outcome.OK.value)
+        oscillation = _oscillation(last, state)
+        reasons = [
             (Outcome.TOO_MANY_FIXED_STEPS, last.steps >= max_steps),
             (Outcome.UNSTABLE, _is_unstable(oscillation)),
             (Outcome.NOT_FINITE, ~jnp.all(jnp.isfinite(state))),
             (Outcome.NOT_CONVERGED, ~converged),
             (Outcome.DRIVES_CONFLICT, is_locked(end, state)),
-        ):
-            code = jnp.where(happened, outcome.value, code)
+        ]
+        code = overruled(code, reasons)
         point = _Point(end, state, now.impulses + (end - now.time) * forces)
         return _Progress(now, point, forces, oscillation, code, last.steps + 1, event_state)
 
@@ -178,11 +187,14 @@ def take_fixed_steps(
                 (progress.now.time < time) | (progress.steps == 0)
             )
 
-        progress = jax.lax.while_loop(is_short, marked(take_step), carry[0])
-        last = carry[1]
-        before, now = progress.before, progress.now
+        progress, last = carry
+        progress = jax.lax.while_loop(is_short, marked(take_step), progress)
+        before = progress.before
+        now = progress.now
         share = (time - before.time) / (now.time - before.time)
         sample = jax.tree.map(lambda a, b: a + share * (b - a), before, now)._replace(time=time)
+        # Samples that coincide have no time between them to average over, and take the step's
+        # forces.
         apart = time - last.time > 1e-6 * step
         mean = (sample.impulses - last.impulses) / jnp.where(apart, time - last.time, 1.0)
         failure_mask = jnp.where(progress.code == Outcome.OK.value, 0.0, jnp.inf)
@@ -190,12 +202,20 @@ def take_fixed_steps(
         return (progress, sample), (sample.state + failure_mask, forces + failure_mask)
 
     first = _Point(jnp.asarray(start, dtype=float), state, jnp.zeros(force_count))
-    calm = jnp.tile(_NO_OSCILLATION, (1 + is_pushing_forward(), 1))
+    calm = jnp.tile(_NO_OSCILLATION, (2 if is_pushing_forward() else 1, 1))
     event_state = events.begin(first.time, state) if is_differentiated else None
-    fresh = (calm, jnp.array(Outcome.OK.value), jnp.array(0), event_state)
-    beginning = _Progress(first, first, first.impulses, *fresh), first
-    (end, _), (states, forces) = jax.lax.scan(step_to_sample, beginning, times)
+    beginning = _Progress(
+        before=first,
+        now=first,
+        forces=first.impulses,
+        oscillation=calm,
+        code=jnp.array(Outcome.OK.value),
+        steps=jnp.array(0),
+        events=event_state,
+    )
+    (end, _), (states, forces) = jax.lax.scan(step_to_sample, (beginning, first), times)
     if end.events is not None:
-        states, forces = (unless_in_conflict(x, end.events.conflict) for x in (states, forces))
+        states = unless_in_conflict(states, end.events.conflict)
+        forces = unless_in_conflict(forces, end.events.conflict)
     reached = jnp.where(end.code == Outcome.OK.value, end.now.time, end.before.time)
     return SteppingResult(states, forces, Termination(end.code, reached, end.steps))
