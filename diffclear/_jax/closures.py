@@ -46,9 +46,12 @@ class OpenTrace(Generic[_Result]):
             if not isinstance(constant, Tracer):
                 self._constants[slot] = constant
                 continue
-            if not any(constant is known for known in captured):
+            # Tracers are told apart by identity, since `==` on them is traced arithmetic.
+            identities = [id(known) for known in captured]
+            if id(constant) not in identities:
                 captured.append(constant)
-            self._captured_at[slot] = [*map(id, captured)].index(id(constant))
+                identities.append(id(constant))
+            self._captured_at[slot] = identities.index(id(constant))
 
     def __call__(self, captured: Sequence[Array], *arguments: PyTree) -> _Result:
         constants = dict(self._constants)

@@ -27,8 +27,11 @@ def find_device(kind: str | None) -> Device:
         try:
             return jax.devices(kind)[0]
         except RuntimeError:
-            cure = (
-                'Run pip install "diffclear[cuda]" on a machine with an NVIDIA GPU, or use "cpu".'
-            )
-            cure = cure if kind == "gpu" else "Add cpu to JAX_PLATFORMS."
+            if kind == "gpu":
+                cure = (
+                    'Run pip install "diffclear[cuda]" on a machine with an NVIDIA GPU, or use '
+                    '"cpu".'
+                )
+            else:
+                cure = "Add cpu to JAX_PLATFORMS."
             raise InputError(f"JAX finds no {kind.upper()}. {cure}") from None

@@ -14,7 +14,6 @@ import io
 import json
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import equinox as eqx
@@ -59,7 +58,9 @@ class Program(Generic[_Result]):
         is_open = (
             _traces_afresh.get() or is_pushing_forward() or jax.config.values["jax_disable_jit"]
         )
-        return (self.traceable if is_open or not store.folder() else self._stored)(*arguments)
+        if is_open or not store.folder():
+            return self.traceable(*arguments)
+        return self._stored(*arguments)
 
     def _through_store(self, *arguments: PyTree[Array]) -> _Result:
         leaves, structure = jax.tree.flatten(arguments)
@@ -143,7 +144,8 @@ class _Call:
     arguments: tuple[jax.ShapeDtypeStruct, ...]
 
     def __call__(self, *arguments: Array) -> list[Array]:
-        return jaxpr_as_fun(self._traced[0])(*arguments)
+        jaxpr, _ = self._traced
+        return jaxpr_as_fun(jaxpr)(*arguments)
 
     @functools.cached_property
     def _traced(self) -> tuple[ClosedJaxpr, PyTree[jax.ShapeDtypeStruct]]:
@@ -158,14 +160,13 @@ class _Call:
 
     def _kept(self, part: str, make: Callable[[], bytes]) -> bytes:
         """Return one part of what is known of the call from the store, or else make and keep it."""
-        path: Path | None = store.entry(
-            f"{part} {self.platform} {self.arguments}".encode() + self.identity
-        )
-        contents = path and store.read(path)
+        path = store.entry(f"{part} {self.platform} {self.arguments}".encode() + self.identity)
+        if path is None:
+            return make()
+        contents = store.read(path)
         if contents is None:
             contents = make()
-            if path:
-                store.write(path, contents)
+            store.write(path, contents)
         return contents
 
     @functools.cached_property
@@ -173,7 +174,8 @@ class _Call:
         """The results' types. They are kept apart, since a call that is batched needs no more."""
 
         def described() -> bytes:
-            return json.dumps(jax.tree.map(_as_json, self._traced[1])).encode()
+            _, shapes = self._traced
+            return json.dumps(jax.tree.map(_as_json, shapes)).encode()
 
         return _from_json(json.loads(self._kept("results", described)))
 

@@ -60,6 +60,7 @@ def hidden_tracers(tree: object) -> frozenset[int]:
 
 def reachable_tracers(root: object) -> frozenset[int]:
     """Return the `id` of each tracer that can be reached from `root`."""
+    # The objects are kept as well, since the `id` of one that was freed could come round again.
     seen: dict[int, object] = {}
     pending = [root]
     while pending:

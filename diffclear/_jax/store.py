@@ -37,10 +37,11 @@ def entry(identity: bytes) -> Path | None:
     """Return the file for what has this `identity` under the software that is running."""
     name = hashlib.sha256(_software() + identity).hexdigest()
     place = folder()
-    return place and place / f"{name}.program"
+    return None if place is None else place / f"{name}.program"
 
 
 def _digest(path: Path, contents: bytes) -> bytes:
+    """Return a checksum. It covers the name too, so an entry cannot pass for another."""
     return hashlib.sha256(path.name.encode() + contents).digest()
 
 
@@ -77,7 +78,8 @@ def _evict(place: Path) -> None:
     """Delete the oldest entries beyond the limits. Other files in the folder are left alone."""
     entries = {path: path.stat() for path in place.glob("[0-9a-f]" * 64 + ".program")}
     total = 0
-    for rank, path in enumerate(sorted(entries, key=lambda path: -entries[path].st_mtime)):
+    newest_first = sorted(entries, key=lambda path: -entries[path].st_mtime)
+    for rank, path in enumerate(newest_first):
         total += entries[path].st_size
         if total > _MOST_BYTES or rank >= _MOST_ENTRIES:
             path.unlink(missing_ok=True)

@@ -10,7 +10,6 @@ smooth quantity that decides that.
 import contextlib
 import enum
 import functools
-import itertools
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -103,7 +102,9 @@ def _switches_of(equation: JaxprEqn, inputs: Sequence[_Value], result: Array) ->
         case "rem":
             count = jnp.round((first - result) / last)
             return [_Switch(Kind.JUMP, count, first / last, lambda held: first - held * last)]
-        case "argmin" | "argmax" if first.shape[axis := equation.params["axes"][0]] > 1:
+        case "argmin" | "argmax" if first.shape[equation.params["axes"][0]] > 1:
+            # The choice changes when the runner-up draws level with the best.
+            axis = equation.params["axes"][0]
             sense = 1 if equation.primitive.name == "argmin" else -1
             best, second = jnp.moveaxis(jnp.sort(sense * first, axis), axis, 0)[:2]
             return [_Switch(Kind.JUMP, result, second - best, lambda held: held)]
@@ -121,6 +122,7 @@ def _switches_of(equation: JaxprEqn, inputs: Sequence[_Value], result: Array) ->
         case "tanh" | "logistic" | "erf" | "erfc" | "atan":
             return [_zero_of(Kind.PEAK, first)]
         case "sin" | "cos":
+            # Each quarter of a period is monotonic, and is a stretch of its own.
             return [_Switch(Kind.WAVE, jnp.floor(first / (np.pi / 2)), first)]
         case "mul" if equation.invars[0] is equation.invars[1]:
             return [_zero_of(Kind.PEAK, first)]
@@ -146,6 +148,7 @@ def _is_users(equation: JaxprEqn) -> bool:
     """Return whether an equation was traced within a user's code, judging by the Python stack."""
     traceback = equation.source_info.traceback
     for code in traceback.raw_frames()[0] if traceback else ():
+        # The frames run outwards. Those beyond this module's belong to whoever began the solve.
         if code.co_filename == __file__:
             break
         if code is call.__code__ or not code.co_filename.startswith(_NOT_THE_USERS):
@@ -183,21 +186,25 @@ class _Reader:
             return _Value(atom.val, Source.NOTHING) if isinstance(atom, Literal) else values[atom]
 
         for equation in jaxpr.eqns:
-            results = self._apply(equation, [*map(value_of, equation.invars)], whole=whole)
+            inputs = [value_of(atom) for atom in equation.invars]
+            results = self._apply(equation, inputs, whole=whole)
             values.update(zip(equation.outvars, results, strict=True))
-        return [*map(value_of, jaxpr.outvars)]
+        return [value_of(atom) for atom in jaxpr.outvars]
 
     def _apply(self, equation: JaxprEqn, inputs: list[_Value], *, whole: bool) -> list[_Value]:
         source = functools.reduce(Source.__or__, (v.source for v in inputs), Source.NOTHING)
         if equation.primitive.name == "dot_general" and source & (Source.POSITION | Source.OTHER):
             source |= Source.NETWORK
+        # An equation that depends on neither the time nor the state cannot switch during a run.
         counts = bool(source) and (whole or _is_users(equation))
-        if counts and (results := self._read_within(equation, inputs)) is not None:
-            return results
-        arrays = [*apply_equation(equation, [value.array for value in inputs])]
-        if counts and jnp.issubdtype(jnp.result_type(inputs[0].array), jnp.floating):
+        if counts:
+            results = self._read_within(equation, inputs)
+            if results is not None:
+                return results
+        arrays = list(apply_equation(equation, [value.array for value in inputs]))
+        if counts and arrays and jnp.issubdtype(jnp.result_type(inputs[0].array), jnp.floating):
             operands = [_Value(jnp.asarray(value.array), value.source) for value in inputs]
-            for switch in _switches_of(equation, operands, arrays[0]) if arrays else ():
+            for switch in _switches_of(equation, operands, arrays[0]):
                 arrays[0] = self._collect(switch, source, arrays[0])
         return [_Value(array, source) for array in arrays]
 
@@ -213,6 +220,7 @@ class _Reader:
                 traced = jax.make_jaxpr(lowered)(*(value.array for value in inputs))
                 return self.read(traced, inputs, whole=True)
             case "cond":
+                # Every branch is read, so that the list of switches is the same whichever is taken.
                 index, *operands = inputs
                 branches = [self.read(path, operands, whole=True) for path in params["branches"]]
                 return [_selected(index, cases) for cases in zip(*branches, strict=True)]
@@ -314,6 +322,7 @@ class Switches:
         self._is_wanted = is_wanted
         self._whole = whole
         with user_context(cast(Any, _LiveStack())):
+            # A new lambda escapes JAX's cache of traces, whose stacks would be an earlier call's.
             self._traced = jax.make_jaxpr(lambda *given: function(*given))(time, [time] * size)
         self._inputs = [Source.TIME, *[Source.POSITION] * positions]
         self._inputs += [Source.OTHER] * (size - positions)
@@ -354,7 +363,8 @@ class Switches:
         self, time: Real, state: State, held: tuple[Array, PerSwitch] | None
     ) -> tuple[_Reader, list[_Value]]:
         reader = _Reader(self._is_wanted, held)
-        arguments = [*itertools.starmap(_Value, zip((time, *state), self._inputs, strict=True))]
+        arrays = (cast(Array, time), *state)
+        arguments = [_Value(*pair) for pair in zip(arrays, self._inputs, strict=True)]
         return reader, reader.read(self._traced, arguments, whole=self._whole)
 
 

@@ -34,13 +34,15 @@ def push_forward(
     """
 
     def along(direction: Array) -> tuple[PyTree[Array], _Aux]:
-        return jax.jvp(function, (point,), (direction,), has_aux=True)[1:]
+        _, change, aux = jax.jvp(function, (point,), (direction,), has_aux=True)
+        return change, aux
 
     return jax.vmap(along, out_axes=(-1, None), axis_name=DIRECTIONS)(directions)
 
 
 def is_pushing_forward() -> bool:
     """Return whether the caller is being traced by `push_forward`."""
+    # JAX has no query for a named axis, other than one that fails without it.
     try:
         jax.lax.axis_size(DIRECTIONS)
     except NameError:
@@ -58,7 +60,8 @@ def tangent_of(value: Array) -> Array:
 def _expose(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     zero = jnp.zeros_like(primals[0])
     # A second differentiation comes here if the first found the value constant.
-    return jax.lax.stop_gradient(tangents[0]) if is_pushing_forward() else zero, zero
+    exposed = jax.lax.stop_gradient(tangents[0]) if is_pushing_forward() else zero
+    return exposed, zero
 
 
 def max_over_directions(value: Array) -> Array:

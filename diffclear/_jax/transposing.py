@@ -16,6 +16,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, PyTree
 
+from .vmapping import batch_size
+
 _Apply = Callable[[Sequence[Array], Array], Array]
 """A function from the arrays that define a linear map, and a vector, to the vector's image."""
 
@@ -35,6 +37,7 @@ class _LinearMap:
         *point, vector = arguments
         if not self.is_transposed:
             return self.forward(point, vector)
+        # `_batch` has divided the budget among the cotangents that share this point.
         if self.budget >= 1:
             return self.backward(point, vector)
         return jax.vjp(partial(self.forward, point), jnp.zeros(self.shapes[0]))[1](vector)[0]
@@ -94,16 +97,16 @@ def _transpose(
     if isinstance(cotangent, ad.Zero):
         return [None] * len(arguments)
     transposed = dataclasses.replace(linear, is_transposed=not linear.is_transposed)
-    return [*[None] * len(point), _primitive.bind(*point, cotangent, linear=transposed)]
+    on_vector = _primitive.bind(*point, cotangent, linear=transposed)
+    on_point: list[Array | None] = [None] * len(point)  # The map is linear in the vector alone.
+    return [*on_point, on_vector]
 
 
 def _batch(
     arguments: Sequence[Array], axes: Sequence[int | None], *, linear: _LinearMap
 ) -> tuple[Array, int]:
     """Batch the map. Vectors that share a point also share the budget for reverse passes."""
-    size = next(
-        value.shape[axis] for value, axis in zip(arguments, axes, strict=True) if axis is not None
-    )
+    size = batch_size(arguments, axes)
     over = partial(jax.vmap, in_axes=(list(axes[:-1]), 0))
     shares_a_point = all(axis is None for axis in axes[:-1])
     batched = _LinearMap(

@@ -40,7 +40,7 @@ def closure_converted(
         results = with_constants(traced, constants)(*jax.tree.leaves(arguments))
         return jax.tree.structure(shapes).unflatten(results)
 
-    return explicit, [*map(jnp.asarray, traced.consts)]
+    return explicit, [jnp.asarray(constant) for constant in traced.consts]
 
 
 def has_own_rules() -> bool:
@@ -77,15 +77,10 @@ def _custom_vmap(function: Callable[[Arrays], Arrays], rule: BatchRule) -> Calla
         def flattened(
             outer: int, flags: Sequence[list[bool]], arguments: Arrays
         ) -> tuple[Arrays, list[bool]]:
-            flat = []
-            for value, in_outer, in_inner in zip(arguments, flags[0], is_batched, strict=True):
-                if in_outer or in_inner:
-                    missing = [axis for axis, has in enumerate((in_outer, in_inner)) if not has]
-                    value = jnp.expand_dims(value, missing)
-                    rest = value.shape[2:]
-                    value = jnp.broadcast_to(value, (outer, size, *rest))
-                    value = value.reshape(outer * size, *rest)
-                flat.append(value)
+            flat = [
+                _with_one_batch_axis(value, (outer, size), (in_outer, in_inner))
+                for value, in_outer, in_inner in zip(arguments, flags[0], is_batched, strict=True)
+            ]
             either = [a or b for a, b in zip(flags[0], is_batched, strict=True)]
             results = batched(outer * size, either, flat)
             nested = [result.reshape(outer, size, *result.shape[1:]) for result in results]
@@ -101,6 +96,23 @@ def _custom_vmap(function: Callable[[Arrays], Arrays], rule: BatchRule) -> Calla
         return results, [True] * len(results)
 
     return single
+
+
+def _with_one_batch_axis(value: Array, sizes: tuple[int, int], has: tuple[bool, bool]) -> Array:
+    """Join the outer and the inner batch axes. A value that `has` only one gains the other."""
+    if not any(has):
+        return value
+    missing = [axis for axis, is_there in enumerate(has) if not is_there]
+    value = jnp.expand_dims(value, missing)
+    rest = value.shape[2:]
+    outer, inner = sizes
+    return jnp.broadcast_to(value, (outer, inner, *rest)).reshape(outer * inner, *rest)
+
+
+def batch_size(arrays: Sequence[Array], axes: Sequence[int | None]) -> int:
+    """Return the size of a batch, from the arguments that JAX gives a primitive's rule for it."""
+    pairs = zip(arrays, axes, strict=True)
+    return next(array.shape[axis] for array, axis in pairs if axis is not None)
 
 
 def selected(arrays: Arrays, flags: Sequence[bool]) -> Arrays:
@@ -143,17 +155,18 @@ def batch_first(results: _Result, arguments: PyTree[Array]) -> _Result:
     JAX takes it on trust that a function and its custom rule for derivatives put a batch along the
     same axes. If they do not, `grad` of `vmap` mixes up the runs, so both must end with this.
     """
+    # The witness is batched if any argument is, and so passes that on to each result.
     witness = _batch_first.bind(jnp.zeros(()), *jax.tree.leaves(arguments))
     return jax.tree.map(lambda result: _batch_first.bind(result, witness), results)
 
 
 def _moved_to_front(arrays: Arrays, axes: Sequence[int | None]) -> tuple[Array, int]:
-    size = next(
-        array.shape[axis] for array, axis in zip(arrays, axes, strict=True) if axis is not None
-    )
-    return _batch_first.bind(batching.bdim_at_front(arrays[0], axes[0], size), *arrays[1:]), 0
+    value, *others = arrays
+    moved = batching.bdim_at_front(value, axes[0], batch_size(arrays, axes))
+    return _batch_first.bind(moved, *others), 0
 
 
+# It returns its first operand unchanged. The others only decide whether the result is batched.
 _batch_first = Primitive("diffclear_batch_first")
 _batch_first.def_impl(lambda value, *_: value)
 _batch_first.def_abstract_eval(lambda value, *_: value)
@@ -184,27 +197,41 @@ def _looped(function: Callable[[Arrays], Arrays]) -> Callable[[Arrays], Arrays]:
 
 
 def _pushed_in_turn(function: Callable[[Arrays], Arrays]) -> Callable[[Arrays], Arrays]:
-    """Give `function` a derivative that has all the directions in one call, and is looped."""
+    """Give `function` a derivative that has all the directions in one call, and is looped.
+
+    To JAX the directions are a `vmap` like any other, which the rule would take one at a time. So
+    they are gathered into an ordinary axis before the loop, and handed out again after it.
+    """
     pushed = jax.custom_jvp(function)
 
     @partial(pushed.defjvp, symbolic_zeros=True)
     def _(primals: tuple[Arrays], tangents: tuple[Arrays]) -> tuple[Arrays, Arrays]:
+        (arguments,) = primals
         moves = are_nonzero(tangents[0])
-        count = len(moves)
+        count = len(arguments)
 
         def with_changes(arrays: Arrays) -> Arrays:
+            """Map the arguments and then their changes to the results and then theirs."""
+
             def along(changes: Arrays) -> tuple[Arrays, Arrays]:
                 results, changes = partial_jvp(function, arrays[:count], moves, changes)
-                return results, selected(changes, [*map(eqx.is_inexact_array, results)])
+                return results, selected(changes, _are_real(results))
 
-            both = jax.vmap(along, -1, (None, -1), axis_name=DIRECTIONS)(arrays[count:])
-            return [*both[0], *both[1]]
+            over = jax.vmap(along, in_axes=-1, out_axes=(None, -1), axis_name=DIRECTIONS)
+            results, changes = over(arrays[count:])
+            return [*results, *changes]
 
-        changes = map(all_directions, selected(tangents[0], moves))
-        both = _looped(jax.jit(with_changes))([*primals[0], *changes])
-        results = both[: len(jax.eval_shape(function, primals[0]))]
+        gathered = [all_directions(change) for change in selected(tangents[0], moves)]
+        both = _looped(jax.jit(with_changes))([*arguments, *gathered])
+        result_count = len(jax.eval_shape(function, arguments))
+        results = both[:result_count]
         zeros = [zero_from_primal(result, symbolic_zeros=True) for result in results]
-        changes = [*map(own_direction, both[len(results) :])]
-        return results, merged(zeros, [*map(eqx.is_inexact_array, results)], changes)
+        changes = [own_direction(change) for change in both[result_count:]]
+        return results, merged(zeros, _are_real(results), changes)
 
     return pushed
+
+
+def _are_real(arrays: Arrays) -> list[bool]:
+    """Return which arrays can have a derivative, unlike integers and flags."""
+    return [eqx.is_inexact_array(array) for array in arrays]

@@ -40,7 +40,7 @@ def in_lanes(
     one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[:-1], leaf.dtype), arguments)
     axes = [] if axis_name is None else [(axis_name, width)]
     traced, shapes = jax.make_jaxpr(function, axis_env=axes, return_shape=True)(*one)
-    results = [*zip(_evaluate(traced, leaves), open_jaxpr(traced).outvars, strict=True)]
+    results = list(zip(_evaluate(traced, leaves), open_jaxpr(traced).outvars, strict=True))
     count = len(jax.tree.leaves(shapes[0]))
     each = [_widened(value, atom, width) for value, atom in results[:count]]
     shared = [_narrowed(value, atom) for value, atom in results[count:]]
@@ -67,16 +67,17 @@ def _evaluate(traced: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:
         return atom.val if isinstance(atom, Literal) else values[atom]
 
     for equation in jaxpr.eqns:
-        inputs = [*map(read, equation.invars)]
+        inputs = [read(atom) for atom in equation.invars]
         name = equation.primitive.name
         if name == "pmax":
             rule = _greatest
         elif any(_flags(equation, inputs)) or (equation.effects and name in CALLS):
             rule = _RULES.get(name, _by_vmap)
         else:
+            # Nothing here differs between the lanes, so it is worked out once for all.
             rule = apply_equation
         values.update(zip(equation.outvars, rule(equation, inputs), strict=True))
-    return [*map(read, jaxpr.outvars)]
+    return [read(atom) for atom in jaxpr.outvars]
 
 
 def _varies(value: Array, atom: Atom) -> bool:
@@ -84,7 +85,8 @@ def _varies(value: Array, atom: Atom) -> bool:
 
 
 def _flags(equation: JaxprEqn, inputs: list[Array]) -> list[bool]:
-    return [*map(_varies, inputs, equation.invars)]
+    """Return which of an equation's inputs have the lanes."""
+    return list(map(_varies, inputs, equation.invars))
 
 
 def _width(equation: JaxprEqn, inputs: list[Array]) -> int:
@@ -98,7 +100,9 @@ def _widened(value: Array, atom: Atom, width: int, shape: tuple[int, ...] | None
     shape = declared if shape is None else shape
     if np.shape(value) == (*shape, width):
         return value
-    axes = (*range(len(declared)), *[len(shape)] * _varies(value, atom))
+    axes = list(range(len(declared)))
+    if _varies(value, atom):
+        axes.append(len(shape))  # Its lanes stay last.
     return lax.broadcast_in_dim(jnp.asarray(value, array_type(atom).dtype), (*shape, width), axes)
 
 
@@ -112,6 +116,7 @@ def _call(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
 
 
 def _greatest(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
+    """Apply `pmax`, whose named axis is that of the lanes."""
     pairs = zip(inputs, _flags(equation, inputs), strict=True)
     return [jnp.max(value, axis=-1) if varies else value for value, varies in pairs]
 
@@ -148,6 +153,7 @@ def _lookup(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
 
 
 def _slice(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
+    """Slice all the lanes at once, unless each has its own index."""
     array, *indices = inputs
     if not indices or any(map(np.ndim, indices)):
         return _lookup(equation, inputs)
@@ -160,8 +166,10 @@ def _update_slice(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
     indices = inputs[2:]
     if not indices or any(map(np.ndim, indices)):
         return _by_vmap(equation, inputs)
-    operands = map(_widened, inputs[:2], equation.invars, [_width(equation, inputs)] * 2)
-    return apply_equation(equation, [*operands, *indices, jnp.zeros_like(indices[0])])
+    width = _width(equation, inputs)
+    array = _widened(inputs[0], equation.invars[0], width)
+    update = _widened(inputs[1], equation.invars[1], width)
+    return apply_equation(equation, [array, update, *indices, jnp.zeros_like(indices[0])])
 
 
 def _elementwise(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
@@ -172,6 +180,7 @@ def _elementwise(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
 
 
 def _along_leading_axes(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
+    """Apply a primitive whose axes count from the first, and so mean the same with lanes last."""
     width = _width(equation, inputs)
     pairs = zip(inputs, equation.invars, strict=True)
     return apply_equation(equation, [_widened(value, atom, width) for value, atom in pairs])
@@ -184,7 +193,8 @@ def _reshape(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
 
 
 def _broadcast(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
-    shape, axes = equation.params["shape"], equation.params["broadcast_dimensions"]
+    shape = equation.params["shape"]
+    axes = equation.params["broadcast_dimensions"]
     return [lax.broadcast_in_dim(inputs[0], (*shape, inputs[0].shape[-1]), (*axes, len(shape)))]
 
 
@@ -208,7 +218,9 @@ def _reduction(combine: Callable[[Array, Array], Array]) -> _Rule:
 
 def _while(equation: JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
     """Run a loop. If the lanes disagree on when to stop, those that have keep their values."""
-    condition, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
+    condition = equation.params["cond_jaxpr"]
+    body = equation.params["body_jaxpr"]
+    # The inputs are the condition's constants, the body's constants, and the carry.
     split = equation.params["cond_nconsts"]
     first = split + equation.params["body_nconsts"]
     width = _width(equation, inputs)

@@ -81,11 +81,13 @@ def advance_together(
     and whether the step was kept. `moments` has those of each run's samples, or one set for all.
     """
     count = len(runs.saved)
+    # With tangents, each moment has a last axis for them.
     width = LANES if moments.ndim == 2 else _LANES_WITH_TANGENTS
 
     def moment_of(run: Array, index: Array) -> Array:
         """Return the moment of a run's sample. One beyond the last never comes."""
-        place = run, index, *[0] * (moments.ndim - 2)
+        # A dynamic slice clamps its indices, so one set of moments serves every run.
+        place = (run, index) + (0,) * (moments.ndim - 2)
         moment = lax.dynamic_slice(moments, place, (1, 1, *moments.shape[2:]))[0, 0]
         return jnp.where(index < moments.shape[1], moment, jnp.nan)
 
@@ -93,7 +95,8 @@ def advance_together(
         """Write the samples that a step has passed. Each round takes one from each lane."""
 
         def are_due(upcoming: Array) -> Array:
-            return kept & (lanes.run < count) & (upcoming.reshape(-1, width)[0] <= paths.end)
+            times = upcoming.reshape(-1, width)[0]  # Any further rows are the times' tangents.
+            return kept & (lanes.run < count) & (times <= paths.end)
 
         def one_round(progress: _Saving) -> _Saving:
             due = are_due(progress.upcoming)
@@ -107,7 +110,7 @@ def advance_together(
                 run = item(lanes.run, lane)
                 index = item(saved, lane)
                 value = item(values, lane, -1)
-                place = run, index, *[0] * value.ndim
+                place = (run, index) + (0,) * value.ndim
                 return next_due(lane + 1), _Saving(
                     with_item(saved, index + 1, lane),
                     with_item(upcoming, moment_of(run, index + 1), lane, -1),
@@ -145,6 +148,7 @@ def advance_together(
             (runs.carry, runs.saved),
             (lanes.carry, lanes.saved),
         )
+        # The first `width` runs began in the lanes, and each that retired let one more in.
         following = width + retired
         fresh = _Lanes(following, *jax.tree.map(lambda leaf: item(leaf, following), queued))
         lanes = jax.tree.map(lambda leaf, new: with_item(leaf, new, lane, -1), lanes, fresh)
@@ -152,5 +156,6 @@ def advance_together(
 
     queued = constants, runs.carry, runs.saved, jax.vmap(moment_of)(jnp.arange(count), runs.saved)
     first = jnp.arange(width)
+    # With fewer runs than lanes, the idle lanes step copies of the last run.
     initial = jax.tree.map(lambda leaf: jnp.moveaxis(leaf[first.clip(0, count - 1)], 0, -1), queued)
     return lax.fori_loop(0, count, retire_one, (_Lanes(first, *initial), runs))[1]

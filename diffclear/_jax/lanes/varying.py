@@ -14,7 +14,8 @@ CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 
 def varying_results(equation: JaxprEqn, flags: Flags) -> Flags:
     """Return which of an equation's results may vary, if its flagged operands do."""
-    name, params = equation.primitive.name, equation.params
+    name = equation.primitive.name
+    params = equation.params
     if not any(flags) or name == "pmax":
         return [False] * len(equation.outvars)
     if name in CALLS:
@@ -25,7 +26,7 @@ def varying_results(equation: JaxprEqn, flags: Flags) -> Flags:
         return _of_scan(equation, flags)
     if name == "cond" and not flags[0]:
         branches = (_of_trace(branch, flags[1:]) for branch in params["branches"])
-        return [*map(any, zip(*branches, strict=True))]
+        return [any(of_result) for of_result in zip(*branches, strict=True)]
     return [True] * len(equation.outvars)
 
 
@@ -45,9 +46,11 @@ def _of_trace(traced: ClosedJaxpr, flags: Flags) -> Flags:
 def _of_while(equation: JaxprEqn, flags: Flags) -> Flags:
     """Spread the flags until they settle. If the lanes may stop apart, the whole carry varies."""
     params = equation.params
+    # The operands are the condition's constants, the body's constants, and the carry.
     split = params["cond_nconsts"]
     first = split + params["body_nconsts"]
-    carried, before = flags[first:], None
+    carried = flags[first:]
+    before = None
     while carried != before:
         before = carried
         spread = _of_trace(params["body_jaxpr"], flags[split:first] + before)
@@ -57,6 +60,7 @@ def _of_while(equation: JaxprEqn, flags: Flags) -> Flags:
 
 
 def _of_scan(equation: JaxprEqn, flags: Flags) -> Flags:
+    """Spread the flags through the carry until they settle, as for a `while`."""
     fixed, count = scan_counts(equation)
     carried = flags[fixed : fixed + count]
     while True:

@@ -29,12 +29,11 @@ def rolled(function: Callable[..., _Result], *example: PyTree[Array]) -> Callabl
     """
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
     listing = list_operations(traced)
-    invariant, varying = (
-        _Block(operations, find_repeats(operations))
-        for operations in (listing.invariant, listing.varying)
-    )
+    invariant = _Block(listing.invariant, find_repeats(listing.invariant))
+    varying = _Block(listing.varying, find_repeats(listing.varying))
     prepared = _Values(listing.constants)
     prepared.run(invariant, {*listing.results, *varying.reads()})
+    # The constants that a loop reads turn by turn are stacked now too, and not in each call.
     for repeat in varying.repeats:
         for column in repeat.inputs[:, ~repeat.is_internal].T.tolist():
             if all(map(prepared.has, column)) and len(set(column)) > 1:
@@ -62,14 +61,13 @@ class _Block(NamedTuple):
         """Yield the values that are read from outside the loop, if any, that makes them."""
         position = 0
         for repeat in self.repeats:
-            yield from (
-                v
-                for operation in self.operations[position : repeat.start]
-                for v in operation.inputs
-            )
-            inputs, position = repeat.inputs, repeat.end
-            yield from inputs[inputs < self.operations[repeat.start].outputs.start].tolist()
-        yield from (value for operation in self.operations[position:] for value in operation.inputs)
+            for operation in self.operations[position : repeat.start]:
+                yield from operation.inputs
+            first_made = self.operations[repeat.start].outputs.start
+            yield from repeat.inputs[repeat.inputs < first_made].tolist()
+            position = repeat.end
+        for operation in self.operations[position:]:
+            yield from operation.inputs
 
 
 class _Values:
@@ -83,7 +81,8 @@ class _Values:
     def extended(self, more: dict[int, Array]) -> "_Values":
         """Return a copy that also has these values."""
         other = copy.copy(self)
-        other._alone, other._rows = self._alone | more, dict(self._rows)
+        other._alone = self._alone | more
+        other._rows = dict(self._rows)
         other._stacks = dict(self._stacks)
         return other
 
@@ -97,7 +96,8 @@ class _Values:
 
     def run(self, block: _Block, results: set[int]) -> None:
         """Evaluate a block. Of what its loops make, only `results` and what is read later stay."""
-        wanted, position = results.union(block.reads()), 0
+        wanted = results.union(block.reads())
+        position = 0
         loops = {repeat.start: repeat for repeat in block.repeats}
         while position < len(block.operations):
             operation = block.operations[position]
@@ -111,30 +111,38 @@ class _Values:
             elif operation.name == STACK:
                 self._alone[operation.outputs[0]] = self.stack(operation.inputs)
             else:
-                outputs = apply_equation(operation.equation, [*map(self.get, operation.inputs)])
+                inputs = [self.get(number) for number in operation.inputs]
+                outputs = apply_equation(operation.equation, inputs)
                 self._alone.update(zip(operation.outputs, outputs, strict=True))
             position += 1
 
     def _loop(self, operations: Sequence[Operation], repeat: Repeat, wanted: set[int]) -> None:
         """Evaluate one repeat as a scan, and keep the `wanted` values as rows of its results."""
-        block, turns = operations[repeat.start : repeat.start + repeat.period], len(repeat.inputs)
-        first, stride = block[0].outputs.start, block[-1].outputs.stop - block[0].outputs.start
+        block = operations[repeat.start : repeat.start + repeat.period]
+        turns = len(repeat.inputs)
+        first = block[0].outputs.start
+        stride = block[-1].outputs.stop - block[0].outputs.start
         # A slot reads the loop's own value at an offset from the turn's first, or else a column.
         columns = list(map(tuple, repeat.inputs.T.tolist()))
         sources = [
             column[0] - first if is_internal else column
             for column, is_internal in zip(columns, repeat.is_internal, strict=True)
         ]
+        # A column that is the same in every turn is closed over, and the others are scanned.
         external = list(dict.fromkeys(source for source in sources if isinstance(source, tuple)))
         fixed = {source: self.get(source[0]) for source in external if len(set(source)) == 1}
         changing = [source for source in external if source not in fixed]
+        # A negative offset is an earlier turn's value. It is carried through each turn between.
         earlier = (range(source, 0, stride) for source in sources if isinstance(source, int))
         carried = sorted({offset for offsets in earlier for offset in offsets})
+        # For each offset, the number that the value has in every turn.
         made = [range(first + offset, first + turns * stride, stride) for offset in range(stride)]
         kept = [offset for offset in range(stride) if not wanted.isdisjoint(made[offset])]
 
         def turn(carry: list[Real], row: list[Array]) -> tuple[list[Real], list[Real]]:
-            known = {**fixed, **dict(zip([*changing, *carried], [*row, *carry], strict=True))}
+            known: dict[int | tuple[int, ...], Real] = dict(fixed.items())
+            known.update(zip(changing, row, strict=True))
+            known.update(zip(carried, carry, strict=True))
             slots = iter(sources)
             for operation in block:
                 outputs = apply_equation(
@@ -144,7 +152,8 @@ class _Values:
             return [known[offset + stride] for offset in carried], [known[i] for i in kept]
 
         start = [self.get(first + offset) for offset in carried]
-        _, arrays = lax.scan(turn, start, [*map(self.stack, changing)], length=turns)
+        stacks = [self.stack(column) for column in changing]
+        _, arrays = lax.scan(turn, start, stacks, length=turns)
         for offset, rows in zip(kept, map(jnp.asarray, arrays), strict=True):
             self._rows |= {number: (rows, row) for row, number in enumerate(made[offset])}
 
@@ -171,8 +180,8 @@ def _rows_of(places: Sequence[tuple[Array, int]]) -> Array:
     """Stack the given row of each array."""
     pieces: list[tuple[Array, list[int]]] = []
     for array, row in places:
-        rows = pieces[-1][1] if pieces and pieces[-1][0] is array else None
-        if rows and row != rows[-1] and (len(rows) == 1 or row - rows[-1] == rows[1] - rows[0]):
+        last_array, rows = pieces[-1] if pieces else (None, [])
+        if last_array is array and _continues(rows, row):
             rows.append(row)
         else:
             pieces.append((array, [row]))
@@ -182,6 +191,12 @@ def _rows_of(places: Sequence[tuple[Array, int]]) -> Array:
     starts = dict(zip(arrays, np.cumsum([0, *map(len, arrays.values())]), strict=False))
     indices = np.array([starts[id(array)] + row for array, row in places])
     return lax.concatenate(list(arrays.values()), 0).at[indices].get(mode="promise_in_bounds")
+
+
+def _continues(rows: list[int], row: int) -> bool:
+    """Return whether some evenly spaced rows stay so with one more, and are still one slice."""
+    step = row - rows[-1]
+    return step != 0 and (len(rows) == 1 or step == rows[1] - rows[0])
 
 
 def _evenly_spaced(array: Array, rows: list[int]) -> Array:

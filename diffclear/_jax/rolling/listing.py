@@ -48,33 +48,52 @@ def list_operations(traced: ClosedJaxpr) -> Listing:
     arguments = [inliner.leaf() for _ in open_jaxpr(traced).invars]
     results = inliner.inline(traced, arguments)
 
-    live, needed = [], set(results)
-    for operation in reversed(inliner.operations):
-        if operation.equation.effects or not needed.isdisjoint(operation.outputs):
-            live.append(operation)
-            needed.update(operation.inputs)
-    invariant, varying, varies = [], [], set(arguments)
-    for operation in reversed(live):
-        if operation.equation.effects or not varies.isdisjoint(operation.inputs):
-            varying.append(operation)
-            varies.update(operation.outputs)
-        else:
-            invariant.append(operation)
+    live = _live(inliner.operations, results)
+    invariant, varying = _split_by_dependence(live, arguments)
 
+    # Numbering the values again without gaps gives every turn of a repeat the same stride.
     numbers: dict[int, int] = {}
 
     def renumbered(operations: Iterable[Operation]) -> list[Operation]:
         changed = []
         for equation, kind, inputs, outputs in operations:
             fresh = range(len(numbers), len(numbers) + len(outputs))
-            changed.append(
-                Operation(equation, kind, tuple(map(numbers.get, inputs, inputs)), fresh)
-            )
+            sources = tuple(numbers.get(value, value) for value in inputs)
+            changed.append(Operation(equation, kind, sources, fresh))
             numbers.update(zip(outputs, fresh, strict=True))
         return changed
 
-    parts = renumbered(invariant), renumbered(varying)
-    return Listing(inliner.constants, arguments, *parts, list(map(numbers.get, results, results)))
+    invariant = renumbered(invariant)
+    varying = renumbered(varying)
+    results = [numbers.get(value, value) for value in results]
+    return Listing(inliner.constants, arguments, invariant, varying, results)
+
+
+def _live(operations: Sequence[Operation], results: Iterable[int]) -> list[Operation]:
+    """Return the operations that have an effect, or that the `results` need."""
+    live = []
+    needed = set(results)
+    for operation in reversed(operations):
+        if operation.equation.effects or not needed.isdisjoint(operation.outputs):
+            live.append(operation)
+            needed.update(operation.inputs)
+    return live[::-1]
+
+
+def _split_by_dependence(
+    operations: Iterable[Operation], arguments: Iterable[int]
+) -> tuple[list[Operation], list[Operation]]:
+    """Return the operations that can be done once beforehand, and those that each call needs."""
+    invariant = []
+    varying = []
+    varies = set(arguments)
+    for operation in operations:
+        if operation.equation.effects or not varies.isdisjoint(operation.inputs):
+            varying.append(operation)
+            varies.update(operation.outputs)
+        else:
+            invariant.append(operation)
+    return invariant, varying
 
 
 class _Inliner:
@@ -83,7 +102,8 @@ class _Inliner:
     def __init__(self) -> None:
         self.operations: list[Operation] = []
         self.constants: dict[int, Real] = {}
-        self._leaves = self._values = 0
+        self._leaves = 0
+        self._values = 0
         self._known: dict[Hashable, int] = {}
         self._kinds: dict[Hashable, int] = {}
         self._done: dict[tuple[int, tuple[int, ...]], range] = {}
@@ -129,9 +149,11 @@ class _Inliner:
         tables = tuple(value for value, size in zip(inputs, sizes, strict=True) if size > _TABLE)
         identity = equation.primitive, types, settings, tables
         kind = self._kinds.setdefault(identity, len(self._kinds))
+        # An operation with an effect is done every time. Any other reuses its twin's results.
         if equation.effects or (kind, inputs) not in self._done:
             outputs = range(self._values, self._values + len(equation.outvars))
-            self._values, self._done[kind, inputs] = outputs.stop, outputs
+            self._values = outputs.stop
+            self._done[kind, inputs] = outputs
             self.operations.append(Operation(equation, kind, inputs, outputs))
         return self._done[kind, inputs]
 

@@ -8,8 +8,10 @@ from jaxtyping import Bool, Int
 
 from .listing import Operation
 
-_FEWEST_TURNS, _LEAST_SAVING = 5, 12
-"""A loop is worth its overhead only if it makes so many turns and saves so many operations."""
+_FEWEST_TURNS = 5
+"""A loop is worth its overhead only if it makes so many turns."""
+_LEAST_SAVING = 12
+"""It must also save so many operations."""
 
 _LONGEST_BLOCK = 2000
 """The most operations in one turn: enough for several spatial bodies of different kinds."""
@@ -33,11 +35,25 @@ class Repeat(NamedTuple):
         return self.start + self.period * len(self.inputs)
 
 
+class _Candidate(NamedTuple):
+    """A stretch of operations in which the kinds repeat with a `period`, whatever their wiring."""
+
+    start: int
+    end: int
+    period: int
+
+    @property
+    def saving(self) -> int:
+        """The number of operations that a loop in its place would save."""
+        return self.end - self.start - self.period
+
+
 def find_repeats(operations: Sequence[Operation]) -> list[Repeat]:
     """List repeats that do not overlap, in order. Those that save the most are chosen first."""
     kinds = np.array([operation.kind for operation in operations])
-    free, repeats = np.ones(len(kinds), bool), []
-    candidates = sorted(_candidates(kinds), key=lambda run: run[1] - run[0] - run[2], reverse=True)
+    free = np.ones(len(kinds), bool)
+    repeats = []
+    candidates = sorted(_candidates(kinds), key=lambda run: run.saving, reverse=True)
     for start, end, period in candidates:
         for first, last in _true_runs(free[start:end], _least_length(period)):
             repeat = _consistent(operations, start + first, period, (last - first) // period)
@@ -57,12 +73,12 @@ def _true_runs(flags: np.ndarray, least: int) -> list[tuple[int, int]]:
     return [(breaks[i] + 1, breaks[i + 1]) for i in np.flatnonzero(np.diff(breaks) > least)]
 
 
-def _candidates(kinds: np.ndarray) -> Iterator[tuple[int, int, int]]:
-    """Yield the start, end and period of each stretch in which the kinds repeat."""
+def _candidates(kinds: np.ndarray) -> Iterator[_Candidate]:
+    """Yield each stretch in which the kinds repeat."""
     for period in range(1, min(_LONGEST_BLOCK, len(kinds) // _FEWEST_TURNS) + 1):
         alike = kinds[:-period] == kinds[period:]
         for start, end in _true_runs(alike, _least_length(period) - period):
-            yield start, end + period, period
+            yield _Candidate(start, end + period, period)
 
 
 def _consistent(
@@ -70,11 +86,14 @@ def _consistent(
 ) -> Repeat | None:
     """Return the turns round the middle one that are wired as it is, or None if too few are."""
     run = operations[start : start + turns * period]
-    inputs = np.array([value for operation in run for value in operation.inputs], int).reshape(
-        turns, -1
-    )
-    first, middle = run[0].outputs.start, turns // 2
+    read = [value for operation in run for value in operation.inputs]
+    inputs = np.array(read, int).reshape(turns, -1)
+    # Values are numbered as they are made, so each turn makes `stride` of them.
+    first = run[0].outputs.start
     stride = run[period].outputs.start - first
+    # An input is internal if successive turns find it at the same offset from their first value.
+    # The middle turn sets the pattern, since those at the ends may be wired otherwise.
+    middle = turns // 2
     offsets = inputs - (first + stride * np.arange(turns))[:, None]
     is_internal = (inputs[middle] >= first) & (offsets[middle + 1] == offsets[middle])
     if np.any(offsets[middle][is_internal] < -_FURTHEST_BACK * stride):

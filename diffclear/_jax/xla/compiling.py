@@ -68,7 +68,8 @@ def _compile(
         return _jax_compile(backend, module, devices, options, callbacks)
     # A callback is an address in this process, and devices may be another's.
     entry = None if callbacks or len(devices) > 1 else _entry(backend, module, devices, options)
-    if entry and (stored := store.read(entry)):
+    stored = None if entry is None else store.read(entry)
+    if stored:
         with suppress(jax.errors.JaxRuntimeError):
             return backend.deserialize_executable(stored, devices, options)
     if is_ours and backend.platform == "cpu":
@@ -88,12 +89,7 @@ def _is_marked(module: ir.Module) -> bool:
     return any(_MARK in name for name in names)
 
 
-def _entry(
-    backend: Any,
-    module: ir.Module,
-    devices: Any,
-    options: Any,
-) -> Path | None:
+def _entry(backend: Any, module: ir.Module, devices: Any, options: Any) -> Path | None:
     """Return where to keep a compiled program. Nowhere, if the user has set up JAX's own cache."""
     if store.folder() is None or jax.config.values["jax_compilation_cache_dir"]:
         return None

@@ -51,6 +51,7 @@ def _finished(serialized: bytes) -> bytes | None:
     heading, computations = listing.read(text)
     calls = [call for computation in computations for call in computation.instructions]
     fused = {call.callee("calls") for call in calls if call.opcode == "fusion"}
+    # Each fusion's body is tidied first. Then fusions are merged, and last the loops are marked.
     computations = [squeezed(each) if each.name in fused else each for each in computations]
     callees = {computation.name: computation for computation in computations}
     kernels = {call.callee("to_apply") for call in calls if _AS_ONE_KERNEL in call.attributes}
@@ -76,7 +77,8 @@ def _with_loops_as_kernels(computation: Computation) -> Iterator[Computation]:
     instructions = []
     for instruction in computation.instructions:
         if instruction.opcode == "while":
-            name, kind = instruction.name, instruction.type
+            name = instruction.name
+            kind = instruction.type
             state = Instruction(f"{name}.state", kind, "parameter", "0")
             loop = Instruction(f"{name}.loop", kind, "while", state.name, instruction.attributes)
             yield Computation(f"{name}.kernel", [state, loop._replace(is_root=True)])

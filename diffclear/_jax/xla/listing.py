@@ -12,6 +12,8 @@ _PREDECESSORS = re.compile(r", control-predecessors=\{(.*?)\}")
 
 
 class Instruction(NamedTuple):
+    """One line of a computation: `name = type opcode(operands), attributes`."""
+
     name: str
     type: str
     opcode: str
@@ -46,6 +48,8 @@ class Instruction(NamedTuple):
 
 
 class Computation(NamedTuple):
+    """A named list of instructions, such as a fusion's body. One that was read has a `heading`."""
+
     name: str
     instructions: list[Instruction]
     heading: str = ""
@@ -57,7 +61,7 @@ class Computation(NamedTuple):
 def read(text: str) -> tuple[str, list[Computation]]:
     """Return a program's heading and its computations. Each follows those that it calls."""
     computations = [
-        Computation(name, [*map(_instruction, body.split("\n"))], heading)
+        Computation(name, [_instruction(line) for line in body.split("\n")], heading)
         for heading, name, body in _COMPUTATION.findall(text)
     ]
     return text[: text.index(computations[0].heading)], computations

@@ -54,18 +54,23 @@ def merged(
     for instruction in computation.instructions:
         extent = _extent_if_mergeable(instruction, callees, largest)
         sources = [*instruction.inputs, *instruction.predecessors]
-        steps = (places[n].level + (extent is None or places[n].extent != extent) for n in sources)
-        place = _Place(max(steps, default=0), extent)
+        level = 0
+        for source in sources:
+            is_new_level = extent is None or places[source].extent != extent
+            level = max(level, places[source].level + is_new_level)
+        place = _Place(level, extent)
         while extent and operations[place] > _MOST_OPERATIONS:
             place = place._replace(level=place.level + 1)
         operations[place] += len(_parts(instruction, callees))
         places[instruction.name] = place
         groups[place].append(instruction)
         needed.update(name for name in sources if places[name] != place)
-        needed.update([instruction.name] * instruction.is_root)
+        if instruction.is_root:
+            needed.add(instruction.name)
 
     types = {instruction.name: instruction.type for instruction in computation.instructions}
-    bodies, instructions = [], []
+    bodies = []
+    instructions = []
     for place in sorted(groups, key=lambda place: place.level):
         members = groups[place]
         if place.extent is None or not _is_worth_merging(members, needed, computation):
@@ -159,7 +164,8 @@ def _opened(
         if part.opcode == "parameter":
             names[part.name] = within[arguments[int(part.operands)]]
         else:
-            name = names[part.name] = f"{member.name}.part{index}"
+            name = f"{member.name}.part{index}"
+            names[part.name] = name
             operands = ", ".join(names[source] for source in part.inputs) or part.operands
             yield Instruction(name, part.type, part.opcode, operands, part.attributes)
         if part.is_root:

@@ -22,7 +22,11 @@ if jax.__version_info__ < (0, 11, 1):  # Later versions have no such option.
     # The kernels outside the loops run once, and the newer emitter takes twice as long over them.
     _OVERRIDES["xla_cpu_use_fusion_emitters"] = False
 
-_BUILD_OPTIONS, _DEBUG_OPTIONS, _EXTRA_OPTIONS, _KEY, _VALUE = 3, 3, 500, 1, 2
+_BUILD_OPTIONS = 3
+_DEBUG_OPTIONS = 3
+_EXTRA_OPTIONS = 500
+_KEY = 1
+_VALUE = 2
 """The numbers of the protocol buffer fields that lead to a backend option."""
 
 
@@ -45,9 +49,12 @@ def with_our_options(options: Any) -> Any:
 
 def _field(number: int, contents: bytes) -> bytes:
     """Encode a protocol buffer's field of variable length."""
-    return _varint(number << 3 | 2) + _varint(len(contents)) + contents
+    # The tag's lowest three bits are the wire type, of which 2 means that a length follows.
+    tag = number << 3 | 2
+    return _varint(tag) + _varint(len(contents)) + contents
 
 
 def _varint(number: int) -> bytes:
+    """Encode a number seven bits to a byte, lowest first. A set top bit means that more follow."""
     rest, lowest = divmod(number, 128)
     return bytes([lowest + 128]) + _varint(rest) if rest else bytes([lowest])

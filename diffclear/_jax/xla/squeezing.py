@@ -36,6 +36,7 @@ def squeezed(fusion: Computation) -> Computation:
     types = {part.name: part.type for part in fusion.instructions}
 
     def shaped(name: str, kind: str) -> str:
+        """Return the name of a value in this type, reshaped straight from its origin if need be."""
         origin = origins[name]
         if origin.type == kind:
             return origin.name
@@ -49,10 +50,13 @@ def squeezed(fusion: Computation) -> Computation:
             origins[part.name] = origins[inputs[0]]
             continue
         is_scalar_spread = part.opcode == "broadcast" and "[]" in types[inputs[0]]
-        kind = _squeezed if part.opcode in _ELEMENTWISE or is_scalar_spread else str
-        operands = ", ".join(shaped(name, kind(types[name])) for name in inputs) or part.operands
-        new = part._replace(type=kind(part.type), operands=operands, is_root=False)
-        origins[part.name] = made[part.name] = new
+        is_arithmetic = part.opcode in _ELEMENTWISE or is_scalar_spread
+        wanted = [_squeezed(types[name]) if is_arithmetic else types[name] for name in inputs]
+        # A parameter or a constant has no inputs, and keeps the text that stands in their place.
+        operands = ", ".join(map(shaped, inputs, wanted)) or part.operands
+        kind = _squeezed(part.type) if is_arithmetic else part.type
+        made[part.name] = part._replace(type=kind, operands=operands, is_root=False)
+        origins[part.name] = made[part.name]
     (root,) = (part for part in fusion.instructions if part.is_root)
     result = shaped(root.name, root.type)
     made[result] = made[result]._replace(is_root=True)
@@ -61,16 +65,19 @@ def squeezed(fusion: Computation) -> Computation:
 
 def _squeezed(kind: str) -> str:
     """Drop the axes of length one from an array's type, if its layout is the usual one."""
-    parts = re.fullmatch(r"(\w+)\[([\d,]+)\]\{([\d,]+)\}", kind)
-    if parts is None or parts[3] != _layout(parts[2].count(",") + 1):
+    parts = re.fullmatch(r"(\w+)\[([\d,]+)\]\{([\d,]+)\}", kind)  # Such as f64[1,8]{1,0}.
+    if parts is None:
         return kind
-    lengths = [length for length in parts[2].split(",") if length != "1"]
-    return (
-        f"{parts[1]}[{','.join(lengths)}]{{{_layout(len(lengths))}}}"
-        if lengths
-        else f"{parts[1]}[]"
-    )
+    element, dimensions, layout = parts.groups()
+    lengths = dimensions.split(",")
+    if layout != _layout(len(lengths)):
+        return kind
+    lengths = [length for length in lengths if length != "1"]
+    if not lengths:
+        return f"{element}[]"
+    return f"{element}[{','.join(lengths)}]{{{_layout(len(lengths))}}}"
 
 
 def _layout(rank: int) -> str:
+    """Return the usual, row-major layout, which XLA writes with the fastest axis first."""
     return ",".join(map(str, reversed(range(rank))))

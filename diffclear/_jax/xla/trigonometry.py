@@ -18,10 +18,13 @@ def sine_and_cosine(angle: Array) -> tuple[Array, Array]:
     square = rest * rest
 
     def series(highest: int) -> Array:
+        """Sum the terms after the first, up to this power, by Horner's rule."""
         terms = [(-1) ** (power // 2) / math.factorial(power) for power in range(highest, 1, -2)]
         return square * reduce(lambda total, term: total * square + term, terms)
 
-    sine, cosine = rest + rest * series(17), 1 + series(16)
+    sine = rest + rest * series(17)
+    cosine = 1 + series(16)
+    # Each quarter turn swaps the two, and each half turn changes both signs.
     quadrant = quarters - 4 * jnp.floor(quarters / 4)
     is_odd = (quadrant == 1) | (quadrant == 3)
     sine, cosine = jnp.where(is_odd, cosine, sine), jnp.where(is_odd, -sine, cosine)
