@@ -25,17 +25,24 @@ class Twins:
 
     def __init__(self, seed, floating):
         self.rng = rng = np.random.default_rng(seed)
-        self.bodies, self.joints, self.forces = {}, {}, {}
-        self.xml, self.children = {}, {"ground": []}
-        self.state, self.applied = {}, {}
+        self.bodies = {}
+        self.joints = {}
+        self.forces = {}
+        self.xml = {}
+        self.children = {"ground": []}
+        self.state = {}
+        self.applied = {}
         for index, kind in enumerate(["free"] * floating + list(rng.permutation(KINDS))):
             self.add(f"b{index}", kind, rng.choice(list(self.children)[floating and index > 0 :]))
         self.gravity = rng.normal(size=3) * 5
 
     def add(self, name, kind, parent):
-        rng, parent = self.rng, str(parent)
-        centre, axes = rng.normal(size=3) * 0.3, Rotation.random(random_state=rng)
-        mass, moments = rng.uniform(0.5, 3), rng.uniform(0.1, 0.19, 3)
+        rng = self.rng
+        parent = str(parent)
+        centre = rng.normal(size=3) * 0.3
+        axes = Rotation.random(random_state=rng)
+        mass = rng.uniform(0.5, 3)
+        moments = rng.uniform(0.1, 0.19, 3)
         tensor = axes.as_matrix() @ np.diag(moments) @ axes.as_matrix().T
         inertia = [*np.diag(tensor), tensor[0, 1], tensor[0, 2], tensor[1, 2]]
         self.bodies[name] = dc.Body(mass=mass, inertia=inertia, center_of_mass=centre)
@@ -67,7 +74,8 @@ class Twins:
     def held(self, name, kind, parent):
         rng = self.rng
         parent_at, child_at, turn, axis = rng.normal(size=(4, 3)) * 0.5
-        mounting, axis = Rotation.from_rotvec(turn), axis / np.linalg.norm(axis)
+        mounting = Rotation.from_rotvec(turn)
+        axis = axis / np.linalg.norm(axis)
         first = np.eye(3)[0 if abs(axis[0]) < 0.9 else 1]
         first = first - axis * (first @ axis)
         plane = [("slide", first), ("slide", np.cross(axis, first)), ("hinge", axis)]
@@ -77,21 +85,25 @@ class Twins:
         passive = {"stiffness": rng.uniform(1, 5), "damping": rng.uniform(0.1, 1)}
         spin = {"angle": q[2], "angular_velocity": v[2]}
         if kind == "fixed":
-            joint, chain = dc.Fixed(**common), []
+            joint = dc.Fixed(**common)
+            chain = []
         elif kind == "revolute":
-            joint, chain = dc.Revolute(axis=axis, initial=spin, **common, **passive), plane[2:]
+            joint = dc.Revolute(axis=axis, initial=spin, **common, **passive)
+            chain = plane[2:]
         elif kind == "prismatic":
             initial = {"position": q[2], "velocity": v[2]}
             joint = dc.Prismatic(axis=axis, initial=initial, **common, **passive)
             chain = [("slide", axis)]
         elif kind == "planar":
             initial = spin | {"position": q[:2], "velocity": v[:2]}
-            joint, chain = dc.Planar(axis=axis, initial=initial, **common), plane
+            joint = dc.Planar(axis=axis, initial=initial, **common)
+            chain = plane
         else:  # In free flight, a loose hinge is a planar joint.
             initial = spin | {"eccentricity": q[:2], "eccentricity_rate": v[:2]}
             contact = dc.Hertz(stiffness=1e9, restitution=0.5)
             play = {"clearance": 10.0, "bearing_radius": 20.0, "contact": contact}
-            joint, chain = dc.Revolute(axis=axis, initial=initial, **common, **play), plane
+            joint = dc.Revolute(axis=axis, initial=initial, **common, **play)
+            chain = plane
         self.joints[name] = joint
         origin = parent_at - mounting.apply(child_at)
         head = f'<body name="{name}" pos="{words(origin)}" quat="{words(quaternion(mounting))}">'
@@ -114,7 +126,8 @@ class Twins:
         )
         data = mujoco.MjData(model)
         for name, (position, velocity) in self.state.items():
-            data.joint(name).qpos, data.joint(name).qvel = position, velocity
+            data.joint(name).qpos = position
+            data.joint(name).qvel = velocity
         for name, wrench in self.applied.items():
             data.body(name).xfrc_applied = wrench
         mujoco.mj_forward(model, data)
@@ -138,7 +151,8 @@ def test_accelerations_and_reactions_match_mujoco(seed):
     )
     model, data = twins.in_mujoco()
     for name in twins.bodies:
-        body, theirs = data.body(name), np.zeros(6)
+        body = data.body(name)
+        theirs = np.zeros(6)
         mujoco.mj_objectAcceleration(model, data, mujoco.mjtObj.mjOBJ_BODY, body.id, theirs, 0)
         for key, expected in {
             f"bodies.{name}.position": body.xipos,

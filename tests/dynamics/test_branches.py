@@ -12,7 +12,8 @@ ROCKER = "joints.d.angle"
 
 
 def four_bar(crank=None, lengths=(0.2, 0.5, 0.4, 0.5), drawn=(0.92, 1.57, 0.65), **more):
-    (a, b, c, ground), (elbow, swing, wrist) = lengths, ({"angle": angle} for angle in drawn)
+    a, b, c, ground = lengths
+    elbow, swing, wrist = ({"angle": angle} for angle in drawn)
     joints = {
         "a": dc.Revolute(child="crank", **(crank or {})),
         "b": dc.Revolute(parent="crank", child="coupler", parent_at=(a, 0), initial=elbow),

@@ -40,13 +40,12 @@ def test_a_free_floating_mechanism_keeps_its_momenta_with_friction_acting(bearin
     run = dc.simulate(mechanism, np.linspace(0, 1, 201), TIGHT)
     linear = angular = 0
     for name, body in mechanism.bodies.items():
-        turn, spin = run[f"bodies.{name}.rotation"], run[f"bodies.{name}.angular_velocity"]
+        turn = run[f"bodies.{name}.rotation"]
+        spin = run[f"bodies.{name}.angular_velocity"]
         momentum = body.mass * run[f"bodies.{name}.velocity"]
         about_centre = np.einsum("tij,j,tkj,tk->ti", turn, body.inertia, turn, spin)
-        linear, angular = (
-            linear + momentum,
-            angular + about_centre + np.cross(run[f"bodies.{name}.position"], momentum),
-        )
+        linear = linear + momentum
+        angular = angular + about_centre + np.cross(run[f"bodies.{name}.position"], momentum)
     assert np.abs(run["joints.hinge.friction_force"]).max() > 0.1
     assert np.ptp(linear, axis=0).max() < 1e-9
     assert np.ptp(angular, axis=0).max() < 1e-9
@@ -55,7 +54,8 @@ def test_a_free_floating_mechanism_keeps_its_momenta_with_friction_acting(bearin
 @pytest.mark.parametrize(("bearing_on", "radius"), [("parent", 0.009), ("child", 0.01)])
 def test_friction_acts_at_the_radius_of_the_part_that_turns(bearing_on, radius):
     """A spinning rotor rests where the wall's reaction, tilted by friction, is upright."""
-    tilt, side = np.arctan(0.2), 1 if bearing_on == "parent" else -1
+    tilt = np.arctan(0.2)
+    side = 1 if bearing_on == "parent" else -1
     depth = (9.81 * np.cos(tilt) / 1e10) ** (2 / 3)
     resting = (1e-3 + depth) * np.array([-side * np.sin(tilt), -np.cos(tilt)])
     pin = dc.Revolute(

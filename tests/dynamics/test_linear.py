@@ -39,7 +39,8 @@ def test_structural_zeros_cost_no_arithmetic():
 
 
 def test_an_array_is_solved_though_its_first_pivot_is_zero():
-    matrix, right = MATRIX - np.diag([MATRIX[0, 0], 0, 0, 0]), RIGHT[:, None]
+    matrix = MATRIX - np.diag([MATRIX[0, 0], 0, 0, 0])
+    right = RIGHT[:, None]
     np.testing.assert_allclose(jax.jit(solve)(matrix, right), np.linalg.solve(matrix, right), 1e-13)
 
 

@@ -58,16 +58,19 @@ def parallel_cranks(count, tilt=None):
     """Upright rods of 1 m and 1 kg, their tips joined by more. `tilt` turns the plane in space."""
     turn = (lambda v: v) if tilt is None else (lambda v: tilt.apply([*v, 0.0][:3]))
     axis = "z" if tilt is None else tilt.apply([0, 0, 1])
-    bodies, joints = {}, {}
+    bodies = {}
+    joints = {}
     for index in range(count):
-        crank, tip = f"crank{index}", turn((0.0, 1.0))
+        crank = f"crank{index}"
+        tip = turn((0.0, 1.0))
         bodies[crank] = dc.Body(mass=1, inertia=1 / 12, center_of_mass=turn((0.0, 0.5)))
         start = {"angle": 0.2} if index else {"angular_velocity": -1.0}
         joints[crank] = dc.Revolute(
             child=crank, parent_at=turn((index, 0.0)), axis=axis, initial=start
         )
         if index:
-            bar, last = f"bar{index}", f"crank{index - 1}"
+            bar = f"bar{index}"
+            last = f"crank{index - 1}"
             bodies[bar] = dc.Body(mass=1, inertia=1 / 12, center_of_mass=turn((0.5, 0.0)))
             joints[bar] = dc.Revolute(parent=last, child=bar, parent_at=tip, axis=axis)
             joints[f"pin{index}"] = dc.Revolute(
@@ -92,7 +95,8 @@ def test_the_double_four_bar_passes_its_singular_positions():
 def test_a_four_bar_in_a_skew_plane_copes_with_its_redundant_constraints():
     times = np.linspace(0, 0.5, 6)
     run = dc.simulate(parallel_cranks(2, Rotation.from_rotvec([0.4, -0.7, 0.2])), times)
-    angle, rate = run["joints.crank0.angle"], run["joints.crank0.angular_velocity"]
+    angle = run["joints.crank0.angle"]
+    rate = run["joints.crank0.angular_velocity"]
     energy = 5 / 6 * rate**2 + 2 * 9.81 * np.cos(angle)
     np.testing.assert_allclose(energy, 5 / 6 + 2 * 9.81, rtol=1e-6)
     np.testing.assert_allclose(run["joints.crank1.angle"], angle, atol=1e-7)
@@ -104,7 +108,8 @@ def slider_position(angle, crank=0.05, rod=0.12):
 
 
 def test_a_driven_loop_does_not_drift_and_its_drive_supplies_the_energy():
-    times, speed = np.linspace(0.0413, 3, 101), 5000 * np.pi / 30
+    times = np.linspace(0.0413, 3, 101)
+    speed = 5000 * np.pi / 30
     run = dc.simulate(ideal_slider_crank(), times, start=times[0])
     np.testing.assert_allclose(
         run["joints.guide.position"], slider_position(speed * times), atol=1e-7

@@ -19,7 +19,8 @@ RATIO = 20.0
 def crank_rocker(random, angle):
     """A crank-rocker's lengths, with its exact coupler and rocker angles on a random branch."""
     crank, coupler, rocker = random.uniform([0.08, 0.4, 0.3], [0.15, 0.5, 0.4])
-    ground, side = random.uniform(0.4, 0.5), random.choice([-1, 1])
+    ground = random.uniform(0.4, 0.5)
+    side = random.choice([-1, 1])
     span = ground - crank * np.exp(1j * angle)
     cosine = (coupler**2 + abs(span) ** 2 - rocker**2) / (2 * coupler * abs(span))
     along = np.angle(span) + side * np.arccos(cosine)
@@ -29,7 +30,8 @@ def crank_rocker(random, angle):
 
 def linkage(structure, values, holder):
     """A four-bar whose parts follow from the seed `structure`, and its numbers from `values`."""
-    choose, random = np.random.default_rng(structure), np.random.default_rng([structure, values])
+    choose = np.random.default_rng(structure)
+    random = np.random.default_rng([structure, values])
     angle = random.uniform(-3, 3)
     (crank, coupler, rocker, ground), elbow, swing = crank_rocker(random, angle)
 
@@ -59,9 +61,12 @@ def linkage(structure, values, holder):
         bodies["flag"] = link(0.2, False)
         mimic = {"joint": "ad"[choose.integers(2)], "multiplier": random.uniform(-2, 2)}
         joints["flag"] = hinge(child="flag", mimic=mimic)
-    motor, ratio, forces = "a", 1.0, {}
+    motor = "a"
+    ratio = 1.0
+    forces = {}
     if gear := GEARS[choose.integers(len(GEARS))]:
-        motor, ratio = "gear", RATIO
+        motor = "gear"
+        ratio = RATIO
         joints["gear"] = {"type": "gear", "joint": "a", "ratio": RATIO, **gear}
     if holder == "controller":
         gains = {"kp": 50 / ratio**2, "ki": 10 / ratio**2, "kd": 2 / ratio**2}

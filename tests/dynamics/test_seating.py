@@ -7,8 +7,10 @@ from scipy.optimize import brentq
 
 import diffclear as dc
 
-G, K = 9.81, 1e9
-DOWN, STEEL = (0.0, -G), dc.Hertz(stiffness=K, restitution=0.5)
+G = 9.81
+K = 1e9
+DOWN = (0.0, -G)
+STEEL = dc.Hertz(stiffness=K, restitution=0.5)
 LOOSE = {"clearance": 1e-4, "bearing_radius": 5e-3, "contact": STEEL}
 ARM = dc.Body(mass=2.0, inertia=0.1, center_of_mass=(0.5, 0.0))
 pytestmark = pytest.mark.slow(quick_compilation=True)
@@ -45,7 +47,8 @@ def test_a_hanging_pin_carries_its_weight_from_the_start():
 
 
 def test_a_falling_arm_relieves_its_pin_and_a_stated_pin_stays_where_it_is_put():
-    level, key = hung(dc.Revolute(child="a", **LOOSE)), "joints.j.normal_force"
+    level = hung(dc.Revolute(child="a", **LOOSE))
+    key = "joints.j.normal_force"
     assert dc.simulate(level, [0.0], outputs=[key])[key][0] / (2 * G) == pytest.approx(0.1 / 0.6)
     centred = level.with_values({"joints.j.initial.eccentricity": (0.0, 0.0)})
     assert dc.simulate(centred, [0.0], outputs=[key])[key][0] == 0
@@ -53,7 +56,8 @@ def test_a_falling_arm_relieves_its_pin_and_a_stated_pin_stays_where_it_is_put()
 
 @pytest.mark.parametrize("gradients", ["forward", pytest.param("reverse")])
 def test_a_seat_has_the_derivatives_of_its_closed_form(gradients):
-    pendulum, key = hung(dc.Revolute(child="a", **LOOSE, motion=0.0)), "joints.j.eccentricity.y"
+    pendulum = hung(dc.Revolute(child="a", **LOOSE, motion=0.0))
+    key = "joints.j.eccentricity.y"
 
     def height(values):
         changed = pendulum.with_values(
@@ -66,7 +70,8 @@ def test_a_seat_has_the_derivatives_of_its_closed_form(gradients):
 
 
 def test_a_pin_that_nothing_presses_on_stays_centred_whatever_its_clearance():
-    weightless, key = hung(dc.Revolute(child="a", **LOOSE), gravity=(0, 0)), "joints.j.eccentricity"
+    weightless = hung(dc.Revolute(child="a", **LOOSE), gravity=(0, 0))
+    key = "joints.j.eccentricity"
 
     def height(clearance):
         changed = weightless.with_values({"joints.j.clearance": clearance})
@@ -210,7 +215,8 @@ def test_a_beam_is_a_cantilever_on_anything_that_holds_its_root():
 
 
 def test_a_beam_in_a_loop_sags_alike_however_roughly_it_is_posed():
-    coupler, key = beam(0.5, 5.0), "bodies.coupler.deflection.y"
+    coupler = beam(0.5, 5.0)
+    key = "bodies.coupler.deflection.y"
     sags = [at_rest(four_bar(coupler, {"speed": 0.0}, rough), key)[0] for rough in (-0.57, -0.2)]
     assert sags == pytest.approx([19.0e-3] * 2, abs=5e-5)
     assert sags[0] == pytest.approx(sags[1], rel=1e-9)

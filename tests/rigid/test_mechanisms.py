@@ -30,7 +30,8 @@ def rough_journal():
 
 
 def test_a_journals_first_bounces_converge_on_the_rigid_ones():
-    times, key = np.linspace(0, 0.05, 501), "joints.pin.eccentricity"
+    times = np.linspace(0, 0.05, 501)
+    key = "joints.pin.eccentricity"
     rigid = dc.simulate(rough_journal(), times, dataclasses.replace(RIGID, step=1e-7))
     assert np.count_nonzero(rigid["joints.pin.normal_force"]) >= 3
     errors = []
@@ -68,7 +69,8 @@ def test_a_block_on_a_belt_has_coulombs_cycle():
         gravity=(0.0, -9.81),
     )
     run = dc.simulate(mechanism, np.linspace(0, 20, 20001), dataclasses.replace(RIGID, step=1e-4))
-    stuck, stretch = np.asarray(run["joints.rub.velocity"] == 0), run["bodies.block.position.x"]
+    stuck = np.asarray(run["joints.rub.velocity"] == 0)
+    stretch = run["bodies.block.position.x"]
     (period,) = np.diff(run.times[1:][stuck[:-1] & ~stuck[1:]])
     assert period == pytest.approx(7.5234, rel=1e-3)
     np.testing.assert_allclose([stretch[8000:].min(), stretch.max()], [0.2353, 0.7457], atol=3e-4)

@@ -29,7 +29,8 @@ def test_the_manipulator_matches_at_default_settings(millimetres):
     ],
 )
 def test_the_sensitive_manipulator_runs_match_at_a_tighter_tolerance(name, values):
-    mechanism, solver = manipulator().with_values(values), dc.Solver(tolerance=1e-10)
+    mechanism = manipulator().with_values(values)
+    solver = dc.Solver(tolerance=1e-10)
     assert eccentricity_error(mechanism, "elbow", reference(f"manipulator-{name}"), solver) < 0.01
 
 
@@ -38,7 +39,8 @@ def test_the_bouncing_journal_and_its_forces_match(method):
     contact = dc.Hertz(stiffness=1e9, damping="hunt-crossley", restitution=0.9)
     friction = dc.RampFriction(dynamic=0.1)
     mechanism = journal(contact, friction=friction, velocity=(0.1, -0.05), gravity=(0, -9.81))
-    data, solver = reference("journal-bounce"), dc.Solver(method=method)
+    data = reference("journal-bounce")
+    solver = dc.Solver(method=method)
     assert eccentricity_error(mechanism, "pin", data, solver) < 1e-4
     run = dc.simulate(mechanism, data["t_s"], solver)
     np.testing.assert_allclose(run["joints.pin.normal_force"], data["normal_force_N"], atol=0.5)
@@ -49,7 +51,8 @@ def test_the_bouncing_journal_and_its_forces_match(method):
 
 
 def test_the_ideal_manipulator_and_its_joint_force_match():
-    loose, data = manipulator(), reference("manipulator-ideal")
+    loose = manipulator()
+    data = reference("manipulator-ideal")
     elbow = dataclasses.replace(loose.joints["elbow"], clearance=None, contact=None, friction=None)
     run = dc.simulate(
         dataclasses.replace(loose, joints={**loose.joints, "elbow": elbow}), data["t_s"]

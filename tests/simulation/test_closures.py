@@ -14,7 +14,8 @@ import diffclear as dc
 
 pytestmark = pytest.mark.slow(quick_compilation=True)
 UNIT = {"block": dc.Body(mass=1.0, inertia=1.0)}
-DURATION, GRAVITY = 0.2, 9.81
+DURATION = 0.2
+GRAVITY = 9.81
 SLOPE = -GRAVITY * DURATION**2 / 2
 """The derivative of a sliding block's travel by its coefficient of friction."""
 

@@ -64,10 +64,8 @@ def test_three_solvers_and_diffeqsolve_agree_with_the_default(case):
     ids=name,
 )
 def test_a_bounce_has_its_restitution(method):
-    mechanism, key = (
-        journal(dc.Hertz(stiffness=1e9, restitution=0.5)),
-        "joints.pin.eccentricity_rate",
-    )
+    mechanism = journal(dc.Hertz(stiffness=1e9, restitution=0.5))
+    key = "joints.pin.eccentricity_rate"
     run = dc.simulate(mechanism, [0.01], dc.Solver(method=method), outputs=[key])
     assert run[key][0, 0] == pytest.approx(-0.05, rel=1e-4)
 

@@ -32,7 +32,8 @@ def elastic_bounce(values):
 def test_gradients_match_a_closed_form_bounce(transform):
     jacobian = jax.jit(transform(after_a_bounce))
     elastic = jnp.array([5e-4, 1.0, 1e9, 0.1])
-    position, expected = jacobian(elastic)[0], jax.grad(elastic_bounce)(elastic)
+    position = jacobian(elastic)[0]
+    expected = jax.grad(elastic_bounce)(elastic)
     np.testing.assert_allclose(np.delete(position, 1), np.delete(expected, 1), rtol=1e-5)
     velocity = jacobian(jnp.array([5e-4, 0.6, 1e9, 0.1]))[1]  # It leaves at -restitution * speed.
     np.testing.assert_allclose(
@@ -43,7 +44,8 @@ def test_gradients_match_a_closed_form_bounce(transform):
 @pytest.mark.parametrize("gradients", ["forward", pytest.param("reverse", marks=pytest.mark.slow)])
 def test_a_gradient_over_a_batch_keeps_its_runs_apart(gradients):
     """There are as many runs as samples, so that mixing up the two axes would raise no error."""
-    times, stiffnesses = np.array([0.1, 0.2, 0.3]), np.array([200.0, 500.0, 800.0])
+    times = np.array([0.1, 0.2, 0.3])
+    stiffnesses = np.array([200.0, 500.0, 800.0])
 
     def positions(stiffness):
         mechanism = block(stiffness=stiffness, damping=0.5, initial={"position": 0.01})
@@ -65,7 +67,8 @@ def test_reverse_mode_gives_the_same_gradient():
 
 @pytest.mark.slow
 def test_the_manipulators_jacobian_converges_as_the_tolerance_tightens():
-    mechanism, times = manipulator(), np.linspace(0, 2, 201)
+    mechanism = manipulator()
+    times = np.linspace(0, 2, 201)
 
     @jax.jit
     @jax.jacfwd
@@ -93,7 +96,8 @@ def test_the_gradient_by_a_switching_time_counts_the_jump():
     def travel(values):
         return dc.simulate(mechanism.with_values(values), [2.0]).sensors["x"][0]
 
-    start, duration = "forces.push.value.start", "forces.push.value.duration"
+    start = "forces.push.value.start"
+    duration = "forces.push.value.duration"
     value, gradient = jax.value_and_grad(travel)({start: 0.5, duration: 1e-4})
     assert value == pytest.approx(3 * 1e-4 * (1.5 - 0.5e-4), rel=1e-8)
     assert gradient[start] == pytest.approx(-3e-4, rel=1e-6)
@@ -126,11 +130,9 @@ def test_gradients_are_finite_at_special_and_random_states(contact, friction):
     rng = np.random.default_rng(0)
     states = rng.normal(size=(5000, 7)) * [4e-4, 4e-4, 1, 0.1, 0.1, 10, 0.1]
     states *= rng.random(states.shape) < 0.7  # Exact zeros are where the traps are.
-    centred, touching, pressed_at_rest = (
-        np.zeros(7),
-        [5e-4, 0, 0, 0.1, 0, 0, 0.1],
-        [0, 6e-4] + [0] * 5,
-    )
+    centred = np.zeros(7)
+    touching = [5e-4, 0, 0, 0.1, 0, 0, 0.1]
+    pressed_at_rest = [0, 6e-4] + [0] * 5
     states = np.vstack([centred, touching, pressed_at_rest, states])
     gradients = jax.jit(jax.vmap(jax.grad(everything, (0, 1)), (None, 0)))(mechanism, states)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients))

@@ -57,14 +57,16 @@ def test_runs_that_fail_say_so_and_leave_the_others_alone():
     stiffnesses = STIFFNESSES.copy()
     stiffnesses[[0, 7, 30]] = -1.0, np.nan, 1e12
     run = partial(swing, max_steps=5000)
-    runs, singly = jax.vmap(run)(stiffnesses), jax.lax.map(run, stiffnesses)
+    runs = jax.vmap(run)(stiffnesses)
+    singly = jax.lax.map(run, stiffnesses)
     np.testing.assert_array_equal(np.flatnonzero(~runs.status.ok), [0, 7, 30])
     np.testing.assert_array_equal(runs.status.code, singly.status.code)
     np.testing.assert_allclose(runs.sensors["x"], singly.sensors["x"], atol=1e-9)
 
 
 def test_a_batch_of_gradients_has_the_closed_form():
-    stiffnesses, nudge = STIFFNESSES[: LANES + 1], 1e-4
+    stiffnesses = STIFFNESSES[: LANES + 1]
+    nudge = 1e-4
     gradients = jax.vmap(jax.grad(lambda stiffness: swing(stiffness).sensors["x"][-1]))
     lowered = jax.jit(gradients).lower(stiffnesses)
     assert "x1x8xf64>" in lowered.as_text(), "the tangents were not put into lanes"

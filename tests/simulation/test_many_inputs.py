@@ -10,7 +10,8 @@ import diffclear as dc
 from diffclear._jax.transposing import linear_map
 from diffclear.simulation import integrate
 
-KNOTS, MASS = np.linspace(0, 1, 41), 2.0
+KNOTS = np.linspace(0, 1, 41)
+MASS = 2.0
 VALUES = np.cos(7 * KNOTS)
 
 
@@ -85,7 +86,9 @@ def test_a_linear_map_takes_the_cheaper_way_under_each_transformation():
     def transposed(cotangent, matrix):
         return jax.linear_transpose(lambda vector: apply(matrix, vector), vector)(cotangent)[0]
 
-    matrix, vector, units = jnp.arange(12.0).reshape(4, 3), jnp.ones(3), jnp.eye(4)
+    matrix = jnp.arange(12.0).reshape(4, 3)
+    vector = jnp.ones(3)
+    units = jnp.eye(4)
     for function, expected, way in (
         (lambda: jax.jacfwd(apply, 1)(matrix, vector), matrix, "forward"),
         (lambda: transposed(units[0], matrix), matrix[0], "backward"),

@@ -16,7 +16,9 @@ from diffclear.sweeps import runner, workers
 from diffclear.sweeps.ledger import Ledger
 
 TIMES = np.linspace(0, 1, 4001)
-SPEED, NOISE, STEP = "joints.rail.speed", 1e-3, 2e-4
+SPEED = "joints.rail.speed"
+NOISE = 1e-3
+STEP = 2e-4
 EXACT = 0.1 * TIMES
 FIELDS = {
     "a": {"noise": NOISE},
@@ -153,7 +155,8 @@ def test_a_sweeps_noise_does_not_depend_on_its_batches_or_threads(table, monkeyp
 
 
 def test_a_sweep_resumes_with_its_own_seed_only_and_records_it(table, tmp_path, monkeypatch):
-    record, out = Ledger.record, tmp_path / "noisy.nc"
+    record = Ledger.record
+    out = tmp_path / "noisy.nc"
 
     def stop(ledger, runs, values):
         record(ledger, runs, values)
@@ -228,7 +231,8 @@ def test_the_commands_name_the_flag_or_key_at_fault(arguments, message, tmp_path
 @pytest.mark.slow
 def test_a_six_axis_arm_gets_noise_on_each_drive():
     study = dc.load(ROOT / "configs" / "six_axis.toml")
-    times, names = study.recordings[0].times, study.mechanism.sensors
+    times = study.recordings[0].times
+    names = study.mechanism.sensors
     arm = study.mechanism.with_values({f"sensors.{name}.noise": 0.2 for name in names})
     clean, noisy = (dc.simulate(arm, times, outputs=(), noise_seed=seed) for seed in (None, 0))
     assert_white([noisy.sensors[name] - clean.sensors[name] for name in names], 0.2)

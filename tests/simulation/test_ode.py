@@ -57,7 +57,8 @@ def dropped(values):
 
 
 def rigid_height(values):
-    speed, restitution = jnp.sqrt(20 * values[0]), values[1]
+    speed = jnp.sqrt(20 * values[0])
+    restitution = values[1]
     flight = 0.23 - speed / 10 * (1 + 2 * restitution)
     return restitution**2 * speed * flight - 5 * flight**2
 
@@ -208,7 +209,8 @@ def test_pulses_are_listed_for_the_controller():
 @pytest.mark.slow
 def test_a_loop_has_the_outputs_of_a_run():
     mechanism = dc.load(ROOT / "configs" / "four_bar.toml", []).mechanism.without_play()
-    ode, times = dc.Ode(mechanism), np.linspace(0, 0.05, 11)
+    ode = dc.Ode(mechanism)
+    times = np.linspace(0, 0.05, 11)
     found = ode.outputs(*solve(ode, times, ode.controller(1e-10)))
     run = dc.simulate(mechanism, times)
     assert list(found) == list(run.outputs)
@@ -218,7 +220,8 @@ def test_a_loop_has_the_outputs_of_a_run():
 
 def test_a_loop_stays_shut_however_long_it_runs():
     mechanism = dc.load(ROOT / "configs" / "four_bar.toml", []).mechanism.without_play()
-    ode, system = dc.Ode(mechanism), System(mechanism)
+    ode = dc.Ode(mechanism)
+    system = System(mechanism)
     times, states = solve(ode, np.linspace(0, 10.0, 101), ode.controller(1e-6), max_steps=10**6)
     openings = jax.vmap(system.closed)(times, states)[1]
     assert openings[50:].max() < min(2 * openings[:50].max(), 1e-4)

@@ -31,7 +31,8 @@ def test_a_batch_with_a_switch_a_delay_and_a_failure_has_the_forward_gradients()
     keys = ["joints.rail.stiffness", "joints.rail.initial.position"]
     keys += ["forces.push.value.start", "sensors.x.delay"]
     values = jnp.array([[stiffness, 0.01, 0.1234, 0.0101] for stiffness in (2e2, 8e2, 1e6)])
-    times, settings = np.linspace(0, 2, 401), {"tolerance": 1e-11, "max_steps": 8 * STRETCH}
+    times = np.linspace(0, 2, 401)
+    settings = {"tolerance": 1e-11, "max_steps": 8 * STRETCH}
     functions = (
         gradient_function(mechanism, keys, times, gradients=mode, **settings)
         for mode in ("forward", "reverse")
@@ -68,7 +69,8 @@ def test_rounding_does_not_lead_the_way_back_astray(name, duration, method):
         for mode in ("forward", "reverse")
     )
     for nudge in (1.0, 1.001, 1.002):
-        (expected, _), (found, status) = forward(values * nudge), reverse(values * nudge)
+        expected, _ = forward(values * nudge)
+        found, status = reverse(values * nudge)
         assert status.ok
         assert status.steps > STRETCH
         scale = np.abs(expected * values).max()

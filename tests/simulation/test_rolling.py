@@ -26,7 +26,9 @@ LOOSE = {
 
 def chain(links, axes="z", branching=1, **hinge):
     """Links that all differ in their numbers, on hinges whose axes take turns."""
-    rng, bodies, joints = np.random.default_rng(0), {}, {}
+    rng = np.random.default_rng(0)
+    bodies = {}
+    joints = {}
     for index in range(links):
         mass, inertia, length = rng.uniform([0.5, 0.01, 0.2], [2.0, 0.02, 0.4])
         bodies[f"b{index}"] = dc.Body(
@@ -122,10 +124,13 @@ def test_a_solve_grows_far_more_slowly_than_the_mechanism():
 
 
 def test_a_long_chain_keeps_its_energy_and_reports_every_output():
-    mechanism, times = chain(16), np.linspace(0, 0.5, 11)
-    run, energy = dc.simulate(mechanism, times, dc.Solver(tolerance=1e-10)), 0.0
+    mechanism = chain(16)
+    times = np.linspace(0, 0.5, 11)
+    run = dc.simulate(mechanism, times, dc.Solver(tolerance=1e-10))
+    energy = 0.0
     for name, body in mechanism.bodies.items():
-        speed, spin = run[f"bodies.{name}.velocity"], run[f"bodies.{name}.angular_velocity"]
+        speed = run[f"bodies.{name}.velocity"]
+        spin = run[f"bodies.{name}.angular_velocity"]
         energy += (body.mass * np.sum(speed**2, axis=1) + body.inertia * spin**2) / 2
         energy += body.mass * 9.81 * run[f"bodies.{name}.position.y"]
     np.testing.assert_allclose(energy, energy[0], rtol=0, atol=1e-8)
@@ -151,7 +156,8 @@ def closed_chain():
     ids=["forward", "reverse", "loop", "stiff", "rigid"],
 )
 def test_rolling_changes_neither_a_run_nor_its_gradient(mechanism, solver, monkeypatch):
-    built, solver = mechanism(), dc.Solver(**{"tolerance": 1e-10} | solver)
+    built = mechanism()
+    solver = dc.Solver(**{"tolerance": 1e-10} | solver)
 
     def tip(mass):
         trial = built.with_values({"bodies.b3.mass": mass})

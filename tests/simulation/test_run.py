@@ -32,7 +32,8 @@ def test_new_values_do_not_recompile():
         traces.append(None)
         return dc.simulate(mechanism, TIMES).sensors["x"]
 
-    first, second = run(SPRING), run(SPRING.with_values({"bodies.block.mass": 3}))
+    first = run(SPRING)
+    second = run(SPRING.with_values({"bodies.block.mass": 3}))
     assert len(traces) == 1
     assert not np.allclose(first, second)
 
@@ -84,7 +85,8 @@ def test_an_unknown_output_gets_a_suggestion():
 
 
 def test_a_run_holds_only_the_outputs_that_were_asked_for():
-    swing, times = block(stiffness=18.0, initial={"position": 1.0}), np.linspace(0, 1, 11)
+    swing = block(stiffness=18.0, initial={"position": 1.0})
+    times = np.linspace(0, 1, 11)
     run = dc.simulate(swing, times, outputs=["bodies.block.position.x"])
     assert list(run.outputs) == ["bodies.block.position"]
     for signal in (run["bodies.block.position.x"], run.sensors["x"]):
@@ -97,7 +99,8 @@ def test_a_run_holds_only_the_outputs_that_were_asked_for():
 
 @pytest.mark.parametrize("gradients", ["forward", "reverse"])
 def test_a_prescribed_motion_takes_no_steps_and_has_its_derivatives(gradients):
-    shaken, times = block(motion=dc.Sine(amplitude=0.1, frequency=2.0)), np.linspace(0, 1, 11)
+    shaken = block(motion=dc.Sine(amplitude=0.1, frequency=2.0))
+    times = np.linspace(0, 1, 11)
 
     def effort(amplitude):
         trial = shaken.with_values({"joints.rail.motion.amplitude": amplitude})

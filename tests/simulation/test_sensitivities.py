@@ -61,13 +61,16 @@ POSITION = ["joints.rail.position"]
     ids=str,
 )
 def test_an_oscillator_at_rest_responds_to_loads_that_it_does_not_feel(settings):
-    jacobian, rng = sensitivity(SPRUNG, LOADS, POSITION, 5.0, **settings), np.random.default_rng(0)
+    jacobian = sensitivity(SPRUNG, LOADS, POSITION, 5.0, **settings)
+    rng = np.random.default_rng(0)
     for preload in (0.0, 1e-17, 1e-9, 1e-3) * 5:
         mass, natural, shake = 10 ** rng.uniform([-3, 0, 0], [4, 2, 2])
         decay = natural * 10 ** rng.uniform(-2.5, 0.3)
         # The position and the speed, and then a constant, a sine and a cosine that drive them.
         matrix = np.zeros((5, 5))
-        matrix[0, 1], matrix[3, 4], matrix[4, 3] = 1, shake, -shake
+        matrix[0, 1] = 1
+        matrix[3, 4] = shake
+        matrix[4, 3] = -shake
         matrix[1, :4] = -(natural**2), -2 * decay, 1 / mass, 1 / mass
         exact = [*expm(5 * matrix)[0, [2, 4]], expm(2 * matrix)[0, 2]]
         found = jacobian(
@@ -96,7 +99,8 @@ def test_a_block_that_friction_holds_creeps_in_proportion_to_the_push():
     held = dc.Mechanism(
         bodies={"block": UNIT}, joints={"rail": rough}, forces=push, gravity=(0.0, -9.81)
     )
-    jacobian, limit = sensitivity(held, LOADS[:1], POSITION, 5.0), 0.3 * 9.81
+    jacobian = sensitivity(held, LOADS[:1], POSITION, 5.0)
+    limit = 0.3 * 9.81
     for share in (0.0, 1e-6, 0.01, 0.5, 0.9):
         exact = 5.0 * 1e-3 / (limit * (1 - share**2))  # From speed = slip_speed * artanh(share).
         assert jacobian({LOADS[0]: share * limit})[0, 0] == pytest.approx(exact, rel=2e-3)
@@ -137,11 +141,13 @@ def sliders(contact):
 @pytest.mark.slow(quick_compilation=True)
 def test_contacts_that_close_together_keep_their_own_derivatives(contact, gradients):
     stops = [f"joints.{name}.stops.position" for name in "abc"]
-    places, positions = [f"{s}.upper" for s in stops], [f"joints.{n}.position" for n in "abc"]
+    places = [f"{s}.upper" for s in stops]
+    positions = [f"joints.{n}.position" for n in "abc"]
     jacobian = sensitivity(sliders(contact), places, positions, 0.2, gradients=gradients)
     rng = np.random.default_rng(1)
     for apart in (0.0, 1e-15, 1e-12, 1e-9, 1e-7, 1e-5, 1e-3) * 3:
-        rebounds, stiffness = rng.uniform(0.3, 0.95, 3), 10 ** rng.uniform(7, 12)
+        rebounds = rng.uniform(0.3, 0.95, 3)
+        stiffness = 10 ** rng.uniform(7, 12)
         rebounds[2] = rebounds[1]  # These two also part together.
         values = dict(zip(places, 0.1 + apart * rng.uniform(-1, 1, 3), strict=True))
         for stop, rebound in zip(stops, rebounds, strict=True):
@@ -153,7 +159,9 @@ def test_contacts_that_close_together_keep_their_own_derivatives(contact, gradie
 
 
 def test_a_bar_that_lands_flat_tips_as_a_separate_integration_says():
-    stiffness, damping, inertia = 1e6, 200.0, 0.2
+    stiffness = 1e6
+    damping = 200.0
+    inertia = 0.2
     law = dc.KelvinVoigt(stiffness=stiffness, damping=damping)
     ends = {"left": -0.5, "right": 0.5}
     bar = dc.Mechanism(
@@ -176,7 +184,8 @@ def test_a_bar_that_lands_flat_tips_as_a_separate_integration_says():
     def rates(_, state):
         height, angle, speed, spin = state
         arms = np.array(list(ends.values()))
-        depths, closing = -height - arms * np.sin(angle), -speed - arms * np.cos(angle) * spin
+        depths = -height - arms * np.sin(angle)
+        closing = -speed - arms * np.cos(angle) * spin
         forces = np.where(depths > 0, np.maximum(stiffness * depths + damping * closing, 0), 0)
         return speed, spin, forces.sum(), forces @ arms * np.cos(angle) / inertia
 
@@ -224,7 +233,9 @@ def test_a_parameter_without_effect_costs_no_steps():
 
 
 def test_a_plan_from_rest_promises_what_the_noise_allows():
-    stiffness, noise, times = 630.0, 1e-4, np.linspace(0, 8, 801)
+    stiffness = 630.0
+    noise = 1e-4
+    times = np.linspace(0, 8, 801)
     values = {"joints.rail.stiffness": stiffness, LOADS[2]: 10.0, "forces.late.value.start": 5.0}
     mechanism = dc.Mechanism(
         bodies=SPRUNG.bodies,

@@ -23,7 +23,8 @@ def test_a_vibration_beside_a_large_motion_is_as_accurate_at_any_scale():
         values = {"joints.mount.stiffness": 1e5 * natural**2, "joints.mount.initial.position": size}
         return dc.simulate(machine.with_values(values), TIMES)["joints.mount.position"] / size
 
-    motion, slope = jax.jit(position), jax.jit(jax.jacfwd(position))
+    motion = jax.jit(position)
+    slope = jax.jit(jax.jacfwd(position))
     rng = np.random.default_rng(0)
     for size, natural in zip(np.tile(SCALES, 2), rng.uniform(1, 50, 2 * len(SCALES)), strict=True):
         phase = natural * TIMES
@@ -47,7 +48,8 @@ def test_a_bounce_is_as_accurate_at_any_scale():
         scaled = slider.with_values({f"joints.rail.{key}": value for key, value in values.items()})
         return dc.simulate(scaled, [2.0])["joints.rail.velocity"][0] / size
 
-    motion, slope = jax.jit(speed), jax.jit(jax.grad(speed))
+    motion = jax.jit(speed)
+    slope = jax.jit(jax.grad(speed))
     for size in SCALES:
         assert motion(0.6, size) == pytest.approx(-0.6, abs=1e-4)
         assert slope(0.6, size) == pytest.approx(-1.0, abs=1e-3)

@@ -11,7 +11,8 @@ import diffclear as dc
 
 pytestmark = pytest.mark.slow(quick_compilation=True)
 UNIT = {"block": dc.Body(mass=1.0, inertia=1.0)}
-SPEED, TRAVEL = "joints.rail.velocity", "joints.rail.position"
+SPEED = "joints.rail.velocity"
+TRAVEL = "joints.rail.position"
 
 
 def block(force=None, **joint):
@@ -178,7 +179,8 @@ def test_friction_that_turns_sharply_has_the_derivative_of_coulomb_s_law(frictio
 
 @pytest.mark.parametrize("stiffness", [1e4, 1e7, 1e10])
 def test_a_contact_function_that_jumps_at_first_touch_has_the_closed_form(stiffness):
-    rate, decay = np.sqrt(0.99 * stiffness), 0.1 * np.sqrt(stiffness)
+    rate = np.sqrt(0.99 * stiffness)
+    decay = 0.1 * np.sqrt(stiffness)
 
     def law(penetration, closing, impact_speed):
         return stiffness * penetration + 2 * decay * closing
