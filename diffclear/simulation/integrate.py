@@ -110,13 +110,21 @@ def _solve_jvp(
     return batch_first((states, summary), problem), (tangent, jnp.zeros_like(summary))
 
 
+class _Linearization(NamedTuple):
+    """The run about which the states are linearised."""
+
+    problem: Problem
+    summary: Summary
+    taped: RawSolution | None
+    """The same run with its tape, or None if that is left until a reverse pass needs it."""
+
+
 def _with_tangent(problem: Problem, changes: Inputs) -> tuple[tuple[States, Summary], States]:
     """Return a run, and the change in its states as a linear function of the `changes`.
 
     A loop of unknown length can be differentiated only forwards, but a product with a stored
     Jacobian can be transposed. So the same solve serves `jacfwd` and `grad`. With many inputs, or
-    with `gradients="reverse"`, the values come from a plain run, and the transpose is a reverse
-    pass that forms no Jacobian.
+    with `gradients="reverse"`, the transpose is a reverse pass that forms no Jacobian.
     """
     solver = problem.solver
     varies = _is_nonzero(changes)
@@ -127,17 +135,23 @@ def _with_tangent(problem: Problem, changes: Inputs) -> tuple[tuple[States, Summ
 
     # The budget is the number of reverse passes that are preferred to one Jacobian.
     if solver.gradients == "reverse":
+        # A reverse pass is expected, so the values come from its tape. A run that fails then does
+        # so where its derivatives end, and a loss that masks the failure keeps its gradient.
+        taped = _record(varies, problem)
+        states = taped.states
+        summary = taped.summary
         budget = np.inf
     elif change.size > solver.max_tangents and not solver.is_rigid:
+        taped = None
+        states, summary = _solve(problem)
         budget = change.size / solver.max_tangents
     else:
         return _pushed_forward(varies, problem, change)
 
-    states, summary = _solve(problem)
     tangent = linear_map(
         partial(_tangent_of_run, varies),
         partial(_cotangent_of_run, varies),
-        (problem, summary),
+        _Linearization(problem, summary, taped),
         change.astype(float),
         shape=states.shape,
         budget=budget,
@@ -183,25 +197,21 @@ def _jacobian(
     return jacobian, run, sizes
 
 
-def _tangent_of_run(varies: PyTree[bool], run: tuple[Problem, Summary], change: Array) -> States:
-    """Return the change in the states of a plain run, for a `change` in the inputs that vary."""
-    problem, plain = run
-    (_, summary), tangent = _pushed_forward(varies, problem, change)
-    return tangent * _nan_if_failed_alone(summary, plain)
+def _tangent_of_run(varies: PyTree[bool], run: _Linearization, change: Array) -> States:
+    """Return the change in the states of a run, for a `change` in the inputs that vary."""
+    (_, summary), tangent = _pushed_forward(varies, run.problem, change)
+    return tangent * _nan_if_failed_alone(summary, run.summary)
 
 
-def _cotangent_of_run(
-    varies: PyTree[bool], run: tuple[Problem, Summary], state_cotangents: States
-) -> Array:
+def _cotangent_of_run(varies: PyTree[bool], run: _Linearization, state_cotangents: States) -> Array:
     """Transpose `_tangent_of_run`, by a reverse pass."""
-    problem, plain = run
 
     def pulled_back() -> Array:
-        taped = _record(varies, problem)
-        gradient = _play_back(varies, problem, taped, state_cotangents)
-        return ravel_pytree(gradient)[0] * _nan_if_failed_alone(taped.summary, plain)
+        taped = _record(varies, run.problem) if run.taped is None else run.taped
+        gradient = _play_back(varies, run.problem, taped, state_cotangents)
+        return ravel_pytree(gradient)[0] * _nan_if_failed_alone(taped.summary, run.summary)
 
-    # Both halves go in one turn, so that a batch on a CPU holds only one run's tape at a time.
+    # A tape that is recorded here lasts only one turn, so a batch on a CPU holds one at a time.
     return in_turn(pulled_back)
 
 
@@ -239,9 +249,9 @@ def _play_back(
     return _exact_twice(varies, gradient, problem)
 
 
-def _nan_if_failed_alone(differentiated: Summary, plain: Summary) -> Array:
+def _nan_if_failed_alone(differentiated: Summary, reported: Summary) -> Array:
     """Return one, or NaN if only the solve for the derivatives failed, which no status shows."""
-    return jnp.where(has_succeeded(plain) & ~has_succeeded(differentiated), jnp.nan, 1.0)
+    return jnp.where(has_succeeded(reported) & ~has_succeeded(differentiated), jnp.nan, 1.0)
 
 
 def _varying(problem: Problem, varies: PyTree[bool]) -> tuple[Array, Callable[[Array], Problem]]:

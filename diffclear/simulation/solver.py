@@ -76,7 +76,7 @@ class Solver(Part):
         gradients: How `grad` and its kin differentiate a solve. `"forward"` carries a tangent
             through it for each number that is differentiated, up to `max_tangents`. `"reverse"`
             takes a reverse pass however few they are. Either serves every JAX transformation, but
-            with `"reverse"` `jacfwd` and `jvp` take a plain run as well.
+            with `"reverse"` `jacfwd` and `jvp` take a second solve.
         step: The length (s) of the steps of `"moreau"`. By default it is a hundred-thousandth of
             the run.
         max_iterations: `"moreau"` fails if the forces of one step take more iterations than this to
