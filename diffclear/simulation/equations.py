@@ -69,9 +69,9 @@ def switches_of(
     """
     if not (whole or holds_own_code(system.mechanism)):
         return None
-    positions = sum(len(state.position) for state in system.initial_states.values())
     size = system.layout.size if size is None else size
-    return Switches(function, size, positions, is_wanted, whole=whole) or None
+    switches = Switches(function, size, system.layout.position_count, is_wanted, whole=whole)
+    return switches if len(switches) else None
 
 
 def is_stiff(system: System | Outline, solver: Solver) -> bool:
@@ -88,10 +88,13 @@ class Equations:
     def __init__(
         self, system: System, origin: Real, solver: Solver, *, is_differentiated: bool
     ) -> None:
-        self.system, self._origin, self._tolerance = system, origin, solver.tolerance
+        self.system = system
+        self._origin = origin
+        self._tolerance = solver.tolerance
         self.stiff = is_stiff(system, solver)
         self.is_deflection = system.layout.mask("deflections")
-        self.rate, self.gaps = self._prepared(System.rate), self._prepared(System.gaps)
+        self.rate = self._prepared(System.rate)
+        self.gaps = self._prepared(System.gaps)
         self.error_scale = self._prepared(self._error_scale)
         is_wanted = can_spoil_a_derivative if is_differentiated else can_hide_a_pulse
         self.switches = switches_of(system, system.rate, is_wanted)

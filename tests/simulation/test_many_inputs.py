@@ -10,7 +10,8 @@ import diffclear as dc
 from diffclear._jax.transposing import linear_map
 from diffclear.simulation import integrate
 
-KNOTS, MASS = np.linspace(0, 1, 41), 2.0
+KNOTS = np.linspace(0, 1, 41)
+MASS = 2.0
 VALUES = np.cos(7 * KNOTS)
 
 
@@ -38,6 +39,21 @@ def test_grad_by_many_inputs_forms_no_jacobian(monkeypatch):
 def test_jacfwd_by_many_inputs_takes_no_reverse_pass(monkeypatch):
     monkeypatch.delattr(integrate, "_record")
     np.testing.assert_allclose(jax.jit(jax.jacfwd(travel))(VALUES), influences(), rtol=1e-7)
+
+
+def test_reverse_gradients_form_no_jacobian_however_few_the_inputs(monkeypatch):
+    def by_mass(mass):
+        push = dc.Force(body="block", direction="x", value=1.0)
+        mechanism = block(forces={"push": push}).with_values({"bodies.block.mass": mass})
+        solver = dc.Solver(gradients="reverse")
+        return dc.simulate(mechanism, [1.0, 2.0], solver, outputs=()).sensors["x"]
+
+    with monkeypatch.context() as patch:
+        patch.delattr(integrate, "_pushed_forward")
+        backwards = jax.jit(jax.jacrev(by_mass))(MASS)
+    exact = -np.array([1.0, 4.0]) / (2 * MASS**2)
+    np.testing.assert_allclose(backwards, exact, rtol=1e-7)
+    np.testing.assert_allclose(jax.jit(jax.jacfwd(by_mass))(MASS), exact, rtol=1e-7)
 
 
 @pytest.mark.slow
@@ -70,7 +86,9 @@ def test_a_linear_map_takes_the_cheaper_way_under_each_transformation():
     def transposed(cotangent, matrix):
         return jax.linear_transpose(lambda vector: apply(matrix, vector), vector)(cotangent)[0]
 
-    matrix, vector, units = jnp.arange(12.0).reshape(4, 3), jnp.ones(3), jnp.eye(4)
+    matrix = jnp.arange(12.0).reshape(4, 3)
+    vector = jnp.ones(3)
+    units = jnp.eye(4)
     for function, expected, way in (
         (lambda: jax.jacfwd(apply, 1)(matrix, vector), matrix, "forward"),
         (lambda: transposed(units[0], matrix), matrix[0], "backward"),
