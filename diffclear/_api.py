@@ -28,7 +28,6 @@ from .laws.curves import (
     StribeckFriction,
     TanhFriction,
 )
-from .laws.custom import CustomFriction
 from .laws.friction import AbstractFriction, AbstractFrictionCurve
 from .laws.rigid import Rigid
 from .laws.stiction import StictionFriction
@@ -40,7 +39,7 @@ from .mechanism.curves import Circle, Spline
 from .mechanism.electromagnet import Electromagnet
 from .mechanism.forces import AbstractForce, Force, JointForce, JointTorque, Spring, Torque
 from .mechanism.joints.base import AbstractJoint
-from .mechanism.joints.custom import AbstractCustomJoint, CustomJoint
+from .mechanism.joints.custom import AbstractCustomJoint
 from .mechanism.joints.cylindrical import Cylindrical
 from .mechanism.joints.fixed import Fixed
 from .mechanism.joints.free import Free
@@ -77,7 +76,6 @@ from .mechanism.sensors import (
 )
 from .mechanism.signals import Pulses, Sine, Step, Table
 from .mechanism.states import Snapshot
-from .mechanism.worm import worm
 from .monitoring.trend import Trend, trend
 from .monitoring.wear_forecast import Inspection, WearForecast, forecast_wear
 from .recordings.recording import Recording
@@ -109,8 +107,6 @@ __all__ = [
     "Circle",
     "ComputationError",
     "Coulomb",
-    "CustomFriction",
-    "CustomJoint",
     "Cylindrical",
     "DCMotor",
     "DahlFriction",
@@ -205,6 +201,5 @@ __all__ = [
     "sweep",
     "tolerance_study",
     "trend",
-    "worm",
     "write_report",
 ]

@@ -135,8 +135,6 @@ SLIPS = [
         r"friction\[0\].slip: expected a function of \(time, position, velocity\)",
     ),
     (lambda: drop(start="0 s"), "start: expected a number"),
-    (lambda: dc.worm("5"), "segments: expected a whole number.*not the text '5'"),
-    (lambda: dc.worm(MODEL), "segments: expected a whole number.*not a Mechanism"),
 ]
 
 
@@ -149,5 +147,4 @@ def test_a_wrong_type_is_told_what_is_accepted(slip, message):
 
 def test_what_only_behaves_like_the_right_type_is_still_accepted():
     assert list(dc.Recording(range(3), pd.DataFrame({"x": TIMES})).signals) == ["x"]
-    assert len(dc.worm(np.int64(3)).bodies) == 3
     assert dc.SingleShooting(runs=np.int64(3)).runs == 3

@@ -174,9 +174,30 @@ def resist(law: FrictionLaw, slip: Components, state: Components) -> Resistance:
     if not isinstance(law, AbstractFriction):
         return Resistance(along(partial(call, law), slip))
     scale = law.deflection_scale()
-    scale = 1.0 if scale is None else scale
-    coefficients, rates = law.resist(slip, tuple(entry * scale for entry in state))
+    if scale is None:
+        scale = 1.0
+    response = law.resist(slip, tuple(entry * scale for entry in state))
+    if not _is_a_resistance(response, len(slip), has_state=bool(state)):
+        problem = "must return the coefficient and the deflection's rate, shaped like the slip."
+        raise InputError(problem, "friction.resist")
+    coefficients, rates = response
     return Resistance(tuple(coefficients), tuple(rate / scale for rate in rates))
+
+
+def _is_a_resistance(response: object, directions: int, *, has_state: bool) -> bool:
+    """Return whether what a law's `resist` gave has the form of a `Resistance`."""
+    if not isinstance(response, tuple | list) or len(response) != 2:
+        return False
+    coefficients, rates = response
+    if has_state and not _has_components(rates, directions):
+        return False
+    return _has_components(coefficients, directions)
+
+
+def _has_components(part: Components, directions: int) -> bool:
+    if isinstance(part, tuple | list):
+        return len(part) == directions and all(jnp.ndim(entry) == 0 for entry in part)
+    return getattr(part, "shape", None) == (directions,)
 
 
 def sticking_speed(law: object) -> Real | None:

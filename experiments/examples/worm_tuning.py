@@ -1,5 +1,7 @@
 """Tune the smooth worm's switching times for speed, and replay them on the rigid one."""
 
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,8 @@ import optax
 
 import diffclear as dc
 
-WORM, MAGNETS = dc.worm(), range(1, 5)
+WORM = dc.load(Path(__file__).parents[2] / "configs" / "worm.toml").mechanism
+MAGNETS = range(1, 5)
 
 
 def speed(gait, solver):

@@ -7,7 +7,8 @@ import numpy as np
 
 import diffclear as dc
 
-WORM, TIMES = dc.worm(), np.linspace(0, 2, 2001)
+WORM = dc.load(Path(__file__).parents[2] / "configs" / "worm.toml").mechanism
+TIMES = np.linspace(0, 2, 2001)
 LAWS = [(1e7, 1e-2), (1e8, 1e-3), (1e10, 1e-4), (1e12, 1e-5), (1e14, 1e-6)]
 
 

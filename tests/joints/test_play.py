@@ -162,7 +162,11 @@ def test_an_off_centre_impact_on_a_plane_sets_a_body_spinning(shape):
 
 
 def test_a_custom_screw_descends_as_its_pitch_says():
-    screw = dc.CustomJoint(child="body", pose=lambda angle: ((0, 0, 0.02 * angle), (0, 0, angle)))
+    class Screw(dc.AbstractCustomJoint):
+        def pose(self, angle):
+            return (0, 0, 0.02 * angle), (0, 0, angle)
+
+    screw = Screw(child="body")
     run = run_loaded(loaded(screw), 1.0, {"fz": -5})
     angle = -5 * 0.02 / (INERTIA + MASS * 0.02**2) * run.times**2 / 2
     np.testing.assert_allclose(run["bodies.body.position.z"], 0.02 * angle, atol=1e-8)

@@ -32,6 +32,13 @@ EGG = dc.EllipseContact(
     contact=CONTACT,
     friction=FRICTION,
 )
+
+
+class Twisting(dc.AbstractCustomJoint):
+    def pose(self, angle):
+        return (angle, angle**2, 0), (0.3 * angle, angle**3, angle)
+
+
 JOINTS = {
     "revolute": dc.Revolute(**RUBBING, axis=AXIS, outer_radius=0.3, bearing_length=0.9),
     "prismatic": dc.Prismatic(**RUBBING, axis=AXIS, bearing_length=0.9, bearing_on="parent"),
@@ -51,9 +58,7 @@ JOINTS = {
         **PLACED, contact=CONTACT, friction=FRICTION, clearance=0.05, length=0.6, height=0.2
     ),
     "free": dc.Free(**PLACED),  # With an ellipsoid on a plane.
-    "custom": dc.CustomJoint(
-        **PLACED, pose=lambda a: ((a, a**2, 0), (0.3 * a, a**3, a)), friction_torque=0.1
-    ),
+    "custom": Twisting(**PLACED, friction_torque=0.1),
 }
 
 
@@ -64,7 +69,7 @@ def test_every_joint_type_is_listed():
         for cls in AbstractJoint.members().values()
         if cls.__module__.startswith("diffclear.")
     }
-    assert kinds == {*JOINTS, "fixed", "gear", "screw"}
+    assert kinds == {*JOINTS, "fixed", "gear", "screw"} - {"custom"}
 
 
 def pair(name):

@@ -219,6 +219,22 @@ def test_a_contact_law_of_one_s_own_gives_a_linear_spring_s_depth():
     assert dc.simulate(block, [np.pi / 20])["joints.rail.position"][0] == pytest.approx(0.1, 1e-5)
 
 
+def test_a_pose_of_the_wrong_shape_is_refused():
+    class Flat(dc.AbstractCustomJoint):
+        def pose(self, angle):
+            return (0, angle), (0, 0, angle)
+
+    body = dc.Body(mass=1.0, inertia=1.0)
+    mechanism = dc.Mechanism(bodies={"nut": body}, joints={"screw": Flat(child="nut")})
+    with pytest.raises(dc.InputError, match="pose: must return a shift and a rotation vector"):
+        dc.simulate(mechanism, [0.1])
+
+
+class Unposed(dc.AbstractCustomJoint):
+    def pose(self):
+        return 0
+
+
 BLOCK = slide(Servo("rail", 1))
 
 
@@ -235,7 +251,7 @@ BLOCK = slide(Servo("rail", 1))
             "penetration, rate, impact_speed",
         ),
         (lambda: dc.JointForce(joint="j", value=lambda t, x: t), r"value: .*function of \(time\)"),
-        (lambda: dc.CustomJoint(child="b", pose=lambda: 0), r"pose: .*function of \(angle\)"),
+        (lambda: Unposed(child="b"), r"pose: .*function of \(angle\)"),
         (lambda: slide(lambda time: time), "forces.servo: expected a table such as"),
         (lambda: dc.Study("rig.toml"), "mechanism: expected a Mechanism"),
         (lambda: dc.Study(BLOCK, "run.csv"), "recordings: expected a Recording"),

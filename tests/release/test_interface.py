@@ -15,6 +15,7 @@ REMOVED = {"ToleranceStudy": ["doubts="]} | {
     for estimator in ("SingleShooting", "MultipleShooting", "SyntheticLikelihood")
 }
 """The parameters that have gone. CHANGELOG.md tells users what to do about each."""
+REMOVED_NAMES = {"CustomFriction", "CustomJoint", "worm"}
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -71,6 +72,8 @@ def test_only_additions_count_as_the_same_signature(changed, allowed):
 def test_every_documented_name_is_still_there_and_accepts_the_same_calls():
     broken = {}
     for name, then in NAMES.items():
+        if name in REMOVED_NAMES:
+            continue
         now = snapshots.public_signature(name)
         gone = REMOVED.get(name, ())
         kept = {kind: [p for p in names if p not in gone] for kind, names in (then or {}).items()}

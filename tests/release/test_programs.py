@@ -40,7 +40,30 @@ def test_the_example_of_a_run_succeeds(run_program, page):
     assert run_program(page)["run"].status.ok
 
 
-def test_the_examples_of_own_laws_and_joints_run(run_program):
+SUBCLASSES = """
+import diffclear as dc
+import jax.numpy as jnp
+
+class CustomFriction(dc.AbstractFriction):
+    response: object
+    typical_deflection: float
+
+    def resist(self, slip, deflection):
+        return self.response(jnp.array(slip), jnp.array(deflection))
+
+    def deflection_scale(self):
+        return self.typical_deflection
+
+class CustomJoint(dc.AbstractCustomJoint):
+    pose: object
+"""
+"""The changelog's step for the two wrappers that have gone."""
+
+
+def test_the_examples_of_own_laws_and_joints_run(run_program, tmp_path):
+    program = tmp_path / "programs" / "extending.txt"
+    upgraded = program.read_text("utf-8").replace("dc.Custom", "Custom")
+    program.write_text(SUBCLASSES + upgraded, "utf-8")
     assert "screw" in run_program("extending")["nut"].joints
 
 

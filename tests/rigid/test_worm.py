@@ -6,7 +6,8 @@ from models import ROOT
 
 import diffclear as dc
 
-WORM, TIMES = dc.worm(), np.linspace(0, 2, 401)
+WORM = dc.load(ROOT / "configs" / "worm.toml").mechanism
+TIMES = np.linspace(0, 2, 401)
 RIGID, SMOOTH = dc.Solver(method="moreau", step=1e-5), dc.Solver()
 FORWARD, BACKWARD = "laws.ground_friction.forward", "laws.ground_friction.backward"
 UNPOWERED = {f"forces.magnet{index}.holding_force": 0.0 for index in range(1, 5)}
@@ -25,12 +26,8 @@ def per_cycle(solver, values):
     return centre[400] - centre[200]
 
 
-def test_the_config_is_the_worm_of_five_segments():
-    assert dc.load(ROOT / "configs" / "worm.toml").mechanism.values() == pytest.approx(
-        WORM.values()
-    )
-    longer = dc.worm(8)
-    assert (len(longer.bodies), len(longer.contacts), len(longer.forces)) == (8, 14, 14)
+def test_each_link_of_five_segments_has_two_stops_a_spring_and_a_magnet():
+    assert (len(WORM.bodies), len(WORM.contacts), len(WORM.forces)) == (5, 8, 8)
 
 
 @both

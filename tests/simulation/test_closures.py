@@ -157,11 +157,11 @@ def test_a_motion_a_pose_and_a_sensor_may_close_over_traced_numbers():
             def si_unit(self, mechanism):
                 return "m"
 
-        screw = dc.CustomJoint(
-            child="block",
-            pose=lambda angle: ((0, 0, lead * angle), (0, 0, angle)),
-            motion=lambda time: acceleration * time**2 / 2,
-        )
+        class Screw(dc.AbstractCustomJoint):
+            def pose(self, angle):
+                return (0, 0, lead * angle), (0, 0, angle)
+
+        screw = Screw(child="block", motion=lambda time: acceleration * time**2 / 2)
         nut = dc.Mechanism(bodies=UNIT, joints={"screw": screw}, sensors={"z": Height(delay=0.5)})
         return dc.simulate(nut, [2.5], outputs=()).sensors["z"][0]
 

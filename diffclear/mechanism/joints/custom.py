@@ -1,10 +1,10 @@
 """Joints with one coordinate, whose kinematics the user gives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from ..._errors import InputError
-from ..._fields import Function, OrDict, Real, Requirement, Samples
+from ..._errors import InputError, require_signature
+from ..._fields import OrDict, Real, Requirement, Samples
 from ..._part import Nested
 from ..algebra import Mat, Vec, Z, quaternion, rotation_of
 from .base import JointState
@@ -34,10 +34,13 @@ class AbstractCustomJoint(AbstractHinge):
 
     initial: OrDict[AngleInitial] = Nested(AngleInitial).field({})
 
-    if TYPE_CHECKING:  # It is a method of a subclass, or a field of `CustomJoint`.
+    if TYPE_CHECKING:  # It is not abstract, so that `requirements` can say how to write it.
 
-        @property
-        def pose(self) -> Callable[[Real], ShiftAndTurn]: ...
+        def pose(self, angle: Real) -> ShiftAndTurn: ...
+
+    def __check_init__(self) -> None:
+        if hasattr(self, "pose"):
+            require_signature(self.pose, ("angle",), "pose")
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
@@ -57,7 +60,9 @@ class AbstractCustomJoint(AbstractHinge):
         parts = self.pose(angle)
         if not isinstance(parts, Sequence) or [len(Vec(part)) for part in parts] != [3, 3]:
             raise InputError("must return a shift and a rotation vector, of three each.", "pose")
-        shift, turn = (Vec(1.0 * entry for entry in part) for part in parts)
+        # A whole number becomes a Python float, which the algebra takes as structure.
+        shift = Vec(1.0 * entry for entry in parts[0])
+        turn = Vec(1.0 * entry for entry in parts[1])
         return shift, rotation_of(quaternion(turn))
 
     def placement(self, position: Sequence[Real]) -> Placement:
@@ -65,20 +70,3 @@ class AbstractCustomJoint(AbstractHinge):
 
     def swing(self, state: JointState, placement: Placement) -> Freedom:
         return path_bias(self._pose, state.position[0], state.velocity[0])
-
-
-class CustomJoint(AbstractCustomJoint):
-    """A joint with one coordinate and any kinematics, such as a screw, a cam or a rolling knee.
-
-    The coordinate is called `angle`. Velocities and accelerations follow by differentiation. The
-    other fields are those of `AbstractCustomJoint`, which is for a type that a config can name.
-
-    Args:
-        pose: A JAX function from the angle (rad) to the child's shift (m) and its rotation vector
-            (rad), three numbers each, in the parent's axes. It needs two continuous derivatives.
-            If it is an equinox module, its numbers have keys and can be fitted.
-    """
-
-    kind = "custom"
-
-    pose: Callable[[Real], ShiftAndTurn] = Function(("angle",)).field()
