@@ -155,9 +155,18 @@ class Spec:
         """Return `value` in the form that the part holds, or raise `InputError`."""
         raise NotImplementedError
 
-    def field(self, default: object = REQUIRED, *, static: bool = False) -> Any:
-        """Declare a keyword-only field with this spec. A default of None makes it optional."""
-        metadata = {"spec": self}
+    def field(
+        self,
+        default: object = REQUIRED,
+        *,
+        static: bool = False,
+        tolerance_factor: float | None = None,
+    ) -> Any:
+        """Declare a keyword-only field with this spec. A default of None makes it optional.
+
+        With a `tolerance_factor`, every fit lets its value be so many times larger or smaller.
+        """
+        metadata = {"spec": self, "tolerance_factor": tolerance_factor}
         if isinstance(default, dict):
             return eqx.field(default_factory=dict, kw_only=True, metadata=metadata)
         static = static or self.static

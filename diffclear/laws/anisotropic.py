@@ -46,7 +46,7 @@ class AnisotropicFriction(AbstractFriction):
     forward: Real = Number(at_least=0).field()
     backward: Real = Number(at_least=0).field()
     lateral: Real | None = Number(at_least=0).field(None)
-    slip_speed: Real | None = Number("m/s", above=0).field(None)
+    slip_speed: Real | None = Number("m/s", above=0).field(None, tolerance_factor=1.4)
 
     def rise_speed(self) -> Real:
         return RATTLING_SPEED if self.slip_speed is None else self.slip_speed

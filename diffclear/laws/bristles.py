@@ -37,7 +37,7 @@ class DahlFriction(AbstractFriction):
 
     kind = "dahl"
 
-    dynamic: Real = Number(above=0).field()
+    dynamic: Real = Number(above=0).field(tolerance_factor=3.0)
     stiffness: Real = Number("1/m", above=0).field()
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
@@ -78,7 +78,7 @@ class LuGreFriction(AbstractFriction):
     kind = "lugre"
 
     static: Real = Number(above=0).field()
-    dynamic: Real = Number(above=0).field()
+    dynamic: Real = Number(above=0).field(tolerance_factor=3.0)
     stribeck_speed: Real = Number("m/s", above=0).field()
     exponent: Real = Number(above=0).field(2.0)
     stiffness: Real = Number("1/m", above=0).field()

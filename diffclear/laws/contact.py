@@ -53,6 +53,9 @@ class AbstractContact(AbstractLaw):
     - `jumps`, if its force is discontinuous at first touch;
     - `needs`, if it cannot do without the radius or the clearance.
 
+    A field's metadata may give its `unit`, and a `tolerance_factor` by which every fit lets it be
+    larger or smaller: `eqx.field(metadata={"unit": "m", "tolerance_factor": 2})`.
+
     Wherever a law is accepted, so is a plain function of `(penetration, rate, impact_speed)`.
 
     Args:
@@ -233,7 +236,7 @@ class AbstractMaterialContact(AbstractHysteresisContact):
         journal_poisson_ratio: Poisson's ratio of the journal. By default it is the bearing's.
     """
 
-    youngs_modulus: Real | None = Number("Pa", above=0).field()
+    youngs_modulus: Real | None = Number("Pa", above=0).field(tolerance_factor=10.0)
     poisson_ratio: Real = Number(above=-1, at_most=0.5).field(0.3)
     journal_youngs_modulus: Real | None = Number("Pa", above=0).field(None)
     journal_poisson_ratio: Real | None = Number(above=-1, at_most=0.5).field(None)
@@ -274,9 +277,9 @@ class Hertz(AbstractMaterialContact):
 
     kind = "hertz"
 
-    stiffness: Real | None = Number("N/m^{exponent}", above=0).field(None)
+    stiffness: Real | None = Number("N/m^{exponent}", above=0).field(None, tolerance_factor=10.0)
     exponent: Real = Number(at_least=1).field(1.5)
-    youngs_modulus: Real | None = Number("Pa", above=0).field(None)
+    youngs_modulus: Real | None = Number("Pa", above=0).field(None, tolerance_factor=10.0)
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()

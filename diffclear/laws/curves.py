@@ -104,8 +104,8 @@ def brown_mcphee_friction(slip: Real, static: Real, dynamic: Real, slip_speed: R
 class AbstractCoulombFriction(AbstractFrictionCurve):
     """A curve that rises over `slip_speed` (m/s) and ends at the coefficient `dynamic`."""
 
-    dynamic: Real = Number(at_least=0).field()
-    slip_speed: Real | None = Number("m/s", above=0).field(None)
+    dynamic: Real = Number(at_least=0).field(tolerance_factor=3.0)
+    slip_speed: Real | None = Number("m/s", above=0).field(None, tolerance_factor=1.4)
 
     def peak(self) -> Real:
         return getattr(self, "static", self.dynamic)
@@ -164,7 +164,7 @@ class StaticDynamicFriction(AbstractCoulombFriction):
     kind = "static-dynamic"
 
     static: Real = Number(at_least=0).field()
-    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+    slip_speed: Real = Number("m/s", above=0).field(1e-3, tolerance_factor=1.4)
     dynamic_speed: Real = Number("m/s", above=0).field()
 
     def requirements(self) -> Iterator[Requirement]:
@@ -229,7 +229,7 @@ class BrownMcPheeFriction(AbstractCoulombFriction):
     kind = "brown-mcphee"
 
     static: Real = Number(at_least=0).field()
-    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+    slip_speed: Real = Number("m/s", above=0).field(1e-3, tolerance_factor=1.4)
     viscous: Real = Number("s/m", at_least=0).field(0.0)
 
     def __call__(self, slip: Real) -> Real:

@@ -73,8 +73,8 @@ class StictionFriction(AbstractFriction):
     kind = "stiction"
 
     static: Real | None = Number(at_least=0).field(None)
-    dynamic: Real | None = Number(at_least=0).field(None)
-    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+    dynamic: Real | None = Number(at_least=0).field(None, tolerance_factor=3.0)
+    slip_speed: Real = Number("m/s", above=0).field(1e-3, tolerance_factor=1.4)
     max_deflection: Real = Number("m", above=0).field(1e-5)
     effect: str = Text(("both", "stiction", "sliding")).field("both")
     shape: str = Text(("cubic", "haversine")).field("cubic")

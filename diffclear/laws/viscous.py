@@ -68,8 +68,8 @@ class KelvinVoigt(AbstractContact):
 
     kind = "kelvin-voigt"
 
-    stiffness: Real = Number("N/m", above=0).field()
-    damping: Real | None = Number("N s/m", at_least=0).field(None)
+    stiffness: Real = Number("N/m", above=0).field(tolerance_factor=10.0)
+    damping: Real | None = Number("N s/m", at_least=0).field(None, tolerance_factor=3.0)
     restitution: Real | None = Number(above=0, at_most=1).field(None)
     mass: Real | None = Number("kg", above=0).field(None)
     allow_tension: bool = Flag().field(False)
@@ -117,9 +117,9 @@ class Impact(AbstractContact):
 
     kind = "impact"
 
-    stiffness: Real = Number("N/m^{exponent}", above=0).field()
+    stiffness: Real = Number("N/m^{exponent}", above=0).field(tolerance_factor=10.0)
     exponent: Real = Number(at_least=1).field(1.5)
-    damping: Real = Number("N s/m", at_least=0).field()
+    damping: Real = Number("N s/m", at_least=0).field(tolerance_factor=3.0)
     damping_depth: Real = Number("m", above=0).field()
 
     def bind(self, curvature: Curvature) -> NormalForce:

@@ -57,9 +57,11 @@ class Body(Part):
             of a thin, even rod.
     """
 
-    mass: Real = Number("kg", role=Role.INERTIA).field()
-    inertia: OptionalPerAxis = Vector("kg m^2", sizes=(1, 3, 6), role=Role.INERTIA).field(None)
-    center_of_mass: OptionalVector = Vector("m").field(None)
+    mass: Real = Number("kg", role=Role.INERTIA).field(tolerance_factor=1.05)
+    inertia: OptionalPerAxis = Vector("kg m^2", sizes=(1, 3, 6), role=Role.INERTIA).field(
+        None, tolerance_factor=1.05
+    )
+    center_of_mass: OptionalVector = Vector("m").field(None, tolerance_factor=1.01)
     any_moments: bool = Flag().field(False)
     deformation: OptionalSeries = Series().field(None)
     beam: OrDict[Beam | None] = Nested(Beam).field(None)

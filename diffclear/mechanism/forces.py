@@ -35,7 +35,7 @@ class JointLoad(NamedTuple):
 
 
 def _signal(unit: str) -> Signal:
-    return Nested(AbstractSignal, or_function=True, unit=unit).field()
+    return Nested(AbstractSignal, or_function=True, unit=unit).field(tolerance_factor=1.03)
 
 
 Load: TypeAlias = BodyLoad | JointLoad
@@ -173,9 +173,9 @@ class Spring(AbstractLink):
 
     kind = "spring"
 
-    stiffness: Real = Number("N/m", at_least=0).field(0.0)
+    stiffness: Real = Number("N/m", at_least=0).field(0.0, tolerance_factor=1.05)
     rest_length: Real = Number("m", at_least=0).field(0.0)
-    damping: Real = Number("N s/m", at_least=0).field(0.0)
+    damping: Real = Number("N s/m", at_least=0).field(0.0, tolerance_factor=1.2)
 
     def loads(self, time: Real, frames: Frames) -> Iterator[Load]:
         near, far, span = self.ends(frames)

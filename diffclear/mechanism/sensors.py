@@ -85,8 +85,8 @@ class AbstractSensor(AbstractStatefulPart):
     delay: Real | None = Number("s").field(None)
     lowpass: Real | None = Number("Hz", above=0).field(None)
     lowpass_order: int = Count().field(2)
-    resonance: Real | None = Number("Hz", above=0).field(None)
-    resonance_damping: Real | None = Number(above=0).field(None)
+    resonance: Real | None = Number("Hz", above=0).field(None, tolerance_factor=1.2)
+    resonance_damping: Real | None = Number(above=0).field(None, tolerance_factor=3.0)
     noise: Real | None = Number("{signal}", above=0).field(None)
     resolution: Real | None = Number("{signal}", above=0).field(None)
 

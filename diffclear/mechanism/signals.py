@@ -71,7 +71,7 @@ class Sine(AbstractSignal):
     kind = "sine"
     smooth = True
 
-    amplitude: Real = Number("{signal}").field()
+    amplitude: Real = Number("{signal}").field(tolerance_factor=1.03)
     frequency: Real = Number("Hz", at_least=0).field()
     phase: Real = Number("rad").field(0.0)
     offset: Real = Number("{signal}").field(0.0)
@@ -95,7 +95,7 @@ class Step(AbstractSignal):
 
     kind = "step"
 
-    amplitude: Real = Number("{signal}").field()
+    amplitude: Real = Number("{signal}").field(tolerance_factor=1.03)
     start: Real = Number("s").field()
     duration: Real | None = Number("s", above=0).field(None)
 
@@ -125,7 +125,7 @@ class Pulses(AbstractSignal):
 
     kind = "pulses"
 
-    amplitude: Real = Number("{signal}").field(1.0)
+    amplitude: Real = Number("{signal}").field(1.0, tolerance_factor=1.03)
     period: Real = Number("s", above=0).field()
     start: Real = Number("s").field(0.0)
     duration: Real = Number("s", above=0).field()

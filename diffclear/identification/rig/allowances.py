@@ -2,8 +2,12 @@
 
 Each range holds 95 % of a normal prior. They are those of careful workshop practice and of
 catalogue sensors, and scale with the model's own values and with the recording.
+
+A tolerance that is a plain factor is declared with its field, as a `tolerance_factor`. This file
+has those that depend on more than the field's own value.
 """
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,52 +15,26 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _keys
-from ..._errors import InputError
+from ..._errors import InputError, located
 from ..._fields import Axis
 from ..._part import Part
 from ...laws.contact import AbstractContact, AbstractHysteresisContact
 from ...laws.friction import AbstractFriction
 from ...mechanism.algebra import direction, norm, vector
-from ...mechanism.beams.beam import Beam
 from ...mechanism.body import Body
 from ...mechanism.carried import carried_by_joints, contact_masses
-from ...mechanism.forces import AbstractTimedForce, Spring
 from ...mechanism.joints.axis import AbstractAxisJoint
 from ...mechanism.joints.hinge import AbstractHinge
-from ...mechanism.joints.latch import Latch
-from ...mechanism.joints.oil import Oil
 from ...mechanism.joints.transmission import AbstractTransmission
 from ...mechanism.measured import Measured
 from ...mechanism.mechanism import Mechanism
-from ...mechanism.sensors import AbstractBodySensor, AbstractSensor, Accelerometer, Encoder, Gyro
-from ...mechanism.signals import AbstractSignal, Sine
-from ..priors import Prior, prior_about, prior_between
+from ...mechanism.sensors import AbstractBodySensor, Accelerometer, Encoder, Gyro
+from ...mechanism.signals import Sine
+from ..priors import Prior, factors_of, prior_about, prior_between
 from ..study import Study
 from .inertias import deformation_priors, uncertain_bodies
 from .kinds import FaultKind
 from .timing import CLOCK, PHASE
-
-_FACTORS: dict[type, dict[str, float]] = {
-    Body: {"mass": 1.05, "inertia": 1.05, "center_of_mass": 1.01},
-    Beam: {"bending_stiffness": 1.2, "torsional_stiffness": 1.2, "damping_ratio": 3.0},
-    Oil: {"viscosity": 2.0},
-    Latch: {"stiffness": 3.0},
-    AbstractContact: {"stiffness": 10.0, "youngs_modulus": 10.0, "damping": 3.0},
-    AbstractFriction: {"dynamic": 3.0, "slip_speed": 1.4},
-    AbstractTransmission: {
-        **{"mesh_stiffness": 5.0, "rotor_inertia": 1.1},
-        **{"damping": 1.2, "friction_torque": 1.5},
-    },
-    AbstractAxisJoint: {
-        **{"stiffness": 1.05, "damping": 1.2, "drag": 1.2, "rotor_inertia": 1.1},
-        **{"friction_torque": 1.5, "friction_force": 1.5},
-    },
-    Spring: {"stiffness": 1.05, "damping": 1.2},
-    AbstractSensor: {"resonance": 1.2, "resonance_damping": 3.0},
-    AbstractTimedForce: {"value": 1.03},
-    AbstractSignal: {"amplitude": 1.03},
-}
-"""The factor by which each field of each kind of part may be larger or smaller."""
 
 _BODY_TERMS = 20
 """The freedoms that all the bodies in space share. The first of each is its density."""
@@ -236,7 +214,7 @@ def _whole_bodies(study: Study) -> dict[str, float]:
     mechanism = study.mechanism
     if mechanism.planar:
         return {}
-    tolerance = {"bodies.*": {"factor": _FACTORS[Body]["mass"]}}
+    tolerance = {"bodies.*": {"factor": _tolerance_factors(Body)["mass"]}}
     factors = uncertain_bodies(mechanism, tolerance, [*study.parameters, *study.priors()])
     return {n: f for n, f in factors.items() if isinstance(mechanism.bodies[n].inertia, tuple)}
 
@@ -302,18 +280,40 @@ def _up_to(most: float) -> Prior:
     return Prior(0.0, 0.0, most, False, (0.0, 1.5 * most))
 
 
+def _tolerance_factors(kind: type[Part]) -> dict[str, float]:
+    """Return the `tolerance_factor` of each field that has one.
+
+    A field of a user's law that says nothing of it has that of its namesake in the built-in laws.
+    """
+    built_in = {}
+    for family in (AbstractContact, AbstractFriction):
+        if issubclass(kind, family) and not kind.is_declared():
+            for law in family.members().values():
+                if law.is_declared():
+                    built_in |= _tolerance_factors(law)
+    factors = {}
+    for field in dataclasses.fields(kind):
+        factor = field.metadata.get("tolerance_factor", built_in.get(field.name))
+        if factor is not None:
+            with located(f"{kind.__name__}.{field.name}"):
+                _, factors[field.name] = factors_of({"factor": factor})
+    return factors
+
+
 def _by_factors(part: Part) -> Iterator[tuple[str, Prior]]:
-    """Yield the prior of each number of a part that `_FACTORS` covers, by its key in that part."""
-    factors = next((table for kind, table in _FACTORS.items() if isinstance(part, kind)), {})
+    """Yield the prior of each number that has a `tolerance_factor`, by its key in the part."""
+    factors = _tolerance_factors(type(part))
     for key, entry in _keys.own_entries(part):
-        factor = factors.get(key.partition(".")[0])
-        if factor and not entry.is_array and entry.value:
-            value = float(entry.value)
-            lower, upper = sorted((value / factor, value * factor))
-            try:
-                yield key, prior_between(part, key, lower, value, upper, by_ratio=value > 0)
-            except InputError:
-                continue  # Another field rules that range out, as static friction does dynamic.
+        field = key.partition(".")[0]  # A vector's components share its factor.
+        if field not in factors or entry.is_array or not entry.value:
+            continue
+        value = float(entry.value)
+        lower, upper = sorted((value / factors[field], value * factors[field]))
+        try:
+            prior = prior_between(part, key, lower, value, upper, by_ratio=value > 0)
+        except InputError:
+            continue  # Another field rules that range out, as static friction does dynamic.
+        yield key, prior
 
 
 def _of_contact(part: Part) -> Iterator[tuple[str, Prior]]:

@@ -39,9 +39,11 @@ class Beam(Part):
 
     length: Real = Number("m", above=0).field()
     axis: str = Text(("x", "y", "z", "-x", "-y", "-z")).field("x")
-    bending_stiffness: Real | tuple[Real, Real] = NumberOrPair("N m^2", above=0).field()
-    damping_ratio: Real | None = Number(at_least=0, at_most=1).field(None)
-    torsional_stiffness: Real | None = Number("N m^2", above=0).field(None)
+    bending_stiffness: Real | tuple[Real, Real] = NumberOrPair("N m^2", above=0).field(
+        tolerance_factor=1.2
+    )
+    damping_ratio: Real | None = Number(at_least=0, at_most=1).field(None, tolerance_factor=3.0)
+    torsional_stiffness: Real | None = Number("N m^2", above=0).field(None, tolerance_factor=1.2)
     axial_stiffness: Real | None = Number("N", above=0).field(None)
     cells: int | None = Count().field(None)
     bends: str | None = Text(("plane", "space")).field(None)

@@ -185,15 +185,19 @@ class AbstractSlide(AbstractAxisJoint):
 
     friction_field = "friction_force"
 
-    stiffness: Real | None = Number("N/m", at_least=0).field(None)
+    stiffness: Real | None = Number("N/m", at_least=0).field(None, tolerance_factor=1.05)
     rest_position: Real = Number("m").field(0.0)
-    damping: Real | None = Number("N s/m", at_least=0).field(None)
-    drag: Real | None = Number("N s^2/m^2", at_least=0).field(None)
-    friction_force: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N").field(None)
+    damping: Real | None = Number("N s/m", at_least=0).field(None, tolerance_factor=1.2)
+    drag: Real | None = Number("N s^2/m^2", at_least=0).field(None, tolerance_factor=1.2)
+    friction_force: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N").field(
+        None, tolerance_factor=1.5
+    )
     friction_speed: Real | None = Number("m/s", above=0).field(None)
     speed: Real | OrDict[Measured | None] = speed_field("m/s")
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="m").field(None)
-    rotor_inertia: Real | None = Number("kg", at_least=0, role=Role.INERTIA).field(None)
+    rotor_inertia: Real | None = Number("kg", at_least=0, role=Role.INERTIA).field(
+        None, tolerance_factor=1.1
+    )
     mimic: OrDict[Mimic | None] = Nested(Mimic, signal="m").field(None)
 
     def rest(self) -> Real:

@@ -1,6 +1,7 @@
 """Joints with one coordinate, whose kinematics the user gives."""
 
 from collections.abc import Iterator, Sequence
+from types import MethodType
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..._errors import InputError, require_signature
@@ -39,8 +40,12 @@ class AbstractCustomJoint(AbstractHinge):
         def pose(self, angle: Real) -> ShiftAndTurn: ...
 
     def __check_init__(self) -> None:
-        if hasattr(self, "pose"):
-            require_signature(self.pose, ("angle",), "pose")
+        pose = getattr(self, "pose", None)
+        if pose is None:
+            return
+        if hasattr(pose, "__func__"):  # equinox's bound methods hide their signatures.
+            pose = MethodType(pose.__func__, self)
+        require_signature(pose, ("angle",), "pose")
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()

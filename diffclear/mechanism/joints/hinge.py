@@ -57,18 +57,20 @@ class AbstractHinge(AbstractAxisJoint):
 
     friction_field = "friction_torque"
 
-    stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
+    stiffness: Real | None = Number("N m/rad", at_least=0).field(None, tolerance_factor=1.05)
     rest_angle: Real = Number("rad").field(0.0)
-    damping: Real | None = Number("N m s/rad", at_least=0).field(None)
-    drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None)
+    damping: Real | None = Number("N m s/rad", at_least=0).field(None, tolerance_factor=1.2)
+    drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None, tolerance_factor=1.2)
     friction_torque: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N m").field(
-        None
+        None, tolerance_factor=1.5
     )
     friction_speed: Real | None = Number("rad/s", above=0).field(None)
     speed: Real | OrDict[Measured | None] = speed_field("rad/s")
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
     ripple: OptionalSeries = Series().field(None)
-    rotor_inertia: Real | None = Number("kg m^2", at_least=0, role=Role.INERTIA).field(None)
+    rotor_inertia: Real | None = Number("kg m^2", at_least=0, role=Role.INERTIA).field(
+        None, tolerance_factor=1.1
+    )
     mimic: OrDict[Mimic | None] = Nested(Mimic, signal="rad").field(None)
     latch: OrDict[Latch | None] = Nested(Latch).field(None)
 

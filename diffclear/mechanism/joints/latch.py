@@ -33,7 +33,7 @@ class Latch(Part):
     """
 
     angle: Real = Number("rad").field()
-    stiffness: Real = Number("N m/rad", above=0).field()
+    stiffness: Real = Number("N m/rad", above=0).field(tolerance_factor=3.0)
     play: Real = Number("rad", at_least=0).field(0.0)
     restitution: Real = Number(above=0, at_most=1).field(0.5)
     direction: str | None = Text(("rising", "falling")).field(None)

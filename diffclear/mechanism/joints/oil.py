@@ -83,7 +83,7 @@ class Oil(Part):
     """
 
     film: str = Text(("finite", "short", "long")).field("finite")
-    viscosity: Real = Number("Pa s", above=0).field()
+    viscosity: Real = Number("Pa s", above=0).field(tolerance_factor=2.0)
     length: Real = Number("m", above=0).field()
     cavitation: bool = Flag().field(True)
     roughness: Real | None = Number("m", at_least=0).field(None)

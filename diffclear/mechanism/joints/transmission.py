@@ -85,6 +85,9 @@ class AbstractTransmission(AbstractHinge):
     child_at: None = derived()
     child_rotation: None = derived()
     mimic: None = derived()
+    # Unlike a hinge's, these two have no tolerance in a fit.
+    stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
+    drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None)
 
     joint: str = Text().field()
     coupling: Mapping[str, Real] = NamedNumbers().field({})
@@ -349,7 +352,7 @@ class Gear(AbstractTransmission):
     ratio: Real = Number().field(1.0)
     offset: Real | None = Number("rad").field(None)
     backlash: Real | None = Number("rad", at_least=0, role=Role.PLAY).field(None)
-    mesh_stiffness: Real | None = Number("N m/rad", above=0).field(None)
+    mesh_stiffness: Real | None = Number("N m/rad", above=0).field(None, tolerance_factor=5.0)
     mesh_damping: Real | None = Number("N m s/rad", at_least=0).field(None)
     mesh_dissipation: Real | None = Number("s/rad", at_least=0).field(None)
     mesh_stiffening: Real | None = Number("1/(N m)", at_least=0).field(None)
@@ -398,7 +401,7 @@ class Screw(AbstractTransmission):
     lead: Real = Number("m").field()
     offset: Real | None = Number("m").field(None)
     backlash: Real | None = Number("m", at_least=0, role=Role.PLAY).field(None)
-    mesh_stiffness: Real | None = Number("N/m", above=0).field(None)
+    mesh_stiffness: Real | None = Number("N/m", above=0).field(None, tolerance_factor=5.0)
     mesh_damping: Real | None = Number("N s/m", at_least=0).field(None)
     mesh_dissipation: Real | None = Number("s/m", at_least=0).field(None)
     mesh_stiffening: Real | None = Number("1/N", at_least=0).field(None)
