@@ -41,7 +41,8 @@ class DahlFriction(AbstractFriction):
     stiffness: Real = Number("1/m", above=0).field()
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
-        speed, limit = length(slip), self.deflection_scale()
+        speed = length(slip)
+        limit = self.deflection_scale()
         return Resistance(
             tuple(self.stiffness * bent for bent in deflection),
             tuple(bristle_rate(*pair, speed, limit) for pair in zip(slip, deflection, strict=True)),
@@ -86,7 +87,9 @@ class LuGreFriction(AbstractFriction):
     viscous: Real = Number("s/m", at_least=0).field(0.0)
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
-        speed, coefficients, rates = length(slip), [], []
+        speed = length(slip)
+        coefficients = []
+        rates = []
         limit = self._level(speed) / self.stiffness
         for sliding, bent in zip(slip, deflection, strict=True):
             rates.append(bristle_rate(sliding, bent, speed, limit))

@@ -196,7 +196,8 @@ class AbstractHysteresisContact(AbstractContact):
 
         def force(penetration: Real, rate: Real, impact_speed: Real) -> Real:
             depth = self.rounded(penetration)
-            spring, speed = elastic_force(depth), self.reference_speed
+            spring = elastic_force(depth)
+            speed = self.reference_speed
             if speed is None:
                 speed = jnp.maximum(impact_speed, self._least_speed(spring * depth, curvature.mass))
             damping = factor * rate / speed
@@ -247,7 +248,8 @@ class AbstractMaterialContact(AbstractHysteresisContact):
     def modulus(self) -> Real:
         """Return the combined modulus E* (Pa) of the two materials."""
         modulus = ensured(self.youngs_modulus)
-        other_modulus, other_ratio = self.journal_youngs_modulus, self.journal_poisson_ratio
+        other_modulus = self.journal_youngs_modulus
+        other_ratio = self.journal_poisson_ratio
         return elastic.contact_modulus(
             modulus,
             self.poisson_ratio,
@@ -326,7 +328,8 @@ class Liu(AbstractMaterialContact):
     length: Real = Number("m", above=0).field()
 
     def elastic_law(self, curvature: Curvature) -> Callable[[Real], Real]:
-        modulus, clearance = self.modulus(), ensured(curvature.clearance)
+        modulus = self.modulus()
+        clearance = ensured(curvature.clearance)
         return lambda penetration: elastic.liu_force(penetration, modulus, clearance, self.length)
 
 

@@ -21,7 +21,8 @@ def _coefficients(
     """Compute the friction in each direction, from a slip and a creep in units of their limits."""
     speed = length(slip)
     fallen = (1 + odd_step(2 * (speed - 1) / (_SLIDING - 1) - 1, shape)) / 2
-    level, grip = static + (dynamic - static) * fallen, static * (1 - odd_step(speed, shape))
+    level = static + (dynamic - static) * fallen
+    grip = static * (1 - odd_step(speed, shape))
     sliding = along(lambda x: level * odd_step(x, shape), slip)
     holding = along(lambda x: grip * odd_step(x, shape), creep)
     return tuple(a + b for a, b in zip(sliding, holding, strict=True))
@@ -95,7 +96,8 @@ class StictionFriction(AbstractFriction):
         coefficients = _coefficients(relative_slip, creep, static, dynamic, self.shape)
         # The creep stops growing as sliding begins, and just past its limit. Both ends are
         # rounded where the force does not feel them, since a jump would spoil the gradients.
-        creeping, size = 1 - cubic_step(length(relative_slip), 1.0, _SLIDING), length(creep)
+        creeping = 1 - cubic_step(length(relative_slip), 1.0, _SLIDING)
+        size = length(creep)
         outward = jnp.maximum(sum(a * b for a, b in zip(slip, creep, strict=True)), 0.0)
         blocked = cubic_step(size, 1.0, 1.05) * outward / jnp.maximum(size, 1.0) ** 2
         rates = (creeping * (a - blocked * b) for a, b in zip(slip, creep, strict=True))

@@ -266,16 +266,19 @@ def quaternion(rotation_vector: Vec) -> tuple[Real, ...]:
 
 def rotation_vector(quaternion: Sequence[Real]) -> Vec:
     """Convert a quaternion of any length to the shortest rotation vector."""
-    scalar, part = quaternion[0], Vec(quaternion[1:])
+    scalar = quaternion[0]
+    part = Vec(quaternion[1:])
     square = part @ part
     small = square < 1e-8 * scalar**2
-    size, safe = jnp.sqrt(jnp.where(small, 1.0, square)), jnp.where(small, scalar, 1.0)
+    size = jnp.sqrt(jnp.where(small, 1.0, square))
+    safe = jnp.where(small, scalar, 1.0)
     half_angle = jnp.where(scalar < 0, -1.0, 1.0) * jnp.arctan2(size, jnp.abs(scalar))
     return part * (2 * jnp.where(small, (1 - square / (3 * safe**2)) / safe, half_angle / size))
 
 
 def rotation_of(quaternion: tuple[Real, ...]) -> Mat:
     """Convert a quaternion to a rotation matrix. Drift in its norm has no effect."""
-    scalar, part = quaternion[0], Vec(quaternion[1:])
+    scalar = quaternion[0]
+    part = Vec(quaternion[1:])
     cross = skew(part)
     return IDENTITY + (cross * scalar + cross.compose(cross)) * (2 / (scalar**2 + part @ part))

@@ -55,7 +55,8 @@ class Band(eqx.Module):
         A filtered sample is NaN where too much of its support is missing.
         """
         present = np.isfinite(values)
-        places, values = (times[present] - at[0]) / self.spacing, values[present]
+        places = (times[present] - at[0]) / self.spacing
+        values = values[present]
         sums, weights = np.zeros((2, len(at)))
         for shift in range(1 - _REACH, 1 + _REACH):
             slots = np.floor(places).astype(int) + shift

@@ -29,7 +29,8 @@ from .beams.beam import Beam
 
 GROUND = "ground"
 
-_LEAST_SPREAD, _MOST_SPREAD = 0.03, 0.85
+_LEAST_SPREAD = 0.03
+_MOST_SPREAD = 0.85
 """The variance of a beam's mass along it: in squared lengths, and as a share of that which lumps at
 its ends would have. Beyond these, some piece would be so light as to stall the solver."""
 _TWO_DIGITS = 0.05
@@ -161,7 +162,8 @@ class Body(Part):
         deformation = ensured(self.deformation)
         heavier, *stretch, xy, xz, yz = (deformation[index] for index in range(7))
         x, y, z = map(jnp.exp, stretch)
-        strain, tensor = Mat(((x, xy, xz), (0.0, y, yz), (0.0, 0.0, z))), self.inertia_tensor()
+        strain = Mat(((x, xy, xz), (0.0, y, yz), (0.0, 0.0, z)))
+        tensor = self.inertia_tensor()
         moments = IDENTITY * (tensor.trace() / 2) + tensor * -1.0
         centre = vector(self.center_of_mass)
         size = root(moments.trace() / jnp.where(self.mass > 0, self.mass, 1.0) + centre @ centre)
@@ -181,7 +183,8 @@ class Body(Part):
     def inertia_tensor(self) -> Mat:
         """Return the inertia tensor (kg m^2) about the centre of mass, in the body's axes."""
         if self.inertia is None and self.beam is not None:
-            moment, across = self.mass * self.beam.length**2 / 12, self.beam.across()
+            moment = self.mass * self.beam.length**2 / 12
+            across = self.beam.across()
             return Mat(
                 row * (moment if i in across else 0.0) for i, row in enumerate(IDENTITY.rows)
             )

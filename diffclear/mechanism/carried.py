@@ -27,7 +27,8 @@ class Carried(NamedTuple):
 
 def carried_by_joints(mechanism: "Mechanism") -> dict[str, Carried]:
     """Estimate what each joint moves: all beyond it, or the whole of its loop, and any rotor."""
-    joints, topology = mechanism.joints, mechanism.topology()
+    joints = mechanism.joints
+    topology = mechanism.topology()
     holder = {joints[name].child: name for name in topology.tree}
     carried = {}
     for name in topology.tree:
@@ -55,7 +56,8 @@ def carried_by_joints(mechanism: "Mechanism") -> dict[str, Carried]:
 
     carried = {name: with_rotor(name, joints[name].armature()) for name in carried}
     for name, shaft in transmissions(joints).items():
-        square, reflected = shaft.reduction() ** 2, 0.0
+        square = shaft.reduction() ** 2
+        reflected = 0.0
         if not shaft.is_elastic:
             reflected = carried[shaft.joint].along(shaft.output_effort) / square
             carried[shaft.joint] = with_rotor(shaft.joint, mul(shaft.armature(), square))
@@ -65,7 +67,9 @@ def carried_by_joints(mechanism: "Mechanism") -> dict[str, Carried]:
 
 def contact_masses(mechanism: "Mechanism") -> dict[str, Real]:
     """Estimate the mass (kg) that an impact stops at each interface, by the interface's key."""
-    carried, joints, masses = carried_by_joints(mechanism), mechanism.joints, {}
+    carried = carried_by_joints(mechanism)
+    joints = mechanism.joints
+    masses = {}
     for name, joint in joints.items():
         for prefix, interface in joint.interfaces().items():
             mass, moment = carried[name]

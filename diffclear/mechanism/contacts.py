@@ -98,7 +98,8 @@ class AbstractPlaneContact(Part):
         return Interface(self.contact, self.friction, touches, curvature=self.curvature())
 
     def _touches(self, planar: bool, frames: Mapping[str, Frame]) -> list[ContactGeometry]:
-        body, plane = frames[self.body], frames[self.plane_body]
+        body = frames[self.body]
+        plane = frames[self.plane_body]
         toward = self.direction
         if toward is None and isinstance(self.normal, Axis):
             toward = Axis(int(self.normal.index == 0), 1.0)

@@ -150,7 +150,8 @@ def _interpolate(points: _Points, closed: bool) -> tuple[Samples, _Polynomials]:
     """Solve for a spline's knots and coefficients, with one more piece beyond each end."""
     xp = jnp if is_traced(points) else np
     chords = xp.sqrt(((points[1:] - points[:-1]) ** 2).sum(axis=1))
-    count, unit = len(chords), chords.mean()
+    count = len(chords)
+    unit = chords.mean()
     # The value and derivatives of a piece at its start and at its end, from its coefficients.
     start = np.diag(np.diag(_FALLING))
     end = _FALLING[None] * (chords / unit)[:, None, None] ** _POWERS[None]

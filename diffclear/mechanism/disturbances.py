@@ -41,7 +41,9 @@ class Wander(NamedTuple):
     def drive(self, joint: AbstractJoint, time: Real) -> Drive:
         """Return the joint's prescribed motion on the wandering clock."""
         rate = jnp.pi / self.duration
-        clock, pace, change = time, 1.0, 0.0
+        clock = time
+        pace = 1.0
+        change = 0.0
         waves = _harmonics(rate * (time - self.start), len(self.coefficients))
         for order, (share, (cos, sin)) in enumerate(zip(self.coefficients, waves, strict=True), 1):
             clock += share / (order * rate) * sin
@@ -82,7 +84,8 @@ class Grease(NamedTuple):
     """The drag (N s/m) anywhere in the gap, and the further one of squeezing at the wall."""
 
     def efforts(self, joint: AbstractJoint, state: JointState) -> Vec:
-        drag, squeeze = self.coefficients[0], self.coefficients[1]
+        drag = self.coefficients[0]
+        squeeze = self.coefficients[1]
         efforts: list[Real] = [0.0] * len(state.velocity)
         for motion, positions, velocities in slices(joint.motions()):
             if motion.kind == ECCENTRICITY and motion.play is not None:

@@ -154,7 +154,8 @@ class AbstractLink(AbstractStatelessForce):
 
     def ends(self, frames: Frames) -> tuple[Point, Point, Vec]:
         """Return the two points, and the vector from the first to the other in world axes."""
-        near, far = frames.point(self.body, self.at), frames.point(self.other_body, self.other_at)
+        near = frames.point(self.body, self.at)
+        far = frames.point(self.other_body, self.other_at)
         return near, far, far.position - near.position
 
 

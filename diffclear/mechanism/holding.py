@@ -43,7 +43,8 @@ def default_friction_speeds(mechanism: "Mechanism") -> dict[str, Real]:
 
 def _logged_top_speeds(mechanism: "Mechanism") -> dict[str, Real]:
     """Return the greatest speed of each joint that follows logged motions, or through gears."""
-    ties, speeds = mechanism.ties(), {}
+    ties = mechanism.ties()
+    speeds = {}
     for name in ties.driven:
         motion = getattr(mechanism.joints[name], "motion", None)
         if isinstance(motion, Measured) and motion.knots is not None:

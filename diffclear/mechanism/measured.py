@@ -172,7 +172,8 @@ def _smoothed(times: np.ndarray, levels: np.ndarray, cutoff: float) -> np.ndarra
         return scipy.interpolate.CubicSpline(middles, knots, bc_type="natural")(times)
     penalty = (2 * np.pi * cutoff * spacing) ** -4
     gaps = np.diff(times) / spacing
-    before, after = gaps[:-1], gaps[1:]
+    before = gaps[:-1]
+    after = gaps[1:]
     weights = [1 / before, -1 / before - 1 / after, 1 / after]
     bends = scipy.sparse.diags_array(weights, offsets=[0, 1, 2], shape=(len(after), len(times)))
     # The spline's second derivatives at the inner samples solve a system of five diagonals.

@@ -219,11 +219,13 @@ class Mechanism(Part):
 
         Sensors of what has gone, such as an eccentricity, are left out.
         """
-        whole, joints = self.unshared(), {}
+        whole = self.unshared()
+        joints = {}
         for name, joint in whole.joints.items():
             with located(f"joints.{name}"):
                 joints[name] = joint.without_play().without_backlash()
-        ideal, sensors = whole._with_fields(joints=joints, sensors={}), {}
+        ideal = whole._with_fields(joints=joints, sensors={})
+        sensors = {}
         for name, sensor in self.sensors.items():
             with contextlib.suppress(InputError):
                 sensor.si_unit(ideal)

@@ -85,7 +85,8 @@ class Frames(dict[str, Frame]):
 
     def point(self, body: str, at: Iterable[Real] | None = None) -> Point:
         """Return the point `at` (m) in the frame of `body`, which is by default its origin."""
-        local, weights = vector(at), [(body, 1.0)]
+        local = vector(at)
+        weights = [(body, 1.0)]
         if chain := self.chains.get(body):
             weights = zip(chain.pieces, chain.weights(local @ Vec(chain.axis)), strict=False)
         return Point(tuple(Share(n, w, self[n], self[n].arm(local)) for n, w in weights))

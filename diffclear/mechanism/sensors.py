@@ -40,7 +40,8 @@ def _second_order_rates(
     Its `state` is the output's slope divided by the angular frequency, and then the output. Its
     input is `level`.
     """
-    speed, (slope, output) = 2 * math.pi * frequency, state
+    speed = 2 * math.pi * frequency
+    slope, output = state
     return speed * (level - output - 2 * ratio * slope), speed * slope
 
 
@@ -125,7 +126,8 @@ class AbstractSensor(AbstractStatefulPart):
         return mount | ({} if self.lowpass is None else {"lowpass": self.settled(level)})
 
     def rates(self, now: Snapshot, states: States) -> States:
-        level, rates = self.quantity(now), {}
+        level = self.quantity(now)
+        rates = {}
         if self.resonance is not None:
             ratio = _MOUNT_DAMPING if self.resonance_damping is None else self.resonance_damping
             rates["resonance"] = _second_order_rates(
@@ -153,10 +155,12 @@ class AbstractSensor(AbstractStatefulPart):
         It has a first-order section if the order is odd, and then second-order ones.
         """
         cutoff = ensured(self.lowpass)
-        speed, order = 2 * math.pi * cutoff, self.lowpass_order
+        speed = 2 * math.pi * cutoff
+        order = self.lowpass_order
         if order % 2:
             yield speed * (level - state[0])
-            level, state = state[0], state[1:]
+            level = state[0]
+            state = state[1:]
         for section, pair in enumerate(zip(state[::2], state[1::2], strict=True)):
             ratio = math.sin((2 * section + 1) * math.pi / (2 * order))
             yield from _second_order_rates(cutoff, ratio, pair, level)

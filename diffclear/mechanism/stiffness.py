@@ -59,7 +59,8 @@ def is_stiff(mechanism: "Mechanism", before: bool | None) -> bool:
 
 def _kept_moving(mechanism: "Mechanism") -> set[str]:
     """Name the joints that cannot stick: those prescribed, or in a loop that a crank turns."""
-    joints, ties = mechanism.joints, mechanism.ties()
+    joints = mechanism.joints
+    ties = mechanism.ties()
     steady = {name for name in ties.driven if joints[name].steady_speed() is not None}
     steady |= {shaft.joint for n in steady if isinstance(shaft := joints[n], AbstractTransmission)}
     loops = [group for group in coupled_joints(mechanism.topology(), joints) if steady & {*group}]

@@ -22,7 +22,8 @@ class Topology(NamedTuple):
 def topology(bodies: Collection[str], joints: Mapping[str, AbstractJoint]) -> Topology:
     """Grow a spanning tree from the ground, hanging each body from the first joint to reach it."""
     joints = {name: joint for name, joint in joints.items() if joint.holds_body}
-    held, count = {GROUND: ""}, 0
+    held = {GROUND: ""}
+    count = 0
     while count < len(held):
         count = len(held)
         for name, joint in joints.items():

@@ -44,14 +44,16 @@ _IMPACT_MASS = 10.0
 """The factor within which the mass that an impact stops is known. It varies with the pose."""
 _MESH_DAMPING = 3.0
 """A gear's flanks may have up to so many times the model's damping."""
-_HYSTERESIS, _HYSTERESIS_GROWTH = 0.05, 0.2
+_HYSTERESIS = 0.05
+_HYSTERESIS_GROWTH = 0.2
 """A rated gear to which the model gives no hysteresis may have these shares of its rating, and of
 its load."""
 _FRICTION = 0.15
 """The largest coefficient of friction in a joint with play to which the model gives none."""
 _LOSS_FACTOR = 0.1
 """A hinge that has no losses in the model may have this share of its inertia's, as viscosity."""
-_RIPPLE, _HARMONICS = 0.01, 3
+_RIPPLE = 0.01
+_HARMONICS = 3
 """A steady drive's speed may ripple by this share, in each of so many harmonics of its turn."""
 _GAIN = 0.02
 """The share by which the gain of a sensor, or of a measured force, may be off."""

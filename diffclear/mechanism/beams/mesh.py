@@ -24,7 +24,9 @@ from .beam import MOST_CELLS, Beam
 if TYPE_CHECKING:
     from ..mechanism import Mechanism
 
-_OVERHANG, _SUPPORTED, _CLAMPED = 6, 8, 16
+_OVERHANG = 6
+_SUPPORTED = 8
+_CLAMPED = 16
 """The cells that put the sag and first frequency of a span within 2 %: one with a free end, one
 between two supports, and one between two that also hold its slope."""
 
@@ -83,13 +85,16 @@ def on_beam(place: Real, length: Real) -> Real:
 
 def meshes(mechanism: "Mechanism") -> tuple[Mesh, ...]:
     """Cut each beam. Where the geometry is traced, keep the cuts that the mechanism had before."""
-    cut, before = [], {mesh.body: mesh for mesh in mechanism.meshes}
+    cut = []
+    before = {mesh.body: mesh for mesh in mechanism.meshes}
     for name, beam in beams(mechanism).items():
-        attached, old = attachments(mechanism, name), before.get(name)
+        attached = attachments(mechanism, name)
+        old = before.get(name)
         if not any(map(is_traced, (beam.length, *(end.place for end in attached)))):
             cells, nodes = _cut(mechanism, beam, attached)
         elif old is not None and len(old.nodes) == len(attached):
-            cells, nodes = old.cells, old.nodes
+            cells = old.cells
+            nodes = old.nodes
         else:
             raise InputError(
                 "cannot be cut into cells while it, or the place of a joint on it, is traced. "
@@ -127,14 +132,16 @@ def _cut(
     """Choose the number of cells, and the node of each attachment."""
     places = [float(np.clip(end.place / beam.length, 0.0, 1.0)) for end in attached]
     cells = beam.cells or _default_cells(mechanism, attached, places)
-    stations, near = [0.0], _SAME_NODE / cells
+    stations = [0.0]
+    near = _SAME_NODE / cells
     for place in sorted(places):
         stations += [place] if stations[-1] + near < place < 1 - near else []
     spans = np.diff([*stations, 1.0])
     counts = np.ones(len(spans), dtype=int)
     while counts.sum() < cells or np.max(spans / counts) * counts.sum() > 2:
         counts[np.argmax(np.round(spans / counts, 9))] += 1
-    nodes, stations = np.cumsum([0, *counts]), np.array([*stations, 1.0])
+    nodes = np.cumsum([0, *counts])
+    stations = np.array([*stations, 1.0])
     return int(nodes[-1]), tuple(int(nodes[np.argmin(abs(stations - place))]) for place in places)
 
 
@@ -170,7 +177,8 @@ def roller_cells(mechanism: "Mechanism", mesh: Mesh) -> set[int]:
     A span that cannot stretch could not bend there at all. So it is simply supported, as in the
     linear theory of beams, unless it has an `axial_stiffness`.
     """
-    beam, joints = beams(mechanism)[mesh.body], mechanism.joints
+    beam = beams(mechanism)[mesh.body]
+    joints = mechanism.joints
     if beam.axial_stiffness is not None:
         return set()
     held: dict[str, set[int]] = {}
@@ -211,8 +219,10 @@ def mesh_requirements(mechanism: "Mechanism") -> Iterator[Requirement]:
         return
     problem = "has moved too far for the beam's cells. Build the mechanism anew with this value."
     for mesh in mechanism.meshes:
-        beam, key = beams(mechanism)[mesh.body], f"bodies.{mesh.body}.beam"
-        places, cell = node_places(mechanism, mesh), beam.length / mesh.cells
+        beam = beams(mechanism)[mesh.body]
+        key = f"bodies.{mesh.body}.beam"
+        places = node_places(mechanism, mesh)
+        cell = beam.length / mesh.cells
         yield Requirement(key, (places[0] < cell) & (places[-1] > beam.length - cell), problem)
         for first, last in itertools.pairwise(places):
             yield Requirement(key, (last > first) & (last - first < 3 * cell), problem)

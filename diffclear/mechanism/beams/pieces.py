@@ -79,20 +79,26 @@ def in_pieces(mechanism: "Mechanism") -> dict[str, object]:
 
     The piece at a beam's origin keeps the body's name.
     """
-    bodies, chains, flexures = dict(mechanism.bodies), {}, {}
+    bodies = dict(mechanism.bodies)
+    chains = {}
+    flexures = {}
     parts = {"joints": dict(mechanism.joints), "contacts": dict(mechanism.contacts)}
     tree = mechanism.topology().tree
     for mesh in mechanism.meshes:
-        name, beam, nodes = mesh.body, beams(mechanism)[mesh.body], node_places(mechanism, mesh)
+        name = mesh.body
+        beam = beams(mechanism)[mesh.body]
+        nodes = node_places(mechanism, mesh)
         pieces = (name, *(f"{name}⟨{index}⟩" for index in range(1, mesh.cells + 1)))
         cuts = [(first + last) / 2 for first, last in itertools.pairwise(nodes)]
         bodies |= dict(zip(pieces, _pieces(mechanism.bodies[name], beam, cuts), strict=True))
-        holder, root = "", 0
+        holder = ""
+        root = 0
         for node, end in zip(mesh.nodes, attachments(mechanism, name), strict=True):
             part = parts[end.group][end.name]
             parts[end.group][end.name] = dataclasses.replace(part, **{end.field: pieces[node]})
             if end.field == "child" and end.name in tree:
-                holder, root = end.name, node
+                holder = end.name
+                root = node
         rollers = roller_cells(mechanism, mesh)
         flexures[holder] = dict(_flexures(beam, mesh, pieces, nodes, root, rollers))
         chains[name] = Chain(
@@ -125,7 +131,8 @@ def _mass_moments(edges: Array, centre: Real, spread: Real) -> Array:
         return weights / jnp.sum(weights)
 
     def improve(_: int, slopes: tuple[Real, Real]) -> tuple[Real, Real]:
-        weights, (x, y) = masses(slopes), errors
+        weights = masses(slopes)
+        x, y = errors
         u, v, a, b, c = (jnp.sum(weights * term) for term in (x, y, x * x, x * y, y * y))
         determinant = a * c - b**2
         return slopes[0] - (c * u - b * v) / determinant, slopes[1] - (a * v - b * u) / determinant
@@ -139,14 +146,16 @@ def _mass_moments(edges: Array, centre: Real, spread: Real) -> Array:
 
 def _pieces(body: Body, beam: Beam, cuts: list[Real]) -> Iterator[Body]:
     """Yield the bodies between the `cuts` (m), which together have the body's mass and inertia."""
-    (centre, spread), tensor = body.lengthwise(beam), body.inertia_tensor().rows
+    centre, spread = body.lengthwise(beam)
+    tensor = body.inertia_tensor().rows
     edges = [0.0, *(cut / beam.length for cut in cuts), 1.0]
     if body.inertia is None and body.center_of_mass is None:
         rows = [(b - a, (a + b) / 2, (b - a) ** 2 / 12) for a, b in itertools.pairwise(edges)]
     else:
         entries = unstacked(_mass_moments(stacked(edges), centre, spread).ravel())
         rows = [entries[first : first + 3] for first in range(0, len(entries), 3)]
-    whole, aside = body.mass * beam.length**2, across(body.centre(), beam.along())
+    whole = body.mass * beam.length**2
+    aside = across(body.centre(), beam.along())
     has_products = isinstance(body.inertia, tuple) and len(body.inertia) == 6
     for share, mean, variance in rows:
         moments = [tensor[axis][axis] for axis in range(3)]

@@ -127,7 +127,8 @@ class AbstractAxisJoint(AbstractJoint):
         return Drive(*with_derivatives(ensured(self.motion), time))
 
     def passive(self, state: JointState) -> Vec:
-        stretch, speed = state.position[-1] - self.rest(), state.velocity[-1]
+        stretch = state.position[-1] - self.rest()
+        speed = state.velocity[-1]
         resistance = (
             0.0 if self.stiffness is None else self.stiffness * stretch,
             0.0 if self.damping is None else self.damping * speed,
@@ -145,9 +146,11 @@ class AbstractAxisJoint(AbstractJoint):
     def rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
         elements = list(self.bearing_rubs(position)) if super().has_friction() else []
         if (law := self.constant_friction()) is not None:
-            level, row = 1.0, unit_row(-1, len(self.freedom_motions()))
+            level = 1.0
+            row = unit_row(-1, len(self.freedom_motions()))
             if not (isinstance(law, AbstractFriction) or callable(law)):
-                level, law = law, TanhFriction(dynamic=1.0, slip_speed=self.rise_speed())
+                level = law
+                law = TanhFriction(dynamic=1.0, slip_speed=self.rise_speed())
             elements.append(FrictionElement(law, (row,), preload=level, field=self.friction_field))
         return elements
 

@@ -283,7 +283,8 @@ class AbstractJoint(AbstractStatefulPart):
 
     def requirements(self) -> Iterator[Requirement]:
         for name, stop in self.acting_stops().items():
-            key, known = f"stops.{name}", [n for m in self.motions() for n in m.names()]
+            key = f"stops.{name}"
+            known = [n for m in self.motions() for n in m.names()]
             problem = f"this joint has no such coordinate. {suggest(name, known)}"
             yield Requirement(key, name in known, problem)
             problem = "this coordinate's motion is prescribed, so nothing can stop it. Remove one."
@@ -334,7 +335,8 @@ class AbstractJoint(AbstractStatefulPart):
 
     def initial_state(self) -> JointState:
         """Return the coordinates and velocities with which the joint starts."""
-        position, velocity = [], []
+        position = []
+        velocity = []
         for motion in self.motions():
             position += motion.stored(self.initial_values(motion, motion.kind.position))
             velocity += self.initial_values(motion, motion.kind.velocity)

@@ -92,10 +92,12 @@ class General(AbstractJoint):
                 yield Requirement(key, acts, problem)
             for name in (kind.position, kind.velocity):
                 for index in {0, 1, 2} - set(self._free(kind.turns)):
-                    key, value = f"initial.{name}.{XYZ[index]}", getattr(self.initial, name)[index]
+                    key = f"initial.{name}.{XYZ[index]}"
+                    value = getattr(self.initial, name)[index]
                     yield Requirement(key, value == 0, "is locked, so it must be 0. Check `free`.")
         if self.friction is not None:
-            slides, turns = self._free(False), self._free(True)
+            slides = self._free(False)
+            turns = self._free(True)
             radial = {0, 1, 2} - set(slides) - set(turns if len(turns) == 1 else ())
             turns_under_load = len(turns) in (1, 3) and bool(radial)
             problem = (
@@ -111,7 +113,8 @@ class General(AbstractJoint):
                 yield Requirement("bearing_radius", turns_under_load, problem)
 
     def motions(self) -> tuple[Motion, ...]:
-        axes, motions = self._axes(), []
+        axes = self._axes()
+        motions = []
         for kind in (TRAVEL, ROTATION if len(self._free(True)) == 3 else ANGLE):
             if free := self._free(kind.turns):
                 components = tuple(XYZ[index] for index in free) if len(free) > 1 else ()
@@ -122,10 +125,8 @@ class General(AbstractJoint):
         efforts: list[Real] = []
         for motion, positions, velocities in slices(self.motions()):
             stiffness, damping, rest = (getattr(self, key) for key in _SPRINGS[motion.kind.turns])
-            moving, free = (
-                (state.position[positions], state.velocity[velocities]),
-                self._free(motion.kind.turns),
-            )
+            moving = (state.position[positions], state.velocity[velocities])
+            free = self._free(motion.kind.turns)
             efforts += spring_efforts(motion, *moving, (stiffness, damping, rest), free)
         return Vec(efforts)
 
@@ -136,7 +137,9 @@ class General(AbstractJoint):
     def rubs(self, position: Sequence[Real]) -> Iterator[FrictionElement]:
         if self.friction is None:
             return
-        axes, slides, turns = self._axes(), self._free(False), self._free(True)
+        axes = self._axes()
+        slides = self._free(False)
+        turns = self._free(True)
         held = [index for index in range(3) if index not in slides]
         if len(slides) == 1:
             yield FrictionElement(

@@ -107,7 +107,8 @@ class AbstractHinge(AbstractAxisJoint):
         angle, speed, acceleration = steady
         turn = cos, sin = jnp.cos(angle), jnp.sin(angle)
         for order in range(1, len(self.ripple) // 2 + 1):
-            even, odd = self.ripple[2 * order - 2], self.ripple[2 * order - 1]
+            even = self.ripple[2 * order - 2]
+            odd = self.ripple[2 * order - 1]
             quadrature = even * sin - odd * cos
             angle = angle + quadrature / order
             speed = speed + steady.velocity * (even * cos + odd * sin)
@@ -153,7 +154,8 @@ class AbstractHinge(AbstractAxisJoint):
         return ContactGeometry(travel * side, path * side, at=point)
 
     def _stop_touches(self, name: str, position: Sequence[Real]) -> list[ContactGeometry]:
-        stop, touches = self.stops[name], []
+        stop = self.stops[name]
+        touches = []
         if stop.at is None:
             return super()._stop_touches(name, position)
         for label, limit in stop.limits().items():

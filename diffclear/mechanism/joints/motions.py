@@ -90,7 +90,9 @@ class Motion(NamedTuple):
         """Compute the rate of the stored position."""
         if self.kind != ROTATION:
             return velocity
-        scalar, part, half_spin = position[0], Vec(position[1:]), Vec(velocity) * 0.5
+        scalar = position[0]
+        part = Vec(position[1:])
+        half_spin = Vec(velocity) * 0.5
         return (-(half_spin @ part), *(half_spin * scalar + half_spin.cross(part)))
 
     def coordinate_row(self, position: Sequence[Real], index: int) -> Vec:
@@ -148,11 +150,15 @@ def slices(motions: Sequence[Motion]) -> Iterator[tuple[Motion, slice, slice]]:
 
 def place(motions: Sequence[Motion], position: Sequence[Real]) -> Placement:
     """Compose the motions at this `position` into the child's pose and the joint's freedoms."""
-    freedoms, shift, rotation, angle = [], ZERO, IDENTITY, 0.0
+    freedoms = []
+    shift = ZERO
+    rotation = IDENTITY
+    angle = 0.0
     for motion, positions, _ in slices(motions):
         if motion.kind == ROTATION:
             freedoms += [Freedom(angular=axis) for axis in motion.axes]
-            axes, (scalar, *part) = Mat(motion.axes).transpose(), position[positions]
+            axes = Mat(motion.axes).transpose()
+            scalar, *part = position[positions]
             rotation = rotation_of((scalar, *(axes @ Vec(part))))
             continue
         for axis, coordinate in zip(motion.axes, position[positions], strict=True):

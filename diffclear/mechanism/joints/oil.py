@@ -42,10 +42,13 @@ def film_force(film: str, eccentricity: Vec, squeeze: Vec) -> Vec:
     if film == "long":
         v = (squeeze * 2.0 + eccentricity * (eccentricity @ squeeze)) * (1 / (2 + square))
     along = v * (1 / jnp.sqrt(v @ v + _SLOWEST**2))
-    a, b, s = eccentricity @ along, eccentricity @ _turned(along), jnp.sqrt(1 - square)
+    a = eccentricity @ along
+    b = eccentricity @ _turned(along)
+    s = jnp.sqrt(1 - square)
     arc = jnp.arctan2(s, -a) / s
     if film == "long":
-        direct, cross = 12 * (a + arc * (1 - b**2)) / s**2, 12 * b * (1 + a * arc) / s**2
+        direct = 12 * (a + arc * (1 - b**2)) / s**2
+        cross = 12 * b * (1 + a * arc) / s**2
     else:
         direct = (3 * a + arc * (s**2 + 3 * a**2)) / s**4
         cross = b * (2 + a**2 / (1 - b**2) + 3 * a * arc) / s**4
@@ -101,7 +104,8 @@ class Oil(Part):
             offset: The two components of the eccentricity (m).
             velocity: Their rates (m/s), and then the joint's angular velocity (rad/s).
         """
-        gap, spin = self.gap(clearance), velocity[2]
+        gap = self.gap(clearance)
+        spin = velocity[2]
         ratio = offset * (1 / gap)
         size = jnp.maximum(norm(ratio), 0.5)
         thickness = _THINNEST + smooth_onset(1 - size - _THINNEST, _THINNEST)

@@ -18,7 +18,8 @@ def path_freedom(pose: Pose, coordinate: Real) -> Freedom:
         shift, rotation = pose(x)
         return [*shift, *(entry for axis in rotation.transpose().rows for entry in axis)]
 
-    rates, spin = slope(entries, coordinate).entries, ZERO
+    rates = slope(entries, coordinate).entries
+    spin = ZERO
     for index, axis in enumerate(pose(coordinate)[1].transpose().rows, start=1):
         spin += axis.cross(Vec(rates[3 * index : 3 * index + 3]))
     return Freedom(spin * 0.5, Vec(rates[:3]))

@@ -81,7 +81,8 @@ class AbstractPin(AbstractHinge, Journal):
 
     def _contact_angles(self, position: Sequence[Real]) -> tuple[Real, Real]:
         """Return the contact's direction (rad) in the bearing's frame, and in the journal's."""
-        toward, turn = eccentricity_angle(position), position[-1]
+        toward = eccentricity_angle(position)
+        turn = position[-1]
         if self.bearing_on == "parent":
             return toward, toward - turn
         return toward + jnp.pi - turn, toward + jnp.pi
@@ -104,7 +105,8 @@ class AbstractPin(AbstractHinge, Journal):
         return self.radial_clearance() if geometry.clearance is None else geometry.clearance
 
     def _film(self, oil: Oil, state: JointState) -> Vec:
-        offset, velocity = Vec(state.position[:2]), Vec(state.velocity)
+        offset = Vec(state.position[:2])
+        velocity = Vec(state.velocity)
         return oil.efforts(self.bearing_radius, self.radial_clearance(), offset, velocity)
 
     def thrust_rubs(self) -> Iterator[FrictionElement]:

@@ -111,7 +111,8 @@ class Planar(AbstractJoint):
         return slides, Motion(ANGLE, (direction(self.axis),))
 
     def passive(self, state: JointState) -> Vec:
-        (slides, turn), (position, velocity) = self.motions(), state
+        slides, turn = self.motions()
+        position, velocity = state
         linear = self.stiffness, self.damping, self.rest_position
         angular = self.angular_stiffness, self.angular_damping, self.rest_angle
         force = spring_efforts(slides, position[:2], velocity[:2], linear)

@@ -72,7 +72,8 @@ class PointOnCurve(AbstractSlide):
             problem = "lies along the curve somewhere. For a flat curve, give its plane's normal."
             yield Requirement("up", apart, problem)
         for key in ("rotation", "angular_velocity"):
-            spin, problem = Vec(getattr(self.initial, key)), 'must be 0 unless rotations = "free".'
+            spin = Vec(getattr(self.initial, key))
+            problem = 'must be 0 unless rotations = "free".'
             yield Requirement(f"initial.{key}", spin @ spin == 0, problem)
 
     def motions(self) -> tuple[Motion, ...]:

@@ -88,7 +88,8 @@ class RadialGap(AbstractHinge, Journal):
             yield Requirement(f"initial.{key}", getattr(self.initial, key) == 0, problem)
 
     def motions(self) -> tuple[Motion, ...]:
-        across, along = plane_axes(self.axis), (direction(self.axis),)
+        across = plane_axes(self.axis)
+        along = (direction(self.axis),)
         return (
             Motion(ECCENTRICITY, across, XY, self.radial_clearance()),
             Motion(TILT, across, XY, 2 * self.radial_clearance() / self.bearing_length),
@@ -109,18 +110,19 @@ class RadialGap(AbstractHinge, Journal):
         return self.recast(Cylindrical if self.slides else Revolute)
 
     def _touches(self, position: Sequence[Real]) -> list[ContactGeometry]:
-        placement, bore = self.placement(position), direction(self.axis)
-        (first, second), pin = plane_axes(self.axis), placement.freedoms[-1].angular
-        slant, touches = pin * (1 / (pin @ bore)), []
+        placement = self.placement(position)
+        bore = direction(self.axis)
+        first, second = plane_axes(self.axis)
+        pin = placement.freedoms[-1].angular
+        slant = pin * (1 / (pin @ bore))
+        touches = []
         for end in (-0.5, 0.5):
             # From the pin's pivot to where its axis leaves the bore.
             reach = slant * (end * self.bearing_length - placement.shift @ bore)
             centre = placement.shift + reach
             outward, distance = normalized(Vec((centre @ first, centre @ second)))
-            normal, penetration = (
-                first * outward[0] + second * outward[1],
-                distance - self.radial_clearance(),
-            )
+            normal = first * outward[0] + second * outward[1]
+            penetration = distance - self.radial_clearance()
             arm = reach + normal * lever(self.bearing_radius, self.radial_clearance(), penetration)
             tangents = placement.row(arm, bore.cross(normal)), placement.row(arm, pin)
             closing = placement.row(reach, normal - bore * (normal @ slant))

@@ -17,7 +17,8 @@ def joint_outputs(joint: AbstractJoint) -> dict[str, Output]:
     """List what a run reports of a joint, apart from its contacts."""
     outputs = {}
     for motion in joint.motions():
-        kind, components = motion.kind, motion.components
+        kind = motion.kind
+        components = motion.components
         for name, per in zip(kind[:3], ("", "/s", "/s^2"), strict=True):
             if name:
                 outputs[name] = Output(kind.unit + per, components)

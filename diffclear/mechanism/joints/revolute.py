@@ -81,7 +81,8 @@ class Revolute(AbstractRevolute):
             yield Requirement(key, getattr(self, key) is None, problem)
 
     def bearing_rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
-        radius, outer = self.bearing_radius, self.outer_radius
+        radius = self.bearing_radius
+        outer = self.outer_radius
         loads = sleeve_terms(plane_axes(self.axis), self.bearing_length)
         weight = 1.0 if outer is None else (outer > 0) * (radius + outer) / (2 * radius)
         loads += (force_term((direction(self.axis),), weight),)

@@ -104,7 +104,9 @@ class SliderGap(AbstractSlide):
         return is_zero(direction(self.axis) @ direction(self.tilt_axis))
 
     def _touches(self, position: Sequence[Real]) -> list[ContactGeometry]:
-        placement, (along, up), touches = self.placement(position), self._axes(), []
+        placement = self.placement(position)
+        along, up = self._axes()
+        touches = []
         for end, side in _CORNERS.values():
             corner = placement.rotation @ (along * (end * self.length) + up * (side * self.height))
             wall = up * (2 * side)

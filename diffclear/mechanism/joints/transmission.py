@@ -187,8 +187,10 @@ class AbstractTransmission(AbstractHinge):
         slope = 0.0
         harmonics = () if self.kinematic_error is None else self.kinematic_error
         for order in range(1, len(harmonics) // 2 + 1):
-            even, odd = harmonics[2 * order - 2], harmonics[2 * order - 1]
-            cos, sin = jnp.cos(order * angle), jnp.sin(order * angle)
+            even = harmonics[2 * order - 2]
+            odd = harmonics[2 * order - 1]
+            cos = jnp.cos(order * angle)
+            sin = jnp.sin(order * angle)
             error = error + even * cos + odd * sin
             slope = add(slope, order * (odd * cos - even * sin))
         return error, Vec((1.0, slope))

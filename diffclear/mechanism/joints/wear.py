@@ -18,7 +18,8 @@ Profile: TypeAlias = Float[Array, " bins"] | Float[np.ndarray, " bins"]
 RATE_ERROR = 0.01
 """The relative deviation that the bins leave in a rate of wear. Intervals include it."""
 
-_NARROWEST, _EDGE = 1.0, 0.2
+_NARROWEST = 1.0
+_EDGE = 0.2
 """The half-width of the narrowest contact, and the width over which its edge fades, in bins."""
 
 
@@ -33,8 +34,10 @@ def depth_at(profile: Profile, angle: Real) -> tuple[Real, Real]:
         return profile[0], 0.0
     pitch = 2 * np.pi / len(profile)
     x = _offsets(len(profile), angle) / pitch
-    near, far = jnp.maximum(1 - jnp.abs(x), 0.0), jnp.maximum(2 - jnp.abs(x), 0.0)
-    weights, slopes = (far**3 - 4 * near**3) / 6, jnp.sign(x) * (far**2 - 4 * near**2) / 2
+    near = jnp.maximum(1 - jnp.abs(x), 0.0)
+    far = jnp.maximum(2 - jnp.abs(x), 0.0)
+    weights = (far**3 - 4 * near**3) / 6
+    slopes = jnp.sign(x) * (far**2 - 4 * near**2) / 2
     return jnp.sum(weights * profile), jnp.sum(slopes * profile) / pitch
 
 
@@ -107,7 +110,8 @@ class Wear(Part):
         """Compute the depth (m) of each surface by its prefix, for a bearing's `radius` (m)."""
         depths = {}
         for prefix in self.prefixes():
-            work, start = states[f"{prefix}sliding_work"], getattr(self, f"{prefix}depth")
+            work = states[f"{prefix}sliding_work"]
+            start = getattr(self, f"{prefix}depth")
             scale = getattr(self, f"{prefix}coefficient") / (radius * self.length)
             worn = jnp.maximum(work - jnp.mean(work) / 2, 0.0) * scale
             depths[prefix] = worn if start is None else start + worn
@@ -133,7 +137,8 @@ class Wear(Part):
             clearance + self.recess(radius, states, (angles[0] + turn, angles[1] + turn))[0]
             for turn in (0.0, np.pi / 2, -np.pi / 2)
         )
-        conformity, rates = (left + right) / (2 * ahead), {}
+        conformity = (left + right) / (2 * ahead)
+        rates = {}
         for name, angle in zip(self.states(), angles, strict=False):
             work = power * pressure(self.bins, angle, conformity)
             rates[name] = work + jnp.mean(work)
@@ -142,7 +147,8 @@ class Wear(Part):
 
 def worn_clearance(clearance: Real, depths: dict[str, Profile], angle: Real) -> Real:
     """Compute half the widest play across the joint, with the journal turned by `angle` (rad)."""
-    gaps, bins = depths[""], len(depths[""])
+    gaps = depths[""]
+    bins = len(depths[""])
     if "journal_" in depths:
         places = 2 * np.pi * np.arange(bins) / bins
         gaps = gaps + jnp.interp(places - angle, places, depths["journal_"], period=2 * np.pi)
