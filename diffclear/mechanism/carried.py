@@ -1,17 +1,15 @@
 """Rough inertias that hold in any pose, for choices that need only their order of size."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 
 from .._fields import Real
 from .algebra import add, mul, total, vector
 from .body import GROUND
+from .parts import Parts
 from .ties import transmissions
 from .topology import coupled_joints
-
-if TYPE_CHECKING:
-    from .mechanism import Mechanism
 
 
 class Carried(NamedTuple):
@@ -25,7 +23,7 @@ class Carried(NamedTuple):
         return self.mass if effort == "force" else self.moment
 
 
-def carried_by_joints(mechanism: "Mechanism") -> dict[str, Carried]:
+def carried_by_joints(mechanism: Parts) -> dict[str, Carried]:
     """Estimate what each joint moves: all beyond it, or the whole of its loop, and any rotor."""
     joints = mechanism.joints
     topology = mechanism.topology()
@@ -65,7 +63,7 @@ def carried_by_joints(mechanism: "Mechanism") -> dict[str, Carried]:
     return carried
 
 
-def contact_masses(mechanism: "Mechanism") -> dict[str, Real]:
+def contact_masses(mechanism: Parts) -> dict[str, Real]:
     """Estimate the mass (kg) that an impact stops at each interface, by the interface's key."""
     carried = carried_by_joints(mechanism)
     joints = mechanism.joints

@@ -12,8 +12,8 @@ import numpy as np
 
 from .._fields import Real, Reals
 from .algebra import ZERO, Vec, total, unit_row
-from .joints.base import AbstractJoint, Drive, JointState
-from .joints.motions import ECCENTRICITY, slices
+from .joints.base import AbstractJoint, Drive
+from .joints.motions import ECCENTRICITY, JointState, slices
 
 Coefficients = Reals | np.ndarray
 

@@ -5,7 +5,6 @@ differ. A law across a joint's play keeps its own default. A joint that follows 
 cannot creep, and the log's noise hides the direction of a speed that small.
 """
 
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -15,15 +14,13 @@ from ..laws.friction import HOLDING_SPEED, AbstractFriction
 from .algebra import total
 from .joints.axis import AbstractAxisJoint
 from .measured import Measured
-
-if TYPE_CHECKING:
-    from .mechanism import Mechanism
+from .mechanism import Mechanism
 
 _SLOW_SHARE = 0.05
 """A logged joint's friction builds up within this share of its top speed, however slow that is."""
 
 
-def default_friction_speeds(mechanism: "Mechanism") -> dict[str, Real]:
+def default_friction_speeds(mechanism: Mechanism) -> dict[str, Real]:
     """Return each such speed by its key, for a mechanism whose parts hold their laws."""
     laws = {f"contacts.{name}.friction": part.friction for name, part in mechanism.contacts.items()}
     for name, joint in mechanism.joints.items():
@@ -41,7 +38,7 @@ def default_friction_speeds(mechanism: "Mechanism") -> dict[str, Real]:
     return speeds
 
 
-def _logged_top_speeds(mechanism: "Mechanism") -> dict[str, Real]:
+def _logged_top_speeds(mechanism: Mechanism) -> dict[str, Real]:
     """Return the greatest speed of each joint that follows logged motions, or through gears."""
     ties = mechanism.ties()
     speeds = {}

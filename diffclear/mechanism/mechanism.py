@@ -25,7 +25,8 @@ from .contacts import AbstractPlaneContact
 from .disturbances import UNDISTURBED, Disturbances
 from .forces import AbstractForce
 from .inertia import require_possible_inertias
-from .joints.base import AbstractJoint, Drive, JointState
+from .joints.base import AbstractJoint, Drive
+from .joints.motions import JointState
 from .joints.readings import joint_outputs
 from .measured import Measured
 from .names import check_body
@@ -123,7 +124,7 @@ class Mechanism(Part):
             with located(f"forces.{name}"):
                 force.check_names(self.bodies, self.joints)
                 force.zero_states()
-        object.__setattr__(self, "meshes", meshes(self))
+        object.__setattr__(self, "meshes", meshes(self, self.meshes))
         self._decide_structure()
         self.sensor_units()
         if _checks_inertias.get():
@@ -139,7 +140,8 @@ class Mechanism(Part):
         object.__setattr__(self, "is_stiff", is_stiff(with_own_laws, self.is_stiff))
 
     def requirements(self) -> Iterator[Requirement]:
-        yield from mesh_requirements(self) if self.meshes else ()
+        if self.meshes:
+            yield from mesh_requirements(self, self.meshes)
 
     def _with_laws(self) -> dict[str, PyTree]:
         return with_laws({"joints": self.joints, "contacts": self.contacts}, self.laws)
@@ -187,7 +189,7 @@ class Mechanism(Part):
 
     def _with_rigid_pieces(self) -> Self:
         """Return a copy in which each beam is a chain of rigid bodies, with the same outputs."""
-        return self._with_fields(**in_pieces(self)) if self.meshes else self
+        return self._with_fields(**in_pieces(self, self.meshes)) if self.meshes else self
 
     def through(self, band: Band) -> Self:
         """Return a copy whose sensors are read through `band`, and so only at its times."""

@@ -2,8 +2,8 @@
 
 import abc
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
 
 from .._errors import InputError, located
 from .._fields import (
@@ -19,17 +19,26 @@ from .._fields import (
     ensured,
 )
 from .algebra import Vec, direction
-from .body import GROUND
+from .body import GROUND, Body
+from .joints.base import AbstractJoint
 from .names import check_body, check_joint
-from .outputs import find_output
+from .outputs import Output, find_output
 from .points import Point
-from .states import AbstractStatefulPart, Snapshot, States, scalar_output
-
-if TYPE_CHECKING:
-    from .mechanism import Mechanism
-
+from .states import AbstractStatefulPart, AnyMechanism, Snapshot, States, scalar_output
 
 _MOUNT_DAMPING = 0.05
+
+
+class Sensed(Protocol):
+    """What the built-in sensors ask of a `Mechanism`, to check their names and find their units."""
+
+    @property
+    def bodies(self) -> Mapping[str, Body]: ...
+
+    @property
+    def joints(self) -> Mapping[str, AbstractJoint]: ...
+
+    def outputs(self) -> dict[str, Output]: ...
 
 
 def _second_order_rates(
@@ -92,7 +101,7 @@ class AbstractSensor(AbstractStatefulPart):
     resolution: Real | None = Number("{signal}", above=0).field(None)
 
     @abc.abstractmethod
-    def si_unit(self, mechanism: "Mechanism") -> str:
+    def si_unit(self, mechanism: AnyMechanism) -> str:
         """Return the SI unit of `quantity`, such as "rad/s".
 
         It is called when the mechanism is made, so it is also the place to check names.
@@ -189,7 +198,7 @@ class Sensor(AbstractSensor):
 
     measures: str = Text().field()
 
-    def si_unit(self, mechanism: "Mechanism") -> str:
+    def si_unit(self, mechanism: Sensed) -> str:
         outputs = mechanism.outputs()
         with located("measures"):
             name, index = find_output(self.measures, outputs)
@@ -214,10 +223,10 @@ class AbstractAxisSensor(AbstractSensor):
     def names(self) -> dict[str, str]:
         """Return the name of the joint's output to read, by the effort that its axis takes."""
 
-    def _key(self, mechanism: "Mechanism") -> str:
+    def _key(self, mechanism: Sensed) -> str:
         return f"joints.{self.joint}.{self.names()[mechanism.joints[self.joint].effort]}"
 
-    def si_unit(self, mechanism: "Mechanism") -> str:
+    def si_unit(self, mechanism: Sensed) -> str:
         check_joint(self.joint, mechanism.joints, *self.names())
         return self.units[mechanism.joints[self.joint].effort == "force"]
 
@@ -276,7 +285,7 @@ class LoadCell(AbstractSensor):
     direction: DirectionLike = Direction().field()
     frame: str = Text(("parent", "child", "world")).field("parent")
 
-    def si_unit(self, mechanism: "Mechanism") -> str:
+    def si_unit(self, mechanism: Sensed) -> str:
         check_joint(self.joint, mechanism.joints)
         if not mechanism.joints[self.joint].holds_body:
             raise InputError(
@@ -300,7 +309,7 @@ class AbstractBodySensor(AbstractSensor):
     body: str = Text().field()
     at: OptionalVector = Vector("m").field(None)
 
-    def si_unit(self, mechanism: "Mechanism") -> str:
+    def si_unit(self, mechanism: Sensed) -> str:
         check_body("body", self.body, mechanism.bodies, or_ground=False)
         return self.reads
 

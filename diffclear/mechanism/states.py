@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import jax
 import numpy as np
@@ -12,15 +12,15 @@ from .._errors import InputError
 from .._fields import Real, Reals
 from .._part import Part
 from .algebra import Mat, Vec, stacked
+from .joints.motions import JointState
 from .outputs import Output, OutputValue
 from .points import Frames, Point
 
-if TYPE_CHECKING:
-    from .joints.base import JointState
-    from .mechanism import Mechanism
-
 States: TypeAlias = Mapping[str, PyTree[Real]]
 """A part's states by name, in SI units. Each is a number, or a vector of numbers."""
+
+AnyMechanism: TypeAlias = Any
+"""The `Mechanism` that holds a part. It is built from the parts, so they cannot name its class."""
 
 
 class Snapshot(Protocol):
@@ -30,7 +30,7 @@ class Snapshot(Protocol):
     of one. `now["sensors.gyro"]` is a sensor's reading, with its gain, bias and filter.
     """
 
-    mechanism: "Mechanism"
+    mechanism: AnyMechanism
     time: Real
 
     def __getitem__(self, key: str) -> Array:
@@ -51,7 +51,7 @@ class Snapshot(Protocol):
         """Read an output as `now[key]` does, but with vectors and matrices as separate scalars."""
         ...
 
-    def joint_state(self, joint: str) -> "JointState":
+    def joint_state(self, joint: str) -> JointState:
         """Return a joint's coordinates and velocities, in the order of its motions."""
         ...
 

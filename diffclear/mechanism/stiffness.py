@@ -5,7 +5,6 @@ are still numbers, from a rough rate of decay for each damper and each dry frict
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import jax
 
@@ -17,11 +16,9 @@ from .joints.axis import AbstractAxisJoint
 from .joints.base import AbstractJoint
 from .joints.transmission import AbstractTransmission
 from .motor import DCMotor
+from .parts import Parts
 from .pid import PID
 from .topology import coupled_joints
-
-if TYPE_CHECKING:
-    from .mechanism import Mechanism
 
 _STIFF = 1e5
 """The rate (1/s) above which keeping explicit steps stable costs more than implicit ones do."""
@@ -33,7 +30,7 @@ _Rate = tuple[Real, Real]
 """A damping coefficient, and the inertia that it acts on."""
 
 
-def is_stiff(mechanism: "Mechanism", before: bool | None) -> bool:
+def is_stiff(mechanism: Parts, before: bool | None) -> bool:
     """Decide whether a mechanism is stiff. While values are traced, keep the choice made `before`.
 
     `mechanism` must hold its laws, and not name them.
@@ -57,7 +54,7 @@ def is_stiff(mechanism: "Mechanism", before: bool | None) -> bool:
     return any(damping > _STIFF * inertia > 0 for damping, inertia in rates)
 
 
-def _kept_moving(mechanism: "Mechanism") -> set[str]:
+def _kept_moving(mechanism: Parts) -> set[str]:
     """Name the joints that cannot stick: those prescribed, or in a loop that a crank turns."""
     joints = mechanism.joints
     ties = mechanism.ties()
@@ -98,9 +95,7 @@ def _of_joint(joint: AbstractJoint, own: Carried, carried: dict[str, Carried]) -
             yield _slope(law) * _GRAVITY * own.mass * radius**2, own.moment
 
 
-def _of_loads(
-    mechanism: "Mechanism", carried: dict[str, Carried], moving: set[str]
-) -> Iterator[_Rate]:
+def _of_loads(mechanism: Parts, carried: dict[str, Carried], moving: set[str]) -> Iterator[_Rate]:
     for contact in mechanism.contacts.values():
         yield _slope(contact.friction) * _GRAVITY, 1.0
     for force in mechanism.forces.values():

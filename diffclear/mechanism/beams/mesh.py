@@ -5,9 +5,9 @@ The cuts fall so that each joint and contact is at a node, which is the middle o
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,11 +18,9 @@ from ..._fields import Axis, Real, Requirement, is_traced
 from ..algebra import direction, is_zero, vector
 from ..forces import Torque
 from ..joints.base import AbstractJoint
+from ..parts import Parts
 from ..topology import coupled_joints
 from .beam import MOST_CELLS, Beam
-
-if TYPE_CHECKING:
-    from ..mechanism import Mechanism
 
 _OVERHANG = 6
 _SUPPORTED = 8
@@ -61,12 +59,12 @@ class Mesh(NamedTuple):
     in_space: bool
 
 
-def beams(mechanism: "Mechanism") -> dict[str, Beam]:
+def beams(mechanism: Parts) -> dict[str, Beam]:
     """Pick out the beams, by the names of their bodies."""
     return {name: body.beam for name, body in mechanism.bodies.items() if body.beam is not None}
 
 
-def attachments(mechanism: "Mechanism", body: str) -> list[Attachment]:
+def attachments(mechanism: Parts, body: str) -> list[Attachment]:
     """List the ends of joints and contacts that lie on this beam."""
     along = beams(mechanism)[body].along()
     return [
@@ -83,10 +81,10 @@ def on_beam(place: Real, length: Real) -> Real:
     return place if is_zero(place) else jnp.clip(place, 0.0, length)
 
 
-def meshes(mechanism: "Mechanism") -> tuple[Mesh, ...]:
-    """Cut each beam. Where the geometry is traced, keep the cuts that the mechanism had before."""
+def meshes(mechanism: Parts, earlier: Sequence[Mesh]) -> tuple[Mesh, ...]:
+    """Cut each beam. Where the geometry is traced, keep the `earlier` cuts."""
     cut = []
-    before = {mesh.body: mesh for mesh in mechanism.meshes}
+    before = {mesh.body: mesh for mesh in earlier}
     for name, beam in beams(mechanism).items():
         attached = attachments(mechanism, name)
         old = before.get(name)
@@ -109,7 +107,7 @@ def meshes(mechanism: "Mechanism") -> tuple[Mesh, ...]:
     return tuple(cut)
 
 
-def is_loaded_out_of_plane(mechanism: "Mechanism") -> Real:
+def is_loaded_out_of_plane(mechanism: Parts) -> Real:
     """Return whether a joint or a built-in load could load a body out of the xy plane."""
     if not all(joint.in_plane() for joint in mechanism.joints.values()):
         return True
@@ -126,9 +124,7 @@ def _components(field: Axis | tuple[Real, ...] | None) -> list[Real]:
     return list(direction(field) if isinstance(field, Axis) else vector(field))
 
 
-def _cut(
-    mechanism: "Mechanism", beam: Beam, attached: list[Attachment]
-) -> tuple[int, tuple[int, ...]]:
+def _cut(mechanism: Parts, beam: Beam, attached: list[Attachment]) -> tuple[int, tuple[int, ...]]:
     """Choose the number of cells, and the node of each attachment."""
     places = [float(np.clip(end.place / beam.length, 0.0, 1.0)) for end in attached]
     cells = beam.cells or _default_cells(mechanism, attached, places)
@@ -145,7 +141,7 @@ def _cut(
     return int(nodes[-1]), tuple(int(nodes[np.argmin(abs(stations - place))]) for place in places)
 
 
-def _default_cells(mechanism: "Mechanism", attached: list[Attachment], places: list[float]) -> int:
+def _default_cells(mechanism: Parts, attached: list[Attachment], places: list[float]) -> int:
     """Choose enough cells for the longest span between supports, or beyond the last.
 
     A support is a joint that carries the beam or is in a loop.
@@ -171,7 +167,7 @@ def _holds_the_slope(joint: AbstractJoint) -> bool:
     return not any(motion.kind.turns and motion.play is None for motion in joint.motions())
 
 
-def roller_cells(mechanism: "Mechanism", mesh: Mesh) -> set[int]:
+def roller_cells(mechanism: Parts, mesh: Mesh) -> set[int]:
     """Pick a cell that may lengthen freely, in each span whose ends one rigid body holds.
 
     A span that cannot stretch could not bend there at all. So it is simply supported, as in the
@@ -191,7 +187,7 @@ def roller_cells(mechanism: "Mechanism", mesh: Mesh) -> set[int]:
     return {node - 1 for nodes in held.values() for node in sorted(nodes)[1:]}
 
 
-def _welded_to(mechanism: "Mechanism", body: str) -> str:
+def _welded_to(mechanism: Parts, body: str) -> str:
     """Follow the welds from a body towards the ground, and return the last rigid body reached."""
     for name in reversed(mechanism.topology().tree):
         joint = mechanism.joints[name]
@@ -200,7 +196,7 @@ def _welded_to(mechanism: "Mechanism", body: str) -> str:
     return body
 
 
-def node_places(mechanism: "Mechanism", mesh: Mesh) -> list[Real]:
+def node_places(mechanism: Parts, mesh: Mesh) -> list[Real]:
     """Return how far along the beam (m) each node is. The nodes move with the attachments."""
     length = beams(mechanism)[mesh.body].length
     known: dict[int, Real] = {0: 0.0, mesh.cells: length}
@@ -213,12 +209,12 @@ def node_places(mechanism: "Mechanism", mesh: Mesh) -> list[Real]:
     return places
 
 
-def mesh_requirements(mechanism: "Mechanism") -> Iterator[Requirement]:
+def mesh_requirements(mechanism: Parts, meshes: Sequence[Mesh]) -> Iterator[Requirement]:
     """Require that values which were traced when the beams were cut still suit the cuts."""
     if not any(map(is_traced, jax.tree.leaves(mechanism))):
         return
     problem = "has moved too far for the beam's cells. Build the mechanism anew with this value."
-    for mesh in mechanism.meshes:
+    for mesh in meshes:
         beam = beams(mechanism)[mesh.body]
         key = f"bodies.{mesh.body}.beam"
         places = node_places(mechanism, mesh)

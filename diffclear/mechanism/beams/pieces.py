@@ -7,8 +7,7 @@ While the beam is straight, every piece has the beam's frame, so points keep the
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
 import equinox as eqx
 import jax
@@ -19,15 +18,13 @@ from jaxtyping import Array
 from ..._fields import Real, derived
 from ..algebra import IDENTITY, Vec, across, is_zero, mul, stacked, unstacked
 from ..body import Body
-from ..joints.base import AbstractJoint, Give, JointState
-from ..joints.motions import ANGLE, TRAVEL, Motion
+from ..joints.base import AbstractJoint, Give
+from ..joints.motions import ANGLE, TRAVEL, JointState, Motion
 from ..outputs import XYZ
+from ..parts import Parts
 from ..points import Chain
 from .beam import Beam
 from .mesh import Mesh, attachments, beams, node_places, roller_cells
-
-if TYPE_CHECKING:
-    from ..mechanism import Mechanism
 
 _LOBATTO = np.array([[-1, -(0.2**0.5), 0.2**0.5, 1], [1 / 6, 5 / 6, 5 / 6, 1 / 6]])
 """The points and weights at which a piece's mass is sampled."""
@@ -74,7 +71,7 @@ class Flexure(AbstractJoint):
         return -Vec(map(mul, self.stiffness, Vec(state.position) + Vec(state.velocity) * lag))
 
 
-def in_pieces(mechanism: "Mechanism") -> dict[str, object]:
+def in_pieces(mechanism: Parts, meshes: Sequence[Mesh]) -> dict[str, object]:
     """Return the fields of the same mechanism with its beams cut into rigid pieces.
 
     The piece at a beam's origin keeps the body's name.
@@ -84,7 +81,7 @@ def in_pieces(mechanism: "Mechanism") -> dict[str, object]:
     flexures = {}
     parts = {"joints": dict(mechanism.joints), "contacts": dict(mechanism.contacts)}
     tree = mechanism.topology().tree
-    for mesh in mechanism.meshes:
+    for mesh in meshes:
         name = mesh.body
         beam = beams(mechanism)[mesh.body]
         nodes = node_places(mechanism, mesh)

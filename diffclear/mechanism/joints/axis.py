@@ -13,7 +13,8 @@ from ..algebra import Vec, total, unit_row
 from ..measured import Measured
 from ..signals import AbstractSignal, Signal, with_derivatives
 from ..surfaces import FrictionElement
-from .base import AbstractJoint, Drive, JointState, Tie
+from .base import AbstractJoint, Drive, Tie
+from .motions import JointState
 
 STANDSTILL = {"torque": 1e-2, "force": 1e-3}
 """The speed (rad/s or m/s) at which a joint under control that is stuck may still seem to move."""

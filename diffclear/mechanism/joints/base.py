@@ -31,6 +31,7 @@ from .motions import (
     TRAVEL,
     CoordinateNames,
     Freedom,
+    JointState,
     Motion,
     Placement,
     bias_acceleration,
@@ -44,13 +45,6 @@ _OF_PLAY = {
     *("clearance", "contact", "friction", "stops", "eccentricity", "eccentricity_rate"),
     *("bearing_radius", "bearing_length", "journal_radius", "oil", "wear"),
 }
-
-
-class JointState(NamedTuple):
-    """A joint's coordinates, and one velocity for each freedom."""
-
-    position: tuple[Real, ...] = ()
-    velocity: tuple[Real, ...] = ()
 
 
 class Drive(NamedTuple):

@@ -8,9 +8,8 @@ from ..._errors import InputError, require_signature
 from ..._fields import OrDict, Real, Requirement, Samples
 from ..._part import Nested
 from ..algebra import Mat, Vec, Z, quaternion, rotation_of
-from .base import JointState
 from .hinge import AbstractHinge, AngleInitial
-from .motions import ANGLE, Freedom, Motion, Placement
+from .motions import ANGLE, Freedom, JointState, Motion, Placement
 from .path import path_bias, path_freedom
 
 ShiftAndTurn: TypeAlias = Sequence[Sequence[Real] | Samples]

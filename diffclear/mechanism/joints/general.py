@@ -18,10 +18,10 @@ from ..._part import Nested
 from ..algebra import Mat, Vec, are_apart, direction, plane_axes
 from ..outputs import XYZ
 from ..surfaces import FrictionElement, OptionalFriction, friction_field
-from .base import AbstractJoint, JointState
+from .base import AbstractJoint
 from .free import FreeInitial
 from .loads import ball_friction, force_term
-from .motions import ANGLE, ROTATION, TRAVEL, Motion, slices
+from .motions import ANGLE, ROTATION, TRAVEL, JointState, Motion, slices
 from .springs import spring_efforts
 
 _SPRINGS = {

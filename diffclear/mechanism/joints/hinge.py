@@ -15,9 +15,9 @@ from ..signals import AbstractSignal, Signal
 from ..states import Snapshot, States
 from ..surfaces import ContactGeometry, Interface
 from .axis import AbstractAxisJoint, Mimic, speed_field
-from .base import Drive, JointState
+from .base import Drive
 from .latch import ROUNDING, Latch
-from .motions import ANGLE, TILT, slices
+from .motions import ANGLE, TILT, JointState, slices
 from .stops import Stop
 
 

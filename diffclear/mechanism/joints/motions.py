@@ -116,6 +116,13 @@ class Motion(NamedTuple):
 BALL = Motion(ROTATION, IDENTITY.rows, XYZ)
 
 
+class JointState(NamedTuple):
+    """A joint's coordinates, and one velocity for each freedom."""
+
+    position: tuple[Real, ...] = ()
+    velocity: tuple[Real, ...] = ()
+
+
 class Freedom(NamedTuple):
     """The child's twist for a unit of one joint velocity: a column of the motion subspace."""
 

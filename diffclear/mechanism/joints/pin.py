@@ -19,11 +19,10 @@ from ..surfaces import (
     contact_field,
     friction_field,
 )
-from .base import JointState
 from .hinge import AbstractHinge, AngleInitial
 from .journal import Journal, eccentricity_angle, lever
 from .loads import thrust_friction
-from .motions import ANGLE, ECCENTRICITY, Motion
+from .motions import ANGLE, ECCENTRICITY, JointState, Motion
 from .oil import Oil
 from .wear import Wear, worn_clearance
 

@@ -22,10 +22,10 @@ from ...laws.friction import AbstractFriction
 from ..algebra import Vec, add, are_apart, direction, mul, plane_axes
 from ..outputs import XY
 from ..surfaces import FrictionElement, OptionalFriction, friction_field
-from .base import AbstractJoint, JointState
+from .base import AbstractJoint
 from .hinge import AngleInitial
 from .loads import force_term, friction_size_requirements
-from .motions import ANGLE, TRAVEL, Motion
+from .motions import ANGLE, TRAVEL, JointState, Motion
 from .springs import spring_efforts
 
 

@@ -18,9 +18,8 @@ from ..algebra import IDENTITY, Mat, Vec, across, direction, normalized, slope, 
 from ..curves import AbstractCurve
 from ..surfaces import FrictionElement, OptionalFriction, friction_field
 from .axis import AbstractSlide
-from .base import JointState
 from .loads import ball_friction, force_term, friction_size_requirements, moment_terms, sleeve_terms
-from .motions import BALL, ROTATION, TRAVEL, Freedom, Motion, Placement, place
+from .motions import BALL, ROTATION, TRAVEL, Freedom, JointState, Motion, Placement, place
 from .path import path_bias, path_freedom
 from .slot import SlotInitial
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ..._fields import Real
 from ..algebra import Mat, Vec
 from ..outputs import XY, XYZ, Output, OutputValue
-from .base import AbstractJoint, JointState
+from .base import AbstractJoint
 from .journal import eccentricity_angle
-from .motions import ECCENTRICITY, Motion, slices
+from .motions import ECCENTRICITY, JointState, Motion, slices
 from .transmission import AbstractTransmission
 
 EFFORT_UNITS = {"force": "N", "torque": "N m"}

@@ -26,10 +26,10 @@ from ..surfaces import (
     contact_field,
     friction_field,
 )
-from .base import AbstractJoint, JointState
+from .base import AbstractJoint
 from .journal import Journal, lever
 from .loads import ball_friction, friction_size_requirements
-from .motions import BALL, ECCENTRICITY, ROTATION, Motion
+from .motions import BALL, ECCENTRICITY, ROTATION, JointState, Motion
 from .springs import spring_efforts
 
 

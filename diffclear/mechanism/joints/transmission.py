@@ -35,9 +35,9 @@ from ..body import GROUND
 from ..states import States
 from ..surfaces import ContactGeometry, FrictionElement, Interface, NormalLoadTerm
 from .axis import STANDSTILL
-from .base import AbstractJoint, Give, JointState, Tie
+from .base import AbstractJoint, Give, Tie
 from .hinge import AbstractHinge
-from .motions import ANGLE, CoordinateNames, Motion
+from .motions import ANGLE, CoordinateNames, JointState, Motion
 
 _FINEST = 1e-5
 """The least size (rad or m) against which the solver weighs a transmission's error."""

@@ -18,9 +18,9 @@ from ..._fields import (
 from ..._part import Nested, Part
 from ..algebra import Vec, are_apart, direction, plane_axes, rotation_about
 from ..surfaces import FrictionElement, OptionalFriction, friction_field
-from .base import AbstractJoint, JointState
+from .base import AbstractJoint
 from .loads import force_term, friction_size_requirements
-from .motions import ANGLE, Motion
+from .motions import ANGLE, JointState, Motion
 from .springs import spring_efforts
 
 
