@@ -52,16 +52,21 @@ class AnisotropicFriction(AbstractFriction):
         return RATTLING_SPEED if self.slip_speed is None else self.slip_speed
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
-        constants = (self.forward, self.backward, self.rise_speed())
+        rise_speed = self.rise_speed()
         if len(slip) == 1:
-            return Resistance((anisotropic_friction(slip[0], *constants),))
-        axes = (_level(slip[0], *constants), *(self.limits(0.0).lateral,) * (len(slip) - 1))
-        rising = along(lambda speed: jnp.tanh(speed / self.rise_speed()), slip)
-        # The point of the ellipse that dissipates most, reached as the speed rises.
+            coefficient = anisotropic_friction(slip[0], self.forward, self.backward, rise_speed)
+            return Resistance((coefficient,))
+        lengthwise = _level(slip[0], self.forward, self.backward, rise_speed)
+        lateral = self.limits(0.0).lateral
+        semi_axes = [lengthwise] + [lateral] * (len(slip) - 1)
+        rising = along(lambda speed: jnp.tanh(speed / rise_speed), slip)
+        # The point of the ellipse that dissipates most is a^2 v / |a v|, for semi-axes a and a slip
+        # v. `rising` has the direction of v, so it needs the factor a^2 |v| / |a v|. The tiny
+        # terms keep that ratio finite at rest.
         plain = sum(entry**2 for entry in slip) + 1e-60
-        stretched = sum((a * entry) ** 2 for a, entry in zip(axes, slip, strict=True))
-        scale = jnp.sqrt(plain / (stretched + 1e-60 * (axes[0] ** 2 + 1e-12)))
-        return Resistance(tuple(a * a * scale * r for a, r in zip(axes, rising, strict=True)))
+        stretched = sum((a * entry) ** 2 for a, entry in zip(semi_axes, slip, strict=True))
+        scale = jnp.sqrt(plain / (stretched + 1e-60 * (lengthwise**2 + 1e-12)))
+        return Resistance(tuple(a * a * scale * r for a, r in zip(semi_axes, rising, strict=True)))
 
     def peak(self) -> Real:
         return jnp.maximum(self.forward, self.backward)

@@ -43,10 +43,12 @@ class DahlFriction(AbstractFriction):
     def resist(self, slip: Components, deflection: Components) -> Resistance:
         speed = length(slip)
         limit = self.deflection_scale()
-        return Resistance(
-            tuple(self.stiffness * bent for bent in deflection),
-            tuple(bristle_rate(*pair, speed, limit) for pair in zip(slip, deflection, strict=True)),
+        coefficients = tuple(self.stiffness * bent for bent in deflection)
+        rates = tuple(
+            bristle_rate(sliding, bent, speed, limit)
+            for sliding, bent in zip(slip, deflection, strict=True)
         )
+        return Resistance(coefficients, rates)
 
     def peak(self) -> Real:
         return self.dynamic
@@ -88,13 +90,14 @@ class LuGreFriction(AbstractFriction):
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
         speed = length(slip)
+        limit = self._level(speed) / self.stiffness
         coefficients = []
         rates = []
-        limit = self._level(speed) / self.stiffness
         for sliding, bent in zip(slip, deflection, strict=True):
-            rates.append(bristle_rate(sliding, bent, speed, limit))
-            viscous_part = self.damping * rates[-1] + self.viscous * sliding
+            rate = bristle_rate(sliding, bent, speed, limit)
+            viscous_part = self.damping * rate + self.viscous * sliding
             coefficients.append(self.stiffness * bent + viscous_part)
+            rates.append(rate)
         return Resistance(tuple(coefficients), tuple(rates))
 
     def peak(self) -> Real:

@@ -105,7 +105,8 @@ class AbstractContact(AbstractLaw):
             InputError: If the law needs a size that is not given.
         """
         curvature = Curvature(radius, clearance, mass)
-        if (size := self.needs()) and getattr(curvature, size) is None:
+        size = self.needs()
+        if size and getattr(curvature, size) is None:
             raise InputError("is needed by a law that is given by materials. Pass it (m).", size)
         force = self.bind(curvature)(penetration, rate, impact_speed)
         onset = 0.0 if self.onset_width is None else self.onset_width
@@ -202,6 +203,8 @@ class AbstractHysteresisContact(AbstractContact):
                 speed = jnp.maximum(impact_speed, self._least_speed(spring * depth, curvature.mass))
             damping = factor * rate / speed
             if share is not None and viscous_factor is not None:
+                # Tsuji's damper over the spring's force. Its own square under the root caps that
+                # ratio at `_MOST_DAMPING`, and the last term avoids 0 / 0 out of contact.
                 damper = viscous_factor * rate
                 viscous = damper / jnp.sqrt(spring * depth + (damper / _MOST_DAMPING) ** 2 + 1e-40)
                 damping += share * (viscous - damping)

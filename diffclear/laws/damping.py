@@ -106,6 +106,7 @@ def exact_damping(restitution: Real) -> Real:
         The root a of `a (1 + r) = ln((1 + a) / (1 - a r))`, other than the false one at zero.
     """
     nearly_elastic = restitution > 0.999
+    # The branch that is not taken gets a harmless value, so that no NaN enters the gradient.
     r = jnp.where(nearly_elastic, 0.5, restitution)
 
     def newton(w: Real, r: Real) -> Real:
@@ -116,7 +117,8 @@ def exact_damping(restitution: Real) -> Real:
         return w - mismatch / slope
 
     fixed = lax.stop_gradient(r)
-    w = lax.fori_loop(0, 8, lambda _, w: newton(w, fixed), (1 - fixed) * (1 + 1 / fixed))
+    guess = (1 - fixed) * (1 + 1 / fixed)
+    w = lax.fori_loop(0, 8, lambda _, w: newton(w, fixed), guess)
     # Two more steps from the root carry its first and second derivatives.
     solved = -jnp.expm1(-newton(newton(w, r), r)) / r
     # The two roots merge at r = 1, where a series is the accurate way.
@@ -134,7 +136,9 @@ def rebound_ratio(factor: Real) -> Real:
         return 1 / (1 / r + (reached - factor) / (slope * r * r))
 
     fixed = lax.stop_gradient(jnp.asarray(factor, dtype=float))
-    return newton(lax.fori_loop(0, 5, lambda _, r: newton(r, fixed), 1 / (1 + fixed)), factor)
+    root = lax.fori_loop(0, 5, lambda _, r: newton(r, fixed), 1 / (1 + fixed))
+    # One more step from the root carries its derivative.
+    return newton(root, factor)
 
 
 DAMPING_LAWS: dict[str, Callable[[Real], Real]] = {
@@ -153,6 +157,8 @@ def _decrement(ratio: Real) -> Real:
 
     The surfaces part when the force vanishes, which is before the spring is slack.
     """
+    # Both closed forms are 0 / 0 at critical damping, where their common series takes over. Each
+    # gets a harmless ratio outside its own range, so that no NaN enters the gradient.
     excess = ratio - 1
     is_critical = jnp.abs(excess) < 1e-4
     under = jnp.where(excess <= -1e-4, ratio, 0.5)

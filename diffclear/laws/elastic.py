@@ -34,7 +34,9 @@ def hertz_stiffness(modulus: Real, radius: Real, clearance: Real | None = None) 
     Returns:
         The factor K (N/m^1.5) for `hertz_force`.
     """
-    effective = radius if clearance is None else radius * (radius - clearance) / clearance
+    effective = radius
+    if clearance is not None:  # In a socket the curvatures subtract: 1 / (R - c) - 1 / R.
+        effective = radius * (radius - clearance) / clearance
     return 4 / 3 * modulus * jnp.sqrt(effective)
 
 

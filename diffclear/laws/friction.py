@@ -74,6 +74,8 @@ class AbstractFriction(AbstractLaw):
     - `limits`, without which the rigid solver cannot use it;
     - `peak`, without which a `Planar` joint can have no `pre_force` or `pre_torque`.
 
+    A field's metadata may give its `unit` and its `tolerance_factor`, as in `AbstractContact`.
+
     For a law that is a function of the slip alone, extend `AbstractFrictionCurve` instead.
 
     As a joint's `friction_force` or `friction_torque`, a law acts whatever the load. Its
@@ -100,8 +102,9 @@ class AbstractFriction(AbstractLaw):
 
     @classmethod
     def unit_of(cls, name: str, unit: str, signal: str) -> str:
-        is_pure_number = unit == "" and name not in _COEFFICIENTS
-        return unit if is_pure_number else _EFFORT_UNITS.get(signal, {}).get(unit, unit)
+        if unit == "" and name not in _COEFFICIENTS:
+            return unit  # A pure number, such as an exponent, stays one.
+        return _EFFORT_UNITS.get(signal, {}).get(unit, unit)
 
     def peak(self) -> Real:
         """Return the coefficient that it takes to start sliding, or zero if that is not known."""
@@ -109,8 +112,8 @@ class AbstractFriction(AbstractLaw):
 
     def rise_speed(self) -> Real | None:
         """Return the slip speed (m/s) below which the surfaces stick, if the law has one."""
-        speeds = (getattr(self, name, None) for name in ("slip_speed", "stribeck_speed"))
-        return next((speed for speed in speeds if speed is not None), None)
+        speed = getattr(self, "slip_speed", None)
+        return getattr(self, "stribeck_speed", None) if speed is None else speed
 
     def holds_by_default(self) -> bool:
         """Return whether its `slip_speed` was left out, to be as small as holding a load needs."""

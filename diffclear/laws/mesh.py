@@ -19,8 +19,12 @@ def flank_force(spring: Real, rate: Real, damping: Real | None, dissipation: Rea
     Modelica Standard Library. A `dissipation` adds Hunt and Crossley's damper, which grows with the
     spring's force.
     """
-    force = spring if damping is None else spring + jnp.clip(damping * rate, -spring, spring)
-    return force if dissipation is None else jnp.maximum(force + spring * dissipation * rate, 0.0)
+    force = spring
+    if damping is not None:
+        force = spring + jnp.clip(damping * rate, -spring, spring)
+    if dissipation is not None:
+        force = jnp.maximum(force + spring * dissipation * rate, 0.0)
+    return force
 
 
 class MeshLoss(AbstractFriction):
@@ -31,6 +35,8 @@ class MeshLoss(AbstractFriction):
     slip_speed: Real = Number().field()
 
     def limits(self, speed: Real) -> Limits:
+        # Each loss is a share of the load's effort: the motor must supply load / efficiency, and
+        # when it is driven it receives load * backdrive_efficiency.
         driving = 1 / self.efficiency - 1
         if self.backdrive_efficiency is None:
             return isotropic(driving)
@@ -39,4 +45,5 @@ class MeshLoss(AbstractFriction):
     def resist(self, slip: Components, deflection: Components) -> Resistance:
         driving, driven, _ = self.limits(0.0)
         sense = jnp.tanh(slip[0] / self.slip_speed)
-        return Resistance((sense * (driving + driven + sense * (driving - driven)) / 2,))
+        coefficient = sense * (driving + driven + sense * (driving - driven)) / 2
+        return Resistance((coefficient,))

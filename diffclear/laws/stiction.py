@@ -20,8 +20,10 @@ def _coefficients(
 ) -> Components:
     """Compute the friction in each direction, from a slip and a creep in units of their limits."""
     speed = length(slip)
+    # From 0 at the peak, where the speed is 1, to 1 where sliding is complete.
     fallen = (1 + odd_step(2 * (speed - 1) / (_SLIDING - 1) - 1, shape)) / 2
     level = static + (dynamic - static) * fallen
+    # The creep's spring holds the whole load at rest, and has let go by the peak.
     grip = static * (1 - odd_step(speed, shape))
     sliding = along(lambda x: level * odd_step(x, shape), slip)
     holding = along(lambda x: grip * odd_step(x, shape), creep)
@@ -83,9 +85,8 @@ class StictionFriction(AbstractFriction):
     def requirements(self) -> Iterator[Requirement]:
         for key, unused_by in (("static", "sliding"), ("dynamic", "stiction")):
             holds = getattr(self, key) is not None or self.effect == unused_by
-            yield Requirement(
-                key, holds, f'is missing. Only effect = "{unused_by}" can do without.'
-            )
+            problem = f'is missing. Only effect = "{unused_by}" can do without.'
+            yield Requirement(key, holds, problem)
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
         relative_slip = tuple(entry / self.slip_speed for entry in slip)
@@ -98,6 +99,7 @@ class StictionFriction(AbstractFriction):
         # rounded where the force does not feel them, since a jump would spoil the gradients.
         creeping = 1 - cubic_step(length(relative_slip), 1.0, _SLIDING)
         size = length(creep)
+        # Beyond the limit, the part of the slip that would lengthen the creep is taken out.
         outward = jnp.maximum(sum(a * b for a, b in zip(slip, creep, strict=True)), 0.0)
         blocked = cubic_step(size, 1.0, 1.05) * outward / jnp.maximum(size, 1.0) ** 2
         rates = (creeping * (a - blocked * b) for a, b in zip(slip, creep, strict=True))

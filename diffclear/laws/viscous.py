@@ -123,5 +123,10 @@ class Impact(AbstractContact):
     damping_depth: Real = Number("m", above=0).field()
 
     def bind(self, curvature: Curvature) -> NormalForce:
-        constants = (self.stiffness, self.exponent, self.damping, self.damping_depth)
-        return lambda depth, rate, _: impact_force(self.rounded(depth), rate, *constants)
+        def force(penetration: Real, rate: Real, impact_speed: Real) -> Real:
+            depth = self.rounded(penetration)
+            return impact_force(
+                depth, rate, self.stiffness, self.exponent, self.damping, self.damping_depth
+            )
+
+        return force
