@@ -20,6 +20,7 @@ from ..laws.smooth import root
 
 
 def _is(value: Real, constant: float) -> bool:
+    # `isinstance` would also take NumPy's float64, which is how a part holds its values.
     return type(value) is float and value == constant
 
 
@@ -37,14 +38,22 @@ def add(a: Real, b: Real) -> Real:
     """Add two scalars, skipping a structural zero."""
     if _are_traced_alike(a, b):
         return lax.add(a, b)
-    return b if is_zero(a) else a if is_zero(b) else a + b
+    if is_zero(a):
+        return b
+    if is_zero(b):
+        return a
+    return a + b
 
 
 def sub(a: Real, b: Real) -> Real:
     """Subtract two scalars, skipping a structural zero."""
     if _are_traced_alike(a, b):
         return lax.sub(a, b)
-    return a if is_zero(b) else -b if is_zero(a) else a - b
+    if is_zero(b):
+        return a
+    if is_zero(a):
+        return -b
+    return a - b
 
 
 def mul(a: Real, b: Real) -> Real:
@@ -209,6 +218,7 @@ def are_apart(a: AxisOrVector, b: AxisOrVector) -> Condition:
 
 def slope(function: Callable[[Real], Iterable[Real]], x: Real) -> Vec:
     """Differentiate a function's entries at `x`. Constant entries give structural zeros."""
+    # A Python float would come out of `jvp` as an array, so only the other entries go through it.
     varies: list[bool] = []
 
     def varying(x: Real) -> list[Real]:
@@ -216,8 +226,9 @@ def slope(function: Callable[[Real], Iterable[Real]], x: Real) -> Vec:
         varies.extend(type(entry) is not float for entry in entries)
         return [1.0 * entry for entry in entries if type(entry) is not float]
 
-    slopes = iter(jax.jvp(varying, (jnp.asarray(x, dtype=float),), (jnp.ones(()),))[1])
-    return Vec(next(slopes) if moves else 0.0 for moves in varies)
+    _, slopes = jax.jvp(varying, (jnp.asarray(x, dtype=float),), (jnp.ones(()),))
+    remaining = iter(slopes)
+    return Vec(next(remaining) if moves else 0.0 for moves in varies)
 
 
 def plane_axes(
@@ -240,6 +251,18 @@ def plane_axes(
     return first, normal.cross(first)
 
 
+def harmonics(angle: Real, count: int) -> Iterator[tuple[Real, Real]]:
+    """Yield the cosine and the sine of the first `count` multiples of an angle."""
+    first_cos = cos = jnp.cos(angle)
+    first_sin = sin = jnp.sin(angle)
+    for _ in range(count):
+        yield cos, sin
+        # The addition theorems, which need no further trigonometric call.
+        next_cos = cos * first_cos - sin * first_sin
+        sin = sin * first_cos + cos * first_sin
+        cos = next_cos
+
+
 def skew(v: Vec) -> Mat:
     """Return the matrix that takes the cross product with `v` from the left."""
     return Mat(axis.cross(v) for axis in IDENTITY.rows)
@@ -257,6 +280,7 @@ def rotation_about(axis: Vec, angle: Real) -> Mat:
 def quaternion(rotation_vector: Vec) -> tuple[Real, ...]:
     """Convert a rotation vector to a unit quaternion, scalar first, smoothly through zero."""
     square = rotation_vector @ rotation_vector
+    # Near zero a series takes over. The root must not see a zero, or the gradient would be NaN.
     small = square < 1e-8
     angle = jnp.sqrt(jnp.where(small, 1.0, square))
     scalar = jnp.where(small, 1 - square / 8, jnp.cos(angle / 2))
@@ -272,8 +296,10 @@ def rotation_vector(quaternion: Sequence[Real]) -> Vec:
     small = square < 1e-8 * scalar**2
     size = jnp.sqrt(jnp.where(small, 1.0, square))
     safe = jnp.where(small, scalar, 1.0)
+    # q and -q are the same rotation. The one with a positive scalar turns by less than pi.
     half_angle = jnp.where(scalar < 0, -1.0, 1.0) * jnp.arctan2(size, jnp.abs(scalar))
-    return part * (2 * jnp.where(small, (1 - square / (3 * safe**2)) / safe, half_angle / size))
+    series = (1 - square / (3 * safe**2)) / safe  # Of arctan(size / scalar) / size.
+    return part * (2 * jnp.where(small, series, half_angle / size))
 
 
 def rotation_of(quaternion: tuple[Real, ...]) -> Mat:

@@ -58,14 +58,17 @@ class Band(eqx.Module):
         places = (times[present] - at[0]) / self.spacing
         values = values[present]
         sums, weights = np.zeros((2, len(at)))
+        # Each sample adds to the filtered ones within reach, of which one is taken in each turn.
         for shift in range(1 - _REACH, 1 + _REACH):
             slots = np.floor(places).astype(int) + shift
-            shares = _kernel(places - slots) * ((slots >= 0) & (slots < len(at)))
+            is_wanted = (slots >= 0) & (slots < len(at))
+            shares = _kernel(places - slots) * is_wanted
             slots = slots.clip(0, len(at) - 1)
             sums += np.bincount(slots, shares * values, len(at))
             weights += np.bincount(slots, shares, len(at))
         usual = np.median(weights[weights > 0]) if np.any(weights > 0) else 1.0
-        return sums / np.where(np.abs(weights / usual - 1) < _COMPLETE, weights, np.nan)
+        is_complete = np.abs(weights / usual - 1) < _COMPLETE
+        return sums / np.where(is_complete, weights, np.nan)
 
     def noise_share(self, interval: float) -> float:
         """Return the factor by which white noise shrinks, if sampled every `interval` (s)."""
@@ -87,6 +90,8 @@ class Band(eqx.Module):
 
     def of_readings(self, readings: Float[Array, " readings"]) -> Float[Array, " times"]:
         """Filter the model's readings, which were taken at `reading_times`."""
+        # A strided convolution as one product: `shares[i, k]` is what the i-th block of readings
+        # gives under the k-th block of weights, so each filtered sample sums a diagonal.
         shares = readings.reshape(-1, STRIDE) @ _WEIGHTS.reshape(-1, STRIDE).T
         count = len(shares) - 2 * _REACH
         return jnp.sum(jnp.stack([shares[k : k + count, k] for k in range(2 * _REACH)]), axis=0)

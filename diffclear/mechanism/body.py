@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._fields import (
+    Condition,
     Flag,
     Number,
     OptionalPerAxis,
@@ -35,6 +36,20 @@ _MOST_SPREAD = 0.85
 its ends would have. Beyond these, some piece would be so light as to stall the solver."""
 _TWO_DIGITS = 0.05
 """The share by which a flat body's moments may miss their sum, if they are given to two digits."""
+_TENSOR_ORDER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
+"""The row and column of xx, yy, zz, xy, xz and yz."""
+
+
+def _is_semidefinite(tensor: Mat) -> Condition:
+    """Apply Sylvester's criterion, that no principal minor is negative. It can be traced."""
+    (xx, xy, xz), (_, yy, yz), (_, _, zz) = tensor.rows
+    trace = xx + yy + zz
+    holds = (xx >= 0) & (yy >= 0) & (zz >= 0)
+    # A rod's least moment is zero, and rounding may put the larger minors on either side.
+    for minor in (xx * yy - xy**2, xx * zz - xz**2, yy * zz - yz**2):
+        holds = holds & (minor >= -1e-14 * trace**2)
+    determinant = xx * (yy * zz - yz**2) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
+    return holds & (determinant >= -1e-14 * trace**3)
 
 
 class Body(Part):
@@ -75,14 +90,8 @@ class Body(Part):
         yield Requirement("mass", self.mass >= 0, problem)
         is_whole = self.deformation is None or len(self.deformation) == 10
         yield Requirement("deformation", is_whole, "needs ten numbers.")
-        (xx, xy, xz), (_, yy, yz), (_, _, zz) = self.inertia_tensor().rows
-        determinant = xx * (yy * zz - yz**2) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
-        minors = (xx, yy, zz, xx * yy - xy**2, xx * zz - xz**2, yy * zz - yz**2, determinant)
-        holds = True
-        for order, minor in zip((1, 1, 1, 2, 2, 2, 3), minors, strict=True):
-            # A rod's least moment is zero, and rounding may put it on either side.
-            holds = holds & (minor >= -1e-14 * (order > 1) * (xx + yy + zz) ** order)
-        yield Requirement("inertia", holds, "must not be negative about any axis.")
+        is_positive = _is_semidefinite(self.inertia_tensor())
+        yield Requirement("inertia", is_positive, "must not be negative about any axis.")
         if self.beam is not None:
             yield from self._beam_requirements(self.beam)
 
@@ -94,9 +103,8 @@ class Body(Part):
         yield Requirement("deformation", self.deformation is None, problem)
         if beam.torsional_stiffness is not None:
             problem = "needs a moment about the beam's axis, for it to twist. Give [xx, yy, zz]."
-            yield Requirement(
-                "inertia", self.inertia_tensor().rows[beam.index][beam.index] > 0, problem
-            )
+            polar_moment = self.inertia_tensor().rows[beam.index][beam.index]
+            yield Requirement("inertia", polar_moment > 0, problem)
         centre, spread = self.lengthwise(beam)
         yield Requirement(
             "beam",
@@ -122,7 +130,9 @@ class Body(Part):
             least = jnp.minimum(first, second)
             of_length = jnp.minimum(least, (first + second - polar) / 2)
             slender = jnp.where(least > 0, of_length, first + second)
-        return self.centre() @ beam.along() / beam.length, slender / (self.mass * beam.length**2)
+        mean = self.centre() @ beam.along() / beam.length
+        variance = slender / (self.mass * beam.length**2)
+        return mean, variance
 
     def excess_moment(self) -> float:
         """Return how far (kg m^2) the largest principal moment exceeds the other two together."""
@@ -140,15 +150,15 @@ class Body(Part):
     def nearest_possible_inertia(self) -> list[float]:
         """Return the six entries of the nearest inertia that keeps the triangle inequality."""
         tensor = as_numpy(self.inertia_tensor())
+        # An inertia is possible just where the second moments of its mass are not negative.
         moments, axes = np.linalg.eigh(np.trace(tensor) / 2 * np.eye(3) - tensor)
         spread = axes * np.maximum(moments, 0.0) @ axes.T
         return tensor_entries(np.trace(spread) * np.eye(3) - spread)
 
     def is_solid(self) -> bool:
         """Return whether the body has mass, and a moment of inertia about each of its axes."""
-        return bool(
-            self.mass > 0 and all(row[i] for i, row in enumerate(self.inertia_tensor().rows))
-        )
+        moments = (row[axis] for axis, row in enumerate(self.inertia_tensor().rows))
+        return bool(self.mass > 0 and all(moments))
 
     def deformed(self) -> "Body":
         """Return the body whose matter the `deformation` has made denser, strained and moved.
@@ -160,19 +170,24 @@ class Body(Part):
         doi:10.1109/LRA.2022.3144517.
         """
         deformation = ensured(self.deformation)
-        heavier, *stretch, xy, xz, yz = (deformation[index] for index in range(7))
-        x, y, z = map(jnp.exp, stretch)
+        heavier, *stretches, xy, xz, yz = (deformation[index] for index in range(7))
+        x, y, z = map(jnp.exp, stretches)
         strain = Mat(((x, xy, xz), (0.0, y, yz), (0.0, 0.0, z)))
+
+        # The second moments of the mass, S = tr(I) / 2 - I, transform with the matter as F S F^T.
         tensor = self.inertia_tensor()
         moments = IDENTITY * (tensor.trace() / 2) + tensor * -1.0
         centre = vector(self.center_of_mass)
+        # The size is the root mean square distance of the mass from the body's origin.
         size = root(moments.trace() / jnp.where(self.mass > 0, self.mass, 1.0) + centre @ centre)
         moments = strain.compose(moments).compose(strain.transpose()) * jnp.exp(heavier)
         rows = (IDENTITY * moments.trace() + moments * -1.0).rows
+
+        move = Vec(deformation[index] for index in range(7, 10))
         return Body(
             mass=self.mass * jnp.exp(heavier),
-            inertia=[rows[i][j] for i, j in ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))],
-            center_of_mass=[*(centre + Vec(deformation[i] for i in range(7, 10)) * size)],
+            inertia=[rows[i][j] for i, j in _TENSOR_ORDER],
+            center_of_mass=list(centre + move * size),
         )
 
     def deformable(self) -> "Body":
@@ -182,7 +197,7 @@ class Body(Part):
 
     def inertia_tensor(self) -> Mat:
         """Return the inertia tensor (kg m^2) about the centre of mass, in the body's axes."""
-        if self.inertia is None and self.beam is not None:
+        if self.inertia is None and self.beam is not None:  # A thin, even rod.
             moment = self.mass * self.beam.length**2 / 12
             across = self.beam.across()
             return Mat(
@@ -196,13 +211,13 @@ class Body(Part):
         """Return the inertia tensor in world axes, when the body is turned by `rotation`."""
         tensor = self.inertia_tensor()
         if not isinstance(self.inertia, tuple):
-            return tensor
+            return tensor  # One number for every axis is the same in all axes.
         return rotation.compose(tensor).compose(rotation.transpose())
 
 
 def tensor_entries(tensor: np.ndarray) -> list[float]:
     """List a symmetric matrix as `[xx, yy, zz, xy, xz, yz]`."""
-    return tensor[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]].tolist()
+    return [tensor[i, j].item() for i, j in _TENSOR_ORDER]
 
 
 class Frame(NamedTuple):

@@ -97,26 +97,30 @@ class AbstractPlaneContact(Part):
         touches = partial(self._touches, planar)
         return Interface(self.contact, self.friction, touches, curvature=self.curvature())
 
+    def _tangents(self, planar: bool) -> tuple[Vec, ...]:
+        """Return the directions in which the shape can slip, in the frame of `plane_body`."""
+        toward = self.direction
+        if toward is None and isinstance(self.normal, Axis):
+            faces_along_x = self.normal.index == 0
+            toward = Axis(1 if faces_along_x else 0, 1.0)
+        first, second = plane_axes(self.normal, toward)
+        if planar and is_zero(direction(self.normal)[2]) and is_zero(first[2]):
+            return (first,)  # The second is z, along which nothing moves.
+        return first, second
+
     def _touches(self, planar: bool, frames: Mapping[str, Frame]) -> list[ContactGeometry]:
         body = frames[self.body]
         plane = frames[self.plane_body]
-        toward = self.direction
-        if toward is None and isinstance(self.normal, Axis):
-            toward = Axis(int(self.normal.index == 0), 1.0)
-        tangents = plane_axes(self.normal, toward)
-        if planar and is_zero(direction(self.normal)[2]) and is_zero(tangents[0][2]):
-            tangents = tangents[:1]
+        tangents = self._tangents(planar)
         normal = plane.rotation @ direction(self.normal)
+        # From the body's pivot to the point of the shape that is deepest in the plane.
         arm = body.arm(vector(self.at)) + self.reach(-normal, body.rotation)
         apart = body.position - plane.position
         penetration = normal @ (plane.arm(vector(self.plane_at)) - apart - arm)
         arm += normal * (penetration / 2)  # Action and reaction share one point.
-        row = partial(relative_row, arm, apart)
-        return [
-            ContactGeometry(
-                penetration, row(-normal), tuple(row(plane.rotation @ t) for t in tangents)
-            )
-        ]
+        closing = relative_row(arm, apart, -normal)
+        slips = tuple(relative_row(arm, apart, plane.rotation @ tangent) for tangent in tangents)
+        return [ContactGeometry(penetration, closing, slips)]
 
 
 class PointContact(AbstractPlaneContact):
@@ -179,6 +183,7 @@ class EllipseContact(AbstractPlaneContact):
     semi_axes: VectorLike = Vector("m", above=0).field()
 
     def reach(self, toward: Vec, rotation: Mat) -> Vec:
+        # The ellipsoid is a unit sphere stretched by A, so its furthest point is A^2 n / |A n|.
         sizes = vector(self.semi_axes)
         on_sphere, _ = normalized(Vec(map(mul, sizes, rotation.transpose() @ toward)))
         return rotation @ Vec(map(mul, sizes, on_sphere))

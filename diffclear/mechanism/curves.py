@@ -33,6 +33,7 @@ _TERMS = 6
 
 _FALLING = np.array([[math.perm(power, n) for power in range(_TERMS)] for n in range(_TERMS)])
 _POWERS = np.maximum(np.arange(_TERMS)[None, :] - np.arange(_TERMS)[:, None], 0)
+"""The n-th derivative of `x ** p` is `_FALLING[n, p] * x ** _POWERS[n, p]`."""
 
 
 class AbstractCurve(Part):
@@ -99,10 +100,9 @@ class Spline(AbstractCurve):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if all(
-            is_traced(requirement.holds) or np.all(requirement.holds)
-            for requirement in self.requirements()
-        ):
+        # This runs before the checks. Points that will fail them are left for those to refuse.
+        checks = (requirement.holds for requirement in self.requirements())
+        if all(is_traced(holds) or np.all(holds) for holds in checks):
             self.knots, self.polynomials = _interpolate(self._points(), self.closed)
 
     def _points(self) -> _Points:
@@ -127,7 +127,7 @@ class Spline(AbstractCurve):
         knots = jnp.asarray(self.knots)
         if self.closed:
             travel = travel - knots[-1] * jnp.floor(travel / knots[-1])
-        piece = jnp.sum(knots <= travel)
+        piece = jnp.sum(knots <= travel)  # Piece 0 is the parabola before the first knot.
         along = travel - knots[jnp.maximum(piece - 1, 0)]
         point = []
         for coefficients in jnp.asarray(self.polynomials)[piece]:
@@ -151,20 +151,28 @@ def _interpolate(points: _Points, closed: bool) -> tuple[Samples, _Polynomials]:
     xp = jnp if is_traced(points) else np
     chords = xp.sqrt(((points[1:] - points[:-1]) ** 2).sum(axis=1))
     count = len(chords)
-    unit = chords.mean()
-    # The value and derivatives of a piece at its start and at its end, from its coefficients.
+    unit = chords.mean()  # Travel is counted in mean chords until the end.
+
+    # The value and derivatives of a piece at its start and at its end, from its own coefficients.
     start = np.diag(np.diag(_FALLING))
     end = _FALLING[None] * (chords / unit)[:, None, None] ** _POWERS[None]
+    # The same from the coefficients of all the pieces, as (piece, derivative, coefficient).
     starts = np.einsum("pq,nc->pnqc", np.eye(count), start).reshape(count, _TERMS, -1)
     ends = xp.einsum("pq,pnc->pnqc", np.eye(count), end).reshape(count, _TERMS, -1)
+
+    # Each piece passes through its two points, and hands four derivatives on to the next.
     joins = (ends - np.roll(starts, -1, axis=0))[:, 1:5].reshape(4 * count, -1)
     if not closed:
+        # In place of the join from the last piece to the first, the third and fourth derivatives
+        # vanish at both ends. So a parabola carries on as smoothly as another piece would.
         joins = xp.concatenate([joins[:-4], starts[0, 3:5], ends[-1, 3:5]])
     matrix = xp.concatenate([starts[:, 0], ends[:, 0], joins])
     right = xp.concatenate([points[:-1], points[1:], np.zeros((4 * count, points.shape[1]))])
     inner = xp.linalg.solve(matrix, right).reshape(count, _TERMS, -1)
-    last = xp.linalg.solve(start, end[-1] @ inner[-1])
+
+    about_last_point = xp.linalg.solve(start, end[-1] @ inner[-1])
     parabola = (np.arange(_TERMS) < 3)[None, :, None]
-    pieces = xp.concatenate([inner[:1] * parabola, inner, last[None] * parabola])
+    pieces = xp.concatenate([inner[:1] * parabola, inner, about_last_point[None] * parabola])
+    in_metres = pieces / unit ** np.arange(_TERMS)[None, :, None]
     knots = xp.concatenate([np.zeros(1), xp.cumsum(chords)])
-    return knots, (pieces / unit ** np.arange(_TERMS)[None, :, None]).swapaxes(1, 2)
+    return knots, in_metres.swapaxes(1, 2)

@@ -32,7 +32,8 @@ def rhythms(mechanism: Mechanism) -> Iterator[Rhythm]:
         if isinstance(part, Sine) and part.frequency:
             hertz = float(part.frequency)
             yield Rhythm(hertz, math.tau * hertz, f"{key}.frequency", f"{key}.phase")
-        if isinstance(part, AbstractHinge) and (speed := part.steady_speed()):
+        speed = part.steady_speed() if isinstance(part, AbstractHinge) else None
+        if speed:
             reduction = float(part.ratio) if isinstance(part, Gear) else 1.0
             hertz = abs(float(speed) / reduction) / math.tau
             yield Rhythm(hertz, float(speed), f"{key}.speed", f"{key}.initial.angle")
@@ -55,6 +56,7 @@ def lags(mechanism: Mechanism, delay: float) -> dict[str, float]:
     changes = {}
     for each in rhythms(mechanism):
         turns = delay * each.hertz
+        # Whole turns change nothing, so the change is the smallest that will do.
         changes[each.phase_key] = -each.angular_rate * (turns - round(turns)) / each.hertz
     return changes
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._fields import Real, Reals
-from .algebra import ZERO, Vec, total, unit_row
+from .algebra import ZERO, Vec, harmonics, total, unit_row, vector
 from .joints.base import AbstractJoint, Drive
 from .joints.motions import ECCENTRICITY, JointState, slices
 
@@ -19,15 +19,6 @@ Coefficients = Reals | np.ndarray
 
 _SHARPNESS = 20.0
 """A load that follows the direction of motion builds up within one over this of the usual speed."""
-
-
-def _harmonics(angle: Real, count: int) -> Iterator[tuple[Real, Real]]:
-    """Yield the cosine and the sine of the first `count` multiples of an angle."""
-    first_cos = cos = jnp.cos(angle)
-    first_sin = sin = jnp.sin(angle)
-    for _ in range(count):
-        yield cos, sin
-        cos, sin = cos * first_cos - sin * first_sin, sin * first_cos + cos * first_sin
 
 
 class Wander(NamedTuple):
@@ -44,7 +35,8 @@ class Wander(NamedTuple):
         clock = time
         pace = 1.0
         change = 0.0
-        waves = _harmonics(rate * (time - self.start), len(self.coefficients))
+        # The pace is the series, the clock its integral, and `change` its derivative.
+        waves = harmonics(rate * (time - self.start), len(self.coefficients))
         for order, (share, (cos, sin)) in enumerate(zip(self.coefficients, waves, strict=True), 1):
             clock += share / (order * rate) * sin
             pace += share * cos
@@ -68,8 +60,10 @@ class WorkingLoad(NamedTuple):
     each cosine and sine. The last is viscous, and is its effort at a typical speed."""
 
     def efforts(self, joint: AbstractJoint, state: JointState) -> Vec:
-        waves = _harmonics(self.wavenumber * state.position[-1], len(self.coefficients) // 4)
-        shapes = [1.0, *(shape for wave in waves for shape in wave)]
+        waves = harmonics(self.wavenumber * state.position[-1], len(self.coefficients) // 4)
+        shapes: list[Real] = [1.0]
+        for cos, sin in waves:
+            shapes += [cos, sin]
         steady = total(self.coefficients[2 * i] * shape for i, shape in enumerate(shapes))
         reversing = total(self.coefficients[2 * i + 1] * shape for i, shape in enumerate(shapes))
         pace = state.velocity[-1] / self.speed
@@ -106,10 +100,11 @@ class Tone(NamedTuple):
     """The cosine's and the sine's amplitude (m/s^2) along x, along y, and in space along z."""
 
     def acceleration(self, time: Real) -> Vec:
-        ((cos, sin),) = _harmonics(2 * jnp.pi * self.frequency * time, 1)
+        angle = 2 * jnp.pi * self.frequency * time
+        cos = jnp.cos(angle)
+        sin = jnp.sin(angle)
         pairs = range(0, len(self.coefficients), 2)
-        parts = [self.coefficients[i] * cos + self.coefficients[i + 1] * sin for i in pairs]
-        return Vec((*parts, 0.0)[:3])
+        return vector(self.coefficients[i] * cos + self.coefficients[i + 1] * sin for i in pairs)
 
 
 _Part = TypeVar("_Part", Wander, WorkingLoad, Grease, Tone)

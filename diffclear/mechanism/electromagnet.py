@@ -53,10 +53,9 @@ class Electromagnet(AbstractLink):
     switching: Signal = Nested(AbstractSignal, or_function=True, unit="").field(1.0)
 
     def requirements(self) -> Iterator[Requirement]:
-        present = [
-            field is not None for field in (self.holding_force, self.reach, self.gaps, self.forces)
-        ]
-        one_curve = present in ([True, True, False, False], [False, False, True, True])
+        names = ("holding_force", "reach", "gaps", "forces")
+        given = {name for name in names if getattr(self, name) is not None}
+        one_curve = given in ({"holding_force", "reach"}, {"gaps", "forces"})
         problem = "give either holding_force and reach, or a table of gaps and forces."
         yield Requirement("holding_force", one_curve, problem)
         if self.gaps is not None:
@@ -73,6 +72,9 @@ class Electromagnet(AbstractLink):
     def loads(self, time: Real, frames: Frames) -> Iterator[BodyLoad]:
         armature, face, span = self.ends(frames)
         outward = face.rotation @ direction(self.direction)
-        pull = outward * -(level(self.switching, time) * self._pull(-(span @ outward)))
+        switched_on = level(self.switching, time)
+        gap = -(span @ outward)
+        pull = outward * -(switched_on * self._pull(gap))
         yield BodyLoad(armature, ZERO, pull)
+        # The armature may be off the face's axis. The torque puts the reaction on the pull's line.
         yield BodyLoad(face, span.cross(pull), -pull)

@@ -101,9 +101,11 @@ class AbstractForce(AbstractStatefulPart):
     def resolved(self, now: Snapshot, states: States) -> Iterator[Load]:
         """Yield what `exert` gives, with each force among that replaced by its loads."""
         exerted = self.exert(now, states)
-        exerted = [exerted] if isinstance(exerted, AbstractForce) else exerted
+        # A user may return one force alone, or by mistake a number. An array is iterable too.
         is_listed = isinstance(exerted, Iterable) and not hasattr(exerted, "shape")
-        for load in exerted if is_listed else [exerted]:
+        if isinstance(exerted, AbstractForce) or not is_listed:
+            exerted = [exerted]
+        for load in exerted:
             if isinstance(load, BodyLoad | JointLoad):
                 yield load
             elif isinstance(load, AbstractForce) and not load.states():
@@ -182,6 +184,8 @@ class Spring(AbstractLink):
         near, far, span = self.ends(frames)
         along, _ = normalized(span)
         stretching = along @ (far.velocity - near.velocity)
+        # k (span - rest_length along), so that a spring without a rest length is exactly linear
+        # even where its ends meet and it has no direction.
         pull = span * self.stiffness + along * (
             self.damping * stretching - self.stiffness * self.rest_length
         )

@@ -5,7 +5,6 @@ differ. A law across a joint's play keeps its own default. A joint that follows 
 cannot creep, and the log's noise hides the direction of a speed that small.
 """
 
-
 import jax
 import jax.numpy as jnp
 
@@ -22,14 +21,16 @@ _SLOW_SHARE = 0.05
 
 def default_friction_speeds(mechanism: Mechanism) -> dict[str, Real]:
     """Return each such speed by its key, for a mechanism whose parts hold their laws."""
-    laws = {f"contacts.{name}.friction": part.friction for name, part in mechanism.contacts.items()}
+    laws: dict[str, object] = {}
+    for name, contact in mechanism.contacts.items():
+        laws[f"contacts.{name}.friction"] = contact.friction
     for name, joint in mechanism.joints.items():
-        laws |= {f"joints.{name}.{key}": law for key, law in joint.holding_frictions().items()}
-    speeds: dict[str, Real] = {
-        f"{key}.slip_speed": HOLDING_SPEED
-        for key, law in laws.items()
-        if isinstance(law, AbstractFriction) and law.holds_by_default()
-    }
+        for key, law in joint.holding_frictions().items():
+            laws[f"joints.{name}.{key}"] = law
+    speeds: dict[str, Real] = {}
+    for key, law in laws.items():
+        if isinstance(law, AbstractFriction) and law.holds_by_default():
+            speeds[f"{key}.slip_speed"] = HOLDING_SPEED
     for name, top_speed in _logged_top_speeds(mechanism).items():
         joint = mechanism.joints[name]
         if isinstance(joint, AbstractAxisJoint) and joint.holds_by_default():
@@ -45,6 +46,7 @@ def _logged_top_speeds(mechanism: Mechanism) -> dict[str, Real]:
     for name in ties.driven:
         motion = getattr(mechanism.joints[name], "motion", None)
         if isinstance(motion, Measured) and motion.knots is not None:
+            # A piece's linear coefficient is its slope at the knot where it begins.
             slopes = jax.lax.stop_gradient(motion.polynomials[:, -2])
             speeds[name] = jnp.max(jnp.abs(slopes)) * abs(motion.gain)
     followers = {

@@ -46,9 +46,8 @@ class _Tree:
                 (parent.axes @ as_numpy(angular), parent.axes @ as_numpy(linear))
                 for angular, linear in placement.freedoms
             ]
-            self.poses[name] = _Pose(
-                pivot - axes @ as_numpy(vector(joint.child_at)), axes, pivot, twists
-            )
+            origin = pivot - axes @ as_numpy(vector(joint.child_at))
+            self.poses[name] = _Pose(origin, axes, pivot, twists)
 
     def inwards(self, body: str) -> Iterator[str]:
         """Yield `body` and then each body that carries it, short of the ground."""
@@ -66,18 +65,20 @@ class _Tree:
 
     def inertias_felt(self, root: str) -> list[float]:
         """Return the inertia along each freedom of the joint of `root`, with the others locked."""
-        _, _, pivot, twists = self.poses[root]
+        pivot = self.poses[root].pivot
+        twists = self.poses[root].twists
         felt = np.zeros(len(twists))
         for name in self.carried(root):
             body = self._bodies[name]
-            origin, axes, _, _ = self.poses[name]
-            arm = origin + axes @ as_numpy(body.centre()) - pivot
-            tensor = axes @ as_numpy(body.inertia_tensor()) @ axes.T
+            pose = self.poses[name]
+            arm = pose.origin + pose.axes @ as_numpy(body.centre()) - pivot
+            tensor = pose.axes @ as_numpy(body.inertia_tensor()) @ pose.axes.T
             for index, (angular, linear) in enumerate(twists):
                 velocity = linear + np.cross(angular, arm)
                 inertia = body.mass * velocity @ velocity + angular @ tensor @ angular
                 largest = body.mass * arm @ arm + np.trace(tensor)
-                felt[index] += inertia if inertia > _ROUNDING * largest else 0.0
+                if inertia > _ROUNDING * largest:
+                    felt[index] += inertia
         return felt.tolist()
 
     def tumbling_inertia(self, body: str) -> float:
@@ -118,7 +119,9 @@ def require_possible_inertias(
     bodies: Mapping[str, Body], joints: Joints, names: Collection[str]
 ) -> None:
     """Raise `InputError` if a body among `names` has one of the `impossible_inertias`."""
-    for name in impossible_inertias(bodies, joints) if names else ():
+    if not names:
+        return
+    for name in impossible_inertias(bodies, joints):
         if name in names:
             nearest = ", ".join(f"{entry:.4g}" for entry in bodies[name].nearest_possible_inertia())
             raise InputError(
@@ -146,12 +149,14 @@ def unresisted_joints(bodies: Mapping[str, Body], joints: Joints) -> list[str]:
         unresisted = []
         for name in suspects:
             child = joints[name].child
-            carried = tree.carried(child)
+            carried = set(tree.carried(child))
             others = (joint for key, joint in joints.items() if key != name and joint.holds_body)
-            if any(j.motions() and {j.parent, j.child} & {*carried} for j in others):
+            if any(other.motions() and {other.parent, other.child} & carried for other in others):
                 continue  # Another joint may resist it.
             felt = tree.inertias_felt(child)
-            if not all(felt[: len(felt) - (name in held)]):
+            if name in held:
+                felt = felt[:-1]  # Its main coordinate, which is the last, needs no body's inertia.
+            if not all(felt):
                 unresisted.append(name)
         return unresisted
 

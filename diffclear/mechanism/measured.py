@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PyTree
 from .._errors import InputError
 from .._fields import Number, Real, Samples, Text, derived, is_traced
 from .signals import AbstractSignal, next_knot
+from .smoothing import bending_ends, smoothed
 
 
 def usual_interval(times: np.ndarray) -> float:
@@ -26,11 +27,6 @@ def covered_span(times: np.ndarray) -> np.ndarray:
     """
     interval = 1.000001 * usual_interval(times)
     return np.array([times[0] - interval, times[-1] + interval])
-
-
-_FINEST = 1000
-"""The samples in a period of the cut-off, beyond which they are averaged before they are smoothed.
-With many more, the smoothing's equations would be lost in rounding."""
 
 
 class Measured(AbstractSignal):
@@ -95,9 +91,11 @@ class Measured(AbstractSignal):
         if len(knots) < 5:
             raise InputError("an input needs at least five samples.", f"column {self.column!r}")
         levels = np.bincount(slots, values[present]) / np.bincount(slots)
-        if (cutoff := self.smoothing or cutoff) is not None:
-            trend = _bending_ends(knots, levels, 1 / cutoff) if is_motion else 0.0
-            levels = trend + _smoothed(knots, levels - trend, cutoff)
+        cutoff = self.smoothing or cutoff
+        if cutoff is not None:
+            trend = bending_ends(knots, levels, 1 / cutoff) if is_motion else 0.0
+            levels = trend + smoothed(knots, levels - trend, cutoff)
+        # Each row of `polynomials` is a piece, with its highest power first, as in SciPy.
         if is_motion:
             beginning = "not-a-knot" if steady_since is None else "clamped"
             spline = scipy.interpolate.CubicSpline(knots, levels, bc_type=(beginning, "not-a-knot"))
@@ -106,6 +104,7 @@ class Measured(AbstractSignal):
             polynomials = np.column_stack([np.diff(levels) / np.diff(knots), levels[:-1]])
         span = covered_span(knots)
         if steady_since is not None:
+            # One more piece, which is level, leads up to the first sample.
             constant = np.pad(levels[:1], (polynomials.shape[1] - 1, 0))
             polynomials = np.vstack([constant, polynomials])
             knots = np.r_[steady_since, knots]
@@ -133,11 +132,14 @@ class Measured(AbstractSignal):
         knots = self._knots()
         is_outside = (time < self.span[0]) | (time > self.span[1])
         piece = jnp.clip(jnp.searchsorted(knots, time, side="right") - 1, 0, len(knots) - 2)
-        inside = jnp.where(time < knots[0], knots[0], jnp.where(time > knots[-1], knots[-1], time))
+        is_early = time < knots[0]
+        inside = jnp.where(is_early, knots[0], jnp.where(time > knots[-1], knots[-1], time))
+        # Horner's scheme, for the polynomial and its derivative together.
         level = slope = 0.0
         for coefficient in jnp.asarray(polynomials)[piece]:
             along = inside - knots[piece]
-            level, slope = level * along + coefficient, slope * along + level
+            slope = slope * along + level
+            level = level * along + coefficient
         # Next to the record a load holds its level, and a motion its speed.
         if polynomials.shape[1] > 2:
             level += slope * (time - inside)
@@ -157,50 +159,6 @@ class Measured(AbstractSignal):
         return knots if self.delay is None else knots + self.delay
 
 
-def _smoothed(times: np.ndarray, levels: np.ndarray, cutoff: float) -> np.ndarray:
-    """Return the values of the smoothing spline that halves the amplitude at `cutoff` (Hz).
-
-    The method is that of Reinsch (1967), doi:10.1007/BF02162161. SciPy's `make_smoothing_spline`
-    gives the same, but loops over the samples in Python.
-    """
-    spacing = np.mean(np.diff(times))
-    stride = int(min(1 / (cutoff * spacing), len(times)) / _FINEST)
-    if stride > 1:
-        bins = np.arange(len(times)) * (len(times) // stride) // len(times)
-        middles, means = (np.bincount(bins, each) / np.bincount(bins) for each in (times, levels))
-        knots = _smoothed(middles, means, cutoff)
-        return scipy.interpolate.CubicSpline(middles, knots, bc_type="natural")(times)
-    penalty = (2 * np.pi * cutoff * spacing) ** -4
-    gaps = np.diff(times) / spacing
-    before = gaps[:-1]
-    after = gaps[1:]
-    weights = [1 / before, -1 / before - 1 / after, 1 / after]
-    bends = scipy.sparse.diags_array(weights, offsets=[0, 1, 2], shape=(len(after), len(times)))
-    # The spline's second derivatives at the inner samples solve a system of five diagonals.
-    roughness = penalty * (bends @ bends.T)
-    diagonals = [
-        roughness.diagonal(0) + (before + after) / 3,
-        np.pad(roughness.diagonal(1) + after[:-1] / 6, (0, 1)),
-        np.pad(roughness.diagonal(2), (0, 2)),
-    ]
-    curvatures = scipy.linalg.solveh_banded(np.array(diagonals), bends @ levels, lower=True)
-    return levels - penalty * (bends.T @ curvatures)
-
-
-def _bending_ends(times: np.ndarray, levels: np.ndarray, reach: float) -> np.ndarray:
-    """Return a cubic with the acceleration that a motion has within `reach` (s) of each end.
-
-    A smoothing spline has none at its ends, so it is given only what this cubic leaves.
-    """
-    elapsed = times - times[0]
-    count = max(int(np.searchsorted(elapsed, reach)), 5)
-    first, last = (
-        np.polynomial.Polynomial.fit(elapsed[end], levels[end], 2).deriv(2)(0.0)
-        for end in (slice(count), slice(-count, None))
-    )
-    return first * elapsed**2 / 2 + (last - first) * elapsed**3 / (6 * elapsed[-1])
-
-
 def recorded_inputs(mechanism: PyTree) -> list[Measured]:
     """List a mechanism's measured signals that have their samples, unless those are traced."""
     parts = jax.tree.leaves(mechanism, is_leaf=lambda part: isinstance(part, Measured))
@@ -213,7 +171,9 @@ def require_recorded(mechanism: PyTree, first: Real, last: Real) -> None:
 
     Traced times cannot be checked. Such a run gives NaN where it leaves the record.
     """
-    for signal in () if is_traced(first) or is_traced(last) else recorded_inputs(mechanism):
+    if is_traced(first) or is_traced(last):
+        return
+    for signal in recorded_inputs(mechanism):
         begins, ends = np.asarray(signal.span)
         if float(first) < begins or float(last) > ends:
             knots = np.asarray(signal.knots)

@@ -30,7 +30,7 @@ from .joints.motions import JointState
 from .joints.readings import joint_outputs
 from .measured import Measured
 from .names import check_body
-from .outputs import MATRIX, XYZ, Output, beam_outputs
+from .outputs import Output, beam_outputs, body_outputs
 from .points import Chain
 from .sensors import AbstractSensor
 from .shared import with_laws
@@ -115,7 +115,7 @@ class Mechanism(Part):
                 check_body("child", joint.child, self.bodies, or_ground=True)
                 if joint.holds_body and joint.child == joint.parent:
                     raise InputError("is also the parent. A joint needs two bodies.", "child")
-        self.topology()
+        self.topology()  # For its errors, as are `zero_states` and `sensor_units` below.
         check_ties(self.joints)
         for name, contact in self.contacts.items():
             with located(f"contacts.{name}"):
@@ -133,8 +133,11 @@ class Mechanism(Part):
     def _decide_structure(self) -> None:
         """Make the choices that follow from values. While those are traced, earlier ones stand."""
         across = is_loaded_out_of_plane(self)
-        across = self.is_loaded_across is not False if is_traced(across) else bool(across)
-        object.__setattr__(self, "is_loaded_across", across)
+        if is_traced(across):
+            # With no earlier choice, assume the general case.
+            across = self.is_loaded_across is None or self.is_loaded_across
+        object.__setattr__(self, "is_loaded_across", bool(across))
+        # A plain copy, since the constructor would come back here.
         with_own_laws = copy.copy(self)
         vars(with_own_laws).update(self._with_laws())
         object.__setattr__(self, "is_stiff", is_stiff(with_own_laws, self.is_stiff))
@@ -153,9 +156,10 @@ class Mechanism(Part):
 
     def with_deformed_bodies(self) -> Self:
         """Return a copy with each body's `deformation` applied to its mass, centre and inertia."""
-        bodies = self.bodies.items()
         changed = {
-            f"bodies.{n}": body.deformed() for n, body in bodies if body.deformation is not None
+            f"bodies.{name}": body.deformed()
+            for name, body in self.bodies.items()
+            if body.deformation is not None
         }
         return self.with_values(changed) if changed else self
 
@@ -178,7 +182,11 @@ class Mechanism(Part):
         with any_inertias():
             changed = _keys.replace(self, values)
         # Fits and sweeps vary the moments one by one, so only an inertia given whole is checked.
-        given = [n for n in changed.bodies if {f"bodies.{n}", f"bodies.{n}.inertia"} & {*values}]
+        given = [
+            name
+            for name in changed.bodies
+            if f"bodies.{name}" in values or f"bodies.{name}.inertia" in values
+        ]
         require_possible_inertias(changed.bodies, changed.joints, given)
         return changed
 
@@ -230,7 +238,7 @@ class Mechanism(Part):
         sensors = {}
         for name, sensor in self.sensors.items():
             with contextlib.suppress(InputError):
-                sensor.si_unit(ideal)
+                sensor.si_unit(ideal)  # It raises if what the sensor reads has gone.
                 sensors[name] = sensor
         return ideal._with_fields(sensors=sensors)
 
@@ -240,10 +248,13 @@ class Mechanism(Part):
         A gear stays elastic if the motions on both its sides are prescribed, as on a test bench.
         """
         prescribed = self.ties().prescribed
-        gears = elastic_transmissions(self.joints).items()
-        rigid = {n: gear.rigid() for n, gear in gears if not {n, gear.joint} <= prescribed}
+        joints = dict(self.joints)
+        for name, gear in elastic_transmissions(self.joints).items():
+            is_on_a_bench = name in prescribed and gear.joint in prescribed
+            if not is_on_a_bench:
+                joints[name] = gear.rigid()
         kept = {name: self.sensors[name] for name in sensors}
-        return self._with_fields(joints={**self.joints, **rigid}, sensors=kept)
+        return self._with_fields(joints=joints, sensors=kept)
 
     def values(self) -> dict[str, Real]:
         """Return every number in SI units, and each array of a user's module, by dotted key."""
@@ -268,23 +279,23 @@ class Mechanism(Part):
 
         The parts' `states`, by key, may move those places, as wear does.
         """
-        of_joints = {
-            join_key("joints", name, prefix): interface
-            for name, joint in self.joints.items()
-            for prefix, interface in joint.interfaces((states or {}).get(f"joints.{name}")).items()
-        }
-        return of_joints | {
-            f"contacts.{n}": c.interface(self.planar) for n, c in self.contacts.items()
-        }
+        states = states or {}
+        interfaces = {}
+        for name, joint in self.joints.items():
+            for prefix, interface in joint.interfaces(states.get(f"joints.{name}")).items():
+                interfaces[join_key("joints", name, prefix)] = interface
+        for name, contact in self.contacts.items():
+            interfaces[f"contacts.{name}"] = contact.interface(self.planar)
+        return interfaces
 
     def stateful_parts(self) -> dict[str, AbstractStatefulPart]:
         """Return the parts that declare states, by key."""
-        return {
-            f"{group}.{name}": part
-            for group in ("joints", "contacts", "forces", "sensors")
-            for name, part in getattr(self, group).items()
-            if isinstance(part, AbstractStatefulPart) and part.states()
-        }
+        parts = {}
+        for group in ("joints", "contacts", "forces", "sensors"):
+            for name, part in getattr(self, group).items():
+                if isinstance(part, AbstractStatefulPart) and part.states():
+                    parts[f"{group}.{name}"] = part
+        return parts
 
     def measured_inputs(self) -> dict[str, tuple[Measured, str]]:
         """Return the signals that follow a recording, by key, each with its SI unit."""
@@ -296,36 +307,31 @@ class Mechanism(Part):
 
     @per_instance
     def _listed_outputs(self) -> dict[str, Output]:
-        turning = () if self.planar else XYZ
-        of_body = {
-            "position": Output("m", XYZ),
-            "velocity": Output("m/s", XYZ),
-            "acceleration": Output("m/s^2", XYZ),
-            **({"angle": Output("rad")} if self.planar else {}),
-            "rotation": Output("", MATRIX),
-            "angular_velocity": Output("rad/s", turning),
-            "angular_acceleration": Output("rad/s^2", turning),
-        }
-        chains = self.chains or {}
-        inner = {name for chain in chains.values() for name in (*chain.pieces[1:], *chain.flexures)}
+        # A beam reports as one body, whether it has been cut yet or not.
         cells = {mesh.body: mesh.cells for mesh in self.meshes}
-        cells |= {name: len(chain.flexures) for name, chain in chains.items()}
-        outputs = {
-            f"bodies.{name}.{key}": output
-            for name in self.bodies
-            if name not in inner
-            for key, output in (
-                of_body | (beam_outputs(cells[name]) if name in cells else {})
-            ).items()
-        }
+        hidden = set()
+        for name, chain in (self.chains or {}).items():
+            cells[name] = len(chain.flexures)
+            hidden.update(chain.pieces[1:], chain.flexures)
+
+        outputs = {}
+
+        def add(prefix: str, listed: Mapping[str, Output]) -> None:
+            outputs.update({f"{prefix}.{key}": output for key, output in listed.items()})
+
+        of_any_body = body_outputs(self.planar)
+        for name in self.bodies:
+            if name not in hidden:
+                add(f"bodies.{name}", of_any_body)
+            if name in cells:
+                add(f"bodies.{name}", beam_outputs(cells[name]))
         for name, joint in self._with_laws()["joints"].items():
-            listed = {} if name in inner else joint_outputs(joint)
-            outputs |= {f"joints.{name}.{key}": output for key, output in listed.items()}
+            if name not in hidden:
+                add(f"joints.{name}", joint_outputs(joint))
         for prefix, interface in self.interfaces().items():
-            outputs |= {f"{prefix}.{key}": output for key, output in interface.outputs().items()}
+            add(prefix, interface.outputs())
         for name, force in self.forces.items():
-            listed = force._outputs(self.joints)
-            outputs |= {f"forces.{name}.{key}": output for key, output in listed.items()}
+            add(f"forces.{name}", force._outputs(self.joints))
         return outputs
 
     def sensor_units(self) -> dict[str, str]:
@@ -338,7 +344,6 @@ class Mechanism(Part):
 
     def signal_units(self) -> dict[str, str]:
         units = {f"sensors.{name}": unit for name, unit in self.sensor_units().items()}
-        forces = self.forces.items()
-        return units | {
-            f"forces.{n}": force._signal_of(vars(force), self.joints) for n, force in forces
-        }
+        for name, force in self.forces.items():
+            units[f"forces.{name}"] = force._signal_of(vars(force), self.joints)
+        return units

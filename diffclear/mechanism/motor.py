@@ -30,9 +30,8 @@ class Winding(Part):
         holds = self.inductance is None or self.resistance is not None
         yield Requirement("resistance", holds, "is missing. inductance needs it.")
         problem = "limits only a motor without inductance. Limit the voltage instead."
-        yield Requirement(
-            "max_current", self.max_current is None or self.inductance is None, problem
-        )
+        holds = self.max_current is None or self.inductance is None
+        yield Requirement("max_current", holds, problem)
 
     def electrical_states(self) -> dict[str, Real]:
         """Return the initial current, which is a state only if there is an inductance."""
@@ -42,19 +41,20 @@ class Winding(Part):
         """Return the current (A) for a `command` (A or V), at the shaft's `speed` (rad/s)."""
         if self.inductance is not None:
             return states["current"]
+        current = command
         if self.resistance is not None:
-            command = (command - self.torque_constant * speed) / self.resistance
+            back_emf = self.torque_constant * speed
+            current = (command - back_emf) / self.resistance
         limit = self.max_current
-        return command if limit is None else jnp.clip(command, -limit, limit)
+        return current if limit is None else jnp.clip(current, -limit, limit)
 
     def electrical_rates(self, voltage: Real, speed: Real, states: States) -> dict[str, Real]:
         """Return the rate (A/s) of the current, if that is a state."""
         if self.inductance is None:
             return {}
-        across = (
-            voltage - ensured(self.resistance) * states["current"] - self.torque_constant * speed
-        )
-        return {"current": across / self.inductance}
+        # L di/dt = V - R i - k w
+        after_resistance = voltage - ensured(self.resistance) * states["current"]
+        return {"current": (after_resistance - self.torque_constant * speed) / self.inductance}
 
     def command_for(self, torque: Real) -> Real:
         """Return the current or the voltage that gives this `torque` (N m) at rest."""

@@ -20,8 +20,9 @@ class Output(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one sample."""
-        count = len(self.components)
-        return (3, 3) if self.components == MATRIX else (count,) if count else ()
+        if self.components == MATRIX:
+            return (3, 3)
+        return (len(self.components),) if self.components else ()
 
 
 XY = ("x", "y")
@@ -29,11 +30,31 @@ XYZ = ("x", "y", "z")
 MATRIX = tuple(row + column for row in XYZ for column in XYZ)
 
 
+def body_outputs(planar: bool) -> dict[str, Output]:
+    """List what a run reports of any body. In a plane, its turning is a scalar about z."""
+    outputs = {
+        "position": Output("m", XYZ),
+        "velocity": Output("m/s", XYZ),
+        "acceleration": Output("m/s^2", XYZ),
+    }
+    if planar:
+        outputs["angle"] = Output("rad")
+    turning = () if planar else XYZ
+    outputs["rotation"] = Output("", MATRIX)
+    outputs["angular_velocity"] = Output("rad/s", turning)
+    outputs["angular_acceleration"] = Output("rad/s^2", turning)
+    return outputs
+
+
 def beam_outputs(cells: int) -> dict[str, Output]:
     """List what a run reports of a beam, beyond what it does of any body."""
     shape = tuple(f"{axis}{node}" for node in range(cells + 1) for axis in XYZ)
-    modes = dict.fromkeys(("frequency", "loose_frequency"), Output("Hz"))
-    return {"deflection": Output("m", XYZ), "shape": Output("m", shape), **modes}
+    return {
+        "deflection": Output("m", XYZ),
+        "shape": Output("m", shape),
+        "frequency": Output("Hz"),
+        "loose_frequency": Output("Hz"),
+    }
 
 
 def find_output(key: str, outputs: Mapping[str, Output]) -> tuple[str, int | None]:

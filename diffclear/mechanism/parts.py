@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from .._fields import Reals
+from .._fields import OptionalVector
 from .body import Body
 from .contacts import AbstractPlaneContact
 from .forces import AbstractForce
@@ -14,6 +14,8 @@ from .topology import Topology
 
 class Parts(Protocol):
     """Bodies, and what joins and loads them. Every `Mechanism` is one, and describes these."""
+
+    gravity: OptionalVector
 
     @property
     def bodies(self) -> Mapping[str, Body]: ...
@@ -26,9 +28,6 @@ class Parts(Protocol):
 
     @property
     def forces(self) -> Mapping[str, AbstractForce]: ...
-
-    @property
-    def gravity(self) -> Reals | None: ...
 
     def topology(self) -> Topology: ...
 

@@ -11,7 +11,6 @@ from .body import Body
 from .forces import AbstractForce, JointLoad, Load, joint_effort_output
 from .joints.base import AbstractJoint
 from .joints.motions import ANGLE, TRAVEL
-from .joints.readings import EFFORT_UNITS
 from .motor import Winding
 from .names import check_joint
 from .outputs import Output
@@ -94,20 +93,24 @@ class PID(AbstractForce):
         yield Requirement("filter_time", not is_exact or self.controls == "position", problem)
 
     def check_names(self, bodies: Mapping[str, Body], joints: Mapping[str, AbstractJoint]) -> None:
-        check_joint(self.joint, joints, *(EFFORT_UNITS if self.motor is None else ["torque"]))
-        check_joint(self.feedback or self.joint, joints, *EFFORT_UNITS, key="feedback")
+        drivable = ("force", "torque") if self.motor is None else ("torque",)
+        check_joint(self.joint, joints, *drivable)
+        check_joint(self.feedback or self.joint, joints, "force", "torque", key="feedback")
 
     @classmethod
     def _signal_of(cls, fields: Mapping[str, object], joints: Mapping[str, AbstractJoint]) -> str:
         """Return the units of the output and of the measurement, joined by a semicolon."""
 
+        # The config reader asks before the fields are checked, so they may hold anything.
         def turns(name: object) -> bool:
-            return name not in [*joints] or joints[str(name)].effort != "force"
+            return name not in list(joints) or joints[str(name)].effort != "force"
 
         measured = "rad" if turns(fields.get("feedback") or fields.get("joint")) else "m"
-        measured += "/s" * (str(fields.get("controls")).casefold() == "velocity")
+        if str(fields.get("controls")).casefold() == "velocity":
+            measured += "/s"
         output = "N m" if turns(fields.get("joint")) else "N"
-        if (motor := fields.get("motor")) is not None:
+        motor = fields.get("motor")
+        if motor is not None:
             constants = motor if isinstance(motor, Mapping) else getattr(motor, "__dict__", {})
             output = "A" if constants.get("resistance") is None else "V"
         return f"{output};{measured}"
@@ -115,8 +118,8 @@ class PID(AbstractForce):
     @classmethod
     def unit_of(cls, name: str, unit: str, signal: str) -> str:
         output, _, measured = signal.partition(";")
-        for key, text in (("{output}", output), ("{input}", measured)):
-            unit = unit.replace(key, text)
+        unit = unit.replace("{output}", output).replace("{input}", measured)
+        # Tidy the result, so that N/(m) reads N/m, and N/(m/s s) reads N/(m).
         return unit.replace("(rad)", "rad").replace("(m)", "m").replace("/s s", "")
 
     @property
@@ -136,7 +139,10 @@ class PID(AbstractForce):
         """Read the controlled quantity, or with an `order` of 1 its rate."""
         name = self.feedback or self.joint
         kind = ANGLE if now.mechanism.joints[name].effort == "torque" else TRAVEL
-        return scalar_output(now, f"joints.{name}.{kind[order + (self.controls == 'velocity')]}")
+        if self.controls == "velocity":
+            order += 1
+        output = (kind.position, kind.velocity, kind.acceleration)[order]
+        return scalar_output(now, f"joints.{name}.{output}")
 
     def _error(self, now: Snapshot) -> Real:
         return level(self.reference, now.time) - self._measured(now)
@@ -145,51 +151,68 @@ class PID(AbstractForce):
         """Compute the filtered derivative of the measurement."""
         if not self._remembers:
             return self._measured(now, 1)
+        # Sampled, this is the backward difference of the lag, or without one of the measurement.
         lag = total(0.0 if time is None else time for time in (self.filter_time, self.period))
         return (self._measured(now) - states["filtered"]) / lag
 
     def _fed_forward(self, time: Real) -> Real:
-        terms = [] if self.feedforward is None else [level(self.feedforward, time)]
-        gains = self.velocity_feedforward, self.acceleration_feedforward
-        if any(gain is not None for gain in gains):
-            rates = with_derivatives(self.reference, time)[1:]
-            terms += [g * rate for g, rate in zip(gains, rates, strict=True) if g is not None]
+        terms = []
+        if self.feedforward is not None:
+            terms.append(level(self.feedforward, time))
+        if self.velocity_feedforward is not None or self.acceleration_feedforward is not None:
+            _, velocity, acceleration = with_derivatives(self.reference, time)
+            if self.velocity_feedforward is not None:
+                terms.append(self.velocity_feedforward * velocity)
+            if self.acceleration_feedforward is not None:
+                terms.append(self.acceleration_feedforward * acceleration)
         return total(terms)
 
-    def _demand(self, now: Snapshot, states: States) -> tuple[Real, Real]:
-        """Compute the demand, before and after it is clipped to the limit."""
+    def _demand(self, now: Snapshot, states: States) -> Real:
+        """Compute the demand, before it is clipped to the limit."""
         demand = self.kp * self._error(now) + states["integral"] + self._fed_forward(now.time)
         if self.kd is not None:
             demand -= self.kd * self._rate(now, states)
-        return demand, demand if self.limit is None else jnp.clip(demand, -self.limit, self.limit)
+        return demand
+
+    def _clipped(self, demand: Real) -> Real:
+        return demand if self.limit is None else jnp.clip(demand, -self.limit, self.limit)
 
     def _output(self, now: Snapshot, states: States) -> Real:
-        return self._demand(now, states)[1] if self.period is None else states["output"]
+        if self.period is not None:
+            return states["output"]  # It is held since the last sample.
+        return self._clipped(self._demand(now, states))
 
     def _control_rates(self, now: Snapshot, states: States) -> dict[str, Real]:
         """Compute the rates of the integral and of the filter, as if they were continuous."""
         growth = 0.0 if self.ki is None else self.ki * self._error(now)
         if self._tracks:
-            demand, output = self._demand(now, states)
+            demand = self._demand(now, states)
+            excess = self._clipped(demand) - demand
             if self.tracking_time is None:
-                growth += (output - demand) * ensured(self.ki) / (_TRACKING * self.kp)
+                growth += excess * ensured(self.ki) / (_TRACKING * self.kp)
             else:  # With no integral action, nothing would ever remove what this adds.
-                growth += (output - demand) * (self.ki != 0) / self.tracking_time
+                growth += excess * (self.ki != 0) / self.tracking_time
         rates: dict[str, Real] = {"integral": growth}
         if self._remembers:
             rates["filtered"] = self._rate(now, states)
         return rates
 
     def states(self) -> States:
-        names = ["filtered"] * self._remembers + ["output"] * (self.period is not None)
-        electrical = {} if self.motor is None else self.motor.electrical_states()
-        return {"integral": self.initial_integral, **dict.fromkeys(names, 0.0), **electrical}
+        states = {"integral": self.initial_integral}
+        if self._remembers:
+            states["filtered"] = 0.0
+        if self.period is not None:
+            states["output"] = 0.0
+        if self.motor is not None:
+            states |= self.motor.electrical_states()
+        return states
 
     def states_at_start(self, now: Snapshot) -> States:
         states = dict(self.states())
         if self._remembers:
             states["filtered"] = self._measured(now)
         if self.starts_holding:
+            # Controllers that hold the same joint share its weight.
             sharing = [
                 force
                 for force in now.mechanism.forces.values()
@@ -203,11 +226,11 @@ class PID(AbstractForce):
         return states if self.period is None else self._sampled(now, states)
 
     def _sampled(self, now: Snapshot, states: States) -> States:
-        rates = self._control_rates(now, states)
-        advanced = {
-            name: states[name] + ensured(self.period) * rate for name, rate in rates.items()
-        }
-        return {**states, **advanced, "output": self._demand(now, states)[1]}
+        advanced = dict(states)
+        for name, rate in self._control_rates(now, states).items():
+            advanced[name] = states[name] + ensured(self.period) * rate  # A forward Euler step.
+        advanced["output"] = self._clipped(self._demand(now, states))
+        return advanced
 
     def _speed(self, now: Snapshot) -> Real:
         return scalar_output(now, f"joints.{self.joint}.angular_velocity")
@@ -225,8 +248,10 @@ class PID(AbstractForce):
     def _outputs(self, joints: Mapping[str, AbstractJoint]) -> dict[str, Output]:
         output, measured = self._signal_of(vars(self), joints).split(";")
         units = {"error": measured, "output": output, "integral": output}
-        units |= {"filtered": measured} if self._remembers else {}
-        units |= {} if self.motor is None else {"current": "A"}
+        if self._remembers:
+            units["filtered"] = measured
+        if self.motor is not None:
+            units["current"] = "A"
         outputs = joint_effort_output(joints[self.joint].effort) | self.state_outputs()
         return outputs | {name: Output(unit) for name, unit in units.items()}
 

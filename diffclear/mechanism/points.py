@@ -1,5 +1,6 @@
 """Points that are fixed in bodies, whether those are rigid or bend."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from typing import NamedTuple, TypeVar
@@ -30,8 +31,9 @@ class Chain(eqx.Module):
         if is_zero(place):
             yield 1.0
             return
+        # Hat functions, as the differences of how far the point is through each cell.
         passed = 1.0
-        for first, last in zip(self.nodes, self.nodes[1:], strict=False):
+        for first, last in itertools.pairwise(self.nodes):
             beyond = jnp.clip((place - first) / (last - first), 0.0, 1.0)
             yield passed - beyond
             passed = beyond
@@ -86,7 +88,13 @@ class Frames(dict[str, Frame]):
     def point(self, body: str, at: Iterable[Real] | None = None) -> Point:
         """Return the point `at` (m) in the frame of `body`, which is by default its origin."""
         local = vector(at)
-        weights = [(body, 1.0)]
-        if chain := self.chains.get(body):
-            weights = zip(chain.pieces, chain.weights(local @ Vec(chain.axis)), strict=False)
-        return Point(tuple(Share(n, w, self[n], self[n].arm(local)) for n, w in weights))
+        chain = self.chains.get(body)
+        if chain is None:
+            weighted = [(body, 1.0)]
+        else:
+            # At the beam's origin there is one weight, for the first piece.
+            weighted = zip(chain.pieces, chain.weights(local @ Vec(chain.axis)), strict=False)
+        shares = (
+            Share(name, weight, self[name], self[name].arm(local)) for name, weight in weighted
+        )
+        return Point(tuple(shares))

@@ -20,6 +20,7 @@ from .._fields import (
 )
 from .algebra import Vec, direction
 from .body import GROUND, Body
+from .filters import butterworth_at_rest, butterworth_rates, second_order_rates
 from .joints.base import AbstractJoint
 from .names import check_body, check_joint
 from .outputs import Output, find_output
@@ -39,19 +40,6 @@ class Sensed(Protocol):
     def joints(self) -> Mapping[str, AbstractJoint]: ...
 
     def outputs(self) -> dict[str, Output]: ...
-
-
-def _second_order_rates(
-    frequency: Real, ratio: Real, state: Sequence[Real], level: Real
-) -> tuple[Real, Real]:
-    """Compute the rates of a second-order lag of this `frequency` (Hz) and damping `ratio`.
-
-    Its `state` is the output's slope divided by the angular frequency, and then the output. Its
-    input is `level`.
-    """
-    speed = 2 * math.pi * frequency
-    slope, output = state
-    return speed * (level - output - 2 * ratio * slope), speed * slope
 
 
 class AbstractSensor(AbstractStatefulPart):
@@ -131,49 +119,44 @@ class AbstractSensor(AbstractStatefulPart):
 
     def _at_rest(self, level: Real) -> States:
         """Return the states of the mount and the filter, after a long time at `level`."""
-        mount = {} if self.resonance is None else {"resonance": (0.0, level)}
-        return mount | ({} if self.lowpass is None else {"lowpass": self.settled(level)})
+        states = {}
+        if self.resonance is not None:
+            states["resonance"] = (0.0, level)
+        if self.lowpass is not None:
+            states["lowpass"] = self.settled(level)
+        return states
 
     def rates(self, now: Snapshot, states: States) -> States:
         level = self.quantity(now)
         rates = {}
         if self.resonance is not None:
             ratio = _MOUNT_DAMPING if self.resonance_damping is None else self.resonance_damping
-            rates["resonance"] = _second_order_rates(
+            rates["resonance"] = second_order_rates(
                 self.resonance, ratio, states["resonance"], level
             )
-            level = states["resonance"][-1]
+            level = states["resonance"][-1]  # The mount's output is the filter's input.
         if self.lowpass is not None:
             rates["lowpass"] = tuple(self.filter_rate(states["lowpass"], level))
         return rates
 
     def _frequencies(self) -> list[Real]:
         """List the frequencies (Hz) that the steps must resolve. A resonance counts double."""
-        ringing = [] if self.resonance is None else [2 * self.resonance]
-        return ringing + ([] if self.lowpass is None else [self.lowpass])
+        frequencies = []
+        if self.resonance is not None:
+            frequencies.append(2 * self.resonance)
+        if self.lowpass is not None:
+            frequencies.append(self.lowpass)
+        return frequencies
 
     def settled(self, level: Real) -> tuple[Real, ...]:
         """Return the filter's state after a long time at `level`. Its last entry is the output."""
         if self.lowpass is None:
             return ()
-        return (level,) * (self.lowpass_order % 2) + (0.0, level) * (self.lowpass_order // 2)
+        return butterworth_at_rest(self.lowpass_order, level)
 
     def filter_rate(self, state: Sequence[Real], level: Real) -> Iterator[Real]:
-        """Yield the rates of the low-pass filter's `state`, when its input is `level`.
-
-        It has a first-order section if the order is odd, and then second-order ones.
-        """
-        cutoff = ensured(self.lowpass)
-        speed = 2 * math.pi * cutoff
-        order = self.lowpass_order
-        if order % 2:
-            yield speed * (level - state[0])
-            level = state[0]
-            state = state[1:]
-        for section, pair in enumerate(zip(state[::2], state[1::2], strict=True)):
-            ratio = math.sin((2 * section + 1) * math.pi / (2 * order))
-            yield from _second_order_rates(cutoff, ratio, pair, level)
-            level = pair[-1]
+        """Yield the rates of the low-pass filter's `state`, when its input is `level`."""
+        return butterworth_rates(ensured(self.lowpass), self.lowpass_order, state, level)
 
     def reading(self, now: Snapshot, state: Sequence[Real]) -> Real:
         """Return the reading before any delay, with the gain and the bias.
@@ -181,8 +164,11 @@ class AbstractSensor(AbstractStatefulPart):
         `state` is that of the sensor's last filter, and is empty if it has none.
         """
         level = state[-1] if state else self.quantity(now)
-        level = level if self.gain is None else self.gain * level
-        return level if self.bias is None else level + self.bias
+        if self.gain is not None:
+            level = self.gain * level
+        if self.bias is not None:
+            level = level + self.bias
+        return level
 
 
 class Sensor(AbstractSensor):
@@ -228,7 +214,8 @@ class AbstractAxisSensor(AbstractSensor):
 
     def si_unit(self, mechanism: Sensed) -> str:
         check_joint(self.joint, mechanism.joints, *self.names())
-        return self.units[mechanism.joints[self.joint].effort == "force"]
+        on_a_hinge, on_a_slide = self.units
+        return on_a_slide if mechanism.joints[self.joint].effort == "force" else on_a_hinge
 
     def quantity(self, now: Snapshot) -> Real:
         return scalar_output(now, self._key(now.mechanism))
@@ -294,7 +281,8 @@ class LoadCell(AbstractSensor):
         return "N"
 
     def quantity(self, now: Snapshot) -> Real:
-        body = getattr(now.mechanism.joints[self.joint], self.frame, GROUND)
+        joint = now.mechanism.joints[self.joint]
+        body = {"parent": joint.parent, "child": joint.child, "world": GROUND}[self.frame]
         along = now.frames[body].rotation @ direction(self.direction)
         force = now.output(f"joints.{self.joint}.force")
         assert isinstance(force, Vec)

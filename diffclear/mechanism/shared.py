@@ -24,10 +24,12 @@ def with_laws(node: PyTree, laws: Mapping[str, AbstractLaw]) -> PyTree:
         with located(key):
             if isinstance(child, LawName) and isinstance(node, Part):
                 changed[key] = _named(child.name, node.specs()[key], laws)
-            elif (rebuilt := with_laws(child, laws)) is not child:
+                continue
+            rebuilt = with_laws(child, laws)
+            if rebuilt is not child:
                 changed[key] = rebuilt
     if not changed:
-        return node
+        return node  # The very same object, which is how the caller sees that nothing changed.
     return dataclasses.replace(node, **changed) if isinstance(node, Part) else {**node, **changed}
 
 

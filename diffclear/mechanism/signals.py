@@ -52,6 +52,7 @@ def with_derivatives(signal: Signal, time: Real) -> tuple[Real, Real, Real]:
         return signal, 0.0, 0.0
 
     def with_rate(time: Real) -> tuple[Real, Real]:
+        # The factors of 1.0 make floats of whole numbers, which have no derivatives.
         return jax.jvp(lambda t: 1.0 * jnp.asarray(call(signal, t)), (time,), (1.0,))
 
     (value, rate), (_, acceleration) = jax.jvp(with_rate, (1.0 * time,), (1.0,))
@@ -106,9 +107,9 @@ class Step(AbstractSignal):
         return jnp.where((time >= self.start) & (time < self._end()), self.amplitude, 0.0)
 
     def next_break(self, time: Real) -> Real:
-        return jnp.where(
-            time < self.start, self.start, jnp.where(time < self._end(), self._end(), jnp.inf)
-        )
+        end = self._end()
+        once_started = jnp.where(time < end, end, jnp.inf)
+        return jnp.where(time < self.start, self.start, once_started)
 
 
 class Pulses(AbstractSignal):
@@ -155,8 +156,10 @@ class Pulses(AbstractSignal):
 
     def next_break(self, time: Real) -> Real:
         on, off, upcoming = self._switches(time)
-        rises = (0.0,) if self.rise_time is None else (self.rise_time, 0.0)
-        for corner in (edge + rise for edge in (off, on) for rise in rises):
+        corners = [on, off]
+        if self.rise_time is not None:
+            corners = [on, on + self.rise_time, off, off + self.rise_time]
+        for corner in reversed(corners):  # So the earliest that is still ahead is the one left.
             upcoming = jnp.where(corner > time, corner, upcoming)
         return upcoming
 
@@ -204,8 +207,10 @@ def with_switches_apart(tree: _Tree, spacing: Real) -> _Tree:
 
 def next_multiple(period: float, time: Real) -> Real:
     """Return the first whole multiple of `period` after `time`."""
-    count = jnp.round(time / period)
-    return period * (count + (count * period <= time))
+    # The product decides, since the quotient may round across a multiple.
+    nearest = jnp.round(time / period)
+    has_passed = nearest * period <= time
+    return period * (nearest + has_passed)
 
 
 def next_knot(knots: Array, time: Real) -> Real:

@@ -119,6 +119,7 @@ class AbstractStatefulPart(Part):
                 f"number, a tuple or a 1-D array, and no name has a dot. It gave {declared!r}.",
                 "states",
             )
+        # JAX would sort the keys of a plain dict.
         return OrderedDict(
             (name, jax.tree.map(_zero, initial)) for name, initial in declared.items()
         )
@@ -126,10 +127,9 @@ class AbstractStatefulPart(Part):
     def checked_rates(self, now: Snapshot, states: States) -> States:
         """Call `rates`, check the result, and put it in the order and the form of `states`."""
         rates = self.rates(now, states) if states else {}
-        is_named = isinstance(rates, Mapping)
-        shapes = {name: _shape(rate) for name, rate in rates.items()} if is_named else None
-        if shapes != (wanted := {name: _shape(state) for name, state in states.items()}):
-            returned = repr(rates) if shapes is None else shapes
+        wanted = _shapes(states)
+        returned = _shapes(rates) if isinstance(rates, Mapping) else repr(rates)
+        if returned != wanted:
             problem = (
                 f"must return a rate for each state, with the shapes {wanted}, not {returned}."
             )
@@ -138,20 +138,29 @@ class AbstractStatefulPart(Part):
 
     def state_outputs(self) -> dict[str, Output]:
         """List each state as an output without a unit, whose components are numbered."""
-        return {
-            name: Output("", tuple(str(index) for size in _shape(zeros) for index in range(size)))
-            for name, zeros in self.zero_states().items()
-        }
+        outputs = {}
+        for name, shape in _shapes(self.zero_states()).items():
+            count = shape[0] if shape else 0
+            outputs[name] = Output("", tuple(map(str, range(count))))
+        return outputs
 
 
 def _is_state(item: tuple[object, object]) -> bool:
     """Return whether a name and a value are fit to be a state."""
     name, value = item
-    entries = value if isinstance(value, tuple) else (value,)
-    is_numeric = all(isinstance(entry, int | float | np.ndarray | Array) for entry in entries)
-    most = 0 if isinstance(value, tuple) else 1
-    is_flat = is_numeric and all(getattr(entry, "ndim", 0) <= most for entry in entries)
-    return isinstance(name, str) and "." not in name and is_flat
+    if not isinstance(name, str) or "." in name:
+        return False
+    if isinstance(value, tuple):
+        return all(_is_numeric(entry, most_axes=0) for entry in value)
+    return _is_numeric(value, most_axes=1)
+
+
+def _is_numeric(value: object, most_axes: int) -> bool:
+    return isinstance(value, int | float | np.ndarray | Array) and np.ndim(value) <= most_axes
+
+
+def _shapes(states: States) -> dict[str, tuple[int, ...]]:
+    return {name: _shape(value) for name, value in states.items()}
 
 
 def _shape(value: Real | Reals | list[Real]) -> tuple[int, ...]:

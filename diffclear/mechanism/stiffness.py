@@ -4,7 +4,8 @@ The solver is compiled in, so this is structure. Like a beam's cuts it is decide
 are still numbers, from a rough rate of decay for each damper and each dry friction that sticks.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import jax
 
@@ -12,12 +13,13 @@ from .._fields import Real, ensured, is_traced
 from ..laws.friction import AbstractFriction, sticking_speed
 from .carried import Carried, carried_by_joints
 from .forces import Spring
-from .joints.axis import AbstractAxisJoint
+from .joints.axis import AbstractAxisJoint, is_coulomb_level
 from .joints.base import AbstractJoint
 from .joints.transmission import AbstractTransmission
 from .motor import DCMotor
 from .parts import Parts
 from .pid import PID
+from .ties import transmissions
 from .topology import coupled_joints
 
 _STIFF = 1e5
@@ -26,8 +28,12 @@ _STIFF = 1e5
 _GRAVITY = 9.81
 """Friction that follows a load is taken to follow the weight on Earth."""
 
-_Rate = tuple[Real, Real]
-"""A damping coefficient, and the inertia that it acts on."""
+
+class _Decay(NamedTuple):
+    """A motion that dies away at the rate `damping / inertia` (1/s)."""
+
+    damping: Real
+    inertia: Real
 
 
 def is_stiff(mechanism: Parts, before: bool | None) -> bool:
@@ -37,21 +43,28 @@ def is_stiff(mechanism: Parts, before: bool | None) -> bool:
     """
     moving = _kept_moving(mechanism)
     free = {name: joint for name, joint in mechanism.joints.items() if name not in moving}
-    laws = [law for joint in free.values() for law in joint.holding_frictions().values()]
-    laws += [contact.friction for contact in mechanism.contacts.values()]
-    if any(isinstance(law, AbstractFriction) and law.holds_by_default() for law in laws):
-        return True
-    if any(
-        isinstance(joint, AbstractAxisJoint) and joint.holds_by_default() for joint in free.values()
-    ):
+    # This much is structure, so it holds for traced values too.
+    if _holds_by_default(free.values(), mechanism):
         return True
     parts = mechanism.bodies, mechanism.joints, mechanism.contacts, mechanism.forces
     if any(map(is_traced, jax.tree.leaves(parts))):
         return bool(before)
     carried = carried_by_joints(mechanism)
-    rates = [rate for name in free for rate in _of_joint(free[name], carried[name], carried)]
-    rates += _of_loads(mechanism, carried, moving)
-    return any(damping > _STIFF * inertia > 0 for damping, inertia in rates)
+    decays = []
+    for name, joint in free.items():
+        decays += _of_joint(joint, carried[name], carried)
+    decays += _of_loads(mechanism, carried, moving)
+    return any(damping > _STIFF * inertia > 0 for damping, inertia in decays)
+
+
+def _holds_by_default(free: Iterable[AbstractJoint], mechanism: Parts) -> bool:
+    """Whether any friction that can stick has the default speed, which is tiny so as to hold."""
+    laws: list[object] = [contact.friction for contact in mechanism.contacts.values()]
+    for joint in free:
+        if isinstance(joint, AbstractAxisJoint) and joint.holds_by_default():
+            return True
+        laws += joint.holding_frictions().values()
+    return any(isinstance(law, AbstractFriction) and law.holds_by_default() for law in laws)
 
 
 def _kept_moving(mechanism: Parts) -> set[str]:
@@ -59,11 +72,16 @@ def _kept_moving(mechanism: Parts) -> set[str]:
     joints = mechanism.joints
     ties = mechanism.ties()
     steady = {name for name in ties.driven if joints[name].steady_speed() is not None}
-    steady |= {shaft.joint for n in steady if isinstance(shaft := joints[n], AbstractTransmission)}
-    loops = [group for group in coupled_joints(mechanism.topology(), joints) if steady & {*group}]
+    steady |= {shaft.joint for name, shaft in transmissions(joints).items() if name in steady}
+    moving = ties.prescribed | steady
+    for loop in coupled_joints(mechanism.topology(), joints):
+        if steady.intersection(loop):
+            moving.update(loop)
     # The mesh of a prescribed shaft still damps its joint.
-    meshes = {n for n in ties.prescribed if getattr(joints[n], "mesh_damping", None) is not None}
-    return ties.prescribed.union(steady, *loops) - meshes
+    for name in ties.prescribed:
+        if getattr(joints[name], "mesh_damping", None) is not None:
+            moving.remove(name)
+    return moving
 
 
 def _slope(law: object) -> Real:
@@ -72,41 +90,47 @@ def _slope(law: object) -> Real:
     return law.peak() / speed if isinstance(law, AbstractFriction) and speed is not None else 0.0
 
 
-def _of_joint(joint: AbstractJoint, own: Carried, carried: dict[str, Carried]) -> Iterator[_Rate]:
+def _of_joint(joint: AbstractJoint, own: Carried, carried: dict[str, Carried]) -> Iterator[_Decay]:
     if isinstance(joint, AbstractTransmission) and joint.mesh_damping is not None:
-        yield joint.mesh_damping, carried[joint.joint].along(joint.output_effort)
+        # The mesh acts on both its sides, and is stated as the output feels it.
+        yield _Decay(joint.mesh_damping, carried[joint.joint].along(joint.output_effort))
         if not joint.is_driven():
-            yield joint.mesh_damping, own.moment * joint.reduction() ** 2
+            yield _Decay(joint.mesh_damping, own.moment * joint.reduction() ** 2)
     if joint.is_driven():
         return
-    inertia = own.along(joint.effort)
-    if isinstance(joint, AbstractAxisJoint) and joint.damping is not None:
-        yield joint.damping, inertia
-    if isinstance(joint, AbstractAxisJoint) and (level := joint.constant_friction()) is not None:
-        if isinstance(level, AbstractFriction) or callable(level):
-            yield _slope(level), inertia
-        else:
-            yield level / joint.rise_speed(), inertia
-    if joint.play() is None and (law := getattr(joint, "friction", None)) is not None:
+    if isinstance(joint, AbstractAxisJoint):
+        inertia = own.along(joint.effort)
+        if joint.damping is not None:
+            yield _Decay(joint.damping, inertia)
+        friction = joint.constant_friction()
+        if is_coulomb_level(friction):
+            yield _Decay(friction / joint.rise_speed(), inertia)
+        elif friction is not None:
+            yield _Decay(_slope(friction), inertia)
+    law = getattr(joint, "friction", None)
+    if law is not None and joint.play() is None:
         radius = getattr(joint, "bearing_radius", None)
         if joint.effort == "force" or radius is None:
-            yield _slope(law) * _GRAVITY, 1.0
+            yield _Decay(_slope(law) * _GRAVITY, 1.0)  # The mass cancels.
         else:
-            yield _slope(law) * _GRAVITY * own.mass * radius**2, own.moment
+            yield _Decay(_slope(law) * _GRAVITY * own.mass * radius**2, own.moment)
 
 
-def _of_loads(mechanism: Parts, carried: dict[str, Carried], moving: set[str]) -> Iterator[_Rate]:
+def _of_loads(mechanism: Parts, carried: dict[str, Carried], moving: set[str]) -> Iterator[_Decay]:
     for contact in mechanism.contacts.values():
-        yield _slope(contact.friction) * _GRAVITY, 1.0
+        yield _Decay(_slope(contact.friction) * _GRAVITY, 1.0)
     for force in mechanism.forces.values():
         if isinstance(force, Spring):
-            ends = (mechanism.bodies.get(name) for name in (force.body, force.other_body))
-            yield from ((force.damping, body.mass) for body in ends if body is not None)
+            for end in (force.body, force.other_body):
+                if end in mechanism.bodies:
+                    yield _Decay(force.damping, mechanism.bodies[end].mass)
         winding = force if isinstance(force, DCMotor) else getattr(force, "motor", None)
         if force.is_declared() and winding is not None and winding.inductance is not None:
-            yield ensured(winding.resistance), winding.inductance
+            yield _Decay(ensured(winding.resistance), winding.inductance)
         if isinstance(force, PID) and force.period is None and force.joint not in moving:
             if force.filter_time is not None:
-                yield 1.0, force.filter_time
+                yield _Decay(1.0, force.filter_time)
             elif force.kd is not None and force.motor is None and force.feedback is None:
-                yield force.kd, carried[force.joint].along(mechanism.joints[force.joint].effort)
+                # Only then is `kd` a plain damper on the joint.
+                effort = mechanism.joints[force.joint].effort
+                yield _Decay(force.kd, carried[force.joint].along(effort))

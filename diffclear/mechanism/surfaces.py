@@ -74,7 +74,8 @@ class Interface(NamedTuple):
         effort = "N" if self.unit == "m" else "N m"
         units = {"penetration": self.unit, "normal_force": effort, "friction_force": effort}
         units["slip"] = f"{self.unit}/s"
-        units |= {} if self.friction is None else {"friction_coefficient": "", "sliding": ""}
+        if self.friction is not None:
+            units |= {"friction_coefficient": "", "sliding": ""}
         return {name: Output(unit, self.labels) for name, unit in units.items()}
 
 

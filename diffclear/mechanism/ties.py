@@ -29,13 +29,9 @@ class Relation(NamedTuple):
 
     def plus(self, other: "Relation", scale: Real) -> "Relation":
         """Add `scale` times another relation to this one."""
-        return Relation(
-            *(
-                terms
-                | {name: add(terms.get(name, 0.0), mul(scale, v)) for name, v in added.items()}
-                for terms, added in zip(self, other, strict=True)
-            )
-        )
+        shares = _plus(self.shares, other.shares, scale)
+        constants = _plus(self.constants, other.constants, scale)
+        return Relation(shares, constants)
 
     def without(self, name: str, relation: "Relation") -> "Relation":
         """Substitute `relation` for the coordinate `name`."""
@@ -43,6 +39,14 @@ class Relation(NamedTuple):
             return self
         rest = {other: share for other, share in self.shares.items() if other != name}
         return self._replace(shares=rest).plus(relation, self.shares[name])
+
+
+def _plus(terms: dict[str, Real], added: Mapping[str, Real], scale: Real) -> dict[str, Real]:
+    """Return `terms + scale * added`, for sparse vectors that are indexed by name."""
+    sums = dict(terms)
+    for name, value in added.items():
+        sums[name] = add(terms.get(name, 0.0), mul(scale, value))
+    return sums
 
 
 def weighted(shares: Mapping[str, Real], values: Mapping[str, Real]) -> Real:
@@ -73,15 +77,18 @@ def eliminate(
     """
     ties = {name: tie for name, joint in joints.items() if (tie := joint.tie()) is not None}
     yielding = list(elastic_transmissions(joints))
+    # Mimics, then rigid shafts, and last the elastic ones, which give way in a conflict.
     order = sorted(ties.keys() - yielding, key=lambda name: (not joints[name].holds_body, name))
+    if elastic:
+        order += yielding
     relations: dict[str, Relation] = {}
-    for name in order + yielding * elastic:
+    for name in order:
+        # The tie as a sum that is zero, in the coordinates that are not yet determined.
         row = Relation({name: -1.0, **ties[name].shares}, {name: 1.0})
         for known in [other for other in row.shares if other in relations]:
             row = row.without(known, relations[known])
-        candidates = [other for other in row.shares if other not in independent]
-        pivot = name if name in candidates else next(iter(candidates), None)
-        if pivot is None or not (is_traced(row.shares[pivot]) or abs(row.shares[pivot]) > 1e-12):
+        pivot = _pivot(name, row, independent)
+        if pivot is None:
             if name in yielding:
                 continue
             raise InputError(
@@ -91,10 +98,19 @@ def eliminate(
             )
         scale = -1 / row.shares.pop(pivot)
         solved = Relation({}, {}).plus(row, scale)
-        relations = {n: old.without(pivot, solved) for n, old in relations.items()} | {
-            pivot: solved
-        }
+        relations = {other: old.without(pivot, solved) for other, old in relations.items()}
+        relations[pivot] = solved
     return relations
+
+
+def _pivot(own: str, row: Relation, independent: Collection[str]) -> str | None:
+    """Choose the coordinate that a tie determines, by preference its `own`, or None if none."""
+    candidates = [name for name in row.shares if name not in independent]
+    if not candidates:
+        return None
+    pivot = own if own in candidates else candidates[0]
+    share = row.shares[pivot]
+    return pivot if is_traced(share) or abs(share) > 1e-12 else None
 
 
 class Ties:
@@ -104,9 +120,11 @@ class Ties:
         self._joints = joints
         self.driven = [name for name, joint in joints.items() if joint.is_driven()]
         self.relations = eliminate(joints, self.driven)
-        following = (
-            n for n, relation in self.relations.items() if relation.shares.keys() <= {*self.driven}
-        )
+        following = [
+            name
+            for name, relation in self.relations.items()
+            if relation.shares.keys() <= set(self.driven)
+        ]
         self.prescribed = {*self.driven, *following}
         """The joints whose main coordinate is a function of the time alone."""
         self.dependent = {*self.driven, *self.relations, *transmissions(joints)}
@@ -116,8 +134,10 @@ class Ties:
         """Return the joints whose efforts keep to the prescribed motions: the motors, if any."""
         actuated = set(self.driven)
         for name, shaft in transmissions(self._joints).items():
-            if name in self.prescribed and not shaft.is_elastic and shaft.joint in actuated:
-                actuated = actuated if name in actuated else actuated - {shaft.joint} | {name}
+            follows = name in self.prescribed and name not in actuated and not shaft.is_elastic
+            if follows and shaft.joint in actuated:
+                actuated.remove(shaft.joint)
+                actuated.add(name)
         return actuated
 
 
@@ -131,10 +151,10 @@ def independent_efforts(
     """
     drives = {name: effort for name, effort in efforts.items() if name not in relations}
     multipliers: dict[str, Real] = {}
-    for name, (shares, constants) in relations.items():
-        for sums, weights in ((drives, shares), (multipliers, constants)):
-            for other, weight in weights.items():
-                sums[other] = add(sums.get(other, 0.0), mul(weight, efforts.get(name, 0.0)))
+    for name, relation in relations.items():
+        effort = efforts.get(name, 0.0)
+        drives = _plus(drives, relation.shares, effort)
+        multipliers = _plus(multipliers, relation.constants, effort)
     return drives, multipliers
 
 
@@ -151,25 +171,37 @@ def transmission_error(
 def check_ties(joints: Joints) -> None:
     """Raise `InputError` unless each tie names joints that it can follow."""
     for name, joint in joints.items():
-        if (tie := joint.tie()) is None:
+        tie = joint.tie()
+        if tie is None:
             continue
-        is_shaft = isinstance(joint, AbstractTransmission)
         for other in tie.shares:
-            is_main = not is_shaft or other == joint.joint
             try:
-                check_joint(other, joints, "torque", "force")
-                if not joints[other].holds_body or other == name:
-                    raise InputError("must be another joint, and one that holds a body.")
-                if is_shaft and is_main and joints[other].effort != joint.output_effort:
-                    raise InputError(
-                        'a "gear" drives a hinge, and a "screw" a slide. Use the other.'
-                    )
+                _check_followed(name, other, joints)
             except InputError as error:
-                key = "mimic.joint" if not is_shaft else "joint" if is_main else f"coupling.{other}"
+                key = _field_that_names(joint, other)
                 raise InputError(error.problem, f"joints.{name}.{key}") from None
         with located(f"joints.{name}.mimic"):
             _check_no_cycle(name, joints)
-    Ties(joints)
+    Ties(joints)  # The elimination refuses ties that conflict.
+
+
+def _check_followed(name: str, other: str, joints: Joints) -> None:
+    """Raise `InputError` unless the joint `name` can be tied to the joint `other`."""
+    check_joint(other, joints, "torque", "force")
+    if not joints[other].holds_body or other == name:
+        raise InputError("must be another joint, and one that holds a body.")
+    joint = joints[name]
+    if not isinstance(joint, AbstractTransmission) or other != joint.joint:
+        return
+    if joints[other].effort != joint.output_effort:
+        raise InputError('a "gear" drives a hinge, and a "screw" a slide. Use the other.')
+
+
+def _field_that_names(joint: AbstractJoint, other: str) -> str:
+    """Return the key, within a tied joint, that names the joint `other`."""
+    if not isinstance(joint, AbstractTransmission):
+        return "mimic.joint"
+    return "joint" if other == joint.joint else f"coupling.{other}"
 
 
 def _check_no_cycle(name: str, joints: Joints) -> None:

@@ -18,29 +18,17 @@ class Topology(NamedTuple):
     loops: tuple[str, ...]
     """The other joints, each of which closes a loop."""
 
+    def holders(self, joints: Mapping[str, AbstractJoint]) -> dict[str, str]:
+        """Return the name of the joint of the tree that holds each body."""
+        return {joints[name].child: name for name in self.tree}
+
 
 def topology(bodies: Collection[str], joints: Mapping[str, AbstractJoint]) -> Topology:
     """Grow a spanning tree from the ground, hanging each body from the first joint to reach it."""
     joints = {name: joint for name, joint in joints.items() if joint.holds_body}
-    held = {GROUND: ""}
-    count = 0
-    while count < len(held):
-        count = len(held)
-        for name, joint in joints.items():
-            if joint.parent in held:
-                held.setdefault(joint.child, name)
-    children = {joint.child for joint in joints.values()}
-    for body in sorted(bodies, key=lambda body: body in children):
-        if body not in children:
-            raise InputError(
-                f'is joined to nothing that holds it. Add a joint with child = "{body}"; '
-                'a "planar" or "free" joint to "ground" lets it float.',
-                f"bodies.{body}",
-            )
-        if body not in held:
-            problem = 'no chain of joints leads from it to "ground". Change a joint\'s parent.'
-            raise InputError(problem, f"bodies.{body}")
-    tree = tuple(held.values())[1:]
+    holders = _reached_from_ground(joints)
+    _require_held(bodies, joints, holders)
+    tree = tuple(holders.values())
     carrying = set(tree)
     loops = tuple(name for name in joints if name not in carrying)
     if len(loops) > MOST_LOOPS:
@@ -49,20 +37,56 @@ def topology(bodies: Collection[str], joints: Mapping[str, AbstractJoint]) -> To
     return Topology(tree, loops)
 
 
+def _reached_from_ground(joints: Mapping[str, AbstractJoint]) -> dict[str, str]:
+    """Return the first joint to reach each body, in passes over the joints as they are listed."""
+    holders: dict[str, str] = {}
+    reached = {GROUND}
+    is_growing = True
+    while is_growing:
+        is_growing = False
+        for name, joint in joints.items():
+            if joint.parent in reached and joint.child not in reached:
+                holders[joint.child] = name
+                reached.add(joint.child)
+                is_growing = True
+    return holders
+
+
+def _require_held(
+    bodies: Collection[str], joints: Mapping[str, AbstractJoint], held: Collection[str]
+) -> None:
+    """Raise `InputError` for a body that the tree does not reach."""
+    # A body without a joint comes first, since it also cuts off all that hangs from it.
+    children = {joint.child for joint in joints.values()}
+    for body in bodies:
+        if body not in children:
+            raise InputError(
+                f'is joined to nothing that holds it. Add a joint with child = "{body}"; '
+                'a "planar" or "free" joint to "ground" lets it float.',
+                f"bodies.{body}",
+            )
+    for body in bodies:
+        if body not in held:
+            problem = 'no chain of joints leads from it to "ground". Change a joint\'s parent.'
+            raise InputError(problem, f"bodies.{body}")
+
+
 def coupled_joints(topology: Topology, joints: Mapping[str, AbstractJoint]) -> list[list[str]]:
     """List for each loop its joints, and those of all the loops that it shares joints with."""
-    holder = {joints[name].child: name for name in topology.tree}
+    holders = topology.holders(joints)
 
     def to_ground(body: str) -> set[str]:
         path = set()
         while body != GROUND:
-            path.add(holder[body])
-            body = joints[holder[body]].parent
+            path.add(holders[body])
+            body = joints[holders[body]].parent
         return path
 
     groups: list[set[str]] = []
     for loop in topology.loops:
+        # The joints that the two ways to the ground have in common are outside the loop.
         cycle = {loop} | (to_ground(joints[loop].parent) ^ to_ground(joints[loop].child))
         merged = cycle.union(*(group for group in groups if group & cycle))
-        groups = [*(merged if group & cycle else group for group in groups), merged]
+        groups = [merged if group & cycle else group for group in groups]
+        groups.append(merged)
     return [[name for name in joints if name in group] for group in groups]

@@ -61,7 +61,9 @@ class Beam(Part):
 
         One cell is taken to be a model of a part that bends at one place, and so to have none.
         """
-        return 0.0 if self.cells == 1 else 0.01 * (6 / (self.cells or 6)) ** 2
+        if self.cells == 1:
+            return 0.0
+        return 0.01 * (6 / (self.cells or 6)) ** 2
 
     @property
     def index(self) -> int:

@@ -26,8 +26,9 @@ from ..points import Chain
 from .beam import Beam
 from .mesh import Mesh, attachments, beams, node_places, roller_cells
 
-_LOBATTO = np.array([[-1, -(0.2**0.5), 0.2**0.5, 1], [1 / 6, 5 / 6, 5 / 6, 1 / 6]])
-"""The points and weights at which a piece's mass is sampled."""
+# Gauss-Lobatto quadrature with four points on [-1, 1], by which a piece's mass is sampled.
+_POINTS = np.array([[-1, -(0.2**0.5), 0.2**0.5, 1]])
+_WEIGHTS = np.array([[1 / 6, 5 / 6, 5 / 6, 1 / 6]])
 
 _NEWTON_STEPS = 12
 
@@ -68,7 +69,8 @@ class Flexure(AbstractJoint):
 
     def passive(self, state: JointState) -> Vec:
         lag = 0.0 if self.retardation is None else self.retardation
-        return -Vec(map(mul, self.stiffness, Vec(state.position) + Vec(state.velocity) * lag))
+        strains = Vec(state.position) + Vec(state.velocity) * lag  # Kelvin-Voigt damping.
+        return -Vec(map(mul, self.stiffness, strains))
 
 
 def in_pieces(mechanism: Parts, meshes: Sequence[Mesh]) -> dict[str, object]:
@@ -88,6 +90,7 @@ def in_pieces(mechanism: Parts, meshes: Sequence[Mesh]) -> dict[str, object]:
         pieces = (name, *(f"{name}⟨{index}⟩" for index in range(1, mesh.cells + 1)))
         cuts = [(first + last) / 2 for first, last in itertools.pairwise(nodes)]
         bodies |= dict(zip(pieces, _pieces(mechanism.bodies[name], beam, cuts), strict=True))
+        # Move each attachment to its piece, and find the joint and the node that carry the beam.
         holder = ""
         root = 0
         for node, end in zip(mesh.nodes, attachments(mechanism, name), strict=True):
@@ -120,17 +123,23 @@ def _mass_moments(edges: Array, centre: Real, spread: Real) -> Array:
     this `centre` and `spread`: the exponential of a parabola.
     """
     half = jnp.diff(edges)[:, None] / 2
-    places = edges[:-1, None] + half * (1 + _LOBATTO[:1])
+    places = edges[:-1, None] + half * (1 + _POINTS)
     errors = places - centre, (places - centre) ** 2 - spread
 
     def masses(slopes: tuple[Real, Real]) -> Array:
-        weights = half * _LOBATTO[1:] * jnp.exp(slopes[0] * errors[0] + slopes[1] * errors[1])
+        weights = half * _WEIGHTS * jnp.exp(slopes[0] * errors[0] + slopes[1] * errors[1])
         return weights / jnp.sum(weights)
 
     def improve(_: int, slopes: tuple[Real, Real]) -> tuple[Real, Real]:
         weights = masses(slopes)
+        # Newton's step to make both errors vanish on average. (u, v) are those averages, and
+        # [[a, b], [b, c]] is their Jacobian by the slopes, as it is at the root.
         x, y = errors
-        u, v, a, b, c = (jnp.sum(weights * term) for term in (x, y, x * x, x * y, y * y))
+        u = jnp.sum(weights * x)
+        v = jnp.sum(weights * y)
+        a = jnp.sum(weights * (x * x))
+        b = jnp.sum(weights * (x * y))
+        c = jnp.sum(weights * (y * y))
         determinant = a * c - b**2
         return slopes[0] - (c * u - b * v) / determinant, slopes[1] - (a * v - b * u) / determinant
 
@@ -146,7 +155,8 @@ def _pieces(body: Body, beam: Beam, cuts: list[Real]) -> Iterator[Body]:
     centre, spread = body.lengthwise(beam)
     tensor = body.inertia_tensor().rows
     edges = [0.0, *(cut / beam.length for cut in cuts), 1.0]
-    if body.inertia is None and body.center_of_mass is None:
+    # Each row has a piece's share of the mass, and the mean and the variance of its place.
+    if body.inertia is None and body.center_of_mass is None:  # An even rod.
         rows = [(b - a, (a + b) / 2, (b - a) ** 2 / 12) for a, b in itertools.pairwise(edges)]
     else:
         entries = unstacked(_mass_moments(stacked(edges), centre, spread).ravel())
@@ -156,9 +166,11 @@ def _pieces(body: Body, beam: Beam, cuts: list[Real]) -> Iterator[Body]:
     has_products = isinstance(body.inertia, tuple) and len(body.inertia) == 6
     for share, mean, variance in rows:
         moments = [tensor[axis][axis] for axis in range(3)]
+        # What the beam's length does not explain of a moment is the section's, and stays.
         for axis in beam.across():
             moments[axis] = jnp.maximum(moments[axis] - whole * spread, 0.0) + whole * variance
-        moments += [tensor[0][1], tensor[0][2], tensor[1][2]] if has_products else []
+        if has_products:
+            moments += [tensor[0][1], tensor[0][2], tensor[1][2]]
         yield Body(
             mass=body.mass * share,
             inertia=[share * moment for moment in moments],
@@ -175,32 +187,36 @@ def _flexures(
     beam: Beam, mesh: Mesh, pieces: tuple[str, ...], nodes: list[Real], root: int, rollers: set[int]
 ) -> Iterator[tuple[str, Flexure]]:
     """Yield each cell's spring with its name, outwards from the piece at the `root`."""
-    bending = beam.bending_stiffness
-    pair = bending if isinstance(bending, tuple) else (bending, bending)
-    by_axis = {beam.index: beam.torsional_stiffness, **dict(zip(beam.across(), pair, strict=True))}
-    rigidities = {
-        i: rigidity
-        for i, rigidity in by_axis.items()
-        if rigidity is not None and (mesh.in_space or i == 2)
-    }
-    outwards = [(i, i + 1) for i in range(root, mesh.cells)]
-    for inner, outer in outwards + [(i, i - 1) for i in range(root, 0, -1)]:
+    rigidities = _rigidities(beam, mesh)
+    toward_tip = [(node, node + 1) for node in range(root, mesh.cells)]
+    toward_origin = [(node, node - 1) for node in range(root, 0, -1)]
+    for inner, outer in toward_tip + toward_origin:
         at = _field(beam.along() * ((nodes[inner] + nodes[outer]) / 2))
         size = abs(nodes[outer] - nodes[inner])
         is_roller = min(inner, outer) in rollers
         axial = 0.0 if is_roller else beam.axial_stiffness
         stretch = () if axial is None else (axial,)
-        yield (
-            f"{pieces[0]}⟨{inner}-{outer}⟩",
-            Flexure(
-                parent=pieces[inner],
-                child=pieces[outer],
-                parent_at=at,
-                child_at=at,
-                is_roller=is_roller,
-                starts_bent=not beam.starts_straight,
-                stretch=beam.index if stretch else None,
-                axes=tuple(rigidities),
-                stiffness=tuple(rigidity / size for rigidity in (*stretch, *rigidities.values())),
-            ),
+        flexure = Flexure(
+            parent=pieces[inner],
+            child=pieces[outer],
+            parent_at=at,
+            child_at=at,
+            is_roller=is_roller,
+            starts_bent=not beam.starts_straight,
+            stretch=beam.index if stretch else None,
+            axes=tuple(rigidities),
+            # EA / l, GJ / l and EI / l, for a cell of length l.
+            stiffness=tuple(rigidity / size for rigidity in (*stretch, *rigidities.values())),
         )
+        yield f"{pieces[0]}⟨{inner}-{outer}⟩", flexure
+
+
+def _rigidities(beam: Beam, mesh: Mesh) -> dict[int, Real]:
+    """Return GJ or EI (N m^2) by the index of each axis about which the cells can turn."""
+    rigidities = {}
+    if beam.torsional_stiffness is not None:
+        rigidities[beam.index] = beam.torsional_stiffness
+    bending = beam.bending_stiffness
+    pair = bending if isinstance(bending, tuple) else (bending, bending)
+    rigidities.update(zip(beam.across(), pair, strict=True))
+    return rigidities if mesh.in_space else {2: rigidities[2]}

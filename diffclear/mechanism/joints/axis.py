@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 from ..._fields import Number, OrDict, Real, Requirement, Role, Text, ensured
 from ..._part import Nested, NumberOrPart, Part
@@ -23,6 +23,11 @@ STANDSTILL = {"torque": 1e-2, "force": 1e-3}
 def speed_field(unit: str) -> Any:
     """Declare a joint's prescribed speed in `unit`, which is a number or a measured signal."""
     return NumberOrPart(AbstractSignal, or_function=False, unit=unit).field(None)
+
+
+def is_coulomb_level(friction: Real | FrictionLaw | None) -> TypeGuard[Real]:
+    """Return whether a joint's constant friction is a plain number, and not a law or absent."""
+    return not (friction is None or isinstance(friction, AbstractFriction) or callable(friction))
 
 
 class Mimic(Part):
@@ -46,6 +51,7 @@ class AbstractAxisJoint(AbstractJoint):
     """
 
     friction_field = ""
+    """The name of the field for friction that does not depend on the load."""
 
     speed: Real | OrDict[Measured | None] = Number().field(None)
     motion: Signal | None = Number().field(None)
@@ -74,9 +80,7 @@ class AbstractAxisJoint(AbstractJoint):
 
     def holds_by_default(self) -> bool:
         """Return whether it has a Coulomb level whose `friction_speed` was left out."""
-        level = self.constant_friction()
-        is_level = not (level is None or isinstance(level, AbstractFriction) or callable(level))
-        return is_level and self.friction_speed is None
+        return is_coulomb_level(self.constant_friction()) and self.friction_speed is None
 
     def holding_frictions(self) -> dict[str, object]:
         return super().holding_frictions() | {self.friction_field: self.constant_friction()}
@@ -104,14 +108,17 @@ class AbstractAxisJoint(AbstractJoint):
         is_shaped = isinstance(self.steady_speed(), AbstractSignal)
         yield Requirement("speed", not is_shaped, "must be a number, or measured. Or give motion.")
         level = self.constant_friction()
-        if not (level is None or isinstance(level, AbstractFriction) or callable(level)):
+        if is_coulomb_level(level):
             yield from Number(at_least=0).requirements(self.friction_field, level)
 
     def without_backlash(self) -> AbstractJoint:
         main = self.motions()[-1].names()[0]
-        stops = {n: stop for n, stop in self.stops.items() if n != main or stop.backlash is None}
-        held = self if len(stops) == len(self.stops) else replace(self, stops=stops, motion=0.0)
-        return AbstractJoint.without_backlash(held)
+        joint = self
+        if main in self.stops and self.stops[main].backlash is not None:
+            # With no play left, the coordinate is held at zero.
+            others = {name: stop for name, stop in self.stops.items() if name != main}
+            joint = replace(self, stops=others, motion=0.0)
+        return AbstractJoint.without_backlash(joint)
 
     def is_driven(self) -> bool:
         return self.speed is not None or self.motion is not None
@@ -146,14 +153,18 @@ class AbstractAxisJoint(AbstractJoint):
 
     def rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
         elements = list(self.bearing_rubs(position)) if super().has_friction() else []
-        if (law := self.constant_friction()) is not None:
-            level = 1.0
-            row = unit_row(-1, len(self.freedom_motions()))
-            if not (isinstance(law, AbstractFriction) or callable(law)):
-                level = law
-                law = TanhFriction(dynamic=1.0, slip_speed=self.rise_speed())
-            elements.append(FrictionElement(law, (row,), preload=level, field=self.friction_field))
-        return elements
+        friction = self.constant_friction()
+        if friction is None:
+            return elements
+        # A constant friction is a coefficient under a fixed load: the level, or for a law 1.
+        if is_coulomb_level(friction):
+            law = TanhFriction(dynamic=1.0, slip_speed=self.rise_speed())
+            load = friction
+        else:
+            law = cast(FrictionLaw, friction)
+            load = 1.0
+        row = unit_row(-1, len(self.freedom_motions()))
+        return [*elements, FrictionElement(law, (row,), preload=load, field=self.friction_field)]
 
 
 class TravelInitial(Part):

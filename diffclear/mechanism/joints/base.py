@@ -42,9 +42,18 @@ from .motions import (
 from .stops import Stop
 
 _OF_PLAY = {
-    *("clearance", "contact", "friction", "stops", "eccentricity", "eccentricity_rate"),
-    *("bearing_radius", "bearing_length", "journal_radius", "oil", "wear"),
+    "clearance",
+    "journal_radius",
+    "bearing_radius",
+    "bearing_length",
+    "contact",
+    "friction",
+    "oil",
+    "wear",
+    "eccentricity",
+    "eccentricity_rate",
 }
+"""The fields of a loose joint, and of its start, that its ideal counterpart does not take over."""
 
 
 class Drive(NamedTuple):
@@ -75,7 +84,9 @@ def _along(kind: CoordinateNames, axes: Sequence[str | Sequence[Real]]) -> Motio
     if not 1 <= len(axes) <= 3:
         raise InputError(f"expected one, two or three axes, not {len(axes)}.", "motions")
     units = tuple(direction(Direction().convert(axis)) for axis in axes)
-    return Motion(kind, units, ("first", "second", "third")[: len(axes)] if axes[1:] else ())
+    if len(axes) == 1:
+        return Motion(kind, units)
+    return Motion(kind, units, ("first", "second", "third")[: len(axes)])
 
 
 class AbstractJoint(AbstractStatefulPart):
@@ -120,18 +131,23 @@ class AbstractJoint(AbstractStatefulPart):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        initial = getattr(self, "initial", None)
+        if not isinstance(initial, Part):
+            return
         # A start that was left out is zero, except in backlash, where the weight decides it.
-        if isinstance(initial := getattr(self, "initial", None), Part):
-            left_out = (
-                n for n in (ANGLE.position, TRAVEL.position) if getattr(initial, n, 0) is None
-            )
-            if zeros := {name: 0.0 for name in left_out if not self._is_slack(name)}:
-                object.__setattr__(self, "initial", dataclasses.replace(initial, **zeros))
+        zeros = {}
+        for name in (ANGLE.position, TRAVEL.position):
+            is_left_out = getattr(initial, name, 0.0) is None
+            if is_left_out and not self._is_slack(name):
+                zeros[name] = 0.0
+        if zeros:
+            object.__setattr__(self, "initial", dataclasses.replace(initial, **zeros))
 
     def _is_slack(self, coordinate: str) -> bool:
         """Return whether a coordinate has backlash, and no stated start within it."""
         has_backlash = coordinate in self.stops and self.stops[coordinate].backlash is not None
-        return has_backlash and getattr(getattr(self, "initial", None), coordinate, 0.0) is None
+        initial = getattr(self, "initial", None)
+        return has_backlash and getattr(initial, coordinate, 0.0) is None
 
     @abc.abstractmethod
     def motions(self) -> tuple[Motion, ...]:
@@ -167,14 +183,15 @@ class AbstractJoint(AbstractStatefulPart):
 
     def recast(self, kind: type["AbstractJoint"]) -> "AbstractJoint":
         """Return an ideal joint of another `kind`, with those fields of this one that suit it."""
-        shared = (kind.specs().keys() & self.specs().keys()) - _OF_PLAY
+        shared = (kind.specs().keys() & self.specs().keys()) - _OF_PLAY - {"stops"}
         fields = {name: getattr(self, name) for name in shared}
         initial = kind.specs()["initial"]
         assert isinstance(initial, Nested)
-        starts = initial.family.specs()
-        fields["initial"] = {n: getattr(fields["initial"], n) for n in starts.keys() - _OF_PLAY}
+        starts = initial.family.specs().keys() - _OF_PLAY
+        fields["initial"] = {name: getattr(fields["initial"], name) for name in starts}
         ideal = kind(**fields)
-        names = {name for motion in ideal.motions() for name in motion.names()}
+        # The stops come last, since only the new joint can say which coordinates are left.
+        names = ideal._coordinate_names()
         stops = {name: stop for name, stop in self.stops.items() if name in names}
         return dataclasses.replace(ideal, stops=stops)
 
@@ -207,9 +224,12 @@ class AbstractJoint(AbstractStatefulPart):
 
     def holding_frictions(self) -> dict[str, object]:
         """Return the fields that may hold friction other than across the play, by their keys."""
-        stops = self.acting_stops().items()
-        fields = {f"stops.{name}.friction": stop.friction for name, stop in stops}
-        return {**fields, **({} if self.play() else {"friction": getattr(self, "friction", None)})}
+        fields: dict[str, object] = {}
+        for name, stop in self.acting_stops().items():
+            fields[f"stops.{name}.friction"] = stop.friction
+        if self.play() is None:
+            fields["friction"] = getattr(self, "friction", None)
+        return fields
 
     def deflection_unit(self) -> str | None:
         """Return the unit of the first friction law's state, or None if no law has one."""
@@ -241,9 +261,12 @@ class AbstractJoint(AbstractStatefulPart):
 
     def starts_seated(self) -> bool:
         """Return whether the start of the `gives` is left to the steady loads."""
-        kinds = (motion.kind for motion in self.motions() if motion.play is not None)
-        names = (name for kind in kinds for name in (kind.position, kind.velocity))
-        return all(self._initial(name) is None for name in names)
+        for motion in self.motions():
+            if motion.play is not None:
+                names = motion.kind.position, motion.kind.velocity
+                if any(self._initial(name) is not None for name in names):
+                    return False
+        return True
 
     def floats(self) -> bool:
         """Return whether motion lifts the joint off its seat, as an oil film does."""
@@ -277,25 +300,37 @@ class AbstractJoint(AbstractStatefulPart):
 
     def requirements(self) -> Iterator[Requirement]:
         for name, stop in self.acting_stops().items():
-            key = f"stops.{name}"
-            known = [n for m in self.motions() for n in m.names()]
-            problem = f"this joint has no such coordinate. {suggest(name, known)}"
-            yield Requirement(key, name in known, problem)
-            problem = "this coordinate's motion is prescribed, so nothing can stop it. Remove one."
-            yield Requirement(key, not self.is_driven() or name != known[-1], problem)
-            if name.startswith(ROTATION.position):
-                limits = list(stop.limits().values())
-                holds = len(limits) == 2 and (limits[0] > -3.0) & (limits[1] < 3.0)
-                problem = "a rotation vector wraps round, so give both limits, within 3 rad of 0."
-                yield Requirement(key, holds, problem)
-            turns = coordinate_unit(name) == "rad"
-            problem = "applies only to an angle. Remove it."
-            yield Requirement(f"{key}.radius", turns or stop.radius is None, problem)
-            problem = "applies only to the angle of a hinge that holds a body. Remove it."
-            yield Requirement(f"{key}.at", stop.at is None or self._has_flanks(name), problem)
-            problem = "in a stop on a slide acts along the joint's other slides, and it has none."
-            can_slip = stop.friction is None or turns or bool(self._other_slides(name))
-            yield Requirement(f"{key}.friction", can_slip, problem)
+            yield from self._stop_requirements(name, stop)
+
+    def _stop_requirements(self, name: str, stop: Stop) -> Iterator[Requirement]:
+        key = f"stops.{name}"
+        known = self._coordinate_names()
+        problem = f"this joint has no such coordinate. {suggest(name, known)}"
+        yield Requirement(key, name in known, problem)
+
+        problem = "this coordinate's motion is prescribed, so nothing can stop it. Remove one."
+        yield Requirement(key, not self.is_driven() or name != known[-1], problem)
+
+        if name.startswith(ROTATION.position):
+            limits = stop.limits()
+            holds = len(limits) == 2 and (limits["lower"] > -3.0) & (limits["upper"] < 3.0)
+            problem = "a rotation vector wraps round, so give both limits, within 3 rad of 0."
+            yield Requirement(key, holds, problem)
+
+        turns = coordinate_unit(name) == "rad"
+        problem = "applies only to an angle. Remove it."
+        yield Requirement(f"{key}.radius", turns or stop.radius is None, problem)
+
+        problem = "applies only to the angle of a hinge that holds a body. Remove it."
+        yield Requirement(f"{key}.at", stop.at is None or self._has_flanks(name), problem)
+
+        problem = "in a stop on a slide acts along the joint's other slides, and it has none."
+        can_slip = stop.friction is None or turns or bool(self._other_slides(name))
+        yield Requirement(f"{key}.friction", can_slip, problem)
+
+    def _coordinate_names(self) -> list[str]:
+        """List the name by which a stop calls each coordinate, in order."""
+        return [name for motion in self.motions() for name in motion.names()]
 
     def _has_flanks(self, coordinate: str) -> bool:
         """Return whether a stop on this coordinate can act at a point."""
@@ -338,8 +373,10 @@ class AbstractJoint(AbstractStatefulPart):
 
     def coordinates(self, position: Sequence[Real]) -> list[Real]:
         """Convert a stored position to one coordinate for each freedom."""
-        parts = (motion.coordinates(position[span]) for motion, span, _ in slices(self.motions()))
-        return [coordinate for part in parts for coordinate in part]
+        coordinates = []
+        for motion, positions, _ in slices(self.motions()):
+            coordinates += motion.coordinates(position[positions])
+        return coordinates
 
     def placement(self, position: Sequence[Real]) -> Placement:
         """Compute the child's pose on the parent and the joint's freedoms, at this `position`."""
@@ -351,11 +388,10 @@ class AbstractJoint(AbstractStatefulPart):
 
     def position_rate(self, state: JointState) -> Sequence[Real]:
         """Compute the rate of each stored coordinate, which for a ball is a quaternion's."""
-        return [
-            rate
-            for motion, positions, velocities in slices(self.motions())
-            for rate in motion.position_rate(state.position[positions], state.velocity[velocities])
-        ]
+        rates = []
+        for motion, positions, velocities in slices(self.motions()):
+            rates += motion.position_rate(state.position[positions], state.velocity[velocities])
+        return rates
 
     def freedom_motions(self) -> list[Motion]:
         """Return the motion that each freedom belongs to."""
@@ -377,7 +413,8 @@ class AbstractJoint(AbstractStatefulPart):
     @property
     def effort(self) -> str:
         """The effort that an actuator exerts along the main axis: "force", "torque" or ""."""
-        return ["", *self.actuated()][-1]
+        efforts = list(self.actuated())
+        return efforts[-1] if efforts else ""
 
     def interfaces(self, states: States | None = None) -> dict[str, Interface]:
         """Describe the contacts of the clearance and the stops, by the prefix of their outputs.
@@ -385,7 +422,10 @@ class AbstractJoint(AbstractStatefulPart):
         They may depend on the joint's `states`, which are by default the initial ones.
         """
         play = self.play()
-        interfaces = {} if play is None else {"": play._replace(width=self.motions()[0].play)}
+        interfaces = {}
+        if play is not None:
+            # A loose joint's first motion is the one across its clearance.
+            interfaces[""] = play._replace(width=self.motions()[0].play)
         for name, stop in self.acting_stops().items():
             touches = partial(self._stop_touches, name)
             span = stop.width()
@@ -399,24 +439,30 @@ class AbstractJoint(AbstractStatefulPart):
     def _stop_touches(self, name: str, position: Sequence[Real]) -> list[ContactGeometry]:
         """Compute the geometry of each limit of the stop on the coordinate `name`."""
         motion, positions, velocities = next(
-            s for s in slices(self.motions()) if name in s[0].names()
+            part for part in slices(self.motions()) if name in part.motion.names()
         )
         index = motion.names().index(name)
         row: list[Real] = [0.0] * len(self.freedom_motions())
         row[velocities] = motion.coordinate_row(position[positions], index)
         coordinate = motion.coordinates(position[positions])[index]
         stop = self.stops[name]
-        meshes = stop.friction is not None and motion.kind.turns
-        tangents = (Vec(row) * stop.arm(),) if meshes else self._other_slides(name)
+        if stop.friction is not None and motion.kind.turns:
+            tangents = (Vec(row) * stop.arm(),)  # As in a gear mesh, it resists the turn itself.
+        else:
+            tangents = self._other_slides(name)
         touches = stop.touches(coordinate, Vec(row), tangents)
         return [touch._replace(is_slack=self._is_slack(name)) for touch in touches]
 
     def _other_slides(self, stop: str) -> tuple[Vec, ...]:
         """Return the rows of the slides along which a stop on a slide can have friction."""
-        names = [name for motion in self.motions() for name in motion.names()]
-        slides = [i for i, name in enumerate(names) if coordinate_unit(name) == "m"]
-        others = (unit_row(i, len(names)) for i in slides if names[i] != stop)
-        return tuple(others) if coordinate_unit(stop) == "m" else ()
+        if coordinate_unit(stop) != "m":
+            return ()
+        names = self._coordinate_names()
+        return tuple(
+            unit_row(index, len(names))
+            for index, name in enumerate(names)
+            if coordinate_unit(name) == "m" and name != stop
+        )
 
     def moves_in_plane(self) -> bool:
         """Return whether, by structure, the freedoms lie in the parent's xy plane."""
@@ -424,7 +470,8 @@ class AbstractJoint(AbstractStatefulPart):
 
     def in_plane(self) -> bool:
         """Return whether the joint keeps the child's xy plane parallel to the parent's."""
-        return self.moves_in_plane() and not isinstance(self.child_rotation, tuple)
+        is_turned_out = isinstance(self.child_rotation, tuple)  # One number is a turn about z.
+        return self.moves_in_plane() and not is_turned_out
 
     def mounting(self) -> Placement:
         """Return the fixed turn that `child_rotation` gives."""

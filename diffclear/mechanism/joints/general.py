@@ -21,14 +21,14 @@ from ..surfaces import FrictionElement, OptionalFriction, friction_field
 from .base import AbstractJoint
 from .free import FreeInitial
 from .loads import ball_friction, force_term
-from .motions import ANGLE, ROTATION, TRAVEL, JointState, Motion, slices
-from .springs import spring_efforts
+from .motions import ANGLE, ROTATION, TRAVEL, CoordinateNames, JointState, Motion, slices
+from .springs import Springs, spring_efforts
 
 _SPRINGS = {
     False: ("stiffness", "damping", "rest_position"),
     True: ("angular_stiffness", "angular_damping", "rest_rotation"),
 }
-"""The fields for the translations and for the rotations."""
+"""The fields for a motion's springs, by whether it turns."""
 
 
 class General(AbstractJoint):
@@ -75,7 +75,8 @@ class General(AbstractJoint):
 
     def _free(self, turns: bool) -> list[int]:
         """Return the indices of the axes that are free to rotate, or else to translate."""
-        return [index for index, name in enumerate(XYZ) if "r" * turns + name in self.free]
+        names = ("rx", "ry", "rz") if turns else XYZ
+        return [index for index, name in enumerate(names) if name in self.free]
 
     def _axes(self) -> tuple[Vec, ...]:
         return (*plane_axes(self.axis, self.x_axis), direction(self.axis))
@@ -86,36 +87,50 @@ class General(AbstractJoint):
             yield Requirement("x_axis", apart, "must not be parallel to axis.")
         yield from super().requirements()
         for kind in (TRAVEL, ROTATION):
-            for key, other in zip(_SPRINGS[kind.turns], _SPRINGS[not kind.turns], strict=True):
-                acts = getattr(self, key) is None or bool(self._free(kind.turns))
-                problem = f"acts on no freedom of this joint. Check `free`, or use {other}."
-                yield Requirement(key, acts, problem)
-            for name in (kind.position, kind.velocity):
-                for index in {0, 1, 2} - set(self._free(kind.turns)):
-                    key = f"initial.{name}.{XYZ[index]}"
-                    value = getattr(self.initial, name)[index]
-                    yield Requirement(key, value == 0, "is locked, so it must be 0. Check `free`.")
+            yield from self._freedom_requirements(kind)
         if self.friction is not None:
-            slides = self._free(False)
-            turns = self._free(True)
-            radial = {0, 1, 2} - set(slides) - set(turns if len(turns) == 1 else ())
-            turns_under_load = len(turns) in (1, 3) and bool(radial)
-            problem = (
-                "acts only on a single free translation, or on one or three free rotations under a "
-                'radial load. Use a "planar" or "universal" joint, or put the friction in a stop.'
-            )
-            yield Requirement("friction", len(slides) == 1 or turns_under_load, problem)
-            if self.bearing_radius is None:
-                problem = "is missing. Friction needs the radius at which it acts."
-                yield Requirement("bearing_radius", len(slides) == 1, problem)
-            else:
-                problem = "acts only on one or three free rotations. Remove it."
-                yield Requirement("bearing_radius", turns_under_load, problem)
+            yield from self._friction_requirements()
+
+    def _freedom_requirements(self, kind: CoordinateNames) -> Iterator[Requirement]:
+        """Require that the springs and the start of one kind of motion act on free axes."""
+        free = self._free(kind.turns)
+        for key, other in zip(_SPRINGS[kind.turns], _SPRINGS[not kind.turns], strict=True):
+            acts = getattr(self, key) is None or bool(free)
+            problem = f"acts on no freedom of this joint. Check `free`, or use {other}."
+            yield Requirement(key, acts, problem)
+        locked = [index for index in range(3) if index not in free]
+        problem = "is locked, so it must be 0. Check `free`."
+        for name in (kind.position, kind.velocity):
+            start = getattr(self.initial, name)
+            for index in locked:
+                yield Requirement(f"initial.{name}.{XYZ[index]}", start[index] == 0, problem)
+
+    def _friction_requirements(self) -> Iterator[Requirement]:
+        slides = self._free(turns=False)
+        turns = self._free(turns=True)
+        # A load presses the bearing along any axis that is held, but for a hinge's own.
+        radial = {0, 1, 2} - set(slides)
+        if len(turns) == 1:
+            radial -= set(turns)
+        turns_under_load = len(turns) in (1, 3) and bool(radial)
+        problem = (
+            "acts only on a single free translation, or on one or three free rotations under a "
+            'radial load. Use a "planar" or "universal" joint, or put the friction in a stop.'
+        )
+        yield Requirement("friction", len(slides) == 1 or turns_under_load, problem)
+        if self.bearing_radius is None:
+            problem = "is missing. Friction needs the radius at which it acts."
+            yield Requirement("bearing_radius", len(slides) == 1, problem)
+        else:
+            problem = "acts only on one or three free rotations. Remove it."
+            yield Requirement("bearing_radius", turns_under_load, problem)
 
     def motions(self) -> tuple[Motion, ...]:
         axes = self._axes()
         motions = []
-        for kind in (TRAVEL, ROTATION if len(self._free(True)) == 3 else ANGLE):
+        # Three angles in a row could lock as a gimbal does, so three rotations are a ball.
+        turning = ROTATION if len(self._free(turns=True)) == 3 else ANGLE
+        for kind in (TRAVEL, turning):
             if free := self._free(kind.turns):
                 components = tuple(XYZ[index] for index in free) if len(free) > 1 else ()
                 motions.append(Motion(kind, tuple(axes[index] for index in free), components))
@@ -125,9 +140,13 @@ class General(AbstractJoint):
         efforts: list[Real] = []
         for motion, positions, velocities in slices(self.motions()):
             stiffness, damping, rest = (getattr(self, key) for key in _SPRINGS[motion.kind.turns])
-            moving = (state.position[positions], state.velocity[velocities])
-            free = self._free(motion.kind.turns)
-            efforts += spring_efforts(motion, *moving, (stiffness, damping, rest), free)
+            efforts += spring_efforts(
+                motion,
+                state.position[positions],
+                state.velocity[velocities],
+                Springs(stiffness, damping, rest),
+                self._free(motion.kind.turns),
+            )
         return Vec(efforts)
 
     def initial_values(self, motion: Motion, name: str) -> Sequence[Real]:
@@ -138,22 +157,21 @@ class General(AbstractJoint):
         if self.friction is None:
             return
         axes = self._axes()
-        slides = self._free(False)
-        turns = self._free(True)
+        slides = self._free(turns=False)
+        turns = self._free(turns=True)
         held = [index for index in range(3) if index not in slides]
         if len(slides) == 1:
-            yield FrictionElement(
-                self.friction, self.rows(TRAVEL), (force_term([axes[i] for i in held]),)
-            )
+            normal = force_term([axes[index] for index in held])
+            yield FrictionElement(self.friction, self.rows(TRAVEL), (normal,))
         if self.bearing_radius is None:
             return
         if len(turns) == 1:
             radial = force_term([axes[index] for index in held if index not in turns])
             axial = force_term([axes[index] for index in held if index in turns])
-            yield FrictionElement(
-                self.friction, (self.rows(ANGLE)[0] * self.bearing_radius,), (radial, axial)
-            )
+            slip = self.rows(ANGLE)[0] * self.bearing_radius
+            yield FrictionElement(self.friction, (slip,), (radial, axial))
         if len(turns) == 3:
+            # The velocities are in the joint's axes, and the load in the parent's.
             spin = Mat(axes).transpose().compose(Mat(self.rows(ROTATION)))
             yield ball_friction(
                 self.friction, spin.rows, self.bearing_radius, [axes[i] for i in held]

@@ -8,7 +8,17 @@ import jax.numpy as jnp
 from ..._fields import Number, OptionalSeries, OrDict, Real, Reals, Requirement, Role, Series
 from ..._part import Nested, NumberOrPart, Part
 from ...laws.friction import AbstractFriction, FrictionLaw
-from ..algebra import Vec, across, mul, norm, normalized, rotation_about, unit_row, vector
+from ..algebra import (
+    Vec,
+    across,
+    harmonics,
+    mul,
+    norm,
+    normalized,
+    rotation_about,
+    unit_row,
+    vector,
+)
 from ..measured import Measured
 from ..outputs import Output, OutputValue
 from ..signals import AbstractSignal, Signal
@@ -104,16 +114,16 @@ class AbstractHinge(AbstractAxisJoint):
         steady = super().drive(time)
         if self.ripple is None:
             return steady
+        # The speed is the steady one times (1 + series). The angle is its integral.
         angle, speed, acceleration = steady
-        turn = cos, sin = jnp.cos(angle), jnp.sin(angle)
-        for order in range(1, len(self.ripple) // 2 + 1):
+        waves = harmonics(steady.position, len(self.ripple) // 2)
+        for order, (cos, sin) in enumerate(waves, start=1):
             even = self.ripple[2 * order - 2]
             odd = self.ripple[2 * order - 1]
             quadrature = even * sin - odd * cos
             angle = angle + quadrature / order
             speed = speed + steady.velocity * (even * cos + odd * sin)
             acceleration -= steady.velocity**2 * order * quadrature
-            cos, sin = cos * turn[0] - sin * turn[1], sin * turn[0] + cos * turn[1]
         return Drive(angle, speed, acceleration)
 
     def rest(self) -> Real:
@@ -150,14 +160,15 @@ class AbstractHinge(AbstractAxisJoint):
         travel = radius * beyond
         for motion, positions, _ in slices(self.motions()[:-1]):
             for along, amount in zip(motion.axes, position[positions], strict=True):
-                travel += mul(path @ (along.cross(point) if motion.kind == TILT else along), amount)
+                moved = along.cross(point) if motion.kind == TILT else along
+                travel += mul(path @ moved, amount)
         return ContactGeometry(travel * side, path * side, at=point)
 
     def _stop_touches(self, name: str, position: Sequence[Real]) -> list[ContactGeometry]:
         stop = self.stops[name]
-        touches = []
         if stop.at is None:
             return super()._stop_touches(name, position)
+        touches = []
         for label, limit in stop.limits().items():
             side = 1.0 if label == "upper" else -1.0
             geometry = self._flank(stop.at, position, limit, side)

@@ -23,6 +23,7 @@ def lever(radius: Real, clearance: Real, penetration: Real, bearing_on: str = "p
 def eccentricity_angle(position: Sequence[Real]) -> Real:
     """Return the direction (rad) of a pin's offset from the joint's first axis, or 0 if centred."""
     x, y = position[:2]
+    # At the very centre, arctan2 would have a derivative of NaN.
     return jnp.arctan2(y, jnp.where(x**2 + y**2 > 0, x, 1.0))
 
 

@@ -68,6 +68,6 @@ class Latch(Part):
             pawl = pawl._replace(penetration=depth, is_slack=latched)
             return [flank(position, self.angle, sense), pawl]
 
-        stiffness = self.stiffness / radius**2
+        stiffness = self.stiffness / radius**2  # From N m/rad to N/m at that radius.
         law = Hertz(stiffness=stiffness, exponent=1.0, restitution=self.restitution)
         return Interface(law, None, touches, ("stop", "pawl"), lever=radius)

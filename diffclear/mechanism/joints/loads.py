@@ -29,17 +29,17 @@ def moment_terms(
     if arm is None:
         return ()
     weight = jnp.where(arm > 0, 1 / jnp.where(arm > 0, arm, 1.0), 0.0)
-    return (NormalLoadTerm(weight, tuple(Vec((*axis, *centre.cross(axis))) for axis in axes)),)
+    components = tuple(Vec((*axis, *centre.cross(axis))) for axis in axes)
+    return (NormalLoadTerm(weight, components),)
 
 
 def sleeve_terms(
     across: Sequence[Vec], length: Real | None, centre: Vec = ZERO
 ) -> tuple[NormalLoadTerm, ...]:
     """Make the terms for a sleeve's radial load, and the bending on rings `length` (m) apart."""
-    return (
-        force_term(across),
-        *moment_terms(across, None if length is None else length / 2, centre),
-    )
+    # Two rings each carry moment / length, which together is the moment at half that arm.
+    arm = None if length is None else length / 2
+    return (force_term(across), *moment_terms(across, arm, centre))
 
 
 def sliding_sleeve_terms(

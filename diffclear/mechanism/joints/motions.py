@@ -71,7 +71,7 @@ class Motion(NamedTuple):
     @property
     def size(self) -> int:
         """The number of entries in its stored position."""
-        return len(self.axes) + (self.kind == ROTATION)
+        return 4 if self.kind == ROTATION else len(self.axes)
 
     def names(self) -> tuple[str, ...]:
         """Return the name by which a stop calls each coordinate."""
@@ -90,6 +90,7 @@ class Motion(NamedTuple):
         """Compute the rate of the stored position."""
         if self.kind != ROTATION:
             return velocity
+        # dq/dt = (0, w) q / 2, for an angular velocity w in the parent's axes.
         scalar = position[0]
         part = Vec(position[1:])
         half_spin = Vec(velocity) * 0.5
@@ -100,6 +101,7 @@ class Motion(NamedTuple):
         row = unit_row(index, len(self.axes))
         if self.kind != ROTATION:
             return row
+        # A row of the inverse left Jacobian of SO(3), with its series near zero.
         turn = rotation_vector(position)
         square = turn @ turn
         small = square < 1e-6
@@ -146,13 +148,21 @@ class Placement(NamedTuple):
         return Vec(along @ (f.linear + f.angular.cross(arm)) for f in self.freedoms)
 
 
-def slices(motions: Sequence[Motion]) -> Iterator[tuple[Motion, slice, slice]]:
-    """Yield each motion, with its slices of the joint's positions and of its velocities."""
-    position = velocity = 0
+class MotionSlices(NamedTuple):
+    """A motion, with its slices of the joint's positions and of its velocities."""
+
+    motion: Motion
+    positions: slice
+    velocities: slice
+
+
+def slices(motions: Sequence[Motion]) -> Iterator[MotionSlices]:
+    """Yield each motion with its slices. The two differ once a quaternion has been passed."""
+    positions = velocities = slice(0, 0)
     for motion in motions:
-        ends = position + motion.size, velocity + len(motion.axes)
-        yield motion, slice(position, ends[0]), slice(velocity, ends[1])
-        position, velocity = ends
+        positions = slice(positions.stop, positions.stop + motion.size)
+        velocities = slice(velocities.stop, velocities.stop + len(motion.axes))
+        yield MotionSlices(motion, positions, velocities)
 
 
 def place(motions: Sequence[Motion], position: Sequence[Real]) -> Placement:
@@ -164,6 +174,7 @@ def place(motions: Sequence[Motion], position: Sequence[Real]) -> Placement:
     for motion, positions, _ in slices(motions):
         if motion.kind == ROTATION:
             freedoms += [Freedom(angular=axis) for axis in motion.axes]
+            # The quaternion is in the motion's own axes, so its vector part is turned out of them.
             axes = Mat(motion.axes).transpose()
             scalar, *part = position[positions]
             rotation = rotation_of((scalar, *(axes @ Vec(part))))
@@ -184,6 +195,7 @@ def bias_acceleration(
 ) -> Freedom:
     """Compute the acceleration that comes of earlier turns carrying the axes of later ones."""
     carried = gained = ZERO
+    # A ball's axes are fixed in the parent, so nothing carries them.
     if all(motion.kind != ROTATION for motion in motions):
         for freedom, rate in zip(placement.freedoms, velocity, strict=True):
             gained += carried.cross(freedom.angular * rate)

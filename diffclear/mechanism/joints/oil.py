@@ -24,6 +24,11 @@ def _turned(v: Vec) -> Vec:
     return Vec((-v[1], v[0]))
 
 
+def _size(v: Vec) -> Real:
+    """Return a vector's length, kept just above zero so that it can be divided by."""
+    return jnp.sqrt(v @ v + 1e-200)
+
+
 def film_force(film: str, eccentricity: Vec, squeeze: Vec) -> Vec:
     """Compute the force of the half film on the journal, without its dimensional factor.
 
@@ -38,10 +43,12 @@ def film_force(film: str, eccentricity: Vec, squeeze: Vec) -> Vec:
         one.
     """
     square = eccentricity @ eccentricity
+    # The pressure is positive over the half of the bearing towards which `v` points.
     v = squeeze
     if film == "long":
         v = (squeeze * 2.0 + eccentricity * (eccentricity @ squeeze)) * (1 / (2 + square))
     along = v * (1 / jnp.sqrt(v @ v + _SLOWEST**2))
+    # The integrals over that half, in the eccentricity's components along `v` and across it.
     a = eccentricity @ along
     b = eccentricity @ _turned(along)
     s = jnp.sqrt(1 - square)
@@ -61,11 +68,13 @@ def with_side_leakage(short: Vec, long: Vec) -> Vec:
     Leakage at the ends leaves the share `1 - tanh(x) / x` of the long film's force, with `x` such
     that a short bearing has the short film's. The direction turns from the one to the other.
     """
-    short_size, long_size = (jnp.sqrt(force @ force + 1e-200) for force in (short, long))
+    short_size = _size(short)
+    long_size = _size(long)
+    # For a small x the share is x^2 / 3.
     x = jnp.sqrt(3 * short_size / long_size)
     share = 1 - jnp.tanh(x) / x
     along = short * ((1 - share) / short_size) + long * (share / long_size)
-    return along * (share * long_size / jnp.sqrt(along @ along + 1e-200))
+    return along * (share * long_size / _size(along))
 
 
 class Oil(Part):
@@ -107,6 +116,8 @@ class Oil(Part):
         gap = self.gap(clearance)
         spin = velocity[2]
         ratio = offset * (1 / gap)
+        # Pull the journal back from the wall, to leave the thinnest film. Well inside, the factor
+        # is 1 whatever `size` is, so the floor only keeps a centred journal from dividing by zero.
         size = jnp.maximum(norm(ratio), 0.5)
         thickness = _THINNEST + smooth_onset(1 - size - _THINNEST, _THINNEST)
         eased = ratio * ((1 - thickness) / size)
@@ -114,17 +125,17 @@ class Oil(Part):
 
         def of_film(film: str) -> Vec:
             force = film_force(film, eased, squeeze)
-            if not self.cavitation:
+            if not self.cavitation:  # The other half then pulls, as it would push in reverse.
                 force -= film_force(film, eased, -squeeze)
             span = radius if film == "long" else self.length
             return force * (self.viscosity * radius * self.length * (span / gap) ** 2)
 
-        is_finite = self.film == "finite"
-        force = (
-            with_side_leakage(of_film("short"), of_film("long"))
-            if is_finite
-            else of_film(self.film)
-        )
+        if self.film == "finite":
+            force = with_side_leakage(of_film("short"), of_film("long"))
+        else:
+            force = of_film(self.film)
+        # Petroff's torque, raised by the eccentricity, and half the moment of the pressure's force.
         drag = 2 * jnp.pi * self.viscosity * radius**3 * self.length / gap
         shear = drag * spin / jnp.sqrt(1 - eased @ eased)
-        return Vec((*force, -shear - _turned(offset) @ force / 2))
+        torque = -shear - _turned(offset) @ force / 2
+        return Vec((*force, torque))

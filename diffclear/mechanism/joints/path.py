@@ -16,17 +16,28 @@ def path_freedom(pose: Pose, coordinate: Real) -> Freedom:
 
     def entries(x: Real) -> list[Real]:
         shift, rotation = pose(x)
-        return [*shift, *(entry for axis in rotation.transpose().rows for entry in axis)]
+        x_axis, y_axis, z_axis = rotation.transpose().rows
+        return [*shift, *x_axis, *y_axis, *z_axis]
 
-    rates = slope(entries, coordinate).entries
-    spin = ZERO
-    for index, axis in enumerate(pose(coordinate)[1].transpose().rows, start=1):
-        spin += axis.cross(Vec(rates[3 * index : 3 * index + 3]))
-    return Freedom(spin * 0.5, Vec(rates[:3]))
+    velocity, *axis_rates = _in_threes(slope(entries, coordinate))
+    _, rotation = pose(coordinate)
+    # Each of the child's axes e moves at w x e, and the three products e x (w x e) sum to 2 w.
+    twice_the_spin = ZERO
+    for axis, rate in zip(rotation.transpose().rows, axis_rates, strict=True):
+        twice_the_spin += axis.cross(rate)
+    return Freedom(twice_the_spin * 0.5, velocity)
 
 
 def path_bias(pose: Pose, coordinate: Real, speed: Real) -> Freedom:
     """Compute the child's acceleration when the coordinate changes at a steady `speed`."""
-    bend = slope(lambda x: [entry for part in path_freedom(pose, x) for entry in part], coordinate)
-    bend *= speed * speed
-    return Freedom(Vec(bend.entries[:3]), Vec(bend.entries[3:]))
+
+    def twist(x: Real) -> list[Real]:
+        angular, linear = path_freedom(pose, x)
+        return [*angular, *linear]
+
+    angular, linear = _in_threes(slope(twist, coordinate) * (speed * speed))
+    return Freedom(angular, linear)
+
+
+def _in_threes(joined: Vec) -> list[Vec]:
+    return [Vec(joined.entries[first : first + 3]) for first in range(0, len(joined), 3)]

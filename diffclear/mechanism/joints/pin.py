@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from ..._fields import Direction, DirectionLike, OptionalVector, OrDict, Real, Text, Vector, ensured
 from ..._part import Nested
-from ..algebra import Vec, direction, norm, normalized, plane_axes
+from ..algebra import Vec, add, direction, norm, normalized, plane_axes
 from ..outputs import XY, Output, OutputValue
 from ..states import Snapshot, States
 from ..surfaces import (
@@ -74,9 +74,10 @@ class AbstractPin(AbstractHinge, Journal):
         normal, distance = normalized(Vec(position[:2]))
         penetration = distance - gap
         arm = lever(self.bearing_radius, self.radial_clearance(), penetration, self.bearing_on)
-        return [
-            ContactGeometry(penetration, Vec((*normal, 0.0)), (Vec((-normal[1], normal[0], arm)),))
-        ]
+        # The rows are for the eccentricity's two rates, and then the angular velocity.
+        closing = Vec((*normal, 0.0))
+        slip = Vec((-normal[1], normal[0], arm))
+        return [ContactGeometry(penetration, closing, (slip,))]
 
     def _contact_angles(self, position: Sequence[Real]) -> tuple[Real, Real]:
         """Return the contact's direction (rad) in the bearing's frame, and in the journal's."""
@@ -84,18 +85,23 @@ class AbstractPin(AbstractHinge, Journal):
         turn = position[-1]
         if self.bearing_on == "parent":
             return toward, toward - turn
+        # The eccentricity is the child's. If that is the bearing, it touches on its far side.
         return toward + jnp.pi - turn, toward + jnp.pi
 
     def _worn_touches(
         self, wear: Wear, states: States, position: Sequence[Real]
     ) -> list[ContactGeometry]:
         """Compute the contact of worn surfaces, whose normal leans away from the eccentricity."""
-        recess, *slopes = wear.recess(self.bearing_radius, states, self._contact_angles(position))
-        gap = self.radial_clearance() + recess
+        recess = wear.recess(self.bearing_radius, states, self._contact_angles(position))
+        gap = self.radial_clearance() + recess.depth
         (geometry,) = self._touches(position, gap)
+        # The row is the gradient of the penetration, in which the gap now depends on the direction
+        # of the eccentricity, and through the child's own profile on its turn.
         x, y, _ = geometry.normal
-        lean = sum(slopes) / jnp.maximum(geometry.penetration + gap, gap / 2)
-        row = Vec((x + lean * y, y - lean * x, slopes[self.bearing_on == "parent"]))
+        distance = jnp.maximum(geometry.penetration + gap, gap / 2)
+        lean = add(recess.bearing_slope, recess.journal_slope) / distance
+        childs_slope = recess.journal_slope if self.bearing_on == "parent" else recess.bearing_slope
+        row = Vec((x + lean * y, y - lean * x, childs_slope))
         return [geometry._replace(normal=row, clearance=gap)]
 
     def gap_at_start(self) -> Real:
@@ -121,7 +127,9 @@ class AbstractPin(AbstractHinge, Journal):
         return efforts if self.oil is None else efforts + self._film(self.oil, state)
 
     def states(self) -> States:
-        return {**super().states(), **({} if self.wear is None else self.wear.states())}
+        if self.wear is None:
+            return super().states()
+        return {**super().states(), **self.wear.states()}
 
     def rates(self, now: Snapshot, states: States) -> States:
         if self.wear is None:
@@ -129,8 +137,10 @@ class AbstractPin(AbstractHinge, Journal):
         name = self._name_in(now)
         power = jnp.abs(now[f"joints.{name}.normal_force"] * now[f"joints.{name}.slip"])
         angles = self._contact_angles(now.joint_state(name).position)
-        sizes = self.bearing_radius, self.radial_clearance()
-        return {**super().rates(now, states), **self.wear.rates(*sizes, states, angles, power)}
+        wearing = self.wear.rates(
+            self.bearing_radius, self.radial_clearance(), states, angles, power
+        )
+        return {**super().rates(now, states), **wearing}
 
     def _outputs(self) -> dict[str, Output]:
         outputs = super()._outputs()
@@ -156,6 +166,7 @@ class AbstractPin(AbstractHinge, Journal):
             values |= {f"{prefix}wear_depth": Vec(profile) for prefix, profile in depths.items()}
             area = 2 * jnp.pi * self.bearing_radius * self.wear.length
             values["wear_volume"] = area * sum(map(jnp.mean, depths.values()))
-            turn = state.position[-1] * (1 if self.bearing_on == "parent" else -1)
+            # The journal's turn within the bearing.
+            turn = state.position[-1] if self.bearing_on == "parent" else -state.position[-1]
             values["worn_clearance"] = worn_clearance(self.radial_clearance(), depths, turn)
         return values

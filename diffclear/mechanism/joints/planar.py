@@ -26,7 +26,7 @@ from .base import AbstractJoint
 from .hinge import AngleInitial
 from .loads import force_term, friction_size_requirements
 from .motions import ANGLE, TRAVEL, JointState, Motion
-from .springs import spring_efforts
+from .springs import Springs, spring_efforts
 
 
 class PlanarInitial(AngleInitial):
@@ -93,8 +93,10 @@ class Planar(AbstractJoint):
         yield from friction_size_requirements(self, "", "friction_arm", *of_force, *of_torque)
         holds = self.max_friction_torque is None or self._resists_turning()
         yield Requirement("friction_arm", holds, "is missing. max_friction_torque needs it.")
+        if isinstance(self.friction, LawName):
+            return  # The rest is checked when the shared law is put in its place.
         for key in ("pre_force", "pre_torque"):
-            if getattr(self, key) is not None and not isinstance(self.friction, LawName):
+            if getattr(self, key) is not None:
                 grips = isinstance(self.friction, AbstractFriction) and self.friction.peak() > 0
                 problem = "needs a built-in friction law with a coefficient above 0."
                 yield Requirement(key, grips, problem)
@@ -112,30 +114,34 @@ class Planar(AbstractJoint):
 
     def passive(self, state: JointState) -> Vec:
         slides, turn = self.motions()
-        position, velocity = state
-        linear = self.stiffness, self.damping, self.rest_position
-        angular = self.angular_stiffness, self.angular_damping, self.rest_angle
-        force = spring_efforts(slides, position[:2], velocity[:2], linear)
-        return Vec((*force, *spring_efforts(turn, position[2:], velocity[2:], angular)))
+        linear = Springs(self.stiffness, self.damping, self.rest_position)
+        angular = Springs(self.angular_stiffness, self.angular_damping, self.rest_angle)
+        force = spring_efforts(slides, state.position[:2], state.velocity[:2], linear)
+        torque = spring_efforts(turn, state.position[2:], state.velocity[2:], angular)
+        return Vec((*force, *torque))
 
     def rubs(self, position: Sequence[Real]) -> Iterator[FrictionElement]:
         if self.friction is None:
             return
         normal = (direction(self.axis),)
+        # A friction at no load becomes the normal load that would cause it.
         preload = 0.0 if self.pre_force is None else self.pre_force / self._static_peak()
-        limit = self.max_friction_force
         yield FrictionElement(
-            self.friction, self.rows(TRAVEL), (force_term(normal),), preload, limit
+            self.friction,
+            self.rows(TRAVEL),
+            (force_term(normal),),
+            preload=preload,
+            cap=self.max_friction_force,
         )
         if not self._resists_turning():
             return
+        # The turn is a slip at `radius`, so each torque is divided by that to give a force.
         arm = 0.0 if self.friction_arm is None else self.friction_arm
-        radius = jnp.where(arm > 0, arm, 1.0)  # Where the slip is measured.
+        radius = jnp.where(arm > 0, arm, 1.0)
         loads = () if self.friction_arm is None else (force_term(normal, arm / radius),)
         moment = mul(arm, preload)
         if self.pre_torque is not None:
             moment = add(moment, self.pre_torque / self._static_peak())
         cap = None if self.max_friction_torque is None else self.max_friction_torque / radius
-        yield FrictionElement(
-            self.friction, (self.rows(ANGLE)[0] * radius,), loads, moment / radius, cap
-        )
+        slip = self.rows(ANGLE)[0] * radius
+        yield FrictionElement(self.friction, (slip,), loads, preload=moment / radius, cap=cap)

@@ -76,6 +76,7 @@ class PointOnCurve(AbstractSlide):
             yield Requirement(f"initial.{key}", spin @ spin == 0, problem)
 
     def motions(self) -> tuple[Motion, ...]:
+        # The axis only counts the freedom: `placement` finds its direction from the curve.
         travel = Motion(TRAVEL, IDENTITY.rows[:1])
         return (BALL, travel) if self.rotations == "free" else (travel,)
 
@@ -94,9 +95,10 @@ class PointOnCurve(AbstractSlide):
 
     def placement(self, position: Sequence[Real]) -> Placement:
         shift, rotation = self._pose(position[-1])
-        turn = (
-            place((BALL,), position) if self.rotations == "free" else Placement(rotation=rotation)
-        )
+        if self.rotations == "free":
+            turn = place((BALL,), position)
+        else:
+            turn = Placement(rotation=rotation)
         freedoms = (*turn.freedoms, path_freedom(self._pose, position[-1]))
         return turn._replace(freedoms=freedoms, shift=shift)
 
@@ -104,18 +106,16 @@ class PointOnCurve(AbstractSlide):
         return path_bias(self._pose, state.position[-1], state.velocity[-1])
 
     def bearing_rubs(self, position: Sequence[Real]) -> Iterator[FrictionElement]:
+        law = ensured(self.friction)
+        # Travel need not be arc length, so the slip is its rate times the curve's own speed.
         tangent, speed_ratio = normalized(slope(self._point, position[-1]))
         rows = (self.rows(TRAVEL)[0] * speed_ratio,)
         # These three are not perpendicular, but they pick out the same length as two that are.
         held = [across(axis, tangent) for axis in IDENTITY.rows]
         if self.rotations == "fixed":
             torsion = moment_terms((tangent,), self.bearing_radius)
-            yield FrictionElement(
-                ensured(self.friction), rows, sleeve_terms(held, self.bearing_length) + torsion
-            )
+            yield FrictionElement(law, rows, sleeve_terms(held, self.bearing_length) + torsion)
             return
-        yield FrictionElement(ensured(self.friction), rows, (force_term(held),))
+        yield FrictionElement(law, rows, (force_term(held),))
         if self.bearing_radius is not None:
-            yield ball_friction(
-                ensured(self.friction), self.rows(ROTATION), self.bearing_radius, held
-            )
+            yield ball_friction(law, self.rows(ROTATION), self.bearing_radius, held)

@@ -49,8 +49,5 @@ class Prismatic(AbstractSlide):
 
     def bearing_rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
         torsion = moment_terms((direction(self.axis),), self.bearing_radius)
-        loads = (
-            sliding_sleeve_terms(self.axis, self.bearing_length, self.bearing_on, position[0])
-            + torsion
-        )
-        return (FrictionElement(ensured(self.friction), self.rows(TRAVEL), loads),)
+        sleeve = sliding_sleeve_terms(self.axis, self.bearing_length, self.bearing_on, position[0])
+        return (FrictionElement(ensured(self.friction), self.rows(TRAVEL), sleeve + torsion),)

@@ -80,22 +80,23 @@ class RadialGap(AbstractHinge, Journal):
         yield from self.size_requirements()
         yield from super().requirements()
         problem = "must be over ten times the clearance, or the pin could topple. Check both units."
-        yield Requirement(
-            "bearing_length", self.bearing_length > 10 * self.radial_clearance(), problem
-        )
-        for key in () if self.slides else ("position", "velocity"):
+        is_long = self.bearing_length > 10 * self.radial_clearance()
+        yield Requirement("bearing_length", is_long, problem)
+        if self.slides:
+            return
+        for key in ("position", "velocity"):
             problem = "must be 0 unless the pin can slide. Set slides = true."
             yield Requirement(f"initial.{key}", getattr(self.initial, key) == 0, problem)
 
     def motions(self) -> tuple[Motion, ...]:
         across = plane_axes(self.axis)
         along = (direction(self.axis),)
-        return (
-            Motion(ECCENTRICITY, across, XY, self.radial_clearance()),
-            Motion(TILT, across, XY, 2 * self.radial_clearance() / self.bearing_length),
-            *([Motion(TRAVEL, along)] if self.slides else []),
-            Motion(ANGLE, along),
-        )
+        offset = Motion(ECCENTRICITY, across, XY, play=self.radial_clearance())
+        tilt = Motion(TILT, across, XY, play=2 * self.radial_clearance() / self.bearing_length)
+        turn = Motion(ANGLE, along)
+        if self.slides:
+            return offset, tilt, Motion(TRAVEL, along), turn
+        return offset, tilt, turn
 
     def play(self) -> Interface:
         curvature = self.curvature()
@@ -113,8 +114,8 @@ class RadialGap(AbstractHinge, Journal):
         placement = self.placement(position)
         bore = direction(self.axis)
         first, second = plane_axes(self.axis)
-        pin = placement.freedoms[-1].angular
-        slant = pin * (1 / (pin @ bore))
+        pin = placement.freedoms[-1].angular  # The last freedom turns about the tilted pin.
+        slant = pin * (1 / (pin @ bore))  # The way along the pin, for a unit along the bore.
         touches = []
         for end in (-0.5, 0.5):
             # From the pin's pivot to where its axis leaves the bore.
@@ -125,6 +126,7 @@ class RadialGap(AbstractHinge, Journal):
             penetration = distance - self.radial_clearance()
             arm = reach + normal * lever(self.bearing_radius, self.radial_clearance(), penetration)
             tangents = placement.row(arm, bore.cross(normal)), placement.row(arm, pin)
+            # The contact stays at the bore's end, so a slanted pin also closes it by sliding.
             closing = placement.row(reach, normal - bore * (normal @ slant))
             touches.append(ContactGeometry(penetration, closing, tangents))
         return touches

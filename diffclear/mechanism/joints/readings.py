@@ -17,17 +17,7 @@ def joint_outputs(joint: AbstractJoint) -> dict[str, Output]:
     """List what a run reports of a joint, apart from its contacts."""
     outputs = {}
     for motion in joint.motions():
-        kind = motion.kind
-        components = motion.components
-        for name, per in zip(kind[:3], ("", "/s", "/s^2"), strict=True):
-            if name:
-                outputs[name] = Output(kind.unit + per, components)
-        if kind == ECCENTRICITY:
-            outputs["world_eccentricity"] = Output("m", XYZ)
-        if kind == ECCENTRICITY and components == XY:
-            outputs["eccentricity_angle"] = Output("rad")
-        if joint.has_friction() and motion.play is None:
-            outputs[f"friction_{kind.effort}"] = Output(EFFORT_UNITS[kind.effort], components)
+        outputs |= _motion_outputs(motion, has_friction=joint.has_friction())
     if joint.has_friction():
         outputs["sliding"] = Output("")
         if joint.play() is None and getattr(joint, "friction", None) is not None:
@@ -36,10 +26,28 @@ def joint_outputs(joint: AbstractJoint) -> dict[str, Output]:
         outputs["deflection"] = Output(unit)
     if isinstance(joint, AbstractTransmission):
         outputs[f"output_{joint.output_effort}"] = Output(EFFORT_UNITS[joint.output_effort])
-    else:
+    else:  # The reaction, which only a joint that holds a body has.
         outputs |= {effort: Output(unit, XYZ) for effort, unit in EFFORT_UNITS.items()}
     outputs |= {f"drive_{name}": Output(EFFORT_UNITS[name]) for name in joint.actuated()}
     return outputs | joint._outputs()
+
+
+def _motion_outputs(motion: Motion, *, has_friction: bool) -> dict[str, Output]:
+    kind = motion.kind
+    components = motion.components
+    outputs = {
+        kind.position: Output(kind.unit, components),
+        kind.velocity: Output(f"{kind.unit}/s", components),
+    }
+    if kind.acceleration:
+        outputs[kind.acceleration] = Output(f"{kind.unit}/s^2", components)
+    if kind == ECCENTRICITY:
+        outputs["world_eccentricity"] = Output("m", XYZ)
+        if components == XY:
+            outputs["eccentricity_angle"] = Output("rad")
+    if has_friction and motion.play is None:
+        outputs[f"friction_{kind.effort}"] = Output(EFFORT_UNITS[kind.effort], components)
+    return outputs
 
 
 def motion_readings(joint: AbstractJoint, state: JointState, axes: Mat) -> dict[str, OutputValue]:

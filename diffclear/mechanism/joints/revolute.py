@@ -52,38 +52,45 @@ class Revolute(AbstractRevolute):
     bearing_length: Real | None = Number("m", at_least=0).field(None)
 
     def requirements(self) -> Iterator[Requirement]:
-        yield from self.size_requirements() if self.is_loose() else ()
-        yield from super().requirements()
-        if not self.is_loose():
-            for key, value in (
-                ("contact", self.contact),
-                ("oil", self.oil),
-                ("wear", self.wear),
-                ("initial.eccentricity", self.initial.eccentricity),
-                ("initial.eccentricity_rate", self.initial.eccentricity_rate),
-            ):
-                problem = "acts only in a joint with a clearance. Give one, or remove this key."
-                yield Requirement(key, value is None, problem)
-            yield from friction_size_requirements(
-                self, "bearing_radius", "outer_radius", "bearing_length"
-            )
-            if self.outer_radius is not None:
-                holds = (self.outer_radius == 0) | (self.outer_radius >= self.bearing_radius)
-                problem = "must be at least bearing_radius, or 0 for no friction of the axial load."
-                yield Requirement("outer_radius", holds, problem)
-            return
+        if self.is_loose():
+            yield from self.size_requirements()
+            yield from super().requirements()
+            yield from self._loose_requirements()
+        else:
+            yield from super().requirements()
+            yield from self._ideal_requirements()
+
+    def _loose_requirements(self) -> Iterator[Requirement]:
         problem = "is missing. A joint with a clearance needs it."
         yield Requirement("contact", self.contact is not None, problem)
-        for key in ("outer_radius", "bearing_length"):
-            problem = (
-                'acts only without a clearance. For a pin that tilts, use type = "radial_gap".'
-            )
-            yield Requirement(key, getattr(self, key) is None, problem)
+        problem = 'acts only without a clearance. For a pin that tilts, use type = "radial_gap".'
+        yield Requirement("outer_radius", self.outer_radius is None, problem)
+        yield Requirement("bearing_length", self.bearing_length is None, problem)
+
+    def _ideal_requirements(self) -> Iterator[Requirement]:
+        of_play = {
+            "contact": self.contact,
+            "oil": self.oil,
+            "wear": self.wear,
+            "initial.eccentricity": self.initial.eccentricity,
+            "initial.eccentricity_rate": self.initial.eccentricity_rate,
+        }
+        problem = "acts only in a joint with a clearance. Give one, or remove this key."
+        for key, value in of_play.items():
+            yield Requirement(key, value is None, problem)
+        yield from friction_size_requirements(
+            self, "bearing_radius", "outer_radius", "bearing_length"
+        )
+        if self.outer_radius is not None:
+            holds = (self.outer_radius == 0) | (self.outer_radius >= self.bearing_radius)
+            problem = "must be at least bearing_radius, or 0 for no friction of the axial load."
+            yield Requirement("outer_radius", holds, problem)
 
     def bearing_rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
         radius = self.bearing_radius
         outer = self.outer_radius
         loads = sleeve_terms(plane_axes(self.axis), self.bearing_length)
+        # The axial load rubs at the flange's mean radius, whereas the slip is taken at `radius`.
         weight = 1.0 if outer is None else (outer > 0) * (radius + outer) / (2 * radius)
         loads += (force_term((direction(self.axis),), weight),)
         return (FrictionElement(ensured(self.friction), (Vec((radius,)),), loads),)

@@ -27,6 +27,7 @@ _CORNERS = {
     "back_upper": (-0.5, 0.5),
     "front_upper": (0.5, 0.5),
 }
+"""Each corner's place from the block's centre, as shares of its length and of its height."""
 
 
 class SliderGapInitial(TravelInitial):
@@ -78,6 +79,7 @@ class SliderGap(AbstractSlide):
         yield Requirement("tilt_axis", apart, "must not be parallel to axis.")
         yield from super().requirements()
         yield from curvature_requirements(self.contact, Curvature())
+        # The block's diagonal must be longer than the walls are apart.
         wedges = (self.height + 2 * self.clearance) ** 2 < self.length**2 + self.height**2
         problem = "is so large that the slider could turn right round. Check its unit."
         yield Requirement("clearance", wedges, problem)
@@ -109,10 +111,10 @@ class SliderGap(AbstractSlide):
         touches = []
         for end, side in _CORNERS.values():
             corner = placement.rotation @ (along * (end * self.length) + up * (side * self.height))
-            wall = up * (2 * side)
+            wall = up * (2 * side)  # The unit normal into this corner's wall.
             penetration = 2 * side * position[0] + wall @ corner - self.height / 2 - self.clearance
-            arm = corner - wall * (penetration / 2)
-            touches.append(
-                ContactGeometry(penetration, placement.row(arm, wall), (placement.row(arm, along),))
-            )
+            arm = corner - wall * (penetration / 2)  # Action and reaction share one point.
+            closing = placement.row(arm, wall)
+            slip = placement.row(arm, along)
+            touches.append(ContactGeometry(penetration, closing, (slip,)))
         return touches

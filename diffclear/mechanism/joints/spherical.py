@@ -30,7 +30,7 @@ from .base import AbstractJoint
 from .journal import Journal, lever
 from .loads import ball_friction, friction_size_requirements
 from .motions import BALL, ECCENTRICITY, ROTATION, JointState, Motion
-from .springs import spring_efforts
+from .springs import Springs, spring_efforts
 
 
 class BallInitial(Part):
@@ -47,9 +47,11 @@ class AbstractBall(AbstractJoint):
     damping: OptionalPerAxis = Vector("N m s/rad", at_least=0, sizes=(1, 3)).field(None)
 
     def passive(self, state: JointState) -> Vec:
-        fields = self.stiffness, self.damping, None
-        torque = spring_efforts(BALL, state.position[-4:], state.velocity[-3:], fields)
-        return Vec((*(0.0,) * (len(state.velocity) - 3), *torque))
+        springs = Springs(self.stiffness, self.damping)
+        quaternion = state.position[-4:]
+        torque = spring_efforts(BALL, quaternion, state.velocity[-3:], springs)
+        across_play = (0.0,) * (len(state.velocity) - 3)
+        return Vec((*across_play, *torque))
 
 
 class Spherical(AbstractBall):

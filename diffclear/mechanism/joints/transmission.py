@@ -47,8 +47,15 @@ _HYSTERESIS_TRAVEL = {"torque": 1e-4, "force": 1e-5}
 
 
 MESH_FIELDS = (
-    *("backlash", "mesh_stiffness", "mesh_damping", "mesh_dissipation", "mesh_stiffening"),
-    *("hysteresis", "hysteresis_growth", "hysteresis_travel", "kinematic_error"),
+    "backlash",
+    "mesh_stiffness",
+    "mesh_damping",
+    "mesh_dissipation",
+    "mesh_stiffening",
+    "hysteresis",
+    "hysteresis_growth",
+    "hysteresis_travel",
+    "kinematic_error",
 )
 """The fields that only an elastic transmission has."""
 
@@ -123,43 +130,54 @@ class AbstractTransmission(AbstractHinge):
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
-        for key, value in (
-            ("backlash", self.backlash),
-            ("mesh_damping", self.mesh_damping),
-            ("mesh_stiffening", self.mesh_stiffening),
-            ("hysteresis", self.hysteresis),
-            ("hysteresis_growth", self.hysteresis_growth),
-            ("kinematic_error", self.kinematic_error),
-            ("initial.transmission_error", self.initial.transmission_error),
-            ("initial.transmission_error_rate", self.initial.transmission_error_rate),
-        ):
+        yield from self._mesh_requirements()
+
+        has_rotor = self.is_driven() or not self.is_elastic
+        if self.rotor_inertia is not None and not has_rotor:
+            has_rotor = self.rotor_inertia > 0
+        problem = "must be above 0 where the mesh is elastic, unless the motion is prescribed."
+        yield Requirement("rotor_inertia", has_rotor, problem)
+
+        holds = self.backdrive_efficiency is None or self.efficiency is not None
+        yield Requirement("efficiency", holds, "is missing. backdrive_efficiency needs it.")
+
+        problem = "is the joint that this drives. Name only the others that turn the shaft."
+        yield Requirement(f"coupling.{self.joint}", self.joint not in self.coupling, problem)
+
+        problem = "belong to the driven joint. Move them there, or give backlash."
+        yield Requirement("stops", not self.stops, problem)
+
+        holds = self.speed is not None or self.initial.angle == 0
+        problem = "follows from the driven joint's, unless a speed is prescribed. Set that joint's."
+        yield Requirement("initial.angle", holds, problem)
+
+    def _mesh_requirements(self) -> Iterator[Requirement]:
+        needing_stiffness = {
+            "backlash": self.backlash,
+            "mesh_damping": self.mesh_damping,
+            "mesh_stiffening": self.mesh_stiffening,
+            "hysteresis": self.hysteresis,
+            "hysteresis_growth": self.hysteresis_growth,
+            "kinematic_error": self.kinematic_error,
+            "initial.transmission_error": self.initial.transmission_error,
+            "initial.transmission_error_rate": self.initial.transmission_error_rate,
+        }
+        for key, value in needing_stiffness.items():
             problem = f"is missing. {key} needs it: take it from the gear's data sheet, or fit it."
             yield Requirement("mesh_stiffness", value is None or self.is_elastic, problem)
+
         holds = self.mesh_dissipation is None or self.backlash is not None
         yield Requirement("backlash", holds, "is missing. mesh_dissipation needs it, even if 0.")
+
         holds = self.hysteresis_travel is None or self.has_hysteresis
         yield Requirement("hysteresis", holds, "is missing. hysteresis_travel needs it, even if 0.")
+
         if self.kinematic_error is not None:
             problem = "needs two numbers for each harmonic: its cosine's and its sine's."
             yield Requirement("kinematic_error", len(self.kinematic_error) % 2 == 0, problem)
         if self.lost_motion_load is not None:
             holds = self.rating is not None and 2 * self.lost_motion_load < self.rating
             yield Requirement("rating", holds, "must be given, and over twice lost_motion_load.")
-        has_rotor = self.is_driven() or not self.is_elastic
-        if self.rotor_inertia is not None and not has_rotor:
-            has_rotor = self.rotor_inertia > 0
-        problem = "must be above 0 where the mesh is elastic, unless the motion is prescribed."
-        yield Requirement("rotor_inertia", has_rotor, problem)
-        holds = self.backdrive_efficiency is None or self.efficiency is not None
-        yield Requirement("efficiency", holds, "is missing. backdrive_efficiency needs it.")
-        problem = "is the joint that this drives. Name only the others that turn the shaft."
-        yield Requirement(f"coupling.{self.joint}", self.joint not in self.coupling, problem)
-        problem = "belong to the driven joint. Move them there, or give backlash."
-        yield Requirement("stops", not self.stops, problem)
-        problem = "follows from the driven joint's, unless a speed is prescribed. Set that joint's."
-        yield Requirement(
-            "initial.angle", self.speed is not None or self.initial.angle == 0, problem
-        )
 
     def tie(self) -> Tie:
         reduction = self.reduction()
@@ -216,11 +234,10 @@ class AbstractTransmission(AbstractHinge):
     def passive(self, state: JointState) -> Vec:
         efforts = super().passive(state)
         if not self.is_elastic or self.backlash is not None:
-            return efforts
+            return efforts  # With backlash the mesh is a pair of contacts, which `play` gives.
         twist, row = self.twist(state.position)
-        damper = mul(
-            0.0 if self.mesh_damping is None else self.mesh_damping, row @ Vec(state.velocity)
-        )
+        damping = 0.0 if self.mesh_damping is None else self.mesh_damping
+        damper = mul(damping, row @ Vec(state.velocity))
         return efforts - row * add(self.spring(twist), damper)
 
     def play(self) -> Interface | None:
@@ -283,6 +300,7 @@ class AbstractTransmission(AbstractHinge):
         elements = list(super().rubs(position))
         if self.has_hysteresis:
             twist, row = self.twist(position)
+            # A law of unit level, so that the preload sets the friction.
             dahl = DahlFriction(dynamic=1.0, stiffness=1 / self.rise_travel())
             level = self.hysteresis_level(twist)
             elements.append(FrictionElement(dahl, (row,), preload=level, field="hysteresis"))
@@ -295,6 +313,7 @@ class AbstractTransmission(AbstractHinge):
             slip_speed=self.rise_speed() / abs(reduction),
         )
         output = unit_row(-1, len(position)) * (1 / reduction)
+        # A shaft has no reaction. The first entry in its place is the effort that it transmits.
         load = NormalLoadTerm(1.0, (unit_row(0, 6),))
         return [
             *elements,

@@ -21,7 +21,7 @@ from ..surfaces import FrictionElement, OptionalFriction, friction_field
 from .base import AbstractJoint
 from .loads import force_term, friction_size_requirements
 from .motions import ANGLE, JointState, Motion
-from .springs import spring_efforts
+from .springs import Springs, spring_efforts
 
 
 class UniversalInitial(Part):
@@ -72,12 +72,14 @@ class Universal(AbstractJoint):
         return (Motion(ANGLE, axes, ("first", "second")),)
 
     def passive(self, state: JointState) -> Vec:
-        fields = self.stiffness, self.damping, self.rest_angle
-        return spring_efforts(self.motions()[0], *state, fields)
+        (motion,) = self.motions()
+        springs = Springs(self.stiffness, self.damping, self.rest_angle)
+        return spring_efforts(motion, state.position, state.velocity, springs)
 
     def rubs(self, position: Sequence[Real]) -> Sequence[FrictionElement]:
         if self.friction is None:
             return ()
+        # The second pin turns with the cross, and its load is wanted in the parent's axes.
         cross = rotation_about(direction(self.axis), position[0])
         pins = direction(self.axis), cross @ direction(self.second_axis)
         radial = plane_axes(self.axis), [cross @ axis for axis in plane_axes(self.second_axis)]

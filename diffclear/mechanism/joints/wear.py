@@ -1,7 +1,7 @@
 """Archard wear of a loose hinge, as a depth at each angle round the bearing and the journal."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +19,17 @@ RATE_ERROR = 0.01
 """The relative deviation that the bins leave in a rate of wear. Intervals include it."""
 
 _NARROWEST = 1.0
+"""The half-width of the narrowest contact, in bins."""
 _EDGE = 0.2
-"""The half-width of the narrowest contact, and the width over which its edge fades, in bins."""
+"""The width over which a contact's edge fades, in bins."""
+
+
+class Recess(NamedTuple):
+    """The `depth` (m) that the two surfaces have lost in one direction, and their slopes."""
+
+    depth: Real
+    bearing_slope: Real
+    journal_slope: Real
 
 
 def _offsets(bins: int, angle: Real) -> Profile:
@@ -53,6 +62,7 @@ def pressure(bins: int, angle: Real, conformity: Real) -> Profile:
     half = jnp.arccos(jnp.minimum(conformity, 1 - 1e-9))
     # Over a wide arc the pressure sums to more than the load, since its sides oppose each other.
     whole = 2 * jnp.sin(half) / (half + jnp.sin(half) * jnp.cos(half))
+    # A smooth maximum, since the bins cannot resolve a narrower contact.
     reach = (half**4 + (_NARROWEST * pitch) ** 4) ** 0.25
     cosines = jnp.cos(_offsets(bins, angle))
     inside = jax.nn.sigmoid((cosines - jnp.cos(reach)) / (_EDGE * pitch * jnp.sin(reach)))
@@ -113,18 +123,23 @@ class Wear(Part):
             work = states[f"{prefix}sliding_work"]
             start = getattr(self, f"{prefix}depth")
             scale = getattr(self, f"{prefix}coefficient") / (radius * self.length)
+            # The states have their mean added, so half of their own mean takes it out again.
             worn = jnp.maximum(work - jnp.mean(work) / 2, 0.0) * scale
             depths[prefix] = worn if start is None else start + worn
         return depths
 
-    def recess(self, radius: Real, states: States, angles: tuple[Real, Real]) -> list[Real]:
-        """Compute how far the surfaces have receded at `angles`, and the slope by each angle.
+    def recess(self, radius: Real, states: States, angles: tuple[Real, Real]) -> Recess:
+        """Compute how far the surfaces have receded at `angles`.
 
         The angles are those of one direction, in the bearing's frame and in the journal's.
         """
-        profiles = self.depths(radius, states).values()
-        depths, slopes = zip(*map(depth_at, profiles, angles), strict=True)
-        return [sum(depths), *slopes, 0.0][:3]
+        profiles = self.depths(radius, states)
+        in_bearing, in_journal = angles
+        depth, bearing_slope = depth_at(profiles[""], in_bearing)
+        if "journal_" not in profiles:
+            return Recess(depth, bearing_slope, 0.0)
+        journal_depth, journal_slope = depth_at(profiles["journal_"], in_journal)
+        return Recess(depth + journal_depth, bearing_slope, journal_slope)
 
     def rates(
         self, radius: Real, clearance: Real, states: States, angles: tuple[Real, Real], power: Real
@@ -133,13 +148,16 @@ class Wear(Part):
 
         `power` (W) is the contact's normal force times its slip speed.
         """
-        ahead, left, right = (
-            clearance + self.recess(radius, states, (angles[0] + turn, angles[1] + turn))[0]
-            for turn in (0.0, np.pi / 2, -np.pi / 2)
-        )
-        conformity = (left + right) / (2 * ahead)
+
+        def gap(turn: float) -> Real:
+            turned = angles[0] + turn, angles[1] + turn
+            return clearance + self.recess(radius, states, turned).depth
+
+        # A scar is deeper ahead than to the sides, and so wraps further round the pin.
+        ahead = gap(0.0)
+        conformity = (gap(np.pi / 2) + gap(-np.pi / 2)) / (2 * ahead)
         rates = {}
-        for name, angle in zip(self.states(), angles, strict=False):
+        for name, angle in zip(self.states(), angles, strict=False):  # The journal may not wear.
             work = power * pressure(self.bins, angle, conformity)
             rates[name] = work + jnp.mean(work)
         return rates
@@ -152,4 +170,5 @@ def worn_clearance(clearance: Real, depths: dict[str, Profile], angle: Real) -> 
     if "journal_" in depths:
         places = 2 * np.pi * np.arange(bins) / bins
         gaps = gaps + jnp.interp(places - angle, places, depths["journal_"], period=2 * np.pi)
-    return clearance + jnp.max(gaps + jnp.roll(gaps, bins // 2)) / 2
+    opposite = jnp.roll(gaps, bins // 2)
+    return clearance + jnp.max(gaps + opposite) / 2
