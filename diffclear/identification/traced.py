@@ -121,12 +121,8 @@ class TracedMisfit(eqx.Module):
         for signal in itertools.chain(*by_recording):
             knots = max(knots, len(np.asarray(signal.knots)))
         inputs = [[_padded(signal, knots) for signal in row] for row in by_recording]
-        solver = problem.study.solver
-        if solver.gradients == "reverse":
-            # This takes the reverse pass for `grad` too, and still allows a Jacobian.
-            solver = dataclasses.replace(solver, gradients="forward", max_tangents=1)
         return cls(
-            model=dataclasses.replace(model, solver=solver),
+            model=dataclasses.replace(model, solver=problem.study.solver),
             inputs=_stacked(inputs),
             windows=stacked,
             noise=first.noise,

@@ -37,15 +37,18 @@ class DahlFriction(AbstractFriction):
 
     kind = "dahl"
 
-    dynamic: Real = Number(above=0).field()
+    dynamic: Real = Number(above=0).field(tolerance_factor=3.0)
     stiffness: Real = Number("1/m", above=0).field()
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
-        speed, limit = length(slip), self.deflection_scale()
-        return Resistance(
-            tuple(self.stiffness * bent for bent in deflection),
-            tuple(bristle_rate(*pair, speed, limit) for pair in zip(slip, deflection, strict=True)),
+        speed = length(slip)
+        limit = self.deflection_scale()
+        coefficients = tuple(self.stiffness * bent for bent in deflection)
+        rates = tuple(
+            bristle_rate(sliding, bent, speed, limit)
+            for sliding, bent in zip(slip, deflection, strict=True)
         )
+        return Resistance(coefficients, rates)
 
     def peak(self) -> Real:
         return self.dynamic
@@ -78,7 +81,7 @@ class LuGreFriction(AbstractFriction):
     kind = "lugre"
 
     static: Real = Number(above=0).field()
-    dynamic: Real = Number(above=0).field()
+    dynamic: Real = Number(above=0).field(tolerance_factor=3.0)
     stribeck_speed: Real = Number("m/s", above=0).field()
     exponent: Real = Number(above=0).field(2.0)
     stiffness: Real = Number("1/m", above=0).field()
@@ -86,12 +89,15 @@ class LuGreFriction(AbstractFriction):
     viscous: Real = Number("s/m", at_least=0).field(0.0)
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
-        speed, coefficients, rates = length(slip), [], []
+        speed = length(slip)
         limit = self._level(speed) / self.stiffness
+        coefficients = []
+        rates = []
         for sliding, bent in zip(slip, deflection, strict=True):
-            rates.append(bristle_rate(sliding, bent, speed, limit))
-            viscous_part = self.damping * rates[-1] + self.viscous * sliding
+            rate = bristle_rate(sliding, bent, speed, limit)
+            viscous_part = self.damping * rate + self.viscous * sliding
             coefficients.append(self.stiffness * bent + viscous_part)
+            rates.append(rate)
         return Resistance(tuple(coefficients), tuple(rates))
 
     def peak(self) -> Real:

@@ -53,6 +53,9 @@ class AbstractContact(AbstractLaw):
     - `jumps`, if its force is discontinuous at first touch;
     - `needs`, if it cannot do without the radius or the clearance.
 
+    A field's metadata may give its `unit`, and a `tolerance_factor` by which every fit lets it be
+    larger or smaller: `eqx.field(metadata={"unit": "m", "tolerance_factor": 2})`.
+
     Wherever a law is accepted, so is a plain function of `(penetration, rate, impact_speed)`.
 
     Args:
@@ -102,7 +105,8 @@ class AbstractContact(AbstractLaw):
             InputError: If the law needs a size that is not given.
         """
         curvature = Curvature(radius, clearance, mass)
-        if (size := self.needs()) and getattr(curvature, size) is None:
+        size = self.needs()
+        if size and getattr(curvature, size) is None:
             raise InputError("is needed by a law that is given by materials. Pass it (m).", size)
         force = self.bind(curvature)(penetration, rate, impact_speed)
         onset = 0.0 if self.onset_width is None else self.onset_width
@@ -193,11 +197,14 @@ class AbstractHysteresisContact(AbstractContact):
 
         def force(penetration: Real, rate: Real, impact_speed: Real) -> Real:
             depth = self.rounded(penetration)
-            spring, speed = elastic_force(depth), self.reference_speed
+            spring = elastic_force(depth)
+            speed = self.reference_speed
             if speed is None:
                 speed = jnp.maximum(impact_speed, self._least_speed(spring * depth, curvature.mass))
             damping = factor * rate / speed
             if share is not None and viscous_factor is not None:
+                # Tsuji's damper over the spring's force. Its own square under the root caps that
+                # ratio at `_MOST_DAMPING`, and the last term avoids 0 / 0 out of contact.
                 damper = viscous_factor * rate
                 viscous = damper / jnp.sqrt(spring * depth + (damper / _MOST_DAMPING) ** 2 + 1e-40)
                 damping += share * (viscous - damping)
@@ -233,7 +240,7 @@ class AbstractMaterialContact(AbstractHysteresisContact):
         journal_poisson_ratio: Poisson's ratio of the journal. By default it is the bearing's.
     """
 
-    youngs_modulus: Real | None = Number("Pa", above=0).field()
+    youngs_modulus: Real | None = Number("Pa", above=0).field(tolerance_factor=10.0)
     poisson_ratio: Real = Number(above=-1, at_most=0.5).field(0.3)
     journal_youngs_modulus: Real | None = Number("Pa", above=0).field(None)
     journal_poisson_ratio: Real | None = Number(above=-1, at_most=0.5).field(None)
@@ -244,7 +251,8 @@ class AbstractMaterialContact(AbstractHysteresisContact):
     def modulus(self) -> Real:
         """Return the combined modulus E* (Pa) of the two materials."""
         modulus = ensured(self.youngs_modulus)
-        other_modulus, other_ratio = self.journal_youngs_modulus, self.journal_poisson_ratio
+        other_modulus = self.journal_youngs_modulus
+        other_ratio = self.journal_poisson_ratio
         return elastic.contact_modulus(
             modulus,
             self.poisson_ratio,
@@ -274,9 +282,9 @@ class Hertz(AbstractMaterialContact):
 
     kind = "hertz"
 
-    stiffness: Real | None = Number("N/m^{exponent}", above=0).field(None)
+    stiffness: Real | None = Number("N/m^{exponent}", above=0).field(None, tolerance_factor=10.0)
     exponent: Real = Number(at_least=1).field(1.5)
-    youngs_modulus: Real | None = Number("Pa", above=0).field(None)
+    youngs_modulus: Real | None = Number("Pa", above=0).field(None, tolerance_factor=10.0)
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
@@ -323,7 +331,8 @@ class Liu(AbstractMaterialContact):
     length: Real = Number("m", above=0).field()
 
     def elastic_law(self, curvature: Curvature) -> Callable[[Real], Real]:
-        modulus, clearance = self.modulus(), ensured(curvature.clearance)
+        modulus = self.modulus()
+        clearance = ensured(curvature.clearance)
         return lambda penetration: elastic.liu_force(penetration, modulus, clearance, self.length)
 
 

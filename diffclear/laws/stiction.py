@@ -20,8 +20,11 @@ def _coefficients(
 ) -> Components:
     """Compute the friction in each direction, from a slip and a creep in units of their limits."""
     speed = length(slip)
+    # From 0 at the peak, where the speed is 1, to 1 where sliding is complete.
     fallen = (1 + odd_step(2 * (speed - 1) / (_SLIDING - 1) - 1, shape)) / 2
-    level, grip = static + (dynamic - static) * fallen, static * (1 - odd_step(speed, shape))
+    level = static + (dynamic - static) * fallen
+    # The creep's spring holds the whole load at rest, and has let go by the peak.
+    grip = static * (1 - odd_step(speed, shape))
     sliding = along(lambda x: level * odd_step(x, shape), slip)
     holding = along(lambda x: grip * odd_step(x, shape), creep)
     return tuple(a + b for a, b in zip(sliding, holding, strict=True))
@@ -73,8 +76,8 @@ class StictionFriction(AbstractFriction):
     kind = "stiction"
 
     static: Real | None = Number(at_least=0).field(None)
-    dynamic: Real | None = Number(at_least=0).field(None)
-    slip_speed: Real = Number("m/s", above=0).field(1e-3)
+    dynamic: Real | None = Number(at_least=0).field(None, tolerance_factor=3.0)
+    slip_speed: Real = Number("m/s", above=0).field(1e-3, tolerance_factor=1.4)
     max_deflection: Real = Number("m", above=0).field(1e-5)
     effect: str = Text(("both", "stiction", "sliding")).field("both")
     shape: str = Text(("cubic", "haversine")).field("cubic")
@@ -82,9 +85,8 @@ class StictionFriction(AbstractFriction):
     def requirements(self) -> Iterator[Requirement]:
         for key, unused_by in (("static", "sliding"), ("dynamic", "stiction")):
             holds = getattr(self, key) is not None or self.effect == unused_by
-            yield Requirement(
-                key, holds, f'is missing. Only effect = "{unused_by}" can do without.'
-            )
+            problem = f'is missing. Only effect = "{unused_by}" can do without.'
+            yield Requirement(key, holds, problem)
 
     def resist(self, slip: Components, deflection: Components) -> Resistance:
         relative_slip = tuple(entry / self.slip_speed for entry in slip)
@@ -95,7 +97,9 @@ class StictionFriction(AbstractFriction):
         coefficients = _coefficients(relative_slip, creep, static, dynamic, self.shape)
         # The creep stops growing as sliding begins, and just past its limit. Both ends are
         # rounded where the force does not feel them, since a jump would spoil the gradients.
-        creeping, size = 1 - cubic_step(length(relative_slip), 1.0, _SLIDING), length(creep)
+        creeping = 1 - cubic_step(length(relative_slip), 1.0, _SLIDING)
+        size = length(creep)
+        # Beyond the limit, the part of the slip that would lengthen the creep is taken out.
         outward = jnp.maximum(sum(a * b for a, b in zip(slip, creep, strict=True)), 0.0)
         blocked = cubic_step(size, 1.0, 1.05) * outward / jnp.maximum(size, 1.0) ** 2
         rates = (creeping * (a - blocked * b) for a, b in zip(slip, creep, strict=True))

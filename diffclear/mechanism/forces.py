@@ -35,7 +35,7 @@ class JointLoad(NamedTuple):
 
 
 def _signal(unit: str) -> Signal:
-    return Nested(AbstractSignal, or_function=True, unit=unit).field()
+    return Nested(AbstractSignal, or_function=True, unit=unit).field(tolerance_factor=1.03)
 
 
 Load: TypeAlias = BodyLoad | JointLoad
@@ -101,9 +101,11 @@ class AbstractForce(AbstractStatefulPart):
     def resolved(self, now: Snapshot, states: States) -> Iterator[Load]:
         """Yield what `exert` gives, with each force among that replaced by its loads."""
         exerted = self.exert(now, states)
-        exerted = [exerted] if isinstance(exerted, AbstractForce) else exerted
+        # A user may return one force alone, or by mistake a number. An array is iterable too.
         is_listed = isinstance(exerted, Iterable) and not hasattr(exerted, "shape")
-        for load in exerted if is_listed else [exerted]:
+        if isinstance(exerted, AbstractForce) or not is_listed:
+            exerted = [exerted]
+        for load in exerted:
             if isinstance(load, BodyLoad | JointLoad):
                 yield load
             elif isinstance(load, AbstractForce) and not load.states():
@@ -154,7 +156,8 @@ class AbstractLink(AbstractStatelessForce):
 
     def ends(self, frames: Frames) -> tuple[Point, Point, Vec]:
         """Return the two points, and the vector from the first to the other in world axes."""
-        near, far = frames.point(self.body, self.at), frames.point(self.other_body, self.other_at)
+        near = frames.point(self.body, self.at)
+        far = frames.point(self.other_body, self.other_at)
         return near, far, far.position - near.position
 
 
@@ -173,14 +176,16 @@ class Spring(AbstractLink):
 
     kind = "spring"
 
-    stiffness: Real = Number("N/m", at_least=0).field(0.0)
+    stiffness: Real = Number("N/m", at_least=0).field(0.0, tolerance_factor=1.05)
     rest_length: Real = Number("m", at_least=0).field(0.0)
-    damping: Real = Number("N s/m", at_least=0).field(0.0)
+    damping: Real = Number("N s/m", at_least=0).field(0.0, tolerance_factor=1.2)
 
     def loads(self, time: Real, frames: Frames) -> Iterator[Load]:
         near, far, span = self.ends(frames)
         along, _ = normalized(span)
         stretching = along @ (far.velocity - near.velocity)
+        # k (span - rest_length along), so that a spring without a rest length is exactly linear
+        # even where its ends meet and it has no direction.
         pull = span * self.stiffness + along * (
             self.damping * stretching - self.stiffness * self.rest_length
         )

@@ -8,16 +8,26 @@ import jax.numpy as jnp
 from ..._fields import Number, OptionalSeries, OrDict, Real, Reals, Requirement, Role, Series
 from ..._part import Nested, NumberOrPart, Part
 from ...laws.friction import AbstractFriction, FrictionLaw
-from ..algebra import Vec, across, mul, norm, normalized, rotation_about, unit_row, vector
+from ..algebra import (
+    Vec,
+    across,
+    harmonics,
+    mul,
+    norm,
+    normalized,
+    rotation_about,
+    unit_row,
+    vector,
+)
 from ..measured import Measured
 from ..outputs import Output, OutputValue
 from ..signals import AbstractSignal, Signal
 from ..states import Snapshot, States
 from ..surfaces import ContactGeometry, Interface
 from .axis import AbstractAxisJoint, Mimic, speed_field
-from .base import Drive, JointState
+from .base import Drive
 from .latch import ROUNDING, Latch
-from .motions import ANGLE, TILT, slices
+from .motions import ANGLE, TILT, JointState, slices
 from .stops import Stop
 
 
@@ -57,18 +67,20 @@ class AbstractHinge(AbstractAxisJoint):
 
     friction_field = "friction_torque"
 
-    stiffness: Real | None = Number("N m/rad", at_least=0).field(None)
+    stiffness: Real | None = Number("N m/rad", at_least=0).field(None, tolerance_factor=1.05)
     rest_angle: Real = Number("rad").field(0.0)
-    damping: Real | None = Number("N m s/rad", at_least=0).field(None)
-    drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None)
+    damping: Real | None = Number("N m s/rad", at_least=0).field(None, tolerance_factor=1.2)
+    drag: Real | None = Number("N m s^2/rad^2", at_least=0).field(None, tolerance_factor=1.2)
     friction_torque: Real | FrictionLaw | None = NumberOrPart(AbstractFriction, unit="N m").field(
-        None
+        None, tolerance_factor=1.5
     )
     friction_speed: Real | None = Number("rad/s", above=0).field(None)
     speed: Real | OrDict[Measured | None] = speed_field("rad/s")
     motion: Signal | None = Nested(AbstractSignal, or_function=True, unit="rad").field(None)
     ripple: OptionalSeries = Series().field(None)
-    rotor_inertia: Real | None = Number("kg m^2", at_least=0, role=Role.INERTIA).field(None)
+    rotor_inertia: Real | None = Number("kg m^2", at_least=0, role=Role.INERTIA).field(
+        None, tolerance_factor=1.1
+    )
     mimic: OrDict[Mimic | None] = Nested(Mimic, signal="rad").field(None)
     latch: OrDict[Latch | None] = Nested(Latch).field(None)
 
@@ -102,15 +114,16 @@ class AbstractHinge(AbstractAxisJoint):
         steady = super().drive(time)
         if self.ripple is None:
             return steady
+        # The speed is the steady one times (1 + series). The angle is its integral.
         angle, speed, acceleration = steady
-        turn = cos, sin = jnp.cos(angle), jnp.sin(angle)
-        for order in range(1, len(self.ripple) // 2 + 1):
-            even, odd = self.ripple[2 * order - 2], self.ripple[2 * order - 1]
+        waves = harmonics(steady.position, len(self.ripple) // 2)
+        for order, (cos, sin) in enumerate(waves, start=1):
+            even = self.ripple[2 * order - 2]
+            odd = self.ripple[2 * order - 1]
             quadrature = even * sin - odd * cos
             angle = angle + quadrature / order
             speed = speed + steady.velocity * (even * cos + odd * sin)
             acceleration -= steady.velocity**2 * order * quadrature
-            cos, sin = cos * turn[0] - sin * turn[1], sin * turn[0] + cos * turn[1]
         return Drive(angle, speed, acceleration)
 
     def rest(self) -> Real:
@@ -147,13 +160,15 @@ class AbstractHinge(AbstractAxisJoint):
         travel = radius * beyond
         for motion, positions, _ in slices(self.motions()[:-1]):
             for along, amount in zip(motion.axes, position[positions], strict=True):
-                travel += mul(path @ (along.cross(point) if motion.kind == TILT else along), amount)
+                moved = along.cross(point) if motion.kind == TILT else along
+                travel += mul(path @ moved, amount)
         return ContactGeometry(travel * side, path * side, at=point)
 
     def _stop_touches(self, name: str, position: Sequence[Real]) -> list[ContactGeometry]:
-        stop, touches = self.stops[name], []
+        stop = self.stops[name]
         if stop.at is None:
             return super()._stop_touches(name, position)
+        touches = []
         for label, limit in stop.limits().items():
             side = 1.0 if label == "upper" else -1.0
             geometry = self._flank(stop.at, position, limit, side)

@@ -80,21 +80,23 @@ class RadialGap(AbstractHinge, Journal):
         yield from self.size_requirements()
         yield from super().requirements()
         problem = "must be over ten times the clearance, or the pin could topple. Check both units."
-        yield Requirement(
-            "bearing_length", self.bearing_length > 10 * self.radial_clearance(), problem
-        )
-        for key in () if self.slides else ("position", "velocity"):
+        is_long = self.bearing_length > 10 * self.radial_clearance()
+        yield Requirement("bearing_length", is_long, problem)
+        if self.slides:
+            return
+        for key in ("position", "velocity"):
             problem = "must be 0 unless the pin can slide. Set slides = true."
             yield Requirement(f"initial.{key}", getattr(self.initial, key) == 0, problem)
 
     def motions(self) -> tuple[Motion, ...]:
-        across, along = plane_axes(self.axis), (direction(self.axis),)
-        return (
-            Motion(ECCENTRICITY, across, XY, self.radial_clearance()),
-            Motion(TILT, across, XY, 2 * self.radial_clearance() / self.bearing_length),
-            *([Motion(TRAVEL, along)] if self.slides else []),
-            Motion(ANGLE, along),
-        )
+        across = plane_axes(self.axis)
+        along = (direction(self.axis),)
+        offset = Motion(ECCENTRICITY, across, XY, play=self.radial_clearance())
+        tilt = Motion(TILT, across, XY, play=2 * self.radial_clearance() / self.bearing_length)
+        turn = Motion(ANGLE, along)
+        if self.slides:
+            return offset, tilt, Motion(TRAVEL, along), turn
+        return offset, tilt, turn
 
     def play(self) -> Interface:
         curvature = self.curvature()
@@ -109,20 +111,22 @@ class RadialGap(AbstractHinge, Journal):
         return self.recast(Cylindrical if self.slides else Revolute)
 
     def _touches(self, position: Sequence[Real]) -> list[ContactGeometry]:
-        placement, bore = self.placement(position), direction(self.axis)
-        (first, second), pin = plane_axes(self.axis), placement.freedoms[-1].angular
-        slant, touches = pin * (1 / (pin @ bore)), []
+        placement = self.placement(position)
+        bore = direction(self.axis)
+        first, second = plane_axes(self.axis)
+        pin = placement.freedoms[-1].angular  # The last freedom turns about the tilted pin.
+        slant = pin * (1 / (pin @ bore))  # The way along the pin, for a unit along the bore.
+        touches = []
         for end in (-0.5, 0.5):
             # From the pin's pivot to where its axis leaves the bore.
             reach = slant * (end * self.bearing_length - placement.shift @ bore)
             centre = placement.shift + reach
             outward, distance = normalized(Vec((centre @ first, centre @ second)))
-            normal, penetration = (
-                first * outward[0] + second * outward[1],
-                distance - self.radial_clearance(),
-            )
+            normal = first * outward[0] + second * outward[1]
+            penetration = distance - self.radial_clearance()
             arm = reach + normal * lever(self.bearing_radius, self.radial_clearance(), penetration)
             tangents = placement.row(arm, bore.cross(normal)), placement.row(arm, pin)
+            # The contact stays at the bore's end, so a slanted pin also closes it by sliding.
             closing = placement.row(reach, normal - bore * (normal @ slant))
             touches.append(ContactGeometry(penetration, closing, tangents))
         return touches
