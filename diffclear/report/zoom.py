@@ -1,4 +1,4 @@
-"""The samples and the scripts with which a report's signals can be zoomed, without a network."""
+"""The samples and the script with which a report's signals can be zoomed, without a network."""
 
 import base64
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from .._text import printable
 from .canvas import envelope_rows
 from .fits import Trace
 from .quantities import typeset_unit
@@ -31,11 +30,13 @@ def zoomables(traces: Sequence[Trace]) -> list[Zoomable]:
 
 
 def _zoomable(trace: Trace, share: float) -> Zoomable:
-    rows, residual = np.arange(len(trace.times)), trace.measured - trace.model
+    rows = np.arange(len(trace.times))
+    residual = trace.measured - trace.model
     if share < 1:
+        # A stretch keeps up to four rows: the two extremes of the signal, and of its residual.
         stretches = max(int(share * len(rows) / 4), 500)
         rows = np.union1d(
-            *(envelope_rows(values, stretches) for values in (trace.measured, residual))
+            envelope_rows(trace.measured, stretches), envelope_rows(residual, stretches)
         )
     # Single precision holds a signal less its mean, and a residual, to well within their noise.
     offset = float(np.mean(trace.measured))
@@ -54,8 +55,5 @@ def _encoded(values: np.ndarray, dtype: str) -> str:
 
 
 def scripts() -> list[Markup]:
-    """Return plotly.js and our use of it, exactly as the finished page will have them."""
-    from plotly.offline import get_plotlyjs
-
-    ours = (files(__package__ or "") / "templates" / "zoom.js").read_text("utf-8")
-    return [Markup(printable(script)) for script in (get_plotlyjs(), ours)]
+    """Return the page's one script. Its content security policy holds a digest of this text."""
+    return [Markup((files(__package__ or "") / "templates" / "zoom.js").read_text("utf-8"))]
