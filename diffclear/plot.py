@@ -4,7 +4,7 @@ from .report.corner import corner
 from .report.drawing import animation, mechanism
 from .report.fits import convergence, correlations, laws, orbits, signals, spectra
 from .report.runs import run, sweep
-from .report.tolerancing import tolerance_study
+from .report.tolerance_plots import tolerance_study
 from .report.wear import wear
 
 __all__ = [

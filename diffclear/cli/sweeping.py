@@ -15,7 +15,8 @@ from .._errors import ComputationError, InputError, join_key
 from .._units import Units
 from ..files.config import Config
 from ..identification.study import Study
-from ..report.sweep_text import describe_sweep, describe_tolerances
+from ..report.sweep_text import describe_sweep
+from ..report.tolerance_text import describe_tolerances
 from ..storage import kinds
 from ..storage.writing import is_stream
 from ..sweeps.request import Request, prepare

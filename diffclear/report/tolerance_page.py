@@ -8,7 +8,8 @@ import numpy as np
 from ..tolerancing.study import Response, ToleranceStudy
 from .markup import Picture, pictures
 from .quantities import last_place, rounded
-from .sweep_text import (
+from .tolerance_plots import response_panels
+from .tolerance_text import (
     case_text,
     cause_sentence,
     index_text,
@@ -20,7 +21,6 @@ from .sweep_text import (
     value_text,
     yield_sentence,
 )
-from .tolerancing import response_panels
 
 
 class Section(NamedTuple):

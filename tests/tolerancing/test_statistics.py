@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from results import random_builds
 
 import diffclear as dc
-from diffclear.report.sweep_text import cause_sentence, describe_tolerances
+from diffclear.report.tolerance_text import cause_sentence, describe_tolerances
 
 
 def response(function, count, limit=None, **options):

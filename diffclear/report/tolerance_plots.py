@@ -11,7 +11,7 @@ from .._errors import require_type
 from ..tolerancing.study import Response, ToleranceStudy
 from .canvas import BLUE, GREY, RED, Panel, label, styled
 from .quantities import typeset_unit
-from .sweep_text import case_text, shown_limit
+from .tolerance_text import case_text, shown_limit
 
 MOST_PARAMETERS = 8
 """A response is plotted against at most so many parameters: those that matter most."""
