@@ -3,7 +3,7 @@
 import hashlib
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,15 +63,22 @@ def save_figure(figure: "Figure", path: Path, err: bool, force: bool) -> None:
     say(f"Wrote {path}", err=err)
 
 
-def provenance(source: Config, files: Iterable[Path]) -> dict[str, str]:
-    """Return a report's rows on the command, its `files` and its imports, as they are now."""
+def provenance(
+    source: Config, files: Iterable[Path], digests: Mapping[Path, bytes] = {}
+) -> dict[str, str]:
+    """Return a report's rows on the command, its `files` and its imports.
+
+    A file is read for its SHA-256 digest only if that is not among the `digests`.
+    """
     details = {"Command": shlex.join(["diffclear", *sys.argv[1:]])}
     for index, file in enumerate([*files, *source.imports], 1):
-        details[f"File {index}"] = str(file)
-        if file.is_file():  # A pipe cannot be read twice.
+        digest = digests.get(file)
+        if digest is None and file.is_file():  # A pipe cannot be read twice.
             with file.open("rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
-            details[f"File {index}"] += f", SHA-256 {digest}"
+                digest = hashlib.file_digest(stream, "sha256").digest()
+        details[f"File {index}"] = (
+            str(file) if digest is None else f"{file}, SHA-256 {digest.hex()}"
+        )
     return details
 
 

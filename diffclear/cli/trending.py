@@ -70,7 +70,7 @@ def trend(
             result,
             folder / REPORT,
             title=source.path.stem,
-            details=provenance(source, request.files),
+            details=provenance(source, request.files, request.digests),
             config=source.document.as_string(),
             force=force,
         )

@@ -43,6 +43,8 @@ class TrendRequest(NamedTuple):
     """Each limit in SI units, and whether it is an upper one."""
     wear: WearSettings
     files: list[Path]
+    digests: dict[Path, bytes]
+    """The SHA-256 digest of each file that a visit's identity was made from."""
 
 
 def trend_request(
@@ -57,10 +59,11 @@ def trend_request(
 
     visits = []
     undated = {}
+    digests = {}
     for name, (source, date) in _named(listed).items():
         if date := date or date_in_name(source.files()[0]):
             read = partial(config.recording, source, study.mechanism)
-            visits.append(Visit(name, date, read, _identity(source)))
+            visits.append(Visit(name, date, read, _identity(source, digests)))
         else:
             cure = f"Begin its name with one, as in 2026-05-04.csv, or list it as {_EXAMPLE}"
             undated[name] = f"It has no date. {cure} in trend.records."
@@ -83,7 +86,7 @@ def trend_request(
         except InputError as error:
             raise InputError(error.problem, f"--limit {error.key}", "") from None
     every = [file for source, _ in listed for file in source.files()]
-    return TrendRequest(visits, undated, inspections, stated, wear, [*every, *results])
+    return TrendRequest(visits, undated, inspections, stated, wear, [*every, *results], digests)
 
 
 def _table(config: Config) -> Mapping[str, Any]:
@@ -148,15 +151,19 @@ def _named(
     return named
 
 
-def _identity(source: Source) -> str:
-    """Return a digest of a recording's options and files, or "" if they cannot be read twice."""
+def _identity(source: Source, digests: dict[Path, bytes]) -> str:
+    """Return a digest of a recording's options and files, or "" if they cannot be read twice.
+
+    Each file's own digest is added to `digests`.
+    """
     digest = hashlib.sha256(repr(source.entry(lambda _: "")).encode())
     for file in source.files():
         try:
             if not file.is_file():
                 return ""
             with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+                digests[file] = hashlib.file_digest(stream, "sha256").digest()
+            digest.update(digests[file])
         except OSError:
             return ""  # Reading it will say why.
     return digest.hexdigest()

@@ -24,7 +24,7 @@ _SHAFT_FIELDS = (
 )
 
 
-def _effort_sensors(mechanism: Mechanism) -> list[str]:
+def effort_sensors(mechanism: Mechanism) -> list[str]:
     return [name for name, sensor in mechanism.sensors.items() if isinstance(sensor, DriveSensor)]
 
 
@@ -32,7 +32,7 @@ def is_of_links(mechanism: Mechanism, key: str) -> bool:
     """Tell whether a key is that of a mesh, or of a sensor other than an effort's."""
     group, name, field, *_ = (*key.split("."), "", "")
     if group == "sensors":
-        return name not in _effort_sensors(mechanism)
+        return name not in effort_sensors(mechanism)
     is_gear = group == "joints" and name in elastic_transmissions(mechanism.joints)
     return is_gear and field in (*MESH_FIELDS, "initial")
 
@@ -44,7 +44,7 @@ def has_two_sides(study: Study) -> bool:
     if not gears or not all(gear.is_driven() for gear in gears) or study.learned_values():
         return False
     sides = {is_of_links(mechanism, key) for key in study.parameters}
-    if len(sides) < 2 or not 0 < len(_effort_sensors(mechanism)) < len(mechanism.sensors):
+    if len(sides) < 2 or not 0 < len(effort_sensors(mechanism)) < len(mechanism.sensors):
         return False
     for recording in study.recordings:
         if recording.signals.keys() != mechanism.sensors.keys():
@@ -53,7 +53,7 @@ def has_two_sides(study: Study) -> bool:
 
 
 def _with_rigid_gears(mechanism: Mechanism) -> Mechanism:
-    return mechanism.with_rigid_gears(_effort_sensors(mechanism))
+    return mechanism.with_rigid_gears(effort_sensors(mechanism))
 
 
 def motor_side(study: Study) -> Study:
@@ -70,7 +70,7 @@ def link_side(study: Study, motors: FitResult | None = None) -> Study:
         f"joints.{name}": dataclasses.replace(gear, **dict.fromkeys(_SHAFT_FIELDS))
         for name, gear in elastic_transmissions(whole.joints).items()
     }
-    efforts = _effort_sensors(whole)
+    efforts = effort_sensors(whole)
     changes["sensors"] = {n: sensor for n, sensor in whole.sensors.items() if n not in efforts}
     return _part_of(study, mechanism.with_values(changes), of_links=True)
 

@@ -24,7 +24,7 @@ from ..identification.monitor import Monitor, OutOfTime
 from ..identification.problem import Problem
 from ..identification.result import Z95, Estimate, Excerpt
 from ..identification.single_shooting.estimator import solution_of
-from ..identification.single_shooting.pooling import refitted, summaries
+from ..identification.single_shooting.pooling import LOST_SHARE, refitted, summaries
 from ..identification.single_shooting.search import Search
 from ..identification.solving import solve
 from ..identification.steadiness import changing, scatter
@@ -35,9 +35,6 @@ from ..recordings.recording import Recording
 
 _EFFORT = 0.25
 """The share of a whole search's work that a recording gets, when it starts from the baseline."""
-
-_LOST = 0.15
-"""The baseline does not serve a recording of which it follows so much less than of its own."""
 
 _UNLIKE = 0.1
 """A recording is of another machine if the drawing misses its main motion by this share more than
@@ -269,7 +266,7 @@ def _beside(baseline: Baseline, problem: Problem, options: Options) -> Solution 
         found = Search(problem, own, runs=256).around(start, baseline.misfit**2)
     except ComputationError:
         return None
-    if not found.is_in_step() or found.in_step() < baseline.in_step - _LOST:
+    if not found.is_in_step() or found.in_step() < baseline.in_step - LOST_SHARE:
         return None
     solution = solution_of(found, options)
     # The baseline's knowledge has the same bias as this recording's, and must not count twice.

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 
 from .._errors import InputError
 from ..identification.result import FitResult
+from ..identification.sides import effort_sensors
 from ..mechanism.mechanism import Mechanism
-from ..mechanism.sensors import DriveSensor
 from ..recordings.inputs import following
+from ..recordings.recording import Recording
 from ..robotics.arm import Arm, Motion
 from ..robotics.feedforward import friction, link_efforts
 from .canvas import GREY, RED, Panel
@@ -28,13 +29,8 @@ def joint_table(result: FitResult) -> JointTable | None:
     table = by_joint(result, result.parameters)
     filled = sum(cell is not None for row in table.rows.values() for cell in row)
     is_dense = 2 * filled > len(table.rows) * len(table.headings)
-    has_motors = bool(Arm(result.mechanism).gears or _effort_sensors(result))
+    has_motors = bool(Arm(result.mechanism).gears or effort_sensors(result.mechanism))
     return table if len(table.rows) >= _FEWEST_JOINTS and is_dense and has_motors else None
-
-
-def _effort_sensors(result: FitResult) -> dict[str, DriveSensor]:
-    sensors = result.mechanism.sensors.items()
-    return {name: sensor for name, sensor in sensors if isinstance(sensor, DriveSensor)}
 
 
 class _Friction(NamedTuple):
@@ -52,36 +48,55 @@ def _motion(mechanism: Mechanism, times: np.ndarray) -> Motion:
 
 def friction_panels(result: FitResult) -> list[Panel]:
     """Make a panel for each drive whose motion and effort were both recorded."""
-    sensors = _effort_sensors(result)
-    arm = Arm(result.mechanism)
-    if not (sensors and arm.is_prescribed and result.mechanism.measured_inputs()):
+    mechanism = result.mechanism
+    drives = {
+        name: getattr(mechanism.sensors[name], "joint", "") for name in effort_sensors(mechanism)
+    }
+    arm = Arm(mechanism)
+    if not (drives and arm.is_prescribed and mechanism.measured_inputs()):
         return []
     model: dict = {"joints": arm.joints, "drives": arm.drive_tables()}
     try:
         model |= arm.tree()
     except InputError:
         return []
-    samples: dict[str, list[_Friction]] = {name: [] for name in sensors}
-    for recording, fitted, _ in result.curves.values():
+
+    samples: dict[str, list[_Friction]] = {name: [] for name in drives}
+    for curves in result.curves.values():
+        recording = curves.recording
         count = min(len(recording.times), _MOST_DOTS // len(result.curves) + 1)
         rows = np.linspace(0, len(recording.times) - 1, count).astype(int)
-        follower = following(result.mechanism, recording, for_fit=True)
-        motion = jax.device_get(_motion(follower, recording.times[rows]))
-        states = zip(*motion, strict=True)
-        efforts = np.array([friction(v, link_efforts(q, v, a, model), model) for q, v, a in states])
-        for name in sensors.keys() & fitted.keys():
-            speed = motion.velocity @ np.asarray(arm.coordinate(sensors[name].joint).shares)
-            own = efforts @ np.asarray(arm.effort_row(sensors[name].joint))
+        velocities, frictions = _frictions(mechanism, model, recording, rows)
+        for name in drives.keys() & curves.fitted.keys():
+            speed = velocities @ np.asarray(arm.coordinate(drives[name]).shares)
+            fitted = frictions @ np.asarray(arm.effort_row(drives[name]))
             # All else that the model needs is taken off the measured effort.
-            residual = (recording.signals[name] - fitted[name])[rows]
-            samples[name].append(_Friction(speed, own + residual, own))
+            residual = (recording.signals[name] - curves.fitted[name])[rows]
+            samples[name].append(_Friction(speed, fitted + residual, fitted))
+
     panels = []
     for name, parts in samples.items():
-        if parts and np.any((whole := _Friction(*np.hstack(parts))).fitted):
-            is_hinge = result.mechanism.joints[sensors[name].joint].effort == "torque"
+        if not parts:
+            continue
+        whole = _Friction(*np.hstack(parts))
+        if np.any(whole.fitted):
+            is_hinge = mechanism.joints[drives[name]].effort == "torque"
             units = ("rad/s", "N m") if is_hinge else ("m/s", "N")
-            panels.append(Panel(sensors[name].joint, partial(_draw_friction, whole, units)))
+            panels.append(Panel(drives[name], partial(_draw_friction, whole, units)))
     return panels
+
+
+def _frictions(
+    mechanism: Mechanism, model: dict, recording: Recording, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the joints' velocities and their fitted frictions, at some `rows` of a recording."""
+    follower = following(mechanism, recording, for_fit=True)
+    motion = jax.device_get(_motion(follower, recording.times[rows]))
+    frictions = []
+    for position, velocity, acceleration in zip(*motion, strict=True):
+        loads = link_efforts(position, velocity, acceleration, model)
+        frictions.append(friction(velocity, loads, model))
+    return motion.velocity, np.array(frictions)
 
 
 def _draw_friction(samples: _Friction, units: tuple[str, str], axes: Axes) -> None:

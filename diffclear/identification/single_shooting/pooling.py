@@ -26,8 +26,8 @@ from .search import Found, Search
 _EFFORT = 0.1
 """The share of a whole search's work that each further step gets. All start near their optima."""
 
-_LOST = 0.15
-"""An excerpt is searched if its run is in step with a share so much less than the steadiest's."""
+LOST_SHARE = 0.15
+"""A run from a baseline has lost its recording if it follows so much less of it than that did."""
 
 
 def refitted(solution: Solution, sampled: Study, options: Options) -> list[Found]:
@@ -49,7 +49,7 @@ def refitted(solution: Solution, sampled: Study, options: Options) -> list[Found
         try:
             search = Search(problem, own._replace(start=None), runs=64)
             found = search.near(start)
-            if found.in_step() < solution.in_step - _LOST:
+            if found.in_step() < solution.in_step - LOST_SHARE:
                 found = max(found, search.run(), key=Found.in_step)
         except ComputationError:
             return None
@@ -105,7 +105,7 @@ def pooled(solution: Solution, sampled: Study, options: Options) -> Solution:
         found = Search(joint, own, runs=1).run()
     except ComputationError:
         return solution
-    if found.in_step() < solution.in_step - _LOST:  # No one value suits them all.
+    if found.in_step() < solution.in_step - LOST_SHARE:  # No one value suits them all.
         return solution
     shared = [fault for fault in solution.faults if not _is_separate(solution, fault.indices)]
     faults = [
