@@ -96,7 +96,7 @@ def _commands(config: Path | None = None) -> Iterator[ModuleType]:
     # Importing and tracing make millions of lasting objects, which are not worth combing through.
     gc.set_threshold(1_000_000, 50, 100)
     atexit.register(gc.freeze)
-    from . import commands
+    from . import commands  # This loads JAX, which `--help` and `--version` must not wait for.
 
     try:
         with reporting(), located(file=config):
@@ -145,7 +145,7 @@ def init(
 ) -> None:
     """Write a shipped example and its recording, or a first config for a robot."""
     with _commands() as run:
-        run.init(name, folder, data, settings, gears and gears.value)
+        run.init(name, folder, data, settings, None if gears is None else gears.value)
 
 
 @app.command()
@@ -244,12 +244,16 @@ def fit(
 ) -> None:
     """Fit a mechanism's parameters to a recording."""
     with _commands(config) as run:
-        source, folder = (
-            run.begin(config, settings, imports, device.value),
-            out or Path(f"{config.stem}-fit"),
-        )
-        options = {"seed": seed, "profiles": profiles, "device": device.value}
-        options |= {"time_limit": time_limit, "client": scheduler, "samples": samples}
+        source = run.begin(config, settings, imports, device.value)
+        folder = out or Path(f"{config.stem}-fit")
+        options = {
+            "seed": seed,
+            "profiles": profiles,
+            "device": device.value,
+            "time_limit": time_limit,
+            "client": scheduler,
+            "samples": samples,
+        }
         run.fit(source, data or None, validation or None, folder, force, **options)
 
 

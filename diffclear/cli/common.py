@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import InputError
+from .._errors import InputError, located
 from ..files.config import Config
 from ..identification.study import Study
 from ..mechanism.inertia import unresisted_joints
 from ..mechanism.measured import recorded_inputs
+from ..simulation.noise import Seed, sensor_noise
 from ..simulation.run import Run, first_instant
 from ..storage.writing import descriptor
 from .console import say
@@ -29,7 +30,8 @@ def run_times(study: Study) -> tuple[np.ndarray, float]:
     if study.recordings and study.mechanism.measured_inputs():
         recording = study.recordings[0]
         # The last readings of a sensor that leads would answer to inputs that were never recorded.
-        lead = max([0.0, *(-float(s.delay or 0.0) for s in study.mechanism.sensors.values())])
+        delays = [float(sensor.delay or 0.0) for sensor in study.mechanism.sensors.values()]
+        lead = -min([0.0, *delays])
         end = min(signal.span[1] for signal in recorded_inputs(study.mechanism))
         return recording.times[recording.times + lead <= end], recording.origin
     if study.times is None:
@@ -37,6 +39,26 @@ def run_times(study: Study) -> tuple[np.ndarray, float]:
             'is missing. Add it, with duration = "1 s" and rate = "1 kHz".', "simulate"
         )
     return study.times, 0.0
+
+
+def first_origin(study: Study) -> float:
+    """Return the time (s) of the initial state in the first recording, or zero without any."""
+    return study.recordings[0].origin if study.recordings else 0.0
+
+
+def simulate_seed(source: Config, study: Study, flag: int | None = None) -> int | None:
+    """Check and return the noise seed for `simulate`: the flag's, or else the config's."""
+    if flag is None:
+        key = "simulate.noise_seed"
+        seed = source.document.unwrap().get("simulate", {}).get("noise_seed")
+    else:
+        key = "--noise-seed"
+        seed = flag
+    if seed is not None:
+        with located(key):
+            Seed().convert(seed)
+            sensor_noise(study.mechanism)  # This refuses a model that has no noise to add.
+    return seed
 
 
 def is_printed(*outputs: Path | None) -> bool:
@@ -50,9 +72,10 @@ def check_pictures(picture: Path | None, film: Path | None = None) -> None:
         return
     from ..report import canvas, drawing  # matplotlib is slow to import.
 
-    for path, check in ((picture, canvas.check_picture), (film, drawing.check_film)):
-        if path is not None:
-            check(path)
+    if picture is not None:
+        canvas.check_picture(picture)
+    if film is not None:
+        drawing.check_film(film)
 
 
 def save_figure(figure: "Figure", path: Path, err: bool, force: bool) -> None:
@@ -88,12 +111,15 @@ def started(study: Study) -> Run:
     So that a first draft can be drawn, measured inputs are zero until there is a recording, and a
     joint that moves no inertia is given some.
     """
-    start, mechanism = study.recordings[0].origin if study.recordings else 0.0, study.mechanism
-    names = unresisted_joints(mechanism.bodies, mechanism.joints)
-    bodies = {mechanism.joints[name].child for name in names}
-    values = {f"bodies.{name}.{key}": 1.0 for name in bodies for key in ("mass", "inertia")}
-    values |= {} if study.recordings else dict.fromkeys(mechanism.measured_inputs(), 0.0)
-    run = first_instant(mechanism.with_values(values), study.solver, start)
+    mechanism = study.mechanism
+    stand_ins = {}
+    for joint in unresisted_joints(mechanism.bodies, mechanism.joints):
+        body = mechanism.joints[joint].child
+        stand_ins[f"bodies.{body}.mass"] = 1.0
+        stand_ins[f"bodies.{body}.inertia"] = 1.0
+    if not study.recordings:
+        stand_ins |= dict.fromkeys(mechanism.measured_inputs(), 0.0)
+    run = first_instant(mechanism.with_values(stand_ins), study.solver, first_origin(study))
     if not run.status.ok:
         raise InputError(f"the mechanism cannot start: {run.status.message}")
     return run

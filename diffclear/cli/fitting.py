@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from .. import _api
 from .._errors import ComputationError, InputError
 from ..files.candidates import candidates
 from ..files.config import Config
@@ -21,9 +20,12 @@ from ..files.results import (
     FitInputs,
     fitted_model_name,
 )
+from ..identification.fit import fit as fit_study
 from ..identification.result import FitResult
 from ..identification.study import Study
+from ..inference.comparison import compare as compare_studies
 from ..mechanism.inertia import require_resisted_joints
+from ..report.page import write_report
 from ..report.text import abridged, describe_comparison, describe_fit
 from ..storage.writing import exclusive
 from .common import Files, provenance, started
@@ -66,7 +68,7 @@ def _report(
     folder: Path, result: FitResult, source: Config, details: dict[str, str], force: bool
 ) -> None:
     config = source.document.as_string()
-    _api.write_report(
+    write_report(
         result, folder / REPORT, title=source.path.stem, details=details, config=config, force=force
     )
 
@@ -81,10 +83,11 @@ def _copy_model(folder: Path, result: FitResult, model: Path, force: bool) -> No
 
 def _saved(write: Callable[[OutputFolder], Path], output: OutputFolder, force: bool) -> Path:
     """Call `write` on `output`, or if that fails on a temporary folder, which the error names."""
-    return save_or_rescue(
-        lambda place: write(output if place == output.path else OutputFolder(place, force)),
-        output.path,
-    )
+
+    def write_in(place: Path) -> Path:
+        return write(output if place == output.path else OutputFolder(place, force))
+
+    return save_or_rescue(write_in, output.path)
 
 
 def _require_in_place(folder: Path, place: Path, what: str) -> None:
@@ -121,9 +124,9 @@ def fit(
         outputs = [("--out", path, kind) for path, kind in files.items()]
         check_outputs(outputs, input_files(source, data, validation), force)
         try:
-            result = _api.fit(study, checkpoint=checkpoint, **options)
+            result = fit_study(study, checkpoint=checkpoint, **options)
         except ComputationError:
-            started(study)
+            started(study)  # If the mechanism cannot even start, that is the error to report.
             raise
         try:
             place = _saved(lambda output: output.write_fit(result, inputs), output, force)
@@ -174,20 +177,20 @@ def compare(
             output.checkpoint(result, inputs[name], name)
 
     with exclusive(folder):
-        outputs = [
-            ("--out", path, kind) for path, kind in comparison_files(folder, configs).items()
-        ]
+        files = comparison_files(folder, configs)
+        outputs = [("--out", path, kind) for path, kind in files.items()]
         check_outputs(outputs, input_files(source, data, validation), force)
-        ranking = _api.compare(
+        ranking = compare_studies(
             studies, holdout=holdout, checkpoint=checkpoint, seed=seed, time_limit=time_limit
         )
         try:
             place = _saved(lambda output: output.write_comparison(ranking, inputs), output, force)
-        finally:
+        finally:  # As in `fit`.
             say(describe_comparison(ranking))
-        for name, _, _, result, _ in ranking:
-            if result is not None:
-                _report(place / name, result, configs[name], details[name], force)
+        for candidate in ranking:
+            name = candidate.name
+            if candidate.result is not None:
+                _report(place / name, candidate.result, configs[name], details[name], force)
     say(f"Wrote {COMPARISON}, and each candidate's fit and report, in {place}")
     if all(candidate.result is None for candidate in ranking):
         raise ComputationError(f"{source.path}: no candidate could be fitted.")

@@ -26,21 +26,20 @@ def input_files(source: Config, *given: list[Path] | None) -> list[Path]:
     documents = [source.document]
     if source.overridden and source.path.is_file():
         documents.append(Config(source.path).document)
-    tables = [
-        document.unwrap().get(key)
-        for document in documents
-        for key in ("model", "fit", "compare", "trend")
-    ]
+    tables = []
+    for document in documents:
+        contents = document.unwrap()
+        tables += [contents.get(key) for key in ("model", "fit", "compare", "trend")]
     named = [source.path.parent / text.replace("\\", "/") for _, text in texts_within(tables)]
-    named += [
-        file for path in named if path.suffix.lower() in SUFFIXES for file in model_files(path)
-    ]
-    return [
-        source.path,
-        *named,
-        *source.imports,
-        *(file for files in given for file in files or ()),
-    ]
+
+    files = [source.path, *named]
+    for path in named:
+        if path.suffix.lower() in SUFFIXES:
+            files += model_files(path)
+    files += source.imports
+    for recordings in given:
+        files += recordings or []
+    return files
 
 
 def check_outputs(
@@ -65,9 +64,10 @@ def check_outputs(
             raise InputError(problem, flag, path)
         taken[identity] = flag
     for flag, path, _ in wanted:
-        for folder in taken.keys() & set(map(_identity, followed(path).parents)):
-            problem = f"lies inside the file for {taken[folder]}. Choose another place."
-            raise InputError(problem, flag, path)
+        for parent in followed(path).parents:
+            if (other := taken.get(_identity(parent))) is not None:
+                problem = f"lies inside the file for {other}. Choose another place."
+                raise InputError(problem, flag, path)
 
 
 def _identity(path: Path) -> Hashable:
@@ -84,7 +84,8 @@ def save_or_rescue(write: Callable[[Path], _Written], place: Path) -> _Written:
     try:
         return write(place)
     except InputError as error:
-        if not is_stream(place) and (spare := _rescued(write, place.name)):
+        spare = None if is_stream(place) else _rescued(write, place.name)
+        if spare is not None:
             error.problem += f" The result is kept in {spare}."
         raise
 

@@ -17,7 +17,8 @@ def import_file(path: Path) -> None:
     spec = importlib.util.spec_from_file_location(f"imported_{path.stem}", path)
     if spec is None or spec.loader is None or not path.is_file():
         raise InputError("is not a Python file. Name one that ends in .py.", "--import", path)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module
     try:
         spec.loader.exec_module(module)
     except Exception as error:

@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import typer
 
-import diffclear
-
-from .. import _api
 from .._errors import ComputationError, InputError, join_key
 from .._units import Units
 from ..files.config import Config
 from ..identification.study import Study
+from ..report.page import write_report
 from ..report.sweep_text import describe_sweep
 from ..report.tolerance_text import describe_tolerances
 from ..storage import kinds
 from ..storage.writing import is_stream
 from ..sweeps.request import Request, prepare
-from ..tolerancing.study import ToleranceStudy
+from ..sweeps.sweep import sweep as run_sweep
+from ..tolerancing.study import ToleranceStudy, tolerance_study
 from .common import Files, check_pictures, is_printed, provenance, run_times, save_figure
 from .console import say
 from .outputs import check_outputs, input_files, save_or_rescue
@@ -67,7 +66,7 @@ def _studies(table: "xarray.Dataset", units: Units) -> list[ToleranceStudy]:
     axes = [axis for axis in table["ok"].dims if axis != "sample"]
     points = np.ndindex(*(table.sizes[axis] for axis in axes))
     cases = (table.isel(dict(zip(axes, point, strict=True))) for point in points)
-    return [_api.tolerance_study(case, units=units) for case in cases]
+    return [tolerance_study(case, units=units) for case in cases]
 
 
 def _require_success(source: Config, table: "xarray.Dataset", out: Path, err: bool) -> None:
@@ -100,8 +99,9 @@ def sweep(
     if not study.sweep:
         example = '"joints.elbow.clearance" = ["0.1 mm", "0.2 mm"]'
         raise InputError(f"is missing. Add it, with keys such as {example}.", "sweep.parameters")
-    for key in source.overridden & study.sweep["parameters"].keys():
-        raise InputError(f"is swept. To change its values, set sweep.parameters.{key}.", key)
+    for key in study.sweep["parameters"]:
+        if key in source.overridden:
+            raise InputError(f"is swept. To change its values, set sweep.parameters.{key}.", key)
     arguments, request = sweep_arguments(study, noise_seed)
     obstacle = _why_no_study(request)
     if obstacle and (report is not None or request.limits):
@@ -119,12 +119,13 @@ def sweep(
     details = provenance(source, source.files(data if study.recordings else [], []))
     try:
         with warnings.catch_warnings():
+            # `_require_success` and the description below say both of these things in full.
             warnings.filterwarnings("ignore", ".* (runs failed; see|is kept, since less)")
-            table = _api.sweep(**arguments, out=out, force=force, device=device, client=scheduler)
+            table = run_sweep(**arguments, out=out, force=force, device=device, client=scheduler)
     except KeyboardInterrupt:
         if not is_stream(out):
             say("Stopped. Finished runs are kept: give the same command to resume.", err=True)
-        raise typer.Exit(130) from None
+        raise typer.Exit(130) from None  # A shell's status for a command that Ctrl-C has ended.
     _require_success(source, table, out, err)
     studies = [] if obstacle else _studies(table, study.units)
     text = describe_tolerances(studies) + "\n" if studies else describe_sweep(table)
@@ -134,13 +135,14 @@ def sweep(
         title, config = source.path.stem, source.document.as_string()
 
         def write(path: Path) -> None:
-            _api.write_report(
-                studies, path, title=title, details=details, config=config, force=force
-            )
+            write_report(studies, path, title=title, details=details, config=config, force=force)
 
         save_or_rescue(write, report)
         say(f"Wrote {report}", err=err)
     if picture is not None:
-        plot = diffclear.plot
-        figure = plot.tolerance_study(studies[0]) if len(studies) == 1 else plot.sweep(table)
+        from ..report import runs, tolerance_plots  # matplotlib is slow to import.
+
+        figure = (
+            tolerance_plots.tolerance_study(studies[0]) if len(studies) == 1 else runs.sweep(table)
+        )
         save_figure(figure, picture, err, force)

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from .. import _api
 from .._errors import InputError
 from ..files.config import Config
 from ..files.results import REPORT
 from ..files.trend_memory import memory_at
 from ..files.trends import trend_request
 from ..monitoring.trend import trending
+from ..report.page import write_report
 from ..report.trend_text import describe_trend
 from ..storage import kinds
 from ..storage.writing import exclusive, write_text
@@ -53,7 +53,7 @@ def trend(
         outputs = [("--out", folder / name, kind) for name, kind in written.items()]
         check_outputs(outputs, input_files(source, request.files), force)
         memory = memory_at(folder / FITS, source, seed, force, _or_warn)
-        with trending(study, True, time_limit) as run:
+        with trending(study, progress=True, time_limit=time_limit) as run:
             run.set_aside |= request.undated
             records = run.fitted(request.visits, memory, seed)
             result = run.trend([*records, *request.inspections], request.limits, request.wear)
@@ -64,9 +64,9 @@ def trend(
             save_or_rescue(
                 lambda path: write_text(path, text, kinds.TREND.unless(force)), folder / TREND
             )
-        finally:
+        finally:  # Neither a full disk nor Ctrl-C may lose the forecast.
             say(describe_trend(result))
-        _api.write_report(
+        write_report(
             result,
             folder / REPORT,
             title=source.path.stem,

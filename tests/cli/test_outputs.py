@@ -22,8 +22,7 @@ from results import two_loose_joints
 from typer.testing import CliRunner
 
 import diffclear as dc
-from diffclear import _api
-from diffclear.cli import app
+from diffclear.cli import app, commands, fitting
 from diffclear.files.posterior import write_posterior
 from diffclear.files.runs import write_table
 from diffclear.identification.fit import fit
@@ -86,8 +85,9 @@ def contents(folder):
 @pytest.fixture
 def refuses(monkeypatch):
     """Asserts that a command is refused in one line, having computed and changed nothing."""
-    for name in ("simulate", "fit", "compare"):
-        monkeypatch.setattr(_api, name, lambda *_, **__: pytest.fail("the work began"))
+    work = {"simulate_run": commands, "fit_study": fitting, "compare_studies": fitting}
+    for name, module in work.items():
+        monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("the work began"))
     monkeypatch.setattr(Ledger, "__init__", lambda *_: pytest.fail("the work began"))
 
     def check(line, words):
@@ -246,16 +246,16 @@ def result_of(study, seed):
 @pytest.fixture
 def instant_fits(monkeypatch):
     """Fits that compute nothing, and reports that hold only their seed."""
-    monkeypatch.setattr(_api, "fit", lambda study, seed, **_: result_of(study, seed))
+    monkeypatch.setattr(fitting, "fit_study", lambda study, seed, **_: result_of(study, seed))
     monkeypatch.setattr(
-        _api,
-        "compare",
+        fitting,
+        "compare_studies",
         lambda studies, seed, **_: [
             Ranked(name, 0.1, 1.0, result_of(study, seed)) for name, study in studies.items()
         ],
     )
     monkeypatch.setattr(
-        _api,
+        fitting,
         "write_report",
         lambda result, path, **_: storage.write_text(
             path, f"{result.seed}: diffclear report</title>", kinds.REPORT
@@ -317,8 +317,8 @@ def test_a_second_fit_gives_the_files_of_the_first_a_number(instant_fits):
 def test_a_run_that_times_out_goes_beside_a_finished_one(instant_fits, monkeypatch, command):
     run(f"{command} rig.toml --seed 1 --out out")
     before = contents("out")
-    monkeypatch.setattr(_api, "fit", fit)
-    monkeypatch.setattr(_api, "compare", compare)
+    monkeypatch.setattr(fitting, "fit_study", fit)
+    monkeypatch.setattr(fitting, "compare_studies", compare)
     outcome = run(f"{command} rig.toml --seed 2 --out out --time-limit 1e-9 --validation held.csv")
     assert outcome.exit_code == 1
     assert "keeps its earlier results" in outcome.stderr
@@ -335,7 +335,7 @@ def test_estimates_are_saved_before_their_validation(instant_fits, monkeypatch, 
             raise KeyboardInterrupt
         return result
 
-    monkeypatch.setattr(_api, "fit", stopped)
+    monkeypatch.setattr(fitting, "fit_study", stopped)
     if earlier:
         run("fit rig.toml --seed 1 --out out")
         run("fit rig.toml --seed 1 --out out")
@@ -346,7 +346,7 @@ def test_estimates_are_saved_before_their_validation(instant_fits, monkeypatch, 
 
 
 def test_a_report_that_fails_loses_no_estimate(instant_fits, monkeypatch):
-    monkeypatch.setattr(_api, "write_report", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(fitting, "write_report", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run("fit rig.toml --out out")
     assert dc.load("out/fitted.toml").mechanism.values()[STIFFNESS] == 123
@@ -443,7 +443,7 @@ def test_a_fit_that_meets_a_full_disk_is_kept_elsewhere(instant_fits, monkeypatc
         fill_the_disk(monkeypatch, folder)
         return result_of(study, seed)
 
-    monkeypatch.setattr(_api, "fit", fit_and_fill)
+    monkeypatch.setattr(fitting, "fit_study", fit_and_fill)
     outcome = run("fit rig.toml --seed 2 --out out")
     assert outcome.exit_code == 2
     assert "123 N/m" in outcome.stdout
