@@ -330,7 +330,8 @@ def compare(
 ) -> None:
     """Fit a config's candidate models, and rank them by held-out error."""
     with _commands(config) as run:
-        source, folder = run.begin(config, settings, imports), out or Path(f"{config.stem}-compare")
+        source = run.begin(config, settings, imports)
+        folder = out or Path(f"{config.stem}-compare")
         run.compare(
             source, data or None, validation or None, folder, holdout, seed, time_limit, force
         )

@@ -18,7 +18,8 @@ _lost: list[OSError] = []
 def say(text: str, *, err: bool = False, color: str | None = None) -> None:
     """Print a line on standard output, or with `err` on standard error."""
     stream = sys.stderr if err else sys.stdout
-    text, encoding = printable(text), getattr(stream, "encoding", None) or "utf-8"
+    text = printable(text)
+    encoding = getattr(stream, "encoding", None) or "utf-8"
     shown = text.encode(encoding, "backslashreplace").decode(encoding)
     try:
         typer.secho(shown, err=err, fg=color)

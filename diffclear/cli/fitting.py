@@ -145,7 +145,8 @@ def candidate_studies(
     source: Config, data: Files, validation: Files
 ) -> tuple[dict[str, Config], dict[str, Study]]:
     """Return the config and the study of each candidate in `[compare]`, by its name."""
-    configs, studies = candidates(source), {}
+    configs = candidates(source)
+    studies = {}
     for name, config in configs.items():
         try:
             studies[name] = config.study(data, validation)

@@ -51,7 +51,8 @@ def sweep_arguments(study: Study, noise_seed: int | None = None) -> tuple[dict[s
 
 def _why_no_study(request: Request) -> str:
     """Say why a sweep is not reported as a tolerance study. It is empty if it is."""
-    sizes, job = request.design.sizes, request.job
+    sizes = request.design.sizes
+    job = request.job
     if "sample" not in sizes:
         return "Give a key a distribution, and samples."
     if not job.selection.scalars(job.mechanism):
@@ -132,7 +133,8 @@ def sweep(
     say(text, err=err, color=None if table["ok"].all() else "yellow")
     say(f"Wrote {out}", err=err)
     if report is not None:
-        title, config = source.path.stem, source.document.as_string()
+        title = source.path.stem
+        config = source.document.as_string()
 
         def write(path: Path) -> None:
             write_report(studies, path, title=title, details=details, config=config, force=force)

@@ -19,7 +19,8 @@ from .common import provenance, started
 from .console import say, warn
 from .outputs import check_outputs, input_files, save_or_rescue
 
-TREND, FITS = "trend.json", "fits.json"
+TREND = "trend.json"
+FITS = "fits.json"
 
 
 def _or_warn(save: Callable[[], None]) -> None:

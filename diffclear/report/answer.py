@@ -46,8 +46,12 @@ def plays(result: FitResult) -> list[Play]:
     found = []
     for name in dict.fromkeys([*result.loosest, *result.parameters]):
         for joint in result.mechanism.joints:
-            field = name.removeprefix(f"joints.{joint}.").partition("[")[0].rpartition(".")[2]
-            if name.startswith(f"joints.{joint}.") and field in ("clearance", "backlash"):
+            if not name.startswith(f"joints.{joint}."):
+                continue
+            # A value that each recording has for itself ends in that one's name, in brackets.
+            key = name.removeprefix(f"joints.{joint}.").partition("[")[0]
+            field = key.rpartition(".")[2]
+            if field in ("clearance", "backlash"):
                 found.append(Play(name, joint, field))
     return found
 
@@ -59,7 +63,8 @@ def may_be_none(estimate: Estimate) -> bool:
 
 def play_text(result: FitResult, name: str) -> str:
     """Write a play with its unit or, if there may be none, the most that its interval allows."""
-    estimate, unit = result.parameters[name], parameter_unit(result, name)
+    estimate = result.parameters[name]
+    unit = parameter_unit(result, name)
     value, interval = estimate_text(estimate, unit)
     return f"under {interval.split()[-1]} {unit.symbol}" if may_be_none(estimate) else value
 
@@ -99,7 +104,8 @@ def answer(result: FitResult) -> str:
 
 
 def _loosest(result: FitResult, group: list[Play]) -> str:
-    first, joints = group[0], list(dict.fromkeys(play.joint for play in group))
+    first = group[0]
+    joints = list(dict.fromkeys(play.joint for play in group))
     usable = [play for play in group if result.parameters[play.name].usable]
     if not usable:
         return f"This fit does not establish the {first.kind} of {listed(joints)}."
@@ -114,21 +120,21 @@ def _loosest(result: FitResult, group: list[Play]) -> str:
         known = (f"{play.joint} has {_size(result, play)}" for play in usable[:_MOST_NAMED])
         return f"This fit does not establish which joint is the loosest, but {listed(known)}."
     chance = result.loosest[first.name]
-    verb = "is" if chance >= _SURE else "is probably" if chance >= 0.5 else "may be"
-    return (
-        typeset_sentence(
-            f"Joint {first.joint} {verb} the loosest of {len(joints)} (probability "
-            f"{chance_text(chance)}), with "
-        )
-        + f"{_size(result, first)}."
-    )
+    if chance >= _SURE:
+        verb = "is"
+    elif chance >= 0.5:
+        verb = "is probably"
+    else:
+        verb = "may be"
+    claim = f"Joint {first.joint} {verb} the loosest of {len(joints)}"
+    claim = typeset_sentence(f"{claim} (probability {chance_text(chance)})")
+    return f"{claim}, with {_size(result, first)}."
 
 
 def _size(result: FitResult, play: Play) -> str:
+    size = f"a {play.kind} of {_with_interval(result, play.name)}"
     recording = play.name.partition(f".{play.kind}[")[2].removesuffix("]")
-    return f"a {play.kind} of {_with_interval(result, play.name)}" + f" in {recording}" * bool(
-        recording
-    )
+    return f"{size} in {recording}" if recording else size
 
 
 def _with_interval(result: FitResult, name: str) -> str:
@@ -140,29 +146,44 @@ def _with_interval(result: FitResult, name: str) -> str:
 
 
 def _without_play(result: FitResult) -> str:
+    """Say what a fit that has no clearance or backlash among its parameters has found."""
+    sentences = []
+    if result.learned:
+        learned = listed(result.laws) if result.laws else counted(len(result.learned), "array")
+        sentences.append(f"The fit learned {learned}.")
     usable = {name: estimate for name, estimate in result.parameters.items() if estimate.usable}
-    learned = listed(result.laws) if result.laws else counted(len(result.learned), "array")
-    lead = f"The fit learned {learned}. " * bool(result.learned)
-    if not usable:
-        return (lead + "This fit establishes none of its values." * bool(result.parameters)).strip()
-    if len(usable) <= _MOST_NAMED:
+    if len(usable) > _MOST_NAMED:
+        sentences += [_overview(result, usable), _most_telling(result, usable)]
+    elif usable:
         values = listed(f"{name} = {_with_interval(result, name)}" for name in usable)
-        return f"{lead}The fit finds {values}."
+        sentences.append(f"The fit finds {values}.")
+    elif result.parameters:
+        sentences.append("This fit establishes none of its values.")
+    return " ".join(sentences)
+
+
+def _overview(result: FitResult, usable: dict[str, Estimate]) -> str:
+    """Say how many values were determined, and how closely the median one was."""
     count = len(result.parameters)
     share = f"all {count}" if len(usable) == count else f"{len(usable)} of {count}"
-    margins = {name: _relative_margin(estimate) for name, estimate in usable.items()}
-    typical = sorted(margins.values())[len(margins) // 2]
-    lead += f"The fit determines {share} values"
+    margins = sorted(map(_relative_margin, usable.values()))
+    typical = margins[len(margins) // 2]
     # A value at zero has only an upper limit, and a share of it would mean nothing.
-    within = typeset_amount(amount(100 * min(typical, 1), "%", 1))
-    lead += f", half of them within {within}." if typical < 1 else "."
+    if not typical < 1:
+        return f"The fit determines {share} values."
+    within = typeset_amount(amount(100 * typical, "%", 1))
+    return f"The fit determines {share} values, half of them within {within}."
+
+
+def _most_telling(result: FitResult, usable: dict[str, Estimate]) -> str:
+    """Quote the greatest friction or, if none was fitted, the least certain value."""
     for field in ("friction_torque", "friction_force", "friction.dynamic"):
         if levels := [name for name in usable if name.endswith(f".{field}")]:
             roughest = max(levels, key=lambda name: usable[name].value)
             size = _with_interval(result, roughest)
-            return f"{lead} The friction is greatest in {roughest.split('.')[1]}, at {size}."
-    worst = max(margins, key=margins.__getitem__)
-    return f"{lead} The least certain is {worst}, at {_with_interval(result, worst)}."
+            return f"The friction is greatest in {roughest.split('.')[1]}, at {size}."
+    worst = max(usable, key=lambda name: _relative_margin(usable[name]))
+    return f"The least certain is {worst}, at {_with_interval(result, worst)}."
 
 
 def _relative_margin(estimate: Estimate) -> float:

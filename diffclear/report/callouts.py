@@ -4,7 +4,7 @@ Names go in the list and not in the picture, so that any length or script of the
 """
 
 import string
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -56,19 +56,31 @@ def _joints(result: FitResult, scene: Scene) -> Iterator[Callout]:
         if estimate.usable and not may_be_none(estimate):
             loose.add(joint)
     joints = result.mechanism.joints
-    assumed = {n: text for n, j in joints.items() if n not in fitted and (text := _assumed_play(j))}
-    moving = [name for name, joint in joints.items() if joint.holds_body and joint.motions()]
-    listed = {*fitted, *assumed, *(moving if len(moving) <= _MOST_JOINTS else ())}
-    geared = {next(iter(tie.shares)) for n in {*fitted, *assumed} if (tie := joints[n].tie())}
-    names = [n for n in joints if n in listed and (n not in geared or n in fitted or n in assumed)]
-    for number, name in enumerate(names, 1):
-        joint, tie = joints[name], joints[name].tie()
+    assumed = {}
+    for name, joint in joints.items():
+        if name not in fitted and _assumed_play(joint):
+            assumed[name] = [_assumed_play(joint)]
+    remarks = fitted | assumed
+
+    for number, name in enumerate(_marked_joints(joints, remarks), 1):
+        joint = joints[name]
+        tie = joint.tie()
         kind = joint.kind.replace("_", " ")
-        kind += f" at {', '.join(tie.shares)}" if tie and not joint.holds_body else ""
-        remarks = fitted.get(name, [assumed[name]] if name in assumed else [])
+        if tie and not joint.holds_body:
+            kind += f" at {', '.join(tie.shares)}"
         role = "loose" if name in loose or name in assumed else "joint"
         place = scene.joint_place(name)[0, 0]
-        yield Callout(str(number), role, name, ", ".join([kind, *remarks]), place)
+        yield Callout(str(number), role, name, ", ".join([kind, *remarks.get(name, [])]), place)
+
+
+def _marked_joints(joints: Mapping[str, AbstractJoint], with_play: Collection[str]) -> list[str]:
+    """Name the joints that get a balloon: those `with_play`, and all that move if they are few."""
+    moving = [name for name, joint in joints.items() if joint.holds_body and joint.motions()]
+    others = set(moving) if len(moving) <= _MOST_JOINTS else set()
+    for name in with_play:
+        if tie := joints[name].tie():  # A gear's balloon stands for the joint that it drives.
+            others.discard(next(iter(tie.shares)))
+    return [name for name in joints if name in with_play or name in others]
 
 
 def _assumed_play(joint: AbstractJoint) -> str:
@@ -82,11 +94,14 @@ def _assumed_play(joint: AbstractJoint) -> str:
 
 
 def _sensors(scene: Scene) -> Iterator[Callout]:
-    letters = string.ascii_uppercase
     for index, (name, sensor) in enumerate(scene.mechanism.sensors.items()):
-        mark = letters[index % 26] + (str(index // 26 + 1) if index >= 26 else "")
-        mount = getattr(sensor, "body", None) or getattr(sensor, "joint", None)
-        kind = sensor.kind.replace("_", " ") + (f" on {mount}" if mount else "")
+        round_, letter = divmod(index, 26)  # After Z come A2, B2 and so on.
+        mark = string.ascii_uppercase[letter]
+        if round_:
+            mark += str(round_ + 1)
+        kind = sensor.kind.replace("_", " ")
+        if mount := getattr(sensor, "body", None) or getattr(sensor, "joint", None):
+            kind += f" on {mount}"
         place = scene.sensor_place(name)
         if output := getattr(sensor, "measures", ""):
             _, owner, *quantity = output.split(".")
@@ -104,30 +119,44 @@ def _figure(scene: Scene, callouts: list[Callout]) -> Figure:
     lines = [stroke.points[0] for stroke in strokes]
     extent = float(np.ptp(np.concatenate(lines), axis=0).max())
     size = extent or 1.0
-    # Points all along the lines, which the balloons keep clear of.
-    steps = np.linspace(0, 1, 12)[:, None, None]
-    taken = np.concatenate(
-        [*lines, *((p[:-1] + steps * np.diff(p, axis=0)).reshape(-1, 2) for p in lines)]
-    )
-    balloons = []
-    for callout in (callout for callout in callouts if callout.place is not None):
-        centre = _free_place(np.asarray(callout.place), taken, [b for _, b in balloons], size)
-        balloons.append((callout, centre))
-    points = np.vstack([taken, *(centre for _, centre in balloons)])
-    low, high = points.min(axis=0) - 0.07 * size, points.max(axis=0) + 0.07 * size
-    low[1] -= 0.06 * size  # Room for the scale bar.
-    spare = max(1.25 * (high - low)[1] - (high - low)[0], size - (high - low)[0], 0.0) / 2
-    low[0], high[0] = low[0] - spare, high[0] + spare
-    figure, (axes,) = empty_axes(1, 1, _WIDTH * (high - low)[1] / (high - low)[0], _WIDTH)
+    taken = _points_along(lines)
+    placed = [callout for callout in callouts if callout.place is not None]
+    centres = []
+    for callout in placed:
+        centres.append(_free_place(np.asarray(callout.place), taken, centres, size))
+
+    low, high = _frame(np.vstack([taken, *centres]), size)
+    width, height = high - low
+    figure, (axes,) = empty_axes(1, 1, _WIDTH * height / width, _WIDTH)
     axes.set(aspect=1, xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     axes.set_axis_off()
     for stroke in strokes:
         stroke.draw(axes)
-    for callout, centre in balloons:
+    for callout, centre in zip(placed, centres, strict=True):
         _draw_balloon(axes, callout, centre)
     if extent:  # A wheel or a block has all its parts at one point, and so no scale.
         _draw_scale(axes, low + 0.02 * size, size)
     return figure
+
+
+def _points_along(lines: list[np.ndarray]) -> np.ndarray:
+    """Return points all along the `lines`, which the balloons keep clear of."""
+    steps = np.linspace(0, 1, 12)[:, None, None]
+    between = [(line[:-1] + steps * np.diff(line, axis=0)).reshape(-1, 2) for line in lines]
+    return np.concatenate([*lines, *between])
+
+
+def _frame(points: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lower left and upper right corners of a picture that holds the `points`."""
+    low = points.min(axis=0) - 0.07 * size
+    high = points.max(axis=0) + 0.07 * size
+    low[1] -= 0.06 * size  # Room for the scale bar.
+    # The picture's width on the page is fixed, so a tall mechanism gets room at its sides.
+    width, height = high - low
+    spare = max(1.25 * height - width, size - width, 0.0) / 2
+    low[0] -= spare
+    high[0] += spare
+    return low, high
 
 
 def _draw_scale(axes: Axes, corner: np.ndarray, size: float) -> None:
@@ -142,10 +171,8 @@ def _free_place(
 ) -> np.ndarray:
     """Choose a place near `target` for a balloon, clear of the `lines` and the other `balloons`."""
     angles, distances = np.meshgrid(np.arange(24) * np.pi / 12 + 0.9, [0.13, 0.19, 0.26, 0.34])
-    offsets = distances.reshape(-1, 1) * np.column_stack(
-        [f(angles).ravel() for f in (np.cos, np.sin)]
-    )
-    places = target + size * offsets
+    directions = np.column_stack([np.cos(angles).ravel(), np.sin(angles).ravel()])
+    places = target + size * (distances.reshape(-1, 1) * directions)
 
     def room(others: np.ndarray) -> np.ndarray:
         return np.linalg.norm(places[:, None] - others[None], axis=2).min(axis=1) / size
@@ -153,11 +180,13 @@ def _free_place(
     clear = np.minimum(room(lines) / (3.6 * _BALLOON), 1.0)
     if balloons:
         clear = np.minimum(clear, room(np.array(balloons)) / (3.6 * _BALLOON))
+    # Of the places that are clear enough, the nearest wins.
     return places[np.argmax(clear - 0.5 * distances.ravel())]
 
 
 def _draw_balloon(axes: Axes, callout: Callout, centre: np.ndarray) -> None:
-    color, is_filled = _COLORS[callout.role], callout.role != "joint"
+    color = _COLORS[callout.role]
+    is_filled = callout.role != "joint"
     axes.plot(*np.array([callout.place, centre]).T, color=color, lw=0.6, zorder=1)
     marker = "s" if callout.role == "sensor" else "o"
     axes.plot(*centre, marker, ms=16, color=color, mfc=color if is_filled else "white")

@@ -25,11 +25,15 @@ from ..storage.kinds import PLOT
 from ..storage.writing import replacing
 from .quantities import typeset_unit
 
-GREY, RED, BLUE, GREEN = "#7f8c99", "#c8401e", "#1f5fa8", "#1d7a46"
-"""Measurements are grey and models red. Residuals and mechanisms are blue, and sensors green."""
+# Measurements are grey and models red. Residuals and mechanisms are blue, and sensors green.
+GREY = "#7f8c99"
+RED = "#c8401e"
+BLUE = "#1f5fa8"
+GREEN = "#1d7a46"
 
 MILLIMETRE = Unit("mm", 1e-3)
 
+_MOST_ORBIT_POINTS = 40_000
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
 _NO_GLYPH = r"Glyph \d+ .*missing from|Matplotlib currently does not support"
 _Arguments = ParamSpec("_Arguments")
@@ -85,8 +89,10 @@ def grid(panels: Sequence[Panel], columns: int, height: float, width: float = 10
     figure, places = empty_axes(len(panels), columns, height, width)
     for axes, panel in zip(places, panels, strict=True):
         panel.draw(axes)
-        room = 14 * width / columns
-        axes.set_title(panel.title, fontsize=min(10, max(10 * room / (len(panel.title) + 1), 6)))
+        # A long title is set smaller, down to 6 points, to keep within its panel.
+        characters = 14 * width / columns
+        fitting_size = 10 * characters / (len(panel.title) + 1)
+        axes.set_title(panel.title, fontsize=min(10, max(fitting_size, 6)))
     return figure
 
 
@@ -102,11 +108,13 @@ def envelope_rows(values: np.ndarray, stretches: int) -> np.ndarray:
     """
     if len(values) <= 2 * stretches:
         return np.arange(len(values))
-    size = -(-len(values) // stretches)
+    size = math.ceil(len(values) / stretches)
     blocks = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
-    ends = [np.nan_to_num(sign * blocks, nan=np.inf).argmin(axis=1) for sign in (1, -1)]
-    rows = np.sort(ends, axis=0).T + size * np.arange(len(blocks))[:, None]
-    return np.minimum(rows.ravel(), len(values) - 1)
+    # A NaN is chosen only where a whole stretch is a gap.
+    lowest = np.nan_to_num(blocks, nan=np.inf).argmin(axis=1)
+    highest = np.nan_to_num(-blocks, nan=np.inf).argmin(axis=1)
+    rows = np.sort([lowest, highest], axis=0).T + size * np.arange(len(blocks))[:, None]
+    return np.minimum(rows.ravel(), len(values) - 1)  # The padding stands for the last row.
 
 
 def thinned(times: ArrayLike, values: ArrayLike, most: int = 2000) -> tuple[np.ndarray, np.ndarray]:
@@ -129,7 +137,8 @@ def orbit_panels(orbits: Sequence[OrbitPlot], unit: Unit = MILLIMETRE) -> list[P
     reach = 1.06 * np.max(sizes, initial=1e-12) / unit.size
 
     def draw(orbit: OrbitPlot, axes: Axes) -> None:
-        points = orbit.eccentricity[:: -(-len(orbit.eccentricity) // 40_000)] / unit.size
+        stride = math.ceil(len(orbit.eccentricity) / _MOST_ORBIT_POINTS)
+        points = orbit.eccentricity[::stride] / unit.size
         shown = np.sort(np.argsort(np.nan_to_num(points).std(axis=0))[-2:])
         circle = orbit.clearance / unit.size * np.exp(2j * np.pi * np.linspace(0, 1, 200))
         axes.plot(circle.real, circle.imag, color="black")
@@ -173,8 +182,9 @@ def rendering(figure: Figure, kind: str) -> Iterator[None]:
     for text in figure.findobj(Text):
         text.set_text(printable(text.get_text()))
         foreign = {character for character in text.get_text() if not character.isascii()}
-        if families := sorted(set(filter(None, map(_family_with, foreign)))):
-            text.set_fontfamily([*dict.fromkeys([*text.get_fontfamily(), *families])])
+        families = sorted(filter(None, {_family_with(character) for character in foreign}))
+        if families:
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *families])))
     with _style(), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", _NO_GLYPH)
         yield

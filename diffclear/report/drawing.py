@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.animation import FuncAnimation
@@ -26,32 +27,73 @@ from .text import columns_taken
 _FRAMES = 120
 
 
+class _Room(NamedTuple):
+    """The centre and the width of a name on the drawing, in typographic points."""
+
+    x: float
+    y: float
+    width: float
+
+    def overlaps(self, other: "_Room") -> bool:
+        return abs(self.x - other.x) < (self.width + other.width) / 2 and abs(self.y - other.y) < 10
+
+
 def _labels(axes: Axes, strokes: list[Stroke], scale: float) -> list[tuple[Annotation, Stroke]]:
     """Name the bodies to the left and the rest to the right, each in the nearest free row.
 
     `scale` is the drawing's, in typographic points to the metre.
     """
-    labels, taken = [], []
-    for stroke in filter(lambda stroke: stroke.name, strokes):
-        at, color, width = stroke.points[0, 0], stroke.color, 5.5 * columns_taken(stroke.name)
-        side = -1 if color == BLUE else 1
+    labels = []
+    taken: list[_Room] = []
+    for stroke in strokes:
+        if not stroke.name:
+            continue
+        at = stroke.points[0, 0]
+        width = 5.5 * columns_taken(stroke.name)
+        side = -1 if stroke.color == BLUE else 1
         for row in sorted(range(-12, 13), key=abs):
-            shift = side * (9 + 8 * bool(row)), 11 * row - 8 * side
+            # A name that is out of its own row stands further off, with a line to its part.
+            shift = side * (17 if row else 9), 11 * row - 8 * side
             x, y = at * scale + shift + (side * width / 2, 0)
-            if not any(abs(x - u) < (width + w) / 2 and abs(y - v) < 10 for u, v, w in taken):
-                taken.append((x, y, width))
-                line = {"arrowstyle": "-", "color": color, "lw": 0.4, "relpos": (side < 0, 0.5)}
-                text = axes.annotate(
-                    stroke.name,
-                    at,
-                    shift,
-                    textcoords="offset points",
-                    arrowprops=line if row else None,
-                )
-                text.set(color=color, ha="right" if side < 0 else "left", va="center")
-                labels.append((text, stroke))
+            room = _Room(x, y, width)
+            if not any(room.overlaps(other) for other in taken):
+                taken.append(room)
+                labels.append((_annotation(axes, stroke, shift, has_line=row != 0), stroke))
                 break
     return labels
+
+
+def _annotation(axes: Axes, stroke: Stroke, shift: tuple[int, int], has_line: bool) -> Annotation:
+    is_to_the_left = shift[0] < 0
+    line = {"arrowstyle": "-", "color": stroke.color, "lw": 0.4, "relpos": (is_to_the_left, 0.5)}
+    text = axes.annotate(
+        stroke.name,
+        stroke.points[0, 0],
+        shift,
+        textcoords="offset points",
+        arrowprops=line if has_line else None,
+    )
+    text.set(color=stroke.color, ha="right" if is_to_the_left else "left", va="center")
+    return text
+
+
+def _axes_round(strokes: list[Stroke], scene: Scene) -> tuple[Figure, Axes, float]:
+    """Make a figure that holds every frame. Its scale is in typographic points to the metre."""
+    points = np.concatenate([stroke.points.reshape(-1, 2) for stroke in strokes])
+    low = points.min(axis=0) - 0.15 * scene.size
+    high = points.max(axis=0) + 0.15 * scene.size
+    width, height = high - low
+    spare = max(0.7 * height - width, 0.0) / 2  # Room for the names.
+    low[0] -= spare
+    high[0] += spare
+    width = high[0] - low[0]
+
+    aspect = float(np.clip(height / width, 0.3, 1.0))
+    figure, (axes,) = empty_axes(1, 1, 0.9 + 6.3 * aspect, 7.0)
+    x, y = ("x (m)", "y (m)") if scene.mechanism.planar else ("m", "m, with z up")
+    axes.set(aspect=1, xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=x, ylabel=y)
+    inches_to_the_metre = min(6.2 / width, 6.3 * aspect / height)
+    return figure, axes, 72 * inches_to_the_metre
 
 
 def _drawn(
@@ -68,22 +110,15 @@ def _drawn(
             Number().convert(magnify)
     scene = Scene(mechanism, lambda key: np.asarray(run[key])[rows])
     widest = max(scene.clearances().values(), default=0.0)
-    if magnify is None:
+    if magnify is None:  # The widest becomes about 7 % of the drawing, by a round factor.
         magnify = max(float(f"{0.07 * scene.size / widest:.1g}"), 1.0) if widest else 1.0
     loads, scales = load_strokes(scene, run.outputs) if forces else ([], "")
     sensors = [*scene.sensors(), *scene.sensor_axes()] if len(rows) == 1 else []
     strokes = [*paths, *scene.surfaces(), *scene.links(), *sensors]
     strokes += [*scene.journals(magnify), *loads]
-    points = np.concatenate([stroke.points.reshape(-1, 2) for stroke in strokes])
-    low, high = points.min(axis=0) - 0.15 * scene.size, points.max(axis=0) + 0.15 * scene.size
-    spare = max(0.7 * (high - low)[1] - (high - low)[0], 0.0) / 2  # Room for the names.
-    low[0], high[0] = low[0] - spare, high[0] + spare
-    aspect = float(np.clip((high - low)[1] / (high - low)[0], 0.3, 1.0))
-    figure, (axes,) = empty_axes(1, 1, 0.9 + 6.3 * aspect, 7.0)
-    x, y = ("x (m)", "y (m)") if mechanism.planar else ("m", "m, with z up")
-    axes.set(aspect=1, xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=x, ylabel=y)
+    figure, axes, scale = _axes_round(strokes, scene)
     lines = [stroke.draw(axes) for stroke in strokes]
-    names = _labels(axes, strokes, 72 * min(6.2 / (high - low)[0], 6.3 * aspect / (high - low)[1]))
+    names = _labels(axes, strokes, scale)
     remark = f", with clearances drawn {magnify:g} times their size" if widest else ""
     if scales:
         figure.supxlabel(scales[0].upper() + scales[1:], fontsize=8)
@@ -158,6 +193,7 @@ def animation(
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, _FRAMES).astype(int))]
     figure, show = _drawn(mechanism, run, rows, magnify, forces)
     with rendering(figure, "gif"):
+        # The layout is found once and then fixed, so that the axes stay put from frame to frame.
         figure.draw_without_rendering()
         figure.set_layout_engine("none")
         film = FuncAnimation(figure, show, len(rows), interval=50)

@@ -39,18 +39,23 @@ class JointTable(NamedTuple):
 
 
 def by_joint(result: FitResult, estimates: Mapping[str, Estimate]) -> JointTable:
+    """Arrange those of the `estimates` that belong to joints, with a row for each joint."""
     cells: dict[str, dict[str, Cell]] = {}
     for name, estimate in estimates.items():
-        group, joint, field = (*name.split(".", 2), "", "")[:3]
-        if group == "joints":
-            heading = _HEADINGS.get(field, field.replace("_", " ").replace(".", " ").capitalize())
-            unit = figure_unit(result, name) if name in result.figures else None
-            unit = unit or display_unit(result.units, name, estimate.unit, estimate.value)
-            cells.setdefault(joint, {})[heading] = Cell(
-                *estimate_text(estimate, unit), estimate.usable
-            )
+        group, _, rest = name.partition(".")
+        if group != "joints":
+            continue
+        joint, _, field = rest.partition(".")
+        heading = _HEADINGS.get(field, field.replace("_", " ").replace(".", " ").capitalize())
+        if name in result.figures:
+            unit = figure_unit(result, name)
+        else:
+            unit = display_unit(result.units, name, estimate.unit, estimate.value)
+        value, interval = estimate_text(estimate, unit)
+        cells.setdefault(joint, {})[heading] = Cell(value, interval, estimate.usable)
     headings = list(dict.fromkeys(heading for row in cells.values() for heading in row))
-    return JointTable(headings, {joint: [*map(row.get, headings)] for joint, row in cells.items()})
+    rows = {joint: [row.get(heading) for heading in headings] for joint, row in cells.items()}
+    return JointTable(headings, rows)
 
 
 def figure_unit(result: FitResult, name: str) -> Unit:
@@ -69,14 +74,14 @@ def figure_notes(result: FitResult) -> Iterator[str]:
     for name, gear in transmissions(result.mechanism.joints).items():
         if f"joints.{name}.lost_motion" in result.figures:
             unit = "N m" if gear.output_effort == "torque" else "N"
-            load, rating = (
-                amount(float(v or 0), unit, 3) for v in (lost_motion_load(gear), gear.rating)
-            )
+            load = amount(float(lost_motion_load(gear) or 0), unit, 3)
+            rating = amount(float(gear.rating or 0), unit, 3)
             loads.setdefault(f"±{load}, in a cycle of ±{rating}", []).append(name)
     for text, names in loads.items():
         owners = f" for {', '.join(names)}" if len(loads) > 1 else ""
         yield f"Lost motion is stated at {text}{owners}."
-    if (tool := result.figures.get(TOOL)) is not None and tool.usable:
+    tool = result.figures.get(TOOL)
+    if tool is not None and tool.usable:
         value, interval = estimate_text(tool, figure_unit(result, TOOL))
         yield (
             f"The gears' lost motion moves the tool by up to {value} (95 % interval {interval}), "

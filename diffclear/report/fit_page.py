@@ -43,7 +43,8 @@ class SignalPlot(NamedTuple):
 
 def content(result: FitResult) -> dict[str, object]:
     """Return the values that `fit.html` uses."""
-    fitted, held_out = ([*fits.traces(result, flag, in_si=False)] for flag in (False, True))
+    fitted = list(fits.traces(result, held_out=False, in_si=False))
+    held_out = list(fits.traces(result, held_out=True, in_si=False))
     traces = fitted + held_out
     plots = [
         SignalPlot(trace.title, _still(trace), zoomable)
@@ -63,7 +64,7 @@ def content(result: FitResult) -> dict[str, object]:
         "callouts": callouts,
         "estimates": list(_estimate_rows(result)),
         "joints": joint_table(result),
-        "figures": result.figures and by_joint(result, result.figures),
+        "figures": by_joint(result, result.figures) if result.figures else None,
         "figure_notes": list(figure_notes(result)),
         "frictions": pictures(friction_panels(result), 3.4, 2.4),
         "movements": dict(_movement_rows(result)),
@@ -80,7 +81,7 @@ def content(result: FitResult) -> dict[str, object]:
         "stages": pictures(_stages(result), 2.7, 1.6),
         "posterior": list(posterior_rows(result)),
         "sampling": sampling_text(result),
-        "corner": result.sampling and embedded(corner_figure(result, None, in_si=False)),
+        "corner": embedded(corner_figure(result, None, in_si=False)) if result.sampling else None,
     }
 
 

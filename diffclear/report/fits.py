@@ -51,15 +51,19 @@ def traces(result: FitResult, held_out: bool, *, in_si: bool) -> Iterator[Trace]
     """Yield every signal of the fitted recordings, or of those that were `held_out`."""
     mechanism = result.mechanism
     si_units = mechanism.sensor_units()
-    for name, (recording, fitted, _) in (result.held_out if held_out else result.curves).items():
-        for sensor, measured in recording.signals.items():
-            unit = (
-                Unit(si_units[sensor]) if in_si else sensor_unit(result, sensor, si_units[sensor])
+    for name, curves in (result.held_out if held_out else result.curves).items():
+        for sensor, measured in curves.recording.signals.items():
+            si_unit = si_units[sensor]
+            unit = Unit(si_unit) if in_si else sensor_unit(result, sensor, si_unit)
+            model = np.asarray(curves.fitted.get(sensor, np.nan * measured))
+            rows = np.isfinite(measured)
+            yield Trace(
+                title=f"{name}: {mechanism.sensors[sensor].column or sensor}",
+                unit=unit.symbol,
+                times=curves.recording.times[rows],
+                measured=measured[rows] / unit.size,
+                model=model[rows] / unit.size,
             )
-            rows, model = np.isfinite(measured), fitted.get(sensor, np.nan * measured)
-            title = f"{name}: {mechanism.sensors[sensor].column or sensor}"
-            values = measured[rows] / unit.size, np.asarray(model)[rows] / unit.size
-            yield Trace(title, unit.symbol, recording.times[rows], *values)
 
 
 def draw_signal(trace: Trace, axes: Axes, most: int = 2000) -> None:
@@ -71,6 +75,7 @@ def draw_signal(trace: Trace, axes: Axes, most: int = 2000) -> None:
 def draw_residual(trace: Trace, axes: Axes, most: int = 2000) -> None:
     residual = thinned(trace.times, trace.measured - trace.model, most)
     axes.plot(*residual, color=BLUE, lw=0.5, label="measured less model")
+    # The axes span the whole record even where the model did not follow, and the residual is NaN.
     axes.update_datalim([(trace.times[0], 0), (trace.times[-1], 0)])
     axes.set(xlabel="time (s)", ylabel=typeset_unit(trace.unit))
 
@@ -109,13 +114,13 @@ def spectrum_panels(signals: list[Trace]) -> list[Panel]:
 def _draw_spectra(trace: Trace, axes: Axes) -> None:
     rows = np.isfinite(trace.model)
     times = trace.times[rows]
-    even = np.linspace(times[0], times[-1], len(times))
+    even = np.linspace(times[0], times[-1], len(times))  # Welch's method needs a regular clock.
+    length = min(max(len(even) // 4, 16), 8192)
     for name, values, color in (
         ("measured", trace.measured, GREY),
         ("model", trace.model, RED),
         ("residual", trace.measured - trace.model, BLUE),
     ):
-        length = min(max(len(even) // 4, 16), 8192)
         resampled = np.interp(even, times, values[rows])
         hertz, power = welch(resampled, 1 / (even[1] - even[0]), nperseg=length)
         axes.plot(hertz[1:], 10 * np.log10(power[1:] + 1e-300), color=color, label=name)
@@ -138,7 +143,8 @@ def spectra(result: FitResult, *, held_out: bool = False) -> Figure:
         held_out: Whether to show the validation recordings, and not the fitted ones.
     """
     require_result(result)
-    return _with_legend(grid(spectrum_panels([*traces(result, held_out, in_si=True)]), 2, 2.6))
+    panels = spectrum_panels(list(traces(result, held_out, in_si=True)))
+    return _with_legend(grid(panels, 2, 2.6))
 
 
 @styled

@@ -36,7 +36,8 @@ class _Dial:
 def _crank_angles(mechanism: Mechanism, times: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Yield each hinge that turns steadily, by itself or behind a gear, with its angles (rad)."""
     for name, joint in mechanism.joints.items():
-        if joint.effort != "torque" or not (speed := joint.steady_speed()):
+        speed = joint.steady_speed() if joint.effort == "torque" else None
+        if not speed:
             continue
         angles = float(joint.initial_state().position[-1]) + float(speed) * times
         if joint.holds_body:
@@ -90,7 +91,7 @@ def _strokes(mechanism: Mechanism, linkage: Linkage) -> Iterator[tuple[str, str]
 
 def _worst_angles(linkage: Linkage, dial: _Dial) -> Iterator[tuple[str, str, str]]:
     for name, angles in sorted(linkage.angles.items(), key=lambda item: np.nanmin(item[1])):
-        worst = int(np.nanargmin(np.round(angles, 7)))
+        worst = int(np.nanargmin(np.round(angles, 7)))  # Of equal minima, the first is named.
         yield name, f"{math.degrees(angles[worst]):.1f} deg", f"at {dial.name} = {dial.at(worst)}"
 
 

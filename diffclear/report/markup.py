@@ -38,17 +38,17 @@ def pictures(panels: Iterable[Panel], width: float, height: float) -> list[Pictu
 
 def _name(text: str) -> Markup:
     """Mark up a user's name, so that it may break after dots and keeps its own direction."""
+    if text.isascii():
+        return Markup(".<wbr>").join(text.split("."))  # `join` escapes each part.
+    # Without the isolation and the left-to-right marks, a right-to-left name would reorder the key.
     parts = (Markup("<bdi>{}</bdi>").format(part) for part in str(text).split("."))
-    return (
-        Markup("&lrm;.<wbr>").join(parts)
-        if not text.isascii()
-        else Markup(".<wbr>").join(text.split("."))
-    )
+    return Markup("&lrm;.<wbr>").join(parts)
 
 
 def _digest(script: str) -> str:
     """Return the source by which a content security policy allows this script and no other."""
-    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+    digest = hashlib.sha256(script.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
 
 
 def render(template: str, **values: object) -> str:

@@ -29,9 +29,8 @@ def _cell(use: Use) -> str:
 
 def use_lines(uses: Sequence[Use]) -> Iterator[str]:
     """Yield a table with a row for each joint, of its extremes and their limits."""
-    rows = [
-        (joint, *map(_cell, own)) for joint, own in itertools.groupby(uses, lambda use: use.joint)
-    ]
+    by_joint = itertools.groupby(uses, lambda use: use.joint)
+    rows = [(joint, *map(_cell, own)) for joint, own in by_joint]
     headings = ("", "lowest", "highest", "speed", "acceleration", "effort")
     yield from table_lines("The motion, and its limits", [headings, *rows] if rows else [])
 

@@ -40,7 +40,7 @@ def write_report(
         InputError: If the file cannot be written or replaced.
     """
     studies = list(result) if isinstance(result, list | tuple) else [result]
-    are_studies = studies and all(isinstance(study, ToleranceStudy) for study in studies)
+    are_studies = bool(studies) and all(isinstance(study, ToleranceStudy) for study in studies)
     if not (isinstance(result, FitResult | Trend) or are_studies):
         accepted = "a FitResult, a Trend or a ToleranceStudy, as diffclear.fit and the like return"
         raise wrong_type(result, "result", accepted)
@@ -54,17 +54,21 @@ def write_report(
 
     rows = dict(details or {})
     if isinstance(result, FitResult):
-        template, content = "fit.html", fit_page.content(result)
+        template = "fit.html"
+        content = fit_page.content(result)
         solver = f"{result.solver.method}, at a final tolerance of {result.solver.tolerance:.3g}"
-        rows |= {"Estimator": result.estimator or "none finished", "Seed": str(result.seed)}
-        rows |= {"Solver": solver}
+        rows["Estimator"] = result.estimator or "none finished"
+        rows["Seed"] = str(result.seed)
+        rows["Solver"] = solver
     elif isinstance(result, Trend):
-        template, content = "trend.html", trend_page.content(result)
+        template = "trend.html"
+        content = trend_page.content(result)
         title = "Trend" if title == "Fit" else title
     else:
         cases = [tolerance_page.content(s) for s in studies if isinstance(s, ToleranceStudy)]
-        template, content = "tolerances.html", {"cases": cases}
-    title = "Tolerance study" if are_studies and title == "Fit" else title
+        template = "tolerances.html"
+        content = {"cases": cases}
+        title = "Tolerance study" if title == "Fit" else title
     page = markup.render(template, **content, title=title, made=rows | _software(), config=config)
     write_text(Path(path), printable(page), REPORT.unless(force))
 

@@ -35,9 +35,8 @@ def _assumptions(plan: Plan, study: Study) -> Iterator[tuple[str, str, str]]:
         yield "record", f"{amount(duration, 's')} at {rate}", "To change it, add [simulate]."
     for name, si_unit in study.mechanism.sensor_units().items():
         if study.mechanism.sensors[name].noise is None:
-            noise = amount(
-                plan.noise[name], display_unit(study.units, f"sensors.{name}", si_unit), 2
-            )
+            unit = display_unit(study.units, f"sensors.{name}", si_unit)
+            noise = amount(plan.noise[name], unit, 2)
             remark = f"That is {100 * NOISE_SHARE:g} % of its signal. To change it, give `noise`."
             yield f"noise of {name}", noise, remark
 
@@ -45,8 +44,9 @@ def _assumptions(plan: Plan, study: Study) -> Iterator[tuple[str, str, str]]:
 def _ranking(plan: Plan, study: Study) -> Iterator[str]:
     if not plan.places:
         return
-    is_play = {name: name.endswith((".clearance", ".backlash")) for name in plan.parameters}
-    names = sorted(plan.parameters, key=lambda name: not is_play[name])[:4]
+    plays = [name for name in plan.parameters if name.endswith((".clearance", ".backlash"))]
+    others = [name for name in plan.parameters if name not in plays]
+    names = [*plays, *others][:4]
     size = 2 if study.mechanism.planar else 3
     rows = [("", "body", "at (mm)", "axis", *(name.split(".", 1)[1] for name in names), "")]
     for rank, place in enumerate(plan.places, 1):

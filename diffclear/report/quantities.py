@@ -13,12 +13,18 @@ _ONE_DIGIT_FROM = 3.55
 
 _MOST_DIGITS = 11
 _SUPERSCRIPTS = str.maketrans("0123456789-.", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻·", "+()")
-_MINUS, _TIMES, _SPACE = "\u2212", "\u00d7", "\u00a0"
+_MINUS = "\u2212"
+_TIMES = "\u00d7"
+_SPACE = "\u00a0"
 _ANGLES = {"deg": "°", "arcmin": "\u2032", "arcsec": "\u2033"}
 _SYMBOLS = {**_ANGLES, "ohm": "Ω", "Nm": "N·m"}
 _NUMBER = r"-?\d[\d.]*(?:e[-+]?\d+)?"
 _USUAL_UNIT = r"(?:(?:[kmuM]?(?:N|m|s|g|rad|Hz|Pa|V|A)|deg)(?:\^[\d.]*\d)?\b|%)"
 _IN_A_SENTENCE = re.compile(rf"(?<![\w.-])({_NUMBER}) ({_USUAL_UNIT}(?:[ /]{_USUAL_UNIT})*)")
+_EXPONENT = re.compile(r"(?:\^|(?<=[A-Za-z]))(\(?-?\d[\d.]*\)?)")
+"""A unit's power, after a caret or straight after a letter, as in "m^2" or "s-1"."""
+_PRODUCT = re.compile(r"(?<!\bper)(?<![/(\s])(?:\s*\*\s*|\s+)(?![/)\s]|per\b)")
+"""A star or a space between two units. One beside a slash or a "per" is no product."""
 
 
 def counted(count: int, noun: str) -> str:
@@ -47,7 +53,7 @@ def span(ends: Iterable[float | None], unit: Unit, digits: int = 4) -> str:
 
 def significant(value: float, digits: int = 4) -> str:
     """Write `value` to at most so many `digits`, with an exponent only if it is far from 1."""
-    number = Decimal(f"{value + 0.0:.{digits}g}")
+    number = Decimal(f"{value + 0.0:.{digits}g}")  # Adding zero turns -0.0 into 0.0.
     return _written(number) if number.is_finite() else str(value)
 
 
@@ -66,6 +72,7 @@ def rounded(value: float, place: int, rounding: str = ROUND_HALF_EVEN) -> str:
     """Write `value` down to the digit for 10 to the power `place`, with any zeros before that."""
     if not math.isfinite(value):
         return str(value)
+    # Fourteen digits drop the binary error, which rounding outwards would turn into a whole digit.
     digits = Decimal(f"{value:.14g}").scaleb(-place).to_integral_value(rounding)
     number = Decimal(int(digits)).scaleb(place)
     if not number:
@@ -82,7 +89,8 @@ def estimate_text(estimate: Estimate | Allowance, unit: Unit | None = None) -> t
     symbol, size = unit or display_unit({}, "", si_unit, value)
     if interval is None:
         return amount(value, Unit(symbol, size), 3), "not determined"
-    low, high = interval[0] / size, interval[1] / size
+    low = interval[0] / size
+    high = interval[1] / size
     place = last_place((high - low) / 2, value / size)
     if 0 < 3 * low < high:  # An interval that spans a factor would round its lower end to zero.
         place = min(place, math.floor(math.log10(value / size)))
@@ -102,13 +110,14 @@ def typeset_unit(symbol: str) -> str:
     if symbol in _ANGLES:  # By itself, as in a column or on an axis, its sign would be missed.
         return symbol
     symbol = re.sub(r"[A-Za-z]+", lambda name: _SYMBOLS.get(name[0], name[0]), symbol)
-    symbol = re.sub(r"\bu(?=(m|s|g|N|V|A|rad|in)\b)", "µ", symbol.replace("**", "^"))
-    symbol = re.sub(
-        r"(?:\^|(?<=[A-Za-z]))(\(?-?\d[\d.]*\)?)",
-        lambda power: "" if power[0] == "^1" else power[1].translate(_SUPERSCRIPTS),
-        symbol,
-    )
-    return re.sub(r"(?<!\bper)(?<![/(\s])(?:\s*\*\s*|\s+)(?![/)\s]|per\b)", "·", symbol.strip())
+    symbol = symbol.replace("**", "^")
+    symbol = re.sub(r"\bu(?=(m|s|g|N|V|A|rad|in)\b)", "µ", symbol)
+    symbol = _EXPONENT.sub(_superscript, symbol)
+    return _PRODUCT.sub("·", symbol.strip())
+
+
+def _superscript(exponent: re.Match[str]) -> str:
+    return "" if exponent[0] == "^1" else exponent[1].translate(_SUPERSCRIPTS)
 
 
 def typeset_numbers(text: str) -> str:
@@ -131,7 +140,7 @@ def typeset(numbers: str, symbol: str) -> str:
 
 def typeset_amount(text: str) -> str:
     """Set a number and its unit, as `amount` and `estimate_text` write them."""
-    prefix = "under " * text.startswith("under ")
+    prefix = "under " if text.startswith("under ") else ""
     number, _, symbol = text.removeprefix(prefix).partition(" ")
     return prefix + typeset(number, symbol)
 

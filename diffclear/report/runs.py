@@ -19,7 +19,9 @@ from .quantities import typeset_unit
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset
 
-_MOST_PANELS, _MOST_LINES = 12, 64
+_MOST_PANELS = 12
+_MOST_LINES = 64
+_MOST_IN_A_LEGEND = 8
 
 
 def require_run(mechanism: object, run: object) -> None:
@@ -47,38 +49,51 @@ def run(mechanism: Mechanism, run: Run, keys: Sequence[str] | None = None) -> Fi
             journals' orbits.
     """
     require_run(mechanism, run)
-    catalogue, units, orbits = mechanism.outputs(), mechanism.sensor_units(), []
+    orbits = []
     if keys is None:
-        moving = [
-            f"joints.{name}.{motion.kind.position}"
-            for name, joint in mechanism.joints.items()
-            for motion in joint.motions()
-        ]
-        keys = [*(units or moving), *(f"{key}.normal_force" for key in mechanism.interfaces())]
-        keys = keys[:_MOST_PANELS]
-        for name, joint in mechanism.joints.items():
-            if joint.play() is not None and joint.motions()[0].components:
-                path = np.asarray(run[f"joints.{name}.eccentricity"])
-                orbits.append(OrbitPlot(name, path, float(joint.motions()[0].play or 0.0)))
-
-    def draw(key: str, axes: Axes) -> None:
-        if key in units:
-            values, unit, parts = run.sensors[key], units[key], ()
-        else:
-            name, index = find_output(key, catalogue)
-            values, (unit, parts) = run[key], catalogue[name]
-            parts = parts if index is None else ()
-        columns = np.reshape(values, (len(values), -1)).T
-        for part, series in zip(parts or [""], columns, strict=True):
-            axes.plot(*thinned(run.times, series), label=part, color=None if parts else BLUE)
-        axes.set(xlabel="time (s)", ylabel=typeset_unit(unit))
-        if parts:
-            axes.legend(loc="upper right")
-
-    panels = [Panel(key, partial(draw, key)) for key in _names(keys, "keys")]
+        keys = _default_keys(mechanism)
+        orbits = list(_orbits(mechanism, run))
+    panels = [Panel(key, partial(_draw_run, mechanism, run, key)) for key in _names(keys, "keys")]
     figure = grid(panels + orbit_panels(orbits), 2, 2.6)
     figure.suptitle("Simulated" if run.status.ok else f"FAILED: {run.status.message}", wrap=True)
     return figure
+
+
+def _default_keys(mechanism: Mechanism) -> list[str]:
+    """Choose the sensors or, without any, the joints' positions; and then the contact forces."""
+    keys = list(mechanism.sensors)
+    if not keys:
+        for name, joint in mechanism.joints.items():
+            keys += [f"joints.{name}.{motion.kind.position}" for motion in joint.motions()]
+    keys += [f"{key}.normal_force" for key in mechanism.interfaces()]
+    return keys[:_MOST_PANELS]
+
+
+def _orbits(mechanism: Mechanism, run: Run) -> Iterator[OrbitPlot]:
+    for name, joint in mechanism.joints.items():
+        if joint.play() is not None and joint.motions()[0].components:
+            path = np.asarray(run[f"joints.{name}.eccentricity"])
+            yield OrbitPlot(name, path, float(joint.motions()[0].play or 0.0))
+
+
+def _draw_run(mechanism: Mechanism, run: Run, key: str, axes: Axes) -> None:
+    """Plot a sensor or an output, with a line for each of its components."""
+    if key in mechanism.sensors:
+        values = run.sensors[key]
+        unit = mechanism.sensor_units()[key]
+        components = ()
+    else:
+        catalogue = mechanism.outputs()
+        name, index = find_output(key, catalogue)
+        values = run[key]
+        unit = catalogue[name].unit
+        components = catalogue[name].components if index is None else ()
+    columns = np.reshape(values, (len(values), -1)).T
+    for component, series in zip(components or [""], columns, strict=True):
+        axes.plot(*thinned(run.times, series), label=component, color=None if components else BLUE)
+    axes.set(xlabel="time (s)", ylabel=typeset_unit(unit))
+    if components:
+        axes.legend(loc="upper right")
 
 
 @styled
@@ -104,27 +119,36 @@ def sweep(table: "Dataset", names: Sequence[str] | None = None) -> Figure:
     longest = max(keys, key=lambda key: table[key].size)
     drawn = [key for key in keys if table[key].dims == ("sample",)]
     keys = drawn if longest in drawn else [longest]
-    panels, is_series = [], []
+    panels = []
+    is_series = []
     for name in _variables(table, names, max(_MOST_PANELS // len(keys), 2)):
-        if "time" in (variable := table[name]).dims:
+        variable = table[name]
+        if "time" in variable.dims:
             panels.append(Panel(name, partial(_draw_trajectories, variable)))
+            is_series.append(True)
         else:
-            panels += [Panel(name, partial(_draw_summary, variable, key)) for key in keys]
-        is_series += ["time" in variable.dims] * (len(panels) - len(is_series))
+            for key in keys:
+                panels.append(Panel(name, partial(_draw_summary, variable, key)))
+                is_series.append(False)
     figure = grid(panels, 3 if len(keys) % 3 == 0 else 2, 2.4)
-    # The two kinds of panel have lines of different meanings, and so a legend each.
-    series, summary = (figure.axes[is_series.index(k)] if k in is_series else None for k in (1, 0))
-    if series is not None and 1 < len(series.lines) <= 8:
-        figure.legend(
-            handles=series.lines, loc="outside lower center", ncols=2, title="against time"
-        )
-    if summary is not None and 1 < len(summary.lines) <= 8:
-        summary.legend(fontsize=7)
-    failed = int((~table["ok"]).sum())
-    figure.suptitle(
-        f"Simulated: {table['ok'].size} runs{f', of which {failed} FAILED' * (failed > 0)}"
-    )
+    _add_legends(figure, is_series)
+    title = f"Simulated: {table['ok'].size} runs"
+    if failed := int((~table["ok"]).sum()):
+        title += f", of which {failed} FAILED"
+    figure.suptitle(title)
     return figure
+
+
+def _add_legends(figure: Figure, is_series: list[bool]) -> None:
+    """Give each kind of panel a legend, since their lines have different meanings."""
+    if any(is_series):
+        lines = figure.axes[is_series.index(True)].lines
+        if 1 < len(lines) <= _MOST_IN_A_LEGEND:
+            figure.legend(handles=lines, loc="outside lower center", ncols=2, title="against time")
+    if not all(is_series):
+        summary = figure.axes[is_series.index(False)]
+        if 1 < len(summary.lines) <= _MOST_IN_A_LEGEND:
+            summary.legend(fontsize=7)
 
 
 def _variables(table: "Dataset", names: object, most: int) -> list[str]:
@@ -135,8 +159,9 @@ def _variables(table: "Dataset", names: object, most: int) -> list[str]:
         wanted = [n for n in wanted if not n.endswith(("rms_deviation", "poincare_time"))]
         return sorted(wanted or usable, key=lambda name: name.endswith(".deviation"))[:most]
     names = _names(names, "names")
-    for name in set(names) - set(usable):
-        raise InputError(f"the sweep has no variable {name!r}. {suggest(name, usable)}")
+    for name in names:
+        if name not in usable:
+            raise InputError(f"the sweep has no variable {name!r}. {suggest(name, usable)}")
     return names
 
 
@@ -158,22 +183,25 @@ def _lines(variable: "DataArray", along: str) -> Iterator[_Line]:
         yield _Line(line, color, ", ".join(fixed))
 
 
+def _unit_label(variable: "DataArray") -> str:
+    return "" if variable.units == "1" else typeset_unit(variable.units)
+
+
 def _draw_trajectories(variable: "DataArray", axes: Axes) -> None:
-    for values, color, name in reversed([*_lines(variable, "time")]):
+    for values, color, name in reversed(list(_lines(variable, "time"))):
         axes.plot(*thinned(values["time"], values), lw=0.6, color=color, label=name)
-    axes.set(
-        xlabel="time (s)", ylabel="" if variable.units == "1" else typeset_unit(variable.units)
-    )
+    axes.set(xlabel="time (s)", ylabel=_unit_label(variable))
 
 
 def _draw_summary(variable: "DataArray", key: str, axes: Axes) -> None:
-    (along,), swept = variable[key].dims, variable[key]
+    swept = variable[key]
+    (along,) = swept.dims
     if "cycle" in variable.dims:
         places = swept.broadcast_like(variable).transpose(*variable.dims)
         axes.plot(places.values.ravel(), variable.values.ravel(), ".", ms=2, color=BLUE)
     else:
         for values, color, name in _lines(variable, str(along)):
             axes.plot(swept, values, ".-" if along == key else ".", ms=4, color=color, label=name)
-    axes.set_ylabel("" if variable.units == "1" else typeset_unit(variable.units))
+    axes.set_ylabel(_unit_label(variable))
     axes.set_xlabel(label(key, swept.units))
     axes.locator_params("x", nbins=5)

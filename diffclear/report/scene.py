@@ -25,7 +25,9 @@ LocalPoint: TypeAlias = Vec | Sequence[Real] | None
 """A point in a body's frame. None is its origin."""
 
 _CORNER = np.array([[0.866, -0.5, 0.0], [0.211, 0.366, 0.906]])
-_CIRCLE = np.stack([f(np.linspace(0, 2 * np.pi, 49)) for f in (np.cos, np.sin)], axis=1)
+"""The picture's two axes in the world's, for a view that is turned by 30° and tilted by 25°."""
+_ANGLES = np.linspace(0, 2 * np.pi, 49)
+_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 class Stroke(NamedTuple):
@@ -54,7 +56,8 @@ def as_array(entries: Iterable[Real]) -> np.ndarray:
 
 @jax.jit(static_argnames="rigid")
 def _initial_pose(mechanism: Mechanism, start: Real, rigid: bool) -> dict[str, Array]:
-    system, wanted = System(mechanism, rigid=rigid), (".position", ".rotation", ".shape")
+    system = System(mechanism, rigid=rigid)
+    wanted = (".position", ".rotation", ".shape")
     keys = [
         key for key in mechanism.outputs() if key.startswith("bodies.") and key.endswith(wanted)
     ]
@@ -69,7 +72,8 @@ class Scene:
     """
 
     def __init__(self, mechanism: Mechanism, read: Callable[[str], np.ndarray]) -> None:
-        self.mechanism, self.read = mechanism, read
+        self.mechanism = mechanism
+        self.read = read
         self.view = np.eye(2, 3) if mechanism.planar else _CORNER
         self._frames = len(read(f"bodies.{next(iter(mechanism.bodies))}.position"))
         links = np.concatenate([stroke.points for stroke in self.links()], axis=1)
@@ -88,7 +92,9 @@ class Scene:
             return np.broadcast_to(local @ self.view.T, (self._frames, len(local), 2))
         if (beam := self.mechanism.bodies[body].beam) is not None:
             return self._on_beam(body, local, beam) @ self.view.T
-        local -= as_array(self.mechanism.bodies[body].centre())
+        local -= as_array(
+            self.mechanism.bodies[body].centre()
+        )  # A body's position is its centre's.
         turned = np.einsum("fij,pj->fpi", self.read(f"bodies.{body}.rotation"), local)
         return (self.read(f"bodies.{body}.position")[:, None] + turned) @ self.view.T
 
@@ -97,10 +103,13 @@ class Scene:
 
     def _on_beam(self, body: str, local: np.ndarray, beam: Beam) -> np.ndarray:
         """Follow the beam's centre line, and from there the axes of its root."""
-        axis, length = as_array(beam.along()), beam.length
-        shape, along = self._shape(body), np.clip(local @ axis, 0, length)
+        axis = as_array(beam.along())
+        length = beam.length
+        shape = self._shape(body)
+        along = np.clip(local @ axis, 0, length)
         cells = np.linalg.norm(np.diff(shape[0], axis=0), axis=1)
         nodes = np.r_[0, np.cumsum(cells)] * length / cells.sum()
+        # Interpolating each node's unit vector gives that node's weight in every point.
         weights = np.array([np.interp(along, nodes, unit) for unit in np.eye(len(nodes))])
         aside = local - np.outer(along, axis)
         turned = np.einsum("fij,pj->fpi", self.read(f"bodies.{body}.rotation"), aside)
@@ -118,7 +127,8 @@ class Scene:
         return self._part_place(self.mechanism.sensors[name])
 
     def _part_place(self, part: object) -> Points | None:
-        mechanism, output = self.mechanism, getattr(part, "measures", "")
+        mechanism = self.mechanism
+        output = getattr(part, "measures", "")
         if (body := getattr(part, "body", None)) in mechanism.bodies:
             at = getattr(part, "at", None)
             # A gyro reads the same all over a rigid body. Other sensors default to its origin.
@@ -132,56 +142,72 @@ class Scene:
             if output.startswith(f"bodies.{name}."):
                 return self.place(name, body.centre())
         for group, members in (("contacts", mechanism.contacts), ("forces", mechanism.forces)):
-            for name in (name for name in members if output.startswith(f"{group}.{name}.")):
-                return self._part_place(members[name])
+            for name, member in members.items():
+                if output.startswith(f"{group}.{name}."):
+                    return self._part_place(member)
         return None
 
     def links(self) -> Iterator[Stroke]:
         """Yield each body as spokes from its centre of mass, and each joint as a pin."""
+        for name in self.mechanism.bodies:
+            yield from self._body_strokes(name)
+        yield from self._joint_strokes()
+
+    def _attachments(self, body: str) -> list[LocalPoint]:
+        """List the points of a body at which joints, contacts, forces and sensors act."""
         mechanism = self.mechanism
-        parts = (*mechanism.contacts.values(), *mechanism.forces.values())
-        mounts = [
-            (getattr(part, "body", ""), getattr(part, "at", None))
-            for part in (*parts, *mechanism.sensors.values())
-        ]
-        for name, body in mechanism.bodies.items():
-            ends = [j.parent_at for j in mechanism.joints.values() if j.parent == name]
-            ends += [j.child_at for j in mechanism.joints.values() if j.child == name]
-            ends += [at for owner, at in mounts if owner == name and at]
-            if body.beam is None:
-                spokes = [point for end in ends for point in (body.center_of_mass, end)]
-                yield Stroke(self.place(name, *spokes), BLUE, width=3)
-            else:
-                yield Stroke(self._shape(name) @ self.view.T, BLUE, width=3)
-                for axis, end in ((body.beam.along(), end) for end in ends):
-                    foot = axis * np.clip(vector(end) @ axis, 0, body.beam.length)
-                    yield Stroke(self.place(name, foot, end), BLUE, width=3)
-            if body.mass > 0:
-                yield Stroke(self.place(name, body.centre()), BLUE, name, marker="s", size=7)
-        for name, joint in mechanism.joints.items():
+        joints = mechanism.joints.values()
+        points: list[LocalPoint] = [joint.parent_at for joint in joints if joint.parent == body]
+        points += [joint.child_at for joint in joints if joint.child == body]
+        for group in (mechanism.contacts, mechanism.forces, mechanism.sensors):
+            for part in group.values():
+                at = getattr(part, "at", None)
+                if getattr(part, "body", "") == body and at:
+                    points.append(at)
+        return points
+
+    def _body_strokes(self, name: str) -> Iterator[Stroke]:
+        body = self.mechanism.bodies[name]
+        ends = self._attachments(name)
+        if body.beam is None:
+            spokes = [point for end in ends for point in (body.center_of_mass, end)]
+            yield Stroke(self.place(name, *spokes), BLUE, width=3)
+        else:
+            # A beam is its centre line, with a stub to each point that lies off that.
+            yield Stroke(self._shape(name) @ self.view.T, BLUE, width=3)
+            axis = body.beam.along()
+            for end in ends:
+                foot = axis * np.clip(vector(end) @ axis, 0, body.beam.length)
+                yield Stroke(self.place(name, foot, end), BLUE, width=3)
+        if body.mass > 0:
+            yield Stroke(self.place(name, body.centre()), BLUE, name, marker="s", size=7)
+
+    def _joint_strokes(self) -> Iterator[Stroke]:
+        for name, joint in self.mechanism.joints.items():
             if not joint.holds_body:
                 continue
-            ends = self.place(joint.parent, joint.parent_at), self.joint_place(name)
-            yield Stroke(np.concatenate(ends, axis=1), GREY, dashes=":")
+            on_parent = self.place(joint.parent, joint.parent_at)
+            on_child = self.joint_place(name)
+            yield Stroke(np.concatenate([on_parent, on_child], axis=1), GREY, dashes=":")
             if joint.parent == GROUND:
                 marker = {"torque": "^", "force": "_"}.get(joint.effort, "+")
-                yield Stroke(ends[0], GREY, width=3, marker=marker, size=13)
+                yield Stroke(on_parent, GREY, width=3, marker=marker, size=13)
             if joint.motions():
-                yield Stroke(ends[1], "black", name, marker="o", fill="white")
+                yield Stroke(on_child, "black", name, marker="o", fill="white")
 
     def surfaces(self) -> Iterator[Stroke]:
         """Yield the outline and the plane of each contact, and the line of each spring."""
         for name, contact in self.mechanism.contacts.items():
-            centre, normal = as_array(vector(contact.at)), as_array(direction(contact.normal))
-            rim = [contact.reach(Vec((*map(float, ray), 0.0)), IDENTITY) for ray in _CIRCLE]
-            yield Stroke(self.place(contact.body, *([*centre + as_array(r)] for r in rim)), RED)
-            along = (
-                np.cross(normal, [0, 0, 1])
-                if self.mechanism.planar
-                else as_array(plane_axes(contact.normal)[0])
-            )
+            centre = as_array(vector(contact.at))
+            reaches = [contact.reach(Vec((*map(float, ray), 0.0)), IDENTITY) for ray in _CIRCLE]
+            rim = [list(centre + as_array(reach)) for reach in reaches]
+            yield Stroke(self.place(contact.body, *rim), RED)
+            if self.mechanism.planar:
+                along = np.cross(as_array(direction(contact.normal)), [0, 0, 1])
+            else:
+                along = as_array(plane_axes(contact.normal)[0])
             middle = as_array(vector(contact.plane_at))
-            ends = ([*middle + side * self.size * along] for side in (-1, 1))
+            ends = [list(middle + side * self.size * along) for side in (-1, 1)]
             yield Stroke(self.place(contact.plane_body, *ends), GREY, name, width=2)
         for link in self.mechanism.forces.values():
             if isinstance(link, AbstractLink):

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 def describe_design(request: Request) -> str:
     """Write what `diffclear check` prints of a sweep."""
-    design, job, rows = request.design, request.job, []
+    design = request.design
+    job = request.job
+    rows = []
     for key, (axis, values) in design.coordinates.items():
         ends = f"{values.min():.4g} to {amount(values.max(), job.unit(key))}"
         rows.append((key, counted(len(values), "sample" if axis == "sample" else "value"), ends))
@@ -35,19 +37,23 @@ def describe_design(request: Request) -> str:
 
 def describe_sweep(table: "xarray.Dataset") -> str:
     """Give the range of each summary over the runs, and why any of them failed."""
-    rows, axes = [], table["ok"].dims
+    rows = []
+    axes = table["ok"].dims
     for name, variable in table.data_vars.items():
         if variable.dims == axes and "units" in variable.attrs and variable.notnull().any():
             unit = "" if variable.units == "1" else variable.units
-            low, high = float(variable.min()), float(variable.max())
+            low = float(variable.min())
+            high = float(variable.max())
             rows.append((str(name), f"{low:.4g} to {amount(high, unit)}"))
+    lines = list(table_lines("Over all runs", rows))
     failed = np.flatnonzero(~table["ok"].values)
-    lines = [*table_lines("Over all runs", rows), f"{counted(table['ok'].size, 'run')}."]
     if len(failed):
         first = table["status"][np.unravel_index(failed[0], table["ok"].shape)]
         place = ", ".join(f"{key} = {float(value):.6g}" for key, value in first.coords.items())
-        lines[-1] = f"{len(failed)} of {table['ok'].size} runs FAILED; see `ok` and `status`."
+        lines.append(f"{len(failed)} of {table['ok'].size} runs FAILED; see `ok` and `status`.")
         lines.append(f"  At {place}: {first.item()}")
+    else:
+        lines.append(f"{counted(table['ok'].size, 'run')}.")
     return "\n".join(lines)
 
 

@@ -9,7 +9,7 @@ from .._units import Units, display_unit
 from ..identification.result import Estimate, FitResult, Plan
 from ..inference.comparison import Ranked
 from .answer import chance_text, parameter_unit, play_text, sensor_unit, status_text
-from .figures import by_joint, figure_notes
+from .figures import Cell, by_joint, figure_notes
 from .quantities import amount, counted, estimate_text, span
 
 _MOST_CORRELATIONS = 8
@@ -42,8 +42,8 @@ def abridged(keys: Sequence[str]) -> str:
     """Join the keys in a row, giving those that differ only in their part's name as one pattern."""
     groups = dict[str, list[str]]()
     for key in keys:
-        group, _, *fields = (*key.split("."), "")
-        groups.setdefault(".".join([group, "*", *fields[:-1]]), []).append(key)
+        group, *names = key.split(".")
+        groups.setdefault(".".join([group, "*", *names[1:]]), []).append(key)
     return ", ".join(alike[0] if len(alike) == 1 else pattern for pattern, alike in groups.items())
 
 
@@ -56,52 +56,62 @@ def loosest_text(result: FitResult) -> list[str]:
     sentences = []
     for unit in dict.fromkeys(result.parameters[name].unit for name in result.loosest):
         names = [name for name in result.loosest if result.parameters[name].unit == unit]
-        ranking = ", ".join(
-            f"{name.split('.')[1]} "
-            + play_text(result, name)
-            + " (not usable)" * (not result.parameters[name].usable)
-            for name in sorted(names, key=lambda name: -result.parameters[name].value)
-        )
+        by_size = sorted(names, key=lambda name: -result.parameters[name].value)
+        ranking = ", ".join(_ranked_play(result, name) for name in by_size)
         chance = chance_text(result.loosest[names[0]])
         first = f"The loosest joint is {names[0].split('.')[1]}, with a probability of {chance}."
         sentences.append(f"{first} In order: {ranking}.")
     return sentences
 
 
+def _ranked_play(result: FitResult, name: str) -> str:
+    text = f"{name.split('.')[1]} {play_text(result, name)}"
+    return text if result.parameters[name].usable else f"{text} (not usable)"
+
+
 def allowed_text(result: FitResult) -> list[tuple[str, str]]:
     """List what was allowed for the uncertain values. Like keys and tolerances share a row."""
     groups = dict[tuple[str, str], list[str]]()
-    for key, (_, si_unit, _, (lower, upper)) in result.uncertain.items():
-        unit, size = result.units.get(key, (si_unit, 1.0))
-        lower, upper = lower / size, upper / size
-        body = ".".join(key.split(".")[:2])
-        if {
-            f"{body}.mass",
-            f"{body}.inertia.xy",
-            f"{body}.center_of_mass.z",
-        } <= result.uncertain.keys():
-            if not key.endswith(".mass"):
-                continue
-            key, tolerance = body, whole_body_text(math.expm1((upper - lower) / (upper + lower)))
-        elif lower * upper <= 0:
-            tolerance = f"{round(lower, 11) + 0:.2g} to {upper:.2g} {unit}".strip()
-        elif key.endswith((".phase", ".initial.angle")):  # A share of an angle would mean nothing.
-            tolerance = f"within {(upper - lower) / 2:.2g} {unit}"
-        elif (ratio := max(upper / lower, lower / upper)) > 3.5:
-            tolerance = f"within a factor of {ratio**0.5:.2g}"
-        elif ratio > 1.6:
-            tolerance = f"{lower:.2g} to {upper:.2g} {unit}".strip()
-        else:
-            tolerance = f"within {100 * abs((upper - lower) / (upper + lower)):.2g} %"
+    for key, tolerance in _tolerances(result):
         group, _, *fields = key.split(".")
         pattern = ".".join([group, "*", *("*" if field.isdecimal() else field for field in fields)])
         groups.setdefault((pattern, tolerance), []).append(key)
     rows = []
-    for (pattern, text), keys in groups.items():
-        is_shared = sum(other == pattern for other, _ in groups) > 1
-        is_short = len(keys) == 1 or (is_shared and len(keys) <= 3)
-        rows += [(name, text) for name in (keys if is_short else [pattern])]
+    for (pattern, tolerance), keys in groups.items():
+        # A pattern that stands in several rows does not say which keys each has.
+        is_ambiguous = sum(other == pattern for other, _ in groups) > 1
+        if len(keys) == 1 or (is_ambiguous and len(keys) <= 3):
+            rows += [(key, tolerance) for key in keys]
+        else:
+            rows.append((pattern, tolerance))
     return rows
+
+
+def _tolerances(result: FitResult) -> Iterator[tuple[str, str]]:
+    """Yield each uncertain key with its range in words. A whole body's inertia counts as one."""
+    for key, allowance in result.uncertain.items():
+        unit, size = result.units.get(key, (allowance.unit, 1.0))
+        lower, upper = (end / size for end in allowance.allowed)
+        body = ".".join(key.split(".")[:2])
+        signs_of_a_whole = {f"{body}.mass", f"{body}.inertia.xy", f"{body}.center_of_mass.z"}
+        if not signs_of_a_whole <= result.uncertain.keys():
+            yield key, _range_text(key, lower, upper, unit)
+        elif key.endswith(".mass"):
+            yield body, whole_body_text(math.expm1((upper - lower) / (upper + lower)))
+
+
+def _range_text(key: str, lower: float, upper: float, unit: str) -> str:
+    """Write a range as a share if it is narrow, as a factor if wide, and else by its ends."""
+    if lower * upper <= 0:
+        return f"{round(lower, 11) + 0:.2g} to {upper:.2g} {unit}".strip()
+    if key.endswith((".phase", ".initial.angle")):  # A share of an angle would mean nothing.
+        return f"within {(upper - lower) / 2:.2g} {unit}"
+    ratio = max(upper / lower, lower / upper)
+    if ratio > 3.5:
+        return f"within a factor of {ratio**0.5:.2g}"
+    if ratio > 1.6:
+        return f"{lower:.2g} to {upper:.2g} {unit}".strip()
+    return f"within {100 * abs((upper - lower) / (upper + lower)):.2g} %"
 
 
 def estimate_lines(title: str, result: FitResult | Plan, units: Units) -> Iterator[str]:
@@ -135,7 +145,8 @@ def warning_lines(result: FitResult | Plan) -> list[str]:
 
 def profile_text(result: FitResult, name: str) -> str:
     """Write the interval from a parameter's profile likelihood, without its unit's symbol."""
-    (low, high), unit = result.profiles[name].interval, parameter_unit(result, name)
+    low, high = result.profiles[name].interval
+    unit = parameter_unit(result, name)
     if low is None or high is None:
         return span((low, high), unit)
     return estimate_text(result.parameters[name]._replace(interval=(low, high)), unit)[1]
@@ -179,49 +190,50 @@ def _figure_rows(result: FitResult) -> Iterator[Sequence[str]]:
         yield "", *(heading.lower() for heading in headings)
     for joint, cells in rows.items():
         yield joint, *(cell.value if cell and cell.usable else "" for cell in cells)
-        yield "", *("" if not c else f"({c.interval})" if c.usable else "NOT USABLE" for c in cells)
+        yield "", *map(_interval_cell, cells)
+
+
+def _interval_cell(cell: Cell | None) -> str:
+    if cell is None:
+        return ""
+    return f"({cell.interval})" if cell.usable else "NOT USABLE"
+
+
+def _profile_rows(result: FitResult) -> Iterator[Sequence[str]]:
+    for name in result.profiles:
+        yield name, profile_text(result, name), parameter_unit(result, name).symbol
+
+
+def _residual_rows(result: FitResult) -> Iterator[Sequence[str]]:
+    if result.sensors:
+        yield "", "rms", "noise", "believed up to"
+    for name, fit in result.sensors.items():
+        unit = sensor_unit(result, name, fit.unit)
+        yield name, amount(fit.rms, unit, 3), amount(fit.noise, unit, 3), band_text(result, name)
+
+
+def _held_out_rows(result: FitResult) -> Iterator[Sequence[str]]:
+    for recording, validation in result.validation.items():
+        for name, fit in validation.sensors.items():
+            rms = amount(fit.rms, sensor_unit(result, name, fit.unit), 3)
+            yield recording, name, rms, f"over {validation.coverage:.0%} of it"
 
 
 def describe_fit(result: FitResult) -> str:
     """Write what `diffclear fit` prints."""
     lines = list(estimate_lines("Estimates", result, result.units))
-    lines += table_lines(
-        "95 % intervals from the profile likelihood",
-        ((n, profile_text(result, n), parameter_unit(result, n).symbol) for n in result.profiles),
-    )
+    lines += table_lines("95 % intervals from the profile likelihood", _profile_rows(result))
     lines += table_lines(f"Posterior, from {sampling_text(result)}", posterior_rows(result))
     lines += [f"{sentence}\n" for sentence in loosest_text(result)]
     lines += table_lines("The reducers, as a catalogue would state them", _figure_rows(result))
-    lines += [*figure_notes(result), ""] if result.figures else []
+    if result.figures:
+        lines += [*figure_notes(result), ""]
     lines += table_lines(
         "How the rig differs from the model", ([finding] for finding in result.findings)
     )
     lines += table_lines("Allowed for, as known only roughly", allowed_text(result))
-    sensors = [
-        (
-            name,
-            amount(fit.rms, sensor_unit(result, name, fit.unit), 3),
-            amount(fit.noise, sensor_unit(result, name, fit.unit), 3),
-            band_text(result, name),
-        )
-        for name, fit in result.sensors.items()
-    ]
-    lines += table_lines(
-        "Residuals", [("", "rms", "noise", "believed up to"), *sensors] if sensors else []
-    )
-    lines += table_lines(
-        "Residuals of held-out recordings",
-        (
-            (
-                recording,
-                name,
-                amount(fit.rms, sensor_unit(result, name, fit.unit), 3),
-                f"over {validation.coverage:.0%} of it",
-            )
-            for recording, validation in result.validation.items()
-            for name, fit in validation.sensors.items()
-        ),
-    )
+    lines += table_lines("Residuals", _residual_rows(result))
+    lines += table_lines("Residuals of held-out recordings", _held_out_rows(result))
     if result.estimator == "SyntheticLikelihood":
         lines.append("The estimates come from the statistics of many runs.")
     elif windows := result.windows:
@@ -229,28 +241,27 @@ def describe_fit(result: FitResult) -> str:
             f"Windows of up to {windows.length:.3g} s: {windows.locked} locked on, covering "
             f"{windows.coverage:.0%} of the data, and {windows.set_aside} set aside."
         )
-    lines += [
-        f"Note: {n}: {note}"
-        for n, curves in result.curves.items()
-        for note in curves.recording.notes
-    ]
+    for name, curves in result.curves.items():
+        lines += [f"Note: {name}: {note}" for note in curves.recording.notes]
     lines += warning_lines(result)
-    lines.append(f"Status: {'ok' if result.status == 'ok' else f'DOUBTFUL. {status_text(result)}'}")
-    return "\n".join(lines)
+    status = "ok" if result.status == "ok" else f"DOUBTFUL. {status_text(result)}"
+    return "\n".join([*lines, f"Status: {status}"])
 
 
 def describe_comparison(ranking: Sequence[Ranked]) -> str:
     """Write what `diffclear compare` prints."""
     rows = [("", "candidate", "held-out error", "followed", "unknowns", "status")]
     for place, (name, error, coverage, result, failure) in enumerate(ranking, 1):
-        size, status = ("", f"FAILED: {failure}")
-        if result is not None:
+        if result is None:
+            size = ""
+            status = f"FAILED: {failure}"
+        else:
+            size = str(len(result.parameters))
             codes = ", ".join(dict.fromkeys(warning.code for warning in result.warnings))
-            size, status = str(len(result.parameters)), result.status + f" ({codes})" * bool(codes)
+            status = f"{result.status} ({codes})" if codes else result.status
         rows.append((str(place), name, f"{error:.2%}", f"{coverage:.0%}", size, status))
-    lines = list(
-        table_lines("Ranked by RMS error on held-out data, over the signals' spread", rows)
-    )
+    title = "Ranked by RMS error on held-out data, over the signals' spread"
+    lines = list(table_lines(title, rows))
     if ranking[1].error < 1.1 * ranking[0].error < math.inf:
         lines.append("The first two are within 10 %, which is weak evidence: prefer the simpler.")
     return "\n".join(lines).rstrip()

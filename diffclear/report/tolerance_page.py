@@ -41,7 +41,7 @@ def content(study: ToleranceStudy) -> dict[str, object]:
         "case": case_text(study),
         "answer": yield_sentence(study),
         "cause": cause_sentence(study),
-        "within": study.within and share_text(study.within),
+        "within": None if study.within is None else share_text(study.within),
         "headings": spread_headings(study),
         "spreads": {name: spread_cells(study, r) for name, r in study.responses.items()},
         "sections": [_section(study, name) for name in study.main],
@@ -57,15 +57,18 @@ def _section(study: ToleranceStudy, name: str) -> Section:
         " to ".join(value_text(response, end) for end in pair) if pair else "too few runs"
         for pair in ends
     ]
-    within = response.within and share_text(response.within)
+    within = None if response.within is None else share_text(response.within)
     plots = pictures(response_panels(response), 3.0, 2.1) if response.varies else []
     return Section(name, response, stated_limit(response), within, ["", *intervals, ""], plots)
 
 
 def _draws(study: ToleranceStudy) -> Iterator[tuple[str, list[str], str]]:
     """Yield each parameter's key, its mean, deviation and extreme draws, and its unit."""
-    for key, (values, _, (symbol, size), quantiles) in study.parameters.items():
-        values, population = values / size, (values if quantiles is None else quantiles) / size
+    for key, parameter in study.parameters.items():
+        symbol, size = parameter.shown
+        values = parameter.values / size
+        # The mean and the deviation are the distribution's own, if the sweep recorded that.
+        population = values if parameter.quantiles is None else parameter.quantiles / size
         place = last_place(float(np.std(population)) / 3, float(np.abs(values).max()))
         figures = population.mean(), population.std(), values.min(), values.max()
         yield key, [rounded(float(figure), place) for figure in figures], symbol

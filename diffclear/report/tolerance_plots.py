@@ -38,9 +38,10 @@ def _span(response: Response) -> tuple[float, float]:
     """Return the range of the response's axis. It takes in any limit that is not far away."""
     values = response.values[np.isfinite(response.values)]
     low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
-    width = high - low if response.varies else 0.1 * abs(high) or 1.0
+    width = high - low if response.varies else (0.1 * abs(high) or 1.0)
     near = [end for end in _limits(response) if low - 2 * width < end < high + 2 * width]
-    low, high = min([low, *near]), max([high, *near])
+    low = min([low, *near])
+    high = max([high, *near])
     margin = 0.05 * max(high - low, width)
     return (low - margin) / response.shown.size, (high + margin) / response.shown.size
 
@@ -51,7 +52,9 @@ def _limits(response: Response) -> list[float]:
 
 
 def _draw_histogram(response: Response, axes: Axes) -> None:
-    finite, size, span = np.isfinite(response.values), response.shown.size, _span(response)
+    finite = np.isfinite(response.values)
+    size = response.shown.size
+    span = _span(response)
     parts = [response.values[finite & side] / size for side in (response.passes, ~response.passes)]
     bins = int(np.clip(1.5 * math.sqrt(finite.sum()), 8, 40))
     axes.hist(parts, bins, range=span, stacked=True, color=[BLUE, RED], rwidth=0.92)
@@ -64,11 +67,15 @@ def _draw_histogram(response: Response, axes: Axes) -> None:
 
 
 def _draw_scatter(response: Response, key: str, axes: Axes) -> None:
-    parameter, size = response.parameters[key], response.shown.size
-    x, y = parameter.values / parameter.shown.size, response.values / size
-    finite, first = np.isfinite(y), np.arange(len(y)) < _MOST_DOTS
+    parameter = response.parameters[key]
+    size = response.shown.size
+    x = parameter.values / parameter.shown.size
+    y = response.values / size
+    finite = np.isfinite(y)
+    first = np.arange(len(y)) < _MOST_DOTS
     for side, color, marker in ((response.passes, BLUE, "."), (~response.passes, RED, "x")):
-        rows, many = finite & side & first, len(y) > 300
+        rows = finite & side & first
+        many = len(y) > 300
         axes.plot(x[rows], y[rows], marker, color=color, ms=2.5 if many else 5, rasterized=many)
     # Builds that failed or never settled have no value, and are marked along the top.
     lost = x[~finite & first]
@@ -99,7 +106,8 @@ def tolerance_study(study: ToleranceStudy) -> Figure:
     outside a limit are red, and those with no value are grey marks along the top.
     """
     require_type(study, ToleranceStudy, "study", "what diffclear.tolerance_study returns")
-    columns, rows = 1 + min(len(study.parameters), MOST_PARAMETERS), max(len(study.main), 1)
+    columns = 1 + min(len(study.parameters), MOST_PARAMETERS)
+    rows = max(len(study.main), 1)
     figure = Figure((2.9 * columns, 0.3 + 2.5 * rows), layout="constrained")
     for name, row in zip(study.main, figure.subfigures(rows, squeeze=False)[:, 0], strict=False):
         row.suptitle(name, x=0.005, ha="left", weight="bold", fontsize=10)
@@ -107,7 +115,10 @@ def tolerance_study(study: ToleranceStudy) -> Figure:
         for axes, panel in zip(row.subplots(1, columns), panels, strict=True):
             panel.draw(axes)
             axes.set_title(panel.title, fontsize=8 if len(panel.title) < 38 else 6)
-    failed = f", of which {len(study.failures):,} FAILED" * bool(study.failures)
-    case = f", with {case_text(study)}" * bool(study.case)
-    figure.suptitle(f"Simulated: {study.builds:,} builds{failed}{case}")
+    title = f"Simulated: {study.builds:,} builds"
+    if study.failures:
+        title += f", of which {len(study.failures):,} FAILED"
+    if study.case:
+        title += f", with {case_text(study)}"
+    figure.suptitle(title)
     return figure

@@ -63,9 +63,11 @@ def value_text(response: Response, value: float) -> str:
     """Write one value of a response, to the digits that its median's interval supports."""
     if not math.isfinite(value):
         return "never" if value > 0 else "none"
-    size, finite = response.shown.size, response.values[np.isfinite(response.values)]
+    size = response.shown.size
+    finite = response.values[np.isfinite(response.values)]
     if not response.varies:
         return significant(value / size)
+    # A median's 95 % margin is about twice the interquartile range over the root of the count.
     spread = float(np.ptp(np.quantile(finite, [0.25, 0.75]))) or float(np.ptp(finite))
     place = last_place(2 * spread / math.sqrt(len(finite)) / size, value / size)
     return rounded(value / size, place)
@@ -91,19 +93,26 @@ def yield_sentence(study: ToleranceStudy) -> str:
             f"keep within {limits}: {share} (95 % interval {interval})."
         )
     name, response = _leading(study)
-    cells, symbol = spread_cells(study, response), response.shown.symbol
+    cells = spread_cells(study, response)
+    symbol = response.shown.symbol
     if np.isnan(response.values).all():
         return f"None of {counted(study.builds, 'simulated build')} could be run."
     levels = [0, *shown_percentiles(study), 100]
-    share, (low, high) = ("90 %", (5, 95)) if 5 in levels else ("all", (0, 100))
-    span = f"{cells[levels.index(low)]} and {cells[levels.index(high)]} {symbol}".strip()
+    if 5 in levels:
+        share = "90 %"
+        ends = cells[levels.index(5)], cells[levels.index(95)]
+    else:
+        share = "all"
+        ends = cells[0], cells[-1]
+    span = f"{' and '.join(ends)} {symbol}".strip()
     return f"In {share} of {counted(study.builds, 'simulated build')}, {name} is between {span}."
 
 
 def cause_sentence(study: ToleranceStudy) -> str:
     """Say which parameter matters most to the limit that is broken most often."""
     name, response = _leading(study)
-    drivers, ranked = response.drivers, response.sensitivities
+    drivers = response.drivers
+    ranked = response.sensitivities
     if not ranked:
         return ""
     if not drivers:
@@ -120,9 +129,8 @@ def cause_sentence(study: ToleranceStudy) -> str:
 def _leading(study: ToleranceStudy) -> tuple[str, Response]:
     """Return the response that the fewest builds pass or, without limits, the first."""
     limited = [name for name, response in study.responses.items() if response.limit]
-    name = min(
-        limited or study.main[:1] or study.responses, key=lambda n: study.responses[n].passes.sum()
-    )
+    candidates = limited or study.main[:1] or study.responses
+    name = min(candidates, key=lambda name: study.responses[name].passes.sum())
     return name, study.responses[name]
 
 
@@ -162,7 +170,10 @@ def index_text(sensitivity: Sensitivity) -> tuple[str, str]:
 def _ranking_rows(name: str, response: Response) -> Iterator[tuple[str, str, str, str]]:
     if response.sensitivities and not response.drivers:
         yield name, "no steady effect", "", ""
-    ranked = list(response.sensitivities.items())[: _MOST_RANKED * bool(response.drivers)]
-    for place, (key, sensitivity) in enumerate(ranked):
-        if not place or sensitivity.total >= _LEAST_SHARE:
-            yield ("" if place else name), key, *index_text(sensitivity)
+    if not response.drivers:
+        return
+    (key, sensitivity), *others = list(response.sensitivities.items())[:_MOST_RANKED]
+    yield name, key, *index_text(sensitivity)
+    for key, sensitivity in others:
+        if sensitivity.total >= _LEAST_SHARE:
+            yield "", key, *index_text(sensitivity)

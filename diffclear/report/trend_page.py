@@ -52,10 +52,12 @@ def _section(trend: Trend, key: str) -> Section:
     tone = "plain"
     if forecast is not None:
         sentences.insert(0, trend_text.verdict_sentence(trend, key))
-        sentences += filter(None, [trend_text.date_sentence(forecast)])
+        if date := trend_text.date_sentence(forecast):
+            sentences.append(date)
         tone = {"within": "ok", "undecided": "note", "beyond": "doubtful"}[forecast.verdict]
-    has_points = any(r.reading.parameters[key].usable for r in trend_text.records_of(trend, key))
-    plots = pictures([Panel("", partial(_draw, trend, key))] * has_points, 7.5, 3.0)
+    plots = []
+    if trend_text.usable_records(trend, key):
+        plots = pictures([Panel("", partial(_draw, trend, key))], 7.5, 3.0)
     law = _LAWS.get(forecast.law if forecast else "", "")
     return Section(key, forecast, tone, sentences, law, list(trend_text.rows(trend, key)), plots)
 
@@ -67,7 +69,7 @@ def _days(date: datetime.date) -> float:
 def _draw(trend: Trend, key: str, axes: Axes) -> None:
     """Plot the records against their dates, with the curve, the limit and the date of that."""
     symbol, size = trend_text.unit_of(trend, key)
-    records = [r for r in trend_text.records_of(trend, key) if r.reading.parameters[key].usable]
+    records = trend_text.usable_records(trend, key)
     days = np.array([_days(record.date) for record in records])
     estimates = [record.reading.parameters[key] for record in records]
     values = np.array([estimate.value for estimate in estimates])
@@ -77,8 +79,11 @@ def _draw(trend: Trend, key: str, axes: Axes) -> None:
 
     forecast = trend.limits.get(key)
     span = max(np.ptp(days), 1.0)
-    dates = [forecast.date, *forecast.interval] if forecast and forecast.date else []
-    farthest = max([days[-1] + span / 2, *(_days(date) + span / 10 for date in dates if date)])
+    # The plot goes on past the last record, and past the limit's dates unless they are far off.
+    farthest = days[-1] + span / 2
+    if forecast is not None and forecast.date is not None:
+        for date in filter(None, (forecast.date, *forecast.interval)):
+            farthest = max(farthest, _days(date) + span / 10)
     last = min(farthest, days[-1] + _AHEAD * span)
     if (curve := trend.curves.get(key)) is not None:
         shown = np.linspace(days[0], last, 120)

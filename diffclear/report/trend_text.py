@@ -22,6 +22,10 @@ def records_of(trend: Trend, key: str) -> list[Record]:
     return [record for record in trend.records if key in record.reading.parameters]
 
 
+def usable_records(trend: Trend, key: str) -> list[Record]:
+    return [record for record in records_of(trend, key) if record.reading.parameters[key].usable]
+
+
 def unit_of(trend: Trend, key: str) -> Unit:
     estimates = [record.reading.parameters[key] for record in records_of(trend, key)]
     if not estimates:
@@ -35,11 +39,13 @@ def verdict_sentence(trend: Trend, key: str) -> str:
     unit = unit_of(trend, key)
     limit = f"its {'' if forecast.is_upper else 'lower '}limit of {amount(forecast.limit, unit)}"
     records = records_of(trend, key)
-    if not records or not (latest := records[-1].reading.parameters[key]).usable:
+    latest = records[-1].reading.parameters[key] if records else None
+    if latest is None or not latest.usable:
         return f"Undecided: the latest record gives no usable value to compare with {limit}."
     value, interval = estimate_text(latest, unit)
     found = f"On {records[-1].date:%Y-%m-%d} it was {value}"
-    found += f" ({interval})" if latest.interval else ""
+    if latest.interval:
+        found += f" ({interval})"
     if forecast.verdict == "undecided":
         return f"Undecided: it may be on either side of {limit}. {found}."
     return f"It is {forecast.verdict} {limit}. {found}."
@@ -49,17 +55,15 @@ def change_sentence(trend: Trend, key: str) -> str:
     """Say whether a value has changed since its first record."""
     if (change := trend.changes.get(key)) is None:
         return "Its change is not known, since too few records give a usable value."
-    first = next(r for r in records_of(trend, key) if r.reading.parameters[key].usable)
-    since = f"since {first.date:%Y-%m-%d}"
-    sign = -1 if change.real and change.value < 0 else 1
+    since = f"since {usable_records(trend, key)[0].date:%Y-%m-%d}"
+    sign = -1 if change.real and change.value < 0 else 1  # A real fall is stated by its size.
     lower, upper = sorted(sign * end for end in change.interval)
     size = Estimate(sign * change.value, "", (lower, upper))
     value, interval = estimate_text(size, unit_of(trend, key))
     if not change.real:
         return f"It shows no real change {since}: {value} ({interval})."
-    return (
-        f"It has {'grown' if sign > 0 else 'fallen'} by {value} ({interval}) {since}. That is real."
-    )
+    verb = "grown" if sign > 0 else "fallen"
+    return f"It has {verb} by {value} ({interval}) {since}. That is real."
 
 
 def date_sentence(forecast: Forecast) -> str:
@@ -69,8 +73,10 @@ def date_sentence(forecast: Forecast) -> str:
     earliest, latest = forecast.interval
     if earliest and latest:
         between = f"{earliest} to {latest}"
-    elif earliest or latest:
-        between = f"not before {earliest}" if earliest else f"by {latest}"
+    elif earliest:
+        between = f"not before {earliest}"
+    elif latest:
+        between = f"by {latest}"
     else:
         return "The records cannot say when it reaches the limit."
     doubt = "" if forecast.usable else " That is NOT USABLE."

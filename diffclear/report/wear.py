@@ -14,10 +14,11 @@ from .text import table_lines
 
 def describe_wear(forecast: WearForecast, calendar: Calendar) -> str:
     """Write what `diffclear wear` prints."""
+    life = forecast.cycles_to_limit
     estimates = {
         "wear coefficient": forecast.coefficient,
         "clearance when new": forecast.initial_clearance,
-        "cycles to the limit": (life := forecast.cycles_to_limit),
+        "cycles to the limit": life,
     }
     rows = [
         (name, *estimate_text(estimate), "" if estimate.usable else "NOT USABLE")
