@@ -112,7 +112,7 @@ class ArchardLaw(NamedTuple):
 
     def __call__(self, coefficients: np.ndarray, ages: np.ndarray) -> np.ndarray:
         cycles = self.cycles_for(coefficients[1]) * ages
-        tight, loose = (curve.table()[1][0] for curve in self)
+        tight, loose = (curve.table()[1][0] for curve in (self.first, self.second))
         looseness = (coefficients[0] - tight) / (loose - tight)
         return (1 - looseness) * self.first.at(cycles) + looseness * self.second.at(cycles)
 

@@ -15,8 +15,11 @@ Law: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """A curve's values from its coefficients and some ages. The coefficients lie along the first axis,
 and the rest broadcast. The first is the value at age zero, and the second the rise by age one."""
 
-_LEVELS, _DRAWS = 128, 64
-"""The scatter is drawn at so many quantiles, and at each there are so many curves."""
+_LEVELS = 128
+"""The scatter is drawn at so many quantiles."""
+
+_DRAWS = 64
+"""So many curves are drawn at each of those."""
 
 _BIAS_GROWTH = 0.5
 """The steady bias may change by its own deviation as the logarithm of the value does by this."""
@@ -54,8 +57,10 @@ class Measurements(NamedTuple):
     bias: np.ndarray
 
     def covariance(self, scatter: float) -> np.ndarray:
+        """Return the errors' covariance, with a further `scatter` of each value's own."""
         sizes = np.maximum(np.abs(self.values), self.bias) + 1e-300
         drift = self.bias * np.log(sizes / sizes[-1]) / _BIAS_GROWTH
+        # The last term keeps it positive definite, where nothing is known of the repeatability.
         own = self.repeatability**2 + scatter**2 + (1e-7 * sizes.max()) ** 2
         return np.diag(own) + np.outer(self.bias, self.bias) + np.outer(drift, drift)
 
@@ -94,21 +99,32 @@ class Growth(NamedTuple):
         was beyond the limit already at the age `since` which it is sought.
         """
         ages = np.r_[np.linspace(since, 1, 50), 1 + _BEYOND]
-        curves = np.c_[self.coefficients, self.draws][..., None]
+        curves = np.c_[self.coefficients, self.draws][..., None]  # The best curve is the first.
         excess = sense * (self.law(curves, ages) - limit)
+        # Each crossing is interpolated between the first age beyond the limit and the one before.
         after = np.argmax(excess >= 0, axis=1)
         rows = np.arange(len(excess))
         short = -excess[rows, after - 1]
         share = short / (excess[rows, after] + short + 1e-300)
         crossings = ages[after - 1] + share * (ages[after] - ages[after - 1])
+        # `argmax` gives 0 for a curve that begins beyond the limit, and for one that never is.
         crossings[after == 0] = np.where(excess[after == 0, 0] >= 0, -np.inf, np.inf)
         lower, upper = np.quantile(crossings[1:], [0.025, 0.975], method="nearest")
         return float(crossings[0]), float(lower), float(upper)
 
 
+class _Solution(NamedTuple):
+    """The best `coefficients`, a square `root` of their covariance, and the fit's chi-squared."""
+
+    coefficients: np.ndarray
+    root: np.ndarray
+    chi_squared: float
+
+
 def fitted_growth(measured: Measurements, law: Law = line, terms: int = 2) -> Growth:
     """Fit a law that has so many `terms`, by generalised least squares."""
-    ages, values = measured.ages, measured.values
+    ages = measured.ages
+    values = measured.values
     size = np.abs(values).max() or 1.0
 
     def errors(scaled: np.ndarray) -> np.ndarray:
@@ -119,40 +135,50 @@ def fitted_growth(measured: Measurements, law: Law = line, terms: int = 2) -> Gr
     plain = scipy.optimize.least_squares(errors, guess, xtol=1e-12, ftol=1e-12, gtol=1e-12)
     table = np.c_[plain.jac, -size * plain.fun]
 
-    def solved(scatter: float) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return the coefficients, a square root of their covariance, and chi-squared."""
+    def solved(scatter: float) -> _Solution:
         whitened = measured.whitened(table, scatter)
-        inverse = np.linalg.pinv(whitened[:, :-1])
-        step = inverse @ whitened[:, -1]
-        misfit = np.sum((whitened[:, -1] - whitened[:, :-1] @ step) ** 2)
-        return size * plain.x + step, np.linalg.qr(inverse.T)[1].T, float(misfit)
+        jacobian = whitened[:, :-1]
+        residuals = whitened[:, -1]
+        inverse = np.linalg.pinv(jacobian)
+        step = inverse @ residuals
+        chi_squared = np.sum((residuals - jacobian @ step) ** 2)
+        return _Solution(size * plain.x + step, np.linalg.qr(inverse.T)[1].T, float(chi_squared))
 
-    def scatter_for(misfit: float) -> float:
-        if solved(0.0)[2] <= misfit:
+    def scatter_for(chi_squared: float) -> float:
+        """Return the least further scatter that brings the misfit down to `chi_squared`."""
+        if solved(0.0).chi_squared <= chi_squared:
             return 0.0
         found = scipy.optimize.root_scalar(
-            lambda scatter: solved(scatter)[2] - misfit, bracket=(0, 1e5 * size), xtol=1e-9 * size
+            lambda scatter: solved(scatter).chi_squared - chi_squared,
+            bracket=(0, 1e5 * size),
+            xtol=1e-9 * size,
         )
         return float(found.root)
 
     freedoms = len(ages) - terms
     is_known = bool(measured.repeatability.all())
-    chance = scipy.stats.chi2.sf(solved(0.0)[2], freedoms) if freedoms else 1.0
+    chance = scipy.stats.chi2.sf(solved(0.0).chi_squared, freedoms) if freedoms else 1.0
+    # Paule and Mandel's estimate makes chi-squared equal to its expected value.
     likeliest = scatter_for(freedoms) if freedoms else 0.0
     scatters = [likeliest] * _LEVELS
-    if chance < _MISFIT:
+    if chance < _MISFIT:  # A few values tell their scatter only roughly, so it is drawn too.
         levels = scipy.stats.chi2.ppf((np.arange(_LEVELS) + 0.5) / _LEVELS, freedoms)
         scatters = list(map(scatter_for, levels))
     normal = scipy.stats.qmc.MultivariateNormalQMC(np.zeros(terms), rng=0)
     draws = []
     for scatter in scatters:
-        centre, root, _ = solved(scatter)
-        draws.append(centre[:, None] + root @ normal.random(_DRAWS).T)
+        solution = solved(scatter)
+        draws.append(solution.coefficients[:, None] + solution.root @ normal.random(_DRAWS).T)
 
-    whole = solved(float(np.median(measured.bias)))[2]
-    is_stray = is_known and freedoms > 0 and scipy.stats.chi2.sf(whole, freedoms) < _STRAY
-    is_misfit = is_known and chance < _MISFIT
-    return Growth(law, solved(likeliest)[0], np.hstack(draws), bool(is_misfit), bool(is_stray))
+    with_whole_errors = solved(float(np.median(measured.bias))).chi_squared
+    is_stray = freedoms > 0 and scipy.stats.chi2.sf(with_whole_errors, freedoms) < _STRAY
+    return Growth(
+        law,
+        solved(likeliest).coefficients,
+        np.hstack(draws),
+        is_misfit=bool(is_known and chance < _MISFIT),
+        is_stray=bool(is_known and is_stray),
+    )
 
 
 def bending(measured: Measurements, straight: Growth) -> Growth | None:

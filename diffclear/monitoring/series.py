@@ -73,6 +73,7 @@ class DatedCurve(NamedTuple):
     def date(
         self, age: float, rounding: Callable[[float], int] = math.floor
     ) -> datetime.date | None:
+        """Return the day on which it has this `age`, or None if that is as good as never."""
         days = age * self.days
         if not abs(days) < self.days + _FARTHEST:
             return None
@@ -95,11 +96,13 @@ def compared(records: Sequence[Record]) -> list[Record]:
     A bias that all the fits share is within the narrowest of their intervals. What a fit has beyond
     that comes of its own recording, and will not cancel.
     """
-    fits = [record.reading for record in records if not record.reading.is_inspection]
     least: dict[str, float] = {}
-    for key, estimate in (item for fit in fits for item in fit.parameters.items()):
-        if estimate.usable:
-            least[key] = min(least.get(key, 1.0), _share(estimate))
+    for record in records:
+        if record.reading.is_inspection:
+            continue
+        for key, estimate in record.reading.parameters.items():
+            if estimate.usable:
+                least[key] = min(least.get(key, 1.0), _share(estimate))
 
     def widened(reading: Reading) -> Reading:
         repeatability = dict(reading.repeatability)
@@ -128,6 +131,7 @@ class Series:
         self._is_current = bool(self.records) and self.records[-1].date == measuring[-1].date
 
     def measurements(self, origin: datetime.datetime) -> Measurements:
+        """Return the values and their deviations, at ages that are zero at `origin`."""
         days = np.array([(record.date - origin) / DAY for record in self.records])
         values = np.array([estimate.value for estimate in self.estimates])
         margins = np.array(list(map(_margin, self.estimates)))
@@ -135,12 +139,10 @@ class Series:
         is_fitted = np.array([not record.reading.is_inspection for record in self.records])
         # The fits have one bias between them, which grows with the value.
         sizes = np.maximum(np.abs(values), margins)
-        share = (
-            np.median(np.array(list(map(_share, self.estimates)))[is_fitted])
-            if is_fitted.any()
-            else 0.0
-        )
-        return Measurements(days / days[-1], values, repeats / Z95, is_fitted * share * sizes / Z95)
+        shares = np.array([_share(estimate) for estimate in self.estimates])
+        share = np.median(shares[is_fitted]) if is_fitted.any() else 0.0
+        bias = np.where(is_fitted, share * sizes / Z95, 0.0)
+        return Measurements(days / days[-1], values, repeats / Z95, bias)
 
     def fitted(self, law: Law, origin: datetime.datetime) -> tuple[Change, DatedCurve, Growth]:
         """Return the change, the curve to go by, and the one before any bend was allowed.
@@ -149,10 +151,12 @@ class Series:
         """
         measured = self.measurements(origin)
         straight = fitted_growth(measured, law)
-        if straight.is_misfit and not (plain := fitted_growth(measured)).is_misfit:
-            straight = plain
+        if straight.is_misfit:
+            plain = fitted_growth(measured)
+            if not plain.is_misfit:
+                straight = plain
         value, deviation, is_real = latest_change(measured)
-        if not measured.repeatability.all():
+        if not measured.repeatability.all():  # Only the scatter about the curve tells the error.
             deviation = float(np.ptp(np.quantile(straight.draws[1], [0.025, 0.975]))) / 2 / Z95
         interval = value - Z95 * deviation, value + Z95 * deviation
         change = Change(value, interval, is_real or straight.is_real)
@@ -194,7 +198,9 @@ class Series:
             law = "parabola"
             how = "speeds up" if sense * growth.coefficients[2] > 0 else "slows down"
             warnings.append(f"The change {how}. The date is the earlier of the two curves'.")
-        earliest, latest = min(ends), max(*ends, 0.0)
+        earliest = min(ends)
+        latest = max(*ends, 0.0)
+        # The dates must agree with the verdict on the latest record, whose age is one.
         if forecast.verdict == "beyond":
             age, earliest, latest = (min(each, 1.0) for each in (age, earliest, latest))
         elif not change.real:

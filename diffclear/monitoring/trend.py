@@ -177,7 +177,9 @@ class Trending:
             reasons = "".join(f"\n  {name}: {why}" for name, why in self.set_aside.items())
             raise ComputationError(f"every record had to be set aside.{reasons}")
         records = compared(sorted(records, key=lambda record: record.date))
-        keys = dict.fromkeys([*limits, *(k for each in records for k in each.reading.parameters)])
+        keys = dict.fromkeys(limits)
+        for record in records:
+            keys |= dict.fromkeys(record.reading.parameters)
         changes = {}
         curves = {}
         forecasts = {}
@@ -220,7 +222,7 @@ class Trending:
         values = [estimate.value for estimate in series.estimates]
         origin = min(wear.since or first, first)
         drawn = float(dict(_keys.entries(mechanism))[series.key].value or values[0])
-        as_new = values[0] if origin == first else min(values[0], drawn)
+        as_new = values[0] if origin == first else min(values[0], drawn)  # Wear only loosens.
         wearing = Wearing(mechanism, joint, jumping, self._study.solver, report=self._display)
         try:
             return wearing.law(as_new, max(*values, limit[0] if limit else 0.0)), origin

@@ -109,55 +109,84 @@ def readings_of(
 
     `monitor` gives that of one fit, from the visit's name and the share of the work that is done.
     """
-    study = _for_fits(study)
-    outcomes: dict[Visit, Reading | str] = {}
-    waiting: dict[Visit, Excerpts] = {}
-    for visit in sorted(visits, key=lambda visit: visit.date):
-        if known := memory.readings.get(visit.identity):
-            outcomes[visit] = known
-            continue
-        try:
-            own = dataclasses.replace(study, recordings=visit.read())
-            own.require_fit()
-            waiting[visit] = excerpts_of(own, monitor(visit.name, 0.0), always=True)
-        except (InputError, OutOfTime) as error:
-            outcomes[visit] = _reason(error)
-    fitted = [each for each in outcomes.values() if isinstance(each, Reading) and each.is_usable]
-    likest = min((each.mismatch for each in (*fitted, *waiting.values())), default=0.0)
-    baselines = {}
+    fits = _Fits(memory, monitor, seed)
+    fits.gather(_for_fits(study), visits)
+    fits.fit_all()
+    fits.repeat_the_poor()
+    return {visit: _unless_useless(outcome) for visit, outcome in fits.outcomes.items()}
 
-    def fit(visit: Visit, done: float, earlier: Reading | None = None) -> None:
-        options = Options(Descent(optax.sgd(1.0)), np.random.default_rng(seed))
-        task = waiting[visit], memory.baseline, monitor(visit.name, done), options
+
+class _Fits:
+    """The steps of `readings_of`, and the `outcomes` so far."""
+
+    def __init__(self, memory: Memory, monitor: Callable[[str, float], Monitor], seed: int) -> None:
+        self.outcomes: dict[Visit, Reading | str] = {}
+        self._memory = memory
+        self._monitor = monitor
+        self._seed = seed
+        self._waiting: dict[Visit, Excerpts] = {}
+        self._baselines: dict[Visit, Baseline | None] = {}
+        """The baseline as it stood after each visit's fit."""
+
+    def gather(self, study: Study, visits: Sequence[Visit]) -> None:
+        """Recall each visit's reading from an earlier run, or else read its excerpts."""
+        for visit in sorted(visits, key=lambda visit: visit.date):
+            if known := self._memory.readings.get(visit.identity):
+                self.outcomes[visit] = known
+                continue
+            try:
+                own = dataclasses.replace(study, recordings=visit.read())
+                own.require_fit()
+                self._waiting[visit] = excerpts_of(own, self._monitor(visit.name, 0.0), always=True)
+            except (InputError, OutOfTime) as error:
+                self.outcomes[visit] = _reason(error)
+
+    def fit_all(self) -> None:
+        """Fit the recordings in order of date, but for those of another machine."""
+        mismatches = [
+            outcome.mismatch
+            for outcome in self.outcomes.values()
+            if isinstance(outcome, Reading) and outcome.is_usable
+        ]
+        mismatches += [excerpts.mismatch for excerpts in self._waiting.values()]
+        most = min(_UNLIKE + 2 * min(mismatches, default=0.0), _UNRELATED)
+        for count, (visit, excerpts) in enumerate(self._waiting.items()):
+            if excerpts.mismatch > most:
+                self.outcomes[visit] = _unlike(excerpts.mismatch)
+            else:
+                self._fit(visit, count / len(self._waiting))
+
+    def repeat_the_poor(self) -> None:
+        """Fit again from any better baseline. A search may miss what a later one has found."""
+        for visit, baseline in list(self._baselines.items()):
+            reading = self.outcomes[visit]
+            best = self._memory.baseline
+            if best is None or best is baseline or isinstance(reading, str):
+                continue
+            if _is_worse(reading.misfit, best.misfit):
+                self._fit(visit, 1.0, reading)
+
+    def _fit(self, visit: Visit, done: float, earlier: Reading | None = None) -> None:
+        """Fit one recording and remember it. Any `earlier` reading stands unless this is better."""
+        memory = self._memory
+        monitor = self._monitor(visit.name, done)
+        options = Options(Descent(optax.sgd(1.0)), np.random.default_rng(self._seed))
         try:
-            reading, baseline = _fitted(*task, afresh=earlier is None)
+            reading, baseline = _fitted(
+                self._waiting[visit], memory.baseline, monitor, options, afresh=earlier is None
+            )
         except (InputError, ComputationError, OutOfTime) as error:
-            outcomes[visit] = earlier or _reason(error)
+            self.outcomes[visit] = earlier or _reason(error)
             return
         if earlier is not None and not reading.misfit < earlier.misfit:
             return
         if baseline and (not memory.baseline or _is_worse(memory.baseline.misfit, baseline.misfit)):
             memory.baseline = baseline
-        outcomes[visit] = reading
-        baselines[visit] = memory.baseline
+        self.outcomes[visit] = reading
+        self._baselines[visit] = memory.baseline
         if visit.identity:
             memory.readings[visit.identity] = reading
             memory.save(memory)
-
-    for count, (visit, excerpts) in enumerate(waiting.items()):
-        if excerpts.mismatch > min(_UNLIKE + 2 * likest, _UNRELATED):
-            outcomes[visit] = _unlike(excerpts.mismatch)
-        else:
-            fit(visit, count / len(waiting))
-    # A search may miss what a later recording's has found.
-    for visit, baseline in list(baselines.items()):
-        reading = outcomes[visit]
-        best = memory.baseline
-        if best is None or best is baseline or isinstance(reading, str):
-            continue
-        if _is_worse(reading.misfit, best.misfit):
-            fit(visit, 1.0, reading)
-    return {visit: _unless_useless(outcome) for visit, outcome in outcomes.items()}
 
 
 def _is_worse(misfit: float, other: float) -> bool:
@@ -220,7 +249,9 @@ def _fitted(
 
     If the `baseline` does not serve it, it is searched `afresh`, or else the fit fails.
     """
-    solution = baseline and _beside(baseline, Problem(excerpts.steadiest, monitor), options)
+    solution = None
+    if baseline is not None:
+        solution = _beside(baseline, Problem(excerpts.steadiest, monitor), options)
     shares_the_bias = solution is not None or baseline is None
     if solution is None and not afresh:
         raise ComputationError("no run near the baseline follows it.")
@@ -238,24 +269,36 @@ def _fitted(
     for key, estimate in estimates.items():
         values = [part.values[key] for part in solution.excerpts]
         estimates[key] = _moved(estimate, float(np.median(values or [estimate.value])))
-        margin = np.ptp(estimate.interval or (0.0, 0.0)) / 2
-        # Without excerpts to compare, the noise's own part is taken to be as large again.
-        own = Z95 * scatter(values) if len(values) > 1 else share * margin
-        repeatability[key] = float(np.hypot(share * margin, own) if share < 1 else margin)
-    recording = excerpts.steadiest.recordings[0]
+        repeatability[key] = _repeatability(estimate, values, share)
+    pace = None
+    if excerpts.steadiest.recordings[0].timing is not None:
+        pace = float(np.mean([recording.pace for recording in excerpts.sampled.recordings]))
     reading = Reading(
         estimates,
         repeatability,
-        recording.timing and float(np.mean([r.pace for r in excerpts.sampled.recordings])),
-        list(changing(solution.excerpts, estimates)),
-        [warning.message for warning in warnings],
-        solution.excerpts,
-        excerpts.mismatch,
-        solution.misfit(),
+        pace=pace,
+        changing=list(changing(solution.excerpts, estimates)),
+        warnings=[warning.message for warning in warnings],
+        excerpts=solution.excerpts,
+        mismatch=excerpts.mismatch,
+        misfit=solution.misfit(),
     )
     if not (is_one_run and reading.is_usable):
         return reading, None
     return reading, Baseline.of(solution, uncertainty.deviations)
+
+
+def _repeatability(estimate: Estimate, values: list[float], share: float) -> float:
+    """Return the 95 % margin within which an estimate would repeat.
+
+    `values` are the excerpts' own, and `share` is the part of its bias that other records lack.
+    """
+    margin = np.ptp(estimate.interval or (0.0, 0.0)) / 2
+    if share >= 1:
+        return float(margin)
+    # Without excerpts to compare, the noise's own part is taken to be as large again.
+    own = Z95 * scatter(values) if len(values) > 1 else share * margin
+    return float(np.hypot(share * margin, own))
 
 
 def _beside(baseline: Baseline, problem: Problem, options: Options) -> Solution | None:
@@ -283,5 +326,6 @@ def _moved(estimate: Estimate, value: float) -> Estimate:
         return estimate
     change = value - estimate.value
     lower, upper = estimate.interval
-    interval = lower and lower + change, upper + change  # One that reaches zero still does.
-    return Estimate(value, estimate.unit, interval, estimate.usable)
+    if lower != 0:  # An interval that reaches zero still does.
+        lower += change
+    return Estimate(value, estimate.unit, (lower, upper + change), estimate.usable)

@@ -15,7 +15,7 @@ from ..identification.result import Z95, Estimate
 from ..mechanism.mechanism import Mechanism
 from ..simulation.run import require_model
 from ..simulation.solver import Solver
-from ..summaries.wear import CycleJumping, reseated, wearing_joints
+from ..summaries.wear import CycleJumping, Depths, reseated, wearing_joints
 from .archard import Curve, Wearing, chosen_joint
 from .growth import Measurements, fitted_growth
 
@@ -125,7 +125,7 @@ def forecast_wear(
     """
     require_model(mechanism, solver)
     jumping = CycleJumping(period=period, settle=settle, average=average, jump=jump)
-    _Request(cycles=cycles, limit=limit)
+    _Request(cycles=cycles, limit=limit)  # Making it checks them.
     name = chosen_joint(mechanism, joint)
     inspections = _checked(inspections)
     as_new = float(wearing_joints(mechanism)[name].radial_clearance())
@@ -155,7 +155,8 @@ def _checked(inspections: Iterable[Inspection | Mapping[str, float]]) -> tuple[I
     margins = {inspection.margin is not None for inspection in checked}
     if len(margins) > 1:
         raise InputError("give a margin for each of them, or for none.", "inspections")
-    if checked and len({inspection.cycles for inspection in checked}) < 2 + (False in margins):
+    fewest_ages = 3 if False in margins else 2
+    if checked and len({inspection.cycles for inspection in checked}) < fewest_ages:
         problem = "need two different ages if they have margins, and otherwise three. Add more."
         raise InputError(problem, "inspections")
     return tuple(sorted(checked, key=lambda inspection: inspection.cycles))
@@ -166,13 +167,13 @@ def _from_the_model(
 ) -> WearForecast:
     """Build the forecast from the model's growth curve alone."""
     cycles, clearances = curve.table()
-    life, warnings = None, ()
+    life = None
+    warnings = ()
     if limit is not None and clearances[0] < limit <= clearances[-1]:
-        count = float(
-            scipy.optimize.root_scalar(
-                lambda worn: float(curve.at(np.array(worn))) - limit, bracket=(0, cycles[-1])
-            ).root
+        found = scipy.optimize.root_scalar(
+            lambda worn: float(curve.at(np.array(worn))) - limit, bracket=(0, cycles[-1])
         )
+        count = float(found.root)
         share = Z95 * curve.error()
         life = Estimate(count, "", (count / (1 + share), count * (1 + share)))
     elif cycles[-1] < 0.999 * (most or math.inf):
@@ -196,14 +197,18 @@ def _from_inspections(
     ages, measured, margins = np.array(rows, float).T
     law = wearing.law(as_new, max(limit or 0.0, *measured))
     span = ages[-1]
-    growth = fitted_growth(Measurements(ages / span, measured, margins / Z95, 0 * ages), law)
+    measurements = Measurements(ages / span, measured, margins / Z95, bias=np.zeros_like(ages))
+    growth = fitted_growth(measurements, law)
     clearance = float(growth.coefficients[0])
+    ends = np.quantile(growth.draws, [0.025, 0.975], axis=1)
+    clearance_margin, rise_margin = np.ptp(ends, axis=0) / 2
+    # The fitted wear coefficient is the model's times this factor: the ratio of the cycles in which
+    # the model would wear as much to those that the machine has run.
     factor = float(law.cycles_for(growth.coefficients[1])) / span
-    of_start, of_rise = np.ptp(np.quantile(growth.draws, [0.025, 0.975], axis=1), axis=0) / 2
-    of_factor = float(law.cycles_for(of_rise)) / span
+    factor_margin = float(law.cycles_for(rise_margin)) / span
 
     warnings = []
-    if factor <= of_factor:
+    if factor <= factor_margin:
         warnings.append("The inspections show no clear growth. Inspect again after more cycles.")
     if growth.is_stray:
         warnings.append(
@@ -226,23 +231,27 @@ def _from_inspections(
     horizon = max(most or (life.value if life else 0.0), span)
     final = wearing.curve(max(clearance, as_new / 2), scale * horizon, None)
     cycles, clearances = final.table()
+    nominal = float(wearing.mechanism.values()[f"joints.{wearing.joint}.wear.coefficient"])
+    margin = math.hypot(factor_margin, Z95 * factor * law.first.error())
+    return WearForecast(
+        joint=wearing.joint,
+        cycles=cycles / scale,
+        clearance=clearances,
+        mechanism=_worn_model(wearing, clearance, scale, final.stages[-1].depths),
+        inspections=inspections,
+        limit=limit,
+        coefficient=estimate(factor * nominal, margin * nominal, "1/Pa"),
+        initial_clearance=estimate(clearance, clearance_margin, "m"),
+        cycles_to_limit=life,
+        warnings=tuple(warnings),
+    )
+
+
+def _worn_model(wearing: Wearing, as_new: float, scale: float, depths: Depths) -> Mechanism:
+    """Return the model with a clearance `as_new`, worn `depths`, and its coefficients scaled."""
     key = f"joints.{wearing.joint}"
-    drawn = wearing.mechanism.values()
-    values = {f"{key}.clearance": max(clearance, 1e-12), f"{key}.journal_radius": None}
-    for name, value in drawn.items():
+    values = {f"{key}.clearance": max(as_new, 1e-12), f"{key}.journal_radius": None}
+    for name, value in wearing.mechanism.values().items():
         if name.endswith((".wear.coefficient", ".wear.journal_coefficient")):
             values[name] = value * scale
-    nominal = float(drawn[f"{key}.wear.coefficient"])
-    margin = math.hypot(of_factor, Z95 * factor * law.first.error())
-    return WearForecast(
-        wearing.joint,
-        cycles / scale,
-        clearances,
-        reseated(wearing.mechanism, {**values, **final.stages[-1].depths}),
-        inspections,
-        limit,
-        estimate(factor * nominal, margin * nominal, "1/Pa"),
-        estimate(clearance, of_start, "m"),
-        life,
-        tuple(warnings),
-    )
+    return reseated(wearing.mechanism, {**values, **depths})

@@ -42,6 +42,7 @@ def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def believed(measured: np.ndarray, residuals: np.ndarray) -> list[bool]:
     """Say for each band whether the model explains it. Both signals are in units of the noise."""
+    # Noise alone leaves a power of 1, and twice that is allowed for.
     return [
         bool(np.mean(missed**2) < 2 + UNEXPLAINED_SHARE * np.mean(signal**2))
         for signal, missed in zip(split(measured), split(residuals), strict=True)

@@ -118,6 +118,7 @@ def _repeating(signals: Mapping[str, Smoothed], cycle: float, turn: float, guess
         for (times, values), spline in splines:
             overlaps = times + lag <= times[-1]
             change = spline(times[overlaps] + lag) - values[overlaps]
+            # Two unrelated stretches would differ by twice the variance, and so give a share of 1.
             shares.append(np.var(change) / np.var(values) / 2)
         return float(np.mean(shares))
 
@@ -155,6 +156,7 @@ def find_pace(recording: Recording, cycle: float, turn: float, speed: float) -> 
     aided = trials[guess]
     if unaided.error and aided.unrepeated > 2 * unaided.unrepeated:  # It is on another shaft.
         return unaided
+    # The tachometer stands if the signals agree with it and are no more precise, or say nothing.
     is_confirmed = aided.error > max(_TACHOMETER_ERROR, abs(aided.ratio - guess))
     if is_confirmed or not aided.error:
         return Pace(guess, _TACHOMETER_ERROR, aided.unrepeated)
@@ -189,10 +191,12 @@ def find_alignment(recording: Recording, model: Recording, cycle: float, turn: f
         return float(np.mean(shares)) ** 0.5
 
     shifts = np.arange(0, cycle, turn / 64)
-    plain = _minimum(lambda shift: misfit(shift, is_high_passed=False), shifts)
-    filtered = _minimum(lambda shift: misfit(shift, is_high_passed=True), shifts)
-    is_high_passed = filtered[1] < _HIGH_PASS_GAIN * plain[1]
-    shift, unexplained = filtered if is_high_passed else plain
+    shift, unexplained = _minimum(lambda shift: misfit(shift, is_high_passed=False), shifts)
+    filtered_shift, filtered = _minimum(lambda shift: misfit(shift, is_high_passed=True), shifts)
+    is_high_passed = filtered < _HIGH_PASS_GAIN * unexplained
+    if is_high_passed:
+        shift = filtered_shift
+        unexplained = filtered
     error = _CAUTION * unexplained * turn / (2 * np.pi)
     return Alignment(shift, error, misfit(shift, is_high_passed, gain=1.0), unexplained < UNLIKE)
 
@@ -208,7 +212,8 @@ def _unexplained(
     """Return the share of a signal's variance that is left by a template, `shift` (s) later."""
     times, values = signal
     end = template.times[-1]
-    model = np.interp(end - (end - times + shift) % cycle, *template)
+    model = np.interp(end - (end - times + shift) % cycle, *template)  # Its last cycle, repeated.
+    # An offset and a drift are taken out of both.
     terms = [np.ones(len(times)), times - times.mean()]
     if is_high_passed:  # Such a filter takes from its input a multiple of its output's integral.
         terms.append(np.cumsum(values - values.mean()))
@@ -248,6 +253,7 @@ def speed_from_pulses(times: np.ndarray, levels: np.ndarray) -> np.ndarray:
     # Two thresholds, as in a Schmitt trigger, keep noise on a flank from counting twice.
     is_high = levels > low + 0.7 * height
     decided = np.flatnonzero(is_high | (levels < low + 0.3 * height))
-    edges = sampled[decided[1:][np.diff(is_high[decided].astype(int)) > 0]]
+    rises = np.diff(is_high[decided].astype(int)) > 0
+    edges = sampled[decided[1:][rises]]
     speeds = np.r_[np.nan, 2 * np.pi / np.diff(edges), np.nan]
     return speeds[np.searchsorted(edges, times)]

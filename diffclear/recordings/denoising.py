@@ -32,6 +32,7 @@ def denoised(times: np.ndarray, values: np.ndarray) -> np.ndarray:
     be told from it.
     """
     present = np.isfinite(values)
+    # Samples that share a time are averaged.
     instants, slots = np.unique(times[present], return_inverse=True)
     levels = np.bincount(slots, values[present]) / np.bincount(slots)
     parts = [_smoothed(instants[rows], levels[rows]) for rows in stretches(instants)]
@@ -56,6 +57,7 @@ def _smoothed(times: np.ndarray, levels: np.ndarray) -> np.ndarray:
     unexplained = np.sum(misses**2) / (count - len(finest) - _DEGREE - 1)
     rounding = rounding_error(levels) ** 2
     variance = max(min(noise_level(levels) ** 2, unexplained), rounding)
+    # The second differences of white noise have 1 + 4 + 1 times its variance.
     if 6 * variance <= _HARMLESS**2 * np.mean(np.diff(levels, 2) ** 2):
         return levels
 

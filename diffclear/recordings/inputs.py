@@ -34,7 +34,8 @@ def following(mechanism: Mechanism, recording: Recording, *, for_fit: bool = Fal
     Only `for_fit` do they have values beyond the record. A fit needs those to lead into its windows
     and to fill its filter, and compares no sample there.
     """
-    band, whole = recording.band, recording.unfiltered or recording
+    band = recording.band
+    whole = recording.as_recorded
     bound = {}
     for key, (signal, unit) in mechanism.measured_inputs().items():
         values = _column(whole, signal.column, key)
@@ -44,15 +45,14 @@ def following(mechanism: Mechanism, recording: Recording, *, for_fit: bool = Fal
                 cutoff = _SMOOTHING * float(band.bandwidth)
             if band is None or not for_fit:  # A fit's filter removes the noise without any bias.
                 values = denoised(whole.times, values)
+        begins_late = _begins_after(whole, signal.column, whole.origin)
         signal = signal.following(
             whole.times,
             values,
             is_motion=is_imposed(key) or unit in ("m", "rad"),
             is_speed=is_imposed(key) and key.endswith(".speed"),
             cutoff=cutoff,
-            steady_since=whole.origin
-            if _begins_after(whole, signal.column, whole.origin)
-            else None,
+            steady_since=whole.origin if begins_late else None,
         )
         bound[key] = signal.continued() if for_fit else signal
     return mechanism.with_values(bound)
@@ -66,6 +66,7 @@ def bandwidth_for(recording: Recording) -> float:
         times = recording.times[present]
         interval = usual_interval(times)
         even = np.interp(np.arange(times[0], times[-1], interval), times, values[present])
+        # The edge is the frequency below which the motion's velocity has 95 % of its power.
         frequencies, power = scipy.signal.periodogram(np.diff(even), 1 / interval, "hann")
         edge = np.searchsorted(np.cumsum(power), 0.95 * power.sum())
         fastest = max(fastest, frequencies[edge])
@@ -109,7 +110,7 @@ def within_inputs(recording: Recording, mechanism: Mechanism, *, known_start: bo
     Raises:
         InputError: If there is no such part, or it begins too late for a `known_start`.
     """
-    whole = recording.unfiltered or recording
+    whole = recording.as_recorded
     times = whole.times
     overlap = np.ones(len(times), bool)
     in_dropout = np.zeros(len(times), bool)
@@ -125,9 +126,8 @@ def within_inputs(recording: Recording, mechanism: Mechanism, *, known_start: bo
             _require_steady(whole, signal.column)
         if times[-1] > last:
             overlap &= times <= sampled[-1]
-        for stretch in stretches(sampled)[1:] if is_imposed(key) else ():
-            edges = np.clip([stretch.start - _BRIDGE, stretch.start + _BRIDGE], 0, len(sampled) - 1)
-            in_dropout |= (times >= sampled[edges[0]]) & (times <= sampled[edges[1]])
+        if is_imposed(key):
+            in_dropout |= _in_long_gaps(times, sampled)
     if late and known_start and not outline(following(mechanism, whole)).is_prescribed:
         raise InputError(
             f"{late[0]}, after the initial state at {whole.origin:g} s. Begin fit.time_range there "
@@ -158,6 +158,16 @@ def within_inputs(recording: Recording, mechanism: Mechanism, *, known_start: bo
     if recording.band is None or recording.unfiltered is None:
         return part
     return part.below(float(recording.band.bandwidth))
+
+
+def _in_long_gaps(times: np.ndarray, sampled: np.ndarray) -> np.ndarray:
+    """Tell which `times` lie in or beside a long gap in those at which an input was `sampled`."""
+    inside = np.zeros(len(times), bool)
+    for stretch in stretches(sampled)[1:]:
+        edges = np.clip([stretch.start - _BRIDGE, stretch.start + _BRIDGE], 0, len(sampled) - 1)
+        first, last = sampled[edges]
+        inside |= (times >= first) & (times <= last)
+    return inside
 
 
 def _require_overlap(recording: Recording, known: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Estimates of a sensor's noise, quantisation and clipping, made from its signal alone."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,14 +17,17 @@ def noise_level(signal: np.ndarray, correlations: Sequence[float] = (1.0,)) -> f
 
     If the noise has passed a filter, `correlations` are those of samples 0, 1, 2... steps apart.
     """
-    order, block = 4, 32
+    order = 4
+    block = 32
+    # `weights` make one difference, whose variance for unit noise is the divisor of `squares`.
     weights = np.diff(np.eye(order + 1), order, axis=0)[0]
     covariance = linalg.toeplitz(np.pad(correlations, (0, order))[: order + 1])
     values = signal[np.isfinite(signal)]
     squares = np.diff(values, order) ** 2 / (weights @ covariance @ weights)
     if len(squares) == 0:
         return 0.0
-    levels = np.array([part.mean() for part in np.array_split(squares, -(-len(squares) // block))])
+    blocks = np.array_split(squares, math.ceil(len(squares) / block))
+    levels = np.array([part.mean() for part in blocks])
     quiet = levels[levels <= 3.5 * np.quantile(levels, 0.1)]
     return max(float(np.sqrt(quiet.mean())), rounding_error(values))
 
@@ -52,8 +56,12 @@ def noise_spectrum(residuals: np.ndarray, length: int) -> np.ndarray:
     """
     count = len(residuals)
     autocovariance = fft.irfft(np.abs(fft.rfft(residuals, length)) ** 2, length)[:count] / count
+    # A slight addition keeps the equations solvable for residuals that have no noise at all.
     autocovariance[0] = autocovariance[0] * (1 + 1e-12) + 1e-300
-    best, variance, coefficients = count * np.log(autocovariance[0]), autocovariance[0], np.zeros(0)
+    # The model to beat is white noise, of order zero.
+    best = count * np.log(autocovariance[0])
+    variance = autocovariance[0]
+    coefficients = np.zeros(0)
     for order in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
         if 10 * order > count:
             break
@@ -63,13 +71,17 @@ def noise_spectrum(residuals: np.ndarray, length: int) -> np.ndarray:
         )
         score = count * np.log(innovation) + order * np.log(count)
         if score < best:
-            best, variance, coefficients = score, innovation, trial
+            best = score
+            variance = innovation
+            coefficients = trial
     return variance / np.abs(fft.rfft(np.r_[1.0, -coefficients], length)) ** 2
 
 
 def correlation_length(residuals: np.ndarray) -> float:
     """Return how many consecutive residuals are worth one independent one: 1 for white noise."""
-    power = noise_spectrum(residuals, 2 ** (2 * len(residuals) - 1).bit_length())
+    # Padding to twice the length keeps the FFT's autocovariance from wrapping round.
+    length = 2 ** (2 * len(residuals) - 1).bit_length()
+    power = noise_spectrum(residuals, length)
     return float(np.mean((power / power.mean()) ** 2))
 
 

@@ -103,7 +103,8 @@ class Recording:
 
     def _columns(self, table: Mapping[str, ArrayLike], key: str) -> dict[str, np.ndarray]:
         """Convert and check the columns of the field `key`."""
-        accepted, columns = 'arrays by name, as in {"gyro": rates}', {}
+        accepted = 'arrays by name, as in {"gyro": rates}'
+        columns = {}
         if not hasattr(table, "items"):  # A DataFrame serves, though it is no Mapping.
             raise wrong_type(table, key, accepted)
         for name, values in table.items():
@@ -134,13 +135,16 @@ class Recording:
             InputError: If the bandwidth is too high, or leaves fewer than ten samples.
         """
         with located("bandwidth"):
-            bandwidth, whole = float(Number("Hz").convert(bandwidth)), self.unfiltered or self
+            bandwidth = float(Number("Hz").convert(bandwidth))
+            whole = self.as_recorded
             for name in whole.signals:
-                if not 0 < bandwidth <= (most := 0.25 / whole.interval(name)) * 1.001:
+                most = 0.25 / whole.interval(name)
+                if not 0 < bandwidth <= most * 1.001:
                     problem = f"must be above 0 and at most a quarter of the rate of {name!r}"
                     raise InputError(f"{problem}, which is {most:.4g} Hz. Lower it, or remove it.")
             band = Band(np.float64(bandwidth))  # A Python float would recompile for each value.
-            if len(times := band.times_within(whole.times[0], whole.times[-1])) < 10:
+            times = band.times_within(whole.times[0], whole.times[-1])
+            if len(times) < 10:
                 raise InputError("leaves fewer than ten samples. Raise it, or record for longer.")
         signals = {
             name: band.of_samples(whole.times, signal, times)

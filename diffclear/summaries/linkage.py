@@ -16,6 +16,7 @@ from ..dynamics.travel import Lock, travel
 from ..mechanism.algebra import norm, vector
 from ..mechanism.body import GROUND
 from ..mechanism.cycle import cycle_of, rhythms
+from ..mechanism.joints.base import AbstractJoint
 from ..mechanism.mechanism import Mechanism
 from ..mechanism.topology import coupled_joints
 from ..simulation.run import Run, simulate
@@ -83,15 +84,21 @@ def linkage_of(
     has_loops = bool(mechanism.topology().loops)
     if geometry.measured_inputs() or not _drives(mechanism):
         return None
-    period = cycle_of(geometry) and (cycle_of(mechanism) or cycle_of(geometry))
+    # The loads' rhythms count too, if they share a cycle with the drives.
+    period = cycle_of(geometry)
+    if period:
+        period = cycle_of(mechanism) or period
     start, end = span or (0.0, math.inf)
     hertz = max((rhythm.hertz for rhythm in rhythms(mechanism)), default=0.0)
-    duration = period or min(end - start, _MOST_TURNS / hertz if hertz else math.inf)
-    if span is None and len([*rhythms(geometry)]) < len(_drives(mechanism)):
+    longest = _MOST_TURNS / hertz if hertz else math.inf
+    duration = period or min(end - start, longest)
+    if span is None and len(list(rhythms(geometry))) < len(_drives(mechanism)):
         return None  # Nothing says how far a feed goes.
-    if not duration or not (has_loops or (period and loads_across_play(mechanism))):
+    has_something_to_show = has_loops or (period and loads_across_play(mechanism))
+    if not (duration and has_something_to_show):
         return None
-    count = round(_STEPS * np.clip(duration * hertz or _UNKNOWN_TURNS, 1, _MOST_TURNS))
+    turns = duration * hertz or _UNKNOWN_TURNS
+    count = round(_STEPS * np.clip(turns, 1, _MOST_TURNS))
     times = np.linspace(start, start + duration, count + 1)
 
     angles = {}
@@ -108,10 +115,10 @@ def linkage_of(
     is_cycle = period is not None and lock is None
     linkage = Linkage(times, is_cycle, list(_links(mechanism)), angles, lock)
     try:
-        run = _ideal_run(mechanism, solver, times, _RUN_IN * duration * is_cycle)
+        run = _ideal_run(mechanism, solver, times, _RUN_IN * duration if is_cycle else 0.0)
     except (ComputationError, InputError) as error:
         return linkage._replace(failure=str(error))
-    step = math.tau * (hertz * np.ptp(times) or 1.0) / count
+    step = math.tau * (hertz * np.ptp(times) or 1.0) / count  # The drive's turn (rad) in a sample.
     # At a change point the forces in rigid links have no bound.
     loads = {} if linkage.has_change_point else unloadings(mechanism, run, step, is_cycle)
     return linkage._replace(run=run, strokes=_strokes(mechanism, run, is_cycle), unloadings=loads)
@@ -168,6 +175,11 @@ def _refusal(mechanism: Mechanism, lock: Lock, is_endless: bool) -> InputError:
     return InputError(f"{_lock_text(mechanism, lock)} {cure}", f"joints.{drive}")
 
 
+def _only_turns(joint: AbstractJoint) -> bool:
+    """Whether a joint is a pin or a ball: apart from any play, it turns and does not slide."""
+    return {motion.kind.turns for motion in joint.motions() if motion.play is None} == {True}
+
+
 def _links(mechanism: Mechanism) -> Iterator[Link]:
     """Yield the distance between each two pins or balls of the loops that are on one body."""
     groups = coupled_joints(mechanism.topology(), mechanism.joints)
@@ -176,8 +188,7 @@ def _links(mechanism: Mechanism) -> Iterator[Link]:
         centres = {
             name: vector(joint.child_at if joint.child == body else joint.parent_at)
             for name, joint in joints.items()
-            if body in (joint.parent, joint.child)
-            and {motion.kind.turns for motion in joint.motions() if motion.play is None} == {True}
+            if body in (joint.parent, joint.child) and _only_turns(joint)
         }
         for one, other in itertools.combinations(centres, 2):
             if length := float(norm(centres[one] - centres[other])):

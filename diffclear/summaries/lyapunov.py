@@ -22,8 +22,10 @@ from ..simulation.solve import Restart
 from ..simulation.solver import Solver
 from ..simulation.status import Status
 
-_SETTLING, _MEASURED = 32, 256
-"""The numbers of spans before and during the measurement. The tangent is rescaled after each."""
+_SETTLING = 32
+"""The number of spans before the measurement. The tangent is rescaled after each."""
+_MEASURED = 256
+"""The number of spans during it."""
 
 
 def lyapunov_exponent(
@@ -34,8 +36,10 @@ def lyapunov_exponent(
     The run begins at `start`, and the tangent turns towards the fastest growth until `first`. The
     status is that of the first span to fail, in which case the rate is NaN.
     """
-    system, solver = System(mechanism), dataclasses.replace(solver, gradients="forward")
-    initial, weights = assemble(system, start)[0], _norm_weights(system)
+    system = System(mechanism)
+    solver = dataclasses.replace(solver, gradients="forward")
+    initial = assemble(system, start)[0]
+    weights = _norm_weights(system)
     measured = jnp.linspace(first, last, _MEASURED + 1)
     edges = jnp.concatenate([jnp.linspace(start, first, _SETTLING, endpoint=False), measured])
 
@@ -44,12 +48,15 @@ def lyapunov_exponent(
     ) -> tuple[tuple[State, State], tuple[Array, Status]]:
         """Advance the state and its tangent over one span, and give the log of the growth."""
 
+        state, tangent = carry
+        begin, end = span
+
         def advance(state: State) -> tuple[State, tuple[State, Status]]:
             restart = Restart(state, jnp.inf)
-            solved = integrate(mechanism, span[1][None], span[0], jnp.inf, solver, restart)
+            solved = integrate(mechanism, end[None], begin, jnp.inf, solver, restart)
             return solved.states[0], (solved.states[0], solved.status)
 
-        tangents, (state, status) = push_forward(advance, carry[0], carry[1][None])
+        tangents, (state, status) = push_forward(advance, state, tangent[None])
         tangent = tangents[:, 0]
         size = jnp.linalg.norm(tangent * weights) + 1e-300
         # What has no weight need not shrink with the rest, and must not overflow.
@@ -72,8 +79,13 @@ def _norm_weights(system: System) -> State:
     """
     joints = []
     for name, state in system.initial_states.items():
-        last = 0.0 if name in system.dependent else 1.0
-        joints.append(JointState(*((*[1.0] * len(part), last)[1:] for part in state)))
-    return system.pack(joints) / error_scale(
-        system, 1.0, system.pack(system.initial_states.values())
-    )
+        # A dependent joint's main coordinate, which is its last, is not free to be disturbed.
+        main = 0.0 if name in system.dependent else 1.0
+        joints.append(JointState(*(_ones_and(main, len(part)) for part in state)))
+    is_weighed = system.pack(joints)
+    return is_weighed / error_scale(system, 1.0, system.pack(system.initial_states.values()))
+
+
+def _ones_and(last: float, count: int) -> tuple[float, ...]:
+    """Return `count` numbers, which are all one but for the `last`."""
+    return tuple(last if index == count - 1 else 1.0 for index in range(count))

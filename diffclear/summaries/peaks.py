@@ -20,6 +20,23 @@ class Peaks(NamedTuple):
     begun: Array
 
 
+class _Search(NamedTuple):
+    """The state of the search for the peaks within one step."""
+
+    turn: Array
+    """Turns 0, 1 and 2 read the step's start, middle and end. Later ones read a vertex."""
+    place: Array
+    """Where to read next, from -1 at the step's start to 1 at its end."""
+    time: Array
+    state: State
+    highest: Array
+    start: Array
+    middle: Array
+    end: Array
+    waiting: Array
+    """Whether each entry needs another reading."""
+
+
 class PeakWatcher(NamedTuple):
     """Finds the maximum of each entry of `read(time, state)` from time `first` to `last`.
 
@@ -40,7 +57,8 @@ class PeakWatcher(NamedTuple):
     def see(
         self, seen: Peaks, t0: Real, t1: Real, path: Callable[[Real], State], kept: Array
     ) -> Peaks:
-        t0, t1 = jnp.maximum(t0, self.first), jnp.minimum(t1, self.last)
+        t0 = jnp.maximum(t0, self.first)
+        t1 = jnp.minimum(t1, self.last)
         counts = kept & (t1 >= t0)
 
         def moment(place: Array) -> tuple[Array, Array, State]:
@@ -49,29 +67,37 @@ class PeakWatcher(NamedTuple):
 
         # One loop makes every reading, so that the dynamics are compiled only once more. It carries
         # the state, since XLA can take for ever to compile them if they are fused with the path.
-        def take_reading(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            turn, place, time, state, highest, *three, waiting = carry
-            values = self.read(time, state)
-            highest = jnp.maximum(highest, values)
-            three = [jnp.where(turn == index, values, old) for index, old in enumerate(three)]
-            places, heights = _vertices(*three)
-            waiting &= (turn < 2) | (heights > highest * (1 + 1e-7))
-            waiting &= (turn < 3) | (places != place)
-            following = jnp.max(jnp.where(waiting, places, -1.0))
-            return turn + 1, *moment(jnp.where(turn < 2, turn, following)), highest, *three, waiting
+        def take_reading(search: _Search) -> _Search:
+            turn = search.turn
+            values = self.read(search.time, search.state)
+            highest = jnp.maximum(search.highest, values)
+            start = jnp.where(turn == 0, values, search.start)
+            middle = jnp.where(turn == 1, values, search.middle)
+            end = jnp.where(turn == 2, values, search.end)
+            places, heights = _vertices(start, middle, end)
+            # An entry is done once its parabola promises no record, or its vertex has been read.
+            waiting = search.waiting & ((turn < 2) | (heights > highest * (1 + 1e-7)))
+            waiting &= (turn < 3) | (places != search.place)
+            vertex = jnp.max(jnp.where(waiting, places, -1.0))
+            next_turn = turn + 1
+            # The middle is at 0 and the end at 1, which are the numbers of the turns before them.
+            next_moment = moment(jnp.where(turn < 2, turn, vertex))
+            return _Search(next_turn, *next_moment, highest, start, middle, end, waiting)
 
-        turn, waiting = seen.begun.astype(int), jnp.ones(len(seen.highest), bool)
-        *_, highest, _, _, latest, _ = jax.lax.while_loop(
-            lambda carry: counts & jnp.any(carry[-1]),
-            take_reading,
-            (turn, *moment(turn - 1.0), seen.highest, *(seen.latest,) * 3, waiting),
+        turn = seen.begun.astype(int)  # The start is not read again if the last step's end serves.
+        waiting = jnp.ones(len(seen.highest), bool)
+        latest = seen.latest
+        first = _Search(turn, *moment(turn - 1.0), seen.highest, latest, latest, latest, waiting)
+        done = jax.lax.while_loop(
+            lambda search: counts & jnp.any(search.waiting), take_reading, first
         )
-        return Peaks(highest, latest, (seen.begun | counts) & (not self.jumps))
+        return Peaks(done.highest, done.end, (seen.begun | counts) & (not self.jumps))
 
 
 def _vertices(start: Array, middle: Array, end: Array) -> tuple[Array, Array]:
     """Return where parabolas through values at -1, 0 and 1 peak, and how high: 0 if not within."""
-    slope, bend = (end - start) / 2, 2 * middle - start - end
+    slope = (end - start) / 2
+    bend = 2 * middle - start - end
     within = jnp.abs(slope) < bend
     place = slope / jnp.where(within, bend, 1.0)
     return place, jnp.where(within, middle + slope * place / 2, 0.0)

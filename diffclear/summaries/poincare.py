@@ -30,7 +30,8 @@ def drive_period(mechanism: Mechanism) -> Real:
     if not rates:
         problem = "is needed for Poincaré points, since nothing in the model repeats. Give one."
         raise InputError(problem, "period")
-    return 1 / reduce(jnp.minimum, (jnp.where(rate > 0, rate, jnp.inf) for rate in rates))
+    slowest = reduce(jnp.minimum, (jnp.where(rate > 0, rate, jnp.inf) for rate in rates))
+    return 1 / slowest  # A drive that stands still is passed over.
 
 
 def _steady_speeds(mechanism: Mechanism) -> list[Real]:
@@ -38,10 +39,16 @@ def _steady_speeds(mechanism: Mechanism) -> list[Real]:
 
     A motor's shaft does not count: the pose repeats only when the links have turned.
     """
-    joints, driven = mechanism.joints, mechanism.ties().driven
-    speeds = {name: speed for name in driven if (speed := joints[name].steady_speed()) is not None}
+    joints = mechanism.joints
+    driven = mechanism.ties().driven
+    speeds = {}
+    for name in driven:
+        speed = joints[name].steady_speed()
+        if speed is not None:
+            speeds[name] = speed
+    steady_drives = set(speeds)
     for name, relation in eliminate(joints, driven, elastic=True).items():
-        if relation.shares.keys() <= speeds.keys() & {*driven}:
+        if relation.shares.keys() <= steady_drives:
             speeds[name] = weighted(relation.shares, speeds)
     return [
         speed
@@ -55,6 +62,7 @@ def cycle_range(period: Real, start: Real, first: Real, last: Real) -> tuple[Arr
 
     Sections are numbered by the whole periods since `start`.
     """
+    # The margins keep a section that lies at either end, but for rounding.
     earliest = jnp.ceil((first - start) / period - 1e-9)
     count = jnp.floor((last - start) / period + 1e-9) - earliest + 1
     return earliest, jnp.where(period > 0, count, 0)

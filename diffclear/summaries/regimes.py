@@ -70,18 +70,30 @@ class RegimeWatcher(NamedTuple):
     def begin(self, time: Real, state: State) -> Regimes:
         """Return empty totals. A contact that is closed at the start counts as sustained."""
         overlap, rate = self._gaps(time, state)
-        never, none = jnp.full_like(rate, jnp.inf), jnp.zeros(len(self._by_interface(rate)))
-        episodes = Episodes(overlap, jnp.full_like(rate, time), rate, never, rate < 0, overlap > 0)
-        return Regimes(none, none, none, episodes)
+        never = jnp.full_like(rate, jnp.inf)
+        zeros = jnp.zeros(len(self._by_interface(rate)))
+        episodes = Episodes(
+            overlap=overlap,
+            since=jnp.full_like(rate, time),
+            fastest=rate,
+            slowed_after=never,
+            rebounding=rate < 0,
+            sustained=overlap > 0,
+        )
+        return Regimes(zeros, zeros, zeros, episodes)
 
     def see(
         self, seen: Regimes, t0: Real, t1: Real, path: Callable[[Real], State], kept: Array
     ) -> Regimes:
         """Return the totals after a step from `t0` to `t1`, or as they were if it is not `kept`."""
-        old, (overlap, rate) = seen.episodes, self._gaps(t1, path(t1))
-        was, now = old.overlap > 0, overlap > 0
+        old = seen.episodes
+        overlap, rate = self._gaps(t1, path(t1))
+        was = old.overlap > 0
+        now = overlap > 0
+        # Where a contact opens or closes, the time is interpolated from the overlaps.
         crossing = t0 + (t1 - t0) * old.overlap / jnp.where(was != now, old.overlap - overlap, 1.0)
-        begins, ends = jnp.where(was, t0, crossing), jnp.where(now, t1, crossing)
+        begins = jnp.where(was, t0, crossing)
+        ends = jnp.where(now, t1, crossing)
         duration = jnp.clip(ends, self.first, self.last) - jnp.clip(begins, self.first, self.last)
         duration = jnp.where(was | now, duration, 0.0)
         is_new = now & ~was & (crossing >= self.first)
@@ -94,6 +106,7 @@ class RegimeWatcher(NamedTuple):
         )
         stays = (old.rebounding & (rate > 0)) | (t1 - since > _LINGERING * slowed_after)
         sustained = was & (old.sustained | (now & stays))
+        # An interface has the impacts of all its sites, and the time of the one that touches most.
         updated = Regimes(
             seen.impacts + self._by_interface(is_new).sum(axis=1),
             seen.touching + self._by_interface(duration).max(axis=1),

@@ -27,8 +27,10 @@ def settling_time(
     """
     departure = signal - signal[-1]
     width = band * jnp.max(jnp.abs(departure)) if is_share else band
+    # The last sample outside the band. It is -1 if there is none.
     last = jnp.max(jnp.where(jnp.abs(departure) > width, jnp.arange(len(times)), -1))
-    outside, inside = departure[last], departure[last + 1]
+    outside = departure[last]
+    inside = departure[last + 1]
     fraction = (outside - jnp.sign(outside) * width) / jnp.where(last < 0, 1.0, outside - inside)
     entry = times[last] + fraction * (times[last + 1] - times[last])
     elapsed = jnp.where(last < 0, 0.0, entry - start)

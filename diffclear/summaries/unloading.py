@@ -50,12 +50,13 @@ def unloadings(mechanism: Mechanism, run: Run, step: float, is_cycle: bool) -> d
         load = _across(mechanism, run, name, load) if output == "force" else load[:, None]
         sizes = np.linalg.norm(load, axis=1)
         is_unloaded = sizes < max(SMALL * sizes.max(), _NO_LOAD)
-        is_quick = (
-            np.sum(load[1:] * load[:-1], axis=1) < np.cos(QUICK * step) * sizes[1:] * sizes[:-1]
-        )
+        # The scalar product of two samples gives the cosine of the angle between them.
+        products = np.sum(load[1:] * load[:-1], axis=1)
+        is_quick = products < np.cos(QUICK * step) * sizes[1:] * sizes[:-1]
         is_unloaded[1:] |= is_quick
         is_unloaded[:-1] |= is_quick
-        reverses = np.any(load[1:] * load[:-1] < 0) and load.shape[1] == 1
+        # A load along one axis that changes sign has passed through zero between the samples.
+        reverses = load.shape[1] == 1 and np.any(load[1:] * load[:-1] < 0)
         least = 0.0 if reverses else float(sizes.min())
         found[name] = Unloading(least, float(sizes.max()), unit, _spans(is_unloaded, is_cycle))
     return found
@@ -72,6 +73,7 @@ def _across(mechanism: Mechanism, run: Run, name: str, force: np.ndarray) -> np.
 
 
 def _spans(mask: np.ndarray, is_cycle: bool) -> list[tuple[int, int]]:
+    """Return the first and last index of each true stretch. In a cycle, the two ends join up."""
     edges = np.diff(np.r_[0, mask, 0])
     firsts = np.flatnonzero(edges > 0).tolist()
     lasts = (np.flatnonzero(edges < 0) - 1).tolist()

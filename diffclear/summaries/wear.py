@@ -84,15 +84,43 @@ def reseated(mechanism: Mechanism, values: Mapping[str, Real]) -> Mechanism:
     The eccentricity and its rate grow with the gap, so that a pin which rested on its bearing still
     does.
     """
-    changed, starts = mechanism.with_values(values), {}
+    changed = mechanism.with_values(values)
+    starts = {}
     for name, joint in wearing_joints(changed).items():
         for field in ("eccentricity", "eccentricity_rate"):
             if (initial := getattr(joint.initial, field)) is not None:
                 growth = float(_gap_ratio(joint, wearing_joints(mechanism)[name]))
-                starts[f"joints.{name}.initial.{field}"] = [
-                    growth * component for component in initial
-                ]
+                starts[f"joints.{name}.initial.{field}"] = [growth * part for part in initial]
     return changed.with_values(starts)
+
+
+class _Surface(NamedTuple):
+    """A bearing or a journal that wears: its `joint`, and the `output` of its worn depth."""
+
+    joint: str
+    output: str
+    initial_depth: np.ndarray
+
+
+def _surfaces(joints: Mapping[str, AbstractPin]) -> dict[str, _Surface]:
+    """Return each surface that wears, by the key of its depth in the mechanism."""
+    surfaces = {}
+    for name, joint in joints.items():
+        assert joint.wear is not None
+        for prefix in joint.wear.prefixes():
+            given = getattr(joint.wear, f"{prefix}depth")
+            depth = np.zeros(joint.wear.bins) if given is None else np.asarray(given)
+            output = f"joints.{name}.{prefix}wear_depth"
+            surfaces[f"joints.{name}.wear.{prefix}depth"] = _Surface(name, output, depth)
+    return surfaces
+
+
+def _relative_error(amounts: np.ndarray) -> float:
+    """Return the standard error of the mean wear of some cycles, as a share of that mean."""
+    if len(amounts) < 2:
+        return 0.0
+    error = np.std(amounts, ddof=1) / math.sqrt(len(amounts))
+    return float(error / max(np.mean(amounts), 1e-300))
 
 
 def stages(
@@ -112,19 +140,10 @@ def stages(
         ComputationError: If a run fails, or too many jumps are needed.
     """
     joints = wearing_joints(mechanism)
-    owners, depths = {}, {}
-    for name, joint in joints.items():
-        assert joint.wear is not None
-        for prefix in joint.wear.prefixes():
-            key, initial = (
-                f"joints.{name}.wear.{prefix}depth",
-                getattr(joint.wear, f"{prefix}depth"),
-            )
-            owners[key] = name, f"joints.{name}.{prefix}wear_depth"
-            depths[key] = np.zeros(joint.wear.bins) if initial is None else np.asarray(initial)
-    outputs = [output for _, output in owners.values()] + [
-        f"joints.{n}.worn_clearance" for n in joints
-    ]
+    surfaces = _surfaces(joints)
+    outputs = [surface.output for surface in surfaces.values()]
+    outputs += [f"joints.{name}.worn_clearance" for name in joints]
+    # A run is read at its start, when it has settled, and after each further cycle.
     times = start + jumping.period * np.r_[0.0, jumping.settle + np.arange(jumping.average + 1)]
 
     def stage_at(cycles: float, depths: Depths) -> WearState:
@@ -132,31 +151,29 @@ def stages(
         run = simulate(reseated(mechanism, depths), times, solver, start=start, outputs=outputs)
         if not run.status.ok:
             raise ComputationError(f"after {cycles:.3g} cycles of wear, {run.status.message}")
-        worn = {key: np.diff(run[output][1:], axis=0) for key, (_, output) in owners.items()}
+        worn = {key: np.diff(run[surface.output][1:], axis=0) for key, surface in surfaces.items()}
         scatter = {}
         for name in joints:
-            amounts = sum(worn[key].sum(axis=1) for key in worn if owners[key][0] == name)
-            spread = (
-                np.std(amounts, ddof=1) / math.sqrt(jumping.average) if jumping.average > 1 else 0
-            )
-            scatter[name] = float(spread / max(np.mean(amounts), 1e-300))
+            amounts = [worn[key].sum(axis=1) for key in surfaces if surfaces[key].joint == name]
+            scatter[name] = _relative_error(np.sum(amounts, axis=0))
         clearances = {name: float(run[f"joints.{name}.worn_clearance"][0]) for name in joints}
         rates = {key: np.maximum(per_cycle.mean(axis=0), 0.0) for key, per_cycle in worn.items()}
         return WearState(cycles, depths, clearances, rates, scatter)
 
-    now = stage_at(0.0, depths)
+    now = stage_at(0.0, {key: surface.initial_depth for key, surface in surfaces.items()})
     for _ in range(_MOST_JUMPS):
         yield now
         radii = {name: joint.bearing_radius for name, joint in joints.items()}
         is_worn_out = any(now.clearances[name] > _WORN_OUT * radii[name] for name in joints)
-        fastest = max(
-            np.max(rate / (joints[owners[key][0]].radial_clearance() + now.depths[key]))
+        fastest = max(  # The greatest share of its gap that any place wears in a cycle.
+            np.max(rate / (joints[surfaces[key].joint].radial_clearance() + now.depths[key]))
             for key, rate in now.rates.items()
         )
         longest = float(jumping.jump / fastest) if fastest > 0 else math.inf
         step = min(cycles - now.cycles, longest)
         if is_worn_out or is_enough(now) or not 1e-9 * now.cycles < step < math.inf:
             return
+        # Heun's method: the jump is made again, with the mean of the rates at its two ends.
         predicted = stage_at(now.cycles + step, _after_cycles(now.depths, now.rates, step))
         halfway = _after_cycles(now.depths, now.rates, step / 2)
         now = stage_at(predicted.cycles, _after_cycles(halfway, predicted.rates, step / 2))

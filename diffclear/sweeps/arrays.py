@@ -38,6 +38,7 @@ class DiskArray:
         gaps = np.flatnonzero(np.diff(rows) != 1) + 1
         with writing_to(self.path.parent), self.path.open("r+b") as stream:
             for stretch, part in zip(np.split(rows, gaps), np.split(values, gaps), strict=True):
+                # Counting from the end of the file avoids needing the length of its header.
                 stream.seek((int(stretch[0]) - self.shape[0]) * width, os.SEEK_END)
                 stream.write(part.astype(self.dtype).tobytes())
 

@@ -28,7 +28,8 @@ class Cluster:
         self._client: Any = client  # Its methods are typed for asynchronous use too.
         self.executor = client.get_executor(pure=False)
         self._checked: set[str] = set()
-        self._staffed_at, self._has_warned = time.monotonic(), False
+        self._staffed_at = time.monotonic()
+        self._has_warned = False
 
     def submit(self, function: Callable[..., _Result], *arguments: object) -> Future[_Result]:
         return self.executor.submit(function, *arguments)
@@ -45,18 +46,19 @@ class Cluster:
         return sum(threads.values())
 
     def _check_software(self, workers: list[str]) -> None:
-        ours, cure = versions(), "Install the same versions on every machine, and restart Dask."
-        for worker, theirs in self._client.run(
-            versions, workers=workers, on_error="return"
-        ).items():
+        ours = versions()
+        cure = "Install the same versions on every machine, and restart Dask."
+        answers = self._client.run(versions, workers=workers, on_error="return")
+        for worker, theirs in answers.items():
             if isinstance(theirs, OSError):
                 continue  # It has left the cluster.
             if not isinstance(theirs, dict):
                 problem = f"lacks diffclear, or has another version ({theirs!s:.100})"
                 raise InputError(f"the Dask worker at {worker} {problem}. {cure}", "client")
-            for name in (name for name in ours if theirs.get(name) != ours[name]):
-                problem = f"has {name} {theirs.get(name)}, and this machine has {ours[name]}"
-                raise InputError(f"the Dask worker at {worker} {problem}. {cure}", "client")
+            for name, version in ours.items():
+                if theirs.get(name) != version:
+                    problem = f"has {name} {theirs.get(name)}, and this machine has {version}"
+                    raise InputError(f"the Dask worker at {worker} {problem}. {cure}", "client")
             self._checked.add(worker)
 
     def _report_no_workers(self) -> None:

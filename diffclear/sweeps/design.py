@@ -50,15 +50,16 @@ class Design:
         drawn = {key: item for key, item in values.items() if isinstance(item, Distribution)}
         _check_samples(samples, bool(drawn))
         lengths = {}
-        for key in sorted(values, key=drawn.__contains__):
-            with located(f"parameters.{key}"):
-                lengths[key] = int(samples or 0) if key in drawn else _length(values[key])
-        axes = {key: "sample" if key in drawn else "run" if paired else key for key in lengths}
-        self.sizes: dict[str, int] = {}
-        for key, length in lengths.items():
-            if self.sizes.setdefault(axes[key], length) != length:
-                problem = f"has {length} values, but paired lists must all have"
-                raise InputError(f"{problem} {self.sizes[axes[key]]}.", f"parameters.{key}")
+        axes = {}
+        for key in sorted(values, key=lambda key: key in drawn):  # The samples' axis comes last.
+            if key in drawn:
+                axes[key] = "sample"
+                lengths[key] = int(samples or 0)
+            else:
+                axes[key] = "run" if paired else key
+                with located(f"parameters.{key}"):
+                    lengths[key] = _length(values[key])
+        self.sizes = _axis_sizes(axes, lengths)
         self.shape = tuple(self.sizes.values())
         self.count = math.prod(self.shape)
         if self.count > MOST_RUNS:
@@ -83,6 +84,17 @@ class Design:
         return self.rows(np.unique(np.linspace(0, self.count - 1, 200).astype(int)))
 
 
+def _axis_sizes(axes: Mapping[str, str], lengths: Mapping[str, int]) -> dict[str, int]:
+    """Return each axis's size, from each key's axis and length. Keys that share one must agree."""
+    sizes = {}
+    for key, length in lengths.items():
+        size = sizes.setdefault(axes[key], length)
+        if size != length:
+            problem = f"has {length} values, but paired lists must all have {size}."
+            raise InputError(problem, f"parameters.{key}")
+    return sizes
+
+
 def _check_samples(samples: int | None, wanted: bool) -> None:
     with located("samples"):
         if samples is None and wanted:
@@ -102,7 +114,7 @@ def _listed(values: object) -> np.ndarray:
     try:
         listed = np.array(values, dtype=float)
     except (TypeError, ValueError):
-        listed = np.array(0.0)
+        listed = np.array(0.0)  # This is refused below, as any single number is.
     if listed.ndim != 1 or not len(listed):
         accepted = "a list of numbers in SI units, or a distribution from scipy.stats"
         raise wrong_type(values, "", accepted)

@@ -118,48 +118,52 @@ class Job(eqx.Module):
 
     def least_bytes(self) -> int:
         """Return the size of one run's trajectories and Poincaré points, without tracing it."""
-        samples = len(self.times) * self.trajectories + self.cycles
+        samples = self.cycles + (len(self.times) if self.trajectories else 0)
         return 8 * (1 + samples * len(Signals(self.mechanism, self.outputs).units))
 
     def __call__(self, row: Row) -> RunResult:
         mechanism, solver = self.at(row)
-        system, kinds = System(mechanism, rigid=solver.is_rigid), self.summaries
-        span, listed = (self.first, self.times[-1]), Signals(mechanism, self.outputs)
-        compared = motion_outputs(mechanism) if "deviation" in kinds else []
-        sectioned = coordinate_outputs(mechanism) if "poincare" in kinds else []
-        signals = Signals(mechanism, (*self.outputs, *compared, *sectioned))
+        system = System(mechanism, rigid=solver.is_rigid)
+        last = self.times[-1]
+        listed = Signals(mechanism, self.outputs)
+        compared = motion_outputs(mechanism) if "deviation" in self.summaries else []
+        sectioned = coordinate_outputs(mechanism) if "poincare" in self.summaries else []
         peaking = self.selection.peak_signals(mechanism)
+        watchers = self._watchers(system, peaking)
 
-        watchers: dict[str, Watcher] = {}
-        if "peaks" in kinds:
-            watchers["peaks"] = PeakWatcher(peaking.magnitudes(system), *span, system.has_breaks)
-        if "contacts" in kinds and system.gap_count:
-            watchers["contacts"] = RegimeWatcher(system, *span)
+        # One solve gives the signals for all the summaries, but for two that need one of their own.
         times = jnp.asarray(self.times if self.needs_samples else self.times[-1:])
         section = jnp.zeros(0)
         if sectioned:
-            section = section_times(self.period_at(row), self.start, *span, self.cycles)
+            section = section_times(self.period_at(row), self.start, self.first, last, self.cycles)
+        signals = Signals(mechanism, (*self.outputs, *compared, *sectioned))
         watcher = _Watchers(watchers) if watchers else None
         series, at_section, status, seen = signals.at(times, section, self.start, solver, watcher)
 
-        scalars, statuses = dict(self._ends(times, series, listed)), OrderedDict({"": status})
+        # JAX sorts the keys of a plain dict, but keeps the order of these.
+        statuses = OrderedDict({"": status})
+        measures = OrderedDict()
+
+        scalars = dict(self._ends(times, series, listed))
         if "peaks" in watchers:
             names = (f"{name}.peak" for name in peaking.units)
-            scalars |= zip(names, seen["peaks"].highest, strict=True)
+            scalars.update(zip(names, seen["peaks"].highest, strict=True))
         if "contacts" in watchers:
-            scalars |= _regime_summaries(mechanism, seen["contacts"], span[1] - span[0])
+            scalars.update(_regime_summaries(mechanism, seen["contacts"], last - self.first))
         if compared:
             loose, ideal = self.selection.compared_signals(mechanism)
-            nominal, _, statuses["without its play, "], _ = ideal.at(
-                times, section[:0], self.start, solver
-            )
+            nominal = ideal.at(times, section[:0], self.start, solver)
+            statuses["without its play, "] = nominal.status
             for name in loose.units:
-                error = series[name] - nominal.get(name, 0.0)
+                error = series[name] - nominal.at_times.get(name, 0.0)
                 scalars |= _deviations(name, error, times >= self.first)
-        if "lyapunov" in kinds:
-            scalars["lyapunov_exponent"], statuses["for the Lyapunov exponent, "] = (
-                lyapunov_exponent(mechanism, solver, self.start, *span)
+        if "lyapunov" in self.summaries:
+            exponent, own_status = lyapunov_exponent(
+                mechanism, solver, self.start, self.first, last
             )
+            scalars["lyapunov_exponent"] = exponent
+            statuses["for the Lyapunov exponent, "] = own_status
+
         summaries = {
             name: Measure(scalars[name], summary.unit)
             for name, summary in self.selection.scalars(mechanism).items()
@@ -169,26 +173,48 @@ class Job(eqx.Module):
             for name, unit in Signals(mechanism, (*self.outputs, *sectioned)).units.items():
                 summaries[f"{name}.poincare"] = Measure(at_section[name], unit, ("cycle",))
 
-        measures, taken = OrderedDict(), {*_RESERVED, *summaries}
-        for name, unit in listed.units.items() if self.trajectories else ():
-            prefix = self.prefix or ("sensors." if name in taken else "")
-            measures[prefix + name] = Measure(series[name], unit, ("time",))
+        if self.trajectories:
+            measures.update(self._trajectories(series, listed, taken={*_RESERVED, *summaries}))
         for name, measure in summaries.items():
-            value = jnp.where(status.ok, measure.value, np.nan)
+            value = jnp.where(status.ok, measure.value, np.nan)  # A failed run has no summaries.
             measures[name] = dataclasses.replace(measure, value=value)
         return RunResult(measures, statuses)
 
+    def _watchers(self, system: System, peaking: Signals) -> dict[str, Watcher]:
+        """Return the watchers of the summaries that must see every step, and not only samples."""
+        last = self.times[-1]
+        watchers: dict[str, Watcher] = {}
+        if "peaks" in self.summaries:
+            read = peaking.magnitudes(system)
+            watchers["peaks"] = PeakWatcher(read, self.first, last, system.has_breaks)
+        if "contacts" in self.summaries and system.gap_count:
+            watchers["contacts"] = RegimeWatcher(system, self.first, last)
+        return watchers
+
+    def _trajectories(
+        self, series: Series, listed: Signals, taken: set[str]
+    ) -> Iterator[tuple[str, Measure]]:
+        for name, unit in listed.units.items():
+            prefix = self.prefix or ("sensors." if name in taken else "")
+            yield prefix + name, Measure(series[name], unit, ("time",))
+
     def _ends(self, times: Array, series: Series, listed: Signals) -> Iterator[tuple[str, Array]]:
         """Yield the final value and the settling time of each signal, if they are wanted."""
-        band = self.settling_band
-        share, widths = (SETTLING_BAND, band) if isinstance(band, dict) else (band, {})
         for name in listed.units:
             if "final" in self.summaries:
                 yield f"{name}.final", series[name][-1]
             if "settling" in self.summaries:
-                width, is_share = widths.get(name, share), name not in widths
-                time = settling_time(times, series[name], self.start, width, is_share)
+                band, is_share = self._band_of(name)
+                time = settling_time(times, series[name], self.start, band, is_share)
                 yield f"{name}.settling_time", time
+
+    def _band_of(self, signal: str) -> tuple[Real, bool]:
+        """Return a signal's settling band, and whether that is a share and not a half-width."""
+        if not isinstance(self.settling_band, dict):
+            return self.settling_band, True
+        if signal in self.settling_band:
+            return self.settling_band[signal], False
+        return SETTLING_BAND, True
 
 
 def _regime_summaries(
@@ -198,10 +224,10 @@ def _regime_summaries(
     for index, key in enumerate(mechanism.interfaces()):
         touching = regimes.touching[index] / duration
         sustained = regimes.sustained[index] / duration
-        shares = jnp.maximum(1 - touching, 0.0), touching - sustained, sustained
-        for summary, value in zip(
-            CONTACT_SUMMARIES, (regimes.impacts[index], *shares), strict=True
-        ):
+        free = jnp.maximum(1 - touching, 0.0)
+        in_impact = touching - sustained
+        values = regimes.impacts[index], free, in_impact, sustained
+        for summary, value in zip(CONTACT_SUMMARIES, values, strict=True):
             yield f"{key}.{summary}", value
 
 

@@ -15,8 +15,10 @@ from ..storage.writing import ANYTHING, followed, write_text, writing_to
 from .arrays import DiskArray
 
 _MOST_IN_MEMORY = 4 * 2**30
-_MANIFEST, _FAILURES = "sweep.json", "failures.jsonl"
+_MANIFEST = "sweep.json"
+_FAILURES = "failures.jsonl"
 _SAVE_EVERY = 2.0
+"""The seconds between two saves, each of which waits for the disk."""
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -36,6 +38,7 @@ def check_room(size: int, folder: Path | None) -> None:
                 "Pass a file as out= to keep them on disk, or keep only summaries, with "
                 "trajectories=False."
             )
+    # The size counts twice, since the folder is removed only once the netCDF file is written.
     elif not (folder / _MANIFEST).is_file() and shutil.disk_usage(folder).free < 2 * size:
         raise InputError(
             f"needs {2 * size / 1e9:.3g} GB, and the disk has less. Choose another place, or keep "
@@ -52,7 +55,9 @@ class Ledger:
     """
 
     def __init__(self, shapes: Shapes, runs: int, folder: Path | None, fingerprint: str) -> None:
-        self.folder, self._unsaved, self._saved_at = folder, [], time.monotonic()
+        self.folder = folder
+        self._unsaved = []
+        self._saved_at = time.monotonic()
         self.failures: dict[int, str] = {}
         self.done = np.zeros(runs, bool)
         kinds = {name: ((runs, *shape), np.dtype(float)) for name, shape in shapes.items()}
@@ -63,6 +68,7 @@ class Ledger:
         if folder is None:
             self._arrays = {name: np.zeros(*kind) for name, kind in kinds.items()}
             return
+        # The files are numbered, since a variable's name may not suit a file. The last marks runs.
         layouts = (*kinds.values(), (self.done.shape, self.done.dtype))
         self._files = [DiskArray(folder / f"{n}.npy", *layout) for n, layout in enumerate(layouts)]
         *arrays, self._marks = self._files
@@ -77,16 +83,16 @@ class Ledger:
             for file in self._files:
                 file.create()
             (folder / _FAILURES).write_bytes(b"")
-            write_text(
-                folder / _MANIFEST, json.dumps({"format": 1, "fingerprint": fingerprint}), ANYTHING
-            )
+            # The manifest comes last, so that a folder which has one is complete.
+            manifest = json.dumps({"format": 1, "fingerprint": fingerprint})
+            write_text(folder / _MANIFEST, manifest, ANYTHING)
 
     def _resume(self, folder: Path, fingerprint: str) -> None:
         try:
             is_ours = json.loads((folder / _MANIFEST).read_bytes())["fingerprint"] == fingerprint
             if is_ours:
                 for file in self._files:
-                    file.read()
+                    file.read()  # This raises if the file is damaged.
                 self.done = np.array(self._marks.read())
                 self._read_failures(folder)
         except (OSError, ValueError, EOFError, LookupError, TypeError) as error:
@@ -150,12 +156,13 @@ class Ledger:
             failed = (run for run in runs.tolist() if run in self.failures)
             with writing_to(self.folder), (self.folder / _FAILURES).open("a") as stream:
                 stream.writelines(f"\n{json.dumps([run, self.failures[run]])}" for run in failed)
-            for file in self._files[:-1]:
+            for file in self._files[:-1]:  # The values must reach the disk before the marks.
                 file.sync()
             self._marks[runs] = np.ones(len(runs), bool)
             self._marks.sync()
         self.done[runs] = True
-        self._unsaved, self._saved_at = [], time.monotonic()
+        self._unsaved = []
+        self._saved_at = time.monotonic()
 
     def values(self, name: str) -> np.ndarray:
         """Return a variable, or the `steps`, for every run."""

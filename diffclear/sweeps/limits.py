@@ -46,17 +46,20 @@ def checked_limits(limits: object, known: Collection[str]) -> dict[str, tuple[fl
 
 def _range(limit: object) -> tuple[float, float]:
     if not isinstance(limit, tuple | list):
-        if (magnitude := float(Number().convert(limit))) < 0:
+        magnitude = float(Number().convert(limit))
+        if magnitude < 0:
             raise InputError("a single number limits the magnitude. Give [lower, upper] instead.")
         return -magnitude, magnitude
     if len(limit) != 2:
         raise InputError(f"expected a greatest magnitude, or [lower, upper], not {limit!r}.")
-    lower, upper = (
-        open_end if end is None or end == open_end else float(Number().convert(end))
-        for end, open_end in zip(limit, (-math.inf, math.inf), strict=True)
-    )
+    lower = _end(limit[0], -math.inf)
+    upper = _end(limit[1], math.inf)
     if lower > upper:
         raise InputError(f"the lower limit, {lower:g}, must not be above the upper, {upper:g}.")
     if math.isinf(lower) and math.isinf(upper):
         raise InputError("is open at both ends. Give a lower or an upper limit.")
     return lower, upper
+
+
+def _end(given: object, open_end: float) -> float:
+    return open_end if given is None or given == open_end else float(Number().convert(given))

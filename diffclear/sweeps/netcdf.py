@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _FORBIDDEN = re.compile("[/\0]")
-_NAME, _IS_SWEPT = "long_name", "swept"
-"""The attributes for a name that had to be changed, and a coordinate that could not be marked."""
+_NAME = "long_name"
+"""The attribute that keeps a name which had to be changed."""
+_IS_SWEPT = "swept"
+"""The attribute of a coordinate that could not be marked as one."""
 
 
 class _DeferringFile(io.FileIO):
@@ -26,7 +28,8 @@ class _DeferringFile(io.FileIO):
     failure: OSError | None = None
 
     def write(self, data: "ReadableBuffer", /) -> int:
-        left = whole = memoryview(data).cast("B")
+        whole = memoryview(data).cast("B")
+        left = whole
         try:
             while left and self.failure is None:
                 left = left[super().write(left) :]
@@ -58,14 +61,16 @@ def destination(path: Path, table: xarray.Dataset) -> Path:
 
 def write_table(path: Path, table: xarray.Dataset, force: bool = False) -> None:
     """Write `table`, with `%2F` for each slash in a name. `restored` undoes that."""
-    stored, renamed = table.copy(), {}
+    stored = table.copy()
+    renamed = {}
     for name, variable in stored.variables.items():
         name = str(name)
         if _FORBIDDEN.search(name):
             escaped = _FORBIDDEN.sub(lambda found: quote(found[0], safe=""), name)
             while escaped in table.variables or escaped in renamed.values():
                 escaped += "_"
-            renamed[name], variable.attrs[_NAME] = escaped, name
+            renamed[name] = escaped
+            variable.attrs[_NAME] = name
         # netCDF lists a variable's coordinates with spaces between them.
         if name in table.coords and name not in table.dims and re.search(r"\s", name):
             variable.attrs[_IS_SWEPT] = 1
@@ -82,7 +87,9 @@ def write_table(path: Path, table: xarray.Dataset, force: bool = False) -> None:
 
 def restored(table: xarray.Dataset) -> xarray.Dataset:
     """Give a table that was read from a file the names and coordinates that it had at first."""
-    whole, names, swept = table.copy(), {}, []
+    whole = table.copy()
+    names = {}
+    swept = []
     for name, variable in whole.variables.items():
         if _FORBIDDEN.search(str(variable.attrs.get(_NAME, ""))) and "%" in str(name):
             names[name] = variable.attrs.pop(_NAME)

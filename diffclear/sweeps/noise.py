@@ -1,5 +1,6 @@
 """Sensors' noise in a sweep."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 
 import jax
@@ -21,17 +22,18 @@ class SweepNoise:
     """
 
     def __init__(self, seed: int, design: Design, job: Job) -> None:
-        self.seed, self._design = Seed().convert(seed), design
+        self.seed = Seed().convert(seed)
+        self._design = design
         if not job.trajectories:
             raise InputError("has no effect without trajectories, since summaries have no noise.")
         self._names = list(job.mechanism.sensors)
-        self._columns = {
-            (name, field): design.keys.index(key)
-            for name in self._names
-            for field in SensorNoise._fields
-            if (key := f"sensors.{name}.{field}") in design.keys
-        }
+        self._columns: dict[tuple[str, str], int] = {}
         """Where a row of the design has each noise or resolution that is swept."""
+        for name, field in itertools.product(self._names, SensorNoise._fields):
+            key = f"sensors.{name}.{field}"
+            if key in design.keys:
+                self._columns[name, field] = design.keys.index(key)
+        # A stand-in value makes a sensor count as noisy. `_sensors_at` puts in each run's own.
         swept = {design.keys[column]: 1.0 for column in self._columns.values()}
         self._sensors = sensor_noise(job.mechanism.with_values(swept))
 

@@ -64,24 +64,30 @@ def prepare(
             Flag().convert(flag)
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise wrong_type(seed, "seed", "a whole number from 0 up")
-    design, solver = Design(parameters, paired, samples, seed), solver or Solver()
+    design = Design(parameters, paired, samples, seed)
+    solver = solver or Solver()
     with located("start"):
         origin = Number("s").convert(start)
+    sample_times = _times(times, origin)
+    first = origin + _seconds("settle", settle)
+    section_period = None if period is None else _seconds("period", period)
+    selection = select(mechanism, outputs, summaries, trajectories)
     job = Job(
-        mechanism,
-        solver,
-        _times(times, origin),
-        origin,
-        origin + _seconds("settle", settle),
-        None if period is None else _seconds("period", period),
-        design.keys,
-        *select(mechanism, outputs, summaries, trajectories),
-        trajectories,
+        mechanism=mechanism,
+        solver=solver,
+        times=sample_times,
+        start=origin,
+        first=first,
+        period=section_period,
+        keys=design.keys,
+        outputs=selection.outputs,
+        summaries=selection.summaries,
+        trajectories=trajectories,
     )
     require_recorded(mechanism, origin, job.times[-1])
     _check_keys(job, design)
     _check_summaries(job)
-    _check_size(job, design)
+    _check_size(job, design)  # This comes first, since `_with_cycles` visits every run.
     if settling_band is not None:
         with located("settling_band"):
             job = dataclasses.replace(job, settling_band=_settling_band(job, settling_band))
@@ -98,7 +104,8 @@ def prepare(
 
 
 def _check_size(job: Job, design: Design) -> None:
-    if (size := design.count * job.least_bytes()) > _MOST_BYTES:
+    size = design.count * job.least_bytes()
+    if size > _MOST_BYTES:
         raise InputError(
             f"would give {size / 1e9:,.0f} GB of results, and the limit is {_MOST_BYTES / 1e9:,.0f}"
             " GB. Use fewer values or samples, or keep only summaries, with trajectories = false.",
@@ -128,17 +135,19 @@ def _settling_band(job: Job, band: object) -> Real | dict[str, Real]:
     if "settling" not in job.summaries:
         raise InputError('has no effect without "settling" among the summaries. Add that.')
     if not isinstance(band, Mapping):
-        if not 0 < (share := Number().convert(band)) < 1:
+        share = Number().convert(band)
+        if not 0 < share < 1:
             raise InputError(f"must be a share between 0 and 1, such as {SETTLING_BAND}.")
         return share
-    signals, widths = Signals(job.mechanism, job.outputs).units, {}
+    signals = Signals(job.mechanism, job.outputs).units
+    widths = {}
     for name, width in band.items():
         with located(str(name)):
             if name not in signals:
-                raise InputError(
-                    f"is not a sensor or a listed output. {suggest(str(name), signals)}"
-                )
-            if not (width := Number().convert(width)) > 0:
+                cure = suggest(str(name), signals)
+                raise InputError(f"is not a sensor or a listed output. {cure}")
+            width = Number().convert(width)
+            if not width > 0:
                 raise InputError("must be greater than 0.")
         widths[name] = width
     return widths
@@ -147,7 +156,7 @@ def _settling_band(job: Job, band: object) -> Real | dict[str, Real]:
 def _check_keys(job: Job, design: Design) -> None:
     with located("parameters"):
         for key in design.keys:
-            job.unit(key)
+            job.unit(key)  # This raises if the model has no such key.
         # Some values may be invalid, and only fail their runs. If none is valid, say so now.
         errors = []
         for row in design.spread_rows():
@@ -158,9 +167,10 @@ def _check_keys(job: Job, design: Design) -> None:
                 errors.append(error)
         if len(errors) == design.count:
             raise errors[0]
-    for name in Signals(job.mechanism, job.outputs).units if job.trajectories else ():
-        if name in design.keys:
-            raise InputError(f"{name!r} is also a swept key. Remove it.", "outputs")
+    if job.trajectories:
+        for name in Signals(job.mechanism, job.outputs).units:
+            if name in design.keys:
+                raise InputError(f"{name!r} is also a swept key. Remove it.", "outputs")
 
 
 def _check_summaries(job: Job) -> None:
@@ -175,12 +185,12 @@ def _check_summaries(job: Job) -> None:
             f"'settling' is read from the samples, and needs {_FEWEST_SETTLING_SAMPLES} or more."
         )
         raise InputError(f"{problem} Sample several times in each swing.", "summaries")
-    for name in ("peaks", "contacts", "lyapunov") if job.solver.is_rigid else ():
-        if name in job.summaries:
+    for name in ("peaks", "contacts", "lyapunov"):
+        if job.solver.is_rigid and name in job.summaries:
             problem = f'{name!r} needs a smooth solver, not method = "moreau". Change one of them.'
             raise InputError(problem, "summaries")
     if "deviation" in job.summaries:
-        job.mechanism.without_play()
+        job.mechanism.without_play()  # Any refusal comes now, and not while the job is traced.
 
 
 def _with_cycles(job: Job, design: Design) -> Job:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax.stages import Traced, Wrapped
+from jax.stages import Compiled, Traced, Wrapped
 from jaxtyping import Array, PyTree
 
 from .._errors import InputError
@@ -21,8 +21,10 @@ from ..simulation.status import Outcome, Status
 from .job import Job, RunResult
 
 _GPU_RUNS = 65_536
+"""The most runs in one batch on a GPU."""
 _GPU_BYTES = 2**32
 _THREAD_BYTES = 2**29
+"""The most memory for one batch on a CPU, where each thread has its own."""
 
 
 class Slot(NamedTuple):
@@ -69,14 +71,20 @@ class Runner:
         threads: int | None = None,
         rounds: int = 1,
     ) -> None:
-        self.job, self.device, self.runs, self.rounds = job, device, runs, rounds
+        self.job = job
+        self.device = device
+        self.runs = runs
+        self.rounds = rounds
         if batched is None and device.platform == "cpu":
             self.batch = cpu_batch_size(job, runs, threads or core_count(), rounds)
+        elif batched is False:
+            self.batch = 1
         else:
-            self.batch = 1 if batched is False else _gpu_batch_size(job, device, runs)
+            self.batch = _gpu_batch_size(job, device, runs)
         self._leaves, self._structure = jax.tree.flatten(jax.device_put(job, device))
         self._single = self._traced(_run)
-        self._lock, self._compiled = threading.Lock(), None
+        self._lock = threading.Lock()
+        self._compiled = None
 
     def _traced(self, function: Wrapped, *batch: int) -> Traced:
         with jax.default_device(self.device), traced_afresh():  # For the sake of the fingerprint.
@@ -96,19 +104,9 @@ class Runner:
         return digest.hexdigest()
 
     def __call__(self, rows: np.ndarray) -> Finished:
-        is_batched = self.batch > 1
-        with self._lock, jax.default_device(self.device):
-            if self._compiled is None:
-                traced = self._traced(_run_batch, self.batch) if is_batched else self._single
-                self._compiled = traced.lower().compile()
-        began, outcomes = time.perf_counter(), []
-        for part in in_batches(rows, self.batch):
-            outcome = self._compiled(self._leaves, part if is_batched else part[0])
-            leaves, structure = jax.tree.flatten(outcome)
-            outcomes.append([np.asarray(leaf) for leaf in leaves])
-        join = np.concatenate if is_batched else np.stack
-        joined = (join(parts)[: len(rows)] for parts in zip(*outcomes, strict=True))
-        measures, statuses = structure.unflatten(joined)  # type: ignore
+        program = self._program()
+        began = time.perf_counter()  # The time sizes the next chunk, so it leaves out compiling.
+        measures, statuses = self._results(program, rows)
         values = {name: measure.value for name, measure in measures.items()}
         values["steps"] = statuses[""].steps
         values["ok"] = np.all([status.ok for status in statuses.values()], axis=0)
@@ -117,6 +115,27 @@ class Runner:
             failed = jax.tree.map(lambda leaf, index=index: leaf[index], statuses)
             values["status"][index] = self._failure(rows[index], failed)
         return Finished(values, time.perf_counter() - began, self.batch)
+
+    def _program(self) -> Compiled:
+        """Compile the job on the first call. Other threads wait for that."""
+        with self._lock, jax.default_device(self.device):
+            if self._compiled is None:
+                traced = self._traced(_run_batch, self.batch) if self.batch > 1 else self._single
+                self._compiled = traced.lower().compile()
+            return self._compiled
+
+    def _results(self, program: Compiled, rows: np.ndarray) -> RunResult:
+        """Run the `rows` batch by batch, and return their results with a leading axis of runs."""
+        is_batched = self.batch > 1
+        outcomes = []
+        for part in in_batches(rows, self.batch):
+            outcome = program(self._leaves, part if is_batched else part[0])
+            leaves, structure = jax.tree.flatten(outcome)
+            outcomes.append([np.asarray(leaf) for leaf in leaves])
+        join = np.concatenate if is_batched else np.stack
+        # The last batch may have been padded.
+        joined = (join(parts)[: len(rows)] for parts in zip(*outcomes, strict=True))
+        return structure.unflatten(joined)  # type: ignore
 
     def _failure(self, row: np.ndarray, statuses: dict[str, Status]) -> str:
         """Say why a run failed. A value that is out of range is named."""

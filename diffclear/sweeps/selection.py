@@ -74,11 +74,9 @@ def select(
 ) -> Selection:
     """Check the arguments of `sweep` that have these names, and fill in their defaults."""
     if summaries is None:
-        summaries = () if trajectories else SUMMARIES[:2]
-    kinds, keys = (
-        _texts("summaries", summaries, Text(SUMMARIES)),
-        _texts("outputs", outputs, Text()),
-    )
+        summaries = () if trajectories else ("peaks", "contacts")
+    kinds = _texts("summaries", summaries, Text(SUMMARIES))
+    keys = _texts("outputs", outputs, Text())
     if not (keys or mechanism.sensors):
         keys = tuple(coordinate_outputs(mechanism))
     return Selection(keys, kinds)

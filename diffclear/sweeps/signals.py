@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
@@ -11,7 +12,7 @@ from .._fields import Real
 from ..dynamics.system import State, System
 from ..mechanism.algebra import Mat, Vec, norm, stacked
 from ..mechanism.mechanism import Mechanism
-from ..mechanism.outputs import XY, find_output
+from ..mechanism.outputs import find_output
 from ..simulation.adaptive import Watcher
 from ..simulation.sampling import read_along, sample
 from ..simulation.solver import Solver
@@ -23,25 +24,48 @@ Series = dict[str, Float[Array, " times"]]
 
 def load_outputs(mechanism: Mechanism) -> list[str]:
     """Return the keys of the forces and accelerations whose peaks matter in any mechanism."""
-    bodies = [
-        f"bodies.{n}.{kind}acceleration" for n in mechanism.bodies for kind in ("", "angular_")
-    ]
-    joints = [f"joints.{n}.force" for n, joint in mechanism.joints.items() if joint.holds_body]
-    return [*(f"{key}.normal_force" for key in mechanism.interfaces()), *joints, *bodies]
+    keys = [f"{key}.normal_force" for key in mechanism.interfaces()]
+    keys += [f"joints.{name}.force" for name, joint in mechanism.joints.items() if joint.holds_body]
+    for name in mechanism.bodies:
+        keys += [f"bodies.{name}.acceleration", f"bodies.{name}.angular_acceleration"]
+    return keys
 
 
 def motion_outputs(mechanism: Mechanism) -> list[str]:
     """Return the keys of the motions in which a loose mechanism is compared with its ideal."""
-    names = ["position", "velocity", "angular_velocity"]
     if mechanism.planar:
-        names = [*(f"{name}.{axis}" for name in names[:2] for axis in XY), "angle", names[2]]
+        names = [
+            "position.x",
+            "position.y",
+            "velocity.x",
+            "velocity.y",
+            "angle",
+            "angular_velocity",
+        ]
+    else:
+        names = ["position", "velocity", "angular_velocity"]
     return [f"bodies.{body}.{name}" for body in mechanism.bodies for name in names]
 
 
 def coordinate_outputs(mechanism: Mechanism) -> list[str]:
     """Return the keys of the joints' positions and velocities."""
-    motions = [(name, m) for name, joint in mechanism.joints.items() for m in joint.motions()]
-    return [f"joints.{name}.{output}" for name, motion in motions for output in motion.kind[:2]]
+    keys = []
+    for name, joint in mechanism.joints.items():
+        for motion in joint.motions():
+            keys += [
+                f"joints.{name}.{motion.kind.position}",
+                f"joints.{name}.{motion.kind.velocity}",
+            ]
+    return keys
+
+
+class Sampled(NamedTuple):
+    """The signals at two lists of times, how their solve ended, and what its watcher has `seen`."""
+
+    at_times: Series
+    at_others: Series
+    status: Status
+    seen: PyTree
 
 
 class Signals:
@@ -58,7 +82,9 @@ class Signals:
         split: bool = True,
         if_any: bool = False,
     ) -> None:
-        self._mechanism, self.outputs, catalogue = mechanism, {}, mechanism.outputs()
+        self._mechanism = mechanism
+        self.outputs = {}
+        catalogue = mechanism.outputs()
         for key in outputs:
             try:
                 name, index = find_output(key, catalogue)
@@ -78,12 +104,11 @@ class Signals:
         start: Real,
         solver: Solver,
         watcher: Watcher | None = None,
-    ) -> tuple[Series, Series, Status, PyTree]:
-        """Solve once, and return the signals at `times` and at `others`, in which NaN gives NaN.
-
-        The solve's status follows, and then what the `watcher` saw.
-        """
-        merged, order = jnp.concatenate([times, jnp.nan_to_num(others, nan=times[-1])]), None
+    ) -> Sampled:
+        """Solve once, and return the signals at `times` and at `others`, in which NaN gives NaN."""
+        # The solve takes one list of times, finite and in order. The sorting is undone below.
+        merged = jnp.concatenate([times, jnp.nan_to_num(others, nan=times[-1])])
+        order = None
         if len(others):
             order = jnp.argsort(merged)
             merged = merged[order]
@@ -94,8 +119,9 @@ class Signals:
         if order is not None:
             series = {name: values[jnp.argsort(order)] for name, values in series.items()}
         at_times = {name: values[: len(times)] for name, values in series.items()}
+        # Zero times a NaN is NaN.
         at_others = {name: values[len(times) :] + 0 * others for name, values in series.items()}
-        return at_times, at_others, run.status, run.seen
+        return Sampled(at_times, at_others, run.status, run.seen)
 
     def magnitudes(self, system: System) -> Callable[[Real, State], Array]:
         """Return a function from a time and a state to each signal's magnitude.
@@ -105,8 +131,9 @@ class Signals:
 
         def read(time: Real, state: State) -> Array:
             now = system.at(time, *system.unpack(state))
-            values = map(now.reading, self._mechanism.sensors)
-            return stacked([*map(_magnitude, (*values, *map(now.output, self.outputs)))])
+            values = [now.reading(name) for name in self._mechanism.sensors]
+            values += [now.output(key) for key in self.outputs]
+            return stacked([_magnitude(value) for value in values])
 
         return read
 

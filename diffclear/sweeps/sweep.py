@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     import xarray
 
 _LOADED_WHOLE = 2**28
+"""A table of more bytes than this is returned as an open file, and not read into memory."""
 
 
 def sweep(
@@ -113,7 +114,8 @@ def sweep(
         settling_band=settling_band,
         limits=limits,
     )
-    design, job = request.design, request.job
+    design = request.design
+    job = request.job
     path = None if out is None else Path(out)
     if path is not None:
         check_writable(path, SWEEP.unless(force))
@@ -143,8 +145,10 @@ def sweep(
 
 def _ledger(request: Request, runner: Runner, folder: Path | None) -> Ledger:
     """Begin a ledger, or open the one that this very sweep left in `folder`."""
-    design, noise = request.design, request.noise
-    layout, digest = runner.layout(), hashlib.sha256()
+    design = request.design
+    noise = request.noise
+    layout = runner.layout()
+    digest = hashlib.sha256()
     if folder is not None:
         digest.update(f"{runner.fingerprint()} {design.sizes} {list(layout)}".encode())
         for axis, values in design.coordinates.values():
@@ -163,7 +167,9 @@ def _run(
     report: Callable[[str, float], None],
 ) -> None:
     """Record every run that the ledger lacks."""
-    design, noise, layout = request.design, request.noise, runner.layout()
+    design = request.design
+    noise = request.noise
+    layout = runner.layout()
     left = np.flatnonzero(~ledger.done)
     done = design.count - len(left)
     with closing(results(workers, design.rows, left)) as finished:

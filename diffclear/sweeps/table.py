@@ -14,8 +14,10 @@ from .request import Request
 from .runner import Slot
 
 FORMAT = 1
-SIGNAL, LIMITS = "signal", "limits"
-"""The attributes of a summary that name its sensor or listed output, and give its two limits."""
+SIGNAL = "signal"
+"""The attribute of a summary that names its sensor or listed output."""
+LIMITS = "limits"
+"""The attribute of a summary that gives its two limits."""
 QUANTILES = "quantiles"
 """The attribute of a key that was drawn at random, which stands for its distribution."""
 
@@ -32,7 +34,9 @@ def unit_of(variable: xarray.DataArray) -> str:
 def labelled(request: Request, layout: Mapping[str, Slot], ledger: Ledger) -> xarray.Dataset:
     """Gather the finished runs in `ledger` into the table that `sweep` returns."""
     design, job, noise, limits = request
-    axes, variables, scalars = tuple(design.sizes), {}, job.selection.scalars(job.mechanism)
+    axes = tuple(design.sizes)
+    variables = {}
+    scalars = job.selection.scalars(job.mechanism)
     for name, slot in layout.items():
         values = ledger.values(name).reshape(*design.shape, *slot.shape)
         attributes = _attributes(slot.unit)
@@ -43,15 +47,16 @@ def labelled(request: Request, layout: Mapping[str, Slot], ledger: Ledger) -> xa
         variables[name] = ((*axes, *slot.axis), values, attributes)
     status = np.full(design.count, "ok", dtype=object)
     status[list(ledger.failures)] = list(ledger.failures.values())
-    for name, values in (("ok", status == "ok"), ("status", status)):
-        variables[name] = (axes, values.reshape(design.shape))
+    variables["ok"] = (axes, (status == "ok").reshape(design.shape))
+    variables["status"] = (axes, status.reshape(design.shape))
     variables["steps"] = (axes, ledger.values("steps").reshape(design.shape))
-    coordinates = {
-        key: (axis, values, _attributes(job.unit(key)))
-        for key, (axis, values) in design.coordinates.items()
-    }
-    for key, quantiles in design.quantiles.items():
-        coordinates[key][2][QUANTILES] = quantiles
+
+    coordinates = {}
+    for key, (axis, values) in design.coordinates.items():
+        attributes = _attributes(job.unit(key))
+        if key in design.quantiles:
+            attributes[QUANTILES] = design.quantiles[key]
+        coordinates[key] = (axis, values, attributes)
     if job.trajectories:
         coordinates["time"] = ("time", np.asarray(job.times), _attributes("s"))
     about = {

@@ -15,6 +15,7 @@ from .job import Job
 from .runner import Finished, Runner, cpu_batch_size
 
 _MOST_BYTES = 2**25
+"""The most results that one chunk should return."""
 
 
 class Workers(NamedTuple):
@@ -35,7 +36,9 @@ def results(
 
     `rows` gives the parameters of some of the runs.
     """
-    size, batch, pending = workers.batch, workers.batch, {}
+    size = workers.batch
+    batch = workers.batch
+    pending = {}
     count = max(workers.count(), 1)
     try:
         while len(runs) or pending:
@@ -48,7 +51,9 @@ def results(
             finished = wait(pending, timeout=1.0, return_when=FIRST_COMPLETED).done
             count = max(workers.count(), 1)  # A new worker is checked before its results are used.
             for future in finished:
-                chunk, (values, seconds, batch) = pending.pop(future), future.result()
+                chunk = pending.pop(future)
+                values, seconds, batch = future.result()
+                # The next chunks aim at the workers' time, and are at most four times this one.
                 weight = sum(value.nbytes for value in values.values())
                 size = int(len(chunk) * min(workers.seconds / seconds, _MOST_BYTES / weight, 4))
                 yield chunk, values
@@ -70,17 +75,26 @@ def workers_for(
 def _local_workers(runner: Runner) -> Iterator[Workers]:
     count = core_count() if runner.device.platform == "cpu" else 1
     with ThreadPoolExecutor(count) as pool:  # Compiled code releases the interpreter.
-        yield Workers(lambda rows: pool.submit(runner, rows), lambda: count, runner.batch, 0.2)
+        yield Workers(
+            submit=lambda rows: pool.submit(runner, rows),
+            count=lambda: count,
+            batch=runner.batch,
+            seconds=0.2,
+        )
 
 
 @contextmanager
 def _cluster_workers(client: Client, runner: Runner, device: str | None) -> Iterator[Workers]:
     with connected(client) as cluster:
-        load = runner.runs, max(cluster.threads(), 1), runner.rounds
+        threads = max(cluster.threads(), 1)
         # The job travels with every chunk, so that a lost worker takes nothing with it.
-        task = _Task(runner.job, runner.fingerprint(), device, *load)
-        batch = cpu_batch_size(runner.job, *load)
-        yield Workers(lambda rows: cluster.submit(task, rows), cluster.threads, batch, 1.0)
+        task = _Task(runner.job, runner.fingerprint(), device, runner.runs, threads, runner.rounds)
+        yield Workers(
+            submit=lambda rows: cluster.submit(task, rows),
+            count=cluster.threads,
+            batch=cpu_batch_size(runner.job, runner.runs, threads, runner.rounds),
+            seconds=1.0,
+        )
 
 
 _lock = threading.Lock()
@@ -99,15 +113,14 @@ class _Task(NamedTuple):
     rounds: int
 
     def __call__(self, rows: np.ndarray) -> Finished:
+        # The fingerprint stands for the job, whose arrays cannot be hashed.
+        key = self.fingerprint, self.device, self.runs, self.threads, self.rounds
         with _lock:
-            if self[1:] not in _latest:
+            if key not in _latest:
                 _latest.clear()
-                _latest[self[1:]] = Runner(
-                    self.job,
-                    find_device(self.device),
-                    self.runs,
-                    threads=self.threads,
-                    rounds=self.rounds,
+                device = find_device(self.device)
+                _latest[key] = Runner(
+                    self.job, device, self.runs, threads=self.threads, rounds=self.rounds
                 )
-            runner = _latest[self[1:]]
+            runner = _latest[key]
         return runner(rows)

@@ -26,8 +26,10 @@ Population = Float[np.ndarray, " quantiles"] | None
 _FOLDS = 20
 _MOST_RUNS = 4000
 """More runs than these would narrow the intervals, already near 0.02, at a cost in seconds."""
-_MOST_DEGREE, _RUNS_PER_DEGREE = 10, 8
-_MOST_CANDIDATES, _MOST_TERMS = 800, 60
+_MOST_DEGREE = 10
+_RUNS_PER_DEGREE = 8
+_MOST_CANDIDATES = 800
+_MOST_TERMS = 60
 _LEAST_MARGIN = 0.01
 """Quantiles miss a little of a distribution's tails, which no refitting would show."""
 _NEGLIGIBLE = 1e-4
@@ -48,6 +50,14 @@ class SobolIndices(NamedTuple):
     explained: float
 
 
+class _Expansion(NamedTuple):
+    """A fitted expansion's `predictions` for every run, and the shares of its own variance."""
+
+    predictions: Outputs
+    first_order: Float[np.ndarray, " parameters"]
+    total: Float[np.ndarray, " parameters"]
+
+
 def fewest_runs(parameters: int) -> int:
     """Return how many runs `sobol_indices` needs for so many parameters."""
     return 2 * parameters + 8
@@ -61,28 +71,32 @@ def sobol_indices(
     The expansion is fitted again without each twentieth of the runs. Those fits give both the
     error of its predictions and, by the jackknife, the margins.
     """
-    inputs, outputs = inputs[:_MOST_RUNS], outputs[:_MOST_RUNS]
+    inputs = inputs[:_MOST_RUNS]
+    outputs = outputs[:_MOST_RUNS]
     outputs = (outputs - outputs.mean()) / (outputs.std() or 1.0)
-    candidates, count = _candidates(*inputs.shape), min(_FOLDS, len(outputs))
+    candidates = _candidates(*inputs.shape)
+    count = min(_FOLDS, len(outputs))
     folds = [np.arange(len(outputs)) % count == fold for fold in range(count)]
-    errors, shares = np.zeros(len(outputs)), []
+    errors = np.zeros(len(outputs))
+    fold_totals = []
     for held_out in folds:
-        predictions, share = _expansion(inputs, outputs, ~held_out, populations, candidates)
-        errors[held_out] = (outputs - predictions)[held_out]
-        shares.append(share[1])
+        expansion = _expansion(inputs, outputs, ~held_out, populations, candidates)
+        errors[held_out] = (outputs - expansion.predictions)[held_out]
+        fold_totals.append(expansion.total)
 
     def explained(runs: np.ndarray) -> float:
         variance = outputs[runs].var(ddof=1)
         return max(1 - float(np.mean(errors[runs] ** 2) / variance), 0.0) if variance else 0.0
 
-    totals = [share * explained(~held_out) for share, held_out in zip(shares, folds, strict=True)]
-    deviation = np.sqrt((count - 1) * np.var(totals, axis=0))
+    # An expansion's shares are of its own variance, which is only the explained part of the whole.
+    totals = [total * explained(~fold) for total, fold in zip(fold_totals, folds, strict=True)]
+    deviation = np.sqrt((count - 1) * np.var(totals, axis=0))  # The jackknife's standard error.
+    margin = np.maximum(scipy.stats.t.ppf(0.975, count - 1) * deviation, _LEAST_MARGIN)
+
     everything = np.ones(len(outputs), bool)
-    first_order, total = _expansion(inputs, outputs, everything, populations, candidates)[1]
-    share, margin = explained(everything), scipy.stats.t.ppf(0.975, count - 1) * deviation
-    return SobolIndices(
-        first_order * share, total * share, np.maximum(margin, _LEAST_MARGIN), share
-    )
+    whole = _expansion(inputs, outputs, everything, populations, candidates)
+    share = explained(everything)
+    return SobolIndices(whole.first_order * share, whole.total * share, margin, share)
 
 
 def _candidates(runs: int, parameters: int) -> Degrees:
@@ -92,12 +106,14 @@ def _candidates(runs: int, parameters: int) -> Degrees:
     def terms(order: int, degree: int) -> Iterator[np.ndarray]:
         """Yield those of a total `degree` that involve `order` parameters."""
         for degrees in itertools.product(range(1, degree + 1), repeat=order):
+            if sum(degrees) != degree:
+                continue
             for members in itertools.combinations(range(parameters), order):
-                if sum(degrees) == degree:
-                    yield np.bincount(members, degrees, parameters).astype(int)
+                yield np.bincount(members, degrees, parameters).astype(int)
 
     listed = [term for degree in range(1, highest + 1) for term in terms(1, degree)]
     for degree, order in itertools.product(range(2, highest + 1), (2, 3)):
+        # Each group of like terms is taken whole or not at all, so that no parameter is favoured.
         size = math.comb(parameters, order) * math.comb(degree - 1, order - 1)
         if len(listed) + size <= _MOST_CANDIDATES:
             listed += terms(order, degree)
@@ -114,16 +130,20 @@ def _polynomials(
     one draw would carry half of the square.
     """
     population = draws[fitted] if population is None else population
-    points, count = np.r_[draws, population], len(draws)
+    # The first `count` points are the draws. Means are taken over the rest, the population.
+    count = len(draws)
+    points = np.r_[draws, population]
     scaled = (points - population.mean()) / (population.std() or 1.0)
     inside = np.clip(scaled, scaled[:count][fitted].min(), scaled[:count][fitted].max())
     columns = np.zeros((len(points), degree + 1))
-    columns[:, 0], columns[:, 1] = 1.0, scaled
+    columns[:, 0] = 1.0
+    columns[:, 1] = scaled
     for order in range(2, degree + 1):
         power = (scaled if order == 2 else inside) ** order
         for _ in range(2):  # Gram and Schmidt's process, twice over to undo its rounding.
             power -= columns @ (power[count:] @ columns[count:]) / len(population)
-        norm, largest = power[count:].std(), np.abs(power[:count]).max()
+        norm = power[count:].std()
+        largest = np.abs(power[:count]).max()
         if norm < 1e-6 or (order > 2 and largest**2 > 0.5 * fitted.sum() * norm**2):
             break
         columns[:, order] = power / norm
@@ -136,11 +156,8 @@ def _expansion(
     fitted: Bool[np.ndarray, " runs"],
     populations: Sequence[Population],
     candidates: Degrees,
-) -> tuple[Outputs, Float[np.ndarray, "2 parameters"]]:
-    """Fit an expansion to the runs that are `fitted`.
-
-    Returns its prediction for every run, and its own first-order and total indices.
-    """
+) -> _Expansion:
+    """Fit an expansion to the runs that are `fitted`. The first column of its basis is constant."""
     basis = np.ones((len(outputs), 1 + len(candidates)), order="F")
     for draws, population, degrees in zip(inputs.T, populations, candidates.T, strict=True):
         terms = np.flatnonzero(degrees)
@@ -155,7 +172,8 @@ def _expansion(
     variances = np.maximum(coefficients**2 - scatter * np.sum(inverse**2, axis=1), 0.0)[1:]
     involved = candidates[np.array(chosen[1:]) - 1] > 0
     alone = involved & (involved.sum(axis=1, keepdims=True) == 1)
-    return predictions, np.array([variances @ alone, variances @ involved]) / (variances.sum() or 1)
+    shares = np.array([variances @ alone, variances @ involved]) / (variances.sum() or 1)
+    return _Expansion(predictions, *shares)
 
 
 def _forward_selection(
@@ -166,14 +184,17 @@ def _forward_selection(
     It stops when the extended Bayesian information criterion would rise, which allows for the best
     of many candidates fitting by chance.
     """
-    runs, chosen = len(outputs), list(range(kept))
-    frame = scipy.linalg.orth(basis[:, :kept])
+    runs = len(outputs)
+    chosen = list(range(kept))
+    frame = scipy.linalg.orth(basis[:, :kept])  # An orthonormal basis of the chosen columns.
     residuals = outputs - frame @ (frame.T @ outputs)
     squares = np.einsum("rt,rt->t", basis, basis)
+    # A column's novelty is its squared length outside the frame.
     novelty = squares - np.sum((frame.T @ basis) ** 2, axis=0)
     penalty = math.log(runs) + 2 * math.log(basis.shape[1])
     while len(chosen) < min(runs // 3, kept + _MOST_TERMS):
         left = residuals @ residuals
+        # A column that lies almost within the frame is given no gain.
         gains = (residuals @ basis) ** 2 / np.where(novelty > 1e-3 * squares, novelty, np.inf)
         best = int(np.argmax(gains))
         needed = -math.expm1(-penalty / (runs - len(chosen)))

@@ -121,15 +121,20 @@ class Response:
 
         It is empty if the response does not vary, or the runs are too few for the parameters.
         """
-        if (indices := self._indices) is None:
+        indices = self._indices
+        if indices is None:
             return {}
-        highest = indices.total + indices.margin + 1 - indices.explained
-        ends = np.clip([indices.total - indices.margin, highest], 0, 1)
-        columns = np.column_stack([indices.total, *ends, indices.first_order]).tolist()
-        ranked = sorted(zip(self.parameters, columns, strict=True), key=lambda row: -row[1][0])
-        return {
-            key: Sensitivity(total, (low, high), first) for key, (total, low, high, first) in ranked
+        lowest = np.clip(indices.total - indices.margin, 0, 1)
+        highest = np.clip(indices.total + indices.margin + 1 - indices.explained, 0, 1)
+        found = {
+            key: Sensitivity(
+                total=float(indices.total[column]),
+                interval=(float(lowest[column]), float(highest[column])),
+                first_order=float(indices.first_order[column]),
+            )
+            for column, key in enumerate(self.parameters)
         }
+        return dict(sorted(found.items(), key=lambda item: -item[1].total))
 
     @property
     def explained(self) -> float | None:
@@ -146,8 +151,10 @@ class Response:
 
         It is empty if no parameter is shown to have an effect.
         """
-        if (indices := self._indices) is None:
+        indices = self._indices
+        if indices is None:
             return ()
+        # Another parameter is as much a driver if its interval reaches the leader's.
         floor = (indices.total - indices.margin)[np.argmax(indices.total)]
         ceilings = dict(zip(self.parameters, indices.total + indices.margin, strict=True))
         return tuple(key for key in self.sensitivities if ceilings[key] >= floor > 0)
@@ -197,8 +204,10 @@ class ToleranceStudy:
                 "percentiles and sensitivities, and count as outside any limit. The first: "
                 f"{next(iter(self.failures.values()))}"
             )
-        if self.builds - len(self.failures) < (needed := fewest_runs(len(self.parameters))):
+        needed = fewest_runs(len(self.parameters))
+        if self.builds - len(self.failures) < needed:
             yield f"The runs are too few to rank the parameters. Raise samples to {needed} or more."
+        irregular = []
         for name in self.main:
             response = self.responses[name]
             if unsettled := int(np.isinf(response.values).sum()):
@@ -206,11 +215,8 @@ class ToleranceStudy:
                     f"{name}: {unsettled:,} of {self.builds:,} builds did not settle, and are left "
                     "out of its sensitivities. Run for longer, or widen settling_band."
                 )
-        irregular = [
-            name
-            for name in self.main
-            if (explained := self.responses[name].explained) is not None and explained < _IRREGULAR
-        ]
+            if response.explained is not None and response.explained < _IRREGULAR:
+                irregular.append(name)
         if irregular:
             yield (
                 "Smooth effects of the parameters explain less than half of the variance of "
@@ -241,14 +247,53 @@ def tolerance_study(
     Raises:
         InputError: If the table has no random builds or no summaries, or a name is not in it.
     """
-    from ..sweeps.table import LIMITS, QUANTILES, SIGNAL, checked_table, unit_of
+    from ..sweeps.table import LIMITS, SIGNAL, checked_table  # xarray is slow to import.
 
     table = checked_table(table)
     require_type(units, Mapping | None, "units", "units by key, such as study.units")
+    units = units or {}
+    summaries = _summaries(table)
+    if limits is None:
+        limits = {n: tuple(v.attrs[LIMITS]) for n, v in summaries.items() if LIMITS in v.attrs}
+    ranges = checked_limits(limits, summaries)
+
+    parameters = {}
+    case = {}
+    for key, array in table.coords.items():
+        if "units" in array.attrs and array.dims == ("sample",):
+            parameters[str(key)] = _variable(array, units)
+        elif "units" in array.attrs and not array.dims:
+            case[str(key)] = _variable(array, units)
+
+    is_ok = table["ok"].values
+    responses = {}
+    for name, array in summaries.items():
+        variable = _variable(array, units)
+        values = np.where(is_ok, variable.values, np.nan)
+        responses[name] = Response(
+            values, variable.unit, variable.shown, ranges.get(name), parameters
+        )
+
+    if names is None:
+        listed = {name for name, array in summaries.items() if SIGNAL in array.attrs}
+        names = _main_responses(responses, listed)
+    names = [names] if isinstance(names, str) else names
+    require_type(names, Sequence, "names", "a list of summaries' names")
+    for name in names:
+        with located(f"names.{name}"):
+            require_summary(name, responses)
+    failures = {int(run): str(table["status"].values[run]) for run in np.flatnonzero(~is_ok)}
+    return ToleranceStudy(responses, tuple(names), parameters, case, failures)
+
+
+def _summaries(table: "xarray.Dataset") -> dict[str, "xarray.DataArray"]:
+    """Return the variables that are one number a build, if the table is of random builds alone."""
     if "sample" not in table["ok"].dims:
         problem = "has no random builds. Sweep over distributions, with a number of samples."
         raise InputError(problem, "table")
-    for axis in set(table["ok"].dims) - {"sample"}:
+    grid = [axis for axis in table["ok"].dims if axis != "sample"]
+    if grid:
+        axis = grid[0]
         problem = f"has a grid along {axis!r}. Choose one point, as in table.isel({{{axis!r}: 0}})."
         raise InputError(problem, "table")
     summaries = {
@@ -258,42 +303,22 @@ def tolerance_study(
     }
     if not summaries:
         raise InputError('has no summaries. Sweep with some, such as ["peaks", "final"].', "table")
-    if limits is None:
-        limits = {n: tuple(v.attrs[LIMITS]) for n, v in summaries.items() if LIMITS in v.attrs}
-    ranges, is_ok = checked_limits(limits, summaries), table["ok"].values
+    return summaries
 
-    def variable(array: "xarray.DataArray") -> Variable:
-        values, unit = np.asarray(array.values, float), unit_of(array)
-        keys = [str(array.name)]
-        if SIGNAL in array.attrs and not keys[0].endswith(".settling_time"):
-            keys += [f"sensors.{array.attrs[SIGNAL]}", array.attrs[SIGNAL]]
-        key = next((key for key in keys if key in (units or {})), keys[0])
-        typical = np.abs(values[np.isfinite(values)]).max(initial=0.0)
-        shown = display_unit(units or {}, key, unit, typical)
-        return Variable(values, unit, shown, array.attrs.get(QUANTILES))
 
-    coordinates = {str(key): array for key, array in table.coords.items() if "units" in array.attrs}
-    parameters = {k: variable(v) for k, v in coordinates.items() if v.dims == ("sample",)}
-    responses = {}
-    for name, array in summaries.items():
-        values, unit, shown, _ = variable(array)
-        values = np.where(is_ok, values, np.nan)
-        responses[name] = Response(values, unit, shown, ranges.get(name), parameters)
-    if names is None:
-        listed = {name for name, array in summaries.items() if SIGNAL in array.attrs}
-        names = _main_responses(responses, listed)
-    names = [names] if isinstance(names, str) else names
-    require_type(names, Sequence, "names", "a list of summaries' names")
-    for name in names:
-        with located(f"names.{name}"):
-            require_summary(name, responses)
-    return ToleranceStudy(
-        responses,
-        tuple(names),
-        parameters,
-        {key: variable(array) for key, array in coordinates.items() if not array.dims},
-        {int(run): str(table["status"].values[run]) for run in np.flatnonzero(~is_ok)},
-    )
+def _variable(array: "xarray.DataArray", units: Units) -> Variable:
+    from ..sweeps.table import QUANTILES, SIGNAL, unit_of
+
+    values = np.asarray(array.values, float)
+    unit = unit_of(array)
+    # A summary is shown in the unit of its signal, unless it is a time.
+    keys = [str(array.name)]
+    if SIGNAL in array.attrs and not keys[0].endswith(".settling_time"):
+        keys += [f"sensors.{array.attrs[SIGNAL]}", array.attrs[SIGNAL]]
+    key = next((key for key in keys if key in units), keys[0])
+    typical = np.abs(values[np.isfinite(values)]).max(initial=0.0)
+    shown = display_unit(units, key, unit, typical)
+    return Variable(values, unit, shown, array.attrs.get(QUANTILES))
 
 
 def _main_responses(responses: Mapping[str, Response], listed: set[str]) -> list[str]:
@@ -311,11 +336,14 @@ def _main_responses(responses: Mapping[str, Response], listed: set[str]) -> list
 
 
 def _percentile(ordered: np.ndarray, percent: int, unit: str) -> Estimate:
-    count, share = len(ordered), percent / 100
+    count = len(ordered)
+    share = percent / 100
     if not count:
         return Estimate(math.nan, unit, None, usable=False)
+    # A build that never settled is infinite, and would make the interpolation NaN.
     highest = ordered[math.ceil(share * (count - 1))]
     value = highest if np.isinf(highest) else np.quantile(np.minimum(ordered, highest), share)
+    # The number of values below the true percentile is binomial, whatever their distribution.
     low, high = scipy.stats.binom.ppf([0.025, 0.975], count, share).astype(int)
     is_bounded = low > 0 and high < count
     interval = (float(ordered[low - 1]), float(ordered[high])) if is_bounded else None
