@@ -96,8 +96,9 @@ def _commands(config: Path | None = None) -> Iterator[ModuleType]:
     # Importing and tracing make millions of lasting objects, which are not worth combing through.
     gc.set_threshold(1_000_000, 50, 100)
     atexit.register(gc.freeze)
-    from . import commands  # This loads JAX, which `--help` and `--version` must not wait for.
+    from . import commands, plugins  # These load JAX, which `--help` must not wait for.
 
+    plugins.import_shipped_parts()
     try:
         with reporting(), located(file=config):
             yield commands

@@ -1,11 +1,21 @@
-"""`--import`: Python files that the user names on the command line, for parts of their own."""
+"""Loading the kinds of part that a config can name: ours, and the user's from `--import`."""
 
+import importlib
 import importlib.util
+import pkgutil
 import sys
 import traceback
 from pathlib import Path
 
 from .._errors import InputError
+
+
+def import_shipped_parts() -> None:
+    """Import every law, joint, force and sensor. A config can name only a class that is loaded."""
+    for folder in ("laws", "mechanism"):
+        package = importlib.import_module(f"..{folder}", __package__)
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
 
 
 def import_file(path: Path) -> None:

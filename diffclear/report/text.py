@@ -126,7 +126,7 @@ def estimate_lines(title: str, result: FitResult | Plan, units: Units) -> Iterat
     yield from table_lines("Strong correlations", _strong_correlations(result))
 
 
-def _strong_correlations(result: FitResult) -> Iterator[tuple[str, str, str]]:
+def _strong_correlations(result: FitResult | Plan) -> Iterator[tuple[str, str, str]]:
     """Yield a row for each of the strongest few, and then one that counts the rest."""
     correlations = result.correlations
     pairs = [

@@ -86,8 +86,6 @@ class Job(eqx.Module):
     summaries: tuple[str, ...] = eqx.field(static=True)
     trajectories: bool = eqx.field(static=True)
     cycles: int = eqx.field(static=True, default=0)
-    prefix: str = eqx.field(static=True, default="")
-    """Goes before each trajectory's name. Without one, a name that is taken gets `sensors.`."""
     settling_band: Real | dict[str, Real] = SETTLING_BAND
     """A share for all the signals, or a half-width for each of some, in its SI unit."""
 
@@ -194,9 +192,10 @@ class Job(eqx.Module):
     def _trajectories(
         self, series: Series, listed: Signals, taken: set[str]
     ) -> Iterator[tuple[str, Measure]]:
+        """Yield each listed signal's variable. One whose name is `taken` gets a longer one."""
         for name, unit in listed.units.items():
-            prefix = self.prefix or ("sensors." if name in taken else "")
-            yield prefix + name, Measure(series[name], unit, ("time",))
+            variable = f"sensors.{name}" if name in taken else name
+            yield variable, Measure(series[name], unit, ("time",))
 
     def _ends(self, times: Array, series: Series, listed: Signals) -> Iterator[tuple[str, Array]]:
         """Yield the final value and the settling time of each signal, if they are wanted."""

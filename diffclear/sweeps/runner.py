@@ -107,8 +107,8 @@ class Runner:
         program = self._program()
         began = time.perf_counter()  # The time sizes the next chunk, so it leaves out compiling.
         measures, statuses = self._results(program, rows)
-        values = {name: measure.value for name, measure in measures.items()}
-        values["steps"] = statuses[""].steps
+        values = {name: np.asarray(measure.value) for name, measure in measures.items()}
+        values["steps"] = np.asarray(statuses[""].steps)
         values["ok"] = np.all([status.ok for status in statuses.values()], axis=0)
         values["status"] = np.full(len(rows), "ok", dtype=object)
         for index in np.flatnonzero(~values["ok"]):
