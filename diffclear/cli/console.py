@@ -11,6 +11,7 @@ import typer
 from .._text import printable
 
 _said: set[str] = set()
+"""The warnings that this command has given."""
 _lost: list[OSError] = []
 """Why standard output could not be written, if it could not."""
 

@@ -84,6 +84,19 @@ def _require_success(source: Config, table: "xarray.Dataset", out: Path, err: bo
     raise ComputationError(f"{source.path}: {problem}{kept}")
 
 
+def _swept(out: Path, **arguments: Any) -> "xarray.Dataset":
+    """Run the sweep. If Ctrl-C stops it, say how it is resumed."""
+    try:
+        with warnings.catch_warnings():
+            # The command itself says both of these things, in full.
+            warnings.filterwarnings("ignore", ".* (runs failed; see|is kept, since less)")
+            return run_sweep(**arguments, out=out)
+    except KeyboardInterrupt:
+        if not is_stream(out):
+            say("Stopped. Finished runs are kept: give the same command to resume.", err=True)
+        raise typer.Exit(130) from None  # A shell's status for a command that Ctrl-C has ended.
+
+
 def sweep(
     source: Config,
     data: Files,
@@ -118,15 +131,8 @@ def sweep(
     check_outputs(outputs, input_files(source, data), force)
     err = is_printed(out, picture, report)
     details = provenance(source, source.files(data if study.recordings else [], []))
-    try:
-        with warnings.catch_warnings():
-            # `_require_success` and the description below say both of these things in full.
-            warnings.filterwarnings("ignore", ".* (runs failed; see|is kept, since less)")
-            table = run_sweep(**arguments, out=out, force=force, device=device, client=scheduler)
-    except KeyboardInterrupt:
-        if not is_stream(out):
-            say("Stopped. Finished runs are kept: give the same command to resume.", err=True)
-        raise typer.Exit(130) from None  # A shell's status for a command that Ctrl-C has ended.
+
+    table = _swept(out, **arguments, force=force, device=device, client=scheduler)
     _require_success(source, table, out, err)
     studies = [] if obstacle else _studies(table, study.units)
     text = describe_tolerances(studies) + "\n" if studies else describe_sweep(table)

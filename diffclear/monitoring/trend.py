@@ -105,17 +105,26 @@ def trend(
         visits.append(Visit(name, date, lambda recording=recording: recording))
     if not visits:
         raise InputError(f"is empty. Give {accepted}.", "recordings")
-    sided = {}
-    for argument, given in (("limits", limits), ("lower_limits", lower_limits)):
-        require_type(given, Mapping | None, argument, "values by key")
-        with located(argument):
-            for key, value in (given or {}).items():
-                require_followed(key, study.parameters)
-                with located(key):
-                    sided[key] = float(Number().convert(value)), argument == "limits"
+    upper = _checked_limits("limits", limits, study)
+    lower = _checked_limits("lower_limits", lower_limits, study)
+    sided = {key: (value, True) for key, value in upper.items()}
+    sided |= {key: (value, False) for key, value in lower.items()}
     study.require_unknowns()
     with trending(study, progress, time_limit) as run:
         return run.trend(run.fitted(visits, Memory(), seed), sided)
+
+
+def _checked_limits(
+    argument: str, limits: Mapping[str, float] | None, study: Study
+) -> dict[str, float]:
+    require_type(limits, Mapping | None, argument, "values by key")
+    checked = {}
+    with located(argument):
+        for key, value in (limits or {}).items():
+            require_followed(key, study.parameters)
+            with located(key):
+                checked[key] = float(Number().convert(value))
+    return checked
 
 
 def date_of(entry: object, key: str) -> datetime.datetime:

@@ -55,6 +55,7 @@ def content(result: FitResult) -> dict[str, object]:
     orbits = orbit_panels(fits.fitted_orbits(result), next(clearances, MILLIMETRE))
     return {
         "result": result,
+        "tone": _tone(result),
         "answer": answer(result),
         "shortfall": shortfall(result),
         "status": status_text(result),
@@ -83,6 +84,13 @@ def content(result: FitResult) -> dict[str, object]:
         "sampling": sampling_text(result),
         "corner": embedded(corner_figure(result, None, in_si=False)) if result.sampling else None,
     }
+
+
+def _tone(result: FitResult) -> str:
+    """Return the style of the box that opens the page."""
+    if result.status == "ok":
+        return "ok"
+    return "note" if any(estimate.usable for estimate in result.parameters.values()) else "doubtful"
 
 
 def _stages(result: FitResult) -> list[Panel]:

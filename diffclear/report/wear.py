@@ -1,6 +1,7 @@
 """A forecast of wear, as text and as a plot."""
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .._errors import require_type
@@ -47,29 +48,35 @@ def wear(forecast: WearForecast) -> Figure:
     """Plot the growth of the clearance with any inspections, and the worn depths at its end."""
     require_type(forecast, WearForecast, "forecast", "what diffclear.forecast_wear returns")
     figure, (growth, profile) = empty_axes(2, 2, 3.6)
-    growth.plot(forecast.cycles, 1e3 * forecast.clearance, color=RED, label="forecast")
+    _draw_growth(forecast, growth)
+    _draw_depths(forecast, profile)
+    return figure
+
+
+def _draw_growth(forecast: WearForecast, axes: Axes) -> None:
+    axes.plot(forecast.cycles, 1e3 * forecast.clearance, color=RED, label="forecast")
     if forecast.inspections:
-        rows = [
-            (check.cycles, check.clearance, check.margin or 0.0) for check in forecast.inspections
-        ]
+        rows = [(each.cycles, each.clearance, each.margin or 0.0) for each in forecast.inspections]
         ages, clearances, margins = np.array(rows).T
         style = {"color": "black", "ms": 3, "label": "inspections"}
-        growth.errorbar(ages, 1e3 * clearances, 1e3 * margins, fmt="o", **style)
+        axes.errorbar(ages, 1e3 * clearances, 1e3 * margins, fmt="o", **style)
     if forecast.limit is not None:
-        growth.axhline(1e3 * forecast.limit, color=GREY, ls="--", label="limit")
+        axes.axhline(1e3 * forecast.limit, color=GREY, ls="--", label="limit")
     life = forecast.cycles_to_limit
     if life is not None and life.interval is not None:
-        ends = np.minimum(life.interval, 2 * life.value)
-        growth.axvspan(*ends, color=RED, alpha=0.15, lw=0, label="limit reached, 95 %")
-    growth.set(title=f"Joint {forecast.joint}", xlabel="cycles", ylabel="clearance (mm)")
-    growth.legend(loc="center left", bbox_to_anchor=(0, 0.75))
+        ends = np.minimum(life.interval, 2 * life.value)  # The upper end may be infinite.
+        axes.axvspan(*ends, color=RED, alpha=0.15, lw=0, label="limit reached, 95 %")
+    axes.set(title=f"Joint {forecast.joint}", xlabel="cycles", ylabel="clearance (mm)")
+    axes.legend(loc="center left", bbox_to_anchor=(0, 0.75))
+
+
+def _draw_depths(forecast: WearForecast, axes: Axes) -> None:
     worn = wearing_joints(forecast.mechanism)[forecast.joint].wear
     for name, color, field in (("bearing", RED, "depth"), ("journal", BLUE, "journal_depth")):
         if (depth := getattr(worn, field)) is not None:
-            angles = np.linspace(0, 360, len(depth) + 1)
-            profile.plot(angles, 1e3 * np.r_[depth, depth[0]], ".-", color=color, label=name)
+            closed = np.r_[depth, depth[0]]  # The first bin is at 360 degrees too.
+            axes.plot(np.linspace(0, 360, len(closed)), 1e3 * closed, ".-", color=color, label=name)
     title = f"After {forecast.cycles[-1]:.3g} cycles"
-    profile.set(title=title, xlabel="angle in each part's frame (deg)", ylabel="depth (mm)")
-    profile.set(xticks=range(0, 361, 90), ylim=(0, None))
-    profile.legend(loc="best")
-    return figure
+    axes.set(title=title, xlabel="angle in each part's frame (deg)", ylabel="depth (mm)")
+    axes.set(xticks=range(0, 361, 90), ylim=(0, None))
+    axes.legend(loc="best")

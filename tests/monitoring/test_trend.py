@@ -1,6 +1,7 @@
 """`diffclear trend` and long records, from the files to the date."""
 
 import datetime
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -12,7 +13,9 @@ from typer.testing import CliRunner
 
 import diffclear as dc
 from diffclear.cli import app
-from diffclear.files.trends import date_in_name
+from diffclear.cli.common import provenance
+from diffclear.files.config import Config
+from diffclear.files.trends import date_in_name, trend_request
 from diffclear.monitoring import visits
 
 DAMPING = "joints.pin.damping"
@@ -84,6 +87,16 @@ def test_a_date_is_read_from_the_start_of_a_name(name, date):
 )
 def test_a_wrong_request_is_refused(folder, arguments, message):
     assert message in run("trend", "press.toml", *arguments, status=2)
+
+
+def test_the_report_takes_each_digest_from_the_reading_that_identified_its_record(folder):
+    config = Config(Path("press.toml"))
+    request = trend_request(config, config.study([], []), [], [])
+    first = request.files[0]
+    digest = hashlib.sha256(first.read_bytes()).hexdigest()
+    first.unlink()
+    rows = provenance(config, request.files, request.digests)
+    assert rows["File 1"] == f"{first}, SHA-256 {digest}"
 
 
 def test_without_any_readable_record_each_is_named(folder):
