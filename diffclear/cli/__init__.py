@@ -96,8 +96,9 @@ def _commands(config: Path | None = None) -> Iterator[ModuleType]:
     # Importing and tracing make millions of lasting objects, which are not worth combing through.
     gc.set_threshold(1_000_000, 50, 100)
     atexit.register(gc.freeze)
-    from . import commands
+    from . import commands, plugins  # These load JAX, which `--help` must not wait for.
 
+    plugins.import_shipped_parts()
     try:
         with reporting(), located(file=config):
             yield commands
@@ -145,7 +146,7 @@ def init(
 ) -> None:
     """Write a shipped example and its recording, or a first config for a robot."""
     with _commands() as run:
-        run.init(name, folder, data, settings, gears and gears.value)
+        run.init(name, folder, data, settings, None if gears is None else gears.value)
 
 
 @app.command()
@@ -244,12 +245,16 @@ def fit(
 ) -> None:
     """Fit a mechanism's parameters to a recording."""
     with _commands(config) as run:
-        source, folder = (
-            run.begin(config, settings, imports, device.value),
-            out or Path(f"{config.stem}-fit"),
-        )
-        options = {"seed": seed, "profiles": profiles, "device": device.value}
-        options |= {"time_limit": time_limit, "client": scheduler, "samples": samples}
+        source = run.begin(config, settings, imports, device.value)
+        folder = out or Path(f"{config.stem}-fit")
+        options = {
+            "seed": seed,
+            "profiles": profiles,
+            "device": device.value,
+            "time_limit": time_limit,
+            "client": scheduler,
+            "samples": samples,
+        }
         run.fit(source, data or None, validation or None, folder, force, **options)
 
 
@@ -326,7 +331,8 @@ def compare(
 ) -> None:
     """Fit a config's candidate models, and rank them by held-out error."""
     with _commands(config) as run:
-        source, folder = run.begin(config, settings, imports), out or Path(f"{config.stem}-compare")
+        source = run.begin(config, settings, imports)
+        folder = out or Path(f"{config.stem}-compare")
         run.compare(
             source, data or None, validation or None, folder, holdout, seed, time_limit, force
         )

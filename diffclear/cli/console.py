@@ -11,6 +11,7 @@ import typer
 from .._text import printable
 
 _said: set[str] = set()
+"""The warnings that this command has given."""
 _lost: list[OSError] = []
 """Why standard output could not be written, if it could not."""
 
@@ -18,7 +19,8 @@ _lost: list[OSError] = []
 def say(text: str, *, err: bool = False, color: str | None = None) -> None:
     """Print a line on standard output, or with `err` on standard error."""
     stream = sys.stderr if err else sys.stdout
-    text, encoding = printable(text), getattr(stream, "encoding", None) or "utf-8"
+    text = printable(text)
+    encoding = getattr(stream, "encoding", None) or "utf-8"
     shown = text.encode(encoding, "backslashreplace").decode(encoding)
     try:
         typer.secho(shown, err=err, fg=color)

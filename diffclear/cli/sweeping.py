@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import typer
 
-import diffclear
-
-from .. import _api
 from .._errors import ComputationError, InputError, join_key
 from .._units import Units
 from ..files.config import Config
 from ..identification.study import Study
-from ..report.sweep_text import describe_sweep, describe_tolerances
+from ..report.page import write_report
+from ..report.sweep_text import describe_sweep
+from ..report.tolerance_text import describe_tolerances
 from ..storage import kinds
 from ..storage.writing import is_stream
 from ..sweeps.request import Request, prepare
-from ..tolerancing.study import ToleranceStudy
+from ..sweeps.sweep import sweep as run_sweep
+from ..tolerancing.study import ToleranceStudy, tolerance_study
 from .common import Files, check_pictures, is_printed, provenance, run_times, save_figure
 from .console import say
 from .outputs import check_outputs, input_files, save_or_rescue
@@ -51,7 +51,8 @@ def sweep_arguments(study: Study, noise_seed: int | None = None) -> tuple[dict[s
 
 def _why_no_study(request: Request) -> str:
     """Say why a sweep is not reported as a tolerance study. It is empty if it is."""
-    sizes, job = request.design.sizes, request.job
+    sizes = request.design.sizes
+    job = request.job
     if "sample" not in sizes:
         return "Give a key a distribution, and samples."
     if not job.selection.scalars(job.mechanism):
@@ -66,7 +67,7 @@ def _studies(table: "xarray.Dataset", units: Units) -> list[ToleranceStudy]:
     axes = [axis for axis in table["ok"].dims if axis != "sample"]
     points = np.ndindex(*(table.sizes[axis] for axis in axes))
     cases = (table.isel(dict(zip(axes, point, strict=True))) for point in points)
-    return [_api.tolerance_study(case, units=units) for case in cases]
+    return [tolerance_study(case, units=units) for case in cases]
 
 
 def _require_success(source: Config, table: "xarray.Dataset", out: Path, err: bool) -> None:
@@ -81,6 +82,19 @@ def _require_success(source: Config, table: "xarray.Dataset", out: Path, err: bo
     problem = "runs failed." if table["ok"].any() else "every run failed."
     kept = "" if written == out else f" {out} keeps the earlier sweep, of which less failed."
     raise ComputationError(f"{source.path}: {problem}{kept}")
+
+
+def _swept(out: Path, **arguments: Any) -> "xarray.Dataset":
+    """Run the sweep. If Ctrl-C stops it, say how it is resumed."""
+    try:
+        with warnings.catch_warnings():
+            # The command itself says both of these things, in full.
+            warnings.filterwarnings("ignore", ".* (runs failed; see|is kept, since less)")
+            return run_sweep(**arguments, out=out)
+    except KeyboardInterrupt:
+        if not is_stream(out):
+            say("Stopped. Finished runs are kept: give the same command to resume.", err=True)
+        raise typer.Exit(130) from None  # A shell's status for a command that Ctrl-C has ended.
 
 
 def sweep(
@@ -99,8 +113,9 @@ def sweep(
     if not study.sweep:
         example = '"joints.elbow.clearance" = ["0.1 mm", "0.2 mm"]'
         raise InputError(f"is missing. Add it, with keys such as {example}.", "sweep.parameters")
-    for key in source.overridden & study.sweep["parameters"].keys():
-        raise InputError(f"is swept. To change its values, set sweep.parameters.{key}.", key)
+    for key in study.sweep["parameters"]:
+        if key in source.overridden:
+            raise InputError(f"is swept. To change its values, set sweep.parameters.{key}.", key)
     arguments, request = sweep_arguments(study, noise_seed)
     obstacle = _why_no_study(request)
     if obstacle and (report is not None or request.limits):
@@ -116,30 +131,26 @@ def sweep(
     check_outputs(outputs, input_files(source, data), force)
     err = is_printed(out, picture, report)
     details = provenance(source, source.files(data if study.recordings else [], []))
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* (runs failed; see|is kept, since less)")
-            table = _api.sweep(**arguments, out=out, force=force, device=device, client=scheduler)
-    except KeyboardInterrupt:
-        if not is_stream(out):
-            say("Stopped. Finished runs are kept: give the same command to resume.", err=True)
-        raise typer.Exit(130) from None
+
+    table = _swept(out, **arguments, force=force, device=device, client=scheduler)
     _require_success(source, table, out, err)
     studies = [] if obstacle else _studies(table, study.units)
     text = describe_tolerances(studies) + "\n" if studies else describe_sweep(table)
     say(text, err=err, color=None if table["ok"].all() else "yellow")
     say(f"Wrote {out}", err=err)
     if report is not None:
-        title, config = source.path.stem, source.document.as_string()
+        title = source.path.stem
+        config = source.document.as_string()
 
         def write(path: Path) -> None:
-            _api.write_report(
-                studies, path, title=title, details=details, config=config, force=force
-            )
+            write_report(studies, path, title=title, details=details, config=config, force=force)
 
         save_or_rescue(write, report)
         say(f"Wrote {report}", err=err)
     if picture is not None:
-        plot = diffclear.plot
-        figure = plot.tolerance_study(studies[0]) if len(studies) == 1 else plot.sweep(table)
+        from ..report import runs, tolerance_plots  # matplotlib is slow to import.
+
+        figure = (
+            tolerance_plots.tolerance_study(studies[0]) if len(studies) == 1 else runs.sweep(table)
+        )
         save_figure(figure, picture, err, force)

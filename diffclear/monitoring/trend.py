@@ -105,17 +105,26 @@ def trend(
         visits.append(Visit(name, date, lambda recording=recording: recording))
     if not visits:
         raise InputError(f"is empty. Give {accepted}.", "recordings")
-    sided = {}
-    for argument, given in (("limits", limits), ("lower_limits", lower_limits)):
-        require_type(given, Mapping | None, argument, "values by key")
-        with located(argument):
-            for key, value in (given or {}).items():
-                require_followed(key, study.parameters)
-                with located(key):
-                    sided[key] = float(Number().convert(value)), argument == "limits"
+    upper = _checked_limits("limits", limits, study)
+    lower = _checked_limits("lower_limits", lower_limits, study)
+    sided = {key: (value, True) for key, value in upper.items()}
+    sided |= {key: (value, False) for key, value in lower.items()}
     study.require_unknowns()
     with trending(study, progress, time_limit) as run:
         return run.trend(run.fitted(visits, Memory(), seed), sided)
+
+
+def _checked_limits(
+    argument: str, limits: Mapping[str, float] | None, study: Study
+) -> dict[str, float]:
+    require_type(limits, Mapping | None, argument, "values by key")
+    checked = {}
+    with located(argument):
+        for key, value in (limits or {}).items():
+            require_followed(key, study.parameters)
+            with located(key):
+                checked[key] = float(Number().convert(value))
+    return checked
 
 
 def date_of(entry: object, key: str) -> datetime.datetime:
@@ -177,7 +186,9 @@ class Trending:
             reasons = "".join(f"\n  {name}: {why}" for name, why in self.set_aside.items())
             raise ComputationError(f"every record had to be set aside.{reasons}")
         records = compared(sorted(records, key=lambda record: record.date))
-        keys = dict.fromkeys([*limits, *(k for each in records for k in each.reading.parameters)])
+        keys = dict.fromkeys(limits)
+        for record in records:
+            keys |= dict.fromkeys(record.reading.parameters)
         changes = {}
         curves = {}
         forecasts = {}
@@ -220,7 +231,7 @@ class Trending:
         values = [estimate.value for estimate in series.estimates]
         origin = min(wear.since or first, first)
         drawn = float(dict(_keys.entries(mechanism))[series.key].value or values[0])
-        as_new = values[0] if origin == first else min(values[0], drawn)
+        as_new = values[0] if origin == first else min(values[0], drawn)  # Wear only loosens.
         wearing = Wearing(mechanism, joint, jumping, self._study.solver, report=self._display)
         try:
             return wearing.law(as_new, max(*values, limit[0] if limit else 0.0)), origin
