@@ -31,6 +31,7 @@ _TYPOGRAPHY = re.compile(
 )
 _INNER_LIST = re.compile(r"\[([^\[\]{}]*+)\]")
 _DECIMAL_COMMA = re.compile(r"(?<![\w.])(?<![eE][-+])\d++,[1-9]\d*+(?!\.)")
+# The first pattern that is found in a faulty line gives its cure.
 _CURES = (
     (r'"[^"]*\\', "Write a path with / or in 'single quotes'."),
     (rf'^[^"]*"[^"]*[{_CURLY_QUOTES}]', 'Use straight "quotes".'),
@@ -90,7 +91,9 @@ def _as_typed(match: re.Match[str]) -> str:
 
 
 def _check_limits(text: str) -> None:
-    """Refuse too large or too deep a config by a quick parse, since tomlkit is far slower."""
+    """Refuse too large or too deep a config by a quick parse, before tomlkit's slow one."""
+    # tomlkit takes ten times as long. The standard library's tomllib is as quick as tomli, but it
+    # has no limit on the parts of a dotted key, and its time grows with their square.
     try:
         tables = tomli.loads(text)
     except ValueError:
@@ -106,12 +109,13 @@ def check_depth(value: object, levels_above: int = 0) -> None:
     """Refuse tables and lists that are nested so deep that reading them would exhaust the stack."""
     level = [value]
     for _ in range(MOST_LEVELS + 1 - levels_above):
-        nested = (item for item in level if isinstance(item, dict | list))
-        level = [
-            item
-            for parent in nested
-            for item in (parent.values() if isinstance(parent, dict) else parent)
-        ]
+        below = []
+        for item in level:
+            if isinstance(item, dict):
+                below += item.values()
+            elif isinstance(item, list):
+                below += item
+        level = below
     if level:
         raise InputError(TOO_DEEP)
 
