@@ -9,6 +9,8 @@ from .._fields import Number, Real, Requirement
 from .._part import Part
 
 _RATES = ("speed", "acceleration", "effort")
+_USUAL_SPEED = {"torque": 2.0, "force": 0.5}
+"""The top speed (rad/s or m/s) of a joint that has no rating, by its kind of effort."""
 
 
 class Limits(Part):
@@ -35,9 +37,23 @@ class Limits(Part):
 
 def limit_units(effort: str) -> dict[str, str]:
     """Return the SI unit of each field of `Limits`, for a joint that takes this kind of effort."""
-    unit, of_effort = ("rad", "N m") if effort == "torque" else ("m", "N")
-    rates = {"speed": f"{unit}/s", "acceleration": f"{unit}/s^2"}
-    return {"lower": unit, "upper": unit, **rates, "effort": of_effort}
+    unit = "rad" if effort == "torque" else "m"
+    return {
+        "lower": unit,
+        "upper": unit,
+        "speed": f"{unit}/s",
+        "acceleration": f"{unit}/s^2",
+        "effort": "N m" if effort == "torque" else "N",
+    }
+
+
+def top_speed(effort: str, rated: Real | None) -> float:
+    """Return the speed (rad/s or m/s) up to which a joint is taken to run.
+
+    That is its `rated` speed, up to five times what is usual for its kind of `effort`.
+    """
+    usual = _USUAL_SPEED[effort]
+    return min(abs(float(rated or usual)), 5 * usual)
 
 
 class JointMotion(NamedTuple):

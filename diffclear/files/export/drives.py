@@ -11,10 +11,8 @@ from ...laws.friction import AbstractFriction
 from ...mechanism.joints.axis import AbstractAxisJoint
 from ...robotics.arm import Arm
 from ...robotics.feedforward import link_efforts
-from ...robotics.limits import Limits
+from ...robotics.limits import Limits, top_speed
 
-_USUAL_SPEED = {"torque": 2.0, "force": 0.5}
-"""The top speed (rad/s or m/s) of a joint that has no limit on it."""
 _POSES = 200
 
 
@@ -38,7 +36,10 @@ def resistances(arm: Arm, limits: Mapping[str, Limits]) -> dict[str, Resistance]
     A friction that depends on speed or load is replaced by the level and the damping that come
     closest to it, at up to half of the top speed and under the mean load of random motions.
     """
-    speeds = np.array([_top_speed(arm, name, limits) / 2 for name in arm.joints])
+    tops = [
+        top_speed(arm.axes[name].effort, limits.get(name, Limits()).speed) for name in arm.joints
+    ]
+    speeds = np.array(tops) / 2
     loads = _random_loads(arm, limits, speeds)
     found = {}
     for table in arm.drive_tables():
@@ -46,14 +47,12 @@ def resistances(arm: Arm, limits: Mapping[str, Limits]) -> dict[str, Resistance]
         loss = (table["loss_driving"] + table["loss_driven"]) / 2
         of_load = loss * np.mean(np.abs(loads @ table["passes"]))
         level, slope = _straightened(drive, table, np.abs(table["shares"]) @ speeds)
-        sizes = level + of_load, slope + table["damping"], table["rotor_inertia"]
-        found[table["name"]] = Resistance(*map(float, sizes))
+        found[table["name"]] = Resistance(
+            friction=float(level + of_load),
+            damping=float(slope + table["damping"]),
+            rotor=float(table["rotor_inertia"]),
+        )
     return found
-
-
-def _top_speed(arm: Arm, name: str, limits: Mapping[str, Limits]) -> float:
-    usual = _USUAL_SPEED[arm.axes[name].effort]
-    return min(float(limits.get(name, Limits()).speed or usual), 5 * usual)
 
 
 def _straightened(drive: AbstractAxisJoint, table: Mapping[str, Any], top: float) -> np.ndarray:
@@ -62,9 +61,8 @@ def _straightened(drive: AbstractAxisJoint, table: Mapping[str, Any], top: float
     if not (isinstance(law, AbstractFriction) or callable(law) or table["drag"]):
         return np.array([law or 0.0, 0.0])
     speeds = np.linspace(0.01, 1, 100) * (top or 1.0)
-    forward, backward = (
-        np.interp(side * speeds, table["speeds"], table["dry"]) for side in (1, -1)
-    )
+    forward = np.interp(speeds, table["speeds"], table["dry"])
+    backward = np.interp(-speeds, table["speeds"], table["dry"])
     efforts = (forward - backward) / 2 + table["drag"] * speeds**2
     columns = np.c_[np.ones_like(speeds), speeds]
     # A falling curve may take away from the drive's own damping, but no more than there is.

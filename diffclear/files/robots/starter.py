@@ -1,5 +1,6 @@
 """Writing a first config for a robot, which prescribes its logged motion and fits its efforts."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from ...mechanism.topology import coupled_joints
 from ...recordings.inputs import RIGID_UP_TO, bandwidth_for
 from ...recordings.recording import Recording
 from ...robotics.arm import Arm, least_inertias
+from ...robotics.limits import top_speed
 from ...storage.writing import followed, relative_path
 from ..config import Config
 from ..document import set_value
@@ -24,10 +26,8 @@ from .overlay import IGNORABLE, with_robot
 from .reading import read_robot
 from .tables import Robot, coordinate_of
 
-_SPEED = {"torque": 2.0, "force": 0.5}
-"""The top speed (rad/s or m/s) of a joint whose file gives none, by its kind of effort."""
 _RISE_TIME = 0.5
-"""A motor's rotor is taken to reach that speed within this time (s), at its rated effort."""
+"""A motor's rotor is taken to reach its top speed within this time (s), at its rated effort."""
 _OFFSET = 0.05
 """The offset that a torque sensor may have, as a share of the rated effort."""
 
@@ -65,10 +65,10 @@ def starting_config(
     hinges = [n for n in movable(robot, mechanism) if mechanism.joints[n].effort == "torque"]
     ratios = {f"joints.{name}_gear.ratio": 1 for name in hinges if gears}
     columns = logged_columns(robot, mechanism, logs, ratios | dict(settings))
-    reducers = {name: gears for name in hinges if gears and "effort" in columns.get(name, ())}
+    reducers = [name for name in hinges if gears and "effort" in columns.get(name, ())]
     settings = {f"joints.{name}_gear.ratio": 1 for name in reducers} | dict(settings)
     with located(file=path):
-        body = list(_body(robot, mechanism, columns, settings, list(reducers), gears or ""))
+        body = _Body(robot, mechanism, columns, settings, reducers, gears or "").lines()
 
     def text(folder: Path, bandwidth: float) -> str:
         names = [_quoted(relative_path(followed(log), folder)) for log in logs]
@@ -96,61 +96,124 @@ def starting_config(
     return text(folder, bandwidth_for(recording))
 
 
-def _body(
-    robot: Robot,
-    mechanism: Mechanism,
-    columns: Columns,
-    settings: Mapping[str, object],
-    reducers: Sequence[str],
-    gears: str,
-) -> Iterator[str]:
-    """Yield the lines that follow the config's `[fit]` table. The `reducers` are given in full."""
-    arm = Arm(mechanism)
-    inertias = (
-        least_inertias(arm, np.zeros(len(arm.joints))) if reducers and gears != "motors" else {}
-    )
-    sensed = [name for name, roles in columns.items() if "effort" in roles]
-    yield '[fit.uncertain]\n"bodies.*" = "20 %"  # each link\'s mass, centre and inertia'
-    yield from geared.tolerance_lines(gears) if reducers else ()
-    for name in sensed:
-        kind = mechanism.joints[name].effort
-        ratio = _ratio(name, settings)
-        offset = f"{float(f'{_OFFSET * _rated_effort(robot, mechanism, name) / ratio:.1g}'):g}"
-        unit = "N m" if kind == "torque" else "N"
-        yield f'{_quoted(f"sensors.{name}_{kind}.bias")} = ["-{offset} {unit}", "{offset} {unit}"]'
-    yield "\n[fit.parameters]"
-    for name in sensed:
-        if name not in reducers:
-            yield from _parameters(robot, mechanism, name)
-            continue
-        ratings = _rated_effort(robot, mechanism, name), _rated_speed(robot, mechanism, name)
-        bounds = geared.gear_bounds(*ratings, _ratio(name, settings), name in inertias)
-        yield from (f"{_quoted(f'joints.{name}_gear.{key}')} = {bounds[key]}" for key in bounds)
-    in_loops = {
-        name for loop in coupled_joints(mechanism.topology(), mechanism.joints) for name in loop
-    }
-    for name in robot.joints:
-        if name in columns:
-            logged = logged_joint(name, settings)
-            yield from _section(robot, mechanism, name, columns[name], logged)
-            if name in reducers:
-                ratings = (
-                    _rated_effort(robot, mechanism, name),
-                    _rated_speed(robot, mechanism, name),
-                )
-                yield from geared.gear_lines(*ratings, _ratio(name, settings), inertias.get(name))
-            if "effort" in columns[name]:
-                yield f"\n[sensors.{_key(f'{name}_{mechanism.joints[name].effort}')}]"
-                column = _quoted(columns[name]["effort"])
-                yield f'type = "drive"\njoint = {_quoted(logged)}\ncolumn = {column}'
-        elif is_backlash(robot, name):
-            yield f"\n[joints.{_key(name)}]\nmotion = 0  # Remove this to let the backlash act."
-        elif name in movable(robot, mechanism) and name not in in_loops:
-            place = np.clip(0.0, *_limits(robot, name))
-            yield f"\n[joints.{_key(name)}]\nmotion = {place:g}  # Held, since it is not logged."
-    for name, table in geared.link_sensors(gears, arm, reducers).items() if reducers else ():
-        yield f"\n[sensors.{_key(name)}]"
-        yield from (f"{key} = {_quoted(text)}" for key, text in table.items())
+@dataclasses.dataclass(frozen=True)
+class _Body:
+    """Writes the lines that follow the config's `[fit]` table."""
+
+    robot: Robot
+    mechanism: Mechanism
+    columns: Columns
+    settings: Mapping[str, object]
+    reducers: Sequence[str]
+    """The joints whose gears are given in full."""
+    gears: str
+
+    def lines(self) -> list[str]:
+        arm = Arm(self.mechanism)
+        inertias = {}
+        if self.reducers and self.gears != "motors":
+            inertias = least_inertias(arm, np.zeros(len(arm.joints)))
+        sensed = [name for name, roles in self.columns.items() if "effort" in roles]
+        return [
+            *self._uncertain(sensed),
+            *self._parameters(sensed, inertias),
+            *self._joints(inertias),
+            *self._link_sensors(arm),
+        ]
+
+    def _ratings(self, name: str) -> tuple[float, float]:
+        """Return a joint's rated effort (N m or N) and its top speed (rad/s or m/s)."""
+        rated_speed = self.robot.ratings.get(name, {}).get("velocity")
+        speed = top_speed(self.mechanism.joints[name].effort, rated_speed)
+        return _rated_effort(self.robot, self.mechanism, name), speed
+
+    def _uncertain(self, sensed: Sequence[str]) -> Iterator[str]:
+        yield "[fit.uncertain]"
+        yield '"bodies.*" = "20 %"  # each link\'s mass, centre and inertia'
+        if self.reducers:
+            yield from geared.tolerance_lines(self.gears)
+        for name in sensed:
+            kind = self.mechanism.joints[name].effort
+            effort, _ = self._ratings(name)
+            offset = _OFFSET * effort / _ratio(name, self.settings)
+            one_digit = float(f"{offset:.1g}")
+            bias = f"{one_digit:g} {'N m' if kind == 'torque' else 'N'}"
+            key = _quoted(f"sensors.{name}_{kind}.bias")
+            yield f'{key} = ["-{bias}", "{bias}"]'
+
+    def _parameters(self, sensed: Sequence[str], inertias: Mapping[str, float]) -> Iterator[str]:
+        yield "\n[fit.parameters]"
+        for name in sensed:
+            if name not in self.reducers:
+                yield from self._joint_bounds(name)
+                continue
+            effort, speed = self._ratings(name)
+            ratio = _ratio(name, self.settings)
+            for field, bounds in geared.gear_bounds(effort, speed, ratio, name in inertias).items():
+                yield f"{_quoted(f'joints.{name}_gear.{field}')} = {bounds}"
+
+    def _joint_bounds(self, name: str) -> Iterator[str]:
+        """Bound a joint's friction, damping and rotor inertia by its ratings."""
+        kind = self.mechanism.joints[name].effort
+        effort, speed = self._ratings(name)
+        upper_bounds = {
+            f"friction_{kind}": effort,
+            "damping": effort / speed,
+            "rotor_inertia": effort * _RISE_TIME / speed,
+        }
+        units = ("N m", "N m s/rad", "kg m^2") if kind == "torque" else ("N", "N s/m", "kg")
+        for (field, most), unit in zip(upper_bounds.items(), units, strict=True):
+            yield f"{_quoted(f'joints.{name}.{field}')} = [0, {geared.rough(most, unit)}]"
+
+    def _joints(self, inertias: Mapping[str, float]) -> Iterator[str]:
+        """Prescribe the motion of each logged joint, and hold the others that no loop moves."""
+        loops = coupled_joints(self.mechanism.topology(), self.mechanism.joints)
+        in_loops = {name for loop in loops for name in loop}
+        for name in self.robot.joints:
+            if name in self.columns:
+                yield from self._logged_joint(name, inertias.get(name))
+            elif is_backlash(self.robot, name):
+                yield f"\n[joints.{_key(name)}]"
+                yield "motion = 0  # Remove this to let the backlash act."
+            elif name in movable(self.robot, self.mechanism) and name not in in_loops:
+                place = np.clip(0.0, *_limits(self.robot, name))
+                yield f"\n[joints.{_key(name)}]"
+                yield f"motion = {place:g}  # Held, since it is not logged."
+
+    def _logged_joint(self, name: str, inertia: float | None) -> Iterator[str]:
+        """Prescribe a joint's motion where it is logged, and give it a sensor for its effort."""
+        columns = self.columns[name]
+        kind = self.mechanism.joints[name].effort
+        logged = logged_joint(name, self.settings)
+        files_ratio = self.robot.ratings.get(name, {}).get("ratio", 1.0)
+
+        yield f"\n[joints.{_key(logged)}]"
+        if logged != name:
+            yield 'type = "gear"'
+            yield f"joint = {_quoted(name)}"
+        elif kind == "torque" and abs(files_ratio) != 1:
+            setting = f"joints.{name}_gear.ratio={files_ratio:.12g}"
+            yield f"# If the log is on the motor's side, run init with --set {setting}"
+        for role, key in (("position", "motion"), ("speed", "speed")):
+            if role in columns:
+                yield f'{key} = {{ signal = "measured", column = {_quoted(columns[role])} }}'
+        if name in self.reducers:
+            effort, speed = self._ratings(name)
+            yield from geared.gear_lines(effort, speed, _ratio(name, self.settings), inertia)
+
+        if "effort" in columns:
+            yield f"\n[sensors.{_key(f'{name}_{kind}')}]"
+            yield 'type = "drive"'
+            yield f"joint = {_quoted(logged)}"
+            yield f"column = {_quoted(columns['effort'])}"
+
+    def _link_sensors(self, arm: Arm) -> Iterator[str]:
+        if not self.reducers:
+            return
+        for name, table in geared.link_sensors(self.gears, arm, self.reducers).items():
+            yield f"\n[sensors.{_key(name)}]"
+            for key, text in table.items():
+                yield f"{key} = {_quoted(text)}"
 
 
 def _ratio(name: str, settings: Mapping[str, object]) -> float:
@@ -175,7 +238,8 @@ def _require_joint_side(
         if is_changed or roles.get("position") not in recording.inputs:
             continue
         values = recording.inputs[roles["position"]]
-        if (span := np.nanmax(values) - np.nanmin(values)) > 1.5 * (upper - lower):
+        span = np.nanmax(values) - np.nanmin(values)
+        if span > 1.5 * (upper - lower):
             ratio = robot.ratings.get(name, {}).get("ratio", "RATIO")
             raise InputError(
                 f"spans {span:.3g} in SI units, and {name}'s limits allow {upper - lower:.3g}. "
@@ -198,47 +262,16 @@ def _rated_effort(robot: Robot, mechanism: Mechanism, name: str) -> float:
 
     If the file gives none, it is twice what would hold all that the joint carries at full stretch.
     """
-    if effort := robot.ratings.get(name, {}).get("effort"):
-        return abs(effort)
-    reaches, effort = {mechanism.joints[name].child: 0.0}, 0.0
-    for joint in map(mechanism.joints.__getitem__, mechanism.topology().tree):
+    if rated := robot.ratings.get(name, {}).get("effort"):
+        return abs(rated)
+    reaches = {mechanism.joints[name].child: 0.0}
+    for tree_joint in mechanism.topology().tree:
+        joint = mechanism.joints[tree_joint]
         if joint.parent in reaches:
             reaches[joint.child] = reaches[joint.parent] + math.hypot(*vector(joint.parent_at))
-    for body, reach in ((mechanism.bodies[link], reach) for link, reach in reaches.items()):
+    effort = 0.0
+    for link, reach in reaches.items():
+        body = mechanism.bodies[link]
         arm = max(reach + math.hypot(*vector(body.center_of_mass)), 0.1)
         effort += 2 * 9.81 * body.mass * (arm if mechanism.joints[name].effort == "torque" else 1.0)
     return float(effort) or 1.0
-
-
-def _rated_speed(robot: Robot, mechanism: Mechanism, name: str) -> float:
-    usual = _SPEED[mechanism.joints[name].effort]
-    return min(abs(robot.ratings.get(name, {}).get("velocity", usual)), 5 * usual)
-
-
-def _parameters(robot: Robot, mechanism: Mechanism, name: str) -> Iterator[str]:
-    """Yield the lines that bound a joint's friction, damping and rotor inertia by its ratings."""
-    kind, effort = mechanism.joints[name].effort, _rated_effort(robot, mechanism, name)
-    speed = _rated_speed(robot, mechanism, name)
-    units = ("N m", "N m s/rad", "kg m^2") if kind == "torque" else ("N", "N s/m", "kg")
-    fields = f"friction_{kind}", "damping", "rotor_inertia"
-    for field, most, unit in zip(
-        fields, (effort, effort / speed, effort * _RISE_TIME / speed), units, strict=True
-    ):
-        yield f"{_quoted(f'joints.{name}.{field}')} = [0, {geared.rough(most, unit)}]"
-
-
-def _section(
-    robot: Robot, mechanism: Mechanism, name: str, columns: Mapping[str, str], logged: str
-) -> Iterator[str]:
-    """Yield the lines that prescribe a joint's motion, at `logged`."""
-    kind = mechanism.joints[name].effort
-    ratio = robot.ratings.get(name, {}).get("ratio", 1.0)
-    yield f"\n[joints.{_key(logged)}]"
-    if logged != name:
-        yield f'type = "gear"\njoint = {_quoted(name)}'
-    elif kind == "torque" and abs(ratio) != 1:
-        setting = f"joints.{name}_gear.ratio={ratio:.12g}"
-        yield f"# If the log is on the motor's side, run init with --set {setting}"
-    for role, key in (("position", "motion"), ("speed", "speed")):
-        if role in columns:
-            yield f'{key} = {{ signal = "measured", column = {_quoted(columns[role])} }}'
