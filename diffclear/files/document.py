@@ -10,7 +10,9 @@ from .._errors import InputError, join_key, located
 from .._fields import COMPONENTS
 from .syntax import TOO_DEEP, check_depth, refuse_decimal_commas
 
-_FITTED, _SWEPT, _UNCERTAIN = "fit.parameters.", "sweep.parameters.", "fit.uncertain."
+_FITTED = "fit.parameters."
+_SWEPT = "sweep.parameters."
+_UNCERTAIN = "fit.uncertain."
 RANGE = ("from", "to", "count", "spacing")
 """The keys of a swept parameter's range."""
 _OF_A_PART = re.compile(
@@ -50,16 +52,7 @@ def set_value(document: tomlkit.TOMLDocument, key: str, value: object) -> None:
     with located(key[:80]):
         check_depth(value, levels_above=key.count(".") + 1)
     if key.startswith((_FITTED, _SWEPT)):
-        table, _, rest = key.split(".", 2)
-        name, _, option = rest.rpartition(".")
-        if option not in (("bounds", "per_recording") if table == "fit" else RANGE):
-            name, option = rest, ""
-        path = [table, "parameters", name.strip("\"'")]
-        if option:
-            entry = document.unwrap().get(table, {}).get("parameters", {}).get(path[-1], {})
-            if not isinstance(entry, dict):
-                entry = {"bounds": entry} if table == "fit" else {}
-            value = entry | {option: value}
+        path, value = _parameter_entry(document, key, value)
     elif key.startswith(_UNCERTAIN):
         path = ["fit", "uncertain", key.removeprefix(_UNCERTAIN).strip("\"'")]
     else:
@@ -80,6 +73,25 @@ def set_value(document: tomlkit.TOMLDocument, key: str, value: object) -> None:
             if name not in node:
                 node[name] = tomlkit.table() if depth == 0 else tomlkit.inline_table()
             node = node[name]
+
+
+def _parameter_entry(
+    document: tomlkit.TOMLDocument, key: str, value: object
+) -> tuple[list[str], object]:
+    """Return the path of a fitted or swept parameter, and its whole entry once `key` is set.
+
+    The key may end in one option of the entry, such as `bounds`, and the others are then kept.
+    """
+    table, _, rest = key.split(".", 2)
+    name, _, option = rest.rpartition(".")
+    options = ("bounds", "per_recording") if table == "fit" else RANGE
+    if option not in options:
+        return [table, "parameters", rest.strip("\"'")], value
+    name = name.strip("\"'")
+    entry = document.unwrap().get(table, {}).get("parameters", {}).get(name, {})
+    if not isinstance(entry, dict):
+        entry = {"bounds": entry} if table == "fit" else {}
+    return [table, "parameters", name], entry | {option: value}
 
 
 def remove_value(document: tomlkit.TOMLDocument, key: str) -> None:
@@ -126,7 +138,8 @@ def _set_component(vector: list[object], name: str, value: object, key: str) -> 
         vector[int(name)] = value
     elif name in COMPONENTS:
         index = COMPONENTS.index(name)
-        vector.extend([0.0] * ((6 if index > 2 else index + 1) - len(vector)))
+        length = 6 if index > 2 else index + 1  # Beyond x, y and z, all six must be there.
+        vector.extend([0.0] * (length - len(vector)))
         vector[index] = value
     else:
         raise InputError("no such component. Use .x, .y or .z, or an index from 0.", key)

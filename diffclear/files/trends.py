@@ -18,7 +18,8 @@ from ..monitoring.series import DAY, Record
 from ..monitoring.trend import WearSettings, date_of, require_followed
 from ..monitoring.visits import Reading, Visit
 from ..summaries.wear import CycleJumping
-from .config import Config, flattened
+from .config import Config
+from .config_unknowns import flattened
 from .sources import Source, named_sources
 from .units import to_si
 from .wear import wear_request
