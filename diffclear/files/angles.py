@@ -12,6 +12,11 @@ _COARSEST = TURN / 50
 """The largest step that may be an encoder's resolution."""
 
 
+def exceeds_a_turn(angles: np.ndarray) -> bool:
+    """Tell whether `angles` (rad) span clearly more than a turn, and so cannot be wrapped."""
+    return bool(np.ptp(angles) > 1.05 * TURN)
+
+
 def wraps(times: np.ndarray, angles: np.ndarray) -> bool:
     """Tell whether `angles` (rad) jump by over half a turn because they are kept within one.
 
@@ -19,7 +24,7 @@ def wraps(times: np.ndarray, angles: np.ndarray) -> bool:
     it does not. If there are jumps of both kinds, or a gap may hide a turn, that is refused.
     """
     jumps = np.abs(np.diff(angles)) > TURN / 2
-    if not jumps.any() or np.ptp(angles) > 1.05 * TURN:
+    if not jumps.any() or exceeds_a_turn(angles):
         return False
     steps = np.abs(np.diff(np.unwrap(angles)))
     resolution = steps[~jumps & (steps > 0) & (steps < _COARSEST)].min(initial=_COARSEST)
@@ -27,10 +32,12 @@ def wraps(times: np.ndarray, angles: np.ndarray) -> bool:
     # So far may the angle have moved, at the speed that it has nearby.
     travel = beside * np.maximum(np.diff(times) / (usual_interval(times) or 1.0), 1)
     is_moving = steps[~jumps].any() or jumps.sum() > 1
-    carries_on = (steps <= 3 * (travel + resolution)) & (travel + is_moving * resolution > 0)
+    carries_on = (steps <= 3 * (travel + resolution)) & ((travel > 0) | is_moving)
     if not carries_on[jumps].any():
         return False
-    for index in np.flatnonzero((jumps & ~carries_on) | (travel > TURN / 2))[:1]:
+    in_doubt = (jumps & ~carries_on) | (travel > TURN / 2)
+    if in_doubt.any():
+        index = np.argmax(in_doubt)
         raise InputError(
             f"seems to wrap within one turn, but its move at {times[index]:g} s may be either way "
             "round. Give fit.unwrap: true for the shorter way, or false to keep the file's values."

@@ -81,9 +81,10 @@ def _suggested(name: str, part: AbstractSensor | Measured, target: str) -> str |
     ending = unit_ending(name)
     if ending is None:
         return None
-    if ending[1]:  # The m of `torque_m` may stand for the motor.
-        return ending[1] if is_unit(ending[1], target) else None
-    unit = re.sub(r"(?i)_?per_?|[_.]", "/", ending[2])
+    short, spelt = ending.groups()
+    if short:  # The m of `torque_m` may stand for the motor.
+        return short if is_unit(short, target) else None
+    unit = re.sub(r"(?i)_?per_?|[_.]", "/", spelt)
     if re.match("(?i)px|pixel|mV|volt|count|ticks", unit):
         return unit if unit == "mV" else unit.lower().replace("mv", "mV")
     # Camel case capitalises the first letter, and `Mm` would be a megametre.
@@ -118,7 +119,7 @@ def si_factor(
     """Return the factor from the column's numbers to `target`, the SI unit of `part`.
 
     It includes the part's calibration, and the length of a frame if the unit involves frames.
-    Whatever had to be assumed is added to `notes`.
+    A column without a unit is taken to be in `target`. Any other assumption is added to `notes`.
     """
     unit = unit_of(column, part, target)
     if unit is None:
@@ -129,9 +130,9 @@ def si_factor(
                 f"has no unit, and is not in {target}. Give its `unit`, with a `calibration` if it "
                 "is a raw reading."
             )
-        notes.append(f"The column {column.name!r} has no unit, and was taken to be in {target}.")
         return 1.0
-    unit, calibration = respelt(unit, target), part.calibration
+    unit = respelt(unit, target)
+    calibration = part.calibration
     if not (unit.isascii() or is_unit(unit) or calibration):
         cure = 'If its letters look wrong, give fit.encoding, such as "cp1251" or "cp932".'
         raise InputError(f"the unit {unit!r} is not known. {cure}")
@@ -150,6 +151,17 @@ def si_factor(
         notes.append("Lengths are in pixels: wherever a result says m, read px.")
     elif calibration is None and is_unit(unit, "V"):
         raise InputError(f'is in volts. Give its calibration, such as "2.5 ({target})/V".')
+    return _factor_with_frames(unit, calibration, part, target, options)
+
+
+def _factor_with_frames(
+    unit: str,
+    calibration: str | None,
+    part: AbstractSensor | Measured,
+    target: str,
+    options: ReadOptions,
+) -> float:
+    """Return the factor from `unit` to `target`, where it or its calibration may count frames."""
 
     def factor(frame: str) -> float:
         """Return the factor that would hold if a frame lasted one of the time unit `frame`."""
@@ -160,10 +172,12 @@ def si_factor(
 
     if not (is_per_frame(unit) or is_per_frame(calibration)):
         return factor("")
+    # Frames a thousand times shorter show the power to which the frame rate enters the factor.
     power = round(math.log10(factor("ms") / factor("s")) / 3)
     if options.sample_rate is not None:
         return factor("s") * float(options.sample_rate) ** power
-    if power and options.time_unit != "frame" and (unit != part.unit or calibration is not None):
+    is_stated_in_frames = unit == part.unit and calibration is None
+    if power and options.time_unit != "frame" and not is_stated_in_frames:
         raise InputError(
             f"is in {unit!r}, and the length of a frame is not known. Give fit.sample_rate; or, if "
             'the whole model is written in frames, fit.time_unit = "frame".'

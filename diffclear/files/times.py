@@ -29,6 +29,13 @@ class Times(NamedTuple):
     """The time of day (s) from which `seconds` count, if the clock tells it."""
 
 
+class Samples(NamedTuple):
+    """The times (s) of one signal, and its values."""
+
+    times: np.ndarray
+    values: np.ndarray
+
+
 def time_of_day(timestamp: pd.Timestamp) -> float:
     """Return the seconds since midnight."""
     return float((timestamp - timestamp.normalize()) / _SECOND)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tomlkit
-from files.rigs import RECORDINGS, saved, signals
+from files.rigs import RECORDINGS, rig, saved, signals
 from numpy.testing import assert_allclose
 
 import diffclear as dc
@@ -104,6 +104,24 @@ def test_a_heading_that_two_files_share_must_be_given_to_one(tmp_path):
         signals([first, second], XY)
     parts = [{"file": first, "columns": {"x": "x"}}, {"file": second, "columns": {"y": "x"}}]
     assert_allclose(signals(parts, XY), [[0, 1], [1, 2], [3, 4]])
+
+
+def test_each_file_of_a_run_has_its_own_notes_and_one_for_each_assumed_unit(tmp_path):
+    first = saved(tmp_path, "t (s),x,y,v\n0,1,2,3\n1,4,5,6\n", "a.csv")
+    second = saved(tmp_path, "t (s),x,y,z\n0,1,2,3\n1,4,5,6\n", "b.csv")
+    mechanism = rig({"x": "m", "y": "m", "v": "m/s", "p": "rad/s", "q": "rad/s", "r": "rad/s"})
+    parts = [
+        {"file": first, "columns": {"x": "x", "y": "y"}},
+        {"file": second, "columns": {"p": "x", "q": "y", "r": "z"}},
+    ]
+    assert dc.read_recording(parts, mechanism).notes == (
+        "In a.csv, the columns 'x' and 'y' have no unit, and were taken to be in m.",
+        "In a.csv, the column 'v' has no unit, and was taken to be in m/s.",
+        "In b.csv, the columns 'x', 'y' and 'z' have no unit, and were taken to be in rad/s.",
+    )
+    assert dc.read_recording(first, rig(XY)).notes == (
+        "The columns 'x' and 'y' have no unit, and were taken to be in m.",
+    )
 
 
 def test_a_config_names_runs_and_the_files_of_one_run(tmp_path):
