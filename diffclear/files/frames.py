@@ -11,7 +11,7 @@ from .read_options import ReadOptions
 from .tables.cells import texts
 from .tables.formats import TableSource, open_table
 from .tables.table import Column, DataTable, normalised_name
-from .times import merge_clocks
+from .times import Samples, merge_clocks
 
 
 def read_table(
@@ -42,7 +42,8 @@ def read_table(
     require_type(sheet, str | None, "sheet", "the name of a sheet")
     table = open_table(source, ReadOptions(sheet=sheet, decimal=decimal, encoding=encoding))
     columns = [column for column in _with_their_times(table) if column.heading]
-    series, units = {}, {}
+    series = {}
+    units = {}
     for column, name in zip(columns, distinct_names(columns), strict=True):
         if name in series:
             name = f"{name} {len(series) + 1}"
@@ -81,15 +82,14 @@ def _with_their_times(table: DataTable) -> list[Column]:
     }
     if not timed:
         return list(table.columns)
-    earliest = min(
-        (waveform.origin for waveform in timed.values() if waveform.origin), default=None
-    )
+    origins = [waveform.origin for waveform in timed.values() if waveform.origin]
+    earliest = min(origins, default=None)
     channels = []
     for column, waveform in timed.items():
-        delay = (
-            (waveform.origin - earliest).total_seconds() if waveform.origin and earliest else 0.0
-        )
-        channels.append((waveform.times + delay, column.cells))
+        delay = 0.0
+        if waveform.origin and earliest:
+            delay = (waveform.origin - earliest).total_seconds()
+        channels.append(Samples(waveform.times + delay, column.cells))
     times, values = merge_clocks(channels)
     columns = [
         dataclasses.replace(column, cells=cells)

@@ -12,7 +12,7 @@ from .._errors import InputError, located
 from .clocks import EPOCH, is_counter, is_dated, unit_in_name
 from .read_options import ReadOptions
 from .scales import without_units
-from .tables.cells import CLOCK, DURATION, GAPS, is_gap, parse_dates, parse_durations, texts
+from .tables.cells import CLOCK, DURATION, GAPS, first_filled, parse_dates, parse_durations, texts
 from .tables.limits import check_table
 from .tables.table import Column, DataTable
 from .units import conversion, is_unit, respelt
@@ -69,7 +69,8 @@ def times_of(table: DataTable, clock: Column, rows: np.ndarray, options: ReadOpt
     if not EPOCH < origin * factor < np.inf:
         return Times(values * factor)
     if clock.cells.dtype.kind in "iu":  # A float cannot hold every nanosecond since 1970.
-        values, origin = clock.cells[rows], clock.cells[rows].min()
+        values = clock.cells[rows]
+        origin = values.min()
     return Times((values - origin) * factor, origin % (_DAY / factor) * factor)
 
 
@@ -80,7 +81,8 @@ def has_unit(clock: Column, options: ReadOptions) -> bool:
 
 def _unit(clock: Column, options: ReadOptions) -> str | None:
     """Return the unit of a clock, on which its heading and `time_unit` must agree."""
-    written, stated = clock.unit or unit_in_name(clock), options.time_unit
+    written = clock.unit or unit_in_name(clock)
+    stated = options.time_unit
     if not (written and stated and is_unit(respelt(written, "s"), "s")):
         return stated or written
     if not np.isclose(conversion(respelt(written, "s"), "s") / conversion(stated, "s"), 1):
@@ -95,7 +97,7 @@ def _require_seconds(values: np.ndarray) -> None:
     """Refuse a clock without a unit, whose `values` are unlikely to be seconds."""
     largest = values.max(initial=0)
     if largest > 1e3 * EPOCH:
-        unit = "ms" if largest < 1e14 else "us" if largest < 1e17 else "ns"
+        unit = next((unit for unit, most in (("ms", 1e14), ("us", 1e17)) if largest < most), "ns")
         cure = f'Give fit.time_unit, which is "{unit}" if it is a Unix time.'
         raise InputError(f"is too large to be in seconds. {cure}")
     if _are_days(values):
@@ -124,15 +126,21 @@ def _elapsed(table: DataTable, clock: Column, rows: np.ndarray, day_first: bool 
         first = np.nanmin(cells)
         date = first if cells.dtype.kind == "M" else np.datetime64("1970") + first
         return Times((cells - first) / _SECOND, time_of_day(pd.to_datetime(date)))
-    if isinstance(next((cell for cell in cells if not is_gap(cell)), None), datetime.timedelta):
+    if isinstance(first_filled(cells), datetime.timedelta):
         return Times(pd.to_timedelta(cells, errors="coerce").total_seconds().to_numpy())
-    text = pd.Series(texts(cells), dtype=object)
+    return _from_text(table, clock, rows, day_first)
+
+
+def _from_text(table: DataTable, clock: Column, rows: np.ndarray, day_first: bool | None) -> Times:
+    """Read written durations, times of day or dates. The first cell tells which they are."""
+    text = pd.Series(texts(clock.cells[rows]), dtype=object)
     present = ~text.isin(GAPS).to_numpy()
     if not present.any():
         return Times(np.full(len(rows), np.nan))
     opening = str(text.iloc[int(present.argmax())])
     if DURATION.fullmatch(opening):
-        seconds, origin = parse_durations(text), 0.0
+        seconds = parse_durations(text)
+        origin = 0.0
     else:
         with located(f"column {clock.name!r}"):
             stamps = parse_dates(text, day_first)
@@ -159,11 +167,10 @@ def delays(origins: Sequence[float | None]) -> list[float]:
     origin is None began with the earliest.
     """
     known = [origin for origin in origins if origin is not None]
-    lags = [
-        (origin - known[0] + _DAY / 2) % _DAY if origin is not None else None for origin in origins
-    ]
-    earliest = min((lag for lag in lags if lag is not None), default=0.0)
-    return [0.0 if lag is None else round(lag - earliest, 9) for lag in lags]
+    # Counting from half a day before the first keeps their order across midnight.
+    lags = {origin: (origin - known[0] + _DAY / 2) % _DAY for origin in known}
+    earliest = min(lags.values(), default=0.0)
+    return [0.0 if origin is None else round(lags[origin] - earliest, 9) for origin in origins]
 
 
 def spread_out(times: np.ndarray) -> np.ndarray:
@@ -173,26 +180,28 @@ def spread_out(times: np.ndarray) -> np.ndarray:
     steps = gaps / counts[:-1]
     usual = np.median(steps[1:] if len(steps) > 1 else steps)
     # Before a pause in the recording, and at its ends, rows keep their usual spacing.
-    spacing = np.r_[np.where(gaps > 2.5 * np.median(gaps), np.minimum(usual, steps), steps), usual]
+    period = np.median(gaps)
+    is_pause = gaps > 2.5 * period
+    spacing = np.r_[np.where(is_pause, np.minimum(usual, steps), steps), usual]
     spacing[0] = min(usual, steps[0])
-    ticks[0] += min(gaps[0], np.median(gaps)) - min(counts[0] * spacing[0], np.median(gaps))
+    # The recording began partway through its first tick, so those rows go at that tick's end.
+    ticks[0] += min(gaps[0], period) - min(counts[0] * spacing[0], period)
     places = np.arange(len(times)) - np.repeat(firsts, counts)
     return np.repeat(ticks, counts) + places * np.repeat(spacing, counts)
 
 
-def merge_clocks(
-    channels: Sequence[tuple[np.ndarray, np.ndarray]],
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Merge channels, each a pair of times (s) and values, on the union of their times.
+def merge_clocks(channels: Sequence[Samples]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Merge channels on the union of their times (s).
 
     Returns those times and each channel's values, which are NaN where it has no sample.
     """
-    clock = channels[0][0]
+    clock = channels[0].times
     if all(times is clock or np.array_equal(times, clock) for times, _ in channels):
         return clock, [values for _, values in channels]
+    # Times that differ only by rounding become one.
     rounded = [np.round(times, 12) for times, _ in channels]
     clock = np.unique(np.concatenate(rounded))
-    check_table(len(clock), len(channels), len(clock) * len(channels))
+    check_table(samples=len(clock), columns=len(channels), values=len(clock) * len(channels))
     columns = []
     for times, (_, values) in zip(rounded, channels, strict=True):
         present = ~pd.isna(values)

@@ -7,7 +7,8 @@ field.
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ class Labelled:
 
 def from_nested(value: object, notes: Sequence[str] = ()) -> DataTable:
     """Make a table of every vector within `value`, each headed by the path that leads to it."""
-    columns = [*columns_in(value)] or [*columns_in(value, widest=np.inf)]
+    columns = list(columns_in(value)) or list(columns_in(value, widest=np.inf))
     if not columns:
         cure = "Save the signals as plain arrays, or a struct of them."
         raise InputError(f"holds no vectors of numbers. {cure}")
@@ -46,17 +47,24 @@ def from_frame(frame: pd.DataFrame) -> DataTable:
 
     Units may be in the headings, in a second level of them, or in `attrs["units"]`.
     """
-    check_table(*frame.shape, frame.size)
-    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
-    levels = [level for level in levels if level.name is not None or level.dtype.kind in "fMm"]
-    index = [(level.name or "time", level.to_series()) for level in levels]
+    check_table(samples=len(frame), columns=len(frame.columns), values=frame.size)
     columns = []
-    for label, series in [item for item in index if item[0] not in frame] + [*frame.items()]:
+    for label, series in [*_index_levels(frame), *frame.items()]:
         name, unit = label[:2] if isinstance(label, tuple) else (label, None)
-        unit = None if str(unit).startswith("Unnamed:") else unit
-        unit = unit or frame.attrs.get("units", {}).get(name)
+        # pandas calls an empty heading "Unnamed: 3".
+        if not unit or str(unit).startswith("Unnamed:"):
+            unit = frame.attrs.get("units", {}).get(name)
         columns += columns_in(Labelled(series, unit), name=str(name))
     return DataTable(columns)
+
+
+def _index_levels(frame: pd.DataFrame) -> Iterator[tuple[Hashable, pd.Series]]:
+    """Yield the levels of the index that are named or may be times, unless they are columns too."""
+    for number in range(frame.index.nlevels):
+        level = frame.index.get_level_values(number)
+        label = level.name or "time"
+        if (level.name is not None or level.dtype.kind in "fMm") and label not in frame:
+            yield label, level.to_series()
 
 
 def columns_in(
@@ -72,45 +80,61 @@ def columns_in(
         for column in columns_in(value.values, group, name, widest):
             yield _in_unit(column, value.unit)
     elif isinstance(value, Mapping):
-        check_table(0, sum(isinstance(item, _NESTED) for item in value.values()), 0)
-        labels = [key for key in value if re.fullmatch("(?i)units?", str(key))]
-        units = _regular(value[labels[0]]) if labels else None
-        for key in (key for key in value if key not in labels):
-            for column in columns_in(value[key], path, str(key), widest):
-                if labels and name and re.fullmatch("(?i)values?|data", str(key)):
-                    # A struct of values and their unit is one signal, and is called by its name.
-                    alias = column.heading.replace(f"{path}.{key}", name, 1)
-                    column = dataclasses.replace(column, name=alias, alias=column.name)
-                yield _in_unit(column, _unit_in_struct(units, str(key), column))
+        yield from _columns_in_struct(value, path, name, widest)
     elif isinstance(value, np.ndarray) and value.dtype.kind in "biufMmUO":
         if value.ndim == 2 and min(value.shape) <= widest:
-            check_table(max(value.shape), min(value.shape), value.size)
+            # The longer side is time.
+            check_table(samples=max(value.shape), columns=min(value.shape), values=value.size)
             vectors = value if value.shape[0] < value.shape[1] else value.T
             yield from columns_in(_numbered(vectors), group, name, widest)
         elif value.ndim == 1 and len(value):
-            column = Column.under((path if name.isdecimal() else name) or "1", value)
+            label = path if name.isdecimal() else name  # A number alone says too little.
+            column = Column.under(label or "1", value)
             yield dataclasses.replace(column, heading=path or "1", group=group)
+
+
+def _columns_in_struct(struct: Mapping, path: str, name: str, widest: float) -> Iterator[Column]:
+    """Yield the columns within the fields of a struct, one of which may give the others' units."""
+    check_table(columns=sum(isinstance(item, _NESTED) for item in struct.values()))
+    unit_keys = [key for key in struct if re.fullmatch("(?i)units?", str(key))]
+    units = _regular(struct[unit_keys[0]]) if unit_keys else None
+    for key, field in struct.items():
+        if key in unit_keys:
+            continue
+        # A struct of values and their unit is one signal, and is called by its name.
+        is_signal = unit_keys and name and re.fullmatch("(?i)values?|data", str(key))
+        for column in columns_in(field, path, str(key), widest):
+            if is_signal:
+                own_name = column.heading.replace(f"{path}.{key}", name, 1)
+                column = dataclasses.replace(column, name=own_name, alias=column.name)
+            yield _in_unit(column, _unit_in_struct(units, str(key), column))
 
 
 def _unit_in_struct(units: object, key: str, column: Column) -> object:
     """Return the unit that a struct's `units` give its field `key`: by name, or one for all."""
     if isinstance(units, Mapping):
         return units.get(key, units.get(column.name))
-    is_time = bool(_TIME.search(key))
-    stated = [text for text in np.ravel(np.array(units, object)) if isinstance(text, str)]
-    is_known = bool(column.alias) or (stated and is_unit(stated[0]))
-    return stated if stated and is_known and is_time == is_unit(stated[0], "s") else None
+    stated = _texts_in(units)
+    if not stated or not (column.alias or is_unit(stated[0])):
+        return None
+    # A unit of time belongs to the clock, and any other to the signals.
+    is_clock = bool(_TIME.search(key))
+    return stated if is_clock == is_unit(stated[0], "s") else None
+
+
+def _texts_in(value: object) -> list[str]:
+    return [item for item in np.ravel(np.array(value, object)) if isinstance(item, str)]
 
 
 def _in_unit(column: Column, unit: object) -> Column:
     """Give a column the unit that its file states, once or in each record."""
-    units = {text for text in np.ravel(np.array(unit, object)) if isinstance(text, str) and text}
+    units = set(_texts_in(unit)) - {""}
     if len(units) > 1:
         raise InputError(f"changes its unit: {sorted(units)}. Use one.", f"column {column.name!r}")
-    unit = next(iter(units), None)
-    return dataclasses.replace(
-        column, unit=column.unit if unit in (None, "-") and column.unit else unit
-    )
+    stated = units.pop() if units else None
+    if column.unit and stated in (None, "-"):
+        return column
+    return dataclasses.replace(column, unit=stated)
 
 
 def _regular(value: object) -> object:
@@ -119,7 +143,8 @@ def _regular(value: object) -> object:
         if value.dtype.names:
             return {field: value[field] for field in value.dtype.names}
         value = np.squeeze(value)
-        value = value.tolist() if value.dtype == object and value.ndim else value
+        if value.dtype == object and value.ndim:
+            value = value.tolist()
     if isinstance(value, list):
         if not _are_rows(value):
             return _numbered(value)
@@ -129,14 +154,23 @@ def _regular(value: object) -> object:
     nested = [item for item in value if isinstance(item, _NESTED)] if value.dtype == object else []
     if not nested:
         return _cells(value.infer_objects())
-    kind = dict if isinstance(nested[0], Mapping) else list
-    count = len(set().union(*nested)) if kind is dict else max(map(len, nested))
-    if kind is list and count > _WIDEST:
+    rows = [item if isinstance(item, _NESTED) else () for item in value]
+    return _by_field(rows) if isinstance(nested[0], Mapping) else _by_place(rows)
+
+
+def _by_field(records: Sequence[Any]) -> dict[Hashable, pd.Series]:
+    """Turn a record for each sample into a series for each field."""
+    count = len(set().union(*records))
+    check_table(samples=len(records), columns=count, values=len(records) * count)
+    return dict(pd.DataFrame([dict(record) for record in records]).items())
+
+
+def _by_place(rows: Sequence[Any]) -> dict[str, object] | None:
+    """Turn a list for each sample into a series for each place, unless the lists are too long."""
+    count = max(map(len, rows))
+    if count > _WIDEST:
         return None
-    check_table(len(value), count, len(value) * count)
-    rows = [kind(item if isinstance(item, _NESTED) else ()) for item in value]
-    if kind is dict:
-        return dict(pd.DataFrame(rows).items())
+    check_table(samples=len(rows), columns=count, values=len(rows) * count)
     return _numbered(pd.Series(cells, dtype=object) for cells in itertools.zip_longest(*rows))
 
 

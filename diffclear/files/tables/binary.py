@@ -19,17 +19,19 @@ from .limits import check_bytes, check_shapes, check_table
 from .table import DataTable, Waveform
 
 _COMPRESSED = 15
+"""The type in the tag of a MATLAB variable that is packed with zlib."""
 
 
 def read_numpy(path: Path) -> DataTable:
     """Read a `.npy` file, or a `.npz` archive of them."""
     with path.open("rb") as stream:
         is_packed = stream.read(2) == b"PK"
-        with zipfile.ZipFile(path) if is_packed else path.open("rb") as file:
-            members = (
-                map(file.open, file.namelist()) if isinstance(file, zipfile.ZipFile) else [file]
-            )
-            check_shapes(map(_shape, members))
+        stream.seek(0)
+        if is_packed:
+            with zipfile.ZipFile(path) as archive:
+                check_shapes(_shape(archive.open(name)) for name in archive.namelist())
+        else:
+            check_shapes([_shape(stream)])
         stream.seek(0)
         loaded = np.load(stream, allow_pickle=False)
         return from_nested(dict(loaded) if is_packed else loaded)
@@ -38,8 +40,9 @@ def read_numpy(path: Path) -> DataTable:
 def _shape(stream: IO[bytes]) -> tuple[int, ...]:
     """Read an array's shape from the header of a `.npy` stream."""
     npy = np.lib.format
-    is_first = npy.read_magic(stream) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(stream)
+    version = npy.read_magic(stream)
+    read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
     if dtype.hasobject:
         raise InputError("holds pickled objects, which are not safe to open. Save plain arrays.")
     return shape
@@ -54,13 +57,14 @@ def read_parquet(*paths: Path) -> DataTable:
     # A list's items count as values of their own.
     groups = [size.row_group(i) for size in sizes for i in range(size.num_row_groups)]
     values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
-    check_table(rows, sizes[0].num_columns, values)
+    check_table(samples=rows, columns=sizes[0].num_columns, values=values)
+
     frames: Sequence[pd.DataFrame] = [pd.read_parquet(path) for path in paths]
     frame = pd.concat(frames) if len(frames) > 1 else frames[0]
-    labels = {field.name: field.metadata or {} for field in parquet.read_schema(paths[0])}
-    units = {
-        name: tags.get(b"unit", tags.get(b"units", b"")).decode() for name, tags in labels.items()
-    }
+    units = {}
+    for field in parquet.read_schema(paths[0]):
+        tags = field.metadata or {}
+        units[field.name] = tags.get(b"unit", tags.get(b"units", b"")).decode()
     frame.attrs["units"] = units | frame.attrs.get("units", {})
     return from_frame(frame)
 
@@ -70,8 +74,10 @@ def read_matlab(path: Path) -> DataTable:
     check_shapes(shape for _, shape, _ in scipy.io.whosmat(path, appendmat=False))
     check_bytes(_unpacked_size(path))
     contents = scipy.io.loadmat(path, simplify_cells=True, appendmat=False)
-    table = from_nested({name: value for name, value in contents.items() if name[:2] != "__"})
-    start, step = contents.get("Tstart"), contents.get("Tinterval")
+    variables = {name: value for name, value in contents.items() if not name.startswith("__")}
+    table = from_nested(variables)
+    start = contents.get("Tstart")
+    step = contents.get("Tinterval")
     if not (isinstance(start, int | float) and isinstance(step, int | float)):
         return table
     columns = [  # PicoScope wrote it, and its channels A to H are in volts.
@@ -89,12 +95,16 @@ def _unpacked_size(path: Path) -> int:
     """Sum the unpacked bytes of a version 5 file's variables, from the tag that begins each."""
     total = 0
     with path.open("rb") as stream:
-        order = {b"IM": "<II", b"MI": ">II"}.get(stream.read(128)[126:])
-        while order and len(tag := stream.read(8)) == 8:
-            kind, size = struct.unpack(order, tag)
+        # The header's last two bytes give the byte order. Version 4 has no such header.
+        layout = {b"IM": "<II", b"MI": ">II"}.get(stream.read(128)[126:])
+        if layout is None:
+            return 0
+        while len(tag := stream.read(8)) == 8:
+            kind, size = struct.unpack(layout, tag)
             end = stream.tell() + size
-            if kind == _COMPRESSED:
-                tag = zlib.decompressobj().decompress(stream.read(1024), 8)
-            total += struct.unpack(order, tag)[1]
+            if kind == _COMPRESSED:  # What is packed begins with a tag of its own.
+                inner_tag = zlib.decompressobj().decompress(stream.read(1024), 8)
+                _, size = struct.unpack(layout, inner_tag)
+            total += size
             stream.seek(end)
     return total

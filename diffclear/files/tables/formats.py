@@ -27,6 +27,7 @@ TableSource = str | PathLike[str] | pd.DataFrame
 _MATLAB = rb"MATLAB 5|[\0\x0a\x14\x1e]\0{3}.{8}\0{4}[^\0]\0{3}[A-Za-z]"
 """Version 4, which PicoScope writes, has no signature but the header of its first matrix."""
 _EXTRAS = {"pyarrow": "parquet", "rosbags": "ros", "mcap": "ros", "pyuff": "uff", "asammdf": "mdf"}
+"""The extra of diffclear that installs each optional library."""
 
 
 def open_table(
@@ -79,31 +80,27 @@ def _file(path: Path, options: ReadOptions, wanted: Collection[str]) -> DataTabl
     with path.open("rb") as stream:
         begins = functools.partial(re.match, string=stream.read(256), flags=re.DOTALL)
     if begins(rb"PK\x03\x04"):
-        with zipfile.ZipFile(path) as archive:
-            check_bytes(sum(member.file_size for member in archive.infolist()))
-            names = archive.namelist()
-        if all(name.endswith(".npy") for name in names):
-            return binary.read_numpy(path)
-        if not any(name.startswith(("xl/", "content.xml")) for name in names):
-            raise InputError("is a zip archive. Unpack it, and name the recording within.")
-    if begins(rb"PK\x03\x04|\xd0\xcf\x11\xe0"):
-        from .spreadsheets import read_workbook
-
-        return read_workbook(path, options.sheet, wanted)
+        return _zip_archive(path, options, wanted)
+    if begins(rb"\xd0\xcf\x11\xe0"):  # Excel's older, binary workbooks.
+        return _workbook(path, options, wanted)
     if begins(rb"\x89HDF|MATLAB 7\.3"):
         from .hdf5 import read_hdf5
 
         return read_hdf5(path)
     if begins(rb"TDSm"):
-        from .labview import read_tdms
+        from .tdms import read_tdms
 
         return read_tdms(path)
-    if begins(rb"\x89MCAP|#ROSBAG|SQLite format"):
-        from .ros import read_bag, read_mcap
+    if begins(rb"\x89MCAP"):
+        from .ros import read_mcap
 
-        return read_mcap(path) if begins(rb"\x89") else read_bag(path, bool(begins(rb"#")))
+        return read_mcap(path)
+    if begins(rb"#ROSBAG|SQLite format"):
+        from .ros import read_bag
+
+        return read_bag(path, is_ros1=bool(begins(rb"#ROSBAG")))
     if begins(rb"PAR1\x15"):
-        root = path.absolute().parent.parent.parent
+        root = path.absolute().parent.parent.parent  # LeRobot keeps its files in data/CHUNK/.
         is_lerobot = (root / lerobot.INFO).is_file()
         return lerobot.read_lerobot(root, path) if is_lerobot else binary.read_parquet(path)
     if begins(rb"\x1f\x8b"):
@@ -120,16 +117,34 @@ def _file(path: Path, options: ReadOptions, wanted: Collection[str]) -> DataTabl
     return _text(path, options, wanted)
 
 
+def _zip_archive(path: Path, options: ReadOptions, wanted: Collection[str]) -> DataTable:
+    """Read NumPy's `.npz`, or an Excel or OpenDocument workbook, all of which are zip archives."""
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(sum(member.file_size for member in archive.infolist()))
+        names = archive.namelist()
+    if all(name.endswith(".npy") for name in names):
+        return binary.read_numpy(path)
+    if any(name.startswith(("xl/", "content.xml")) for name in names):
+        return _workbook(path, options, wanted)
+    raise InputError("is a zip archive. Unpack it, and name the recording within.")
+
+
+def _workbook(path: Path, options: ReadOptions, wanted: Collection[str]) -> DataTable:
+    from .spreadsheets import read_workbook
+
+    return read_workbook(path, options.sheet, wanted)
+
+
 def _text(path: Path, options: ReadOptions, wanted: Collection[str]) -> DataTable:
     """Read a text file as LabVIEW's, as JSON, or else as delimited text."""
     line_count = _count_lines(path)
-    check_table(line_count - 1, 0, 0)
+    check_table(samples=line_count - 1)
     with open_text(path, options.encoding) as stream:
         opening = stream.read(4000)
         if not opening:
             raise InputError("is empty. Is it the right file?")
         if opening.startswith("LabVIEW Measurement"):
-            from .labview import read_lvm
+            from .lvm import read_lvm
 
             return read_lvm(opening + stream.read())
         table = json_logs.read_json(stream) if json_logs.OPENING.match(opening) else None
@@ -139,7 +154,8 @@ def _text(path: Path, options: ReadOptions, wanted: Collection[str]) -> DataTabl
 def _count_lines(path: Path) -> int:
     """Count the line breaks of a file without decoding it or holding it whole."""
     with path.open("rb") as stream:
-        blocks = (np.frombuffer(block, np.uint8) for block in iter(lambda: stream.read(2**20), b""))
-        return sum(
-            int(np.count_nonzero(codes == 10) or np.count_nonzero(codes == 13)) for codes in blocks
-        )
+        count = 0
+        while block := stream.read(2**20):
+            codes = np.frombuffer(block, np.uint8)
+            count += np.count_nonzero(codes == ord("\n")) or np.count_nonzero(codes == ord("\r"))
+    return int(count)

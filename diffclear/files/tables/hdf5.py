@@ -38,17 +38,27 @@ def _loaded(item: object, parents: tuple[object, ...]) -> object:
     parents = (*parents, item)
     if isinstance(item, h5py.Group):
         return _fields(item, parents)
-    if not _is_table(item):
-        return None
-    array = np.asarray((item.asstr() if h5py.check_string_dtype(item.dtype) else item)[()])
-    if "MATLAB_class" in item.attrs or item.file.filename.endswith(".mat"):
+    return _dataset(item, parents) if _is_table(item) else None
+
+
+def _dataset(dataset: h5py.Dataset, parents: tuple[object, ...]) -> object:
+    """Load a dataset, and follow it to other items if it holds references to them."""
+    source = dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset
+    array = np.asarray(source[()])
+    if "MATLAB_class" in dataset.attrs or dataset.file.filename.endswith(".mat"):
         array = array.T  # MATLAB stores by columns.
     array = np.squeeze(array)
-    if h5py.check_ref_dtype(item.dtype):
-        cells = [_loaded(item.file[reference], parents) for reference in array.flat]
-        count = array.shape[-1] if array.ndim == 2 else 0
-        return [cells[i : i + count] for i in range(0, len(cells), count)] if count else cells
-    labels = {key.lower(): _text(item.attrs[key]) for key in item.attrs if _is_label(key)}
+    if not h5py.check_ref_dtype(dataset.dtype):
+        attributes = dataset.attrs
+        labels = {key.lower(): _text(attributes[key]) for key in attributes if _is_label(key)}
+        return _decoded(array, labels)
+    cells = [_loaded(dataset.file[reference], parents) for reference in array.flat]
+    count = array.shape[-1] if array.ndim == 2 else 0
+    return [cells[i : i + count] for i in range(0, len(cells), count)] if count else cells
+
+
+def _decoded(array: np.ndarray, labels: dict[str, object]) -> object:
+    """Return what an array stands for, given the `labels` among its attributes."""
     if labels.get("matlab_class") == "char":
         return "".join(map(chr, array.flat))
     if array.ndim == 0:

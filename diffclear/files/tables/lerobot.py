@@ -37,17 +37,17 @@ def _named(column: Column, features: dict[str, dict]) -> Column:
         return column
     # The format has no units, and many arms log degrees or a share of their range.
     column = dataclasses.replace(column, needs_unit=bool(np.any(np.abs(column.cells) > 2 * np.pi)))
-    names: Any = feature.get("names") or []
-    if isinstance(names, dict):  # As { "motors": [...] }, or each name with its place.
-        names = (
-            [*names.values()]
-            if all(isinstance(item, list) for item in names.values())
-            else sorted(names, key=names.__getitem__)
-        )
-    names = np.hstack([*names, []]).tolist()
+    names = _in_order(feature.get("names") or [])
     if [len(names)] != feature.get("shape"):
         return column
-    name = names[int(column.heading.rpartition(".")[2]) - 1]
-    return dataclasses.replace(
-        column, name=f"{column.group}.{name}", heading=f"{column.group}.{name}", alias=column.name
-    )
+    _, _, number = column.heading.rpartition(".")
+    heading = f"{column.group}.{names[int(number) - 1]}"
+    return dataclasses.replace(column, name=heading, heading=heading, alias=column.name)
+
+
+def _in_order(names: Any) -> list[str]:
+    """Flatten a feature's names: a list, `{"motors": [...]}`, or each name with its place."""
+    if isinstance(names, dict):
+        is_grouped = all(isinstance(item, list) for item in names.values())
+        names = list(names.values()) if is_grouped else sorted(names, key=names.__getitem__)
+    return np.hstack([*names, []]).tolist()

@@ -21,7 +21,9 @@ def check_bytes(size: int) -> None:
         raise InputError(f"holds {size:,} bytes, and the limit is {MOST_BYTES / 1e9:g} GB. {_CURE}")
 
 
-def check_table(samples: int, columns: int, values: int, most_values: int = MOST_VALUES) -> None:
+def check_table(
+    *, samples: int = 0, columns: int = 0, values: int = 0, most_values: int = MOST_VALUES
+) -> None:
     """Refuse a table with too many samples in a column, columns, or values in all."""
     for count, most, what, cure in (
         (columns, MOST_COLUMNS, "columns", f"Save one sample to a row. {_CURE}"),
@@ -36,4 +38,9 @@ def check_shapes(shapes: Iterable[Sequence[int]]) -> None:
     """Refuse arrays of these shapes, whose longest axes are time, if they are too large."""
     shapes = list(shapes)
     longest = max((max(shape, default=1) for shape in shapes), default=0)
-    check_table(longest, 0, sum(map(math.prod, shapes)))
+    check_table(samples=longest, values=sum(map(math.prod, shapes)))
+
+
+def check_lengths(lengths: Sequence[int]) -> None:
+    """Refuse a table whose columns have these lengths, if it is too large."""
+    check_table(samples=max(lengths, default=0), columns=len(lengths), values=sum(lengths))

@@ -6,7 +6,7 @@ import functools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,10 +31,18 @@ _Message = tuple[str, int, bytes, _Decoder | None]
 """A message's topic, the time (ns) at which it was logged, its bytes, and what decodes them."""
 
 
+class _Readable(NamedTuple):
+    """A message that is kept, to be decoded once its whole topic is known to be readable."""
+
+    logged: int
+    data: bytes
+    decode: _Decoder
+
+
 def read_bag(path: Path, is_ros1: bool) -> DataTable:
     """Read a ROS 1 bag, or a ROS 2 bag's folder or database."""
     with rosbag1.Reader(path) if is_ros1 else rosbag2.Reader(path) as bag:
-        check_table(0, 0, bag.message_count, MOST_OBJECTS)
+        check_table(values=bag.message_count, most_values=MOST_OBJECTS)
         decoders = {
             link.id: _ros_decoder(link.msgtype, link.msgdef.data, is_ros1)
             for link in bag.connections
@@ -50,7 +58,7 @@ def read_mcap(path: Path) -> DataTable:
         reader = make_reader(stream)
         summary = reader.get_summary()
         if summary and summary.statistics:
-            check_table(0, 0, summary.statistics.message_count, MOST_OBJECTS)
+            check_table(values=summary.statistics.message_count, most_values=MOST_OBJECTS)
             check_bytes(sum(chunk.uncompressed_size for chunk in summary.chunk_indexes))
         return _table(
             (channel.topic, message.log_time, message.data, _mcap_decoder(schema, channel))
@@ -87,29 +95,31 @@ def _plain(value: object) -> object:
         # A message's constants are in capitals.
         fields = vars(value).items()
         return {name: _plain(item) for name, item in fields if name[0].islower()}
-    return [*map(_plain, value)] if isinstance(value, list) else value
+    return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
 def _table(messages: Iterable[_Message]) -> DataTable:
     """Make a table with a column for each field of each topic."""
-    topics, unread = collections.defaultdict(list), {}
-    size = 0
+    topics: dict[str, list[_Readable]] = collections.defaultdict(list)
+    unread = []
+    total_size = 0
+    kept_size = 0
     for topic, logged, data, decode in messages:
-        size += len(data)
-        check_bytes(size)
+        total_size += len(data)
+        check_bytes(total_size)
+        if topic in unread:
+            continue
         if decode is None or len(data) > _LARGEST:
-            unread[topic] = None
-        topics[topic] += [] if topic in unread else [(logged, bytes(data), decode)]
-    # A number takes at most eight bytes.
-    check_table(
-        0, 0, sum(len(data) for rows in topics.values() for _, data, _ in rows) // 8, MOST_OBJECTS
-    )
-    columns = [
-        column
-        for topic, rows in topics.items()
-        if topic not in unread
-        for column in _topic(topic, rows)
-    ]
+            unread.append(topic)
+        else:
+            topics[topic].append(_Readable(logged, bytes(data), decode))
+            kept_size += len(data)
+    check_table(values=kept_size // 8, most_values=MOST_OBJECTS)  # A number takes at most 8 bytes.
+
+    columns = []
+    for topic, rows in topics.items():
+        if topic not in unread:
+            columns += _topic(topic, rows)
     if not columns:
         raise InputError(
             "has no messages of numbers, in ROS's or JSON's encoding. Is it the right file?"
@@ -118,29 +128,25 @@ def _table(messages: Iterable[_Message]) -> DataTable:
     return DataTable(columns, notes=notes)
 
 
-def _topic(topic: str, rows: list[tuple[int, bytes, _Decoder]]) -> Iterator[Column]:
+def _topic(topic: str, messages: list[_Readable]) -> Iterator[Column]:
     """Yield a topic's fields, each on its headers' clock or, if those have none, on the log's."""
-    records = pd.Series([decode(data) for _, data, decode in rows], dtype=object)
-    columns = as_messages(DataTable([*columns_in(records)])).columns
+    records = pd.Series([message.decode(message.data) for message in messages], dtype=object)
+    columns = as_messages(DataTable(list(columns_in(records)))).columns
+    # `as_messages` renames a header's stamp to "time", and keeps its own name as the alias.
     header = next((column for column in columns if column.name == "time" and column.alias), None)
-    stamps = (
-        header.cells.astype("m8[ns]").view(np.int64)
-        if header
-        else np.array([row[0] for row in rows])
-    )
+    if header:
+        stamps = header.cells.astype("m8[ns]").view(np.int64)
+    else:
+        stamps = np.array([message.logged for message in messages])
+
     # Several nodes may publish on one topic, and their messages then arrive out of order.
     order = np.argsort(stamps, kind="stable")
     first = int(stamps[order[0]])
     origin = pd.to_datetime(first, utc=True) if first > _DATED else None
     times = (stamps[order] - (first if origin else 0)) / 1e9
     whole = Waveform(times, origin)
-    for column in columns:
-        if (
-            column.joints is not None
-            or column.cells.dtype.kind not in "biuf"
-            or "header." in column.heading
-        ):
-            continue
+
+    for column in filter(_is_signal, columns):
         cells = column.cells[order]
         present = ~pd.isna(cells)
         waveform = whole if present.all() else Waveform(times[present], origin)
@@ -148,3 +154,9 @@ def _topic(topic: str, rows: list[tuple[int, bytes, _Decoder]]) -> Iterator[Colu
             column, name=column.heading, cells=cells[present], waveform=waveform
         )
         yield column.within(topic, "/")
+
+
+def _is_signal(column: Column) -> bool:
+    """Tell whether a field holds measured numbers. Joints' values are offered by name instead."""
+    is_numeric = column.cells.dtype.kind in "biuf"
+    return is_numeric and column.joints is None and "header." not in column.heading

@@ -19,32 +19,47 @@ from .samples import assemble_table
 from .table import DataTable
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
+_STYLES = "xl/styles.xml"
+_DAY_ZERO = pd.Timestamp("1899-12-30")
+"""The date from which Excel counts its days."""
 
 
 def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> DataTable:
     """Read a workbook's `sheet`, or by default the only one that holds samples."""
-    has_styles = zipfile.is_zipfile(path) and "xl/styles.xml" in _checked_members(path)
+    has_styles = zipfile.is_zipfile(path) and _STYLES in _checked_members(path)
     with path.open("rb") as stream:
         book = CalamineWorkbook.from_filelike(stream)
-    if sheet is not None and sheet not in book.sheet_names:
-        raise InputError(f"there is no sheet {sheet!r}. {suggest(sheet, book.sheet_names)}")
-    names = [sheet] if sheet else book.sheet_names
-    pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    sizes = [sum(count_values(row) > 1 for row in _rows(page, 100)) for page in pages]
-    pages = [page for page, size in zip(pages, sizes, strict=True) if size >= min(max(sizes), 20)]
-    if len(pages) > 1 and max(sizes):
-        choices = suggest("", [page.name for page in pages])
-        raise InputError(f"has samples on several sheets. Name one in fit.sheet. {choices}")
-    rows = _rows(pages[0])
-    header = find_header(rows[:HEAD_ROWS], wanted)
-    header = header._replace(headings=header.headings[: max(map(width, rows[:HEAD_ROWS]))])
+    page = _chosen_sheet(book, sheet)
+
+    rows = _rows(page)
+    opening = rows[:HEAD_ROWS]
+    header = find_header(opening, wanted)
+    header = header._replace(headings=header.headings[: max(map(width, opening))])
+
     cells = np.array(rows[header.first :], object)
     is_time = np.vectorize(lambda cell: isinstance(cell, _TIMES))(cells)
     if is_time.any() and has_styles:
-        serials = np.array(_rows(_without_styles(path, pages[0].name))[header.first :], object)
+        serials = np.array(_rows(_without_styles(path, page.name))[header.first :], object)
         cells[is_time] = _refined(cells[is_time], serials[is_time])
-    frame = pd.DataFrame(cells, np.arange(header.first, len(rows)) + 1).infer_objects()
+    row_numbers = np.arange(header.first, len(rows)) + 1
+    frame = pd.DataFrame(cells, row_numbers).infer_objects()
     return assemble_table(header, [frame], Notation(""), [])
+
+
+def _chosen_sheet(book: CalamineWorkbook, name: str | None) -> CalamineSheet:
+    """Return the sheet that is named, or else the only one that holds samples."""
+    if name is not None and name not in book.sheet_names:
+        raise InputError(f"there is no sheet {name!r}. {suggest(name, book.sheet_names)}")
+    names = [name] if name else book.sheet_names
+    pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    sizes = [sum(count_values(row) > 1 for row in _rows(page, 100)) for page in pages]
+    # A few rows of numbers beside a longer sheet are taken for settings or a summary.
+    enough = min(max(sizes), 20)
+    pages = [page for page, size in zip(pages, sizes, strict=True) if size >= enough]
+    if len(pages) > 1 and enough > 0:
+        choices = suggest("", [page.name for page in pages])
+        raise InputError(f"has samples on several sheets. Name one in fit.sheet. {choices}")
+    return pages[0]
 
 
 def _rows(page: CalamineSheet, count: int | None = None) -> list[list]:
@@ -56,7 +71,7 @@ def _rows(page: CalamineSheet, count: int | None = None) -> list[list]:
 
 def _check_extent(rows: int, columns: int) -> None:
     try:
-        check_table(rows, columns, rows * columns, MOST_OBJECTS)
+        check_table(samples=rows, columns=columns, values=rows * columns, most_values=MOST_OBJECTS)
     except InputError as error:
         raise InputError(f"{error.problem} Delete any stray cell beyond the table.") from None
 
@@ -68,9 +83,17 @@ def _checked_members(path: Path) -> list[str]:
             with archive.open(name) as member:
                 corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
             if corner:
-                letters = enumerate(reversed(corner[1]))
-                _check_extent(int(corner[2]), sum(26**i * (code - 64) for i, code in letters))
+                letters, row = corner.groups()
+                _check_extent(int(row), _column_number(letters))
         return archive.namelist()
+
+
+def _column_number(letters: bytes) -> int:
+    """Return the number of a column that is called by letters: A is 1, and AA is 27."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
 
 
 def _without_styles(path: Path, sheet: str) -> CalamineSheet:
@@ -78,8 +101,9 @@ def _without_styles(path: Path, sheet: str) -> CalamineSheet:
 
     calamine rounds a date to the millisecond, and knows one only by its style.
     """
-    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy := io.BytesIO(), "w") as bare:
-        for name in set(archive.namelist()) - {"xl/styles.xml"}:
+    copy = io.BytesIO()
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as bare:
+        for name in set(archive.namelist()) - {_STYLES}:
             bare.writestr(name, archive.read(name))
     copy.seek(0)
     return CalamineWorkbook.from_filelike(copy).get_sheet_by_name(sheet, load_merged_cells=False)
@@ -87,16 +111,24 @@ def _without_styles(path: Path, sheet: str) -> CalamineSheet:
 
 def _refined(times: np.ndarray, serials: np.ndarray) -> list[object]:
     """Make the `times` again from their `serials`, to the precision that those have."""
-    exact = np.asarray(pd.to_numeric(serials, errors="coerce"), float) * 86_400e6
-    # A serial is good to a few microseconds, so the coarsest tick that fits is the logger's.
-    for tick, slack in ((1000, 5), (100, 1.5), (10, 1.5), (1, 1)):
-        if np.abs(exact - (rounded := tick * np.round(exact / tick))).max() <= slack:
-            break
+    microseconds = np.asarray(pd.to_numeric(serials, errors="coerce"), float) * 86_400e6
+    spans = pd.to_timedelta(_on_loggers_tick(microseconds), "us")
     refined = []
-    for time, span in zip(times, pd.to_timedelta(rounded, "us"), strict=True):
-        if span is pd.NaT or isinstance(time, datetime.timedelta):
-            refined.append(time if span is pd.NaT else span)
+    for time, span in zip(times, spans, strict=True):
+        if span is pd.NaT:
+            refined.append(time)
+        elif isinstance(time, datetime.timedelta):
+            refined.append(span)
         else:
-            date = pd.Timestamp("1899-12-30") + span
+            date = _DAY_ZERO + span
             refined.append(date.time() if isinstance(time, datetime.time) else date)
     return refined
+
+
+def _on_loggers_tick(microseconds: np.ndarray) -> np.ndarray:
+    """Round to the coarsest tick that fits, since a serial is good only to a few microseconds."""
+    for tick, slack in ((1000, 5), (100, 1.5), (10, 1.5)):
+        rounded = tick * np.round(microseconds / tick)
+        if np.abs(microseconds - rounded).max() <= slack:
+            return rounded
+    return np.round(microseconds)

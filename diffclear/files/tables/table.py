@@ -13,13 +13,15 @@ from numpy.typing import ArrayLike
 from ..._errors import InputError, suggest
 from ..units import is_unit
 from .cells import Notation, parse_numbers
-from .limits import check_table
+from .limits import check_lengths
 
 _IN_BRACKETS = r"(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\])"
 _WITH_UNIT = re.compile(rf"(.+?)[\s_]*{_IN_BRACKETS}", re.DOTALL)
 _AFTER_A_WORD = re.compile(r"(.+?)(?:\s*/\s*|\s+in\s+|,\s+)(?![A-Za-z]+\d+$)(.+)")
 """Matches `x / mm` and `x in mm`, but not `arm/J2`, which is no joule squared."""
-_BRACKETS = {0xFF08: "(", 0xFF09: ")", 0xFF3B: "[", 0xFF3D: "]"}
+_FROM_FULL_WIDTH = {0xFF08: "(", 0xFF09: ")", 0xFF3B: "[", 0xFF3D: "]"}
+_OVERLOAD = 9e37
+"""An instrument writes a number beyond this in place of a reading that is out of its range."""
 
 
 def normalised_name(name: str) -> str:
@@ -73,23 +75,40 @@ class Column:
         The forms are `x (mm)`, `x [mm]`, `x / mm` and `x in mm`. A `unit` that is passed, as from a
         row of units, comes before the heading's, unless it is only a dash.
         """
-        name = heading = heading.strip()
-        text = heading.translate(_BRACKETS)
-        within = [match[1] or match[2] for match in re.finditer(_IN_BRACKETS, text)]
-        stated = None
-        if (match := _WITH_UNIT.fullmatch(text)) and not re.search(r"\S\[\d+\]$", text):
-            name, stated = match[1], match[2] or match[3]
-        elif (match := _AFTER_A_WORD.fullmatch(heading)) and is_unit(match[2]):
-            name, stated = match[1], match[2]
-        if not (stated and is_unit(stated)):  # As in "x (mm) Run #1".
-            units = (word for word in within if word and not word.isdigit() and is_unit(word))
-            stated = next(units, stated)
-        unit = stated if stated and unit == "-" else unit or stated
+        heading = heading.strip()
+        name, stated = _name_and_unit(heading)
+        if not (stated and is_unit(stated)):
+            stated = _unit_within(heading) or stated
+        if not unit or (stated and unit == "-"):
+            unit = stated
         return cls(name, unit, heading, np.asarray(cells), **fields)
 
     def within(self, group: str, mark: str = ".") -> Self:
         """Return the column as a member of `group`, which its heading then begins with."""
         return dataclasses.replace(self, heading=f"{group}{mark}{self.heading}", group=group)
+
+
+def _name_and_unit(heading: str) -> tuple[str, str | None]:
+    """Split a heading into a name and the unit at its end. Brackets may also hold a remark."""
+    text = heading.translate(_FROM_FULL_WIDTH)
+    bracketed = _WITH_UNIT.fullmatch(text)
+    ends_in_an_index = re.search(r"\S\[\d+\]$", text)
+    if bracketed and not ends_in_an_index:
+        name, in_round, in_square = bracketed.groups()
+        return name, in_round or in_square
+    worded = _AFTER_A_WORD.fullmatch(heading)
+    if worded and is_unit(worded[2]):
+        return worded[1], worded[2]
+    return heading, None
+
+
+def _unit_within(heading: str) -> str | None:
+    """Return the first unit in brackets anywhere in a heading, as in `x (mm) Run #1`."""
+    for in_round, in_square in re.findall(_IN_BRACKETS, heading.translate(_FROM_FULL_WIDTH)):
+        word = in_round or in_square
+        if word and not word.isdigit() and is_unit(word):
+            return word
+    return None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -104,8 +123,7 @@ class DataTable:
     """Remarks on what was passed over, though the user might have expected it to be read."""
 
     def __post_init__(self) -> None:
-        lengths = [len(column.cells) for column in self.columns]
-        check_table(max(lengths, default=0), len(lengths), sum(lengths))
+        check_lengths([len(column.cells) for column in self.columns])
 
     def place(self, row: int) -> str:
         """Name a row for a message, by its line in the file if that is known."""
@@ -117,16 +135,23 @@ class DataTable:
         Returns None if there is none, and raises `InputError` if there are several.
         """
         wanted = normalised_name(name)
-        for matches in (
-            lambda column: name.endswith(")") and column.name == name,  # Its brackets hold no unit.
-            lambda column: normalised_name(column.heading) == wanted,
-            lambda column: wanted in map(normalised_name, (column.name, column.alias)),
-            lambda column: (
-                (column.group or "." in wanted)
-                and normalised_name(column.heading).endswith(f".{wanted}")
-            ),
-        ):
-            candidates = [*filter(matches, self.columns)]
+
+        def by_bracketed_name(column: Column) -> bool:
+            # The brackets of `f(x)` hold no unit, so this is not the heading of a column `f`.
+            return name.endswith(")") and column.name == name
+
+        def by_heading(column: Column) -> bool:
+            return normalised_name(column.heading) == wanted
+
+        def by_name(column: Column) -> bool:
+            return wanted in (normalised_name(column.name), normalised_name(column.alias))
+
+        def by_end_of_path(column: Column) -> bool:
+            is_path = bool(column.group) or "." in wanted
+            return is_path and normalised_name(column.heading).endswith(f".{wanted}")
+
+        for matches in (by_bracketed_name, by_heading, by_name, by_end_of_path):
+            candidates = [column for column in self.columns if matches(column)]
             # Names such as t and T are often two things.
             candidates = [column for column in candidates if column.name == name] or candidates
             if len(candidates) > 1:
@@ -167,12 +192,14 @@ class DataTable:
             self.refuse(column, rows[faulty], problem)
         values = values.astype(float, copy=False)
         self.refuse(column, rows[np.isinf(values)], "is not finite. Correct or empty the cell.")
-        is_overloaded = (values > 9e37) | (values < -9e37)
+        is_overloaded = (values > _OVERLOAD) | (values < -_OVERLOAD)
         self.refuse(column, rows[is_overloaded], "marks an overload. Empty the cell.")
         return values
 
     def refuse(self, column: Column, rows: np.ndarray, problem: str) -> None:
         """Raise `InputError` about the cell in the first of `rows`, if there are any."""
-        for row in rows[:1]:
-            where = f"{self.place(row)}, column {column.name!r}"
-            raise InputError(f"{str(column.cells[row])[:40]!r} {problem}", where)
+        if len(rows):
+            cell = str(column.cells[rows[0]])[:40]
+            raise InputError(
+                f"{cell!r} {problem}", f"{self.place(rows[0])}, column {column.name!r}"
+            )
