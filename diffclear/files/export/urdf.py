@@ -17,7 +17,8 @@ from ..parts import build
 from ..robots.markup import Element, read_xml, tag_of
 from ..robots.overlay import IGNORABLE, with_robot
 from ..robots.tables import unused_name
-from ..robots.urdf import child, named_elements, read_urdf
+from ..robots.urdf import read_urdf
+from ..robots.urdf_elements import child, named_elements
 from .checking import random_coordinates, require_same, require_same_bodies
 from .description import Description, Freedom, Inertial, Link, numerals
 

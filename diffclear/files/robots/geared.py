@@ -47,7 +47,9 @@ def gear_bounds(rating: float, speed: float, ratio: float, is_elastic: bool) -> 
         "rotor_inertia": f"[0, {rough(rating / 2 / speed / ratio**2, 'kg m^2')}]",
         "efficiency": "[0.5, 1]",
     }
-    return bounds | ({"backlash": '[0, "0.5 deg"]'} if is_elastic else {})
+    if is_elastic:
+        bounds["backlash"] = '[0, "0.5 deg"]'
+    return bounds
 
 
 def tolerance_lines(sensors: str) -> Iterator[str]:
@@ -55,7 +57,9 @@ def tolerance_lines(sensors: str) -> Iterator[str]:
     yield '"joints.*.friction_torque.stribeck_speed" = { factor = 5 }'
     if sensors != "motors":
         yield '"joints.*.mesh_stiffness" = { factor = 10 }'
-    for axis in "xyz" if sensors == "gyro" else ():
+    if sensors != "gyro":
+        return
+    for axis in "xyz":
         yield f'"sensors.gyro_{axis}.delay" = ["-2 ms", "2 ms"]'
         yield f'"sensors.gyro_{axis}.bias" = ["-0.5 deg/s", "0.5 deg/s"]'
 

@@ -32,7 +32,8 @@ def add_hard_limits(robot: Robot, limits: dict[str, tuple[float, float]]) -> Non
     """Give each joint its `limits`, critically damped for the inertia that it carries."""
     inertias = _carried_inertias(robot)
     for name, pair in limits.items():
-        if (inertia := inertias[name] + robot.joints[name].get("rotor_inertia", 0.0)) > 0:
+        inertia = inertias[name] + robot.joints[name].get("rotor_inertia", 0.0)
+        if inertia > 0:
             add_limits(robot, name, pair, inertia * _RATE**2, 2 * inertia * _RATE)
 
 
@@ -42,10 +43,12 @@ def _carried_inertias(robot: Robot) -> dict[str, float]:
     children = {}
     for name, joint in robot.joints.items():
         children.setdefault(joint.get("parent"), []).append(name)
+    # From the mount, which has no parent, outwards. The list grows as it is walked.
     order = list(children[None])
     for name in order:
         order += children.get(robot.joints[name]["child"], [])
     inertias = {}
+    # From the tips inwards, each link hands its parent all that it carries.
     for name in reversed(order[1:]):
         joint = robot.joints[name]
         turn = joint.get("child_rotation", 0.0)
@@ -54,7 +57,8 @@ def _carried_inertias(robot: Robot) -> dict[str, float]:
         carried = pose @ moments[joint["child"]] @ pose.T
         axis = np.array(joint.get("axis", (0, 0, 1)))
         about_axis = np.trace(carried[:3, :3]) - axis @ carried[:3, :3] @ axis
-        inertias[name] = about_axis if joint["type"] == "revolute" else carried[3, 3]
+        mass = carried[3, 3]
+        inertias[name] = about_axis if joint["type"] == "revolute" else mass
         pose = np.eye(4)
         pose[:3, 3] = parent_point(joint)
         moments[joint["parent"]] += pose @ carried @ pose.T

@@ -1,6 +1,6 @@
 """Choosing which of a robot's joints follow a log, and the columns that they read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..._errors import InputError, located
@@ -22,31 +22,35 @@ def logged_columns(
     """Choose the joints to prescribe, and their columns."""
     joints = movable(robot, mechanism)
     loops = coupled_joints(mechanism.topology(), mechanism.joints)
-    passive = set()
-    for (
-        loop
-    ) in loops:  # If the file gives a loop no actuator, its first joint is taken to drive it.
-        first = [name for name in joints if name in loop][:1]
-        passive |= set(loop) - (robot.actuated.intersection(loop) or set(first))
+    passive = _passive(robot, joints, loops)
     active = [name for name in joints if name not in passive]
     if not logs:
         efforts = {name: f"{name}_{mechanism.joints[name].effort}" for name in active}
         return {name: {"position": f"{name}_position", "effort": efforts[name]} for name in active}
-    reading = {key[4:]: value for key, value in settings.items() if key.startswith("fit.")}
+
+    reading = {
+        key.removeprefix("fit."): value for key, value in settings.items() if key.startswith("fit.")
+    }
     table = open_table(logs[0], read_options_of(reading))
     # A numbered series may have a column for each joint, or only for those with motors.
-    for candidates in (joints, active, [name for name in active if name in robot.actuated]):
-        if found := match_columns(table, candidates):
-            break
+    motorised = [name for name in active if name in robot.actuated]
+    found = (
+        match_columns(table, joints)
+        or match_columns(table, active)
+        or match_columns(table, motorised)
+    )
+
     columns = {}
     for name in joints:
         keys = _keys(name, mechanism, settings)
         roles = found.get(name, {})
         roles |= {role: [settings[key]] for role, key in keys.items() if key in settings}
         is_driven = "effort" in roles and not (name in passive and robot.actuated)
-        if roles and (is_driven or not any(name in loop for loop in loops)):
+        is_in_loop = any(name in loop for loop in loops)
+        if roles and (is_driven or not is_in_loop):
             with located(file=logs[0]):
-                columns[name] = _chosen(name, roles, keys, keys["speed"] in settings)
+                columns[name] = _chosen(name, roles, keys, by_speed=keys["speed"] in settings)
+
     if not any("effort" in roles for roles in columns.values()):
         keys = _keys(active[0], mechanism, settings) if active else {"position": "", "effort": ""}
         shown = ", ".join(repr(column.name) for column in table.columns[:20])
@@ -57,6 +61,17 @@ def logged_columns(
             file=logs[0],
         )
     return columns
+
+
+def _passive(robot: Robot, joints: Sequence[str], loops: Iterable[Collection[str]]) -> set[str]:
+    """Name the joints of closed loops that only follow the others."""
+    passive = set()
+    for loop in loops:
+        drivers = robot.actuated.intersection(loop)
+        if not drivers:  # The loop's first joint is then taken to drive it.
+            drivers = set([name for name in joints if name in loop][:1])
+        passive |= set(loop) - drivers
+    return passive
 
 
 def _chosen(

@@ -62,10 +62,10 @@ def tag_of(element: Element) -> str:
 
 def problem_in(element: Element, problem: str) -> InputError:
     """Make an error that gives the element's line, and its nearest ancestor that has a name."""
-    named = next(
-        (node for node in (element, *element.iterancestors()) if node.get("name")), element
-    )
-    label = f'<{tag_of(named)} name="{named.get("name", "")[:80]}">'.replace(' name=""', "")
+    lineage = (element, *element.iterancestors())
+    named = next((node for node in lineage if node.get("name")), element)
+    name = named.get("name", "")[:80]
+    label = f'<{tag_of(named)} name="{name}">' if name else f"<{tag_of(named)}>"
     within = "" if named is element else f"<{tag_of(element)}> in "
     return InputError(problem, f"line {element.sourceline}, {within}{label}")
 
@@ -88,7 +88,8 @@ def numbers(element: Element | None, name: str, *default: float, count: int = 0)
     """
     if element is None or (default and not element.get(name, "").strip()):
         return np.array(default)
-    text, count = attribute(element, name), count or len(default)
+    text = attribute(element, name)
+    count = count or len(default)
     with contextlib.suppress(ValueError):
         values = [float(word) for word in text.split()]
         if len(values) == count and all(map(math.isfinite, values)):

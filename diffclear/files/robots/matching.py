@@ -34,16 +34,21 @@ def match_columns(table: DataTable, joints: Sequence[str]) -> dict[str, dict[str
     series = collections.defaultdict(dict)
     for column, name in zip(columns, distinct_names(columns), strict=True):
         words = _words(column.heading if column.group else column.name)
-        rests = {joint: rest for joint in joints if (rest := _rest(words, joint)) is not None}
+        rests = {joint: _rest(words, joint) for joint in joints}
+        rests = {joint: rest for joint, rest in rests.items() if rest is not None}
         if rests:
+            # The joint whose name accounts for the most words has the column.
             joint = min(rests, key=lambda joint: len(rests[joint]))
             if role := _role(column, rests[joint], default="position"):
                 named[joint][role].append(name)
         elif role := _role(column, words):
             numbers = [word for word in words if word.isdecimal()] or ["1"]
-            series[role, *_without(words, numbers[-1:])][int(numbers[-1])] = name
+            # The last number counts along a series, and the other words tell the series apart.
+            stem = tuple(_without(words, numbers[-1:]))
+            series[role, stem][int(numbers[-1])] = name
+
     by_name = {role for roles in named.values() for role in roles}
-    for (role, *_), names in series.items():
+    for (role, _), names in series.items():
         if role not in by_name and len(names) == len(joints):
             for joint, number in zip(joints, sorted(names), strict=True):
                 named[joint][role].append(names[number])
@@ -61,15 +66,15 @@ def _rest(words: list[str], joint: str) -> list[str] | None:
     A log may leave out the last word of `elbow_joint`.
     """
     whole = _words(joint)
-    for run in (whole, whole[:-1] if whole[-1:] == ["joint"] else whole):
-        if (rest := _without(words, run)) != words:
-            return rest
-    return None
+    rest = _without(words, whole)
+    if rest == words and whole[-1:] == ["joint"]:
+        rest = _without(words, whole[:-1])
+    return None if rest == words else rest
 
 
 def _without(words: list[str], run: list[str]) -> list[str]:
     """Return the `words` without the last place where they have this `run` of words."""
-    for index in reversed(range(len(words) if run else 0)):
+    for index in reversed(range(len(words))):
         if words[index : index + len(run)] == run:
             return words[:index] + words[index + len(run) :]
     return words
@@ -80,7 +85,9 @@ def _role(column: Column, words: list[str], default: str | None = None) -> str |
     if set(_NOT_MEASURED.split()) & set(words):
         return None
     ending = unit_ending(column.name)
-    unit = column.unit or (ending and ending[2] and re.sub("_(per_)?", "/", ending[2]))
+    unit = column.unit
+    if not unit and ending and ending[2]:  # An ending of one letter says too little.
+        unit = re.sub("_(per_)?", "/", ending[2])
     for role, targets in _UNITS.items():
         if unit and any(is_unit(respelt(unit, target), target) for target in targets):
             return role

@@ -17,13 +17,20 @@ from ..._errors import InputError, located
 from ...mechanism.body import GROUND
 from . import mjcf_forces
 from .markup import Element, attribute, problem_in, read_xml
+from .mjcf_codes import SITE, Equality, JointType
 from .mjcf_forces import MjModel, import_mujoco
-from .tables import Robot, Table, body_table, massless, mounting, points, snapped, unused_name
-from .urdf import MOST_LINKS
-
-_FREE, _BALL, _SLIDE, _HINGE = range(4)
-_CONNECT, _JOINT = 0, 2
-_SITE = 6
+from .tables import (
+    MOST_LINKS,
+    Robot,
+    Table,
+    body_table,
+    coordinate_of,
+    massless,
+    mounting,
+    points,
+    snapped,
+    unused_name,
+)
 
 
 def expand_includes(root: Element, path: Path) -> list[Path]:
@@ -36,7 +43,9 @@ def expand_includes(root: Element, path: Path) -> list[Path]:
     def expand(parent: Element, folder: Path) -> None:
         for include in parent.findall(".//include"):
             name = attribute(include, "file")
-            file = next(filter(Path.exists, [path.parent / name]), folder / name)
+            file = path.parent / name
+            if not file.exists():  # It may lie beside the file that includes it.
+                file = folder / name
             if file.resolve() in files:
                 raise problem_in(include, f"includes {name!r} a second time. Remove it.")
             files.append(file.resolve())
@@ -63,7 +72,8 @@ def _check_size(root: Element) -> None:
     count = 0.0
     for element in root.iter("body", "replicate", "composite", "flexcomp"):
         made = math.prod(map(copies, (element, *element.iterancestors("replicate"))))
-        count += 0 if element.tag == "replicate" else made
+        if element.tag != "replicate":
+            count += made
         if max(count, made) > MOST_LINKS:
             problem = f"takes the model past its limit of {MOST_LINKS:,} bodies. Simplify it."
             raise problem_in(element, problem)
@@ -96,15 +106,21 @@ def names_of(model: MjModel) -> tuple[list[str], list[str]]:
 
     The world is the ground. A name that is absent, dotted or taken is replaced by an unused one.
     """
-    names = []
-    for kind, count, taken in (("body", model.nbody, [GROUND]), ("joint", model.njnt, [])):
-        written = [getattr(model, kind)(index).name for index in range(count)]
-        for index in range(len(taken), count):
-            is_plain = written[index] and "." not in written[index] and written[index] not in taken
-            wanted = written[index] or f"{kind}_{index}"
-            taken.append(wanted if is_plain else unused_name(wanted, {*written, *taken}))
-        names.append(taken)
-    return names[0], names[1]
+    bodies = _config_names(model, "body", model.nbody, first=[GROUND])
+    joints = _config_names(model, "joint", model.njnt, first=[])
+    return bodies, joints
+
+
+def _config_names(model: MjModel, kind: str, count: int, first: list[str]) -> list[str]:
+    """Name the `count` parts of one `kind`, of which the `first` have their names already."""
+    written = [getattr(model, kind)(index).name for index in range(count)]
+    names = list(first)
+    for index in range(len(first), count):
+        name = written[index]
+        if not name or "." in name or name in names:
+            name = unused_name(name or f"{kind}_{index}", {*written, *names})
+        names.append(name)
+    return names
 
 
 def read_mjcf(root: Element, path: Path) -> Robot:
@@ -119,14 +135,12 @@ def read_mjcf(root: Element, path: Path) -> Robot:
         raise problem_in(root, "has no <body>. Name the file that describes the robot itself.")
     for index in range(1, model.nbody):
         _add_body(robot, model, index, bodies, joints)
-    for kind, names in (("body", bodies), ("joint", joints)):
-        for index, name in list(enumerate(names))[kind == "body" :]:
-            if (written := getattr(model, kind)(index).name) not in ("", name):
-                robot.notes.append(f"Renamed: {written} is {name}.")
-    active = np.flatnonzero(model.eq_active0).tolist()
-    unused = [i for i in active if not _add_equality(robot, model, i, bodies, joints)]
-    labels = [model.equality(index).name or f"number {index + 1}" for index in unused]
-    robot.lose("equalities", "equalities other than connect and a linear joint", labels)
+    namings = [(model.body(index).name, bodies[index]) for index in range(1, model.nbody)]
+    namings += [(model.joint(index).name, joints[index]) for index in range(model.njnt)]
+    for written, name in namings:
+        if written not in ("", name):
+            robot.notes.append(f"Renamed: {written} is {name}.")
+    _add_equalities(robot, model, bodies, joints)
     mjcf_forces.add_joint_limits(robot, model, joints)
     mjcf_forces.add_actuators(robot, model, joints)
     with own_warnings(path):
@@ -145,16 +159,16 @@ def _add_body(
 
     A body with no joint is welded. Several joints become a chain, with massless links between them.
     """
-    name, parent = bodies[index], bodies[model.body_parentid[index]]
-    position, rotation = model.body_pos[index], _rotation(model.body_quat[index])
-    body_joints = range(
-        model.body_jntadr[index], model.body_jntadr[index] + model.body_jntnum[index]
-    )
+    name = bodies[index]
+    parent = bodies[model.body_parentid[index]]
+    position = model.body_pos[index]
+    rotation = _rotation(model.body_quat[index])
+    first_joint = model.body_jntadr[index]
+    body_joints = range(first_joint, first_joint + model.body_jntnum[index])
     if not body_joints:
         weld = {"type": "fixed", "parent": parent, "child": name, **points(parent_at=position)}
-        robot.joints[unused_name(f"{name}_weld", {*joints, *robot.joints})] = weld | mounting(
-            rotation
-        )
+        weld_name = unused_name(f"{name}_weld", {*joints, *robot.joints})
+        robot.joints[weld_name] = weld | mounting(rotation)
     for joint in body_joints:
         link = name
         if joint != body_joints[-1]:
@@ -162,7 +176,10 @@ def _add_body(
             robot.bodies[link] = massless()
         table = _joint(model, joint, position, rotation)
         robot.joints[joints[joint]] = {**table, "parent": parent, "child": link}
-        parent, position, rotation = link, np.zeros(3), Rotation.identity()
+        # The first joint has taken up the body's pose in its parent.
+        parent = link
+        position = np.zeros(3)
+        rotation = Rotation.identity()
     axes = _rotation(model.body_iquat[index]).as_matrix()
     tensor = axes * model.body_inertia[index] @ axes.T
     robot.bodies[name] = body_table(model.body_mass[index], model.body_ipos[index], tensor)
@@ -173,71 +190,101 @@ def _joint(model: MjModel, index: int, position: np.ndarray, rotation: Rotation)
 
     A hinge's or a slide's coordinate is MuJoCo's `qpos`, which starts at its `ref`.
     """
-    kind, first, dof = model.jnt_type[index], model.jnt_qposadr[index], model.jnt_dofadr[index]
-    if kind == _FREE:
+    kind = model.jnt_type[index]
+    if kind == JointType.FREE:
         start = {"position": position.tolist(), "rotation": rotation.as_rotvec().tolist()}
         return {"type": "free", "initial": start}
-    pivot, axis = model.jnt_pos[index], rotation.apply(np.array(model.jnt_axis[index]))
+
+    pivot = model.jnt_pos[index]
     ends = points(parent_at=position + rotation.apply(np.array(pivot)), child_at=pivot)
-    if kind == _BALL:
-        springs = {"stiffness": model.jnt_stiffness[index], "damping": model.dof_damping[dof]}
-        nonzero = {key: float(value) for key, value in springs.items() if value}
-        return {"type": "spherical", **ends, **mounting(rotation), **nonzero}
-    ref = float(model.qpos0[first])
-    if kind == _HINGE:
-        table = {
-            "type": "revolute",
-            **ends,
-            **mounting(Rotation.from_rotvec(-ref * axis) * rotation),
-        }
-        coordinate, friction = "angle", "friction_torque"
+    dof = model.jnt_dofadr[index]
+    stiffness = model.jnt_stiffness[index]
+    if kind == JointType.BALL:
+        springs = _nonzero({"stiffness": stiffness, "damping": model.dof_damping[dof]})
+        return {"type": "spherical", **ends, **mounting(rotation), **springs}
+
+    # The file gives the pose at `ref`, so it is moved back to where the coordinate is zero.
+    axis = rotation.apply(np.array(model.jnt_axis[index]))
+    qpos = model.jnt_qposadr[index]
+    ref = float(model.qpos0[qpos])
+    if kind == JointType.HINGE:
+        at_zero = Rotation.from_rotvec(-ref * axis) * rotation
+        table: Table = {"type": "revolute", **ends, **mounting(at_zero)}
+        friction = "friction_torque"
     else:
-        table = {
-            "type": "prismatic",
-            **points(parent_at=position - ref * axis),
-            **mounting(rotation),
-        }
-        coordinate, friction = "position", "friction_force"
+        at_zero = position - ref * axis
+        table = {"type": "prismatic", **points(parent_at=at_zero), **mounting(rotation)}
+        friction = "friction_force"
+    coordinate = coordinate_of(table)
     values = {
         "rotor_inertia": model.dof_armature[dof],
         "damping": model.dof_damping[dof],
         friction: model.dof_frictionloss[dof],
-        "stiffness": model.jnt_stiffness[index],
-        f"rest_{coordinate}": model.qpos_spring[first] * bool(model.jnt_stiffness[index]),
+        "stiffness": stiffness,
+        f"rest_{coordinate}": model.qpos_spring[qpos] if stiffness else 0.0,
     }
-    table |= {key: float(value) for key, value in values.items() if value}
-    return {**table, "axis": snapped(axis), **({"initial": {coordinate: ref}} if ref else {})}
+    table |= _nonzero(values)
+    table["axis"] = snapped(axis)
+    if ref:
+        table["initial"] = {coordinate: ref}
+    return table
 
 
-def _add_equality(
-    robot: Robot, model: MjModel, index: int, bodies: list[str], joints: list[str]
-) -> bool:
-    """Add an equality constraint if it can be expressed, and tell whether it was.
+def _nonzero(values: dict[str, float]) -> dict[str, float]:
+    return {key: float(value) for key, value in values.items() if value}
 
-    A `connect` becomes a ball joint that closes a loop. A linear `joint` becomes a mimic, or a
-    constant motion if it names only one joint.
-    """
-    first, second, data = model.eq_obj1id[index], model.eq_obj2id[index], model.eq_data[index]
-    if model.eq_type[index] == _CONNECT:
-        ends = data[:3], data[3:6]
-        if model.eq_objtype[index] == _SITE:
-            ends = model.site_pos[first], model.site_pos[second]
-            first, second = model.site_bodyid[first], model.site_bodyid[second]
-        name = unused_name(model.equality(index).name or f"connect_{index}", robot.joints)
-        ball = {"type": "spherical", "parent": bodies[first], "child": bodies[second]}
-        pose = import_mujoco().MjData(model)
-        import_mujoco().mj_kinematics(model, pose)
-        rotation = _rotation(pose.xquat[first]).inv() * _rotation(pose.xquat[second])
-        robot.joints[name] = ball | points(parent_at=ends[0], child_at=ends[1]) | mounting(rotation)
-        return True
-    if model.eq_type[index] != _JOINT or data[2:5].any():
-        return False
-    table, start = robot.joints[joints[first]], model.qpos0[model.jnt_qposadr]
-    if table.keys() & {"mimic", "motion"}:
-        return False
-    if second < 0:
-        table["motion"] = float(start[first] + data[0])
+
+def _add_equalities(robot: Robot, model: MjModel, bodies: list[str], joints: list[str]) -> None:
+    """Add the active equality constraints that can be expressed, and record the others."""
+    lost = []
+    for index in np.flatnonzero(model.eq_active0).tolist():
+        if model.eq_type[index] == Equality.CONNECT:
+            _add_loop(robot, model, index, bodies)
+        elif _is_expressible_tie(robot, model, index, joints):
+            _add_tie(robot, model, index, joints)
+        else:
+            lost.append(model.equality(index).name or f"number {index + 1}")
+    robot.lose("equalities", "equalities other than connect and a linear joint", lost)
+
+
+def _add_loop(robot: Robot, model: MjModel, index: int, bodies: list[str]) -> None:
+    """Turn a `connect` of two bodies or two sites into a ball joint that closes a loop."""
+    first = model.eq_obj1id[index]
+    second = model.eq_obj2id[index]
+    if model.eq_objtype[index] == SITE:
+        ends = points(parent_at=model.site_pos[first], child_at=model.site_pos[second])
+        first = model.site_bodyid[first]
+        second = model.site_bodyid[second]
     else:
-        offset = float(start[first] + data[0] - data[1] * start[second])
-        table["mimic"] = {"joint": joints[second], "multiplier": float(data[1]), "offset": offset}
-    return True
+        anchors = model.eq_data[index]
+        ends = points(parent_at=anchors[:3], child_at=anchors[3:6])
+    pose = import_mujoco().MjData(model)
+    import_mujoco().mj_kinematics(model, pose)
+    rotation = _rotation(pose.xquat[first]).inv() * _rotation(pose.xquat[second])
+    name = unused_name(model.equality(index).name or f"connect_{index}", robot.joints)
+    ball = {"type": "spherical", "parent": bodies[first], "child": bodies[second]}
+    robot.joints[name] = ball | ends | mounting(rotation)
+
+
+def _is_expressible_tie(robot: Robot, model: MjModel, index: int, joints: list[str]) -> bool:
+    """Tell whether an equality is linear in the joints, and its follower is not yet tied."""
+    higher_coefficients = model.eq_data[index, 2:5]
+    if model.eq_type[index] != Equality.JOINT or higher_coefficients.any():
+        return False
+    follower = robot.joints[joints[model.eq_obj1id[index]]]
+    return not follower.keys() & {"mimic", "motion"}
+
+
+def _add_tie(robot: Robot, model: MjModel, index: int, joints: list[str]) -> None:
+    """Turn a linear `joint` into a mimic, or into a constant motion if it names only one joint."""
+    follower = model.eq_obj1id[index]
+    leader = model.eq_obj2id[index]
+    # MuJoCo's polynomial relates the joints' departures from where they start.
+    constant, slope = model.eq_data[index, :2]
+    start = model.qpos0[model.jnt_qposadr]
+    table = robot.joints[joints[follower]]
+    if leader < 0:
+        table["motion"] = float(start[follower] + constant)
+    else:
+        offset = float(start[follower] + constant - slope * start[leader])
+        table["mimic"] = {"joint": joints[leader], "multiplier": float(slope), "offset": offset}

@@ -12,16 +12,11 @@ import numpy as np
 
 from ..._errors import InputError
 from .limits import add_limits
+from .mjcf_codes import ON_A_JOINT, Bias, Dynamics, Gain, JointType
 from .tables import Robot, Table, coordinate_of, unused_name
 
 MjModel: TypeAlias = Any
 """A `mujoco.MjModel`. That package is optional, and has no type annotations."""
-
-_FREE, _BALL, _SLIDE = range(3)
-_ON_A_JOINT = (0, 1)
-_NO_BIAS, _AFFINE_BIAS = 0, 1
-_FIXED_GAIN, _AFFINE_GAIN = 0, 1
-_DIRECT, _INTEGRATOR, _FILTER, _EXACT_FILTER = range(4)
 
 _WATCHED = 2.0
 """For so long (s) is the model's own motion searched for contacts."""
@@ -52,13 +47,16 @@ def apply_flags(model: MjModel) -> None:
         (["EQUALITY", "CONSTRAINT"], "eq_active0"),
         (["CLAMPCTRL"], "actuator_ctrllimited"),
     ):
-        for field in fields.split() if is_off(*flags) else ():
-            getattr(model, field, np.empty(0))[:] = 0  # An older MuJoCo lacks some.
+        if is_off(*flags):
+            for field in fields.split():
+                getattr(model, field, np.empty(0))[:] = 0  # An older MuJoCo lacks some.
     if is_off("GRAVITY"):
         model.opt.gravity[:] = 0
-    is_idle = is_off("ACTUATION") | (model.opt.disableactuator >> model.actuator_group.clip(0) & 1)
+    # `disableactuator` has a bit for each group of actuators.
+    group_bits = (model.opt.disableactuator >> model.actuator_group.clip(0)) & 1
+    is_idle = (group_bits != 0) | is_off("ACTUATION")
     for field in ("gaintype", "biastype", "dyntype", "gainprm", "biasprm"):
-        getattr(model, f"actuator_{field}")[is_idle != 0] = 0
+        getattr(model, f"actuator_{field}")[is_idle] = 0
 
 
 def add_joint_limits(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
@@ -66,7 +64,8 @@ def add_joint_limits(robot: Robot, model: MjModel, joints: Sequence[str]) -> Non
 
     A limited joint on the same axis as another of its body's is that one's backlash.
     """
-    for index in np.flatnonzero(model.jnt_limited * (model.jnt_type >= _SLIDE)).tolist():
+    has_axis = model.jnt_type >= JointType.SLIDE
+    for index in np.flatnonzero(np.logical_and(model.jnt_limited, has_axis)).tolist():
         time_constant, damping_ratio = model.jnt_solref[index]
         impedance = np.clip(model.jnt_solimp[index, 1], 1e-4, 0.9999)
         if time_constant > 0:
@@ -98,10 +97,12 @@ def _is_second_on_its_axis(model: MjModel, index: int) -> bool:
 
 def add_actuators(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
     """Add a PID for each actuator that acts while its control is zero, as a servo does."""
-    idle, lagging, others = [], [], []
+    idle = []
+    lagging = []
+    others = []
     for index, name in enumerate(_names(model, "actuator", len(model.actuator_trntype))):
         joint = int(model.actuator_trnid[index, 0])
-        is_axial = model.actuator_trntype[index] in _ON_A_JOINT and model.jnt_type[joint] >= _SLIDE
+        is_axial = _is_axial(model, index)
         servo = _servo(model, index)
         if is_axial:
             robot.ratings.setdefault(joints[joint], {}).update(_rating(model, index))
@@ -114,10 +115,18 @@ def add_actuators(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
         else:
             name = unused_name(model.actuator(index).name or f"{joints[joint]}_servo", robot.forces)
             robot.forces[name] = {"type": "pid", "joint": joints[joint], **servo}
-            lagging += [name] if model.actuator_dyntype[index] != _DIRECT else []
+            if model.actuator_dyntype[index] != Dynamics.NONE:
+                lagging.append(name)
     robot.leave_out("motors", idle, "Add [forces], or prescribe the motion.")
     robot.leave_out("the dynamics of set points", lagging, "A reference is the set point itself.")
     robot.lose("actuators", "actuators other than motors and servos on a hinge or slide", others)
+
+
+def _is_axial(model: MjModel, actuator: int) -> bool:
+    """Tell whether an actuator drives a hinge or a slide."""
+    if model.actuator_trntype[actuator] not in ON_A_JOINT:
+        return False
+    return bool(model.jnt_type[model.actuator_trnid[actuator, 0]] >= JointType.SLIDE)
 
 
 def _add_rotor(table: Table, model: MjModel, index: int) -> None:
@@ -131,34 +140,49 @@ def _add_rotor(table: Table, model: MjModel, index: int) -> None:
 
 def _servo(model: MjModel, index: int) -> Table | None:
     """Return a PID's keys for an actuator at rest: none if it is idle, or None if it is no PID."""
-    gain, bias, dynamics = (
-        getattr(model, f"actuator_{kind}type")[index] for kind in ("gain", "bias", "dyn")
-    )
+    gain = model.actuator_gaintype[index]
+    bias = model.actuator_biastype[index]
+    dynamics = model.actuator_dyntype[index]
+    if gain > Gain.AFFINE or bias > Bias.AFFINE or dynamics > Dynamics.EXACT_FILTER:
+        return None
     control = np.clip(0.0, *_range(model, "actuator_ctrl", index))
-    if gain > _AFFINE_GAIN or bias > _AFFINE_BIAS or dynamics > _EXACT_FILTER:
+    if control and (gain != Gain.FIXED or dynamics == Dynamics.INTEGRATOR):
         return None
-    if control and (gain != _FIXED_GAIN or dynamics == _INTEGRATOR):
-        return None
+
+    # The force is gain * control + constant + spring * length + damper * rate. The gear scales the
+    # joint's motion into that length, and the force into the joint's effort.
     gear = model.actuator_gear[index, 0]
-    constant, spring, damper = model.actuator_biasprm[index, :3] * (bias != _NO_BIAS)
+    terms = np.zeros(3) if bias == Bias.NONE else model.actuator_biasprm[index, :3]
+    constant, spring, damper = terms
     effort = float(gear * (model.actuator_gainprm[index, 0] * control + constant))
-    kp, kd = float(-spring * gear**2), float(-damper * gear**2)
+    kp = float(-spring * gear**2)
+    kd = float(-damper * gear**2)
     if kp:
-        servo: Table = {"reference": effort / kp, "kp": kp, **({"kd": kd} if kd else {})}
+        servo: Table = {"reference": effort / kp, "kp": kp}
+        if kd:
+            servo["kd"] = kd
     elif kd:
         servo = {"controls": "velocity", "reference": effort / kd, "kp": kd}
     elif effort:
         servo = {"feedforward": effort}
     else:
         return {}
-    joint = int(model.actuator_trnid[index, 0])
-    ranges = [gear * _range(model, "actuator_force", index)]
-    if model.actuator_trntype[index] in _ON_A_JOINT:
-        ranges.append(_range(model, "jnt_actfrc", joint))
-    lower, upper = np.sort(ranges).T
-    if lower.max() != -upper.min():
+
+    lower, upper = _effort_range(model, index)
+    if lower != -upper:  # A PID's limit is the same both ways.
         return None
-    return servo | ({"limit": float(upper.min())} if np.isfinite(upper.min()) else {})
+    if np.isfinite(upper):
+        servo["limit"] = upper
+    return servo
+
+
+def _effort_range(model: MjModel, index: int) -> tuple[float, float]:
+    """Return the least and the greatest effort that both an actuator and its joint allow."""
+    ranges = [model.actuator_gear[index, 0] * _range(model, "actuator_force", index)]
+    if model.actuator_trntype[index] in ON_A_JOINT:
+        ranges.append(_range(model, "jnt_actfrc", int(model.actuator_trnid[index, 0])))
+    lower, upper = np.sort(ranges).T  # A negative gear turns its range round.
+    return float(lower.max()), float(upper.min())
 
 
 def _range(model: MjModel, field: str, index: int) -> np.ndarray:
@@ -172,7 +196,7 @@ def _range(model: MjModel, field: str, index: int) -> np.ndarray:
 def _rating(model: MjModel, index: int) -> dict[str, float]:
     """Return the greatest effort of an actuator at its joint, if that is limited."""
     most = np.abs(_range(model, "actuator_force", index)).max()
-    if model.actuator_biastype[index] == _NO_BIAS and model.actuator_gainprm[index, 0]:
+    if model.actuator_biastype[index] == Bias.NONE and model.actuator_gainprm[index, 0]:
         control = np.abs(_range(model, "actuator_ctrl", index)).max()
         most = min(most, control * abs(model.actuator_gainprm[index, 0]))
     gear = abs(model.actuator_gear[index, 0])
@@ -183,62 +207,73 @@ def _names(model: MjModel, kind: str, count: int) -> list[str]:
     return [getattr(model, kind)(index).name or f"number {index + 1}" for index in range(count)]
 
 
+def _having(model: MjModel, names: Sequence[str], prefix: str, fields: str) -> list[str]:
+    """List the items for which any of the `fields` is not zero. An older MuJoCo lacks some."""
+    flagged = set()
+    for field in fields.split():
+        values = getattr(model, f"{prefix}_{field}", ())
+        flagged.update(np.nonzero(values)[0].tolist())
+    return [names[index] for index in sorted(flagged)]
+
+
 def note_the_rest(
     robot: Robot, model: MjModel, bodies: Sequence[str], joints: Sequence[str]
 ) -> None:
     """Record each feature of the model that is not converted."""
-
-    def having(names: Sequence[str], prefix: str, fields: str) -> list[str]:
-        """List the items for which any of the `fields` is not zero. An older MuJoCo lacks some."""
-        arrays = (getattr(model, f"{prefix}_{field}", ()) for field in fields.split())
-        flagged = {int(index) for array in arrays for index in np.nonzero(array)[0]}
-        return [names[index] for index in sorted(flagged)]
-
     robot.leave_out("sensors", _names(model, "sensor", model.nsensor), "Add [sensors].")
-    robot.leave_out(
-        "keyframes", _names(model, "key", model.nkey), "Set the joints' initial values."
-    )
-    touching = (model.geom_contype | model.geom_conaffinity) != 0
-    shaped = [bodies[index] for index in map(int, model.geom_bodyid[touching])]
-    robot.leave_out(
-        "contacts between shapes", shaped, "Add [contacts] where the motion needs them."
-    )
+    keyframes = _names(model, "key", model.nkey)
+    robot.leave_out("keyframes", keyframes, "Set the joints' initial values.")
+
+    can_touch = (model.geom_contype | model.geom_conaffinity) != 0
+    shaped = [bodies[index] for index in model.geom_bodyid[can_touch].tolist()]
+    cure = "Add [contacts] where the motion needs them."
+    robot.leave_out("contacts between shapes", shaped, cure)
     robot.lose("contacts", "shapes that collide", [bodies[index] for index in _colliding(model)])
+
+    tendons = _names(model, "tendon", model.ntendon)
     fields = "stiffness stiffnesspoly damping dampingpoly frictionloss armature limited"
-    robot.lose(
-        "tendons", "tendons", having(_names(model, "tendon", model.ntendon), "tendon", fields)
-    )
+    robot.lose("tendons", "tendons", _having(model, tendons, "tendon", fields))
     robot.lose("flexes", "flexible bodies", [f"number {i + 1}" for i in range(model.nflex)])
     robot.lose("plugins", "plugins", [f"number {i + 1}" for i in range(model.nplugin)])
     fluid = [name for name in ("density", "viscosity") if getattr(model.opt, name)]
     robot.lose("fluid", "a fluid", fluid)
-    robot.lose("gravcomp", "gravity compensation", having(bodies, "body", "gravcomp"))
-    actuators = _names(model, "actuator", len(model.actuator_trntype))
-    is_axial = np.isin(model.actuator_trntype, _ON_A_JOINT)
-    is_axial[is_axial] = model.jnt_type[model.actuator_trnid[is_axial, 0]] >= _SLIDE
-    elsewhere = [name for name, flag in zip(actuators, is_axial, strict=True) if not flag]
-    geared = [n for n in having(actuators, "actuator", "armature damping") if n in elsewhere]
-    geared += having(actuators, "actuator", "dampingpoly")
-    robot.lose("actuators", "armature or damping in actuators", geared)
-    dof_joints = [joints[index] for index in map(int, model.dof_jntid)]
-    curved = having(dof_joints, "dof", "dampingpoly") + having(
-        joints, "jnt", "stiffnesspoly springyield"
-    )
+    robot.lose("gravcomp", "gravity compensation", _having(model, bodies, "body", "gravcomp"))
+    _note_actuators(robot, model)
+    _note_joints(robot, model, joints)
+
+
+def _note_actuators(robot: Robot, model: MjModel) -> None:
+    """Record the actuators' own inertia and damping, where no hinge or slide has taken them."""
+    names = _names(model, "actuator", len(model.actuator_trntype))
+    elsewhere = [name for index, name in enumerate(names) if not _is_axial(model, index)]
+    with_rotors = _having(model, names, "actuator", "armature damping")
+    lost = [name for name in with_rotors if name in elsewhere]
+    lost += _having(model, names, "actuator", "dampingpoly")
+    robot.lose("actuators", "armature or damping in actuators", lost)
+
+
+def _note_joints(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
+    """Record the joints' springs, dampers, friction and limits that a config cannot hold."""
+    dof_joints = [joints[index] for index in model.dof_jntid.tolist()]
+    kinds = dict(zip(joints, model.jnt_type.tolist(), strict=True))
+
+    def of_kind(names: Sequence[str], *wanted: JointType) -> list[str]:
+        return [name for name in names if kinds[name] in wanted]
+
+    curved = _having(model, dof_joints, "dof", "dampingpoly")
+    curved += _having(model, joints, "jnt", "stiffnesspoly springyield")
     robot.lose("passive", "springs or dampers that are not linear", curved)
-    balls, frees = (
-        {joints[i] for i in np.flatnonzero(model.jnt_type == kind).tolist()}
-        for kind in (_BALL, _FREE)
-    )
-    dry = [
-        name for name in having(dof_joints, "dof", "armature frictionloss") if name in balls | frees
-    ]
+
+    dry = _having(model, dof_joints, "dof", "armature frictionloss")
+    dry = of_kind(dry, JointType.BALL, JointType.FREE)
     robot.lose("passive", "armature or friction in ball or free joints", dry)
-    sprung = having(dof_joints, "dof", "damping") + having(joints, "jnt", "stiffness")
-    robot.lose(
-        "passive", "springs or dampers in free joints", [name for name in sprung if name in frees]
-    )
-    limited = [name for name in having(joints, "jnt", "limited") if name in balls]
-    robot.lose("ball_limits", "limits on ball joints", limited)
+
+    sprung = _having(model, dof_joints, "dof", "damping")
+    sprung += _having(model, joints, "jnt", "stiffness")
+    robot.lose("passive", "springs or dampers in free joints", of_kind(sprung, JointType.FREE))
+
+    limited = _having(model, joints, "jnt", "limited")
+    robot.lose("ball_limits", "limits on ball joints", of_kind(limited, JointType.BALL))
 
 
 def _colliding(model: MjModel) -> list[int]:
@@ -248,6 +283,10 @@ def _colliding(model: MjModel) -> list[int]:
     data = import_mujoco().MjData(model)
     for _ in range(min(round(_WATCHED / model.opt.timestep), _MOST_STEPS)):
         import_mujoco().mj_step(model, data)
-        for pair in data.contact.geom[data.contact.efc_address >= 0][:1] if data.ncon else ():
-            return model.geom_bodyid[pair].tolist()
+        if data.ncon == 0:
+            continue
+        # A contact has no row among the constraints unless it can exert a force.
+        pairs = data.contact.geom[data.contact.efc_address >= 0]
+        if len(pairs):
+            return model.geom_bodyid[pairs[0]].tolist()
     return []

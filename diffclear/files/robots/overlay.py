@@ -101,7 +101,8 @@ def _imposed(imported: Mapping[str, Table], overrides: Mapping[str, Mapping]) ->
 
 def _refuse_losses(robot: Robot, ignore: Collection[str]) -> None:
     robot.notes += [f"Left out: {what}." for key, what in robot.losses if key != "contacts"]
-    if losses := [(key, what) for key, what in robot.losses if key not in ignore]:
+    losses = [(key, what) for key, what in robot.losses if key not in ignore]
+    if losses:
         keys = ", ".join(f'"{key}"' for key in dict.fromkeys([*ignore, *dict(losses)]))
         raise InputError(
             f"has {'; and '.join(what for _, what in losses)}. That changes the motion, and cannot "
@@ -128,7 +129,8 @@ def _started_within(robot: Robot, name: str, table: Table, override: Mapping) ->
     is_given = coordinate in _tables_in(override).get("initial", {})
     if is_given or not all(isinstance(end, float) for end in (lower, upper)):
         return table
-    if (start := min(max(zero, lower), upper)) == zero:
+    start = min(max(zero, lower), upper)
+    if start == zero:
         return table
     robot.notes.append(
         f"Assumed: joints.{name} starts at its limit of {start:g}, unless it is given."
@@ -150,22 +152,27 @@ def _merged_joint(robot: Robot, name: str, imported: Table, override: object) ->
         imported = {key: entry for key, entry in imported.items() if key in kept}
     for coordinate, stop in _tables_in(override.get("stops")).items():
         if coordinate in imported.get("stops", {}):
-            imported = imported | {
-                "stops": {coordinate: _kept(imported["stops"][coordinate], stop)}
-            }
+            kept_stop = _kept(imported["stops"][coordinate], stop)
+            imported = imported | {"stops": {coordinate: kept_stop}}
     table = _merged(imported, override)
     if "clearance" in table and kind.kind == "revolute":
-        spans = [np.linalg.norm(parent_point(joint)) for joint in robot.joints.values()]
-        radius = float(f"{_BEARING_SHARE * (max(spans) or 0.2):.1g}")
-        for key, value, text in (
-            ("bearing_radius", radius, f"is {1e3 * radius:g} mm"),
-            ("contact", _STEEL, "is steel on steel, with a restitution of 0.9"),
-        ):
-            entry = table.get(key, {})
-            if isinstance(entry, Mapping) and "law" not in entry:
-                table[key] = _merged(value, entry)
-                robot.notes.append(f"Assumed: joints.{name}.{key} {text}, unless it is given.")
+        _assume_bearing(robot, name, table)
     return table
+
+
+def _assume_bearing(robot: Robot, name: str, table: Table) -> None:
+    """Fill in the radius and the contact law of a joint with a clearance, and note each."""
+    spans = [np.linalg.norm(parent_point(joint)) for joint in robot.joints.values()]
+    radius = float(f"{_BEARING_SHARE * (max(spans) or 0.2):.1g}")
+    for key, default, text in (
+        ("bearing_radius", radius, f"is {1e3 * radius:g} mm"),
+        ("contact", _STEEL, "is steel on steel, with a restitution of 0.9"),
+    ):
+        entry = table.get(key, {})
+        # A table that names no law only adjusts the default.
+        if isinstance(entry, Mapping) and "law" not in entry:
+            table[key] = _merged(default, entry)
+            robot.notes.append(f"Assumed: joints.{name}.{key} {text}, unless it is given.")
 
 
 def _kept(imported: Table, stop: Mapping) -> Table:
@@ -175,9 +182,12 @@ def _kept(imported: Table, stop: Mapping) -> Table:
     if has_law and stop.keys() & {"lower", "upper", "backlash"}:
         return {}  # It is a whole stop.
     replaced = {"contact"} if has_law else set()
-    replaced |= {"lower", "upper"} if "backlash" in stop else set()
-    replaced |= {"backlash"} if stop.keys() & {"lower", "upper"} else set()
-    replaced |= {"couple"} if "at" in stop else set()
+    if "backlash" in stop:
+        replaced |= {"lower", "upper"}
+    if "lower" in stop or "upper" in stop:
+        replaced.add("backlash")
+    if "at" in stop:
+        replaced.add("couple")
     return {key: entry for key, entry in imported.items() if key not in replaced}
 
 
@@ -191,13 +201,11 @@ def _merged(imported: Any, override: object) -> Any:
     if not override and imported is not None:
         return imported
     if isinstance(imported, Mapping):
-        table = {
-            **imported,
-            **{key: _merged(imported.get(key), entry) for key, entry in override.items()},
-        }
-        return {
-            key: entry for key, entry in table.items() if entry is not False or key not in imported
-        }
+        table = dict(imported)
+        for key, entry in override.items():
+            table[key] = _merged(imported.get(key), entry)
+        removed = [key for key in imported if table[key] is False]
+        return {key: entry for key, entry in table.items() if key not in removed}
     if isinstance(imported, list):
         return dict(zip(COMPONENTS, imported, strict=False)) | dict(override)
     return override

@@ -18,8 +18,9 @@ def joint_limits(
     They are those of its stops or of its model file, and over them those of the `tables`.
     """
     axes = Arm(mechanism).axes if robot is not None or tables else {}
-    for name in tables.keys() - axes.keys():
-        raise InputError(f"is no hinge or slide. {suggest(name, axes)}", name)
+    for name in tables:
+        if name not in axes:
+            raise InputError(f"is no hinge or slide. {suggest(name, axes)}", name)
     limits = {}
     for name, joint in axes.items():
         values = _of_file(robot, name) if robot is not None else {}

@@ -26,7 +26,10 @@ def read_robot(path: Path) -> Robot:
 
 def model_files(path: Path) -> list[Path]:
     """List a model file, and then the files that it includes if it is readable MJCF."""
+    if not path.is_file():
+        return [path]
     with suppress(InputError):  # Whatever reads the model says what is wrong with it.
-        if path.is_file() and tag_of(root := read_xml(path)) == "mujoco":
+        root = read_xml(path)
+        if tag_of(root) == "mujoco":
             return [path, *expand_includes(root, path)]
     return [path]

@@ -12,6 +12,8 @@ from ...mechanism.body import tensor_entries
 
 Table: TypeAlias = dict[str, Any]
 
+MOST_LINKS = 1000
+
 _SNAP = 1e-11
 """A length (m), an angle (rad) or an axis's component below this is zero. Files write right angles
 to about twelve digits, and an exact zero saves arithmetic and keeps a planar robot planar."""
@@ -53,7 +55,8 @@ class Robot:
 
 def _listed(names: Collection[str]) -> str:
     listed = list(dict.fromkeys(names))
-    return ", ".join(listed[:6]) + (f" and {len(listed) - 6} more" if listed[6:] else "")
+    shown = ", ".join(listed[:6])
+    return f"{shown} and {len(listed) - 6} more" if len(listed) > 6 else shown
 
 
 def coordinate_of(joint: Table) -> str:
@@ -89,7 +92,9 @@ def parent_point(joint: Table) -> np.ndarray:
 def mounting(rotation: Rotation) -> Table:
     """Write a joint's `child_rotation`: a rotation vector, a plain angle about z, or nothing."""
     x, y, z = snapped(rotation.as_rotvec())
-    return {"child_rotation": [x, y, z] if x or y else z} if x or y or z else {}
+    if x or y:
+        return {"child_rotation": [x, y, z]}
+    return {"child_rotation": z} if z else {}
 
 
 def body_table(mass: float, centre: np.ndarray, tensor: np.ndarray) -> Table:
