@@ -8,15 +8,21 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
-from .tables.cells import DURATION, TIMESTAMP, is_gap
+from .tables.cells import DURATION, TIMESTAMP, first_filled
 from .tables.table import Column, DataTable, normalised_name
 from .units import is_unit
 
 _NAMES = ("time", "t", "timestamp", "time stamp", "datetime", "date time", "zeit")
 _NAMES += ("elapsed time", "elapsed")
 _TIME_WORDS = {*_NAMES, "times", "stamp", "ts", "uptime", "temps", "tiempo", "tempo", "tijd", "tid"}
-_COUNTERS = ("frame", "frames", "frame number", "sample", "samples", "sample number", "index", "")
-_COUNTERS += ("scan", "no", "no.", "nr", "n", "row")
+_COUNTING_UNITS = ("frame", "frames", "frame number", "sample", "samples")
+_COUNTERS = (*_COUNTING_UNITS, "sample number", "index", "", "scan", "no", "no.", "nr", "n", "row")
+
+# The ranks of weaker evidence that a column is a clock. Those of the `_NAMES` come before them.
+_SUFFIXED_OR_DATED = 2 * len(_NAMES)
+_IN_A_UNIT_OF_TIME = _SUFFIXED_OR_DATED + 1
+_MENTIONS_TIME = _SUFFIXED_OR_DATED + 2
+
 _UNITS = {
     "ns": "ns|nsecs?|nanos|nanoseconds?",
     "us": "[uµμ]s|[uµμ]secs?|micros|microseconds?",
@@ -47,26 +53,23 @@ def unit_in_name(column: Column) -> str | None:
 
 def is_counter(column: Column) -> bool:
     """Tell whether a column numbers the frames or the rows, judging by its heading."""
-    return (
-        normalised_name(column.name) in _COUNTERS
-        if column.unit is None
-        else column.unit in _COUNTERS[:5]
-    )
+    if column.unit is None:
+        return normalised_name(column.name) in _COUNTERS
+    return column.unit in _COUNTING_UNITS
 
 
 def is_dated(column: Column) -> bool:
     """Tell whether a column holds dates, times of day or durations, and not plain numbers."""
     if column.cells.dtype.kind not in "OU":
         return column.cells.dtype.kind in "Mm"
-    first = str(next((cell for cell in column.cells[:100] if not is_gap(cell)), "")).strip()
+    first = str(first_filled(column.cells[:100])).strip()
     return bool(TIMESTAMP.fullmatch(first) or DURATION.fullmatch(first))
 
 
 def _words(column: Column) -> list[str]:
     """Split a column's name into words and numbers, also where camel case joins them."""
-    return re.findall(
-        r"[^\W\d_]+|\d+", normalised_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name))
-    )
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name)
+    return re.findall(r"[^\W\d_]+|\d+", normalised_name(spaced))
 
 
 def _opening(table: DataTable, column: Column) -> np.ndarray:
@@ -93,20 +96,32 @@ def time_columns(table: DataTable, signals: Collection[Column] = ()) -> dict[Col
     """
     ranks = {}
     for column in table.columns:
-        name, in_seconds = normalised_name(column.name), column.unit and is_unit(column.unit, "s")
-        if column in signals and column.unit and not in_seconds:
-            continue  # A sensor may have any name.
-        if name in _NAMES and (column.name != "T" or column.unit is None or in_seconds):
-            ranks[column] = 2 * _NAMES.index(name) + (column.name == "T")  # Or else a torque.
-        elif _SUFFIXED.fullmatch(name) or is_dated(column):
-            ranks[column] = 2 * len(_NAMES)
-        elif in_seconds and not is_counter(column):
-            ranks[column] = 2 * len(_NAMES) + 1
-        elif _TIME_WORDS.intersection(_words(column)) and column not in signals:
-            is_other = column.unit or re.fullmatch(r"T[\W_]*\d+", column.name)  # Temperatures.
-            if not is_other and _rises(table, column):
-                ranks[column] = 2 * len(_NAMES) + 2
+        rank = _rank(table, column, is_signal=column in signals)
+        if rank is not None:
+            ranks[column] = rank
     return ranks
+
+
+def _rank(table: DataTable, column: Column, is_signal: bool) -> int | None:
+    name = normalised_name(column.name)
+    has_time_unit = column.unit and is_unit(column.unit, "s")
+    if is_signal and column.unit and not has_time_unit:
+        return None  # A sensor may have any name.
+    if column.name == "T":  # It may also be a torque, so it ranks just after `t`.
+        if column.unit is None or has_time_unit:
+            return 2 * _NAMES.index(name) + 1
+    elif name in _NAMES:
+        return 2 * _NAMES.index(name)
+    if _SUFFIXED.fullmatch(name) or is_dated(column):
+        return _SUFFIXED_OR_DATED
+    if has_time_unit and not is_counter(column):
+        return _IN_A_UNIT_OF_TIME
+    is_temperature = re.fullmatch(r"T[\W_]*\d+", column.name)
+    if is_signal or column.unit or is_temperature:
+        return None
+    if _TIME_WORDS.intersection(_words(column)) and _rises(table, column):
+        return _MENTIONS_TIME
+    return None
 
 
 def find_counter(table: DataTable) -> Column | None:
@@ -124,22 +139,11 @@ def find_clock(
     `notes`, and a tie between clocks that differ raises `InputError`.
     """
     if not ranks:
-        counter = find_counter(table)
-        clock = counter or next(column for column in (*table.columns, signal) if column.heading)
-        if not counter:
-            notes.append(
-                f"No column is named as the time, so the first, {clock.heading!r}, was taken."
-            )
-        return clock
-    enclosing = [
-        column
-        for column in ranks
-        if f"{signal.group}.".startswith(column.group and f"{column.group}.")
-    ]
-    depth = max((len(column.group) for column in enclosing), default=0)
-    clocks = [column for column in enclosing if len(column.group) == depth] or [*ranks]
+        return find_counter(table) or _first_column(table, signal, notes)
+    clocks = _in_nearest_group(signal, list(ranks))
     clocks = [column for column in clocks if len(column.cells) == len(signal.cells)] or clocks
     surest = min(clocks, key=ranks.__getitem__)
+
     clocks = [column for column in clocks if column is surest or _rises(table, column)]
     beside = _beside(table, signal, clocks)
     namesakes = [column for column in beside if _is_named_for(column, signal)]
@@ -148,32 +152,53 @@ def find_clock(
     if ranks[surest] < ranks[clock] and not namesakes and not _are_siblings(clock, surest):
         if _is_wall_clock(table, clock) != _is_wall_clock(table, surest):
             return surest  # A logger's date beside its stopwatch.
-        clock, rivals = surest, [clock]
+        rivals = [clock]
+        clock = surest
+
     for rival in rivals:
         if not _agree(clock, rival):
             raise InputError(
                 f"the time of {signal.name!r} could be {clock.heading!r} or {rival.heading!r}. "
                 'Name it in fit.time_column, for all sensors or for each: { sensor = "column" }.'
             )
-    if clock is not surest or ranks[clock] > 2 * len(_NAMES) + 1:
+    if clock is not surest or ranks[clock] == _MENTIONS_TIME:
         notes.append(f"The time of {signal.name!r} was taken from {clock.heading!r}.")
     return clock
 
 
+def _first_column(table: DataTable, signal: Column, notes: list[str]) -> Column:
+    clock = next(column for column in (*table.columns, signal) if column.heading)
+    notes.append(f"No column is named as the time, so the first, {clock.heading!r}, was taken.")
+    return clock
+
+
+def _in_nearest_group(signal: Column, clocks: list[Column]) -> list[Column]:
+    """Keep the `clocks` of the innermost group round `signal` that has any, or else keep all."""
+    enclosing = [
+        clock
+        for clock in clocks
+        if not clock.group or f"{signal.group}.".startswith(f"{clock.group}.")
+    ]
+    depth = max((len(clock.group) for clock in enclosing), default=0)
+    return [clock for clock in enclosing if len(clock.group) == depth] or clocks
+
+
 def _beside(table: DataTable, signal: Column, clocks: Sequence[Column]) -> list[Column]:
     """Return the adjacent `clocks` just before `signal`, or after it if times follow signals."""
+    if signal in clocks:
+        return [signal]
     columns = [
         column
         for column in table.columns
         if column in clocks or column is signal or not is_counter(column)
     ]
-    blocks = [[*block] for _, block in itertools.groupby(columns, clocks.__contains__)]
+    # Blocks of clocks alternate with blocks of other columns.
+    blocks = [list(block) for _, block in itertools.groupby(columns, clocks.__contains__)]
     place = next(index for index, block in enumerate(blocks) if signal in block)
-    if signal in clocks:
-        return [signal]
     times = [block for block in blocks if block[0] in clocks]
-    times_follow = blocks[0] is not times[0] and blocks[-1] is times[-1]
-    times_follow = times_follow and _are_siblings(times[0][0], times[-1][0])
+    # As in `x1, t1, x2, t2`.
+    ends_in_a_clock = blocks[0] is not times[0] and blocks[-1] is times[-1]
+    times_follow = ends_in_a_clock and _are_siblings(times[0][0], times[-1][0])
     return blocks[place + 1] if times_follow or place == 0 else blocks[place - 1]
 
 
@@ -185,8 +210,7 @@ def _is_named_for(clock: Column, signal: Column) -> bool:
 
 def _are_siblings(one: Column, other: Column) -> bool:
     """Tell whether two names differ only in their numbers, as `time` and `time2` do."""
-    first, second = ([word for word in _words(column) if word.isalpha()] for column in (one, other))
-    return first == second
+    return list(filter(str.isalpha, _words(one))) == list(filter(str.isalpha, _words(other)))
 
 
 def _is_wall_clock(table: DataTable, column: Column) -> bool:

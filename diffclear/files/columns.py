@@ -12,12 +12,11 @@ from .tables.table import Column, DataTable, normalised_name
 
 def find_signal(table: DataTable, name: str) -> Column | None:
     """Find the column called `name`, or else the only one that adds a unit, as `name_mm` does."""
-    endings = ((column, unit_ending(column.name)) for column in table.columns)
-    suffixed = [
-        column
-        for column, end in endings
-        if end and normalised_name(column.name[: end.start()]) == normalised_name(name)
-    ]
+    suffixed = []
+    for column in table.columns:
+        ending = unit_ending(column.name)
+        if ending and normalised_name(column.name[: ending.start()]) == normalised_name(name):
+            suffixed.append(column)
     return table.find(name) or (suffixed[0] if len(suffixed) == 1 else None)
 
 
@@ -30,32 +29,40 @@ def select_run(table: DataTable, run: str | int | None) -> DataTable:
     """
     if run is None:
         return table
+    columns = _numbered_run(table, run) if isinstance(run, int) else _labelled_run(table, run)
+    return dataclasses.replace(table, columns=columns)
+
+
+def _numbered_run(table: DataTable, number: int) -> list[Column]:
+    """Return a block of time columns, counted from 1, with the signals that follow it."""
     clocks = time_columns(table)
-    if isinstance(run, int):
-        blocks = [[*block] for _, block in itertools.groupby(table.columns, clocks.__contains__)]
-        starts = [index for index, block in enumerate(blocks[:-1]) if block[0] in clocks]
-        if run > len(starts):
-            problem = f"there is no run {run}: {len(starts)} blocks of columns begin with a time."
-            raise InputError(f'{problem} Give its label, such as "Run {run}".', "fit.run")
-        block = [*blocks[starts[run - 1]], *blocks[starts[run - 1] + 1]]
-        labelled = {column: _unlabelled(column, f"run {run}") or column for column in block}
-    else:
-        labelled = {column: bare for column in table.columns if (bare := _unlabelled(column, run))}
-    if not labelled:
+    blocks = [list(block) for _, block in itertools.groupby(table.columns, clocks.__contains__)]
+    runs = [left + right for left, right in itertools.pairwise(blocks) if left[0] in clocks]
+    if number > len(runs):
+        problem = f"there is no run {number}: {len(runs)} blocks of columns begin with a time."
+        raise InputError(f'{problem} Give its label, such as "Run {number}".', "fit.run")
+    return [_unlabelled(column, f"run {number}") or column for column in runs[number - 1]]
+
+
+def _labelled_run(table: DataTable, label: str) -> list[Column]:
+    """Return the columns that have a `label`, after those that all the runs share."""
+    own = []
+    others = []
+    for column in table.columns:
+        if bare := _unlabelled(column, label):
+            own.append(bare)
+        else:
+            others.append(column)
+    if not own:
         shown = ", ".join(repr(column.heading) for column in table.columns[:12])
-        raise InputError(f"no heading has the label {run!r}. They are {shown}.", "fit.run")
-    selected = dataclasses.replace(table, columns=[*labelled.values()])
-    names, has_clock = (
-        {normalised_name(column.name) for column in selected.columns},
-        bool(time_columns(selected)),
-    )
-    shared = [
-        column
-        for column in table.columns
-        if not (column in labelled or normalised_name(column.name) in names or isinstance(run, int))
-        and not (has_clock and column in clocks)
-    ]
-    return dataclasses.replace(table, columns=[*shared, *selected.columns])
+        raise InputError(f"no heading has the label {label!r}. They are {shown}.", "fit.run")
+
+    names = {normalised_name(column.name) for column in own}
+    shared = [column for column in others if normalised_name(column.name) not in names]
+    if time_columns(dataclasses.replace(table, columns=own)):
+        clocks = time_columns(table)
+        shared = [column for column in shared if column not in clocks]
+    return shared + own
 
 
 def _unlabelled(column: Column, label: str) -> Column | None:

@@ -31,18 +31,21 @@ def display_units(tables: Mapping[str, object], mechanism: Mechanism) -> dict[st
     units: dict[str, Unit] = {}
     for table in ("fit.parameters.", "sweep.parameters.", "sweep.limits.", "fit.uncertain.", ""):
         for path, text in written.items():
-            for key in (
-                _owners(path.removeprefix(table), si_units) if path.startswith(table) else ()
-            ):
+            if not path.startswith(table):
+                continue
+            for key in _owners(path.removeprefix(table), si_units):
                 with suppress(InputError):  # It is some other text, such as spacing = "log".
-                    _add(units, key, split_quantity(text, "")[1], si_units[key])
+                    _, symbol = split_quantity(text, "")
+                    _add(units, key, symbol, si_units[key])
     for name, si_unit in mechanism.sensor_units().items():
-        key, sensor = f"sensors.{name}", mechanism.sensors[name]
+        key = f"sensors.{name}"
+        sensor = mechanism.sensors[name]
         if sensor.unit and sensor.calibration is None and not is_per_frame(sensor.unit):
             _add(units, key, sensor.unit, si_unit)
         alike = [f"{key}.{field}" for field in _SIGNAL_FIELDS] + [f"{name}.final", f"{name}.peak"]
-        for other in filter(units.__contains__, alike):
-            units.setdefault(key, units[other])
+        for other in alike:
+            if other in units:
+                units.setdefault(key, units[other])
     return units
 
 

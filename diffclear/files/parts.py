@@ -34,11 +34,9 @@ def build(family: type[_Part], table: Mapping[str, object], signal: str = "") ->
             if isinstance(spec, Number):
                 unit = resolve_unit(cls, name, spec.unit, defaults | fields, signal)
                 spec = dataclasses.replace(spec, unit=unit)
-            inner_signal = (
-                nested_signal(cls, name, spec, fields, signal)
-                if isinstance(spec, Nested)
-                else signal
-            )
+            inner_signal = signal
+            if isinstance(spec, Nested):
+                inner_signal = nested_signal(cls, name, spec, fields, signal)
             value = _read(spec, entries[name], inner_signal, fields.get("joints", {}))
             fields[name] = spec.convert(value)
     return cast(_Part, cls(**fields))

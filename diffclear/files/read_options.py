@@ -25,9 +25,8 @@ class _ColumnNames(Spec):
             return value
         if not isinstance(value, Mapping):
             table = 'sensors and their columns, as in { angle = "CH2" }'
-            raise InputError(
-                f"expected {'text in quotes, or ' * self.or_one}{table}, not {value!r}."
-            )
+            expected = f"text in quotes, or {table}" if self.or_one else table
+            raise InputError(f"expected {expected}, not {value!r}.")
         for name, column in value.items():
             with located(name):
                 Text().convert(column)
@@ -49,9 +48,9 @@ class _RunLabel(Spec):
     """A field that picks one of several runs in a file, by its label or its number from 1."""
 
     def convert(self, value: object) -> object:
-        if (isinstance(value, str) and any(map(str.isalnum, value))) or (
-            type(value) is int and value > 0
-        ):
+        is_label = isinstance(value, str) and any(map(str.isalnum, value))
+        is_number = type(value) is int and value > 0  # A bool is no number here.
+        if is_label or is_number:
             return value
         raise InputError(f'expected a label such as "Run 2", or a number from 1, not {value!r}.')
 

@@ -31,38 +31,73 @@ def timed_rows(
     it, and refused otherwise.
     """
     tests = {table.column(name, "fit.where"): test for name, test in (options.where or {}).items()}
-    first, *others = (*([clock] if isinstance(clock, Column) else ()), *signals, *tests)
-    for column in others:
-        if len(column.cells) != len(first.cells):
-            problem = (
-                f"has {len(column.cells)} values, but {first.heading!r} has {len(first.cells)}."
-            )
-            raise InputError(f"{problem} Name columns of one length.", f"column {column.heading!r}")
-    rows = np.arange(len(first.cells))
+    time_columns = [clock] if isinstance(clock, Column) else []
+    rows = np.arange(_common_length([*time_columns, *signals, *tests]))
     for column, test in tests.items():
         rows = _matching(table, column, rows, test)
     for signal in signals:
         _require_one_joint(table, signal, rows)
+
     if isinstance(clock, Waveform):
-        return rows, Times(clock.times[rows], clock.origin and time_of_day(clock.origin))
+        origin = None if clock.origin is None else time_of_day(clock.origin)
+        return rows, Times(clock.times[rows], origin)
     if clock is None:
         assert options.sample_rate is not None
-        steps = np.diff(table.lines if table.lines is not None else rows[:0])
-        for row in np.flatnonzero(steps > steps.min(initial=2**30))[:1]:
-            notes.append(f"Lines with no numbers, as after {table.place(row)}, were given no time.")
+        _note_skipped_lines(table, notes)
         return rows, Times((rows - rows[:1]) / options.sample_rate)
+    times = _column_times(table, clock, rows, options, notes)
+    return _without_untimed(table, signals, rows, times)
+
+
+def _common_length(columns: Sequence[Column]) -> int:
+    first, *others = columns
+    for column in others:
+        if len(column.cells) != len(first.cells):
+            raise InputError(
+                f"has {len(column.cells)} values, but {first.heading!r} has {len(first.cells)}. "
+                "Name columns of one length.",
+                f"column {column.heading!r}",
+            )
+    return len(first.cells)
+
+
+def _note_skipped_lines(table: DataTable, notes: list[str]) -> None:
+    """Note any lines between the samples, which counting the rows takes to last no time."""
+    if table.lines is None or len(table.lines) < 2:
+        return
+    steps = np.diff(table.lines)
+    skips = np.flatnonzero(steps > steps.min())
+    if len(skips):
+        place = table.place(skips[0])
+        notes.append(f"Lines with no numbers, as after {place}, were given no time.")
+
+
+def _column_times(
+    table: DataTable, clock: Column, rows: np.ndarray, options: ReadOptions, notes: list[str]
+) -> Times:
     if not (options.time_column or is_counter(clock)):
+        # The column holds times, so a sample rate can only be giving the length of a frame.
         options = dataclasses.replace(options, sample_rate=None)
-    seconds, origin = times_of(table, clock, rows, options)
-    if not (has_unit(clock, options) or options.sample_rate or np.any(seconds[:1000] % 1 > 0)):
+    times = times_of(table, clock, rows, options)
+    is_known = has_unit(clock, options) or options.sample_rate
+    if not (is_known or np.any(times.seconds[:1000] % 1 > 0)):
         notes.append(f"The time {clock.name!r} has no unit, and was taken to be in seconds.")
-    untimed = np.isnan(seconds)
+    return times
+
+
+def _without_untimed(
+    table: DataTable, signals: Sequence[Column], rows: np.ndarray, times: Times
+) -> tuple[np.ndarray, Times]:
+    """Drop the rows that have no time, and refuse any of them in which a signal has a value."""
+    untimed = np.isnan(times.seconds)
     if not untimed.any():
-        return rows, Times(seconds, origin)
+        return rows, times
+    dropped = rows[untimed]
     for signal in signals:
-        for row in rows[untimed][~np.isnan(table.numbers(signal, rows[untimed]))][:1]:
-            raise InputError("has no time. Fill it in or delete the row.", table.place(row))
-    return rows[~untimed], Times(seconds[~untimed], origin)
+        filled = dropped[~np.isnan(table.numbers(signal, dropped))]
+        if len(filled):
+            raise InputError("has no time. Fill it in or delete the row.", table.place(filled[0]))
+    return rows[~untimed], Times(times.seconds[~untimed], times.origin)
 
 
 def _require_one_joint(table: DataTable, column: Column, rows: np.ndarray) -> None:
@@ -70,8 +105,11 @@ def _require_one_joint(table: DataTable, column: Column, rows: np.ndarray) -> No
     if column.joints is None:
         return
     rows = rows[column.joints[rows] != ""]
-    for row in rows[column.joints[rows] != column.joints[rows[:1]]][:1]:
-        first, other = (str(column.joints[index]) for index in (rows[0], row))
+    changed = rows[column.joints[rows] != column.joints[rows[:1]]]
+    if len(changed):
+        row = changed[0]
+        first = str(column.joints[rows[0]])
+        other = str(column.joints[row])
         raise InputError(
             f"holds the joint {other!r} here, and {first!r} before. Ask for the joint by its name, "
             f'as in column = "{first}.position".',
@@ -96,7 +134,8 @@ def require_same_rate(
     else:
         return  # Whole numbers with no unit may count anything.
     present = ~np.isnan(own)
-    own, stated = own[present], counted.seconds[present]
+    own = own[present]
+    stated = counted.seconds[present]
     ticks = np.diff(np.unique(own))
     # A clock may be coarse, and its step may be written to only three digits.
     if len(ticks) and np.ptp(own - stated) > 1.5 * np.median(ticks) + 0.005 * np.ptp(stated):
@@ -112,27 +151,33 @@ def in_range(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Keep the `rows` whose `times` (s) are within `time_range`, and check that those ascend."""
     if options.time_range is not None and len(rows):
-        (low, high), slack = options.time_range, 1e-12 * np.abs(times)
+        low, high = options.time_range
+        slack = 1e-12 * np.abs(times)  # A sample at either end is kept, however it was rounded.
         inside = (times + slack >= low) & (times - slack <= high)
         if inside.sum() < 2:
             span = f"The times run from {times.min():g} to {times.max():g} s."
             raise InputError(f"has under two samples within fit.time_range. {span}")
-        rows, times = rows[inside], times[inside]
-    for index in np.flatnonzero(times[1:] < times[:-1])[:1]:
-        named = f", in column {clock.name!r}," if isinstance(clock, Column) else ""
+        rows = rows[inside]
+        times = times[inside]
+    _require_ascending(table, clock, rows, times)
+    if len(rows) < 2 or times[0] == times[-1]:
+        raise InputError("needs samples at two or more times. Is it the right file?")
+    return rows, times
+
+
+def _require_ascending(table: DataTable, clock: Clock, rows: np.ndarray, times: np.ndarray) -> None:
+    backward = rows[1:][times[1:] < times[:-1]]
+    if len(backward) == 0:
+        return
+    named = f", in column {clock.name!r}," if isinstance(clock, Column) else ""
+    if table.find("episode_index"):
+        cure = "Choose one episode, with fit.where = { episode_index = 0 }."
+    else:
         cure = (
             "Sort the rows by time, choose one test with fit.where, or name the right column in "
             "fit.time_column."
         )
-        if table.find("episode_index"):
-            cure = "Choose one episode, with fit.where = { episode_index = 0 }."
-        raise InputError(
-            f"the time{named} goes backwards. {cure}",
-            table.place(int(rows[index + 1])),
-        )
-    if len(rows) < 2 or times[0] == times[-1]:
-        raise InputError("needs samples at two or more times. Is it the right file?")
-    return rows, times
+    raise InputError(f"the time{named} goes backwards. {cure}", table.place(int(backward[0])))
 
 
 def _matching(table: DataTable, column: Column, rows: np.ndarray, test: object) -> np.ndarray:
@@ -144,13 +189,10 @@ def _matching(table: DataTable, column: Column, rows: np.ndarray, test: object) 
     with located(f"fit.where.{column.name}"):
         if isinstance(test, Mapping):
             refuse_unknown(test, ("min", "max"))
-            low, high = (
-                Number().convert(test[key]) if key in test else None for key in ("min", "max")
-            )
+            low = Number().convert(test["min"]) if "min" in test else -np.inf
+            high = Number().convert(test["max"]) if "max" in test else np.inf
             values = table.numbers(column, rows)
-            matches = (values >= (values if low is None else low)) & (
-                values <= (values if high is None else high)
-            )
+            matches = (values >= low) & (values <= high)
         elif any(isinstance(choice, str | bool) for choice in choices):
             words = [str(choice).casefold() for choice in choices]
             matches = np.isin([text.casefold() for text in texts(column.cells[rows])], words)
@@ -171,9 +213,11 @@ def resolve_repeats(
     If many rows share a time but differ in their values, the clock is coarse, and they are spread
     between its ticks. Otherwise the rows that only copy the one before are dropped.
     """
-    repeats, earlier, later = times[1:] == times[:-1], values[:, :-1], values[:, 1:]
+    repeats = times[1:] == times[:-1]
     if not repeats.any():
         return times, values
+    earlier = values[:, :-1]
+    later = values[:, 1:]
     clashes = repeats & (np.abs(later - earlier) > 0).any(axis=0)
     if clashes.mean() > 0.05 or (clashes.any() and repeats.mean() > 0.2):
         notes.append(

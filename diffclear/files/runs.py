@@ -44,7 +44,8 @@ def write_run(
         columns.setdefault(f"{signal.column} ({unit})", values / factor)
     if not mechanism.sensors:
         for name, output in run._catalogue:
-            for key in [f"{name}.{part}" for part in output.components] or [name]:
+            keys = [f"{name}.{part}" for part in output.components] or [name]
+            for key in keys:
                 columns[f"{key} ({output.unit or '-'})"] = np.asarray(run[key])
     write_table(path, columns, RUN.unless(force))
 
@@ -62,6 +63,7 @@ def write_table(path: Path, columns: Mapping[str, np.ndarray], kind: Kind) -> No
     writer.writerow(f"'{name}" if name.startswith(_FORMULA_STARTS) else name for name in columns)
     *rows, last = np.column_stack(list(columns.values())).tolist()
     writer.writerows([f"{value:.15g}" for value in row] for row in rows)
+    # The last time is written without an exponent, so that the mark can serve as one.
     marked = np.format_float_positional(float(f"{last[0]:.15g}"), trim="0") + TABLE_MARK
     writer.writerow([marked, *(f"{value:.15g}" for value in last[1:])])
     write_text(path, stream.getvalue(), kind)

@@ -12,7 +12,7 @@ from .._units import Unit
 from ..mechanism.measured import Measured
 from ..mechanism.sensors import AbstractSensor
 from .read_options import ReadOptions
-from .tables.cells import NUMBER, is_gap, texts
+from .tables.cells import NUMBER, first_filled, is_gap, texts
 from .tables.table import Column
 from .units import calibrated, conversion, is_unit, respelt
 
@@ -37,7 +37,7 @@ def unit_ending(name: str) -> re.Match[str] | None:
 
 def without_units(column: Column) -> Column:
     """Move the unit out of the cells, if each is a number with the same one, as `1.5 mm` is."""
-    first = next((cell for cell in column.cells[:100] if not is_gap(cell)), None)
+    first = first_filled(column.cells[:100])
     match = _QUANTITY.fullmatch(first.strip()) if isinstance(first, str) else None
     if match is None or NUMBER.fullmatch(match[0]) or not is_unit(match[2]):
         return column

@@ -52,8 +52,9 @@ class Source(NamedTuple):
         """Return the recording's entry for a config, with each path written by `spell`."""
         if isinstance(self.data, tuple):
             return {"file": [part.entry(spell) for part in self.data], **self.options}
-        named = {"file": spell(self.data)} if isinstance(self.data, Path) else {}
-        return {**named, **self.options} if self.options or not named else named["file"]
+        if not isinstance(self.data, Path):
+            return dict(self.options)
+        return {"file": spell(self.data), **self.options} if self.options else spell(self.data)
 
     def _parts(self, inherited: Keys) -> Iterator[tuple[Path | pd.DataFrame, Keys]]:
         """Yield each file or DataFrame with its options, of which the innermost win."""
@@ -184,11 +185,10 @@ def _source(
     `entry` is a file, a list of the entries that hold one run, or a table with either as its `file`
     and with options. That key may be absent, unless the recording `needs_file`.
     """
-    options = (
-        dict(entry)
-        if isinstance(entry, Mapping) and ("file" in entry or not needs_file)
-        else {"file": entry}
-    )
+    if isinstance(entry, Mapping) and ("file" in entry or not needs_file):
+        options = dict(entry)
+    else:
+        options = {"file": entry}
     refuse_unknown(options, ("file", *READING_KEYS))
     if "file" not in options:
         return Source(None, options)

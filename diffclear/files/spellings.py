@@ -65,15 +65,25 @@ _OTHERS = {
     "ips": ("inch/s",),
     "kmh kmph": ("km/h",),
 }
+
+
+def _torques() -> dict[str, tuple[str, ...]]:
+    """Name each force times each length, as in "Nm" and "kgcm", and also "inlb" and "ftlb"."""
+    torques = {}
+    for (force, meanings), length in itertools.product(_FORCES.items(), _LENGTHS):
+        products = tuple(f"{meaning} {length}" for meaning in meanings)
+        torques[force + length] = products
+        if length in ("in", "ft"):
+            torques[length + force] = products
+    return torques
+
+
+# The meanings of each name. Where a name recurs, the later entry holds.
 _VOCABULARY = {
     **{p + unit: (p + unit,) for unit in _PREFIXED.split() for p in ("", *"pnumcdk")},
     **{symbol: (symbol,) for symbol in _SYMBOLS.split()},
     **_FORCES,
-    **{
-        name: tuple(f"{meaning} {length}" for meaning in meanings)
-        for (force, meanings), length in itertools.product(_FORCES.items(), _LENGTHS)
-        for name in (force + length, *[length + force] * (length in ("in", "ft")))
-    },
+    **_torques(),
     **{name: meanings for names, meanings in _OTHERS.items() for name in names.split()},
 }
 
@@ -82,6 +92,7 @@ _POWER = r"\s*\^\s*(?:-?\d{1,2}(?:\.\d+)?|\(-?\d{1,2}(?:\.\d+|/[1-9])?\))"
 # Names, each with at most one short power: pint would work out "9^9^9" if it were let through.
 _UNIT = re.compile(rf"(?:(?:{_NAME}|[1)])(?:{_POWER})?+|[\s*/(])*+")
 _MOST_NAMES = 6
+# Patterns with their replacements, which `standardised` applies in this order.
 _REWRITES = (
     (r"^\[(.*)\]$", r"\1"),
     (r"^\(([^()]*)\)$", r"\1"),
@@ -94,16 +105,17 @@ _REWRITES = (
     (r"μ", "u"),
     (r"‰", " permille"),
     (r"\bg_?[0n]\b", "gn"),
-    (r"(?<=[A-Za-z])(-?\d)\b", r"^\1"),
+    (r"(?<=[A-Za-z])(-?\d)\b", r"^\1"),  # m2 and s-1
+    # Products: N·m, N-m and N.m
     (r"\s*[·\xd7]\s*|(?<=[A-Za-z\d)])(?:\s?-\s?|\.)(?=[A-Za-z(])", " "),
-    (r"(?<=[A-Za-z])\.(?=$|[\s/)])", ""),
+    (r"(?<=[A-Za-z])\.(?=$|[\s/)])", ""),  # The point of an abbreviation
     (r"(?:^|\s)per\s", "/"),
     (r"\ssquared\b", "^2"),
     (r"\b(?:square|sq)\s(\w+)", r"\1^2"),
     (r"\b(pound|ounce|gram|kilogram|ton)s? force\b", r"\1_force"),
     (r"\barc (?=min|sec)", "arc"),
-    (r"\bg (?=[cm]m\b)", "g"),
-    (r"\b(?:U|r|R|tr)(?=/(?:min|s)\b)", "rev"),
+    (r"\bg (?=[cm]m\b)", "g"),  # Beside a length, g is a gram and not an acceleration.
+    (r"\b(?:U|r|R|tr)(?=/(?:min|s)\b)", "rev"),  # U/min is German, and tr/min French.
     (r"\b([kM]?)(?:Sa?|[Ss]amples)/s\b", r"\1Hz"),
     (r"(?i)\b(?:counts?|cn?ts?|LSBs?|digits?|ticks?|bits?)\b", "count"),
     (r"(?i)\b[mu]?V/V\b", r"(\g<0>)"),
@@ -160,11 +172,13 @@ def names_in(text: str) -> list[str]:
 
 def unit_meanings(text: str) -> list[UnitMeaning]:
     """List every meaning of a `standardised` unit. The list is empty if `text` is not a unit."""
-    names, candidates = names_in(text), []
+    names = names_in(text)
     if len(text) >= 80 or len(names) > _MOST_NAMES or not _UNIT.fullmatch(text):
-        return candidates
+        return []
+    candidates = []
     for meanings in itertools.product(*map(_meanings, names)):
         chosen = {name: meaning for name, (meaning, _) in zip(names, meanings, strict=True)}
+        is_doubtful = any(doubtful for _, doubtful in meanings)
         for grouped in _groupings(text):
             try:
                 quantity = registry().Quantity(1.0, _substituted(grouped, chosen))
@@ -173,9 +187,7 @@ def unit_meanings(text: str) -> list[UnitMeaning]:
                 continue
             if 1e-99 < size.magnitude < 1e99:
                 name = f"{quantity.units:D}".replace(" * ", " ").replace(" ** ", "^")
-                candidates.append(
-                    UnitMeaning(size, name, any(doubtful for _, doubtful in meanings))
-                )
+                candidates.append(UnitMeaning(size, name, is_doubtful))
     return candidates
 
 
@@ -207,14 +219,22 @@ def _groupings(text: str) -> Iterator[str]:
 def _meanings(name: str) -> list[tuple[str, bool]]:
     """List each meaning of one name, with whether it is doubtful."""
     meanings = [(meaning, False) for meaning in _listed_meanings(name)]
-    if name not in _VOCABULARY:
-        # Readers look for px and frame in small letters, so as not to take them for SI units.
-        stands_in = name.lower().removesuffix("s") in ("px", "frame")
-        for spelling in dict.fromkeys((name, name if stands_in else name.lower())):
-            for prefix, unit, _ in registry().parse_unit_name(spelling)[:1]:
-                in_full = len(name) > 5 or spelling.removesuffix("s") == prefix + unit
-                if (in_full and not meanings) or (not in_full and spelling == name):
-                    meanings.append((prefix + unit, not in_full))
+    if name in _VOCABULARY:
+        return meanings
+    # Readers look for px and frame in small letters, so as not to take them for SI units.
+    stands_in = name.lower().removesuffix("s") in ("px", "frame")
+    spellings = [name] if stands_in or name == name.lower() else [name, name.lower()]
+    for spelling in spellings:
+        readings = registry().parse_unit_name(spelling)
+        if not readings:
+            continue
+        prefix, unit, _ = readings[0]
+        # pint is trusted with a name that is written in full, and doubted on a symbol.
+        in_full = len(name) > 5 or spelling.removesuffix("s") == prefix + unit
+        if in_full and not meanings:
+            meanings.append((prefix + unit, False))
+        elif not in_full and spelling == name:
+            meanings.append((prefix + unit, True))
     return meanings
 
 

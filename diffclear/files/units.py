@@ -80,31 +80,17 @@ def calibrated(unit: str, calibration: str, target: str) -> float:
     either way up, provided that only one way gives `target`.
     """
     example = f'"2.5 ({target})/({unit})"' if "/" in unit else f'"2.5 ({target})/{unit}"'
-    if amounts := _TWO_AMOUNTS.fullmatch(in_plain_characters(calibration)):
-        (number, above), (divisor, below) = (
-            split_quantity(amount, example) for amount in amounts.groups()
-        )
-        number = number / divisor if divisor else 0.0
-        ratio = f"({standardised(above)})/({standardised(below)})"
-    else:
-        number, ratio = split_quantity(calibration, example)
-        ratio = standardised(ratio)
+    number, ratio = _as_ratio(calibration, example)
     column, ratio = _with_raw_readings(standardised(unit), ratio)
     pairs = list(itertools.product(_known(unit, column), _known(calibration, ratio)))
     # What the column counts must cancel: pixels and a bridge's mV/V would pass for pure numbers.
     cancels = "px" not in names_in(column) and _has_volts(column) == _has_volts(ratio)
     ways_up = []
-    for power in (1, -1) if cancels and 1e-99 < abs(number) < 1e99 else ():
-        products = (
-            UnitMeaning(
-                counted.quantity * gain.quantity**power,
-                f"{gain.name}, for {counted.name}",
-                counted.doubtful or gain.doubtful,
-            )
-            for counted, gain in pairs
-        )
-        if factors := _factors(products, target):
-            ways_up.append(number**power * _only(factors, calibration))
+    if cancels and 1e-99 < abs(number) < 1e99:
+        for power in (1, -1):
+            products = (_product(counted, gain, power) for counted, gain in pairs)
+            if factors := _factors(products, target):
+                ways_up.append(number**power * _only(factors, calibration))
     if len(ways_up) == 1:
         return ways_up[0]
     cure = f"Write it like {example}."
@@ -112,6 +98,27 @@ def calibrated(unit: str, calibration: str, target: str) -> float:
         cure = f"A bridge's output also depends on its excitation and rated load. {cure}"
     problem = f"the calibration {calibration!r} does not turn {unit!r} into {target!r}."
     raise InputError(f"{problem} {cure}")
+
+
+def _as_ratio(calibration: str, example: str) -> tuple[float, str]:
+    """Return a calibration as one number and its standardised unit."""
+    amounts = _TWO_AMOUNTS.fullmatch(in_plain_characters(calibration))
+    if amounts is None:
+        number, unit = split_quantity(calibration, example)
+        return number, standardised(unit)
+    dividend, above = split_quantity(amounts[1], example)
+    divisor, below = split_quantity(amounts[2], example)
+    number = dividend / divisor if divisor else 0.0
+    return number, f"({standardised(above)})/({standardised(below)})"
+
+
+def _product(counted: UnitMeaning, gain: UnitMeaning, power: int) -> UnitMeaning:
+    """Return the unit that a column has once it is multiplied by the `gain` to this `power`."""
+    return UnitMeaning(
+        quantity=counted.quantity * gain.quantity**power,
+        name=f"{gain.name}, for {counted.name}",
+        doubtful=counted.doubtful or gain.doubtful,
+    )
 
 
 def to_si(value: str | _Other, target: str) -> float | _Other:
@@ -145,12 +152,16 @@ def _with_a_decimal_point(digits: str) -> str | None:
     Returns None if its marks make no sense, and raises `InputError` if they are ambiguous.
     """
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
-        whole, decimal = digits.replace(",", ""), digits.replace(",", ".")
+        whole = digits.replace(",", "")
+        decimal = digits.replace(",", ".")
         raise InputError(f"{digits!r} could mean {whole} or {decimal}. Write one of those.")
     if re.fullmatch(r"\d*([.,](\d*|\d{3}( \d{3})+))?", digits):
         return digits.replace(",", ".").replace(" ", "")
     grouped = re.fullmatch(r"([1-9]\d{0,2}([., '_])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d*))?", digits)
-    return grouped and f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or ''}"
+    if grouped is None:
+        return None
+    whole, separator, fraction = grouped.groups(default="")
+    return f"{whole.replace(separator, '')}.{fraction}"
 
 
 def _with_raw_readings(column: str, ratio: str) -> tuple[str, str]:
@@ -159,14 +170,18 @@ def _with_raw_readings(column: str, ratio: str) -> tuple[str, str]:
     Then only one way up of the calibration's `ratio` cancels it, and its name need not be known.
     """
     ratio = re.sub(r"(?i)\b[dp]pi\b", "px/in", ratio)
-    column, ratio = (re.sub(r"(?i)\b(pixels?|pix|px)\b", "px", text) for text in (column, ratio))
-    stems = [
-        {name.lower().removesuffix("s") for name in names_in(text)} for text in (column, ratio)
-    ]
-    for stem in filter(_is_raw, stems[0] & stems[1]):
+    pixel = re.compile(r"(?i)\b(pixels?|pix|px)\b")
+    column = pixel.sub("px", column)
+    ratio = pixel.sub("px", ratio)
+    for stem in filter(_is_raw, _stems(column) & _stems(ratio)):
         name = re.compile(rf"(?i)\b{stem}s?\b")
-        column, ratio = name.sub("raw_reading", column), name.sub("raw_reading", ratio)
+        column = name.sub("raw_reading", column)
+        ratio = name.sub("raw_reading", ratio)
     return column, ratio
+
+
+def _stems(text: str) -> set[str]:
+    return {name.lower().removesuffix("s") for name in names_in(text)}
 
 
 def _is_raw(name: str) -> bool:
@@ -201,11 +216,14 @@ def _factors(meanings: Iterable[UnitMeaning], target: str) -> list[tuple[float, 
     pint takes an angle for a pure number, and so would read 1 Hz as 1 rad/s. Here the powers of
     angle must match, except that a stiffness or a damping may leave out its "per radian".
     """
-    wanted, exact, per_radian = _si(target), [], []
+    wanted = _si(target)
+    exact = []
+    per_radian = []
     for meaning in meanings:
         quantity = meaning.quantity
         if quantity.dimensionality == wanted.dimensionality:
-            candidate = float(f"{quantity.magnitude / wanted.magnitude:.16g}"), meaning
+            factor = float(f"{quantity.magnitude / wanted.magnitude:.16g}")
+            candidate = (factor, meaning)
             if _angles(quantity) == _angles(wanted):
                 exact.append(candidate)
             elif _angles(quantity) == 0 > _angles(wanted) and "hertz" not in meaning.name:
