@@ -23,9 +23,10 @@ def random_coordinates(description: Description) -> dict[str, float]:
 
 def require_same_bodies(wanted: Mapping[str, Inertial], found: Mapping[str, Inertial]) -> None:
     for name, body in wanted.items():
-        labels = ("mass", "centre of mass", "inertia") if body.mass else ("mass",)
-        for label, *pair in zip(labels, body, found[name], strict=False):
-            require_same(f"the {label} of {name}", *pair)
+        require_same(f"the mass of {name}", body.mass, found[name].mass)
+        if body.mass:
+            require_same(f"the centre of mass of {name}", body.centre, found[name].centre)
+            require_same(f"the inertia of {name}", body.tensor, found[name].tensor)
 
 
 def require_same(what: str, wanted: _Numbers, found: _Numbers) -> None:

@@ -19,6 +19,9 @@ from ...robotics.limits import Limits
 from ..robots.tables import unused_name
 from .drives import Resistance, resistances
 
+ENDLESS = 1e9
+"""Both formats need a number for each end of a range, and this stands for none."""
+
 
 class Inertial(NamedTuple):
     """A body's mass, its centre, and its inertia tensor about that."""
@@ -90,8 +93,10 @@ class Description:
     """The links of a mechanism, of which those in `loops` close one, and its joints' values."""
 
     def __init__(self, mechanism: Mechanism, limits: Mapping[str, Limits]) -> None:
-        self.arm = arm = Arm(mechanism)
-        self.mechanism = mechanism = arm.mechanism
+        arm = Arm(mechanism)
+        mechanism = arm.mechanism
+        self.arm = arm
+        self.mechanism = mechanism
         self._limits = limits
         self.bodies = {name: Inertial.of(body) for name, body in mechanism.bodies.items()}
         topology = mechanism.topology()
@@ -110,8 +115,13 @@ class Description:
             if gear.coupling:
                 self.coupled[name] = own[name]
             elif gear.joint in self.resistances:
-                both = self.resistances[gear.joint], own[name].through(float(gear.reduction()))
-                self.resistances[gear.joint] = Resistance(*map(sum, zip(*both, strict=True)))
+                felt = own[name].through(float(gear.reduction()))
+                self.resistances[gear.joint] = self.resistances[gear.joint].plus(felt)
+
+    def starts(self) -> dict[str, float]:
+        """Return the coordinate with which each freedom starts, by its name."""
+        links = self.tree + self.loops
+        return {freedom.name: freedom.start for link in links for freedom in link.freedoms}
 
     def new_name(self, wanted: str) -> str:
         """Return a name for a joint that the mechanism does not have, and reserve it."""
@@ -120,20 +130,26 @@ class Description:
         return name
 
     def _link(self, name: str, joint: AbstractJoint, start: tuple[float, ...]) -> Link:
-        parts = [
-            (motion, label, velocities.start + count, start[positions.start + count])
-            for motion, positions, velocities in slices(joint.motions())
-            for count, label in enumerate(["ball"] if motion.kind == ROTATION else motion.names())
-        ]
+        # At first each freedom is called by its coordinate, such as "angle".
+        labelled = []
+        for motion, positions, velocities in slices(joint.motions()):
+            labels = ["ball"] if motion.kind == ROTATION else motion.names()
+            for count, label in enumerate(labels):
+                index = velocities.start + count
+                value = start[positions.start + count]
+                labelled.append(Freedom(label, _kind(motion), index, value, Limits()))
+
+        # The main freedom takes the joint's name and limits, and any others get new names.
+        has_main = len(labelled) == 1 or name in self.arm.axes
         freedoms = []
-        for motion, label, index, value in parts:
-            is_main = label == parts[-1][1] and (len(parts) == 1 or name in self.arm.axes)
+        for freedom in labelled:
+            is_main = has_main and freedom.name == labelled[-1].name
             limits = self._limits.get(name, Limits()) if is_main else Limits()
-            if (stop := joint.stops.get(label)) is not None:
-                rates = {key: getattr(limits, key) for key in ("speed", "effort")}
-                limits = Limits(**stop.limits(), **rates)
-            own_name = name if is_main else self.new_name(f"{name}_{label}")
-            freedoms.append(Freedom(own_name, _kind(motion), index, value, limits))
+            stop = joint.stops.get(freedom.name)
+            if stop is not None:
+                limits = Limits(**stop.limits(), speed=limits.speed, effort=limits.effort)
+            own_name = name if is_main else self.new_name(f"{name}_{freedom.name}")
+            freedoms.append(freedom._replace(name=own_name, limits=limits))
         return Link(name, joint, start, freedoms)
 
     def held(self, *fields: str) -> set[str]:
@@ -141,23 +157,19 @@ class Description:
 
         A friction is held only if it is a plain level.
         """
-        keys = {
-            f"bodies.{n}.{key}"
-            for n in self.bodies
-            for key in ("mass", "center_of_mass", "inertia")
-        }
+        keys = set()
+        for name in self.bodies:
+            keys |= keys_below(f"bodies.{name}", "mass", "center_of_mass", "inertia")
         for link in self.tree:
-            geometry = "parent_at", "child_at", "child_rotation", "axis", "mimic"
-            keys |= {f"joints.{link.name}.{key}" for key in geometry}
+            joint = f"joints.{link.name}"
+            keys |= keys_below(joint, "parent_at", "child_at", "child_rotation", "axis", "mimic")
             for label in link.joint.stops:
-                keys |= {
-                    f"joints.{link.name}.stops.{label}.{key}"
-                    for key in ("lower", "upper", "backlash")
-                }
+                keys |= keys_below(f"{joint}.stops.{label}", "lower", "upper", "backlash")
         values = self.mechanism.values()
         for name, drive in self.arm.drives.items():
-            own = {f"joints.{name}.{field}" for field in (drive.friction_field, "damping", *fields)}
-            keys |= own & values.keys() if name not in self.coupled else set()
+            if name not in self.coupled:
+                own = keys_below(f"joints.{name}", drive.friction_field, "damping", *fields)
+                keys |= own & values.keys()
         return keys
 
     def in_world(self, positions: Mapping[str, Sequence[float]]) -> dict[str, Inertial]:
@@ -170,7 +182,12 @@ class Description:
         return {name: placed(body, *poses[name]) for name, body in self.bodies.items()}
 
 
+def keys_below(owner: str, *fields: str) -> set[str]:
+    return {f"{owner}.{field}" for field in fields}
+
+
 def placed(body: Inertial, origin: np.ndarray, rotation: np.ndarray) -> Inertial:
+    """Express a body's mass in the frame in which its own has this pose."""
     return Inertial(body.mass, origin + rotation @ body.centre, rotation @ body.tensor @ rotation.T)
 
 
@@ -206,4 +223,5 @@ def _starts(
 
 def numerals(values: object) -> str:
     """Write numbers for an attribute, to 15 digits and with spaces between them."""
+    # Adding zero turns -0.0 into 0.0.
     return " ".join(f"{value + 0.0:.15g}" for value in np.ravel(np.asarray(values, float)))

@@ -23,6 +23,11 @@ class Resistance(NamedTuple):
     damping: float = 0.0
     rotor: float = 0.0
 
+    def plus(self, other: "Resistance") -> "Resistance":
+        return Resistance(
+            self.friction + other.friction, self.damping + other.damping, self.rotor + other.rotor
+        )
+
     def through(self, ratio: float) -> "Resistance":
         """Return what is felt on the other side of a gear."""
         return Resistance(

@@ -17,12 +17,13 @@ from ...mechanism.algebra import as_numpy, vector
 from ...mechanism.body import GROUND
 from ...mechanism.joints.free import Free
 from ...robotics.arm import or_zero
+from ...robotics.limits import Limits
 from ..robots.markup import Element
 from ..robots.mjcf import own_warnings
 from ..robots.mjcf_forces import MjModel, import_mujoco
 from ..robots.tables import unused_name
 from .checking import random_coordinates, require_same, require_same_bodies
-from .description import Description, Freedom, Inertial, Link, numerals, placed
+from .description import ENDLESS, Description, Freedom, Inertial, Link, keys_below, numerals, placed
 from .drives import Resistance
 from .mjcf_drives import add_actuators, add_couplings, firm, section
 from .mjcf_source import ASSET_FOLDERS, Source
@@ -45,17 +46,16 @@ def mjcf(description: Description, source: Source, path: Path) -> tuple[Element,
     for link in description.loops:
         writer.close(link)
     writer.finish()
+
     held = description.held("rotor_inertia", "stiffness", "rest_angle", "rest_position")
-    held |= {
-        f"joints.{link.name}.{key}"
-        for link in description.loops
-        for key in ("parent_at", "child_at")
-    }
-    held |= {
-        f"joints.{gear}.{key}" for gear in writer.plays for key in ("backlash", "mesh_stiffness")
-    }
+    for link in description.loops:
+        held |= keys_below(f"joints.{link.name}", "parent_at", "child_at")
+    for gear in writer.plays:
+        held |= keys_below(f"joints.{gear}", "backlash", "mesh_stiffness")
     held |= add_couplings(description, source.root, writer.names, writer.step)
     held |= add_actuators(description, source.root, writer.names, source.servos)
+
+    # The plays' stiffness depends on inertias that only the compiled model gives.
     writer.firm_up_plays(_compiled(source.root, path))
     writer.check(_compiled(source.root, path))
 
@@ -84,6 +84,14 @@ def _set(element: Element, attributes: Mapping[str, str]) -> None:
         element.set(key, text)
 
 
+def _set_range(joint: Element, limits: Limits) -> None:
+    """Write a joint's range. MuJoCo's limits act from a `margin` within it, so it is widened."""
+    margin = float(joint.get("margin", "0"))
+    lower = -ENDLESS if limits.lower is None else limits.lower - margin
+    upper = ENDLESS if limits.upper is None else limits.upper + margin
+    joint.set("range", numerals([lower, upper]))
+
+
 def _quaternion(rotation: np.ndarray) -> str:
     return numerals(Rotation.from_matrix(rotation).as_quat(canonical=True, scalar_first=True))
 
@@ -97,7 +105,9 @@ def _possible(body: Inertial) -> Inertial:
         return _SPECK._replace(centre=body.centre)
     moments, axes = np.linalg.eigh(body.tensor)
     moments = np.maximum(moments, _SPECK.tensor[0, 0])
-    moments[:2] += max(moments[2] * (1 + 1e-12) - moments[0] - moments[1], 0.0) / 2
+    # The two smaller moments must add up to at least the greatest.
+    shortfall = max(moments[2] * (1 + 1e-12) - moments[0] - moments[1], 0.0)
+    moments[:2] += shortfall / 2
     return body._replace(tensor=axes * moments @ axes.T)
 
 
@@ -109,10 +119,8 @@ class _Writer:
         self._source = source
         self._root = source.root
         self._bodies = {GROUND: section(source.root, "worldbody")}
-        self._body_names = {
-            *description.bodies,
-            *(str(b.get("name")) for b in source.bodies.values()),
-        }
+        self._body_names = set(description.bodies)
+        self._body_names |= {str(body.get("name")) for body in source.bodies.values()}
         self._copies: dict[str, list[str]] = {name: [] for name in description.bodies}
         self._resistances = dict(description.resistances)
         self.names: dict[str, str] = {}
@@ -180,9 +188,9 @@ class _Writer:
             element = etree.Element("joint", name=freedom.name)
         self.names[freedom.name] = str(element.get("name"))
         element.attrib.update({"type": freedom.kind, "pos": numerals(link.pivot)})
-        spring = {key: getattr(link.joint, key, None) for key in ("stiffness", "damping")}
         if freedom.kind == "ball":
-            for key, value in spring.items():
+            for key in ("stiffness", "damping"):
+                value = getattr(link.joint, key, None)
                 element.set(key, numerals(value if isinstance(value, float) else 0.0))
             return element
 
@@ -194,34 +202,30 @@ class _Writer:
             "frictionloss": friction,
             "damping": damping,
             "armature": rotor,
-            "stiffness": or_zero(joint and joint.stiffness),
+            "stiffness": or_zero(joint.stiffness) if joint else 0.0,
             "springref": joint.rest() if joint else 0.0,
             "springdamper": (0, 0),
         }
         element.attrib.update({key: numerals(value) for key, value in values.items()})
         if friction:  # By default it would let a load creep.
             _set(element, firm(self.step, "friction"))
-        lower, upper = freedom.limits.lower, freedom.limits.upper
-        element.set("limited", "false" if lower is None and upper is None else "true")
-        if element.get("limited") == "true":
-            margin = float(element.get("margin", "0"))
-            ends = (
-                -1e9 if lower is None else lower - margin,
-                1e9 if upper is None else upper + margin,
-            )
-            element.set("range", numerals(ends))
-            _set(element, firm(self.step, "limit") if is_new else {})
+        is_limited = freedom.limits.lower is not None or freedom.limits.upper is not None
+        element.set("limited", "true" if is_limited else "false")
+        if is_limited:
+            _set_range(element, freedom.limits)
+            if is_new:  # A joint of the source keeps its own softness.
+                _set(element, firm(self.step, "limit"))
         return element
 
     def _add_play(self, link: Link, body: Element) -> None:
+        """Give a `body` a joint that moves freely within its gear's backlash."""
         gear = self._description.arm.gears[self._loose[link.name]]
         freedom = link.freedoms[-1]
         nothing: dict[str, str] = dict.fromkeys(
             ("frictionloss", "damping", "armature", "stiffness", "margin", "ref"), "0"
         )
-        element = etree.Element(
-            "joint", nothing, name=self._description.new_name(f"{link.name}_backlash")
-        )
+        name = self._description.new_name(f"{link.name}_backlash")
+        element = etree.Element("joint", nothing, name=name)
         element.attrib.update(
             {"type": freedom.kind, "limited": "true", "pos": numerals(link.pivot)}
         )
@@ -237,32 +241,33 @@ class _Writer:
 
     def close(self, link: Link) -> None:
         """Close a loop: by a point for a ball, and else by welding a copy of the child."""
-        joint = link.joint
         equality = section(self._root, "equality")
         if [freedom.kind for freedom in link.freedoms] == ["ball"]:
-            ends = {
-                "site1": (joint.parent, joint.parent_at),
-                "site2": (joint.child, joint.child_at),
-            }
-            sites = {key: f"{link.name}_{key}" for key in ends}
-            for key, (body, at) in ends.items():
-                etree.SubElement(
-                    self._bodies[body], "site", name=sites[key], pos=numerals(as_numpy(vector(at)))
-                )
-            etree.SubElement(equality, "connect", sites | firm(self.step), name=link.name)
-            return
+            self._connect(link, equality)
+        else:
+            self._weld(link, equality)
+
+    def _connect(self, link: Link, equality: Element) -> None:
+        joint = link.joint
+        ends = {"site1": (joint.parent, joint.parent_at), "site2": (joint.child, joint.child_at)}
+        sites = {key: f"{link.name}_{key}" for key in ends}
+        for key, (body, at) in ends.items():
+            position = numerals(as_numpy(vector(at)))
+            etree.SubElement(self._bodies[body], "site", name=sites[key], pos=position)
+        etree.SubElement(equality, "connect", sites | firm(self.step), name=link.name)
+
+    def _weld(self, link: Link, equality: Element) -> None:
+        joint = link.joint
         copy = self._new_body(f"{link.name}_end")
+        name = str(copy.get("name"))
         self._attach(link, copy)
-        ends = {
-            "body1": str(copy.get("name")),
-            "body2": self._bodies[joint.child].get("name", "world"),
-        }
+        ends = {"body1": name, "body2": self._bodies[joint.child].get("name", "world")}
         etree.SubElement(equality, "weld", ends | firm(self.step), name=link.name)
-        self._bodies[ends["body1"]] = copy
+        self._bodies[name] = copy
         if joint.child == GROUND:  # It never moves, so any mass will do.
             _set_inertial(copy, self._description.bodies[joint.parent]._replace(centre=link.pivot))
         else:
-            self._copies[joint.child].append(ends["body1"])
+            self._copies[joint.child].append(name)
 
     def finish(self) -> None:
         """Write the masses, and mend what in the source relied on its old tree."""
@@ -277,7 +282,7 @@ class _Writer:
         order = tuple(
             joint.get("name") for joint in self._bodies[GROUND].iter("joint", "freejoint")
         )
-        if order != self._source.order:
+        if order != self._source.order:  # A keyframe lists its values in the old order.
             for keyframes in self._root.findall("keyframe"):
                 self._root.remove(keyframes)
         self._enable("damper", any(each.damping for each in self._resistances.values()))
@@ -293,20 +298,14 @@ class _Writer:
         flag = self._root.find("option/flag")
         if flag is not None and is_needed:
             flag.attrib.pop(name, "")
-            flag.attrib.pop("constraint" if name in ("frictionloss", "limit") else name, "")
+            if name in ("frictionloss", "limit"):  # MuJoCo solves these as constraints.
+                flag.attrib.pop("constraint", "")
 
     def _fold(self, name: str) -> None:
         """Give back to a body the joints that were read as a chain of massless links."""
         link = self._bodies[name]
         children = link.findall("body")
-        pose = [
-            np.array(child.get(key, "").split(), float)
-            for child in children
-            for key in ("pos", "quat")
-        ]
-        if len(children) != 1 or not np.allclose(
-            np.concatenate(pose), [0, 0, 0, 1, 0, 0, 0], atol=1e-12
-        ):
+        if len(children) != 1 or not _is_at_origin(children[0]):
             return
         (child,) = children
         child.attrib.update({key: str(link.get(key)) for key in ("pos", "quat")})
@@ -330,18 +329,21 @@ class _Writer:
         mujoco = import_mujoco()
         description = self._description
         data = mujoco.MjData(model)
-        starts = {f.name: f.start for link in description.tree for f in link.freedoms}
-        coordinates = starts | {
-            k: v for k, v in random_coordinates(description).items() if k in self.names
-        }
-        for name in random_coordinates(description).keys() & self.names.keys():
-            data.joint(self.names[name]).qpos[0] = coordinates[name]
+        coordinates = description.starts()
+        for name, value in random_coordinates(description).items():
+            if name in self.names:
+                coordinates[name] = value
+                data.joint(self.names[name]).qpos[0] = value
         mujoco.mj_kinematics(model, data)
         positions = {link.name: link.moved(link.start, coordinates) for link in description.tree}
-        wanted, found = {}, {}
+
+        wanted = {}
+        found = {}
         for name, body in description.in_world(positions).items():
             if name in self._bodies:
-                own, posed = (each.body(self._bodies[name].get("name")) for each in (model, data))
+                written_name = self._bodies[name].get("name")
+                own = model.body(written_name)
+                posed = data.body(written_name)
                 principal = Inertial(own.mass[0], np.zeros(3), np.diag(own.inertia))
                 found[name] = placed(principal, posed.xipos, posed.ximat.reshape(3, 3))
                 wanted[name] = _possible(body.times(1 / (1 + len(self._copies[name]))))
@@ -355,6 +357,12 @@ class _Writer:
 def _set_inertial(element: Element, body: Inertial) -> None:
     mass, centre, tensor = _possible(body)
     moments, axes = np.linalg.eigh(tensor)
-    axes[:, 0] *= np.linalg.det(axes)
+    axes[:, 0] *= np.linalg.det(axes)  # Makes the principal axes right-handed.
     values = {"pos": numerals(centre), "mass": numerals(mass), "diaginertia": numerals(moments)}
     element.insert(0, etree.Element("inertial", values, quat=_quaternion(axes)))
+
+
+def _is_at_origin(body: Element) -> bool:
+    """Tell whether a body's frame is that of its parent."""
+    pose = f"{body.get('pos', '')} {body.get('quat', '')}".split()
+    return np.allclose(np.array(pose, float), [0, 0, 0, 1, 0, 0, 0], atol=1e-12)

@@ -8,7 +8,7 @@ from ...mechanism.pid import PID
 from ...robotics.arm import or_zero
 from ..robots.markup import Element
 from ..robots.tables import unused_name
-from .description import Description, numerals
+from .description import Description, keys_below, numerals
 
 
 def section(root: Element, tag: str) -> Element:
@@ -26,11 +26,10 @@ def add_couplings(
     description: Description, root: Element, names: Mapping[str, str], step: float
 ) -> set[str]:
     """Write the mimics, and the gears that turn with several joints. Return the keys now held."""
-    starts = {
-        f.name: f.start for link in description.tree + description.loops for f in link.freedoms
-    }
+    starts = description.starts()
     for name, joint in description.arm.axes.items():
-        if (mimic := joint.mimic) is None:
+        mimic = joint.mimic
+        if mimic is None:
             continue
         ties = section(root, "equality")
         own = [tie for tie in ties.iter("joint") if tie.get("joint1") == names[name]]
@@ -39,21 +38,23 @@ def add_couplings(
         constant = mimic.offset + mimic.multiplier * starts[mimic.joint] - starts[name]
         tie.set("joint2", names[mimic.joint])
         tie.set("polycoef", numerals([constant, mimic.multiplier, 0, 0, 0]))
+
     held = set()
     for name, resistance in description.coupled.items():
         gear = description.arm.gears[name]
-        values = dict(
-            zip(("frictionloss", "damping", "armature"), map(numerals, resistance), strict=True)
-        )
+        # A fixed tendon is a weighted sum of joints, just as the angle of this gear's motor is.
+        values = {
+            "frictionloss": numerals(resistance.friction),
+            "damping": numerals(resistance.damping),
+            "armature": numerals(resistance.rotor),
+        }
         tendon = etree.SubElement(
             section(root, "tendon"), "fixed", values | firm(step, "friction"), name=name
         )
         for joint, share in gear.tie().shares.items():
             etree.SubElement(tendon, "joint", joint=names[joint], coef=numerals(share))
-        fields = "friction_torque", "damping", "rotor_inertia"
-        held |= {
-            f"joints.{name}.{field}" for field in fields
-        } & description.mechanism.values().keys()
+        own = keys_below(f"joints.{name}", "friction_torque", "damping", "rotor_inertia")
+        held |= own & description.mechanism.values().keys()
     return held
 
 
@@ -68,28 +69,45 @@ def add_actuators(
     The source's own actuators stay, unless a controller that is not among its `servos` as they
     were read takes their place.
     """
-    arm = description.arm
     actuators = section(root, "actuator")
     for actuator in actuators:
         for key in ("armature", "damping"):  # The joint has them now.
             if actuator.get("joint") in names.values() and _may_have(root, actuator, key):
                 actuator.set(key, "0")
+    held = _add_servos(description, actuators, names, servos)
+    _add_motors(description, actuators, names)
+    if len(actuators) == 0:
+        root.remove(actuators)
+    return held
+
+
+def _add_servos(
+    description: Description,
+    actuators: Element,
+    names: Mapping[str, str],
+    as_read: Mapping[str, Mapping[str, object]],
+) -> set[str]:
+    """Write each controller that is new or changed as a servo. Return the keys of them all."""
+    gains = ("kp", "kd", "limit")
     held = set()
     for name, force in description.mechanism.forces.items():
-        if isinstance(force, PID) and (servo := _servo(description, force)) is not None:
-            joint, attributes = servo
-            own = [each for each in actuators if each.get("joint") == names[joint]]
-            held |= {f"forces.{name}.{key}" for key in ("kp", "kd", "limit", "reference")}
-            gains = (
-                getattr(force, key) == servos.get(name, {}).get(key)
-                for key in ("kp", "kd", "limit")
-            )
-            if name in servos and all(gains):
-                continue
-            for actuator in own:
+        servo = _servo(description, force) if isinstance(force, PID) else None
+        if servo is None:
+            continue
+        joint, attributes = servo
+        held |= keys_below(f"forces.{name}", *gains, "reference")
+        if name in as_read and all(getattr(force, key) == as_read[name].get(key) for key in gains):
+            continue
+        for actuator in list(actuators):
+            if actuator.get("joint") == names[joint]:
                 actuators.remove(actuator)
-            etree.SubElement(actuators, "general", attributes, name=name, joint=names[joint])
+        etree.SubElement(actuators, "general", attributes, name=name, joint=names[joint])
+    return held
 
+
+def _add_motors(description: Description, actuators: Element, names: Mapping[str, str]) -> None:
+    """Give a motor to each driven hinge or slide that has no actuator yet."""
+    arm = description.arm
     driven = [gear.joint for gear in arm.gears.values()]
     driven += [name for name, joint in arm.axes.items() if joint.is_driven()]
     driven += [getattr(force, "joint", None) for force in description.mechanism.forces.values()]
@@ -98,11 +116,9 @@ def add_actuators(
         if link.name in arm.axes and link.name in driven and is_idle:
             name = unused_name(link.name, [str(each.get("name")) for each in actuators])
             motor = etree.SubElement(actuators, "motor", name=name, joint=names[link.name])
-            if (most := link.freedoms[-1].limits.effort) is not None:
+            most = link.freedoms[-1].limits.effort
+            if most is not None:
                 motor.attrib.update({"ctrllimited": "true", "ctrlrange": numerals([-most, most])})
-    if not len(actuators):
-        root.remove(actuators)
-    return held
 
 
 def _may_have(root: Element, actuator: Element, key: str) -> bool:
@@ -124,7 +140,9 @@ def _servo(description: Description, pid: PID) -> tuple[str, dict[str, str]] | N
         return None
     ratio = abs(gear.reduction()) if gear else 1.0
     constant = 1.0 if pid.motor is None else pid.motor.torque_constant
-    kp, kd = (or_zero(gain) * constant * ratio**2 for gain in (pid.kp, pid.kd))
+    # The gear multiplies both the error that the motor sees and the effort that it gives.
+    kp = or_zero(pid.kp) * constant * ratio**2
+    kd = or_zero(pid.kd) * constant * ratio**2
     bias = [0, -kp, -kd] if pid.controls == "position" else [0, 0, -kp]
     attributes = {"gainprm": numerals(kp), "biastype": "affine", "biasprm": numerals(bias)}
     attributes |= {"gear": "1", "ctrllimited": "false", "forcelimited": "false"}

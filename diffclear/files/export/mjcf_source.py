@@ -1,7 +1,7 @@
 """What an MJCF export keeps of a mechanism's own model file: its shapes, sites and settings."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,19 +45,26 @@ def mjcf_source(path: Path) -> Source:
     with own_warnings(path), warnings.catch_warnings(action="ignore"):  # Reading it gave them.
         spec = import_mujoco().MjSpec.from_file(str(path))
         spec.compile()
+        # Every part gets a name, by which it can be found in the XML. The first body is the world.
         for items, names in ((spec.bodies[1:], bodies[1:]), (spec.joints, joints)):
             for item, name in zip(items, names, strict=True):
                 item.name = item.name or name
-        written = [item.name for item in (*spec.bodies, *spec.joints)]
+        body_names = [body.name for body in spec.bodies[1:]]
+        joint_names = [joint.name for joint in spec.joints]
         spec.compile()
         root = etree.fromstring(spec.to_xml())
-    by_name = {(e.tag == "body", e.get("name")): e for e in root.iter("body", "joint", "freejoint")}
-    kinds = [True] * len(bodies) + [False] * len(joints)
-    elements = [by_name.get(key) for key in zip(kinds, written, strict=True)]
-    own_bodies = dict(zip(bodies[1:], elements[1 : len(bodies)], strict=True))
-    own_joints = dict(zip(joints, elements[len(bodies) :], strict=True))
+    own_bodies = _by_config_name(root.iter("body"), body_names, bodies[1:])
+    own_joints = _by_config_name(root.iter("joint", "freejoint"), joint_names, joints)
     source = _taken_apart(root, path, own_bodies, own_joints)
-    return source._replace(order=tuple(written[len(bodies) :]), servos=read_robot(path).forces)
+    return source._replace(order=tuple(joint_names), servos=read_robot(path).forces)
+
+
+def _by_config_name(
+    elements: Iterable[Element], written: Sequence[str], names: Sequence[str]
+) -> dict[str, Element | None]:
+    """Return the `elements` that have the `written` names, under the config's `names` for them."""
+    by_name = {element.get("name"): element for element in elements}
+    return {name: by_name.get(own) for name, own in zip(names, written, strict=True)}
 
 
 def urdf_source(path: Path, name: str) -> Source | None:
@@ -87,15 +94,13 @@ def _taken_apart(root: Element, path: Path, bodies: Mapping, joints: Mapping) ->
     for element in (*bodies.values(), *joints.values()):
         key = "childclass" if element.tag == "body" else "class"
         inherited = (ancestor.get("childclass") for ancestor in element.iterancestors())
-        if element.tag != "freejoint" and (
-            name := element.get(key) or next(filter(None, inherited), None)
-        ):
+        name = element.get(key) or next(filter(None, inherited), None)
+        if name and element.tag != "freejoint":
             element.set(key, name)
     world = root.find("worldbody")
-    for element in (
-        [] if world is None else list(world.iter("body", "joint", "freejoint", "inertial"))
-    ):
-        next(element.iterancestors()).remove(element)
+    if world is not None:
+        for element in list(world.iter("body", "joint", "freejoint", "inertial")):
+            next(element.iterancestors()).remove(element)
 
     compiler = root.find("compiler")
     assert compiler is not None

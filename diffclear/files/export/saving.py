@@ -125,7 +125,8 @@ def export_result(result: FitResult, source: Path, path: Path, force: bool) -> E
     _require_new(path, source, force)
     robot = read_robot(source)
     with located(file=source), any_inertias():
-        if lacking := [name for name in robot.bodies if name not in result.mechanism.bodies]:
+        lacking = [name for name in robot.bodies if name not in result.mechanism.bodies]
+        if lacking:
             raise InputError(f"is not the model that was fitted, which has no body {lacking[0]!r}.")
         verdict = verdict_of(result)
         mechanism = result.mechanism
@@ -163,15 +164,7 @@ def _write(
     held |= set(tight)
     lost = [key for key in keys if not {key, key.rpartition(".")[0]} & held]
 
-    lines = [
-        f"{kinds.FITTED_BY} Status: {verdict.status}." if verdict.status else kinds.EXPORTED_BY
-    ]
-    for title, listed in (("Not usable", verdict.unusable), ("This format cannot hold", lost)):
-        lines += [f"{title}:", *(f"  {key}" for key in listed)] if listed else []
-    for comment in list(root.itersiblings(etree.Comment, preceding=True)):
-        if str(comment.text).strip().startswith((kinds.FITTED_BY, kinds.EXPORTED_BY)):
-            etree.Element("discarded").append(comment)  # Only so can it leave the top level.
-    root.addprevious(etree.Comment(" " + "\n".join(lines).replace("--", "- -") + "\n"))
+    _set_heading(root, verdict, lost)
     body = etree.tostring(root.getroottree(), encoding="unicode", pretty_print=True)
     module = module_text(description, verdict.ranges)
     write_text(path, f'<?xml version="1.0" encoding="utf-8"?>\n{body}', kinds.MODEL.unless(force))
@@ -179,27 +172,46 @@ def _write(
     return Export(path, module_path(path), lost, list(verdict.unusable), notes)
 
 
+def _set_heading(root: etree._Element, verdict: Verdict, lost: Collection[str]) -> None:
+    """Put a comment above the model, in place of any from an earlier export."""
+    lines = [
+        f"{kinds.FITTED_BY} Status: {verdict.status}." if verdict.status else kinds.EXPORTED_BY
+    ]
+    for title, keys in (("Not usable", verdict.unusable), ("This format cannot hold", lost)):
+        if keys:
+            lines.append(f"{title}:")
+            lines += [f"  {key}" for key in keys]
+    for comment in list(root.itersiblings(etree.Comment, preceding=True)):
+        if str(comment.text).strip().startswith((kinds.FITTED_BY, kinds.EXPORTED_BY)):
+            etree.Element("discarded").append(comment)  # Only so can it leave the top level.
+    text = "\n".join(lines).replace("--", "- -")  # XML allows no double dash in a comment.
+    root.addprevious(etree.Comment(f" {text}\n"))
+
+
 def _markup(
     description: Description, source: Path | None, path: Path
 ) -> tuple[etree._Element, set[str], list[str]]:
     """Return the model's XML, the keys that it holds, and notes on what else it lacks."""
-    began_as = source and tag_of(read_xml(source))
-    wanted = {".urdf": "robot", ".xml": "mujoco", ".mjcf": "mujoco"}.get(
-        path.suffix.lower(), began_as
-    )
+    # A format goes by the tag of its root element.
+    began_as = None if source is None else tag_of(read_xml(source))
+    by_suffix = {".urdf": "robot", ".xml": "mujoco", ".mjcf": "mujoco"}
+    wanted = by_suffix.get(path.suffix.lower(), began_as)
     if wanted is None:
         raise InputError("must end in .xml for MJCF, or in .urdf.", file=path)
+
+    notes = []
     if wanted == "robot":
         root, held = urdf(description, source if began_as == "robot" else None, path)
-        notes = [
-            f"URDF cannot close a loop, so joint {link.name} is left out."
-            for link in description.loops
-        ]
-        notes += ["The MJCF file's shapes are left out."] if began_as == "mujoco" else []
+        for link in description.loops:
+            notes.append(f"URDF cannot close a loop, so joint {link.name} is left out.")
+        if began_as == "mujoco":
+            notes.append("The MJCF file's shapes are left out.")
         return root, held, notes
-    kept = source and (
-        mjcf_source(source) if began_as == "mujoco" else urdf_source(source, path.stem)
-    )
+
+    kept = None
+    if source is not None:
+        kept = mjcf_source(source) if began_as == "mujoco" else urdf_source(source, path.stem)
+        if kept is None:
+            notes.append("The URDF file's shapes are left out, since MuJoCo cannot load them.")
     root, held = mjcf(description, kept or empty_source(path.stem), path)
-    notes = ["The URDF file's shapes are left out, since MuJoCo cannot load them."]
-    return root, held, notes if source and not kept else []
+    return root, held, notes

@@ -20,10 +20,7 @@ from ..robots.tables import unused_name
 from ..robots.urdf import read_urdf
 from ..robots.urdf_elements import child, named_elements
 from .checking import random_coordinates, require_same, require_same_bodies
-from .description import Description, Freedom, Inertial, Link, numerals
-
-_ENDLESS = 1e9
-"""URDF needs a number for every limit, and this stands for none."""
+from .description import ENDLESS, Description, Freedom, Inertial, Link, numerals
 
 
 def urdf(description: Description, source: Path | None, path: Path) -> tuple[Element, set[str]]:
@@ -49,7 +46,8 @@ def rebased(name: str, old: Path, new: Path) -> str:
 
 
 def _added(parent: Element, tag: str, **attributes: str) -> Element:
-    return etree.SubElement(parent, parent.tag.removesuffix(tag_of(parent)) + tag, attributes)
+    namespace = parent.tag.removesuffix(tag_of(parent))
+    return etree.SubElement(parent, namespace + tag, attributes)
 
 
 def _ensured(parent: Element, tag: str) -> Element:
@@ -62,10 +60,11 @@ def _set_origin(element: Element, position: np.ndarray, rotation: np.ndarray) ->
     # These are SciPy's "xyz" angles, but for its warning at a pitch of a right angle.
     yaw = np.arctan2(rotation[1, 0], rotation[0, 0])
     rest = Rotation.from_euler("z", -yaw).as_matrix() @ rotation
-    angles = np.arctan2(-rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0]), yaw
+    roll = np.arctan2(-rest[1, 2], rest[1, 1])
+    pitch = np.arctan2(-rest[2, 0], rest[0, 0])
     origin = _ensured(element, "origin")
     origin.attrib.clear()
-    origin.attrib.update({"xyz": numerals(position), "rpy": numerals(angles)})
+    origin.attrib.update({"xyz": numerals(position), "rpy": numerals([roll, pitch, yaw])})
 
 
 class _Writer:
@@ -96,7 +95,7 @@ class _Writer:
         is_root = joint.parent == GROUND and joint.child in self._own_links
         is_alone = sum(other.joint.parent == GROUND for other in self._description.tree) == 1
         if is_root and is_in_place and is_alone:
-            return
+            return  # It stays the file's root link, which needs no joint.
 
         own = self._joints.get(link.name)
         is_compound = len(link.freedoms) > 1 or "ball" in (each.kind for each in link.freedoms)
@@ -110,16 +109,22 @@ class _Writer:
             return
         if own is not None and is_compound and link.freedoms[-1].name != link.name:
             self._root.remove(self._joints.pop(link.name))
-        parent = joint.parent
+        self._write_chain(link, position, rotation)
+
+    def _write_chain(self, link: Link, position: np.ndarray, rotation: np.ndarray) -> None:
+        """Write a joint for each hinge and slide of a link, with massless links between them."""
+        parent = link.joint.parent
         steps = [step for freedom in link.freedoms for step in self._steps(link, freedom)]
         for count, (freedom, axis) in enumerate(steps, 1):
-            end = joint.child
+            end = link.joint.child
             if count < len(steps):
                 end = unused_name(f"{freedom.name}_link", {*self._links, *self._pivots})
             element = self._joint(freedom.name, parent, end)
             _set_origin(element, position, rotation)
             self._set_freedom(element, freedom, axis)
-            parent, position, rotation = end, np.zeros(3), np.eye(3)
+            parent = end
+            position = np.zeros(3)
+            rotation = np.eye(3)
 
     def _steps(self, link: Link, freedom: Freedom) -> list[tuple[Freedom, np.ndarray]]:
         """Return a freedom with its axis, or for a ball three hinges."""
@@ -154,28 +159,42 @@ class _Writer:
         kind = {"hinge": "revolute", "slide": "prismatic"}[freedom.kind]
         element.set("type", "continuous" if is_endless else kind)
         _ensured(element, "axis").set("xyz", numerals(axis))
-        values = {"effort": limits.effort, "velocity": limits.speed}
-        values |= {} if is_endless else {"lower": limits.lower, "upper": limits.upper}
-        if not is_endless or any(values.values()):
-            limit = _ensured(element, "limit")
-            for key, value in values.items():
-                if value is not None or key not in limit.attrib or key in ("lower", "upper"):
-                    endless = -_ENDLESS if key == "lower" else _ENDLESS
-                    limit.set(key, numerals(endless if value is None else value))
-        if (resistance := self._description.resistances.get(freedom.name)) is None:
+        if not is_endless or limits.effort or limits.speed:
+            _set_limits(_ensured(element, "limit"), limits, is_endless)
+
+        resistance = self._description.resistances.get(freedom.name)
+        if resistance is None:
             return
         if resistance.friction or resistance.damping or child(element, "dynamics") is not None:
             dynamics = _ensured(element, "dynamics")
             dynamics.set("friction", numerals(resistance.friction))
             dynamics.set("damping", numerals(resistance.damping))
-        if (mimic := self._description.arm.axes[freedom.name].mimic) is not None:
-            leader = self._joints.get(mimic.joint)
-            tie = _ensured(element, "mimic")
-            tie.set("joint", mimic.joint if leader is None else str(leader.get("name")))
-            tie.set("multiplier", numerals(mimic.multiplier))
-            tie.set("offset", numerals(mimic.offset))
-        elif (tie := child(element, "mimic")) is not None:
-            element.remove(tie)
+        self._set_mimic(element, freedom.name)
+
+    def _set_mimic(self, element: Element, name: str) -> None:
+        mimic = self._description.arm.axes[name].mimic
+        if mimic is None:
+            old = child(element, "mimic")
+            if old is not None:
+                element.remove(old)
+            return
+        leader = self._joints.get(mimic.joint)
+        tie = _ensured(element, "mimic")
+        tie.set("joint", mimic.joint if leader is None else str(leader.get("name")))
+        tie.set("multiplier", numerals(mimic.multiplier))
+        tie.set("offset", numerals(mimic.offset))
+
+
+def _set_limits(element: Element, limits: Limits, is_endless: bool) -> None:
+    """Fill in a `<limit>`. A rating that the mechanism lacks stays as the file has it."""
+    for key, rating in (("effort", limits.effort), ("velocity", limits.speed)):
+        if rating is not None:
+            element.set(key, numerals(rating))
+        elif key not in element.attrib:
+            element.set(key, numerals(ENDLESS))
+    if not is_endless:
+        element.set("lower", numerals(-ENDLESS if limits.lower is None else limits.lower))
+        element.set("upper", numerals(ENDLESS if limits.upper is None else limits.upper))
 
 
 def _check(description: Description, root: Element, path: Path) -> None:
@@ -183,14 +202,22 @@ def _check(description: Description, root: Element, path: Path) -> None:
     with any_inertias():
         tables = with_robot(read_urdf(copy.deepcopy(root), path), {}, IGNORABLE)
         loaded = Description(build(Mechanism, tables), {})
-    coordinates = dict.fromkeys(random_coordinates(loaded), 0.0)
-    shared = {k: v for k, v in random_coordinates(description).items() if k in coordinates}
-    coordinates |= dict.fromkeys(random_coordinates(description), 0.0) | shared
+    # Only the coordinates that both know by one name can be moved alike.
+    ours = random_coordinates(description)
+    theirs = random_coordinates(loaded)
+    coordinates = dict.fromkeys([*ours, *theirs], 0.0)
+    coordinates |= {name: value for name, value in ours.items() if name in theirs}
 
     def bodies(model: Description) -> dict[str, Inertial]:
-        return model.in_world({n.name: n.moved(n.zero(), coordinates) for n in model.tree})
+        positions = {link.name: link.moved(link.zero(), coordinates) for link in model.tree}
+        return model.in_world(positions)
 
     require_same_bodies(bodies(description), bodies(loaded))
     for name in description.resistances.keys() & loaded.resistances.keys():
-        pair = description.resistances[name][:2], loaded.resistances[name][:2]
-        require_same(f"the friction and damping of {name}", *pair)
+        wanted = description.resistances[name]
+        found = loaded.resistances[name]
+        require_same(
+            f"the friction and damping of {name}",
+            (wanted.friction, wanted.damping),
+            (found.friction, found.damping),
+        )

@@ -34,8 +34,8 @@ def match_columns(table: DataTable, joints: Sequence[str]) -> dict[str, dict[str
     series = collections.defaultdict(dict)
     for column, name in zip(columns, distinct_names(columns), strict=True):
         words = _words(column.heading if column.group else column.name)
-        rests = {joint: _rest(words, joint) for joint in joints}
-        rests = {joint: rest for joint, rest in rests.items() if rest is not None}
+        tried = {joint: _rest(words, joint) for joint in joints}
+        rests = {joint: rest for joint, rest in tried.items() if rest is not None}
         if rests:
             # The joint whose name accounts for the most words has the column.
             joint = min(rests, key=lambda joint: len(rests[joint]))

@@ -209,7 +209,7 @@ def _names(model: MjModel, kind: str, count: int) -> list[str]:
 
 def _having(model: MjModel, names: Sequence[str], prefix: str, fields: str) -> list[str]:
     """List the items for which any of the `fields` is not zero. An older MuJoCo lacks some."""
-    flagged = set()
+    flagged: set[int] = set()
     for field in fields.split():
         values = getattr(model, f"{prefix}_{field}", ())
         flagged.update(np.nonzero(values)[0].tolist())
@@ -225,7 +225,7 @@ def note_the_rest(
     robot.leave_out("keyframes", keyframes, "Set the joints' initial values.")
 
     can_touch = (model.geom_contype | model.geom_conaffinity) != 0
-    shaped = [bodies[index] for index in model.geom_bodyid[can_touch].tolist()]
+    shaped = [bodies[int(index)] for index in model.geom_bodyid[can_touch]]
     cure = "Add [contacts] where the motion needs them."
     robot.leave_out("contacts between shapes", shaped, cure)
     robot.lose("contacts", "shapes that collide", [bodies[index] for index in _colliding(model)])
@@ -254,7 +254,7 @@ def _note_actuators(robot: Robot, model: MjModel) -> None:
 
 def _note_joints(robot: Robot, model: MjModel, joints: Sequence[str]) -> None:
     """Record the joints' springs, dampers, friction and limits that a config cannot hold."""
-    dof_joints = [joints[index] for index in model.dof_jntid.tolist()]
+    dof_joints = [joints[int(index)] for index in model.dof_jntid]
     kinds = dict(zip(joints, model.jnt_type.tolist(), strict=True))
 
     def of_kind(names: Sequence[str], *wanted: JointType) -> list[str]:
