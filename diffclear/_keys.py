@@ -74,12 +74,15 @@ def _children(node: object) -> dict[str, tuple[PyTree, Spec | None]]:
         return {name: (value, _implied(value)) for name, value in named_children(node).items()}
     children = {}
     for field in dataclasses.fields(node):
-        value, spec = getattr(node, field.name), field.metadata.get("spec")
-        if not (field.metadata.get("static") or field.metadata.get("private")):
-            is_number = _is_scalar(value) or (value is None and isinstance(spec, NumberOrPart))
-            if isinstance(spec, Nested) and spec.unit is not None and is_number:
-                spec = Number(spec.unit)
-            children[field.name] = (value, spec or _implied(value, field.metadata.get("unit", "")))
+        if field.metadata.get("static") or field.metadata.get("private"):
+            continue
+        value = getattr(node, field.name)
+        spec = field.metadata.get("spec")
+        # A field that may hold a part has a number's key while it holds a number.
+        is_number = _is_scalar(value) or (value is None and isinstance(spec, NumberOrPart))
+        if isinstance(spec, Nested) and spec.unit is not None and is_number:
+            spec = Number(spec.unit)
+        children[field.name] = (value, spec or _implied(value, field.metadata.get("unit", "")))
     return children
 
 
@@ -106,8 +109,11 @@ def _components(value: PyTree, spec: Vector) -> dict[str, Real | None]:
     if isinstance(value, Axis) or _is_scalar(value):
         return {}
     present = [] if value is None else list(value)
-    size = max(len(present), min(3, max(spec.sizes)) if isinstance(value, tuple | None) else 0)
-    return dict(zip(spec.components(size), present + [None] * (size - len(present)), strict=True))
+    size = len(present)
+    if isinstance(value, tuple | None):  # A tuple may grow up to a z, but an array may not.
+        size = max(size, min(3, max(spec.sizes)))
+    absent = [None] * (size - len(present))
+    return dict(zip(spec.components(size), present + absent, strict=True))
 
 
 def walk(root: object, toward: str | None = None) -> Iterator[tuple[str, PyTree, str]]:
@@ -123,12 +129,15 @@ def walk(root: object, toward: str | None = None) -> Iterator[tuple[str, PyTree,
         yield key, node, signal
         if isinstance(node, Part):
             units |= {join_key(key, name): unit for name, unit in node.signal_units().items()}
+        # The stack is filled in reverse, so that the children come off it in their order.
         for name, (value, spec) in reversed(_children(node).items()):
-            below, inner_signal = join_key(key, name), signal
-            if not isinstance(spec, Number | Weights) and (toward or below).startswith(below):
-                if isinstance(spec, Nested):
-                    inner_signal = nested_signal(type(node), name, spec, vars(node), signal)
-                pending.append((below, value, units.get(below, inner_signal)))
+            below = join_key(key, name)
+            if isinstance(spec, Number | Weights) or (toward and not toward.startswith(below)):
+                continue
+            inner_signal = signal
+            if isinstance(spec, Nested):
+                inner_signal = nested_signal(type(node), name, spec, vars(node), signal)
+            pending.append((below, value, units.get(below, inner_signal)))
 
 
 def entries(root: object, toward: str | None = None) -> Iterator[tuple[str, Entry]]:
@@ -182,8 +191,9 @@ def matching(pattern: str, keys: Collection[str]) -> list[str]:
     `*` stands for any text without a dot. The name of a vector stands for all its components.
     """
     for pieces in ([pattern], pattern.split("*")):  # A part's own name may hold a star.
-        matches = re.compile("[^.]*".join(map(re.escape, pieces)) + _COMPONENT).fullmatch
-        if found := list(filter(matches, keys)):
+        expression = re.compile("[^.]*".join(map(re.escape, pieces)) + _COMPONENT)
+        found = [key for key in keys if expression.fullmatch(key)]
+        if found:
             return found
     return []
 
@@ -201,7 +211,7 @@ def replace(node: _Tree, values: Mapping[str, object]) -> _Tree:
             if name not in children:
                 raise InputError(f"no number has this key. {suggest(name, children)}")
             value, spec = children[name]
-            value = below.pop("", value)
+            value = below.pop("", value)  # The empty key is the child itself.
             if below and isinstance(spec, Vector):
                 value = _replace_components(value, spec, below)
             elif below:
@@ -219,7 +229,8 @@ def _rebuilt(node: PyTree, changed: Mapping[str, object]) -> PyTree:
         return dict(items) if type(node) is dict else OrderedDict(items)
     if isinstance(node, tuple | list):
         items = [changed.get(str(index), value) for index, value in enumerate(node)]
-        return getattr(node, "_make", type(node))(items)
+        make = getattr(node, "_make", type(node))  # A named tuple takes a list only by `_make`.
+        return make(items)
     if not isinstance(node, eqx.Module):
         return with_children(node, changed)
     declared = {name: value for name, value in changed.items() if _is_declared(node, name)}
@@ -240,7 +251,9 @@ def _replace_components(value: object, spec: Vector, values: Mapping[str, object
             cure = suggest(name, components) if components else "Give it as a list first."
             raise InputError(f"no such component. {cure}", name)
     merged = list({**components, **values}.values())
-    while merged[-1] is None and len(merged) - 1 in set(spec.sizes) - {1}:
+    # Left-out components at the end stay out, as far as a shorter vector is allowed.
+    lengths = set(spec.sizes) - {1}
+    while merged[-1] is None and len(merged) - 1 in lengths:
         merged.pop()
     return [0.0 if component is None else component for component in merged]
 

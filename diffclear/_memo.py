@@ -18,6 +18,7 @@ def per_instance(function: Callable[[_Tree], _Result]) -> Callable[[_Tree], _Res
         identity = id(tree)
         if identity not in results:
             results[identity] = function(tree)
+            # Once the tree is gone, another object may be given its id.
             weakref.finalize(tree, results.pop, identity, None)
         return results[identity]
 

@@ -75,19 +75,23 @@ def as_static(value: _Tree) -> _Tree:
 
 def _traceable_module(module: eqx.Module) -> eqx.Module:
     """Copy a user's module, making static each field that holds no real number or array."""
-    changed, static = {}, []
+    changed = {}
+    static = []
     for field in dataclasses.fields(module):
         if field.metadata.get("static") or "spec" in field.metadata:
             continue
         value = getattr(module, field.name)
         if type(value) is int and not re.search(r"\bint\b", str(field.type)):
+            # A whole number is a real one, unless its field is annotated as an int.
             changed[field.name] = np.float64(value)
-        elif (leaves := jax.tree.leaves(value)) and not any(map(_is_data, leaves)):
-            static.append(field.name)
-            changed[field.name] = jax.tree.map(as_static, value)
-        elif leaves:
+            continue
+        leaves = jax.tree.leaves(value)
+        if any(map(_is_data, leaves)):
             with located(field.name):
                 changed[field.name] = traceable(value)
+        elif leaves:
+            static.append(field.name)
+            changed[field.name] = jax.tree.map(as_static, value)
     if not (changed or static):
         return module
     return _instance(type(module), tuple(static), vars(module) | changed)

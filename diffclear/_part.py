@@ -256,7 +256,8 @@ def _register(cls: type[Part]) -> None:
     """
     family = next(base for base in cls.__mro__ if "tag" in vars(base))
     names = [(family, folded(name)) for name in (cls.kind, cls.other_name) if name]
-    for taken in filter(None, map(_KINDS.get, names)):
+    for name in names:
+        taken = _KINDS.get(name, cls)
         if (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
             problem = f"{cls.kind!r} is taken by {taken.__module__}.{taken.__qualname__}."
             raise InputError(f"{problem} Choose another.", f"{cls.__qualname__}.kind")
@@ -269,6 +270,7 @@ def _inferred(field: dataclasses.Field[object]) -> Spec:
 
 def _wrong_arguments(cls: type[Part], named: Mapping[str, object]) -> str:
     """Word the error for a constructor call with an unknown or a positional argument."""
-    for name in named.keys() - cls.specs().keys():
-        return f"{cls.__name__} has no argument {name!r}. {suggest(name, cls.specs())}"
+    unknown = [name for name in named if name not in cls.specs()]
+    if unknown:
+        return f"{cls.__name__} has no argument {unknown[0]!r}. {suggest(unknown[0], cls.specs())}"
     return f"{cls.__name__} takes its arguments by name: {', '.join(cls.specs())}."

@@ -40,7 +40,8 @@ def _lines() -> Callable[[str, float], None]:
 
     def report(text: str, done: float) -> None:
         nonlocal last
-        if (now := time.monotonic()) >= last + _LINE_SECONDS:
+        now = time.monotonic()
+        if now >= last + _LINE_SECONDS:
             last = now
             note(f"{now - began:4.0f} s  {text}")
 

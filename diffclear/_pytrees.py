@@ -27,9 +27,8 @@ def _boxed_children(node: object) -> dict[str, PyTree]:
         return {"args": node.args, "keywords": node.keywords}
     if jax.tree_util.all_leaves([node]):
         return {}
-    return {
-        keystr((key,), simple=True): child for key, child in flatten_one_level_with_keys(node)[0]
-    }
+    children, _ = flatten_one_level_with_keys(node)
+    return {keystr((key,), simple=True): child for key, child in children}
 
 
 def _is_box(node: object) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections.abc import Iterator
 
 from .._errors import InputError, located, refuse_unknown
 from .._fields import Text
@@ -40,14 +41,22 @@ def _changed(config: Config, name: str, changes: object) -> Config:
         with located("remove"):
             for key in removed if isinstance(removed, list) else [removed]:
                 remove_value(variant.document, Text().convert(key))
-        for part, prefix in (("set", ""), ("parameters", "fit.parameters.")):
-            with located(part):
-                if not isinstance(changes.get(part, {}), dict):
-                    raise InputError('expected a table, such as { "joints.pin.damping" = ... }.')
-                for key, value in changes.get(part, {}).items():
-                    if "." not in key and isinstance(value, dict):
-                        raise InputError('needs its whole dotted key in "quotes".', key)
-                    set_value(variant.document, prefix + key, value)
-                    if part == "set":  # A value that is set is fixed, unless `parameters` frees it.
-                        variant.document.get("fit", {}).get("parameters", {}).pop(key, None)
+        with located("set"):
+            for key, value in _by_key(changes.get("set", {})):
+                set_value(variant.document, key, value)
+                # A value that is set is fixed, unless `parameters` frees it.
+                variant.document.get("fit", {}).get("parameters", {}).pop(key, None)
+        with located("parameters"):
+            for key, bounds in _by_key(changes.get("parameters", {})):
+                set_value(variant.document, f"fit.parameters.{key}", bounds)
     return variant
+
+
+def _by_key(table: object) -> Iterator[tuple[str, object]]:
+    """Yield the entries of a table, whose dotted keys must each be one quoted name."""
+    if not isinstance(table, dict):
+        raise InputError('expected a table, such as { "joints.pin.damping" = ... }.')
+    for key, value in table.items():
+        if "." not in key and isinstance(value, dict):
+            raise InputError('needs its whole dotted key in "quotes".', key)
+        yield key, value

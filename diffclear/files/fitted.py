@@ -1,7 +1,6 @@
 """What a fitted config records of its fit, in its table `[fitted]`, for `export` to read."""
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import NamedTuple
 
 from .. import _keys
@@ -85,11 +84,17 @@ def without_unusable(config: Config) -> Verdict:
             before = dict(table.get("before", {}))
         except (TypeError, ValueError, AttributeError):
             raise InputError("is not as a fit wrote it. Fit again, or remove this table.") from None
-    document = config.document
     for key, value in before.items():
         if value is False:
-            *path, last = key.split(".")
-            functools.reduce(lambda node, name: node.get(name, {}), path, document).pop(last, None)
+            _discard(config.document, key)
         else:
-            set_value(document, key, value)
+            set_value(config.document, key, value)
     return Verdict(str(table.get("status", "")), ranges, unusable)
+
+
+def _discard(table: MutableMapping, key: str) -> None:
+    """Remove a dotted key from nested tables, if it is there."""
+    *path, last = key.split(".")
+    for name in path:
+        table = table.get(name, {})
+    table.pop(last, None)

@@ -45,8 +45,10 @@ _KINDS = {
 def fit_files(folder: Path, model: Path | None = None, samples: bool = False) -> dict[Path, Kind]:
     """List the files that a fit writes in `folder`, given any `model` that its config names."""
     names = [RESULT, FITTED, REPORT]
-    names += [POSTERIOR] if samples else []
-    names += [] if model is None else [fitted_model_name(model), MODULE]
+    if samples:
+        names.append(POSTERIOR)
+    if model is not None:
+        names += [fitted_model_name(model), MODULE]
     return {folder / name: _KINDS[name] for name in names}
 
 
@@ -109,7 +111,8 @@ class OutputFolder:
         share = sum(fit.is_finished for fit in fits.values()) / len(ranking)
         folder = self.path / SPARE if share < _finished_share(self.path) else self.path
         earlier = [path for name in fits for path in self._earlier(folder / name)]
-        earlier += [folder / COMPARISON] if kinds.COMPARISON.is_at(folder / COMPARISON) else []
+        if kinds.COMPARISON.is_at(folder / COMPARISON):
+            earlier.append(folder / COMPARISON)
         kind = kinds.COMPARISON.unless(self._force)
         write_text(folder / COMPARISON, comparison_text(ranking), kind, keep=earlier)
         for name, result in fits.items():
@@ -119,14 +122,16 @@ class OutputFolder:
 
     def _earlier(self, folder: Path) -> list[Path]:
         """List the files that another run's fit has left in `folder`."""
-        names = () if folder in self._checkpoints else _KINDS
-        return [folder / name for name in names if _KINDS[name].is_at(folder / name)]
+        if folder in self._checkpoints:
+            return []
+        return [folder / name for name, kind in _KINDS.items() if kind.is_at(folder / name)]
 
     def _write_fit(self, folder: Path, result: FitResult, inputs: FitInputs) -> None:
         """Write what took longest to compute first, so that a later failure cannot lose it."""
         text = result_text(folder, result, inputs)
         write_text(folder / RESULT, text, kinds.RESULT.unless(self._force), self._earlier(folder))
-        if (posterior := result.posterior) is not None:
+        posterior = result.posterior
+        if posterior is not None:
             from .posterior import write_posterior  # xarray takes half a second to import.
 
             write_posterior(folder / POSTERIOR, posterior, self._force)

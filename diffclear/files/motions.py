@@ -23,18 +23,19 @@ def write_motion(path: Path, mechanism: Mechanism, design: Design, force: bool =
         columns[f"{name}_reference_velocity ({units['speed']})"] = motion.speed
         columns[f"{name}_reference_acceleration ({units['acceleration']})"] = motion.acceleration
     for name, drive in arm.drives.items():
-        signal = drive.speed if drive.motion is None else drive.motion
+        is_by_speed = drive.motion is None
+        signal = drive.speed if is_by_speed else drive.motion
         if not isinstance(signal, Measured):
             continue
         shares, offset = arm.coordinate(name)
-        field = "speed" if drive.motion is None else "position"
-        values = np.full(len(design.times), 0.0 if drive.motion is None else float(offset))
+        values = np.full(len(design.times), 0.0 if is_by_speed else float(offset))
         for joint, share in zip(arm.joints, np.asarray(shares), strict=True):
             if joint in design.joints:
-                values += share * getattr(design.joints[joint], field)
-            elif field == "position":
+                motion = design.joints[joint]
+                values += share * (motion.speed if is_by_speed else motion.position)
+            elif not is_by_speed:
                 values += share * arm.rest(joint)
-        si_unit = limit_units(drive.effort)["speed" if drive.motion is None else "lower"]
+        si_unit = limit_units(drive.effort)["speed" if is_by_speed else "lower"]
         unit, size = as_stated(signal.unit, si_unit)
         columns[f"{signal.column} ({unit})"] = (values - signal.offset) / signal.gain / size
     write_table(path, columns, RUN.unless(force))

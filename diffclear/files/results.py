@@ -22,8 +22,11 @@ from .config import Config
 from .document import set_value
 from .fitted import fitted_table
 
-RESULT, FITTED, REPORT = "result.json", "fitted.toml", "report.html"
-COMPARISON, POSTERIOR = "comparison.json", "posterior.nc"
+RESULT = "result.json"
+FITTED = "fitted.toml"
+REPORT = "report.html"
+COMPARISON = "comparison.json"
+POSTERIOR = "posterior.nc"
 MODULE = "fitted_dynamics.py"
 
 
@@ -51,8 +54,16 @@ def result_text(folder: Path, result: FitResult, inputs: FitInputs) -> str:
 
 def fitted_config_text(folder: Path, result: FitResult, inputs: FitInputs) -> str:
     """Return the text of `fitted.toml`: the config with the estimates, for a file in `folder`."""
-    config, study, data, validation = inputs
-    document = copy.deepcopy(config.document)
+    document = copy.deepcopy(inputs.config.document)
+    _set_estimates(document, result, inputs.study)
+    _set_paths(document, folder, inputs)
+    document.pop("fitted", None)
+    heading = f"# {FITTED_BY} Status: {result.status}; see {RESULT}."
+    record = tomlkit.dumps({"fitted": fitted_table(result, inputs.study.mechanism)})
+    return f"{heading}\n{tomlkit.dumps(document)}\n{record}"
+
+
+def _set_estimates(document: tomlkit.TOMLDocument, result: FitResult, study: Study) -> None:
     values = result.mechanism.values()
     # A parameter with a value for each recording is named KEY[recording].
     fitted = [
@@ -61,31 +72,32 @@ def fitted_config_text(folder: Path, result: FitResult, inputs: FitInputs) -> st
         if any(name == key or name.startswith(f"{key}[") for name in result.parameters)
     ]
     # A unit that follows a fitted number, as a stiffness's does its exponent, no longer applies.
-    before, after = dict(_keys.entries(study.mechanism)), dict(_keys.entries(result.mechanism))
+    before = dict(_keys.entries(study.mechanism))
+    after = dict(_keys.entries(result.mechanism))
     changed = [key for key in values if key in before and before[key].unit != after[key].unit]
     for key in (*fitted, *changed):
         set_value(document, key, float(values[key]))
     for key, value in _uncertain_values(result, study.mechanism):
         set_value(document, key, value)
     for key in set(changed) & set(study.parameters):
-        set_value(
-            document, f"fit.parameters.{key}.bounds", list(study.parameters[key].bounds or ())
-        )
+        bounds = list(study.parameters[key].bounds or ())
+        set_value(document, f"fit.parameters.{key}.bounds", bounds)
     set_value(document, "solver.tolerance", float(f"{result.solver.tolerance:.3g}"))
+
+
+def _set_paths(document: tomlkit.TOMLDocument, folder: Path, inputs: FitInputs) -> None:
+    """Name the recordings that were used, and the model file, relative to `folder`."""
 
     def relative(file: Path) -> str:
         return relative_path(followed(file), folder)
 
-    for key, replacement in (("data", data), ("validation", validation)):
-        if entries := [source.entry(relative) for source in config.sources(key, replacement)]:
+    for key, replacement in (("data", inputs.data), ("validation", inputs.validation)):
+        entries = [source.entry(relative) for source in inputs.config.sources(key, replacement)]
+        if entries:
             set_value(document, f"fit.{key}", entries[0] if len(entries) == 1 else entries)
-    if (model := config.model()) is not None:
+    model = inputs.config.model()
+    if model is not None:
         set_value(document, "model", relative(model))
-    document.pop("fitted", None)
-    table = tomlkit.dumps({"fitted": fitted_table(result, study.mechanism)})
-    return (
-        f"# {FITTED_BY} Status: {result.status}; see {RESULT}.\n{tomlkit.dumps(document)}\n{table}"
-    )
 
 
 def _uncertain_values(result: FitResult, nominal: Mechanism) -> Iterator[tuple[str, object]]:
@@ -93,22 +105,23 @@ def _uncertain_values(result: FitResult, nominal: Mechanism) -> Iterator[tuple[s
 
     A vector, or a law that the `nominal` mechanism lacks, is given whole.
     """
-    values, nominal_parts = (
-        result.mechanism.values(),
-        {key: part for key, part, _ in _keys.walk(nominal)},
-    )
+    values = result.mechanism.values()
+    nominal_parts = {key: part for key, part, _ in _keys.walk(nominal)}
     parts = {key: part for key, part, _ in _keys.walk(result.mechanism)}
-    for key in filter(values.__contains__, result.uncertain):
+    for key in result.uncertain:
+        if key not in values:
+            continue
         owner = key.rpartition(".")[0]
         members = {
             name.removeprefix(f"{owner}."): float(value)
             for name, value in values.items()
             if name.startswith(f"{owner}.")
         }
-        if owner not in parts:
+        part = parts.get(owner)
+        if owner not in parts:  # It is a vector.
             yield owner, list(members.values())
-        elif isinstance(law := parts[owner], AbstractLaw) and nominal_parts.get(owner) is None:
-            yield owner, {"law": law.kind, **members}
+        elif isinstance(part, AbstractLaw) and nominal_parts.get(owner) is None:
+            yield owner, {"law": part.kind, **members}
         else:
             yield key, float(values[key])
 

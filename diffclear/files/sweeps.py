@@ -43,8 +43,8 @@ def sweep_arguments(
     refuse_unknown(table, _KEYS)
     arguments = dict(table)
     for key, value in table.items():
-        with located(key):
-            if key in _TIMES:
+        if key in _TIMES:
+            with located(key):
                 arguments[key] = to_si(value, "s")
     with located("parameters"):
         arguments["parameters"] = dict(_parameters(table.get("parameters"), mechanism, solver))
@@ -63,8 +63,8 @@ def sweep_arguments(
 
 def selection_of(table: Mapping[str, object], mechanism: Mechanism) -> Selection:
     """Return the signals and summaries that a `[sweep]` table asks for, with their defaults."""
-    chosen = table.get("outputs", ()), table.get("summaries"), table.get("trajectories", True)
-    return select(mechanism, *chosen)
+    outputs = table.get("outputs", ())
+    return select(mechanism, outputs, table.get("summaries"), table.get("trajectories", True))
 
 
 def _parameters(
@@ -95,8 +95,10 @@ def _limits(table: object, scalars: Mapping[str, ScalarSummary]) -> Iterator[tup
                 refuse_unknown(limit, _ENDS)
                 limit = [limit.get(end) for end in _ENDS]
             unit = scalars[name].unit
-            ends = [to_si(end, unit) for end in limit] if isinstance(limit, list) else None
-            yield name, to_si(limit, unit) if ends is None else ends
+            if isinstance(limit, list):
+                yield name, [to_si(end, unit) for end in limit]
+            else:
+                yield name, to_si(limit, unit)
 
 
 def _settling_band(band: object, signals: Mapping[str, str]) -> object:
@@ -133,13 +135,16 @@ def _values(written: object, unit: str) -> Values:
         return np.array([_number(item, unit) for item in written])
     if isinstance(written, dict) and written.keys() & set(RANGE):
         return _range(written, unit)
-    if not (
-        isinstance(written, dict) and len(written) == 1 and written.keys() <= _DISTRIBUTIONS.keys()
-    ):
-        raise InputError(f"expected {_FORMS}, not {written!r}.")
+    if isinstance(written, dict) and len(written) == 1:
+        ((kind, pair),) = written.items()
+        if kind in _DISTRIBUTIONS:
+            return _distribution(kind, pair, unit)
+    raise InputError(f"expected {_FORMS}, not {written!r}.")
+
+
+def _distribution(kind: str, pair: object, unit: str) -> Values:
     from scipy import stats  # Slow to import, and seldom needed.
 
-    ((kind, pair),) = written.items()
     with located(kind):
         if not isinstance(pair, list) or len(pair) != 2:
             raise InputError(f"expected {_DISTRIBUTIONS[kind]}, not {pair!r}.")
@@ -158,7 +163,8 @@ def _range(written: Mapping[str, object], unit: str) -> np.ndarray:
             return convert(written[key])
 
     refuse_unknown(written, RANGE)
-    first, last = (read(key, lambda value: _number(value, unit)) for key in RANGE[:2])
+    first = read("from", lambda value: _number(value, unit))
+    last = read("to", lambda value: _number(value, unit))
     count = read("count", Count().convert)
     if count > MOST_RUNS:
         raise InputError(f"must be at most {MOST_RUNS:,}.", "count")

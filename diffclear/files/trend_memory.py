@@ -41,7 +41,8 @@ def memory_at(
         stored = json.loads(path.read_bytes())
         if stored["config"] == identity:
             readings = {key: _reading(*row) for key, row in stored["readings"].items()}
-            return Memory(stored["baseline"] and _baseline(*stored["baseline"]), readings, save)
+            baseline = _baseline(*stored["baseline"]) if stored["baseline"] else None
+            return Memory(baseline, readings, save)
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         pass
     return Memory(save=save)
@@ -59,6 +60,7 @@ def _identity(config: Config, seed: int) -> str:
 
 
 def _baseline(priors: dict[str, Any], loads: dict[str, Any], rate: float, *rest: Any) -> Baseline:
+    """Rebuild a baseline from JSON, which holds each named tuple and array as a list."""
     point, weights, deviations, in_step, misfit = rest
     return Baseline(
         {key: Prior(*row)._replace(limits=tuple(row[-1])) for key, row in priors.items()},

@@ -25,7 +25,9 @@ from .units import to_si
 from .wear import wear_request
 
 _DATE = re.compile(
-    r"(?P<year>(?:19|20)\d\d)(?:[-_.](?P<month>\d\d)(?:[-_.](?P<day>\d\d?)|(?![-_.]\d))|(?P<both>\d{4}))"
+    r"(?P<year>(?:19|20)\d\d)"
+    r"(?:[-_.](?P<month>\d\d)(?:[-_.](?P<day>\d\d?)|(?![-_.]\d))"
+    r"|(?P<joined_month>\d\d)(?P<joined_day>\d\d))"
     r"(?:[T_ -](?P<hour>[01]\d|2[0-3])[-:.h]?(?P<minute>[0-5]\d)(?:[-:.]?(?P<second>[0-5]\d))?)?"
     r"(?!\d)"
 )
@@ -46,45 +48,84 @@ class TrendRequest(NamedTuple):
     files: list[Path]
 
 
+class _Entry(NamedTuple):
+    """A recording of a trend, with its date if the config gives one."""
+
+    source: Source
+    date: datetime.datetime | None = None
+
+
 def trend_request(
     config: Config, study: Study, files: Sequence[Path], limits: Sequence[str]
 ) -> TrendRequest:
     """Read the config's `[trend]` and `[wear]`. Any `files` take the place of the config's."""
-    table = _table(config)
     listed = _records(config)
     if files:
-        known = {file.resolve(): entry for entry in listed for file in entry[0].files()}
-        listed = [known.get(file.resolve(), (Source(file, {}), None)) for file in files]
+        # A file that the config lists too keeps its options and its date.
+        known = {file.resolve(): entry for entry in listed for file in entry.source.files()}
+        listed = [known.get(file.resolve(), _Entry(Source(file, {}))) for file in files]
+    visits, undated = _visits(config, study, listed)
 
+    inspections, stated, wear, results = _of_wear(config, study)
+    followed = [*study.parameters, *stated]
+    for record in inspections:
+        followed += record.reading.parameters
+    stated |= _limits_of_config(config, study, followed)
+    stated |= _limits_of_options(limits, study, followed)
+
+    recordings = [file for entry in listed for file in entry.source.files()]
+    return TrendRequest(visits, undated, inspections, stated, wear, [*recordings, *results])
+
+
+def _visits(
+    config: Config, study: Study, listed: Sequence[_Entry]
+) -> tuple[list[Visit], dict[str, str]]:
+    """Return a visit for each dated recording, and why each of the others is set aside."""
     visits = []
     undated = {}
     for name, (source, date) in _named(listed).items():
-        if date := date or date_in_name(source.files()[0]):
+        date = date or date_in_name(source.files()[0])
+        if date:
             read = partial(config.recording, source, study.mechanism)
             visits.append(Visit(name, date, read, _identity(source)))
         else:
             cure = f"Begin its name with one, as in 2026-05-04.csv, or list it as {_EXAMPLE}"
             undated[name] = f"It has no date. {cure} in trend.records."
+    return visits, undated
 
-    inspections, stated, wear, results = _of_wear(config, study)
-    followed = [*study.parameters, *stated, *(k for r in inspections for k in r.reading.parameters)]
+
+def _limits_of_config(
+    config: Config, study: Study, followed: Sequence[str]
+) -> dict[str, tuple[float, bool]]:
+    table = _table(config)
+    stated = {}
     with located("trend", config.path):
         for name in ("limits", "lower_limits"):
             require_type(table.get(name, {}), Mapping, name, "keys with their limits")
             with located(name):
                 for key, value in flattened(table.get(name, {})):
-                    stated[key] = _limit(study, followed, key, value), name == "limits"
-    for text in limits:
-        if not (match := _LIMIT.fullmatch(text.strip())):
+                    is_upper = name == "limits"
+                    stated[key] = (_limit(study, followed, key, value), is_upper)
+    return stated
+
+
+def _limits_of_options(
+    texts: Sequence[str], study: Study, followed: Sequence[str]
+) -> dict[str, tuple[float, bool]]:
+    """Read each `--limit`. With `>` or `>=` it is a lower limit, and otherwise an upper one."""
+    stated = {}
+    for text in texts:
+        match = _LIMIT.fullmatch(text.strip())
+        if match is None:
             example = '"joints.pin.clearance=0.25 mm"'
             raise InputError(f"expected KEY=VALUE, such as {example}, not {text!r}.", "--limit", "")
         key, sign, value = match.groups()
         try:
-            stated[key] = _limit(study, followed, key, value), ">" not in sign
+            is_upper = ">" not in sign
+            stated[key] = (_limit(study, followed, key, value), is_upper)
         except InputError as error:
             raise InputError(error.problem, f"--limit {error.key}", "") from None
-    every = [file for source, _ in listed for file in source.files()]
-    return TrendRequest(visits, undated, inspections, stated, wear, [*every, *results])
+    return stated
 
 
 def _table(config: Config) -> Mapping[str, Any]:
@@ -95,7 +136,7 @@ def _table(config: Config) -> Mapping[str, Any]:
     return table
 
 
-def _records(config: Config) -> list[tuple[Source, datetime.datetime | None]]:
+def _records(config: Config) -> list[_Entry]:
     entries = _table(config).get("records", [])
     with located("trend.records", config.path):
         return list(_listed(entries, config.path.parent))
@@ -108,41 +149,42 @@ def listed_files(config: Config) -> list[Path]:
 
 def date_in_name(file: Path) -> datetime.datetime | None:
     """Return the ISO 8601 date that a file's name begins with. A month alone is its first day."""
-    if not (match := _DATE.match(file.name)):
+    match = _DATE.match(file.name)
+    if match is None:
         return None
-    month, day = match["month"], match["day"]
-    if match["both"]:
-        month, day = match["both"][:2], match["both"][2:]
-    time = (int(match[part] or 0) for part in ("hour", "minute", "second") if day)
+    year = int(match["year"])
+    month = int(match["month"] or match["joined_month"])
+    day = match["day"] or match["joined_day"]
+    hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
     try:
-        return datetime.datetime(int(match["year"]), int(month), int(day or 1), *time)  # pyright: ignore[reportArgumentType]
+        if day is None:
+            return datetime.datetime(year, month, 1)
+        return datetime.datetime(year, month, int(day), hour, minute, second)
     except ValueError:
         return None
 
 
-def _listed(entries: object, folder: Path) -> Iterator[tuple[Source, datetime.datetime | None]]:
+def _listed(entries: object, folder: Path) -> Iterator[_Entry]:
     """Yield the recordings of `trend.records`, each with any date. A `*` stands for any text."""
     for index, entry in enumerate(entries if isinstance(entries, list) else [entries]):
         with located(str(index)):
             if isinstance(entry, str) and "*" in entry:
                 matches = glob.glob(entry.replace("\\", "/"), root_dir=folder)  # noqa: PTH207
-                yield from ((Source(folder / name, {}), None) for name in sorted(matches))
+                yield from (_Entry(Source(folder / name, {})) for name in sorted(matches))
                 continue
             options = dict(entry) if isinstance(entry, Mapping) else {"file": entry}
             date = date_of(options.pop("date"), "date") if "date" in options else None
             (source,) = named_sources(options, folder)
             if not source.files():
                 raise InputError(f"is missing. Write each record as {_EXAMPLE}.", "file")
-            yield source, date
+            yield _Entry(source, date)
 
 
-def _named(
-    listed: Sequence[tuple[Source, datetime.datetime | None]],
-) -> dict[str, tuple[Source, datetime.datetime | None]]:
+def _named(listed: Sequence[_Entry]) -> dict[str, _Entry]:
     """Name each record by its file, with more where that is not enough. A repeat is dropped."""
     named = {}
     for entry in listed:
-        file = entry[0].files()[0]
+        file = entry.source.files()[0]
         if entry not in named.values():
             choices = file.name, str(file), f"{file}, record {len(named) + 1}"
             named[next(name for name in choices if name not in named)] = entry

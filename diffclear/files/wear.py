@@ -84,39 +84,57 @@ def wear_request(config: Config, mechanism: Mechanism) -> WearRequest:
         table = build(_WearTable, entries)
     with located("wear" if table.joint else "", config.path):
         joint = chosen_joint(mechanism, table.joint)
+
+    folder = config.path.parent
+    inspections = []
     with located("wear", config.path):
-        require_type(table.inspections, list | tuple, "inspections", f"a list of {_EXAMPLE}")
-        rows, dates = [], {}
-        for index, row in enumerate(table.inspections):
-            with located(f"inspections.{index}"):
-                require_type(row, Mapping, "", f"a table such as {_EXAMPLE}")
-                rows.append(build(_InspectionTable, row))
-                if (rows[-1].date is None) == (rows[-1].cycles is None):
-                    raise InputError("needs either a date or a number of cycles, and not both.")
-                dates |= {} if rows[-1].date is None else {index: date_of(rows[-1].date, "date")}
-        since = min(dates.values(), default=None)
-        since = since if table.since is None else date_of(table.since, "since")
-        if dates and table.cycles_per_day is None:
-            raise InputError(
-                "is missing. Dates need it, to be turned into cycles.", "cycles_per_day"
-            )
-        calendar = Calendar(
-            float(table.cycles_per_day or DAY.total_seconds() / table.period), since
-        )
-        inspections, folder = [], config.path.parent
-        for index, row in enumerate(rows):
+        rows, dates = _inspection_rows(table)
+        calendar = _calendar(table, [date for date in dates if date is not None])
+        for index, (row, date) in enumerate(zip(rows, dates, strict=True)):
             with located(f"inspections.{index}"):
                 cycles = row.cycles or 0.0
-                if since is not None and index in dates:
-                    cycles = (dates[index] - since) / DAY * calendar.cycles_per_day
-                    if cycles < 0:
-                        raise InputError("is before wear.since. Correct one of them.", "date")
+                if date is not None:
+                    cycles = _cycles_by(date, calendar)
                 clearance, margin = _measurement(row, folder, joint)
                 inspections.append(Inspection(cycles=cycles, clearance=clearance, margin=margin))
+
     names = (*CycleJumping.specs(), "cycles", "limit")
     arguments = {name: getattr(table, name) for name in names}
     arguments |= {"joint": joint, "inspections": inspections}
     return WearRequest(arguments, calendar, [folder / row.result for row in rows if row.result])
+
+
+def _inspection_rows(
+    table: _WearTable,
+) -> tuple[list[_InspectionTable], list[datetime.datetime | None]]:
+    """Return the entries of `wear.inspections`, and the date of each that has one."""
+    require_type(table.inspections, list | tuple, "inspections", f"a list of {_EXAMPLE}")
+    rows = []
+    dates = []
+    for index, entry in enumerate(table.inspections):
+        with located(f"inspections.{index}"):
+            require_type(entry, Mapping, "", f"a table such as {_EXAMPLE}")
+            row = build(_InspectionTable, entry)
+            if (row.date is None) == (row.cycles is None):
+                raise InputError("needs either a date or a number of cycles, and not both.")
+            rows.append(row)
+            dates.append(None if row.date is None else date_of(row.date, "date"))
+    return rows, dates
+
+
+def _calendar(table: _WearTable, dates: Sequence[datetime.datetime]) -> Calendar:
+    """Return the duty. By default the machine never stops, and was new at its first inspection."""
+    since = min(dates, default=None) if table.since is None else date_of(table.since, "since")
+    if dates and table.cycles_per_day is None:
+        raise InputError("is missing. Dates need it, to be turned into cycles.", "cycles_per_day")
+    return Calendar(float(table.cycles_per_day or DAY.total_seconds() / table.period), since)
+
+
+def _cycles_by(date: datetime.datetime, calendar: Calendar) -> float:
+    assert calendar.since is not None
+    if date < calendar.since:
+        raise InputError("is before wear.since. Correct one of them.", "date")
+    return (date - calendar.since) / DAY * calendar.cycles_per_day
 
 
 def _measurement(row: _InspectionTable, folder: Path, joint: str) -> tuple[Real, Real | None]:
@@ -126,11 +144,14 @@ def _measurement(row: _InspectionTable, folder: Path, joint: str) -> tuple[Real,
     if row.clearance is not None:
         return row.clearance, row.margin
     assert row.result is not None
-    key, text = f"joints.{joint}.clearance", read_text(folder / row.result)
+    key = f"joints.{joint}.clearance"
+    text = read_text(folder / row.result)
     try:
         estimate = json.loads(text)["parameters"][key]
-        (lower, upper), is_usable = estimate["interval"] or (0, 0), estimate.get("usable", True)
-        clearance, margin = float(estimate["value"]), (upper - lower) / 2
+        lower, upper = estimate["interval"] or (0, 0)
+        is_usable = estimate.get("usable", True)
+        clearance = float(estimate["value"])
+        margin = (upper - lower) / 2
     except (ValueError, LookupError, TypeError, RecursionError):
         problem = f"{row.result} is not the result.json of a fit of {key}. Name one that is."
         raise InputError(problem, "result") from None

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
@@ -51,7 +52,8 @@ def save_law(path: str | PathLike[str], law: object, *, force: bool = False) -> 
     Raises:
         InputError: If `law` holds no numbers, or the file cannot be written or replaced.
     """
-    target, numbers = _path(path), _numbers(law, "law")
+    target = _path(path)
+    numbers = _numbers(law, "law")
     with replacing(target, LAW.unless(force)) as draft, draft.open("wb") as stream:
         np.savez(stream, **{LAW_FORMAT_KEY: _FORMAT}, **numbers)  # pyright: ignore[reportArgumentType]
 
@@ -71,20 +73,11 @@ def load_law(path: str | PathLike[str], like: _Law) -> _Law:
         InputError: If the file cannot be read or was not written by `save_law`, or if its keys or
             shapes differ from those of `like`.
     """
-    source, wanted = _path(path), _numbers(like, "like")
+    source = _path(path)
+    wanted = _numbers(like, "like")
     with located(file=source):
         try:
-            with source.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-                if LAW_FORMAT_KEY not in archive:
-                    raise ValueError
-                if archive[LAW_FORMAT_KEY] != _FORMAT:
-                    raise InputError("was written by a later diffclear. Upgrade to read it.")
-                for key in sorted(wanted.keys() ^ (archive.keys() - {LAW_FORMAT_KEY})):
-                    where = "the module but not the file" if key in wanted else "the file alone"
-                    raise InputError(f"is in {where}. Pass a module like the one saved.", key)
-                numbers = {key: archive[key] for key in wanted}
-                if any(array.dtype.kind not in "iuf" for array in numbers.values()):
-                    raise ValueError
+            numbers = _read(source, wanted)
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}. Check its name.") from None
         except InputError:
@@ -92,3 +85,21 @@ def load_law(path: str | PathLike[str], like: _Law) -> _Law:
         except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
             raise InputError("is damaged, or was not written by save_law. Save it again.") from None
         return _keys.replace(like, numbers)
+
+
+def _read(path: Path, keys: Collection[str]) -> dict[str, np.ndarray]:
+    """Read a saved law that has exactly these `keys`. Any other file raises `ValueError`."""
+    with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+        if LAW_FORMAT_KEY not in archive:
+            raise ValueError
+        if archive[LAW_FORMAT_KEY] != _FORMAT:
+            raise InputError("was written by a later diffclear. Upgrade to read it.")
+        unmatched = set(keys) ^ (archive.keys() - {LAW_FORMAT_KEY})
+        if unmatched:
+            key = min(unmatched)
+            where = "the module but not the file" if key in keys else "the file alone"
+            raise InputError(f"is in {where}. Pass a module like the one saved.", key)
+        numbers = {key: archive[key] for key in keys}
+    if any(array.dtype.kind not in "iuf" for array in numbers.values()):
+        raise ValueError
+    return numbers

@@ -100,12 +100,18 @@ class Arm:
     def rest(self, name: str) -> float:
         """Return where a joint is held, by itself or by its motor, or else where it starts."""
         starts = [float(self.axes[joint].initial_state().position[-1]) for joint in self.joints]
-        held = {n: d.motion for n, d in self.drives.items() if isinstance(d.motion, float)}
+        held = {
+            drive: joint.motion
+            for drive, joint in self.drives.items()
+            if isinstance(joint.motion, float)
+        }
         if not held:
             return starts[self.joints.index(name)]
-        shares, offsets = map(np.array, zip(*map(self.coordinate, held), strict=True))
+        coordinates = [self.coordinate(drive) for drive in held]
+        shares = np.array([coordinate.shares for coordinate in coordinates])
+        offsets = np.array([coordinate.offset for coordinate in coordinates])
         # Behind coupled motors, only the joints whose own motors are held give way.
-        own = {self.gears[n].joint if n in self.gears else n for n in held}
+        own = {self.gears[drive].joint if drive in self.gears else drive for drive in held}
         gives = np.isin(self.joints, list(own))
         misses = np.array(list(held.values())) - offsets - shares @ starts
         pose = starts + np.linalg.lstsq(shares * gives, misses)[0]
@@ -150,11 +156,13 @@ class Arm:
         driven = {name: self.mechanism.drive(name, time) for name in self.mechanism.ties().driven}
         relations = eliminate(joints, driven, elastic=True)
         constants = {name: tie.constant for name, joint in joints.items() if (tie := joint.tie())}
+        # The drives' positions, velocities and accelerations, each by name.
+        orders = [{name: drive[order] for name, drive in driven.items()} for order in range(3)]
         rows = []
         for name in self.joints:
             shares, offsets = relations.get(name, ({name: 1.0}, {}))
-            row = [weighted(shares, {n: drive[k] for n, drive in driven.items()}) for k in range(3)]
-            rows.append([row[0] + weighted(offsets, constants), *row[1:]])
+            position, velocity, acceleration = (weighted(shares, values) for values in orders)
+            rows.append([position + weighted(offsets, constants), velocity, acceleration])
         return Motion(*stacked(rows).T)
 
     def tree(self, *, weightless: bool = False) -> dict[str, Any]:
@@ -165,8 +173,9 @@ class Arm:
         """
         mechanism = self.mechanism
         topology = mechanism.topology()
-        for name in topology.loops:
-            raise InputError("closes a loop. This needs an open chain.", f"joints.{name}")
+        if topology.loops:
+            key = f"joints.{topology.loops[0]}"
+            raise InputError("closes a loop. This needs an open chain.", key)
         bodies = [mechanism.joints[name].child for name in topology.tree]
         links = [self._link(name, bodies) for name in topology.tree]
         gravity = [*vector(None if weightless else mechanism.gravity)]
@@ -176,14 +185,17 @@ class Arm:
         mechanism = self.mechanism
         joint = mechanism.joints[name].without_play()
         body = mechanism.bodies[joint.child]
-        if len(joint.freedom_motions()) != (name in self.axes):
+        freedoms = 1 if name in self.axes else 0
+        if len(joint.freedom_motions()) != freedoms:
             raise InputError("must be a hinge, a slide or fixed, for this.", f"joints.{name}")
         parent = bodies.index(joint.parent) if joint.parent in bodies else None
         holder = None if parent is None else mechanism.joints[mechanism.topology().tree[parent]]
+        # `feedforward` follows each link at its pivot, so places are measured from there.
+        parents_pivot = vector(None if holder is None else holder.child_at)
         link = {
             "name": joint.child,
             "parent": parent,
-            "at": [*(vector(joint.parent_at) - vector(holder and holder.child_at))],
+            "at": [*(vector(joint.parent_at) - parents_pivot)],
             "mount": [[*row] for row in joint.mounting().rotation.rows],
             "mass": body.mass,
             "centre": [*(body.centre() - vector(joint.child_at))],
@@ -237,6 +249,7 @@ def least_inertias(arm: Arm, pose: np.ndarray) -> dict[str, float]:
     tree = arm.tree(weightless=True)
     zeros = 0 * pose
     springs = link_efforts(pose, zeros, zeros, tree)
+    # At rest, a unit acceleration of each joint in turn gives a column of the mass matrix.
     masses = [link_efforts(pose, zeros, unit, tree) - springs for unit in np.eye(len(pose))]
     mobilities = np.diag(np.linalg.pinv(masses))
     return dict(zip(arm.joints, 1 / np.maximum(mobilities, 1e-9), strict=True))

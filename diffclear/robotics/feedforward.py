@@ -50,7 +50,8 @@ def friction(velocity: Array, load: Array, model: dict = MODEL) -> Array:
 
 def extra_friction(velocity: Array, load: Array, model: dict = MODEL) -> Array:
     """Return the part of `friction` that the model file lacks. A simulator should subtract it."""
-    dry, viscous = np.array(model["file_friction"]), np.array(model["file_damping"])
+    dry = np.array(model["file_friction"])
+    viscous = np.array(model["file_damping"])
     return friction(velocity, load, model) - dry * np.sign(velocity) - viscous * velocity
 
 
@@ -73,6 +74,7 @@ def link_motions(
     if not model["links"]:
         raise ValueError("This machine is not a tree of hinges and slides on a fixed base.")
     zero = xp.zeros(3)
+    # Accelerating the ground upwards gives every link its weight.
     ground = LinkMotion(zero, xp.eye(3), zero, zero, zero, -xp.asarray(model["gravity"]))
     motions = []
     for link in model["links"]:
@@ -88,6 +90,7 @@ def link_motions(
         spin_rate = parent.spin_rate
         relative = zero
         if link["kind"] == "hinge":
+            # Rodrigues' formula turns each of the link's axes about the hinge.
             across = xp.cross(axis, rotation.T).T
             twice = xp.cross(axis, across.T).T
             rotation = rotation + xp.sin(travel) * across + (1 - xp.cos(travel)) * twice
@@ -95,7 +98,7 @@ def link_motions(
             spin = spin + axis * speed
         elif link["kind"] == "slide":
             arm = arm + axis * travel
-            relative = axis * rate + 2 * xp.cross(spin, axis) * speed
+            relative = axis * rate + 2 * xp.cross(spin, axis) * speed  # With the Coriolis term.
         linear = _acceleration_at(parent, arm, xp) + relative
         motions.append(LinkMotion(parent.pivot + arm, rotation, axis, spin, spin_rate, linear))
     return motions
@@ -115,6 +118,7 @@ def link_efforts(
     forces = [xp.zeros(3)] * len(links)
     moments = [xp.zeros(3)] * len(links)
     efforts = xp.zeros(len(model["joints"]))
+    # From the tips inwards, each link passes its parent the force and the moment at its pivot.
     for index in reversed(range(len(links))):
         link = links[index]
         motion = motions[index]
@@ -129,7 +133,8 @@ def link_efforts(
         spring = link["stiffness"] * (shares @ position + link["offset"] - link["rest"])
         along_axis = motion.axis @ (force if link["kind"] == "slide" else moment)
         efforts = efforts + shares * (along_axis + spring)
-        if (parent := link["parent"]) is not None:
+        parent = link["parent"]
+        if parent is not None:
             arm = motion.pivot - motions[parent].pivot
             forces[parent] = forces[parent] + force
             moments[parent] = moments[parent] + moment + xp.cross(arm, force)

@@ -164,6 +164,7 @@ def _draft(path: Path) -> Iterator[Path]:
                 with suppress(OSError):  # Not every file system has permissions.
                     shutil.copymode(target, draft)
                     if os.name == "posix":
+                        # The group comes first, since only root may change the owner.
                         os.chown(draft, -1, target.stat().st_gid)
                         os.chown(draft, target.stat().st_uid, -1)
             yield draft

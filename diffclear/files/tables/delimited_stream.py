@@ -135,7 +135,7 @@ def read_blocks(text: SampleStream, header: Header, notation: Notation) -> Itera
             heights = _line_counts(block)
             block.index = line + heights.cumsum() - heights
             line += heights.sum()
-            _refuse_swallowed_samples(block[heights.to_numpy() > 1], text.separator)
+            _refuse_swallowed_samples(block.loc[heights.to_numpy() > 1], text.separator)
             if text.separator == ANY_SPACES:
                 _refuse_short_rows(block, len(header.headings))
             yield block
