@@ -9,7 +9,8 @@ from pathlib import Path
 @functools.cache
 def _source_digest() -> str:
     """Hash the package's source, which can change while its version does not."""
-    package, digest = Path(__file__).parent, hashlib.sha256()
+    package = Path(__file__).parent
+    digest = hashlib.sha256()
     for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
         digest.update((package / name).read_text("utf-8").encode())
     return digest.hexdigest()[:16]

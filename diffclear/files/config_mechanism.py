@@ -60,7 +60,9 @@ def _of_robot(robot: Robot, tables: Mapping[str, object], ignore: Collection[str
     try:
         return _of_tables(merged)
     except InputError as error:
-        group, name, field, *_ = (*error.key.split("."), "", "")
+        group, _, rest = error.key.partition(".")
+        name, _, rest = rest.partition(".")
+        field, _, _ = rest.partition(".")
         imported = {"bodies": robot.bodies, "joints": robot.joints}.get(group, {}).get(name, {})
         if field in imported and field not in table_at(table_at(tables, group), name):
             error.file = robot.path

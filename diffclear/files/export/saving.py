@@ -87,7 +87,11 @@ def export_config(config: Config, path: Path, force: bool) -> Export:
 
 
 def _is_of_the_model(key: str) -> bool:
-    group, _, field, *rest = (*key.split("."), "", "")
+    """Tell whether a key describes the machine, so that an export should hold it or say so."""
+    path = key.split(".")
+    if len(path) < 3:  # Such as gravity.z, which belongs to no part.
+        return path[0] != "sensors"
+    group, _, field, *rest = path
     is_files_limit = field == "stops" and "contact" in rest
     return group != "sensors" and field not in _NOT_OF_THE_MODEL and not is_files_limit
 
