@@ -77,7 +77,8 @@ def trend_request(
     stated |= _limits_of_options(limits, study, followed)
 
     recordings = [file for entry in listed for file in entry.source.files()]
-    return TrendRequest(visits, undated, inspections, stated, wear, [*recordings, *results], digests)
+    inputs = [*recordings, *results]
+    return TrendRequest(visits, undated, inspections, stated, wear, inputs, digests)
 
 
 def _visits(
