@@ -153,6 +153,10 @@ def _tachometer_column(file: OpenFile, taken: set[str]) -> Column | None:
             continue
         if column.cells.dtype.kind in "biuf" and np.isfinite(column.cells).all():
             return column
+        file.notes.append(
+            f"The column {column.name!r} has empty cells or text, so it was not taken for the "
+            f"drive's tachometer. Name it in {_TACHOMETER_KEY} to use it."
+        )
     return None
 
 

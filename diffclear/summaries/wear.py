@@ -23,6 +23,13 @@ from ..simulation.solver import Solver
 _MOST_JUMPS = 1000
 _WORN_OUT = 0.5
 """The clearance, as a share of the bearing's radius, beyond which a pin is no longer a pin."""
+_MOST_CHANGE = 0.1
+"""The most that a rate may change across a jump, as a share of its surface's greatest."""
+_STABLE_JUMP = 16.0
+"""A jump below this over the square of the bins is stable, as found with a load that turns.
+
+Wear levels a profile's ripples as diffusion does, so the finer the bins, the shorter the jump.
+"""
 
 Depths = Mapping[str, np.ndarray]
 """Worn profiles (m), by their keys in the mechanism."""
@@ -35,7 +42,8 @@ class CycleJumping(Part):
         period: The duration of one cycle of the machine (s).
         settle: The number of cycles that each run leaves out, for its transient to die away.
         average: The number of further cycles over which the rate of wear is averaged.
-        jump: The most that any place may wear in one jump, as a share of the gap there.
+        jump: The most that any place may wear in one jump, as a share of the gap there. Jumps
+            are shortened where the profile's bins are too fine for that.
     """
 
     period: Real = Number("s", above=0).field()
@@ -161,23 +169,40 @@ def stages(
         return WearState(cycles, depths, clearances, rates, scatter)
 
     now = stage_at(0.0, {key: surface.initial_depth for key, surface in surfaces.items()})
+    yield now
+    jump = float(jumping.jump)
+    bins = max(surface.initial_depth.size for surface in surfaces.values())
+    stable_jump = _STABLE_JUMP / bins**2
     for _ in range(_MOST_JUMPS):
-        yield now
         radii = {name: joint.bearing_radius for name, joint in joints.items()}
         is_worn_out = any(now.clearances[name] > _WORN_OUT * radii[name] for name in joints)
         fastest = max(  # The greatest share of its gap that any place wears in a cycle.
             np.max(rate / (joints[surfaces[key].joint].radial_clearance() + now.depths[key]))
             for key, rate in now.rates.items()
         )
-        longest = float(jumping.jump / fastest) if fastest > 0 else math.inf
+        longest = float(jump / fastest) if fastest > 0 else math.inf
         step = min(cycles - now.cycles, longest)
         if is_worn_out or is_enough(now) or not 1e-9 * now.cycles < step < math.inf:
             return
         # Heun's method: the jump is made again, with the mean of the rates at its two ends.
         predicted = stage_at(now.cycles + step, _after_cycles(now.depths, now.rates, step))
+        # The rates of a pin that rattles change however short the jump, so halving must end.
+        if jump > stable_jump and _rates_have_changed(now, predicted):
+            jump = max(jump / 2, stable_jump)
+            continue
         halfway = _after_cycles(now.depths, now.rates, step / 2)
         now = stage_at(predicted.cycles, _after_cycles(halfway, predicted.rates, step / 2))
-    raise ComputationError(f"the wear needs over {_MOST_JUMPS:,} jumps. Allow a larger jump.")
+        yield now
+        jump = min(1.1 * jump, float(jumping.jump))
+    cure = "Allow a larger jump, or use fewer bins."
+    raise ComputationError(f"the wear needs over {_MOST_JUMPS:,} jumps. {cure}")
+
+
+def _rates_have_changed(before: WearState, after: WearState) -> bool:
+    return any(
+        np.max(np.abs(after.rates[key] - rate)) > _MOST_CHANGE * np.max(rate)
+        for key, rate in before.rates.items()
+    )
 
 
 def _after_cycles(depths: Depths, rates: Depths, cycles: float) -> Depths:

@@ -88,6 +88,17 @@ def test_a_tachometer_is_read_as_a_speed_or_as_pulses(heading, column, options):
         dc.read_recording(table, mechanism, tachometer="shaft")
 
 
+def test_a_tachometer_with_an_empty_cell_is_left_out_with_a_note_unless_it_is_named():
+    mechanism = dc.load(ROOT / "configs/press.toml").mechanism
+    table = pd.DataFrame({"time": TIMES, "ram": piston(SPEED * TIMES), "RPM": 240.0})
+    table.loc[100, "RPM"] = np.nan
+    recording = dc.read_recording(table, mechanism)
+    assert "tachometer" not in recording.inputs
+    assert any("'RPM' has empty cells" in note for note in recording.notes)
+    named = dc.read_recording(table, mechanism, tachometer="RPM")
+    assert np.nanmedian(named.inputs["tachometer"]) == pytest.approx(SPEED)
+
+
 def test_a_cycle_is_that_of_all_the_drives_and_of_a_gears_output():
     def driven(*values, **joints):
         forces = {f"f{i}": dc.JointTorque(joint="pin", value=v) for i, v in enumerate(values)}

@@ -10,7 +10,7 @@ import diffclear as dc
 
 CONFIGS = stored("configs.json")
 NAMES = stored("names.json")
-REMOVED = {"ToleranceStudy": ["doubts="]} | {
+REMOVED = {"ToleranceStudy": ["doubts="], "FitResult": ["differences=", "omissions="]} | {
     estimator: [setting for setting in NAMES[estimator]["keyword_only"] if setting != "runs="]
     for estimator in ("SingleShooting", "MultipleShooting", "SyntheticLikelihood")
 }

@@ -103,6 +103,15 @@ def test_a_turning_load_wears_the_bore_evenly_and_ever_faster():
 
 
 @pytest.mark.slow
+def test_jumps_are_shortened_where_fine_bins_would_make_them_unstable():
+    offset = 10 * C
+    cycles = 0.05 * FOLD
+    forecast = dc.forecast_wear(unbalanced(offset, bins=72), PERIOD, cycles=cycles, **QUIET)
+    growth = (offset + C) * np.expm1(cycles / FOLD)
+    assert forecast.clearance[-1] - C == pytest.approx(growth, rel=0.01)
+
+
+@pytest.mark.slow
 def test_a_turning_load_wears_lobes_away():
     """The pin bears longest on the crests, since it turns the most there."""
     lobes = 1e-3 * C * (1 + np.cos(2 * np.pi * 6 * np.arange(36) / 36))
