@@ -154,7 +154,7 @@ def export(source: Config, out: Path, force: bool) -> None:
     outputs = [("--out", out, kinds.MODEL), ("--out", module_path(out), kinds.MODULE)]
     check_outputs(outputs, input_files(source), force)
     written = export_config(source, out, force)
-    say(f"Wrote {written.model}, which loads as the mechanism is, and {written.module}")
+    say(f"Wrote {written.model}, checked against the mechanism, and {written.module}")
     if written.unusable:
         say(f"Left as they were, since they are not usable: {abridged(written.unusable)}")
     if written.lost:

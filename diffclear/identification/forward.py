@@ -112,6 +112,11 @@ class ForwardModel:
         """Return the time (s) at which a run leaves the initial state."""
         return float(self.origin - self.cycle * np.interp(point[-1], (0, 1), _RUN_IN))
 
+    def starting_near(self, point: np.ndarray, time: float) -> np.ndarray:
+        """Return a point with the run-in whose `start` is nearest to a `time` (s)."""
+        cycles = (self.origin - time) / self.cycle
+        return np.append(point[:-1], np.interp(cycles, _RUN_IN, (0, 1)))
+
     def initial_state(self, point: np.ndarray) -> np.ndarray:
         """Return the assembled state at the `start`, or NaN if there is none."""
         if self.model.by_twists:

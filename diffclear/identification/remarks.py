@@ -115,5 +115,5 @@ def _noisy_inputs(problem: Problem, uncertainty: Uncertainty) -> Iterator[str]:
     if names := [name for index, name in problem.reported.items() if is_mostly[index]]:
         yield (
             f"Noise in the measured inputs accounts for most of the interval of {', '.join(names)}."
-            " Filtering it out with fit.bandwidth would narrow that"
+            " A fit.bandwidth that filters more of it out would narrow that"
         )

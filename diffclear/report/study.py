@@ -64,7 +64,7 @@ def describe_study(study: Study, initial: Run) -> str:
     lines += table_lines("Joints", _joints(mechanism, initial, shown))
     lines += table_lines("Beams", _beams(mechanism, initial))
     lines += table_lines("Contacts", _contacts(mechanism))
-    lines += table_lines("Overlapping at the start", _overlaps(mechanism, initial))
+    lines += table_lines("In contact at the start, by a depth of", _overlaps(mechanism, initial))
     lines += table_lines("Forces", ((name, force.kind) for name, force in mechanism.forces.items()))
     lines += table_lines("Sensors", _sensors(mechanism, sensor_units))
     for recording in (*study.recordings, *study.validation):

@@ -181,7 +181,8 @@ def _set_heading(root: etree._Element, verdict: Verdict, lost: Collection[str]) 
     lines = [
         f"{kinds.FITTED_BY} Status: {verdict.status}." if verdict.status else kinds.EXPORTED_BY
     ]
-    for title, keys in (("Not usable", verdict.unusable), ("This format cannot hold", lost)):
+    lists = {"Not usable": verdict.unusable, "This format cannot hold, or holds only roughly": lost}
+    for title, keys in lists.items():
         if keys:
             lines.append(f"{title}:")
             lines += [f"  {key}" for key in keys]

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..._errors import ComputationError
+from ..._fields import ensured
+from ...mechanism.cycle import cycle_of
 from ...recordings.recording import Recording
 from ...simulation.batch import in_parallel
 from ..assessment import Rival
@@ -45,6 +47,7 @@ def refitted(solution: Solution, sampled: Study, options: Options) -> list[Found
         baseline = Baseline.of(solution, unknown, index)
         study = dataclasses.replace(sampled, recordings=recording, validation=())
         problem, start, prior = baseline.applied(Problem(study, fitted.monitor.aside()))
+        start = _starting_at(problem, start, _cycles_at_start(solution, index))
         is_shared = (prior.weights > 0) & ~problem.unknowns.is_separate
         held = {int(index): float(start[index]) for index in np.flatnonzero(is_shared)}
         own = options._replace(rng=rng, held=held, prior=prior, effort=_EFFORT, is_last=True)
@@ -59,6 +62,32 @@ def refitted(solution: Solution, sampled: Study, options: Options) -> list[Found
 
     tasks = zip(sampled.recordings, options.rng.spawn(len(sampled.recordings)), strict=True)
     return [found for found in in_parallel(refit, tasks) if found is not None]
+
+
+def _cycles_at_start(solution: Solution, index: int) -> float:
+    """Return the drives' phase, in cycles, at which the run-in of one recording begins."""
+    problem = solution.problem
+    forward = problem.forwards[index]
+    return forward.start(solution.point[forward.used]) / _period(problem, index)
+
+
+def _starting_at(problem: Problem, point: np.ndarray, phase: float) -> np.ndarray:
+    """Return a point of one recording whose run-in begins at a `phase` of the drives, in cycles.
+
+    That phase chooses among orbits. It also sets the speed of the last impact before a pin seats,
+    and so the damping of a pin that then stays seated.
+    """
+    (forward,) = problem.forwards
+    period = _period(problem, 0)
+    middle = forward.start(np.full_like(point, 0.5))
+    whole_cycles = round(middle / period - phase)
+    return forward.starting_near(point, (whole_cycles + phase) * period)
+
+
+def _period(problem: Problem, index: int) -> float:
+    """Return the duration (s) of the machine's cycle in one recording."""
+    study = problem.study
+    return ensured(cycle_of(study.mechanism)) / study.recordings[index].pace
 
 
 def summaries(parts: Sequence[Found]) -> tuple[Excerpt, ...]:
