@@ -229,8 +229,8 @@ def test_the_tx40s_friction_is_the_published_one(reference_data, tmp_path):
     assert report["status"] == "ok"
     written = dc.load(out / "fitted.urdf").mechanism.values()
     for field, published, share in (
-        ("friction_torque", (7.14, 8.26, 6.34, 2.48), 0.15),
-        ("damping", (8.05, 5.53, 1.97, 1.11), 0.10),
+        ("friction_torque", (7.14, 8.26, 6.34, 2.48), 0.04),
+        ("damping", (8.05, 5.53, 1.97, 1.11), 0.04),
     ):
         for number, value in enumerate(published, 1):
             key = f"joints.joint_{number}.{field}"
