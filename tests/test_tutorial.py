@@ -71,7 +71,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(folder):
     options = " ".join(f"--set '{setting}'" for setting in settings)
     assert command(f"diffclear fit flap.toml --data odd.csv --out odd {options}").exit_code == 0
     page = Page(folder / "odd" / "report.html")
-    assert page.tags.count("script") == 4  # The two recordings' samples, and what draws them.
+    assert page.tags.count("script") == 3  # The two recordings' samples, and what draws them.
     assert name in page.text
     assert len(page.links) == 9
     assert all(link.startswith("data:image/") for link in page.links)
