@@ -19,6 +19,7 @@ from .._jax.programs import Program, Static
 from .._jax.tangents import push_forward, typical_change
 from .._jax.transposing import linear_map
 from .._jax.vmapping import batch_first, in_turn
+from ..dynamics.system import System
 from ..mechanism.mechanism import Mechanism
 from . import problem as tasks
 from .adaptive import Watcher
@@ -129,9 +130,10 @@ def _with_tangent(problem: Problem, changes: Inputs) -> tuple[tuple[States, Summ
     solver = problem.solver
     varies = _is_nonzero(changes)
     change, _ = ravel_pytree(eqx.filter(changes, varies))
-    if not change.size:
+    if not change.size or System(problem.inputs.mechanism, rigid=solver.is_rigid).is_prescribed:
+        # The zeros are a multiple of the changes, so that a failure still spoils their gradient.
         states, summary = _solve(problem)
-        return (states, summary), jnp.zeros_like(states)
+        return (states, summary), jnp.full_like(states, 0.0 * jnp.sum(change))
 
     # The budget is the number of reverse passes that are preferred to one Jacobian.
     if solver.gradients == "reverse":

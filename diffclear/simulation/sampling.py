@@ -63,21 +63,33 @@ def read_along(
     system: System, read: Callable[[System, Real, State], _Readings], times: Array, states: States
 ) -> _Readings:
     """Apply `read(system, time, state)` at each sample. It is NaN where the solve did not reach."""
-    # Reading a harmless state there keeps NaN out of the gradients of what was reached.
-    stand_in = system.pack(system.initial_states.values())
+    initial = system.pack(system.initial_states.values())
+    if system.is_prescribed:
+        # The motion is a function of time alone, so a batch of runs can share its kinematics.
+        at_time = traced_once(system, lambda system, time: read(system, time, initial), times[0])
+        return jax.vmap(_nan_unless_reached)(_at_each(at_time, times), states[:, :1])
 
     def read_sample(system: System, time: Real, state: State) -> _Readings:
-        reached = jnp.all(jnp.isfinite(state))
-        # Adding this is far quicker than selecting. It also hands on a failed state's derivative.
-        nan_mask = jnp.where(reached, 0.0, jnp.nan + jnp.sum(state[:1]))
-        values = read(system, time, jnp.where(reached, state, stand_in))
-        return jax.tree.map(lambda value: value + nan_mask, values)
+        # Reading a harmless state there keeps NaN out of the gradients of what was reached.
+        harmless = jnp.where(jnp.all(jnp.isfinite(state)), state, initial)
+        return _nan_unless_reached(read(system, time, harmless), state)
 
-    traced = traced_once(system, read_sample, times[0], stand_in)
+    traced = traced_once(system, read_sample, times[0], initial)
+    return in_turn(lambda: _at_each(traced, times, states))
+
+
+def _at_each(function: Callable[..., _Readings], *samples: Array) -> _Readings:
     if find_device(None).platform != "cpu":
-        return jax.vmap(traced)(times, states)
+        return jax.vmap(function)(*samples)
     # A loop is one kernel, where XLA would compile each fused operation of a batch on its own.
-    return in_turn(lambda: jax.lax.map(lambda sample: traced(*sample), (times, states)))
+    return jax.lax.map(lambda sample: function(*sample), samples)
+
+
+def _nan_unless_reached(readings: _Readings, state: State) -> _Readings:
+    """Return one sample's readings, or NaN if its state has failed."""
+    # Adding this is far quicker than selecting. It also hands on a failed state's derivative.
+    nan_mask = jnp.where(jnp.all(jnp.isfinite(state)), 0.0, jnp.nan + jnp.sum(state[:1]))
+    return jax.tree.map(lambda value: value + nan_mask, readings)
 
 
 def _readings(names: list[str], system: System, time: Real, state: State) -> list[Array]:

@@ -111,3 +111,20 @@ def test_a_prescribed_motion_takes_no_steps_and_has_its_derivatives(gradients):
     assert (status.message, status.steps) == ("ok", 0)
     exact = -2.0 * (4 * np.pi) ** 2 * np.sin(4 * np.pi * times)
     np.testing.assert_allclose(slopes, exact, atol=1e-9)
+
+
+@pytest.mark.parametrize("derivative", [jax.jacfwd, jax.jacrev])
+def test_a_batch_of_prescribed_motions_keeps_its_good_runs_and_their_derivatives(derivative):
+    shaken = block(motion=dc.Sine(amplitude=0.1, frequency=2.0), damping=1.0)
+
+    def total_effort(damping):
+        run = dc.simulate(shaken.with_values({"joints.rail.damping": damping}), TIMES)
+        total = jnp.sum(run["joints.rail.drive_force"])
+        return total, total
+
+    slopes, totals = jax.vmap(derivative(total_effort, has_aux=True))(jnp.array([1.0, -1.0, 3.0]))
+    phases = 4 * np.pi * TIMES
+    speed = np.sum(0.4 * np.pi * np.cos(phases))
+    inertia = np.sum(-0.2 * (4 * np.pi) ** 2 * np.sin(phases))
+    np.testing.assert_allclose(totals, inertia + speed * np.array([1.0, np.nan, 3.0]), atol=1e-9)
+    np.testing.assert_allclose(slopes, [speed, np.nan, speed], atol=1e-9)
