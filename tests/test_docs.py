@@ -131,7 +131,7 @@ def test_the_fit_with_stated_uncertainties_has_the_true_clearance(checkout):
     assert estimate.value == pytest.approx(0.2e-3, rel=0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_the_trend_holds_the_true_date_and_the_forecast_is_written(empty_folder):
     follow("service.md")
     limit = json.loads(Path("trend/trend.json").read_text("utf-8"))["limits"][CLEARANCE]

@@ -16,6 +16,8 @@ from typer.testing import CliRunner
 import diffclear as dc
 from diffclear.cli import app
 
+pytestmark = pytest.mark.xdist_group("tutorial")  # One worker, so that it is fitted only once.
+
 BACKLASH = "joints.coupling.stops.angle.backlash"
 
 

@@ -65,7 +65,10 @@ def commands():
         def timed(name, version):
             config = version.get("source", ROOT) / "configs" / "manipulator.toml"
             out, cache = Path(folder, name), Path(folder, f"{name} cache")
-            return command("fit", config, "--out", out, cache=cache, **version)[0]
+            span, _ = command("fit", config, "--out", out, cache=cache, **version)
+            if not (out / "result.json").exists():
+                raise RuntimeError(f"the fit of {name} crashed")
+            return span
 
         cold, *warm = ([timed(*pair) for pair in versions().items()] for _ in range(3))
     for title, spans in (("cold", cold), ("with a warm cache", np.min(warm, axis=0))):

@@ -152,6 +152,7 @@ def test_a_seed_repeats_its_result_on_a_cluster_as_on_threads():
     assert result.values == pytest.approx(ringing_fit(STATISTICS).values, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "signal",
     [
@@ -230,7 +231,7 @@ def test_a_manipulator_whose_arm_bends_gives_its_clearance_alone():
     assert any(sentence.startswith("arm2_rate has a motion at 9") for sentence in result.findings)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_slider_crank_whose_speed_ripples_gives_its_clearance():
     result = dc.fit(dc.load(CONFIGS / "slider_crank.toml", CONFIGS / "data" / "crank-rough.csv"))
     assert result.values["joints.wrist_pin.clearance"] == pytest.approx(360e-6, rel=0.05)

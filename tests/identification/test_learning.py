@@ -105,7 +105,7 @@ def experiment(name):
     return runpy.run_path(str(ROOT / "experiments" / name))
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_network_learns_a_stribeck_curve_while_the_mass_is_fitted():
     script = experiment("examples/learn_friction.py")
     result, error = script["learn"](

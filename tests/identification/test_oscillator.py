@@ -157,7 +157,7 @@ def test_a_study_refuses_a_signal_with_no_sensor():
         dataclasses.replace(study(), recordings=dc.Recording(TIMES, {"y": TIMES}))
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_the_real_pendulum_is_followed_to_the_end(reference_data):
     data = reference_data / "measured" / "pendulum" / "pendulum.csv"
     result = dc.fit(dc.load(ROOT / "configs" / "pendulum.toml", data))

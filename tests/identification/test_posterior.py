@@ -233,7 +233,7 @@ def test_the_command_writes_what_arviz_opens_and_a_later_fit_removes_it(tmp_path
     assert not (out / "posterior.nc").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_the_manipulators_posterior_through_impacts_has_the_width_of_the_fits():
     study = dc.load(MANIPULATOR)
     (whole,) = study.recordings

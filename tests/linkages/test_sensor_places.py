@@ -75,7 +75,7 @@ def test_a_constant_signal_has_no_default_noise():
         dc.plan(dataclasses.replace(study, mechanism=silent))
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_drawing_alone_gives_a_ranking_and_says_what_it_assumed():
     outcome = CliRunner().invoke(app, ["plan", str(FOUR_BAR)])
     printed = " ".join(outcome.stdout.split())

@@ -101,7 +101,7 @@ def test_a_harmonic_drives_play_is_told_from_its_errors(tmp_path, play):
         assert low < width < high
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_an_arm_goes_from_its_urdf_and_log_to_its_friction_and_its_loose_gear(tmp_path):
     ratios = {"waist": 100, "shoulder": 120, "elbow": 100, "roll": 60, "pitch": 60, "twist": 40}
     settings = [word for n, r in ratios.items() for word in ("--set", f"joints.{n}_gear.ratio={r}")]

@@ -131,7 +131,7 @@ def test_a_log_at_the_joint_gives_its_friction_despite_an_offset(tmp_path, colum
     assert values(study, "j") == pytest.approx([2, 1, 0.5], rel=0.04)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_loops_passive_joints_are_left_free(tmp_path):
     model = mujoco.MjModel.from_xml_string(LOOP)
     data, rows = mujoco.MjData(model), []

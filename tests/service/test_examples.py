@@ -55,7 +55,7 @@ def test_the_peaks_of_a_beam_can_be_swept():
     assert table["ok"].all() and 0 < soft < stiff
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.parametrize(
     ("name", "truths"), [("boom", (20.0, 2e-4)), ("oiled_bearing", (0.027, 6e-5))]
 )
@@ -67,7 +67,7 @@ def test_a_fit_finds_what_another_program_was_given(name, truths):
         assert found.value == pytest.approx(truth, rel=error)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_the_spectrum_leads_a_fit_to_the_mode_of_a_rig_that_differs():
     study = dc.load(CONFIGS / "flexible_arm.toml")
     result = dc.fit(study, estimator=dc.SyntheticLikelihood(), progress=False)
