@@ -33,10 +33,10 @@ def bounce():
     return dc.Mechanism(bodies=loose.bodies, joints=loose.joints, forces={"push": push})
 
 
-def orbit(values):
+def orbit(values, times=TIMES):
     keys = "joints.pin.clearance", "joints.pin.contact.restitution", "joints.pin.friction.dynamic"
     mechanism = bounce().with_values(dict(zip(keys, values, strict=True)))
-    return dc.simulate(mechanism, TIMES)["joints.pin.eccentricity"]
+    return dc.simulate(mechanism, times)["joints.pin.eccentricity"]
 
 
 def compiled_as_for_users(function, argument):
@@ -75,6 +75,22 @@ def test_the_time_loop_compiles_to_one_cpu_kernel(function, batch):
     text = compiled_as_for_users(function, np.tile([5e-4, 0.5, 0.1], (*batch, 1)))
     assert " while(" in text
     assert loops_outside_kernels(text) == 0
+
+
+@pytest.mark.slow
+def test_a_large_batch_of_gradients_runs_its_time_loop_as_one_kernel(tmp_path):
+    """XLA may ignore a kernel's mark if the arrays are large, which only a profile shows."""
+    times = np.linspace(0, 0.01, 2048)
+    gradients = jax.jit(jax.vmap(jax.jacfwd(lambda values: orbit(values, times)[-1])))
+    values = np.tile([5e-4, 0.5, 0.1], (80, 1))
+    with jax.default_device("cpu"):
+        gradients(values).block_until_ready()
+        with jax.profiler.trace(tmp_path):
+            gradients(values).block_until_ready()
+    profile = jax.profiler.ProfileData.from_file(str(next(tmp_path.rglob("*.xplane.pb"))))
+    lines = [line for plane in profile.planes for line in plane.lines]
+    calls = sum("fusion" in event.name for line in lines for event in line.events)
+    assert 0 < calls < len(values) * len(times)
 
 
 def test_a_lapack_call_in_a_load_breaks_the_time_loop_into_many_kernels():

@@ -105,20 +105,20 @@ def advance_together(
             def next_due(lane: Array) -> Array:
                 return lax.while_loop(lambda n: (n < width) & ~item(due, n), lambda n: n + 1, lane)
 
-            def write(both: tuple[Array, _Saving]) -> tuple[Array, _Saving]:
-                lane, (saved, upcoming, samples) = both
-                run = item(lanes.run, lane)
+            def write(writing: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+                lane, saved, samples = writing
                 index = item(saved, lane)
                 value = item(values, lane, -1)
-                place = (run, index) + (0,) * value.ndim
-                return next_due(lane + 1), _Saving(
-                    with_item(saved, index + 1, lane),
-                    with_item(upcoming, moment_of(run, index + 1), lane, -1),
-                    lax.dynamic_update_slice(samples, value[None, None], place),
-                )
+                place = (item(lanes.run, lane), index) + (0,) * value.ndim
+                samples = lax.dynamic_update_slice(samples, value[None, None], place)
+                return next_due(lane + 1), with_item(saved, index + 1, lane), samples
 
-            first = next_due(jnp.array(0)), progress
-            return lax.while_loop(lambda both: both[0] < width, write, first)[1]
+            first = next_due(jnp.array(0)), progress.saved, progress.samples
+            _, saved, samples = lax.while_loop(lambda writing: writing[0] < width, write, first)
+            # These are read after the writes, not beside them. The newest XLA will not make one
+            # kernel of a loop in which two independent operations each touch a large array.
+            upcoming = jax.vmap(moment_of, out_axes=-1)(lanes.run, saved)
+            return _Saving(saved, upcoming, samples)
 
         saved, upcoming, samples = lax.while_loop(
             lambda progress: jnp.any(are_due(progress.upcoming)),
