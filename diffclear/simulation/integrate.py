@@ -19,7 +19,7 @@ from .._jax.programs import Program, Static
 from .._jax.tangents import push_forward, typical_change
 from .._jax.transposing import linear_map
 from .._jax.vmapping import batch_first, in_turn
-from ..dynamics.system import System
+from ..dynamics.outline import outline
 from ..mechanism.mechanism import Mechanism
 from . import problem as tasks
 from .adaptive import Watcher
@@ -130,7 +130,8 @@ def _with_tangent(problem: Problem, changes: Inputs) -> tuple[tuple[States, Summ
     solver = problem.solver
     varies = _is_nonzero(changes)
     change, _ = ravel_pytree(eqx.filter(changes, varies))
-    if not change.size or System(problem.inputs.mechanism, rigid=solver.is_rigid).is_prescribed:
+    is_prescribed = not solver.is_rigid and outline(problem.inputs.mechanism).is_prescribed
+    if not change.size or is_prescribed:
         # The zeros are a multiple of the changes, so that a failure still spoils their gradient.
         states, summary = _solve(problem)
         return (states, summary), jnp.full_like(states, 0.0 * jnp.sum(change))
