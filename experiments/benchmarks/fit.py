@@ -64,7 +64,8 @@ def commands():
 
         def timed(name, version):
             config = version.get("source", ROOT) / "configs" / "manipulator.toml"
-            out, cache = Path(folder, name), Path(folder, f"{name} cache")
+            out = Path(tempfile.mkdtemp(dir=folder), "fit")  # An old result would hide a crash.
+            cache = Path(folder, f"{name} cache")
             span, _ = command("fit", config, "--out", out, cache=cache, **version)
             if not (out / "result.json").exists():
                 raise RuntimeError(f"the fit of {name} crashed")
